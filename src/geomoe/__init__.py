@@ -1,0 +1,1 @@
+"""Curvature-routed mixtures of graph networks."""

@@ -1,0 +1,94 @@
+"""How this package uses Numba: two decorators and a few machine instructions.
+
+Kernels release the GIL and run on ordinary threads. ``parallel=True`` is avoided because it shares
+OpenMP with PyTorch and resets its thread count. Kernels never allocate: callers pass in every
+array, which lets Numba drop reference counting from inner loops.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from geomoe.console import log
+
+Array = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "nsz"},
+}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compiles on the first call, and keeps the machine code on disk."""
+    try:
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No cache folder can be written.
+        return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+def subroutine(function: _Function) -> _Function:
+    """A part of a kernel. It is inlined there, and cannot be called from Python."""
+    compile_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(_Function, compile_inline(function))
+
+
+def _popcount(_context: Any, _word: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+def _lowest_bit(_context: Any, _word: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        read, keep, is_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        instruction = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(instruction, [address, read, keep, is_data])
+
+    return types.void(array, types.int64), generate
+
+
+popcount: Callable[[int], int] = intrinsic(_popcount)
+"""The number of set bits in a 64-bit word."""
+
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+"""The position of the lowest set bit in a word that is not zero."""
+
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+"""Starts loading an element of a contiguous array, by flat index, ahead of its use."""
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once, when a kernel is not yet in the cache."""
+
+    announced = False
+
+    def on_start(self, compilation: Any) -> None:
+        ours = compilation.data["dispatcher"].py_func.__module__.startswith("geomoe.")
+        if ours and not self.announced:
+            self.announced = True
+            log.warning("Compiling for this machine. This takes a few seconds, the first time only.")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,43 @@
+"""Standard error, shared by notices and progress bars so that neither garbles the other."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+log = logging.getLogger("geomoe")
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_QUIET_SECONDS = 0.5
+
+
+@contextmanager
+def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[int, str], None]]:
+    """Yields ``update(completed, status)``. Work that ends quickly shows no bar."""
+    bar = Progress(
+        title,
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        "{task.description}",
+        console=stderr,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (show and (stderr.is_terminal or stderr.is_jupyter)),
+    )
+    task = bar.add_task("", total=total)
+    appears = monotonic() + _QUIET_SECONDS
+
+    def update(completed: int, status: str) -> None:
+        bar.update(task, completed=completed, description=status)
+        if monotonic() > appears:
+            bar.start()
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()

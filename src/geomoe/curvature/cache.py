@@ -1,0 +1,31 @@
+"""Node curvature kept on disk, so that training measures each graph once."""
+
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from geomoe.curvature.measure import Method, ollivier_ricci
+from geomoe.files import cache_folder, replacing
+from geomoe.graph import Graph
+
+_REVISION = 1  # Raise it when a method's values change.
+
+
+def node_curvature(
+    graph: Graph, idleness: float, method: Method, progress: bool = False
+) -> NDArray[np.float64]:
+    """Node curvature on hop distances. A cache that is damaged or read-only is passed over."""
+    assert graph.lengths is None
+    name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_REVISION}.safetensors"
+    path = cache_folder() / "curvature" / name
+    with suppress(OSError, SafetensorError, KeyError):
+        return load(path.read_bytes())["curvature"]
+    values = ollivier_ricci(graph, idleness, method, progress=progress).node_values
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(save({"curvature": values}))
+    return values

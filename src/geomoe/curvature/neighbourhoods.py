@@ -1,0 +1,151 @@
+"""Hop distances between the neighbourhoods of an edge's ends, as bit masks.
+
+Nodes are renumbered by rising degree, and each edge belongs to its later end, the *owner*. The
+owner's neighbours are *columns*, one bit each; the other end's neighbours are *rows*. A node's
+*near* mask marks the columns one hop from it, and its *far* mask those that two hops reach. Both
+depend on the owner alone, so they are shared by all of its edges.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from geomoe.compiled import Array, subroutine
+from geomoe.curvature.workers import Work, Workers
+from geomoe.graph import Graph, adjacency
+
+# Words in each mask table. A large graph gets two per edge, which holds the mask of every node
+# that has more neighbours than a mask has words.
+_LEAST_TABLE_WORDS = 1 << 22
+
+
+class Neighbourhoods(NamedTuple):
+    """One thread's view of the graph around the current owner."""
+
+    indptr: Array
+    indices: Array
+    column_of: Array  # Per node: its column, or -1.
+    first_stored: int  # Masks of earlier nodes, which have few neighbours, are made on demand.
+    near: Array  # (stored nodes, words)
+    far: Array  # (stored nodes, words)
+    far_owner: Array  # Per stored node: the owner for which `far` was filled.
+
+
+# Solves edges (owner, other) whose masks have equally many words, writing to the third argument.
+Solver = Callable[[Neighbourhoods, Array, Array, Array], None]
+
+
+def solve_by_owner(
+    graph: Graph, pairs: Array, workers: Workers, solver: Solver, cost: Callable[..., Array]
+) -> Array:
+    """Hands the edges to ``solver``, grouped by owner. ``cost`` estimates work from two degrees."""
+    rank = np.empty(graph.num_nodes, np.int64)
+    rank[np.argsort(graph.degrees, kind="stable")] = np.arange(graph.num_nodes)
+    indptr, indices = adjacency(rank[graph.edges], graph.num_nodes)
+    first, second = rank[pairs].T
+    owners, others = np.maximum(first, second), np.minimum(first, second)
+    order = np.argsort(-owners)  # Hubs go first, so that no thread is left with one at the end.
+    owned = np.stack([owners[order], others[order]], axis=1)
+    degrees = np.diff(indptr)[owned]
+    words = (degrees[:, 0] + 63) // 64
+    table_words = min(max(_LEAST_TABLE_WORDS, len(indices)), graph.num_nodes * int(words[0]))
+    solved = np.empty(len(pairs))
+
+    def new_worker() -> Work:
+        near, far = np.zeros((2, table_words), np.int64)
+        column_of = np.full(graph.num_nodes, -1, np.int32)
+
+        def work(span: slice, signal: Array) -> None:
+            width = int(words[span.start])
+            stored = min(graph.num_nodes, table_words // width)
+            around = Neighbourhoods(
+                indptr,
+                indices,
+                column_of,
+                graph.num_nodes - stored,
+                near[: stored * width].reshape(stored, width),
+                far[: stored * width].reshape(stored, width),
+                np.full(stored, -1, np.int32),
+            )
+            solver(around, owned[span], solved[span], signal)
+
+        return work
+
+    width_changes = (np.flatnonzero(np.diff(words)) + 1).tolist()
+    workers.run(workers.spans(cost(*degrees.T), width_changes), new_worker)
+    values = np.empty_like(solved)
+    values[order] = solved
+    return values
+
+
+@subroutine
+def degree(around: Neighbourhoods, node: int) -> int:
+    count: int = around.indptr[node + 1] - around.indptr[node]
+    return count
+
+
+@subroutine
+def mark_owner(around: Neighbourhoods, owner: int, entering: bool) -> None:
+    """Numbers the owner's neighbours and fills the near masks, or wipes both on leaving."""
+    for column in range(degree(around, owner)):
+        node = around.indices[around.indptr[owner] + column]
+        around.column_of[node] = column if entering else -1
+        bit, kept = (1 << (column & 63), -1) if entering else (0, 0)
+        for slot in range(around.indptr[node + 1] - 1, around.indptr[node] - 1, -1):
+            stored = around.indices[np.uint64(slot)] - around.first_stored
+            if stored < 0:
+                break
+            word = around.near[np.uint64(stored), column >> 6]
+            around.near[np.uint64(stored), column >> 6] = word & kept | bit
+
+
+@subroutine
+def _mark_adjacent_columns(around: Neighbourhoods, node: int, masks: Array, row: int) -> None:
+    for slot in range(around.indptr[node], around.indptr[node + 1]):
+        column = around.column_of[around.indices[slot]]
+        if column >= 0:
+            masks[row, column >> 6] |= 1 << (column & 63)
+
+
+@subroutine
+def write_near(around: Neighbourhoods, node: int, masks: Array, row: int) -> None:
+    """Sets ``masks[row]`` to the columns one hop from ``node``."""
+    stored = node - around.first_stored
+    for word in range(masks.shape[1]):
+        masks[row, word] = around.near[stored, word] if stored >= 0 else 0
+    if stored < 0:
+        _mark_adjacent_columns(around, node, masks, row)
+
+
+@subroutine
+def _unite_near_masks(around: Neighbourhoods, node: int, masks: Array, row: int) -> None:
+    start, end = around.indptr[node], around.indptr[node + 1]
+    middle = start
+    while middle < end and around.indices[middle] < around.first_stored:
+        middle += 1
+    for word in range(masks.shape[1]):
+        union = 0
+        for slot in range(np.uint64(middle), np.uint64(end)):
+            union |= around.near[np.uint64(around.indices[slot] - around.first_stored), word]
+        masks[row, word] = union
+    for slot in range(start, middle):
+        _mark_adjacent_columns(around, np.int64(around.indices[slot]), masks, row)
+
+
+@subroutine
+def write_far(around: Neighbourhoods, owner: int, node: int, masks: Array, row: int) -> None:
+    """Sets ``masks[row]`` to the columns two hops from ``node``. Spare bits may be set too."""
+    stored = node - around.first_stored
+    if around.column_of[node] >= 0:  # Every column is two hops away, through the owner.
+        for word in range(masks.shape[1]):
+            masks[row, word] = -1
+    elif stored >= 0 and around.far_owner[stored] == owner:
+        for word in range(masks.shape[1]):
+            masks[row, word] = around.far[stored, word]
+    else:
+        _unite_near_masks(around, node, masks, row)
+        if stored >= 0:
+            around.far_owner[stored] = owner
+            for word in range(masks.shape[1]):
+                around.far[stored, word] = masks[row, word]

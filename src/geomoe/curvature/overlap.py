@@ -1,0 +1,91 @@
+"""Two estimates that need only each edge's degrees and triangles."""
+
+import numpy as np
+
+from geomoe.compiled import Array, kernel, prefetch, subroutine
+from geomoe.curvature.workers import DONE, STOP, Workers
+from geomoe.graph import Graph
+
+_LOOKAHEAD = 8
+_BISECT_RATIO = 16  # Past this ratio of degrees, binary search beats a merge.
+
+
+def jost_liu(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
+    """Jost and Liu's lower bound at idleness 0, which times ``1 - p`` bounds idleness ``p``."""
+    return _estimate(graph, pairs, idleness, workers, use_jaccard=False)
+
+
+def jaccard(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
+    """``(1 - p)(2J - 1)``: the shared part ``J`` stays put, and the rest travels two hops."""
+    return _estimate(graph, pairs, idleness, workers, use_jaccard=True)
+
+
+def _estimate(
+    graph: Graph, pairs: Array, idleness: float, workers: Workers, use_jaccard: bool
+) -> Array:
+    values = np.empty(len(pairs))
+
+    def work(span: slice, signal: Array) -> None:
+        _estimate_edges(graph.indptr, graph.indices, pairs[span], use_jaccard, values[span], signal)
+        values[span] *= 1 - idleness
+
+    workers.run(workers.even_spans(len(pairs), cost=100), lambda: work)
+    return values
+
+
+@kernel
+def _estimate_edges(
+    indptr: Array, indices: Array, pairs: Array, use_jaccard: bool, values: Array, signal: Array
+) -> None:
+    for edge in range(len(pairs)):
+        if signal[STOP]:
+            return
+        if edge + 2 * _LOOKAHEAD < len(pairs):  # A large graph's rows are scattered in memory.
+            for end in range(2):
+                prefetch(indptr, pairs[edge + 2 * _LOOKAHEAD, end])
+                prefetch(indices, indptr[pairs[edge + _LOOKAHEAD, end]])
+                prefetch(indices, indptr[pairs[edge + _LOOKAHEAD, end] + 1] - 1)
+        few, many = pairs[edge, 0], pairs[edge, 1]
+        if indptr[few + 1] - indptr[few] > indptr[many + 1] - indptr[many]:
+            few, many = many, few
+        low, high = indptr[few + 1] - indptr[few], indptr[many + 1] - indptr[many]
+        triangles = _count_shared(indices, indptr[few], low, indptr[many], high)
+        if use_jaccard:
+            values[edge] = _jaccard_estimate(low, high, triangles)
+        else:
+            values[edge] = _jost_liu_bound(low, high, triangles)
+        signal[DONE] += 1
+
+
+@subroutine
+def _jost_liu_bound(low: int, high: int, triangles: int) -> float:
+    outward = 1 - 1 / low - 1 / high
+    shared = triangles / high
+    return shared - max(outward - triangles / low, 0.0) - max(outward - shared, 0.0)
+
+
+@subroutine
+def _jaccard_estimate(low: int, high: int, triangles: int) -> float:
+    """``J`` compares closed neighbourhoods, which both hold the edge's two ends."""
+    return 2 * (triangles + 2) / (low + high - triangles) - 1
+
+
+@subroutine
+def _count_shared(indices: Array, short: int, short_size: int, long: int, long_size: int) -> int:
+    """How many values two sorted runs of ``indices`` share."""
+    short_end, long_end, shared = short + short_size, long + long_size, 0
+    bisect = long_size > _BISECT_RATIO * short_size
+    while short < short_end and long < long_end:
+        wanted = indices[np.uint64(short)]
+        upper = long_end - 1
+        while bisect and long < upper:
+            middle = (long + upper) >> 1
+            if indices[middle] < wanted:
+                long = middle + 1
+            else:
+                upper = middle
+        found = indices[np.uint64(long)]
+        shared += wanted == found
+        short += wanted <= found
+        long += wanted >= found
+    return shared

@@ -1,0 +1,281 @@
+"""A simple undirected graph in CSR form that remembers the user's node ids."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geomoe.console import log
+from geomoe.errors import InputError, counted, examples
+
+MAX_NODES = 2**31 - 1
+
+Lengths = str | bool | Iterable[float] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A simple undirected graph. Make one with :func:`as_graph`.
+
+    Attributes:
+        ids: The user's id of each node. Everything else refers to nodes by position in it.
+        edges: Shape ``(m, 2)``. Each edge once, in the order and direction first given.
+        indptr, indices: The adjacency in CSR form, with each row sorted.
+        lengths: The length of each edge, if lengths were asked for.
+    """
+
+    ids: NDArray[Any]
+    edges: NDArray[np.int64]
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.uint32]
+    lengths: NDArray[np.float64] | None = None
+
+    @classmethod
+    def from_positions(
+        cls,
+        pairs: NDArray[Any],
+        ids: NDArray[Any],
+        lengths: Iterable[Any] | None = None,
+        mirrored: bool = False,
+    ) -> Graph:
+        """Makes pairs of positions in ``ids`` simple and undirected, and says what changed.
+
+        ``mirrored`` marks formats in which an undirected edge is normally stored both ways.
+        """
+        if len(ids) > MAX_NODES:
+            raise InputError(f"The graph has {len(ids):,} nodes; the limit is {MAX_NODES:,}.")
+        pairs = np.asarray(pairs, dtype=np.int64).reshape(-1, 2)
+        outside = pairs[(pairs < 0) | (pairs >= len(ids))]
+        if len(outside):
+            raise InputError(f"An edge names node {outside[0]}, but there are {len(ids)} nodes.")
+        links = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
+        _, first, edge_of = np.unique(
+            pair_keys(pairs[links]), return_index=True, return_inverse=True
+        )
+        _report_changes(pairs, links, first, edge_of, mirrored)
+        as_given = np.argsort(first)
+        edges = pairs[links[first[as_given]]]
+        shortest = None
+        if lengths is not None:
+            given = _checked_lengths(lengths, pairs, ids)[links]
+            shortest = np.full(len(first), np.inf)
+            np.minimum.at(shortest, edge_of, given)
+            if (given != shortest[edge_of]).any():
+                log.warning("Some edges are listed with several lengths; the shortest counts.")
+            shortest = shortest[as_given]
+        return cls(ids, edges, *adjacency(edges, len(ids)), shortest)
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.ids)
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.edges)
+
+    @cached_property
+    def degrees(self) -> NDArray[np.int64]:
+        return np.diff(self.indptr)
+
+    def edge_index(self) -> NDArray[np.int64]:
+        """Both directions of each edge, sorted, in PyG's ``(2, 2m)`` layout."""
+        return np.stack([np.repeat(np.arange(self.num_nodes), self.degrees), self.indices])
+
+    def fingerprint(self) -> str:
+        """A hash of which positions are joined, whatever the order of the edges."""
+        digest = hashlib.sha256(self.num_nodes.to_bytes(8))
+        digest.update(self.indptr.data)
+        digest.update(self.indices.data)
+        return digest.hexdigest()
+
+    def find_edges(self, named: Iterable[Any]) -> NDArray[np.int64]:
+        """The positions of the ends of edges that are given as pairs of ids."""
+        position = {node: index for index, node in enumerate(self.ids.tolist())}
+        listed = _listed_pairs(named)
+        pairs = np.array([[position.get(end, -1) for end in pair] for pair in listed], np.int64)
+        pairs = pairs.reshape(-1, 2)
+        absent = np.flatnonzero(~np.isin(pair_keys(pairs), pair_keys(self.edges)))
+        if len(absent):
+            raise InputError(f"Not edges of the graph: {examples(listed[i] for i in absent)}.")
+        return pairs
+
+
+def as_graph(source: Any, lengths: Lengths = None) -> Graph:
+    """Converts pairs of ids, a SciPy sparse matrix, a networkx graph or a PyG ``Data``.
+
+    ``lengths`` names an edge attribute, or gives one number per listed edge, or is ``True`` for a
+    matrix's own values.
+    """
+    if lengths is False:
+        lengths = None
+    if isinstance(source, Graph):
+        if lengths is not None:
+            raise InputError("A Graph already carries its lengths; give them when it is made.")
+        return source
+    if is_instance(source, "networkx", "Graph"):
+        return _from_networkx(source, lengths)
+    if is_instance(source, "torch_geometric.data", "Data"):
+        return _from_pyg(source, lengths)
+    if hasattr(source, "tocoo"):
+        return _from_matrix(source, lengths)
+    return _from_pairs(source, lengths)
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """``isinstance`` without the import: a library that is not loaded made no value."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def pair_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """One integer for each unordered pair of positions."""
+    first, second = pairs.T
+    keys: NDArray[np.int64] = np.minimum(first, second) << 32 | np.maximum(first, second)
+    return keys
+
+
+def adjacency(
+    edges: NDArray[np.int64], num_nodes: int
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+    """CSR arrays, with sorted rows, of distinct undirected edges."""
+    first, second = edges.T
+    arcs = np.concatenate([first << 32 | second, second << 32 | first])
+    arcs.sort()
+    indptr = np.zeros(num_nodes + 1, np.int64)
+    np.cumsum(np.bincount(edges.ravel(), minlength=num_nodes), out=indptr[1:])
+    return indptr, arcs.astype(np.uint32)
+
+
+def _report_changes(
+    pairs: NDArray[np.int64],
+    links: NDArray[np.int64],
+    first: NDArray[np.int64],
+    edge_of: NDArray[np.int64],
+    mirrored: bool,
+) -> None:
+    directions = np.zeros((len(first), 2), bool)
+    directions[edge_of, (pairs[:, 0] < pairs[:, 1])[links].astype(np.uint8)] = True
+    distinct = int(np.count_nonzero(directions))
+    two_way = distinct - len(first)
+    changes = [
+        (len(pairs) - len(links), "dropped {}", "self-loop"),
+        (len(links) - distinct, "dropped {}", "repeated edge"),
+        (len(first) - two_way, "added the reverse of {}", "one-way edge")
+        if mirrored
+        else (two_way, "merged the two directions of {}", "edge"),
+    ]
+    said = [change.format(counted(count, noun)) for count, change, noun in changes if count]
+    if said:
+        log.warning("Made the graph simple and undirected: %s.", ", ".join(said))
+
+
+def _checked_lengths(
+    lengths: Iterable[Any], pairs: NDArray[np.int64], ids: NDArray[Any]
+) -> NDArray[np.float64]:
+    given = list(lengths)
+    if len(given) != len(pairs):
+        raise InputError(f"There are {len(given):,} lengths for {counted(len(pairs), 'edge')}.")
+    values = np.array([_number_or_nan(value) for value in given], np.float64)
+    bad = np.flatnonzero(~(np.isfinite(values) & (values > 0)) & (pairs[:, 0] != pairs[:, 1]))
+    if len(bad):
+        source, target = ids[pairs[bad[0]]].tolist()
+        found = "no length" if given[bad[0]] is None else f"length {given[bad[0]]}"
+        raise InputError(
+            f"Edge ({source!r}, {target!r}) has {found}. Lengths must be positive and finite."
+        )
+    return values
+
+
+def _number_or_nan(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def _listed_lengths(lengths: Lengths) -> Iterable[float] | None:
+    if isinstance(lengths, str | bool):
+        raise InputError(f"lengths={lengths!r} does not fit this graph; give one number per edge.")
+    return lengths
+
+
+def _listed_pairs(source: Any) -> list[Any]:
+    if isinstance(source, str) or not isinstance(source, Iterable):
+        raise InputError(f"Cannot read edges from a value of type {type(source).__name__}.")
+    listed = source.tolist() if hasattr(source, "tolist") else list(source)
+    for pair in listed:
+        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+            raise InputError(f"Each edge must be a pair of node ids, not {examples([pair])}.")
+    return list(listed)
+
+
+def _from_ids(
+    pairs: Iterable[Any], nodes: Iterable[Any], lengths: Lengths, mirrored: bool = False
+) -> Graph:
+    position = {node: index for index, node in enumerate(nodes)}
+    ends = [position.setdefault(end, len(position)) for pair in pairs for end in pair]
+    if any(node is None or node != node for node in position):
+        raise InputError("An edge has a missing end (None or NaN).")
+    ids = np.fromiter(position, object, len(position))
+    return Graph.from_positions(np.array(ends), ids, _listed_lengths(lengths), mirrored)
+
+
+def _from_pairs(source: Any, lengths: Lengths) -> Graph:
+    if hasattr(source, "shape"):
+        pairs = np.asarray(source)
+        if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
+            raise InputError(
+                f"An edge array must have shape (m, 2), not {pairs.shape}. Transpose an "
+                "edge_index; wrap an adjacency matrix in scipy.sparse.csr_array."
+            )
+    else:
+        pairs = np.fromiter((end for pair in _listed_pairs(source) for end in pair), object)
+        if all(isinstance(end, int | np.integer) and abs(end) < 2**63 for end in pairs):
+            pairs = pairs.astype(np.int64)
+    pairs = pairs.reshape(-1, 2)
+    if pairs.dtype.kind not in "iu" or not pairs.size:
+        return _from_ids(pairs.tolist(), (), lengths)
+    # Node numbers keep their gaps, so that results can be indexed by them. Numbers far too
+    # sparse for that are names.
+    if pairs.min() >= 0 and pairs.max() < 8 * pairs.size + 1024:
+        ids = np.arange(int(pairs.max()) + 1)
+    else:
+        ids, pairs = np.unique(pairs, return_inverse=True)
+    return Graph.from_positions(pairs, ids, _listed_lengths(lengths))
+
+
+def _from_networkx(source: Any, lengths: Lengths) -> Graph:
+    if isinstance(lengths, str):
+        lengths = [length for _, _, length in source.edges(data=lengths)]
+    return _from_ids(source.edges(), source.nodes, lengths, mirrored=source.is_directed())
+
+
+def _from_pyg(source: Any, lengths: Lengths) -> Graph:
+    if source.edge_index is None:
+        raise InputError("The Data object has no edge_index.")
+    if isinstance(lengths, str):
+        if lengths not in source:
+            raise InputError(f"The Data object has no attribute {lengths!r}.")
+        lengths = source[lengths].flatten().tolist()
+    pairs = source.edge_index.cpu().numpy().T
+    ids = np.arange(source.num_nodes)
+    return Graph.from_positions(pairs, ids, _listed_lengths(lengths), mirrored=True)
+
+
+def _from_matrix(source: Any, lengths: Lengths) -> Graph:
+    if source.ndim != 2 or source.shape[0] != source.shape[1]:
+        raise InputError(f"An adjacency matrix must be square, not {source.shape}.")
+    if lengths is not None and lengths is not True:
+        raise InputError("For a matrix, lengths=True takes its values as the lengths.")
+    entries = source.tocoo()
+    # A stored zero is no edge, unless values are lengths: then it is refused as a length.
+    kept = slice(None) if lengths else entries.data != 0
+    pairs = np.stack([entries.row, entries.col], axis=1)[kept]
+    values = entries.data if lengths else None
+    return Graph.from_positions(pairs, np.arange(source.shape[0]), values, mirrored=True)

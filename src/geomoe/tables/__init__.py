@@ -1,0 +1,1 @@
+"""Edge and node files in, result tables out; columns into features."""

@@ -1,0 +1,1 @@
+from geomoe.graph import as_graph as read_graph

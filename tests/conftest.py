@@ -1,0 +1,50 @@
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEOMOE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("GEOMOE_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        if host not in ("127.0.0.1", "localhost"):
+            pytest.fail(f"a test looked up {host}")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the real graphs are not beside the checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def copied_datasets(shared, tmp_path_factory):
+    # Loaders write beside their input, so they get a copy that can be written to.
+    root = tmp_path_factory.mktemp("datasets")
+    for raw in (shared / "datasets").glob("*/raw/*"):
+        copy = root / raw.relative_to(shared / "datasets")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(raw, copy)
+    return root
+
+
+@pytest.fixture
+def real_datasets(copied_datasets, monkeypatch):
+    monkeypatch.setenv("GEOMOE_DATA", str(copied_datasets))
