@@ -1,1 +1,25 @@
-"""Curvature-routed mixtures of graph networks."""
+"""Curvature-routed mixtures of Euclidean, hyperbolic and spherical graph networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from geomoe.errors import InputError
+
+if TYPE_CHECKING:
+    from geomoe.estimators.link import LinkPredictor
+    from geomoe.estimators.node import NodeClassifier
+
+__all__ = ["InputError", "LinkPredictor", "NodeClassifier"]
+
+# Imported on first use, so that `geomoe.curvature` does not load PyTorch.
+_LAZY = {"LinkPredictor": "geomoe.estimators.link", "NodeClassifier": "geomoe.estimators.node"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'geomoe' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,4 @@
-"""How this package uses Numba: two decorators and a few machine instructions.
+"""How this package uses Numba: three decorators and a few machine instructions.
 
 Kernels release the GIL and run on ordinary threads. ``parallel=True`` is avoided because it shares
 OpenMP with PyTorch and resets its thread count. Kernels never allocate: callers pass in every
@@ -43,6 +43,11 @@ def subroutine(function: _Function) -> _Function:
     return cast(_Function, compile_inline(function))
 
 
+def pasted(function: _Function) -> _Function:
+    """A subroutine that calls large ones. Pasting it in saves optimising them all once more."""
+    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def _popcount(_context: Any, _word: Any) -> Any:
     return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
 
@@ -85,7 +90,9 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         ours = compilation.data["dispatcher"].py_func.__module__.startswith("geomoe.")
         if ours and not self.announced:
             self.announced = True
-            log.warning("Compiling for this machine. This takes a few seconds, the first time only.")
+            log.warning(
+                "Compiling for this machine. This takes a few seconds, the first time only."
+            )
 
     def on_end(self, compilation: Any) -> None:
         pass

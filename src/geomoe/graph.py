@@ -88,6 +88,21 @@ class Graph:
         """Both directions of each edge, sorted, in PyG's ``(2, 2m)`` layout."""
         return np.stack([np.repeat(np.arange(self.num_nodes), self.degrees), self.indices])
 
+    def arc_order(self) -> NDArray[np.int64]:
+        """For each place in ``indices``, its position among the edges and then their reverses."""
+        first, second = self.edges.T
+        return np.argsort(np.concatenate([first << 32 | second, second << 32 | first]))
+
+    def summarise(self, per_arc: NDArray[Any]) -> NDArray[np.float64]:
+        """Each node's mean, least, greatest and standard deviation; zeros for an isolated node."""
+        linked, summary = self.degrees > 0, np.zeros((self.num_nodes, 4))
+        starts, counts = self.indptr[:-1][linked], self.degrees[linked]
+        mean = np.add.reduceat(per_arc, starts) / counts
+        variance = np.add.reduceat((per_arc - np.repeat(mean, counts)) ** 2, starts) / counts
+        extremes = [extreme.reduceat(per_arc, starts) for extreme in (np.minimum, np.maximum)]
+        summary[linked] = np.stack([mean, *extremes, np.sqrt(variance)], axis=1)
+        return summary
+
     def fingerprint(self) -> str:
         """A hash of which positions are joined, whatever the order of the edges."""
         digest = hashlib.sha256(self.num_nodes.to_bytes(8))
@@ -98,7 +113,7 @@ class Graph:
     def find_edges(self, named: Iterable[Any]) -> NDArray[np.int64]:
         """The positions of the ends of edges that are given as pairs of ids."""
         position = {node: index for index, node in enumerate(self.ids.tolist())}
-        listed = _listed_pairs(named)
+        listed = listed_pairs(named)
         pairs = np.array([[position.get(end, -1) for end in pair] for pair in listed], np.int64)
         pairs = pairs.reshape(-1, 2)
         absent = np.flatnonzero(~np.isin(pair_keys(pairs), pair_keys(self.edges)))
@@ -205,7 +220,7 @@ def _listed_lengths(lengths: Lengths) -> Iterable[float] | None:
     return lengths
 
 
-def _listed_pairs(source: Any) -> list[Any]:
+def listed_pairs(source: Any) -> list[Any]:
     if isinstance(source, str) or not isinstance(source, Iterable):
         raise InputError(f"Cannot read edges from a value of type {type(source).__name__}.")
     listed = source.tolist() if hasattr(source, "tolist") else list(source)
@@ -235,7 +250,7 @@ def _from_pairs(source: Any, lengths: Lengths) -> Graph:
                 "edge_index; wrap an adjacency matrix in scipy.sparse.csr_array."
             )
     else:
-        pairs = np.fromiter((end for pair in _listed_pairs(source) for end in pair), object)
+        pairs = np.fromiter((end for pair in listed_pairs(source) for end in pair), object)
         if all(isinstance(end, int | np.integer) and abs(end) < 2**63 for end in pairs):
             pairs = pairs.astype(np.int64)
     pairs = pairs.reshape(-1, 2)

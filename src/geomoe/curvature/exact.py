@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from geomoe.compiled import Array, kernel, subroutine
+from geomoe.compiled import Array, kernel, pasted, subroutine
 from geomoe.curvature.flow import UNREACHED, Network, clear_flow, maximise_flow, new_network
 from geomoe.curvature.neighbourhoods import (
     Neighbourhoods,
@@ -63,7 +63,7 @@ def _solve_edges(
     return edge
 
 
-@subroutine
+@pasted
 def _curvature(
     around: Neighbourhoods, net: Network, owner: int, other: int, idleness: float
 ) -> float:
@@ -86,7 +86,7 @@ def _curvature(
     return (1 - idleness) * saving / spread_mass
 
 
-@subroutine
+@pasted
 def _transport_cost(
     around: Neighbourhoods, net: Network, owner: int, other: int, column_mass: int, idle: int
 ) -> int:
@@ -139,7 +139,7 @@ def _cancel(net: Network, column: int, mass: int) -> None:
         net.has_room[column >> 6] &= ~(1 << (column & 63))
 
 
-@subroutine
+@pasted
 def _allow_two_hops(around: Neighbourhoods, net: Network, owner: int, other: int) -> None:
     """Keeps the pairs that the first flow's minimum cut leaves at zero reduced cost."""
     for row in range(degree(around, other)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe.compiled import Array, lowest_bit, subroutine
+from geomoe.compiled import Array, lowest_bit, popcount, subroutine
 
 UNREACHED = np.iinfo(np.int32).max
 _NONE = 0  # Arc 0 ends each list.
@@ -154,7 +154,6 @@ def _label_rows(net: Network, rows: int) -> int:
     for word in range(words):
         net.frontier[0, word] = net.reached[word] = net.has_room[word]
     for row in range(rows):
-        net.by_level[row] = rows - 1 - row
         net.level[row] = UNREACHED
     labelled = 0
     for level in range(rows):
@@ -178,11 +177,26 @@ def _label_rows(net: Network, rows: int) -> int:
 
 
 @subroutine
+def _order_by_choices(net: Network, rows: int) -> None:
+    """Puts rows with few choices last, where a wave serves them first."""
+    for filled in range(rows):
+        place, row, choices = filled, rows - 1 - filled, 0
+        for word in range(net.allowed.shape[1]):
+            choices += popcount(net.allowed[row, word] & net.has_room[word])
+        net.level[row] = choices  # Levels are idle until the first wave.
+        while place > 0 and net.level[net.by_level[place - 1]] < choices:
+            net.by_level[place] = net.by_level[place - 1]
+            place -= 1
+        net.by_level[place] = row
+
+
+@subroutine
 def maximise_flow(net: Network, rows: int, columns: int) -> int:
     """Extends the flow to a maximum. Returns the supply left, or -1 if arcs may run out.
 
     Afterwards ``level`` and ``reached`` describe a minimum cut.
     """
+    _order_by_choices(net, rows)
     moved = True
     while moved:
         # A wave adds at most one arc for each row that it empties and each column that it fills.

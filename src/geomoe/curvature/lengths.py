@@ -14,8 +14,10 @@ from geomoe.compiled import Array, kernel, subroutine
 from geomoe.curvature.shortest_paths import Roads, measure_distances, new_search
 from geomoe.curvature.transport import Transport, least_cost, new_transport
 from geomoe.curvature.workers import DONE, STOP, Work, Workers
+from geomoe.errors import InputError, examples
 from geomoe.graph import Graph
 
+MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
 _BLOCK_ENTRIES = 1 << 23
 
 
@@ -35,6 +37,12 @@ class Ends(NamedTuple):
 
 
 def exact_with_lengths(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
+    too_large = pairs[graph.degrees[pairs].prod(axis=1) > MAX_DEGREE_PRODUCT]
+    if len(too_large):
+        raise InputError(
+            f"With lengths, the degrees of an edge's ends may multiply to {MAX_DEGREE_PRODUCT:,} "
+            f"at most. The edge between {examples(graph.ids[too_large[0]])} is past that."
+        )
     roads = _roads(graph)
     heavier_last = graph.degrees[pairs[:, 0]] < graph.degrees[pairs[:, 1]]
     pairs = np.where(heavier_last[:, None], pairs[:, ::-1], pairs)
@@ -48,9 +56,7 @@ def exact_with_lengths(graph: Graph, pairs: Array, idleness: float, workers: Wor
 
 def _roads(graph: Graph) -> Roads:
     assert graph.lengths is not None
-    first, second = graph.edges.T
-    by_arc = np.argsort(np.concatenate([first << 32 | second, second << 32 | first]))
-    return Roads(graph.indptr, graph.indices, np.tile(graph.lengths, 2)[by_arc])
+    return Roads(graph.indptr, graph.indices, np.tile(graph.lengths, 2)[graph.arc_order()])
 
 
 def _arcs_from(graph: Graph, nodes: Array) -> Array:
@@ -107,7 +113,12 @@ def _measure(graph: Graph, roads: Roads, pairs: Array, workers: Workers) -> Dist
 
 
 def _solve(
-    graph: Graph, roads: Roads, distances: Distances, pairs: Array, idleness: float, workers: Workers
+    graph: Graph,
+    roads: Roads,
+    distances: Distances,
+    pairs: Array,
+    idleness: float,
+    workers: Workers,
 ) -> Array:
     degrees = graph.degrees[pairs]
     values = np.empty(len(pairs))

@@ -6,27 +6,31 @@ from geomoe.compiled import Array, kernel, prefetch, subroutine
 from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
+_COUNT, _JOST_LIU, _JACCARD = range(3)
 _LOOKAHEAD = 8
 _BISECT_RATIO = 16  # Past this ratio of degrees, binary search beats a merge.
 
 
 def jost_liu(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
     """Jost and Liu's lower bound at idleness 0, which times ``1 - p`` bounds idleness ``p``."""
-    return _estimate(graph, pairs, idleness, workers, use_jaccard=False)
+    return _estimate(graph, pairs, idleness, workers, formula=_JOST_LIU)
 
 
 def jaccard(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
     """``(1 - p)(2J - 1)``: the shared part ``J`` stays put, and the rest travels two hops."""
-    return _estimate(graph, pairs, idleness, workers, use_jaccard=True)
+    return _estimate(graph, pairs, idleness, workers, formula=_JACCARD)
 
 
-def _estimate(
-    graph: Graph, pairs: Array, idleness: float, workers: Workers, use_jaccard: bool
-) -> Array:
+def common_neighbours(graph: Graph, pairs: Array) -> Array:
+    """How many neighbours each pair of nodes shares, whether or not it is an edge."""
+    return _estimate(graph, np.ascontiguousarray(pairs), 0, Workers(1, lambda _: None), _COUNT)
+
+
+def _estimate(graph: Graph, pairs: Array, idleness: float, workers: Workers, formula: int) -> Array:
     values = np.empty(len(pairs))
 
     def work(span: slice, signal: Array) -> None:
-        _estimate_edges(graph.indptr, graph.indices, pairs[span], use_jaccard, values[span], signal)
+        _estimate_edges(graph.indptr, graph.indices, pairs[span], formula, values[span], signal)
         values[span] *= 1 - idleness
 
     workers.run(workers.even_spans(len(pairs), cost=100), lambda: work)
@@ -35,7 +39,7 @@ def _estimate(
 
 @kernel
 def _estimate_edges(
-    indptr: Array, indices: Array, pairs: Array, use_jaccard: bool, values: Array, signal: Array
+    indptr: Array, indices: Array, pairs: Array, formula: int, values: Array, signal: Array
 ) -> None:
     for edge in range(len(pairs)):
         if signal[STOP]:
@@ -50,10 +54,12 @@ def _estimate_edges(
             few, many = many, few
         low, high = indptr[few + 1] - indptr[few], indptr[many + 1] - indptr[many]
         triangles = _count_shared(indices, indptr[few], low, indptr[many], high)
-        if use_jaccard:
+        if formula == _JACCARD:
             values[edge] = _jaccard_estimate(low, high, triangles)
-        else:
+        elif formula == _JOST_LIU:
             values[edge] = _jost_liu_bound(low, high, triangles)
+        else:
+            values[edge] = triangles
         signal[DONE] += 1
 
 

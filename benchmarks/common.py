@@ -1,0 +1,65 @@
+"""What the benchmark scripts share: timing, fresh processes, and the results file."""
+
+import json
+import os
+import platform
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+RESULTS = Path(__file__).parent / "results"
+CORES = len(os.sched_getaffinity(0))
+
+
+def median_seconds(work, repeats):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def memory_mb(field="VmHWM"):
+    """This process's peak resident memory, or with VmRSS its current one. Linux only."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) / 1024 for line in lines if line.startswith(field))
+
+
+def in_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def random_edges(nodes, edges, seed=0):
+    """Distinct random edges. Their ends are scattered, which is the worst case for caches."""
+    pairs = np.sort(np.random.default_rng(seed).integers(nodes, size=(edges, 2)), axis=1)
+    keys = np.unique(pairs[pairs[:, 0] != pairs[:, 1]] @ [nodes, 1])
+    return np.stack(np.divmod(keys, nodes), axis=1)
+
+
+def record(benchmark, section, figures):
+    """Replaces one section of a benchmark's results file, and prints it."""
+    path = RESULTS / f"{benchmark}.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    cpu = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t: ")
+    results["machine"] = f"{cpu}, {CORES} cores, Python {platform.python_version()}"
+    results[section] = json.loads(
+        json.dumps(figures), parse_float=lambda x: float(f"{float(x):.4g}")
+    )
+    RESULTS.mkdir(exist_ok=True)
+    path.write_text(json.dumps(results, indent=1) + "\n")
+    print(section, json.dumps(results[section]), flush=True)
+
+
+def run_sections(sections, parser):
+    """Runs the sections named on the command line, or all of them."""
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
+    options = parser.parse_args()
+    for name in options.sections or sections:
+        record(Path(sys.argv[0]).stem, name, sections[name](options))

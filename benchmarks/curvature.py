@@ -1,0 +1,126 @@
+"""Curvature's speed beside GraphRicciCurvature 0.6.1, and the error of each approximation.
+
+    make benchmark-curvature TABLES=folder
+
+TABLES holds arxiv-edges.parquet and github-edges.csv.gz. Run it on an idle machine.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from common import CORES, in_fresh_process, median_seconds, memory_mb, random_edges, run_sections
+
+from geomoe.curvature import ollivier_ricci
+from geomoe.graph import as_graph
+
+LARGE = {"arxiv": "arxiv-edges.parquet", "github": "github-edges.csv.gz"}
+
+
+def dataset_edges(name):
+    from geomoe.datasets import load_dataset
+
+    return as_graph(load_dataset(name)).edges
+
+
+def against_peer(options, name, with_lengths=False):
+    edges = dataset_edges(name)
+    lengths = np.random.default_rng(0).uniform(1, 10, len(edges)) if with_lengths else None
+    with tempfile.TemporaryDirectory() as folder:
+        given, solved = Path(folder, "graph.npz"), Path(folder, "result.npz")
+        np.savez(given, edges=edges, lengths=lengths if with_lengths else np.ones(len(edges)))
+        script = Path(__file__).with_name("curvature_peer.py")
+        subprocess.run([options.peer, script, given, solved, str(CORES)], check=True)
+        peer = dict(np.load(solved))
+    # Our time includes making the graph from the array, and node values; the peer gets its graph.
+    measure = partial(ollivier_ricci, edges, lengths=lengths, progress=False)
+    difference = np.abs(measure().edge_values - peer["values"]).max()
+    assert difference < 1e-9, f"{name}: the values differ by {difference}"
+    seconds = median_seconds(lambda: measure().node_values, 5)
+    return {
+        "peer_seconds": float(peer["seconds"]),
+        "seconds": seconds,
+        "ratio": float(peer["seconds"]) / seconds,
+        "largest_difference": difference,
+    }
+
+
+def peer(options):
+    figures = {name: against_peer(options, name) for name in ("cora", "airport", "photo")}
+    return figures | {"airport with lengths": against_peer(options, "airport", with_lengths=True)}
+
+
+def measure_file(path):
+    start = time.perf_counter()
+    mean = ollivier_ricci(path, progress=False).edge_values.mean()
+    return {"seconds": time.perf_counter() - start, "peak_mb": memory_mb(), "mean": mean}
+
+
+def large(options):
+    return {name: in_fresh_process(measure_file, options.tables / f) for name, f in LARGE.items()}
+
+
+def threads(_options):
+    photo = as_graph(dataset_edges("photo"))
+    one, two = (partial(ollivier_ricci, photo, threads=n, progress=False) for n in (1, 2))
+    assert np.array_equal(one().edge_values, two().edge_values)
+    ratios = [median_seconds(one, 1) / median_seconds(two, 1) for _ in range(7)]
+    return {"photo_ratio": float(np.median(ratios))}
+
+
+def scaling(_options):
+    figures = {}
+    sizes = {"1M": random_edges(100_000, 1_000_000), "10M": random_edges(1_000_000, 10_000_000)}
+    for method in ("jaccard", "jost-liu"):
+        measure = partial(ollivier_ricci, method=method, progress=False)
+        measure([(0, 1)])
+        for start, prepare in [("from an array", np.asarray), ("from a Graph", as_graph)]:
+            times = {n: median_seconds(partial(measure, prepare(e)), 5) for n, e in sizes.items()}
+            figures[f"{method} {start}"] = times | {"ratio": times["10M"] / times["1M"]}
+    return figures
+
+
+def startup(_options):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "edges.csv").write_text("source,target\na,b\nb,c\nc,a\nc,d\n")
+        run = partial(
+            subprocess.run,
+            [sys.executable, "-m", "geomoe", "curvature", Path(folder, "edges.csv")],
+            env=os.environ | {"NUMBA_CACHE_DIR": folder},
+            capture_output=True,
+            check=True,
+        )
+        return {"first_seconds": median_seconds(run, 1), "later_seconds": median_seconds(run, 5)}
+
+
+def methods(_options):
+    def region(result):
+        return np.sign(result.node_values) * (np.abs(result.node_values) > 1e-4)
+
+    figures = {}
+    for name in ("cora", "citeseer", "pubmed", "airport", "photo"):
+        graph = as_graph(dataset_edges(name))
+        exact = ollivier_ricci(graph, progress=False)
+        for method in ("exact", "sinkhorn", "jost-liu", "jaccard"):
+            ollivier_ricci([(0, 1)], method=method)
+            start = time.perf_counter()
+            result = ollivier_ricci(graph, method=method, progress=False)
+            figures[f"{name} {method}"] = {
+                "seconds": time.perf_counter() - start,
+                "mean_error": np.abs(result.edge_values - exact.edge_values).mean(),
+                "same_routing": (region(result) == region(exact)).mean(),
+            }
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", help="the Python of an environment with GraphRicciCurvature")
+    parser.add_argument("--tables", type=Path)
+    run_sections({f.__name__: f for f in (peer, large, threads, scaling, startup, methods)}, parser)

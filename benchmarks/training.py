@@ -1,0 +1,184 @@
+"""An epoch of GeoMoE beside PyG's stock GAT and GCN: time, memory, scaling, and where time goes.
+
+    python benchmarks/training.py [SECTION...] [--device cuda]
+
+An epoch is one optimiser step and one validation pass. Run it on an idle machine.
+"""
+
+import argparse
+import ctypes
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import in_fresh_process, memory_mb, random_edges, run_sections
+from scipy import stats
+from torch_geometric.data import Data
+from torch_geometric.nn.models import GAT, GCN
+from torch_geometric.utils import to_undirected
+
+from geomoe import NodeClassifier
+from geomoe.datasets import load_dataset
+from geomoe.nn import losses, mixture
+from geomoe.training.inputs import Encoding, Inputs, measure
+from geomoe.training.labels import read_labels
+from geomoe.training.loop import Trainer
+from geomoe.training.models import build_network
+from geomoe.training.recipes import resolve_settings
+from geomoe.training.sources import read_source
+from geomoe.training.tasks import NodeTask
+
+DATASETS = ("cora", "pubmed", "photo")
+EPOCHS = 20  # A whole number of mining intervals, so that the mean pays for mining.
+
+
+def geomoe_trainer(data, device):
+    settings = resolve_settings("paper", {})
+    source = read_source(data, None, None)
+    labels, profile = read_labels(source, None, None, 0), measure(source.graph, settings, False)
+    encoding = Encoding.fit(source, profile, settings, ())
+    network = build_network(settings, encoding.width, len(labels.classes), {}).to(device)
+    inputs = Inputs.prepare(source.graph, encoding.features(source, profile), profile[:, 0], network)
+    return Trainer(network, inputs, NodeTask(labels, torch.device(device)), settings)
+
+
+def stock_epoch(kind, data, device):
+    data = data.clone().to(device) if device != "cpu" else data
+    model = kind(data.num_features, 16, 2, int(data.y.max()) + 1, dropout=0.5).to(device)
+    optimiser = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4, fused=True)
+    train, val = data.train_mask.nonzero()[:, 0], data.val_mask.nonzero()[:, 0]
+
+    def epoch():
+        optimiser.zero_grad()
+        logits = model.train()(data.x, data.edge_index)
+        torch.nn.functional.cross_entropy(logits[train], data.y[train]).backward()
+        optimiser.step()
+        with torch.no_grad():
+            predicted = model.eval()(data.x, data.edge_index)[val].argmax(1)
+            return (predicted == data.y[val]).float().mean().item()
+
+    return epoch
+
+
+EPOCH_OF = {
+    "geomoe": lambda data, device: geomoe_trainer(data, device).epoch,
+    "gat": partial(stock_epoch, GAT),
+    "gcn": partial(stock_epoch, GCN),
+}
+
+
+def mean_ms(epoch):
+    start = time.perf_counter()
+    for _ in range(EPOCHS):
+        epoch()
+    return (time.perf_counter() - start) / EPOCHS * 1e3
+
+
+def interleaved_ms(epochs):
+    """The median of five rounds, after one to warm up. Taking turns evens out the machine's drift."""
+    rounds = [{name: mean_ms(epoch) for name, epoch in epochs.items()} for _ in range(6)]
+    return {name: float(np.median([times[name] for times in rounds[1:]])) for name in epochs}
+
+
+def speed(options):
+    device = torch.cuda.get_device_name() if options.device == "cuda" else "cpu"
+    figures = {"device": device}
+    for name in DATASETS:
+        data = load_dataset(name)
+        ms = interleaved_ms({model: make(data, options.device) for model, make in EPOCH_OF.items()})
+        figures[name] = ms | {f"over_{peer}": ms["geomoe"] / ms[peer] for peer in ("gat", "gcn")}
+    return figures
+
+
+def generated(nodes):
+    torch.manual_seed(0)
+    edge_index = to_undirected(torch.from_numpy(random_edges(nodes, 5 * nodes).T))
+    part = torch.randint(5, (nodes,))
+    masks = {"train_mask": part > 1, "val_mask": part == 1, "test_mask": part == 0}
+    return Data(torch.randn(nodes, 64), edge_index, y=torch.randint(8, (nodes,)), **masks)
+
+
+def peak_memory(model, load):
+    """The peak of the whole process, and how far preparing and training raised it."""
+    data = load()
+    ctypes.CDLL("libc.so.6").malloc_trim(0)  # Loading must leave no free pages to hide in.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = memory_mb("VmRSS")
+    mean_ms(EPOCH_OF[model](data, "cpu"))
+    return {"peak_mb": memory_mb(), "added_mb": memory_mb() - before}
+
+
+def memory(_options):
+    photo = partial(load_dataset, "photo")
+    geomoe_trainer(photo(), "cpu").epoch()  # Fills the caches of kernels and of curvature.
+    return {model: in_fresh_process(peak_memory, model, photo) for model in EPOCH_OF}
+
+
+def scaling(_options):
+    sizes = {"20k": 20_000, "200k": 200_000}
+    ms = interleaved_ms({name: EPOCH_OF["geomoe"](generated(n), "cpu") for name, n in sizes.items()})
+    mb = {
+        name: in_fresh_process(peak_memory, "geomoe", partial(generated, nodes))["added_mb"]
+        for name, nodes in sizes.items()
+    }
+    return {
+        unit: found | {"ratio": found["200k"] / found["20k"]}
+        for unit, found in {"ms": ms, "added_mb": mb}.items()
+    }
+
+
+def breakdown(_options):
+    """Milliseconds per epoch. Forward parts count both the training and the validation pass."""
+    spent = Counter()
+
+    def clock(owner, attribute, name):
+        function = getattr(owner, attribute)
+
+        def timed(*arguments):
+            start = time.perf_counter()
+            result = function(*arguments)
+            spent[name] += (time.perf_counter() - start) * 1e3 / (5 * EPOCHS)
+            return result
+
+        setattr(owner, attribute, timed)
+
+    clock(mixture, "shared_products", "feature product")
+    clock(losses, "hard_negatives", "mining")
+    clock(losses, "contrastive_loss", "contrastive loss")
+    clock(torch.autograd, "backward", "backward")
+    figures = {}
+    for name in DATASETS:
+        trainer = geomoe_trainer(load_dataset(name), "cpu")
+        mean_ms(trainer.epoch)
+        for part, module in [*trainer.network.experts.items(), ("gate", trainer.network.gate)]:
+            clock(module, "forward", part)
+        spent.clear()
+        total = np.mean([mean_ms(trainer.epoch) for _ in range(5)])
+        figures[name] = dict(spent) | {"the rest": total - spent.total(), "total": total}
+    return figures
+
+
+def mining(_options):
+    """Best validation accuracy under the default search, against all nodes at every epoch."""
+    ways = {"default": {}, "exact": {"mining_interval": 1, "mining_pool": None}}
+    figures = {}
+    for name, seeds in [("cora", 10), ("citeseer", 10), ("airport", 5)]:
+
+        def accuracy(settings, seed, name=name):
+            model = NodeClassifier(recipe="paper", settings=settings, seed=seed, progress=False)
+            return 100 * model.fit(load_dataset(name, seed)).scores_["val"]["accuracy"]
+
+        found = {way: [accuracy(ways[way], seed) for seed in range(seeds)] for way in ways}
+        low, high = stats.ttest_rel(found["default"], found["exact"]).confidence_interval()
+        means = {way: np.mean(values) for way, values in found.items()}
+        figures[name] = means | {"seeds": seeds, "difference_95": [low, high]}
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu", help="for the section named speed")
+    run_sections({f.__name__: f for f in (speed, memory, scaling, breakdown, mining)}, parser)

@@ -1,0 +1,3 @@
+from geomoe.cli import main
+
+main()

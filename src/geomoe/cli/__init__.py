@@ -1,0 +1,41 @@
+"""The ``geomoe`` command. PyTorch is imported only inside the commands that need it."""
+
+import logging
+import sys
+
+import typer
+
+from geomoe.cli.curvature import curvature
+from geomoe.cli.predict import predict
+from geomoe.cli.report import report
+from geomoe.cli.train import train
+from geomoe.console import log, stderr
+from geomoe.errors import InputError
+
+app = typer.Typer(
+    help="Learn on graphs whose shape varies from place to place.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (train, predict, report, curvature):
+    app.command()(command)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(record.getMessage())
+
+
+def main() -> None:
+    notices = _Notices()
+    log.addHandler(notices)
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="geomoe")
+    except (InputError, OSError) as error:
+        stderr.print(f"Error: {error}")
+        sys.exit(2)
+    finally:
+        log.removeHandler(notices)

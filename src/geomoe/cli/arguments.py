@@ -1,0 +1,40 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from geomoe.errors import InputError
+
+DataArgument = Annotated[
+    str, typer.Argument(metavar="DATA", help="An edge file, or a dataset such as demo or cora.")
+]
+TableOut = Annotated[
+    Path | None,
+    typer.Option("--out", help="A .csv, .tsv or .parquet file. [default: standard output]"),
+]
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that train wrote.")]
+NodesOption = Annotated[
+    Path | None, typer.Option("--nodes", metavar="FILE", help="A table with a row per node.")
+]
+IdOption = Annotated[
+    str | None,
+    typer.Option(
+        "--id", metavar="COL", help="Its id column. [default: the one that fits the edges]"
+    ),
+]
+DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
+
+
+def open_data(data: str, seed: int = 0) -> Any:
+    """The path of an edge file, or the dataset of that name."""
+    if Path(data).is_file():
+        return Path(data)
+    if Path(data).name != data or "." in data:
+        raise InputError(f"{data} {'is not a file' if Path(data).exists() else 'does not exist'}.")
+    from geomoe.datasets import DATASETS, load_dataset
+
+    if data.lower() not in DATASETS:
+        raise InputError(f"{data!r} is neither a file nor a dataset ({', '.join(DATASETS)}).")
+    return load_dataset(data, seed)

@@ -1,0 +1,44 @@
+"""``geomoe curvature``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from geomoe.cli.arguments import DataArgument, TableOut, open_data
+from geomoe.tables.writing import check_destination, write_table
+
+
+def _idleness(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return text.lower()
+
+
+def curvature(
+    data: DataArgument,
+    method: Annotated[
+        Literal["exact", "sinkhorn", "jost-liu", "jaccard"],
+        typer.Option(case_sensitive=False, help="Exact values, or an approximation."),
+    ] = "exact",
+    idleness: Annotated[
+        str, typer.Option(metavar="P", help="The mass left on each node, 0 to 1, or lin-lu-yau.")
+    ] = "0.5",
+    level: Annotated[
+        Literal["edge", "node"], typer.Option(help="One row per edge, or per node.")
+    ] = "edge",
+    length: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of edge lengths.")
+    ] = None,
+    threads: Annotated[int | None, typer.Option(help="[default: one per core]")] = None,
+    out: TableOut = None,
+) -> None:
+    """Measure the Ollivier-Ricci curvature of a graph's edges or nodes."""
+    from geomoe.curvature import ollivier_ricci
+
+    check_destination(out, [Path(data)])
+    result = ollivier_ricci(
+        open_data(data), _idleness(idleness), method, lengths=length, threads=threads
+    )
+    write_table(result.to_columns(level), out)

@@ -1,0 +1,20 @@
+"""``geomoe report``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from geomoe.cli.arguments import RunArgument
+
+
+def report(
+    run: RunArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="[default: report.html, in the run]")
+    ] = None,
+) -> None:
+    """Write one HTML page that shows how a run did, and why. Prints its path."""
+    from geomoe.report import write_report
+
+    print(write_report(run, out))

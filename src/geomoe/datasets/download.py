@@ -1,0 +1,34 @@
+"""Fetches a dataset's files. PyG's own downloader skips TLS checks and leaves partial files."""
+
+import shutil
+from collections.abc import Sequence
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from geomoe.console import log
+from geomoe.errors import InputError
+from geomoe.files import replacing
+
+
+def fetch_missing(base_url: str, names: Sequence[str], folder: Path) -> None:
+    missing = {n: f"{base_url.rstrip('/')}/{n}" for n in names if not (folder / n).is_file()}
+    for name, url in list(missing.items()):
+        log.info("Downloading %s", url)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            _download(url, folder / name)
+        except (OSError, HTTPException) as error:
+            listing = "".join(f"\n  {url}" for url in missing.values())
+            raise InputError(
+                f"Could not download {name} ({error}). Put these files in {folder}, or set "
+                f"GEOMOE_DATA to a folder that has {folder.parent.name}/raw:{listing}"
+            ) from None
+        del missing[name]
+
+
+def _download(url: str, path: Path) -> None:
+    with replacing(path) as draft, urlopen(url, timeout=30) as response, draft.open("wb") as file:
+        shutil.copyfileobj(response, file)
+        if response.length:  # Bytes that the server announced and never sent.
+            raise OSError("the connection closed early")

@@ -1,0 +1,114 @@
+"""Each named dataset: its files, its loader and its split."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch_geometric.data import Data, Dataset
+from torch_geometric.datasets import Amazon, HeterophilousGraphDataset, Planetoid, WikiCS
+from torch_geometric.utils import remove_self_loops
+
+from geomoe.datasets import airport
+from geomoe.datasets.download import fetch_missing
+from geomoe.datasets.generated import SHAPES, shapes_graph
+from geomoe.errors import InputError
+from geomoe.files import data_folder
+
+MASKS = ("train_mask", "val_mask", "test_mask")
+
+_PLANETOID_PARTS = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
+
+
+def load_dataset(name: str, seed: int = 0) -> Data:
+    """A dataset with ``x``, ``y``, ``edge_index`` and three masks, downloaded if absent.
+
+    Args:
+        name: One of :data:`DATASETS`, in any letter case.
+        seed: Draws the split, for datasets that have no fixed one.
+    """
+    if name.lower() not in _LOADERS:
+        raise InputError(f"There is no dataset {name!r}. Choose from {', '.join(DATASETS)}.")
+    data = _LOADERS[name.lower()](data_folder(), seed)
+    data.edge_index = remove_self_loops(data.edge_index)[0]
+    data.name = name.lower()
+    return data
+
+
+def _split_at_random(data: Data, train: float, val: float, seed: int) -> Data:
+    place = torch.from_numpy(np.random.default_rng(seed).permutation(data.num_nodes))
+    data.train_mask = place < round(train * data.num_nodes)
+    data.test_mask = place >= round((train + val) * data.num_nodes)
+    data.val_mask = ~(data.train_mask | data.test_mask)
+    return data
+
+
+def _choose_split(data: Data, index: int) -> Data:
+    for mask in MASKS:
+        if data[mask].dim() == 2:
+            data[mask] = data[mask][:, index % data[mask].size(1)]
+    return data
+
+
+def _through_pyg(load: Callable[[], Dataset], url: str, files: list[str], folder: Path) -> Data:
+    fetch_missing(url, files, folder / "raw")
+    try:
+        return load()[0]
+    except PermissionError as error:
+        raise InputError(f"GEOMOE_DATA must be a folder that can be written: {error}") from None
+    except Exception as error:  # Each loader fails on a damaged file in a way of its own.
+        raise InputError(
+            f"Cannot read the files in {folder} ({error!r}). Delete it to download them again."
+        ) from error
+
+
+def _planetoid(name: str, root: Path, _seed: int) -> Data:
+    files = [f"ind.{name.lower()}.{part}" for part in _PLANETOID_PARTS]
+    return _through_pyg(lambda: Planetoid(str(root), name), Planetoid.url, files, root / name)
+
+
+def _photo(root: Path, seed: int) -> Data:
+    files = ["amazon_electronics_photo.npz"]
+    data = _through_pyg(lambda: Amazon(str(root), "Photo"), Amazon.url, files, root / "Photo")
+    return _split_at_random(data, 0.6, 0.2, seed)
+
+
+def _wikics(root: Path, _seed: int) -> Data:
+    folder = root / "WikiCS"
+    load = partial(WikiCS, str(folder), is_undirected=True)
+    return _choose_split(_through_pyg(load, WikiCS.url, ["data.json"], folder), 0)
+
+
+def _minesweeper(root: Path, seed: int) -> Data:
+    load = partial(HeterophilousGraphDataset, str(root), "minesweeper")
+    url = HeterophilousGraphDataset.url
+    return _choose_split(_through_pyg(load, url, ["minesweeper.npz"], root / "minesweeper"), seed)
+
+
+def _airport(root: Path, seed: int) -> Data:
+    folder = root / "Airport" / "raw"
+    fetch_missing(airport.URL, ["airport.p"], folder)
+    return _split_at_random(airport.read_airport(folder / "airport.p"), 0.7, 0.15, seed)
+
+
+def _generated(shapes: tuple[str, ...], _root: Path, seed: int) -> Data:
+    return _split_at_random(shapes_graph(shapes), 0.2, 0.2, seed)
+
+
+_LOADERS: dict[str, Callable[[Path, int], Data]] = {
+    "demo": partial(_generated, tuple(SHAPES)),
+    "demo-grid": partial(_generated, ("grid",)),
+    "demo-tree": partial(_generated, ("tree",)),
+    "demo-ring": partial(_generated, ("ring",)),
+    "cora": partial(_planetoid, "Cora"),
+    "citeseer": partial(_planetoid, "CiteSeer"),
+    "pubmed": partial(_planetoid, "PubMed"),
+    "photo": _photo,
+    "wikics": _wikics,
+    "airport": _airport,
+    "minesweeper": _minesweeper,
+}
+
+DATASETS = tuple(_LOADERS)
+"""The names that :func:`load_dataset` and the command line know."""

@@ -1,0 +1,1 @@
+"""Fit and predict, in scikit-learn's manner."""

@@ -1,0 +1,297 @@
+"""What the two estimators share: fitting, resuming, saving and loading."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from geomoe import runs
+from geomoe.console import log
+from geomoe.errors import InputError
+from geomoe.graph import Graph
+from geomoe.nn.network import Network, Output
+from geomoe.nn.regions import regions
+from geomoe.outcome import Outcome
+from geomoe.tables.reading import as_text
+from geomoe.training import checkpoint
+from geomoe.training.inputs import Encoding, Inputs, measure
+from geomoe.training.loop import Epoch, Trainer
+from geomoe.training.models import OwnExperts, build_network
+from geomoe.training.recipes import resolve_settings
+from geomoe.training.settings import Settings
+from geomoe.training.sources import Source, read_source
+from geomoe.training.tasks import Scores, Task
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A model's output on one graph."""
+
+    graph: Graph
+    curvature: NDArray[np.float64]
+    output: Output
+
+    def expert_weights(self) -> dict[str, NDArray[Any]]:
+        routing = self.output.routing
+        if routing is None:
+            return {}
+        return dict(zip(routing.geometries, routing.weights.T.cpu().numpy(), strict=True))
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Where a run is kept while it trains."""
+
+    out: PathLike | None
+    resume: bool
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        if self.resume and (self.out is None or self.overwrite):
+            raise InputError("Resuming needs the run's folder (--out), and excludes --overwrite.")
+        if self.out is not None and not self.resume:
+            runs.check_free(Path(self.out), self.overwrite)
+
+
+class GraphEstimator(BaseEstimator):  # type: ignore[misc]
+    """The base of :class:`NodeClassifier` and :class:`LinkPredictor`."""
+
+    _task: ClassVar[Literal["node", "link"]]
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        recipe: PathLike = "auto",
+        settings: Mapping[str, Any] | None = None,
+        experts: OwnExperts | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        progress: bool = True,
+    ) -> None:
+        self.model, self.recipe, self.settings, self.experts = model, recipe, settings, experts
+        self.seed, self.device, self.progress = seed, device, progress
+
+    @property
+    def settings_(self) -> Settings:
+        """The settings that the recipe and the overrides came to."""
+        return self.run_.settings
+
+    @property
+    def scores_(self) -> Scores | None:
+        """What ``geomoe train --json`` prints, or ``None`` for a run that was interrupted."""
+        return self.run_.scores
+
+    @property
+    def history_(self) -> list[Epoch]:
+        """Each epoch's ``train_loss``, ``val_loss`` and ``val_score``."""
+        return self.run_.history
+
+    def embed(self, data: Any, nodes: Any = None, *, id: str | None = None) -> NDArray[Any]:
+        """Each node's embedding, as a tangent vector at the origin."""
+        return self._apply(data, nodes, id).output.embedding.cpu().numpy()
+
+    def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Writes the run. A folder that holds anything is refused without ``overwrite``."""
+        check_is_fitted(self, "network_")
+        runs.check_free(Path(folder), overwrite)
+        parts: dict[runs.Part, runs.Tensors] = {"weights": self.network_.state_dict()}
+        runs.write_run(Path(folder), self.run_, parts | self._kept)
+
+    @classmethod
+    def load(
+        cls, folder: PathLike, device: str = "auto", experts: OwnExperts | None = None
+    ) -> Self:
+        """Opens a saved run. One that was trained with ``experts`` of your own needs them again."""
+        folder, run = Path(folder), runs.read_run(Path(folder))
+        if run.task != cls._task:
+            raise InputError(f"{folder} holds a {run.task} run, which {cls.__name__} cannot open.")
+        if sorted(experts or {}) != run.own_experts:
+            raise InputError(
+                f"{folder} was trained with these experts of your own: {run.own_experts}. Open it "
+                f"in Python, passing the same ones to {cls.__name__}.load."
+            )
+        loaded = cls(
+            settings=run.settings.model_dump(), experts=experts, seed=run.seed, device=device
+        )
+        loaded.run_ = run
+        with _seeded(run.seed, choose_device(device)):
+            loaded.network_ = loaded._build(run)
+        try:
+            loaded.network_.load_state_dict(runs.read_part(folder, run, "weights"))
+        except RuntimeError:
+            raise runs.damaged(folder, "its weights do not fit its settings") from None
+        loaded._kept = {p: runs.read_part(folder, run, p) for p in run.checksums if p != "weights"}
+        if run.scores is None:
+            log.warning("%s did not finish training; this is its best model so far.", folder)
+        return loaded
+
+    def _resolve(self, source: Source) -> Settings:
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+        chosen = {**(self.settings or {}), **({"model": self.model.lower()} if self.model else {})}
+        return resolve_settings(self.recipe, chosen, self._task, source.dataset)
+
+    def _build(self, run: runs.Run) -> Network:
+        outputs = len(run.classes) or run.settings.hidden_channels
+        network = build_network(run.settings, run.encoding.width, outputs, self.experts or {})
+        return network.to(choose_device(self.device))
+
+    def _fit(
+        self,
+        source: Source,
+        settings: Settings,
+        task: Task,
+        saving: Saving,
+        reserved: tuple[int, ...],
+        targets: NDArray[Any],
+        **description: Any,
+    ) -> Self:
+        """``reserved`` columns are no features. ``targets`` tell this problem from others."""
+        profile = measure(source.graph, settings, self.progress)
+        encoding = Encoding.fit(source, profile, settings, reserved)
+        x = encoding.features(source, profile)
+        run = runs.Run(
+            task=self._task,
+            title=source.title,
+            seed=self.seed,
+            settings=settings,
+            own_experts=sorted(self.experts or {}),
+            encoding=encoding,
+            data_fingerprint=_fingerprint(source.graph, x, targets),
+            **description,
+        )
+        with _seeded(self.seed, choose_device(self.device)):
+            network = self._build(run)
+            inputs = Inputs.prepare(source.graph, x, profile[:, 0], network)
+            trainer = Trainer(network, inputs, task, settings)
+            _train(trainer, run, saving, self.progress)
+        with torch.no_grad():
+            seen = Pass(source.graph, profile[:, 0], inputs.through(network.eval()))
+            run.scores = task.scores(network, seen.output) | {
+                "routing": _routing_scores(seen, settings),
+                "epochs": len(trainer.history),
+                "best_epoch": trainer.best_epoch,
+            }
+        self.run_, self.network_ = run, network
+        self._kept: dict[runs.Part, runs.Tensors] = {
+            "outcome": self._outcome(seen, task).to_tensors()
+        }
+        if saving.out is not None:
+            self.save(saving.out, overwrite=True)
+        return self
+
+    def _outcome(self, seen: Pass, task: Task) -> Outcome:
+        weights = seen.expert_weights()
+        return Outcome(
+            ids=as_text(seen.graph.ids),
+            edges=seen.graph.edges.astype(np.int32),
+            curvature=seen.curvature,
+            embedding=seen.output.embedding.cpu().numpy(),
+            experts=list(weights),
+            weights=np.array([*weights.values()], np.float32).reshape(-1, seen.graph.num_nodes).T,
+        )
+
+    @torch.no_grad()
+    def _apply(self, data: Any, nodes: Any, id: str | None) -> Pass:
+        check_is_fitted(self, "network_")
+        source = read_source(data, nodes, id, self.run_.encoding.id_column)
+        profile = measure(source.graph, self.settings_, self.progress)
+        x = self.run_.encoding.features(source, profile)
+        inputs = Inputs.prepare(source.graph, x, profile[:, 0], self.network_)
+        return Pass(source.graph, profile[:, 0], inputs.through(self.network_.eval()))
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if str(name) not in usable and not (str(name) == "cuda" and len(usable) > 1):
+        raise InputError(f"The device {name!r} is not available. Choose from {', '.join(usable)}.")
+    return torch.device(name)
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seeds PyTorch for a while, and then gives the caller's random state back."""
+    gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
+        yield
+
+
+def _fingerprint(graph: Graph, x: Tensor, targets: NDArray[Any]) -> str:
+    digest = hashlib.sha256(graph.fingerprint().encode() + targets.tobytes())
+    for tensor in [x.coalesce().indices(), x.coalesce().values()] if x.is_sparse else [x]:
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def _routing_scores(seen: Pass, settings: Settings) -> Scores | None:
+    routing = seen.output.routing
+    if routing is None or settings.model != "geomoe":
+        return None
+    heaviest = routing.log_weights.argmax(0).cpu()
+    own = regions(torch.tensor(seen.curvature), settings.curvature_threshold, routing.geometries)
+
+    def shares(choice: Tensor) -> dict[str, float]:
+        counts = choice.bincount(minlength=len(routing.geometries)).double() / len(choice)
+        return dict(zip(routing.geometries, counts.tolist(), strict=True))
+
+    agreement = (heaviest == own).double().mean().item()
+    return {"agreement": agreement, "by_gate": shares(heaviest), "by_curvature": shares(own)}
+
+
+def _train(trainer: Trainer, run: runs.Run, saving: Saving, progress: bool) -> None:
+    """Runs the trainer, keeping ``run`` and its folder up to date."""
+    folder = None if saving.out is None else Path(saving.out)
+
+    def save() -> None:
+        assert folder is not None
+        run.history, run.best_epoch = trainer.history, trainer.best_epoch
+        state = checkpoint.capture(trainer)
+        runs.write_run(folder, run, {"weights": trainer.best_weights, "checkpoint": state})
+
+    if folder and saving.resume:
+        saved = runs.read_run(folder)
+        _check_resumable(saved, run, folder)
+        checkpoint.restore(trainer, runs.read_part(folder, saved, "checkpoint"))
+        trainer.best_weights = runs.read_part(folder, saved, "weights")
+        trainer.history, trainer.best_epoch = saved.history, saved.best_epoch
+        log.info("Resuming after epoch %d.", len(saved.history))
+    try:
+        trainer.fit(progress, save if folder else None)
+    except KeyboardInterrupt:
+        if folder and run.history:
+            log.warning("The best model so far is in %s. Add --resume to carry on.", folder)
+        raise
+    run.history, run.best_epoch = trainer.history, trainer.best_epoch
+
+
+def _check_resumable(saved: runs.Run, run: runs.Run, folder: Path) -> None:
+    if saved.scores is not None:
+        raise InputError(f"The run in {folder} has finished, so there is nothing to resume.")
+    before, now = (
+        r.settings.model_dump(exclude={"max_epochs", "patience"}) | {"seed": r.seed, "task": r.task}
+        for r in (saved, run)
+    )
+    if changed := [f"{key}={value}" for key, value in before.items() if value != now[key]]:
+        raise InputError(
+            f"The run in {folder} was started with {', '.join(changed)}. Use the same."
+        )
+    if saved.data_fingerprint != run.data_fingerprint:
+        raise InputError(f"The run in {folder} was started on other edges, features or labels.")

@@ -1,0 +1,32 @@
+"""Manifolds, graph layers, the mixture and its losses, as plain PyTorch modules."""
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv.attention import HGATConv
+from geomoe.nn.conv.gcn import SphericalGCNConv
+from geomoe.nn.conv.gil import GILConv
+from geomoe.nn.conv.lorentz import HyboNetConv, LGCNConv, LResNetConv
+from geomoe.nn.conv.stereographic import HGCNConv, HGNNConv, KappaGCNConv
+from geomoe.nn.losses import GeometricLoss
+from geomoe.nn.manifolds import Euclidean, Lorentz, Manifold, PoincareBall, Sphere, Stereographic
+from geomoe.nn.mixture import GeoMoE
+
+__all__ = [
+    "Adjacency",
+    "Euclidean",
+    "GILConv",
+    "GeoMoE",
+    "GeometricLoss",
+    "HGATConv",
+    "HGCNConv",
+    "HGNNConv",
+    "HyboNetConv",
+    "KappaGCNConv",
+    "LGCNConv",
+    "LResNetConv",
+    "Lorentz",
+    "Manifold",
+    "PoincareBall",
+    "Sphere",
+    "SphericalGCNConv",
+    "Stereographic",
+]

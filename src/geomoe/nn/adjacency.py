@@ -1,0 +1,79 @@
+"""A graph prepared once for message passing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from geomoe.nn.sparse import Pattern, SparseMatrix
+
+
+@dataclass(frozen=True, eq=False)
+class Adjacency:
+    r"""The matrix :math:`A + I` in CSR form, with its two normalisations.
+
+    Every layer takes one in place of ``edge_index``, which skips the check for a changed graph.
+    Row :math:`i` holds the nodes that send to :math:`i`.
+    """
+
+    pattern: Pattern
+    symmetric: SparseMatrix
+    mean: SparseMatrix
+    edge_index: Tensor
+
+    @classmethod
+    def from_edge_index(cls, edge_index: Tensor, num_nodes: int) -> Adjacency:
+        """As in PyG, edges run from ``edge_index[0]`` to ``edge_index[1]``. Repeats count once."""
+        if edge_index.dim() != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
+            raise ValueError(
+                f"edge_index must be integers of shape (2, m), not {edge_index.shape}."
+            )
+        if ((edge_index < 0) | (edge_index >= num_nodes)).any():
+            raise ValueError(f"edge_index names a node outside the {num_nodes} rows of x.")
+        # Tensors made under inference mode could not be used for training later.
+        with torch.inference_mode(False):
+            sources, targets = edge_index.long()
+            loops = torch.arange(num_nodes, device=edge_index.device)
+            keys = torch.cat([targets << 32 | sources, loops << 32 | loops]).unique()
+            pattern = Pattern.from_sorted(keys >> 32, keys & 0xFFFFFFFF, num_nodes, num_nodes)
+            inverse_degree = 1 / pattern.indptr.diff().to(torch.get_default_dtype())
+            mean = inverse_degree[pattern.rows]
+            symmetric = (mean * inverse_degree[pattern.columns]).sqrt()
+            return cls(
+                pattern,
+                SparseMatrix(pattern, symmetric),
+                SparseMatrix(pattern, mean),
+                edge_index.clone(),
+            )
+
+    def weighted(self, values: Tensor) -> SparseMatrix:
+        return SparseMatrix(self.pattern, values)
+
+
+class AdjacencyCache:
+    """Prepares an ``edge_index``, and again only when its content changes."""
+
+    def __init__(self) -> None:
+        self._last: Adjacency | None = None
+
+    def __call__(self, graph: Tensor | Adjacency, num_nodes: int) -> Adjacency:
+        if isinstance(graph, Adjacency):
+            if graph.pattern.height != num_nodes:
+                raise ValueError(
+                    f"The graph has {graph.pattern.height} nodes and x {num_nodes} rows."
+                )
+            return graph
+        last = self._last
+        if (
+            last is None
+            or last.pattern.height != num_nodes
+            or last.edge_index.device != graph.device
+            or not torch.equal(last.edge_index, graph)
+        ):
+            last = self._last = Adjacency.from_edge_index(graph, num_nodes)
+        return last
+
+    def __reduce__(self) -> tuple[type[AdjacencyCache], tuple[()]]:
+        return AdjacencyCache, ()  # A copied or pickled model does not carry the graph along.

@@ -1,0 +1,133 @@
+"""Models that live on one curved manifold."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv.base import ManifoldConv
+from geomoe.nn.conv.lorentz import HyboNetConv
+from geomoe.nn.conv.stereographic import HGNNConv, KappaGCNConv
+from geomoe.nn.expert import Expert, shared_products
+from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall
+from geomoe.nn.manifolds.radial import TINY, norm
+from geomoe.nn.network import Network, Output
+from geomoe.nn.sparse import gather
+
+Activation = Callable[[Tensor], Tensor]
+
+
+class Curved(Network):
+    """Embeds nodes as tangent vectors at the origin, and measures distance on the manifold."""
+
+    def __init__(self, manifold: Manifold) -> None:
+        super().__init__()
+        self.manifold = manifold
+
+    def squared_distances(self, output: Output, pairs: Tensor) -> Tensor:
+        points = self.manifold.exp0(output.embedding)
+        return self.manifold.distance(gather(points, pairs[0]), gather(points, pairs[1])) ** 2
+
+
+class TangentClassifier(Curved):
+    """HGCN, HGAT and LGCN: a stack of layers, then a linear map in the tangent space."""
+
+    def __init__(
+        self,
+        layers: Sequence[ManifoldConv],
+        out_channels: int,
+        activation: Activation,
+        input_dropout: float,
+    ) -> None:
+        super().__init__(layers[-1].manifold)
+        self.stack, self.input_dropout = Expert(layers, activation=activation), input_dropout
+        self.classifier = nn.Linear(layers[-1].out_channels, out_channels)
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        x = drop_features(x, self.input_dropout, self.training)
+        embedding = self.stack(x, adjacency, *shared_products(x, [self.stack]))
+        return Output(self.classifier(self.stack.activation(embedding)), embedding)
+
+
+class HGNN(Curved):
+    """One layer applied repeatedly, and a classifier on distances to learned centroids."""
+
+    manifold: PoincareBall
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        layers: int,
+        dropout: float,
+        activation: Activation,
+    ) -> None:
+        super().__init__(PoincareBall())
+        self.input = nn.Linear(in_channels, hidden_channels)
+        self.conv = HGNNConv(hidden_channels, hidden_channels, self.manifold)
+        self.centroids = nn.Parameter(torch.empty(hidden_channels, hidden_channels))
+        self.classifier = nn.Linear(hidden_channels, out_channels)
+        nn.init.xavier_uniform_(self.centroids)
+        self.layers, self.dropout, self.activation = layers, dropout, activation
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        ball = self.manifold
+        tangent = self.activation(linear(x, self.input.weight) + self.input.bias)
+        for _ in range(self.layers):
+            mean = dropout(
+                self.conv.in_tangent_space(tangent, adjacency), self.dropout, self.training
+            )
+            points = ball.project(self.activation(ball.exp0(mean)))
+            tangent = ball.log0(points)
+        centroids = ball.exp0(self.centroids)
+        factors = ball.conformal_factor(points) * ball.conformal_factor(centroids).T
+        distances = 2 * torch.asinh(torch.cdist(points, centroids) * factors.sqrt() / 2)
+        return Output(self.classifier(distances), tangent)
+
+
+class KappaGCN(Curved):
+    """Gyro-midpoint layers, and class hyperplanes whose scores are propagated once more."""
+
+    def __init__(self, layers: Sequence[KappaGCNConv], out_channels: int, dropout: float) -> None:
+        super().__init__(layers[-1].manifold)
+        self.space, self.dropout = layers[-1].manifold, dropout
+        self.stack = Expert(layers, dropout)
+        self.offsets = nn.Parameter(torch.zeros(out_channels, layers[-1].out_channels))
+        self.normals = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.offsets)))
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        x, space = drop_features(x, self.dropout, self.training), self.space
+        embedding = self.stack(x, adjacency, *shared_products(x, [self.stack]))
+        points = space.exp0(dropout(embedding.relu(), self.dropout, self.training))
+        through = space.exp0(self.offsets)
+        sizes = (space.conformal_factor(through) * norm(self.normals).clamp_min(TINY)).T
+        scores = sizes * space.plane_distance(points[:, None], through, self.normals)
+        return Output(adjacency.symmetric @ scores, embedding)
+
+
+class PrototypeClassifier(Curved):
+    """HyboNet and LResNet: a class scores by Lorentzian distance to its prototype."""
+
+    manifold: Lorentz
+
+    def __init__(self, layers: Sequence[HyboNetConv], out_channels: int, margin: float) -> None:
+        super().__init__(layers[-1].manifold)
+        self.first, self.later, self.margin = layers[0], nn.ModuleList(layers[1:]), margin
+        width = layers[-1].out_channels
+        self.prototypes = nn.Parameter(torch.randn(out_channels, width) / (width + 1) ** 0.5)
+        self.bias = nn.Parameter(torch.zeros(out_channels))
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        space = self.manifold
+        points = space.exp0(self.first.in_tangent_space(x, adjacency))
+        for layer in self.later:
+            points = layer(points, adjacency)
+        inner = space.flip_time(points) @ space.exp0(self.prototypes).T
+        return Output(2 * (inner - 1 / space.curvature) + self.bias, space.log0(points))
+
+    def classification_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return (self.margin - logits.gather(1, labels[:, None]) + logits).relu().mean()

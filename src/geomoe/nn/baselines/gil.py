@@ -1,0 +1,53 @@
+"""GIL: interacting flat and hyperbolic states, each with a classifier of its own."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.baselines.curved import Activation, Curved
+from geomoe.nn.conv.attention import EuclideanGATConv
+from geomoe.nn.conv.gil import DistanceGATConv, GILConv
+from geomoe.nn.features import Features, drop_features
+from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.manifolds import Stereographic
+from geomoe.nn.manifolds.radial import TINY
+from geomoe.nn.network import Output
+
+
+class GIL(Curved):
+    manifold: Stereographic
+
+    def __init__(
+        self, layers: Sequence[GILConv], out_channels: int, dropout: float, activation: Activation
+    ) -> None:
+        super().__init__(layers[-1].manifold)
+        width = layers[-1].out_channels
+        self.layers, self.dropout, self.activation = nn.ModuleList(layers), dropout, activation
+        self.exchange_dropout = layers[-1].exchange_dropout
+        self.flat_head = EuclideanGATConv(width, out_channels, dropout)
+        self.curved_head = DistanceGATConv(width, width, self.manifold, dropout)
+        self.offsets = nn.Parameter(torch.zeros(out_channels, width))
+        self.normals = nn.Parameter(torch.randn(out_channels, width))
+        self.log_sizes = nn.Parameter(torch.zeros(out_channels))
+        self.flat_trust = nn.Linear(out_channels, 1, bias=False)
+        self.curved_trust = nn.Linear(width, 1, bias=False)
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        ball, flat, tangent = self.manifold, drop_features(x, self.dropout, self.training), x
+        for layer in self.layers:
+            assert isinstance(layer, GILConv)
+            flat, tangent = layer.interact(flat, tangent, adjacency)
+        flat_scores = self.flat_head.in_tangent_space(flat, adjacency)
+        embedding = self.curved_head.in_tangent_space(tangent, adjacency)
+        active = self.activation(embedding)
+        planes = ball.plane_distance(
+            ball.exp0(active)[:, None], ball.exp0(self.offsets), self.normals
+        )
+        of_flat = self.flat_trust(flat_scores).sigmoid()
+        of_curved = dropout(
+            self.curved_trust(active).sigmoid(), self.exchange_dropout, self.training
+        )
+        mixed = of_flat * flat_scores + of_curved * self.log_sizes.exp() * planes
+        return Output(mixed / (of_flat + of_curved + TINY**0.5), embedding)

@@ -1,0 +1,95 @@
+"""GraphMoRE (Guo et al. 2025): five Riemannian experts, a topology gate and a distortion loss."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv.base import ManifoldConv
+from geomoe.nn.conv.gcn import EuclideanGCNConv
+from geomoe.nn.conv.stereographic import HGCNConv
+from geomoe.nn.expert import Expert, shared_products
+from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.manifolds import Stereographic
+from geomoe.nn.network import Network, Output, Routing
+from geomoe.nn.sparse import gather
+
+CURVATURES = (-3.0, -1.0, 0.0, 1.0, 3.0)
+_RADII = (2, 3)
+
+
+def _linear_stack(widths: list[int], curvature: float) -> Expert:
+    manifold = Stereographic(curvature, learnable=True) if curvature else None
+    layers: list[ManifoldConv] = [
+        HGCNConv(*size, manifold, normalisation="symmetric")
+        if manifold
+        else EuclideanGCNConv(*size)
+        for size in pairwise(widths)
+    ]
+    return Expert(layers, activation=nn.Identity())
+
+
+class GraphMoRE(Network):
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        dropout: float,
+        edge_dropout: float,
+        distortion_weight: float,
+    ) -> None:
+        super().__init__()
+        widths = [in_channels, 2 * hidden_channels, hidden_channels]
+        self.experts = nn.ModuleList(_linear_stack(widths, curvature) for curvature in CURVATURES)
+        self.topology = _linear_stack(widths, 0)
+        self.gate = nn.Linear(len(_RADII) * hidden_channels, len(CURVATURES))
+        self.hidden = EuclideanGCNConv(
+            in_channels + len(CURVATURES) * hidden_channels, hidden_channels
+        )
+        self.classifier = EuclideanGCNConv(hidden_channels, out_channels)
+        self.in_channels, self.distortion_weight = in_channels, distortion_weight
+        self.dropout, self.edge_dropout = dropout, edge_dropout
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        stacks = [stack for stack in (*self.experts, self.topology) if isinstance(stack, Expert)]
+        pairs = zip(stacks, shared_products(x, stacks), strict=True)
+        *results, local = (stack(x, adjacency, products) for stack, products in pairs)
+        experts, log_weights = torch.stack(results), self._gate(local, adjacency)
+        embedding = (log_weights.exp()[..., None] * experts).transpose(0, 1).flatten(1)
+        names = tuple(f"curvature_{curvature:g}" for curvature in CURVATURES)
+        logits = self._classify(x, embedding, adjacency)
+        return Output(logits, embedding, Routing(names, experts, log_weights))
+
+    def _gate(self, local: Tensor, adjacency: Adjacency) -> Tensor:
+        # A random walk of r steps stands in for the ego graph of radius r, which is not linear.
+        walks = [local]
+        for _ in range(max(_RADII)):
+            walks.append(adjacency.mean @ walks[-1])
+        logits: Tensor = self.gate(torch.cat([walks[radius] for radius in _RADII], 1))
+        return logits.T.log_softmax(0)
+
+    def _classify(self, x: Features, embedding: Tensor, adjacency: Adjacency) -> Tensor:
+        kept = dropout(adjacency.symmetric.values, self.edge_dropout, self.training)
+        thinned = adjacency.weighted(kept)
+        weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
+        parts = (drop_features(part, self.dropout, self.training) for part in (x, embedding))
+        of_features, of_experts = map(linear, parts, weights)
+        hidden = (thinned @ (of_features + of_experts) + self.hidden.bias).relu()
+        scores = linear(dropout(hidden, self.dropout, self.training), self.classifier.weight)
+        return thinned @ scores + self.classifier.bias
+
+    def squared_distances(self, output: Output, pairs: Tensor) -> Tensor:
+        assert output.routing is not None
+        experts, weights = output.routing.experts.transpose(0, 1), output.routing.weights
+        normed = nn.functional.layer_norm(experts, experts.shape[1:]) / experts.size(2) ** 0.5
+        shares = (gather(weights, pairs[0]) * gather(weights, pairs[1])).softmax(1)
+        gaps = (gather(normed, pairs[0]) - gather(normed, pairs[1])).square().sum(2)
+        return (shares * gaps).sum(1)
+
+    def penalty(self, output: Output, adjacency: Adjacency) -> Tensor | None:
+        """Distortion: an edge's ends should be one unit apart."""
+        distortion = (self.squared_distances(output, adjacency.edge_index) - 1).abs()
+        return self.distortion_weight * distortion.sum() / max(len(distortion), 1)

@@ -1,0 +1,74 @@
+"""What the graph layers share."""
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.adjacency import Adjacency, AdjacencyCache
+from geomoe.nn.features import Features, linear
+from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.manifolds import Manifold
+
+
+class ManifoldConv(nn.Module):
+    """A graph layer from points on a manifold to points on it. It applies no activation.
+
+    Channels count the manifold's dimensions, so points on a sphere or a hyperboloid have one more
+    coordinate. Use ``layer.manifold.exp0(x)`` to turn features into points.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int, manifold: Manifold) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.manifold = manifold
+        self.prepare = AdjacencyCache()
+
+    def reset_parameters(self) -> None:
+        self.manifold.reset_parameters()
+
+    def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
+        """The layer between ``exp0`` and ``log0``: from tangent vectors at the origin to such."""
+        return self.manifold.log0(self(self.manifold.exp0(v.to_dense()), adjacency))
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}"
+
+
+class TangentConv(ManifoldConv):
+    """A layer that starts with a linear map in the tangent space at the origin.
+
+    That lets a stack of them skip each ``log0(exp0(v))``, keep sparse features sparse, and share
+    one product with other layers. Subclasses write :meth:`propagate`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        manifold: Manifold,
+        dropout: float = 0.0,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(in_channels, out_channels, manifold)
+        self.dropout = dropout
+        self.weight = nn.Parameter(torch.empty(out_channels, in_channels))
+        self.bias = nn.Parameter(torch.empty(out_channels), requires_grad=bias)
+        TangentConv.reset_parameters(self)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.xavier_uniform_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
+        adjacency = self.prepare(edge_index, len(x))
+        return self.manifold.exp0(self.in_tangent_space(self.manifold.log0(x), adjacency))
+
+    def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
+        return self.propagate(linear(v, self.dropped(self.weight)), adjacency)
+
+    def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
+        """All that follows the linear map, ending in the tangent space at the origin."""
+        raise NotImplementedError
+
+    def dropped(self, values: Tensor) -> Tensor:
+        return dropout(values, self.dropout, self.training)

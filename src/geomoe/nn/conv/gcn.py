@@ -1,0 +1,42 @@
+"""The Euclidean and the spherical expert's layers."""
+
+from torch import Tensor
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv.base import TangentConv
+from geomoe.nn.fused.sphere import spherical_mean
+from geomoe.nn.manifolds import Euclidean, Sphere
+
+
+class EuclideanGCNConv(TangentConv):
+    r"""PyG's ``GCNConv``, on a prepared graph.
+
+    .. math:: h_i' = \sum_j \hat A_{ij} W h_j + b
+
+    Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, Euclidean())
+
+    def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
+        return adjacency.symmetric @ mapped + self.bias
+
+
+class SphericalGCNConv(TangentConv):
+    r"""A GCN layer that averages neighbours on the sphere itself.
+
+    .. math::
+        m_i = \sum_j \hat A_{ij} \exp_0(W \log_0(h_j) + b), \qquad
+        h_i' = \frac{m_i}{\sqrt\kappa \|m_i\|}
+
+    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+    """
+
+    manifold: Sphere
+
+    def __init__(self, in_channels: int, out_channels: int, manifold: Sphere | None = None) -> None:
+        super().__init__(in_channels, out_channels, manifold or Sphere())
+
+    def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
+        return spherical_mean(self.manifold, adjacency.symmetric, mapped + self.bias)

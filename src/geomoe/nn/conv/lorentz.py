@@ -1,0 +1,127 @@
+"""Graph convolutions on the hyperboloid, which average neighbours by their centroid."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv.base import ManifoldConv, TangentConv
+from geomoe.nn.features import Features, drop_features, linear, scale_rows, squared_norms
+from geomoe.nn.manifolds import Lorentz
+
+
+class LGCNConv(TangentConv):
+    r"""The layer of Zhang et al. (2021). ``dropout`` acts on :math:`W` and :math:`M`.
+
+    .. math::
+        u_i &= \exp_0(W \log_0(h_i) + b), \qquad q_i = \exp_0(M \log_0(u_i) + c) \\
+        h_i' &= \mathrm{centroid}(\textstyle\sum_j e^{-\min(d_L^2(q_i, q_j) / 2,\, 1)} u_j)
+
+    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+    """
+
+    manifold: Lorentz
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        manifold: Lorentz | None = None,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(in_channels, out_channels, manifold or Lorentz(), dropout)
+        self.query = nn.Linear(out_channels, out_channels)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.query.reset_parameters()
+
+    def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
+        space = self.manifold
+        points = space.exp0(mapped + self.bias)
+        queries = space.exp0(
+            space.log0(points) @ self.dropped(self.query.weight).T + self.query.bias
+        )
+        inner = adjacency.pattern.dots(space.flip_time(queries), queries)
+        weights = (inner - 1 / space.curvature).clamp_min(-1).exp()
+        return space.log0(space.centroid(adjacency.weighted(weights) @ points))
+
+
+class HyboNetConv(ManifoldConv):
+    r"""The fully hyperbolic layer of Chen et al. (2022), which uses no tangent space.
+
+    .. math::
+        (v_0, v_s) &= W \mathrm{dropout}(\sigma(h_j)) + b, \qquad
+        t = e^g \mathrm{sigmoid}(v_0) + R + 0.1 \\
+        h_i' &= \mathrm{centroid}(\mathrm{mean}_j (t, \sqrt{t^2 - R^2}\, v_s / \|v_s\|))
+
+    Here :math:`R = 1 / \sqrt{-\kappa}`, and :math:`\sigma` is ``activation``, if one is given.
+    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+    """
+
+    manifold: Lorentz
+    time_margin = 0.1
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        manifold: Lorentz | None = None,
+        dropout: float = 0.0,
+        activation: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
+        super().__init__(in_channels, out_channels, manifold or Lorentz())
+        self.dropout, self.activation = dropout, activation
+        self.weight = nn.Parameter(torch.empty(out_channels + 1, in_channels + 1))
+        self.bias = nn.Parameter(torch.empty(out_channels + 1))
+        self.log_time_range = nn.Parameter(torch.empty(()))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.uniform_(self.weight, -(len(self.weight) ** -0.5), len(self.weight) ** -0.5)
+        nn.init.zeros_(self.weight[:, 0])
+        nn.init.zeros_(self.bias)
+        nn.init.constant_(self.log_time_range, math.log(10))
+
+    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
+        active = self.activation(x) if self.activation else x
+        return self._convolve(active[:, :1], active[:, 1:], self.prepare(edge_index, len(x)))
+
+    def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
+        if isinstance(v, Tensor) or self.activation or self.in_channels == self.out_channels:
+            return super().in_tangent_space(v, adjacency)
+        # exp0 only scales rows, so sparse features can stay sparse.
+        squared = squared_norms(v)
+        stretch = self.manifold.stretch(squared)
+        time = (stretch**2 * squared + 1 / self.manifold.scale**2).sqrt()
+        return self.manifold.log0(self._convolve(time, scale_rows(v, stretch), adjacency))
+
+    def _convolve(self, time: Tensor, space: Features, adjacency: Adjacency) -> Tensor:
+        mapped = self.bias + sum(
+            linear(drop_features(part, self.dropout, self.training), weight)
+            for part, weight in [(time, self.weight[:, :1]), (space, self.weight[:, 1:])]
+        )
+        radius = 1 / self.manifold.scale
+        rise = self.log_time_range.exp() * mapped[:, :1].sigmoid() + self.time_margin
+        direction = nn.functional.normalize(mapped[:, 1:], dim=1, eps=1e-4)
+        points = self.manifold.lift((rise * (rise + 2 * radius)).sqrt() * direction)
+        return self.manifold.centroid(adjacency.mean @ points)
+
+
+class LResNetConv(HyboNetConv):
+    r"""HyboNet's layer :math:`f` with the residual of He et al. (2025), and a time margin of 0.5.
+
+    .. math:: h_i' = \mathrm{centroid}(h_i + f(h)_i)
+
+    The residual applies when the channel counts match. Shapes: ``(nodes, in_channels + 1)`` to
+    ``(nodes, out_channels + 1)``.
+    """
+
+    time_margin = 0.5
+
+    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
+        out = super().forward(x, edge_index)
+        return self.manifold.centroid(x + out) if x.shape == out.shape else out

@@ -1,0 +1,42 @@
+"""Node features, dense or sparse, behind the few operations that a first layer needs."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.sparse import SparseMatrix, gather
+
+Features = Tensor | SparseMatrix
+
+_SPARSE_BELOW = 0.4
+
+
+def compact(x: Tensor) -> Features:
+    """The form in which products with ``x`` are fastest."""
+    if not x.is_cpu:
+        return x.to_dense()
+    filled = x.coalesce().values().numel() if x.is_sparse else int(x.count_nonzero())
+    return SparseMatrix.from_tensor(x) if filled < _SPARSE_BELOW * x.numel() else x.to_dense()
+
+
+def linear(x: Features, weight: Tensor) -> Tensor:
+    return x @ weight.T if isinstance(x, SparseMatrix) else functional.linear(x, weight)
+
+
+def drop_features(x: Features, rate: float, training: bool) -> Features:
+    if isinstance(x, SparseMatrix):
+        return SparseMatrix(x.pattern, dropout(x.values, rate, training))
+    return dropout(x, rate, training)
+
+
+def squared_norms(x: Features) -> Tensor:
+    """Of each row, with shape ``(nodes, 1)``."""
+    squares = x.pattern.sum(x.values**2) if isinstance(x, SparseMatrix) else (x**2).sum(1)
+    return squares[:, None]
+
+
+def scale_rows(x: Features, factors: Tensor) -> Features:
+    """``factors`` has shape ``(nodes, 1)``."""
+    if isinstance(x, SparseMatrix):
+        return SparseMatrix(x.pattern, x.values * gather(factors[:, 0], x.pattern.rows))
+    return x * factors

@@ -1,0 +1,47 @@
+"""The graph-aware gate (equations 5 and 6)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv.gcn import EuclideanGCNConv
+from geomoe.nn.expert import Branch
+from geomoe.nn.features import Features
+
+_INITIAL_LEAN = 3.0  # About nine tenths of the weight, among three experts.
+
+
+class Gate(Branch):
+    """A graph convolution and an MLP, giving logits of shape ``(experts, nodes)``."""
+
+    def __init__(self, in_channels: int, hidden_channels: int, experts: int) -> None:
+        super().__init__()
+        self.conv = EuclideanGCNConv(in_channels, hidden_channels)
+        self.hidden = nn.Linear(hidden_channels, hidden_channels)
+        self.out = nn.Linear(hidden_channels, experts)
+
+    def input_weights(self) -> list[Tensor]:
+        return [self.conv.weight]
+
+    def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:
+        hidden = self.hidden(self.conv.propagate(products[0], adjacency).relu()).relu()
+        return torch.addmm(self.out.bias[:, None], self.out.weight, hidden.T)
+
+
+class CurvatureLean(nn.Module):
+    """Logits from a node's region and curvature, which equation 5 alone cannot see."""
+
+    def __init__(self, experts: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(experts, experts + 1))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        with torch.no_grad():
+            nn.init.eye_(self.weight).mul_(_INITIAL_LEAN)
+
+    def forward(self, curvature: Tensor, region: Tensor) -> Tensor:
+        is_own = region == torch.arange(len(self.weight), device=region.device)[:, None]
+        return self.weight @ torch.cat([is_own, curvature[None]]).to(self.weight.dtype)

@@ -1,0 +1,115 @@
+"""The two geometric losses (equations 8 and 10), and their part of the total (equation 12)."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.fused.contrast import similarities
+from geomoe.nn.mining import hard_negatives
+from geomoe.nn.network import Output, Routing
+from geomoe.nn.regions import log_targets, regions
+
+
+def alignment_loss(log_weights: Tensor, log_target: Tensor) -> Tensor:
+    """Equation 8: the mean over nodes of KL(target || weights). Shapes are ``(experts, nodes)``."""
+    return (log_target.exp() * (log_target - log_weights)).sum() / log_weights.size(1)
+
+
+def contrastive_loss(
+    fused: Tensor, experts: Tensor, region: Tensor, negatives: Tensor, temperature: float
+) -> Tensor:
+    """Equation 10.
+
+    A node's positive is its ``region``'s expert. Its negatives are its other experts, and the fused
+    vectors of the nodes in ``negatives``, of shape ``(count, nodes)``, where -1 stands for none.
+    """
+    logits = similarities(fused, experts, negatives.clamp_min(0)) / temperature
+    absent = nn.functional.pad(negatives < 0, (0, 0, len(experts), 0))
+    return -logits.masked_fill(absent, -torch.inf).log_softmax(0).gather(0, region[None]).mean()
+
+
+class GeometricLoss(nn.Module):
+    r""":math:`\beta \mathcal L_{align} + \gamma \mathcal L_{contr}`, to add to a task's loss.
+
+    Args:
+        alignment_weight, contrastive_weight: :math:`\beta` and :math:`\gamma`.
+        curvature_threshold: :math:`\theta`. Curvature within it of zero counts as flat.
+        curvature_smoothing: :math:`\eta`, the width of the steps in the gate's targets.
+        contrastive_temperature: :math:`\tau_c`.
+        negatives: :math:`K`, counting a node's other experts and the other nodes found for it.
+        negatives_from: Whether those nodes must be of another geometry.
+        mining_interval: Calls between searches for them. Passing another ``curvature`` tensor, as
+            for a new batch, starts a search at once.
+        mining_pool: The most nodes to search among. ``None`` searches all, in quadratic time.
+    """
+
+    def __init__(
+        self,
+        alignment_weight: float = 0.1,
+        contrastive_weight: float = 0.1,
+        *,
+        curvature_threshold: float = 1e-4,
+        curvature_smoothing: float = 5e-5,
+        contrastive_temperature: float = 0.5,
+        negatives: int = 4,
+        negatives_from: Literal["other-geometries", "all"] = "other-geometries",
+        mining_interval: int = 10,
+        mining_pool: int | None = 1024,
+    ) -> None:
+        super().__init__()
+        self.alignment_weight, self.contrastive_weight = alignment_weight, contrastive_weight
+        self.threshold, self.smoothing = curvature_threshold, curvature_smoothing
+        self.temperature = contrastive_temperature
+        self.negatives, self.negatives_from = negatives, negatives_from
+        self.mining_interval, self.mining_pool = mining_interval, mining_pool
+        self._mined: Tensor | None = None
+        self._mined_for: Tensor | None = None
+        self._uses = 0
+
+    def forward(self, output: Output, curvature: Tensor) -> Tensor:
+        """``output`` is from :meth:`GeoMoE.run`; ``curvature`` has a value per node."""
+        return sum(self.terms(output, curvature).values(), output.embedding.new_zeros(()))
+
+    def terms(self, output: Output, curvature: Tensor) -> dict[str, Tensor]:
+        """Each weighted loss by name. A single expert has neither."""
+        routing, terms = output.routing, {}
+        if routing is None or len(routing.geometries) < 2:
+            return {}
+        if self.alignment_weight:
+            target = log_targets(curvature, self.threshold, self.smoothing, routing.geometries)
+            loss = alignment_loss(routing.log_weights, target.to(routing.log_weights.dtype))
+            terms["alignment"] = self.alignment_weight * loss
+        if self.contrastive_weight:
+            region = regions(curvature, self.threshold, routing.geometries)
+            mined = self._hard_negatives(output.embedding, routing, region, curvature)
+            loss = contrastive_loss(
+                output.embedding, routing.experts, region, mined, self.temperature
+            )
+            terms["contrastive"] = self.contrastive_weight * loss
+        return terms
+
+    def _hard_negatives(
+        self, fused: Tensor, routing: Routing, region: Tensor, curvature: Tensor
+    ) -> Tensor:
+        stale = self._uses >= self.mining_interval or self._mined_for is not curvature
+        if self._mined is None or stale:
+            nodes = torch.arange(len(fused), device=fused.device)
+            groups = nodes if self.negatives_from == "all" else region
+            count = max(self.negatives - (len(routing.geometries) - 1), 0)
+            positives = routing.experts.detach()[region, nodes]
+            self._mined = hard_negatives(positives, fused, groups, count, self.mining_pool)
+            self._mined_for, self._uses = curvature, 0
+        self._uses += 1
+        return self._mined
+
+    def mining_state(self) -> dict[str, Tensor]:
+        """What :meth:`restore_mining` needs to carry on as if never stopped."""
+        return (
+            {} if self._mined is None else {"mined": self._mined, "uses": torch.tensor(self._uses)}
+        )
+
+    def restore_mining(self, state: dict[str, Tensor], curvature: Tensor) -> None:
+        if state:
+            self._mined, self._mined_for = state["mined"].to(curvature.device), curvature
+            self._uses = int(state["uses"])

@@ -1,0 +1,87 @@
+"""What every manifold offers, and the flat one."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.manifolds.radial import norm
+
+_MOST_LOG_STRETCH = 7.0
+
+
+class Manifold(nn.Module):
+    """A space of constant curvature.
+
+    Args:
+        curvature: The sectional curvature.
+        learnable: Whether training may change its magnitude. Its sign never changes.
+    """
+
+    def __init__(self, curvature: float, learnable: bool = False) -> None:
+        super().__init__()
+        if not math.isfinite(curvature):
+            raise ValueError(f"curvature must be finite, not {curvature}.")
+        self.initial_curvature = curvature
+        self.log_stretch = nn.Parameter(torch.zeros(())) if learnable else None
+
+    def reset_parameters(self) -> None:
+        if self.log_stretch is not None:
+            nn.init.zeros_(self.log_stretch)
+
+    @property
+    def scale(self) -> Tensor | float:
+        """The square root of the curvature's magnitude."""
+        scale = math.sqrt(abs(self.initial_curvature))
+        if self.log_stretch is None:
+            return scale
+        return scale * self.log_stretch.clamp(-_MOST_LOG_STRETCH, _MOST_LOG_STRETCH).exp()
+
+    @property
+    def curvature(self) -> Tensor | float:
+        return math.copysign(1, self.initial_curvature) * self.scale**2
+
+    def exp0(self, v: Tensor) -> Tensor:
+        """The point that a tangent vector at the origin leads to."""
+        raise NotImplementedError
+
+    def log0(self, x: Tensor) -> Tensor:
+        """The tangent vector at the origin that leads to a point."""
+        raise NotImplementedError
+
+    def exp(self, x: Tensor, v: Tensor) -> Tensor:
+        """The point that the tangent vector ``v`` at ``x`` leads to."""
+        raise NotImplementedError
+
+    def log(self, x: Tensor, y: Tensor) -> Tensor:
+        """The tangent vector at ``x`` that leads to ``y``."""
+        raise NotImplementedError
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        """The geodesic distance, without the last dimension."""
+        raise NotImplementedError
+
+    def extra_repr(self) -> str:
+        return f"curvature={self.initial_curvature}, learnable={self.log_stretch is not None}"
+
+
+class Euclidean(Manifold):
+    """Flat space."""
+
+    def __init__(self) -> None:
+        super().__init__(0.0)
+
+    def exp0(self, v: Tensor) -> Tensor:
+        return v
+
+    def log0(self, x: Tensor) -> Tensor:
+        return x
+
+    def exp(self, x: Tensor, v: Tensor) -> Tensor:
+        return x + v
+
+    def log(self, x: Tensor, y: Tensor) -> Tensor:
+        return y - x
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        return norm(x - y).squeeze(-1)

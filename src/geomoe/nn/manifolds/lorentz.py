@@ -1,0 +1,70 @@
+"""Hyperbolic space as the upper sheet of a hyperboloid."""
+
+import torch
+from torch import Tensor
+
+from geomoe.nn.manifolds.base import Manifold
+from geomoe.nn.manifolds.radial import TINY, dot, ratio
+
+_REACH = 6.0  # Farther out, float32 cannot tell a point's time from the length of its space part.
+
+
+class Lorentz(Manifold):
+    r"""The points of :math:`d + 1` coordinates, time first, with :math:`\langle x, x \rangle = 1 / \kappa`.
+
+    Tangent vectors at the origin have :math:`d` coordinates; those of :meth:`exp` and :meth:`log`
+    have :math:`d + 1`.
+    """
+
+    def __init__(self, curvature: float = -1.0, learnable: bool = False) -> None:
+        if curvature >= 0:
+            raise ValueError(f"A hyperboloid has negative curvature, not {curvature}.")
+        super().__init__(curvature, learnable)
+
+    @staticmethod
+    def inner(x: Tensor, y: Tensor) -> Tensor:
+        """The Minkowski product, keeping the last dimension."""
+        return dot(x[..., 1:], y[..., 1:]) - x[..., :1] * y[..., :1]
+
+    @staticmethod
+    def flip_time(x: Tensor) -> Tensor:
+        """Turns ordinary products with ``x`` into Minkowski products."""
+        return torch.cat([-x[..., :1], x[..., 1:]], -1)
+
+    def lift(self, space: Tensor) -> Tensor:
+        """The point that has these space coordinates."""
+        return torch.cat([(dot(space, space) + 1 / self.scale**2).sqrt(), space], -1)
+
+    def centroid(self, weighted_sum: Tensor) -> Tensor:
+        """Scales a weighted sum of points back onto the hyperboloid."""
+        time = weighted_sum[..., :1]
+        # The floor is what rounding can leave of the difference of two squares.
+        floor = torch.finfo(time.dtype).eps * time**2 + TINY
+        length = torch.maximum(-self.inner(weighted_sum, weighted_sum), floor).sqrt()
+        return self.lift(weighted_sum[..., 1:] / (self.scale * length))
+
+    def stretch(self, squared_norm: Tensor) -> Tensor:
+        """The factor from a tangent vector at the origin to its point's space coordinates."""
+        return ratio(torch.sinh, self.scale**2 * squared_norm, _REACH)
+
+    def exp0(self, v: Tensor) -> Tensor:
+        return self.lift(self.stretch(dot(v, v)) * v)
+
+    def log0(self, x: Tensor) -> Tensor:
+        space = x[..., 1:]
+        return ratio(torch.asinh, self.scale**2 * dot(space, space)) * space
+
+    def exp(self, x: Tensor, v: Tensor) -> Tensor:
+        squared = (self.scale**2 * self.inner(v, v)).clamp_min(0)
+        along = ratio(torch.sinh, squared, _REACH)
+        return self.lift(((1 + squared * along**2).sqrt() * x + along * v)[..., 1:])
+
+    def log(self, x: Tensor, y: Tensor) -> Tensor:
+        across = y - x + self.scale**2 * self.inner(x, y - x) * x
+        squared = (self.scale**2 * self.inner(across, across)).clamp_min(0)
+        return ratio(torch.asinh, squared) * across
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        squared = self.inner(x - y, x - y).squeeze(-1)
+        chord = torch.where(squared > TINY, squared.clamp_min(TINY).sqrt(), 0.0)
+        return 2 * torch.asinh(self.scale * chord / 2) / self.scale

@@ -1,0 +1,50 @@
+"""The sphere of the paper's section 3.1."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from geomoe.nn.manifolds.base import Manifold
+from geomoe.nn.manifolds.radial import TINY, angle_over_rise, cosine, dot, norm, ratio
+
+SPHERE_REACH = math.pi - 0.1  # At the antipode all directions meet, and log0 could not undo exp0.
+
+
+class Sphere(Manifold):
+    r"""The sphere of radius :math:`1 / \sqrt{\kappa}` in :math:`d + 1` coordinates.
+
+    The origin is the pole on the first axis. Tangent vectors there have :math:`d` coordinates;
+    those of :meth:`exp` and :meth:`log` have :math:`d + 1`.
+    """
+
+    def __init__(self, curvature: float = 1.0, learnable: bool = False) -> None:
+        if curvature <= 0:
+            raise ValueError(f"A sphere has positive curvature, not {curvature}.")
+        super().__init__(curvature, learnable)
+
+    def exp0(self, v: Tensor) -> Tensor:
+        angle_squared = self.curvature * dot(v, v)
+        height = cosine(angle_squared, SPHERE_REACH) / self.scale
+        return torch.cat([height, ratio(torch.sin, angle_squared, SPHERE_REACH) * v], -1)
+
+    def log0(self, x: Tensor) -> Tensor:
+        """Only the direction of ``x`` counts, so a weighted sum of points gives their centroid's."""
+        height, rest = x[..., :1], x[..., 1:]
+        return angle_over_rise(self.curvature * dot(rest, rest), self.scale * height) * rest
+
+    def project(self, x: Tensor) -> Tensor:
+        """The nearest point of the sphere."""
+        return x / (self.scale * norm(x)).clamp_min(TINY)
+
+    def exp(self, x: Tensor, v: Tensor) -> Tensor:
+        angle_squared = self.curvature * dot(v, v)
+        return self.project(cosine(angle_squared) * x + ratio(torch.sin, angle_squared) * v)
+
+    def log(self, x: Tensor, y: Tensor) -> Tensor:
+        drop = self.curvature * dot(x, y - x)
+        across = y - x - drop * x
+        return angle_over_rise(self.curvature * dot(across, across), 1 + drop) * across
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        return 2 * torch.atan2(norm(x - y), norm(x + y)).squeeze(-1) / self.scale

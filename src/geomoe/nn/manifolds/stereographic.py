@@ -1,0 +1,91 @@
+"""The stereographic model: the Poincare ball, or for positive curvature the projected sphere."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from geomoe.nn.manifolds.base import Manifold
+from geomoe.nn.manifolds.radial import TINY, dot, norm, ratio
+
+# Points stay within this share of the ball's radius. One margin serves every dtype, so that a
+# model predicts the same in each.
+BALL_LIMIT = 1 - 1e-4
+BALL_REACH = math.atanh(BALL_LIMIT)
+_PROJECTED_REACH = math.pi / 2 - 0.05
+
+
+class Stereographic(Manifold):
+    r"""The :math:`\kappa`-stereographic model, for curvature of either sign but not zero."""
+
+    def __init__(self, curvature: float, learnable: bool = False) -> None:
+        if curvature == 0:
+            raise ValueError("For curvature 0, use Euclidean.")
+        super().__init__(curvature, learnable)
+
+    @property
+    def is_ball(self) -> bool:
+        return self.initial_curvature < 0
+
+    def exp0(self, v: Tensor) -> Tensor:
+        function, reach = (
+            (torch.tanh, BALL_REACH) if self.is_ball else (torch.tan, _PROJECTED_REACH)
+        )
+        return ratio(function, self.scale**2 * dot(v, v), reach) * v
+
+    def log0(self, x: Tensor) -> Tensor:
+        function, limit = (torch.atanh, BALL_LIMIT) if self.is_ball else (torch.atan, torch.inf)
+        return ratio(function, self.scale**2 * dot(x, x), limit) * x
+
+    def project(self, x: Tensor) -> Tensor:
+        """Pulls points that have reached the ball's rim back inside."""
+        if not self.is_ball:
+            return x
+        return x / (self.scale * norm(x) / BALL_LIMIT).clamp_min(1)
+
+    def conformal_factor(self, x: Tensor) -> Tensor:
+        r""":math:`\lambda_x = 2 / (1 + \kappa \|x\|^2)`."""
+        return 2 / (1 + self.curvature * dot(x, x)).clamp_min(TINY)
+
+    def add(self, x: Tensor, y: Tensor) -> Tensor:
+        r"""Mobius addition, :math:`x \oplus y`."""
+        # Written around x + y, which keeps its precision when y is close to -x.
+        k, total = self.curvature, x + y
+        room_x, room_y, spread = 1 + k * dot(x, x), 1 + k * dot(y, y), k * dot(total, total)
+        return self.project(
+            (room_x * total - spread * x) / (room_x * room_y - spread).clamp_min(TINY)
+        )
+
+    def multiply(self, factor: Tensor | float, x: Tensor) -> Tensor:
+        r"""Mobius scaling, :math:`r \otimes x`."""
+        return self.exp0(factor * self.log0(x))
+
+    def exp(self, x: Tensor, v: Tensor) -> Tensor:
+        return self.add(x, self.exp0(self.conformal_factor(x) * v / 2))
+
+    def log(self, x: Tensor, y: Tensor) -> Tensor:
+        return 2 / self.conformal_factor(x) * self.log0(self.add(-x, y))
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        chord = norm(x - y) * (self.conformal_factor(x) * self.conformal_factor(y)).sqrt() / 2
+        return 2 * self._arcsine(chord).squeeze(-1)
+
+    def plane_distance(self, x: Tensor, point: Tensor, normal: Tensor) -> Tensor:
+        """The signed distance of ``x`` from the hyperplane through ``point``."""
+        moved = self.add(-point, x)
+        height = self.conformal_factor(moved) * dot(moved, normal) / norm(normal).clamp_min(TINY)
+        return self._arcsine(height).squeeze(-1)
+
+    def _arcsine(self, value: Tensor) -> Tensor:
+        if self.is_ball:
+            return torch.asinh(self.scale * value) / self.scale
+        return torch.asin((self.scale * value).clamp(-1 + 1e-6, 1 - 1e-6)) / self.scale
+
+
+class PoincareBall(Stereographic):
+    r"""Hyperbolic space as the open ball of radius :math:`1 / \sqrt{-\kappa}`."""
+
+    def __init__(self, curvature: float = -1.0, learnable: bool = False) -> None:
+        if curvature >= 0:
+            raise ValueError(f"A Poincare ball has negative curvature, not {curvature}.")
+        super().__init__(curvature, learnable)

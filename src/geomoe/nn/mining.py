@@ -1,0 +1,36 @@
+"""The search for hard negatives (section 4.3), in bounded memory."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_SIMILARITIES_AT_ONCE = 1 << 19  # Small enough to stay in cache on a CPU.
+_SIMILARITIES_AT_ONCE_ON_GPU = 1 << 25
+
+
+@torch.no_grad()
+def hard_negatives(
+    positives: Tensor, fused: Tensor, groups: Tensor, count: int, pool: int | None
+) -> Tensor:
+    """For each node, the nodes of other groups whose fused vectors are most like its positive.
+
+    A graph of more than ``pool`` nodes is searched through a random pool of that size, so that the
+    time is linear. The result has shape ``(count, nodes)``, with -1 where there are too few.
+    """
+    nodes = len(fused)
+    if pool is None or nodes <= pool:
+        candidates = torch.arange(nodes, device=fused.device)
+    else:
+        candidates = torch.randperm(nodes, device=fused.device)[:pool]
+    directions, their_groups = functional.normalize(fused[candidates], dim=1), groups[candidates]
+    found = min(count, len(candidates))
+    at_once = _SIMILARITIES_AT_ONCE if fused.is_cpu else _SIMILARITIES_AT_ONCE_ON_GPU
+    rows = max(1, at_once // len(candidates))
+    chosen = torch.full((nodes, count), -1, device=fused.device)
+    for queries, own, out in zip(
+        *(t.split(rows) for t in (positives, groups, chosen)), strict=True
+    ):
+        similarity = (queries @ directions.T).masked_fill_(own[:, None] == their_groups, -torch.inf)
+        best, position = similarity.topk(found)
+        out[:, :found] = torch.where(best > -torch.inf, candidates[position], -1)
+    return chosen.T.contiguous()

@@ -1,0 +1,125 @@
+"""The geometric mixture of experts."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv import LAYERS, make_layer
+from geomoe.nn.expert import Branch, Expert, OwnExpert, shared_products
+from geomoe.nn.features import Features, drop_features
+from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.gate import CurvatureLean, Gate
+from geomoe.nn.network import Network, Output, Routing
+from geomoe.nn.regions import GEOMETRIES, regions
+
+
+def fuse(experts: Tensor, weights: Tensor) -> Tensor:
+    """Equation 4, for shapes ``(experts, nodes, width)`` and ``(experts, nodes)``."""
+    return (weights[..., None] * experts).sum(0)
+
+
+class GeoMoE(Network):
+    r"""Euclidean, hyperbolic and spherical graph networks, mixed node by node.
+
+    .. math:: h_i = \omega_i^E h_i^E + \omega_i^H \log_0(h_i^H) + \omega_i^S \log_0(h_i^S)
+
+    Calling it gives logits. :meth:`run` also gives the routing, which :class:`GeometricLoss` needs.
+    The defaults are the paper's.
+
+    Args:
+        in_channels: Features per node.
+        hidden_channels: The width of the experts, the gate and the embedding.
+        out_channels: Logits per node.
+        num_layers: Graph layers in each expert.
+        experts: Any of ``"euclidean"``, ``"hyperbolic"`` and ``"spherical"``; or a mapping from
+            those to a layer's name or to a module of your own.
+        dropout: Between layers, and before the classifier.
+        input_dropout: On the features. By default the same as ``dropout``.
+        gate_temperature: :math:`\tau_g`.
+        hyperbolic_curvature, spherical_curvature: Of the two curved spaces.
+        learn_curvature: Whether each layer learns its curvature's magnitude.
+        gate_sees_curvature: Gives the gate each node's curvature, which calls must then pass.
+        curvature_threshold: :math:`\theta`, for such a gate.
+        residual: Adds a linear map of each layer's input to its output.
+        layer_norm: Normalises between layers.
+
+    Shapes:
+        ``x`` is ``(nodes, in_channels)``, dense or sparse; ``edge_index`` is ``(2, edges)``;
+        ``curvature`` is ``(nodes,)``. The logits are ``(nodes, out_channels)``.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        *,
+        num_layers: int = 2,
+        experts: Sequence[str] | Mapping[str, str | nn.Module] = GEOMETRIES,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+        gate_temperature: float = 1.0,
+        hyperbolic_curvature: float = -1.0,
+        spherical_curvature: float = 1.0,
+        learn_curvature: bool = False,
+        gate_sees_curvature: bool = False,
+        curvature_threshold: float = 1e-4,
+        residual: bool = False,
+        layer_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        if not experts or not set(experts) <= set(GEOMETRIES):
+            raise ValueError(f"experts must be some of {GEOMETRIES}, not {experts!r}.")
+        if num_layers < 1 or not hyperbolic_curvature < 0 < spherical_curvature:
+            raise ValueError("num_layers must be positive, and each curvature of its own sign.")
+        self.geometries = tuple(geometry for geometry in GEOMETRIES if geometry in experts)
+        self.dropout = dropout
+        self.input_dropout = dropout if input_dropout is None else input_dropout
+        self.gate_temperature, self.curvature_threshold = gate_temperature, curvature_threshold
+
+        def make_expert(geometry: str) -> Branch:
+            choice = experts[geometry] if isinstance(experts, Mapping) else LAYERS[geometry][0]
+            if isinstance(choice, nn.Module):
+                return OwnExpert(choice, hidden_channels)
+            if choice not in LAYERS[geometry]:
+                raise ValueError(
+                    f"A {geometry} expert is one of {LAYERS[geometry]}, not {choice!r}."
+                )
+            curvature = spherical_curvature if geometry == "spherical" else hyperbolic_curvature
+            widths = pairwise([in_channels] + [hidden_channels] * num_layers)
+            layers = [make_layer(choice, *size, curvature, learn_curvature) for size in widths]
+            return Expert(layers, dropout, residual, layer_norm)
+
+        count = len(self.geometries)
+        self.experts = nn.ModuleDict({name: make_expert(name) for name in self.geometries})
+        self.gate = Gate(in_channels, hidden_channels, count) if count > 1 else None
+        self.gate_lean = CurvatureLean(count) if count > 1 and gate_sees_curvature else None
+        self.classifier = nn.Linear(hidden_channels, out_channels)
+
+    def reset_parameters(self) -> None:
+        for module in self.modules():
+            if module is not self and hasattr(module, "reset_parameters"):
+                module.reset_parameters()  # type: ignore[operator]
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        x = drop_features(x, self.input_dropout, self.training)
+        branches = [b for b in (*self.experts.values(), self.gate) if isinstance(b, Branch)]
+        products = shared_products(x, branches)
+        results = [
+            branch(x, adjacency, own) for branch, own in zip(branches, products, strict=True)
+        ]
+        gate_logits = results.pop() if self.gate else results[0].new_zeros(1, len(x))
+        if self.gate_lean:
+            if curvature is None:
+                raise ValueError(
+                    "This gate sees curvature: pass each node's as the third argument."
+                )
+            region = regions(curvature, self.curvature_threshold, self.geometries)
+            gate_logits = gate_logits + self.gate_lean(curvature, region)
+        log_weights = (gate_logits / self.gate_temperature).log_softmax(0)
+        routing = Routing(self.geometries, torch.stack(results), log_weights)
+        fused = fuse(routing.experts, log_weights.exp())
+        return Output(self.classifier(dropout(fused, self.dropout, self.training)), fused, routing)

@@ -1,0 +1,136 @@
+"""Sparse matrices whose products, forward and backward, never form an entries-by-width tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from geomoe.nn.fused.products import paired_dots
+
+
+def gather(x: Tensor, index: Tensor) -> Tensor:
+    """``x[index]``, by the route whose gradient is repeatable on this device."""
+    return x.index_select(0, index) if x.is_cpu else x[index]
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Where a sparse matrix has entries, in order of their rows."""
+
+    indptr: Tensor
+    rows: Tensor
+    columns: Tensor
+    width: int
+
+    @classmethod
+    def from_sorted(cls, rows: Tensor, columns: Tensor, height: int, width: int) -> Pattern:
+        indptr = torch.searchsorted(rows, torch.arange(height + 1, device=rows.device))
+        return cls(indptr.int(), rows.int(), columns.int(), width)
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    @cached_property
+    def transposed(self) -> tuple[Pattern, Tensor]:
+        """The transpose, and for each of its entries the entry here that it came from."""
+        columns, order = self.columns.sort(stable=True)
+        return Pattern.from_sorted(columns, self.rows[order], self.width, self.height), order.int()
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Each row's total, given a value or a vector per entry."""
+        return torch.segment_reduce(values, "sum", offsets=self.indptr, unsafe=True)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """The softmax over each row's entries."""
+        largest = torch.segment_reduce(scores.detach(), "max", offsets=self.indptr, unsafe=True)
+        powers = (scores - largest[self.rows]).exp()
+        return powers / gather(self.sum(powers), self.rows)
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """``left[i] . right[j]`` for each entry ``(i, j)``."""
+        products: Tensor = _Dots.apply(self, left, right)
+        return products
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    """A value for each entry of a pattern. ``matrix @ dense`` is differentiable in both."""
+
+    pattern: Pattern
+    values: Tensor
+
+    @classmethod
+    def from_tensor(cls, x: Tensor) -> SparseMatrix:
+        entries = x.to_sparse_coo().coalesce()
+        rows, columns = entries.indices()
+        return cls(Pattern.from_sorted(rows.contiguous(), columns, *x.shape), entries.values())
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        if len(dense) != self.pattern.width:
+            raise ValueError(f"Expected {self.pattern.width} rows, and got {len(dense)}.")
+        product: Tensor = _Product.apply(self.pattern, self.values.to(dense.dtype), dense)
+        return product
+
+    def __len__(self) -> int:
+        return self.pattern.height
+
+    def to_dense(self) -> Tensor:
+        dense = self.values.new_zeros(self.pattern.height, self.pattern.width)
+        return dense.index_put((self.pattern.rows, self.pattern.columns), self.values, True)
+
+
+def _multiply(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+    # A weighted embedding bag is a CSR product, and PyTorch's fastest one on the CPU.
+    return functional.embedding_bag(
+        pattern.columns,
+        dense.detach().contiguous(),
+        pattern.indptr,
+        mode="sum",
+        per_sample_weights=values.detach().contiguous(),
+        include_last_offset=True,
+    )
+
+
+def _multiply_transposed(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+    transposed, order = pattern.transposed
+    return _multiply(transposed, values.index_select(0, order), dense)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(values, dense if ctx.needs_input_grad[1] else None)
+        return _multiply(pattern, values, dense)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+        pattern, (values, dense) = ctx.pattern, ctx.saved_tensors
+        _, of_values, of_dense = ctx.needs_input_grad
+        return (
+            None,
+            paired_dots(grad, pattern.rows, dense, pattern.columns) if of_values else None,
+            _multiply_transposed(pattern, values, grad) if of_dense else None,
+        )
+
+
+class _Dots(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(left, right)
+        return paired_dots(left, pattern.rows, right, pattern.columns)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        pattern, (left, right) = ctx.pattern, ctx.saved_tensors
+        return None, _multiply(pattern, grad, right), _multiply_transposed(pattern, grad, left)

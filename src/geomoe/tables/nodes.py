@@ -1,0 +1,115 @@
+"""Node tables, and their join with the edges on id."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from geomoe.console import log
+from geomoe.errors import InputError, counted, examples
+from geomoe.graph import Graph, as_graph
+from geomoe.tables.edges import read_edges
+from geomoe.tables.reading import Column, Table, as_text, blank, is_table, plain, read_table
+
+_MOST_TITLE_ROWS = 20
+_ID_NAMES = ("id", "nodeid", "node", "name")
+
+
+@dataclass(frozen=True)
+class NodeTable:
+    """A table with one row per node of a graph, in the graph's order."""
+
+    table: Table
+    id_index: int | None
+
+    @property
+    def id_name(self) -> str | None:
+        return None if self.id_index is None else (self.table.names or [])[self.id_index]
+
+
+def join_nodes(
+    edges: Any, nodes: Any, id: str | None, usual_id: str | None, label: str | None
+) -> tuple[Graph, NodeTable]:
+    """The graph whose nodes are the table's rows. A row without edges is an isolated node."""
+    table = _with_header(read_table(nodes), [name for name in (label, id, usual_id) if name])
+    if is_table(edges):
+        read = read_edges(edges)
+        ends, pairs = read.ids, read.pairs
+    else:
+        graph = as_graph(edges)
+        used, pairs = np.unique(graph.edges, return_inverse=True)
+        ends = graph.ids[used]
+    wanted = as_text(ends)
+    id_index = _choose_id_column(table, wanted, id, usual_id)
+    ids = table.columns[id_index]
+    row_of = {text: row for row, text in enumerate(as_text(ids))}
+    rows = np.array([row_of[end] for end in wanted], np.int64)
+    return Graph.from_positions(rows[pairs], ids), NodeTable(table, id_index)
+
+
+def _with_header(table: Table, expected: list[str]) -> Table:
+    """The header is the first row that holds an expected name, or else the first full row."""
+    if table.names is None and len(table):
+        top = [table.row(row) for row in range(min(_MOST_TITLE_ROWS, len(table)))]
+        filled = [sum(cell is not None for cell in cells) for cells in top]
+        names = {plain(name) for name in expected} or set(_ID_NAMES)
+        full = [row for row, count in enumerate(filled) if count > max(filled) / 2]
+        named = [row for row in full if names & set(map(plain, top[row]))]
+        table = table.under_header((named or full)[0])
+    if not len(table):
+        raise InputError(f"{table.origin} has no rows of nodes.")
+    return table
+
+
+def _choose_id_column(table: Table, ends: list[str], id: str | None, usual_id: str | None) -> int:
+    names, wanted = table.names or [], set(ends)
+    if id is not None:
+        chosen = table.find(id)
+        if _fault(table.columns[chosen], ends) is None:
+            return chosen
+
+    covered = [len(wanted.intersection(as_text(column))) for column in table.columns]
+    preference = [plain(usual_id), *_ID_NAMES] if usual_id else list(_ID_NAMES)
+
+    def rank(index: int) -> tuple[int, int]:
+        name = plain(names[index])
+        return -covered[index], preference.index(name) if name in preference else len(preference)
+
+    ranked = sorted(range(len(names)), key=rank)
+    fitting = [
+        i for i in ranked if covered[i] == len(wanted) and not _fault(table.columns[i], ends)
+    ]
+    if id is None and fitting:
+        best, rivals = fitting[0], [names[index] for index in fitting[1:]]
+        if rivals and names[best] != usual_id:
+            log.warning(
+                "Joining on %r, though %s would fit too (--id).", names[best], examples(rivals)
+            )
+        else:
+            log.info("Joining nodes to edges on column %r.", names[best])
+        return best
+
+    chosen = ranked[0] if id is None else table.find(id)
+    message = f"{table.origin}, column {names[chosen]!r}: {_fault(table.columns[chosen], ends)}"
+    if covered[likely := (fitting or ranked)[0]] > covered[chosen] or fitting:
+        message += (
+            f" The id is probably column {names[likely]!r}, which has {covered[likely]:,} of the "
+            f"{len(wanted):,} edge ends (--id)."
+        )
+    raise InputError(message)
+
+
+def _fault(ids: Column, ends: list[str]) -> str | None:
+    """Why a column cannot be the id."""
+    empty = blank(ids)
+    rows = Counter(as_text(ids[~empty]))
+    if absent := [end for end in ends if end not in rows]:
+        return f"no row for {counted(len(absent), 'edge end')}, such as {examples(absent)}."
+    if repeated := [text for text, count in rows.items() if count > 1]:
+        return (
+            f"more than one row for {counted(len(repeated), 'id')}, such as {examples(repeated)}."
+        )
+    if empty.any():
+        return f"{counted(int(empty.sum()), 'row')} without an id, such as data row {empty.argmax() + 1}."
+    return None

@@ -1,0 +1,80 @@
+"""Result tables out, as CSV, TSV or Parquet."""
+
+import csv
+import gzip
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+import duckdb
+
+from geomoe.errors import InputError
+from geomoe.files import replacing
+from geomoe.tables.reading import Column, connect, is_number
+
+_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_ROWS_AT_ONCE = 50_000
+
+
+def check_destination(path: Path | None, inputs: list[Path | None]) -> None:
+    """Refuses, before any long work, a file that could not or should not be written."""
+    if path is None:
+        return
+    if not path.name.lower().endswith(_FORMATS):
+        raise InputError(f"Cannot tell the format of {path}. End it with {', '.join(_FORMATS)}.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if any(read is not None and read.resolve() == path.resolve() for read in inputs):
+        raise InputError(f"{path} is an input. Write the result to another file.")
+
+
+def write_table(columns: Mapping[str, Column], path: Path | None) -> None:
+    """Writes in the format that the extension names, or CSV to standard output."""
+    if path is None:
+        _write_text(columns, sys.stdout, ",")
+        return
+    name = path.name.lower()
+    with replacing(path) as draft:
+        if name.endswith(".parquet"):
+            _write_parquet(columns, draft)
+            return
+        opener: Any = gzip.open if name.endswith(".gz") else open
+        with opener(draft, "wt", encoding="utf-8", newline="") as stream:
+            _write_text(columns, stream, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not (cell[0] == "-" and is_number(cell)):
+        return "'" + cell
+    return cell
+
+
+def _cells(column: Column) -> list[Any]:
+    if column.dtype == "float32":  # Its own shortest digits, not those of the nearest double.
+        return list(column.astype(str))
+    return (
+        list(map(_inert, column.tolist())) if column.dtype.kind in "OU" else list(column.tolist())
+    )
+
+
+def _write_text(columns: Mapping[str, Column], stream: TextIO, separator: str) -> None:
+    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
+    writer.writerow(columns)
+    for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
+        chunks = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns.values())
+        writer.writerows(zip(*chunks, strict=True))
+
+
+def _write_parquet(columns: Mapping[str, Column], path: Path) -> None:
+    import pandas as pd
+
+    try:
+        with connect() as database:
+            frame = pd.DataFrame(dict(columns)).infer_objects()
+            database.from_df(frame).write_parquet(str(path.absolute()))
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from None

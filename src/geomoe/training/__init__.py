@@ -1,0 +1,1 @@
+"""Settings, tasks and the one training loop."""

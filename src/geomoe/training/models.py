@@ -1,0 +1,104 @@
+"""Builds the network that the settings name, and its loss."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from typing import Any
+
+from torch import nn
+from torch_geometric.nn.models import GAT, GCN
+
+from geomoe.errors import InputError
+from geomoe.nn import (
+    GeometricLoss,
+    GeoMoE,
+    GILConv,
+    HGATConv,
+    HGCNConv,
+    HyboNetConv,
+    KappaGCNConv,
+    LGCNConv,
+    Lorentz,
+    LResNetConv,
+    PoincareBall,
+)
+from geomoe.nn.baselines.curved import HGNN, KappaGCN, PrototypeClassifier, TangentClassifier
+from geomoe.nn.baselines.flat import SGC, GraphTransformer, Stock
+from geomoe.nn.baselines.gil import GIL
+from geomoe.nn.baselines.graphmore import GraphMoRE
+from geomoe.nn.network import Network
+from geomoe.training.settings import Settings
+
+OwnExperts = Mapping[str, Callable[[int, int], nn.Module]]
+
+_ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "selu": nn.SELU, "none": nn.Identity}
+
+
+def build_network(
+    settings: Settings, in_channels: int, out_channels: int, own_experts: OwnExperts
+) -> Network:
+    if unused := set(own_experts) - set(settings.experts if settings.model == "geomoe" else ()):
+        raise InputError(f"The model has no {min(unused)!r} expert for yours to replace.")
+    if settings.model != "geomoe":
+        return _baseline(settings, in_channels, out_channels)
+    own = {name: make(in_channels, settings.hidden_channels) for name, make in own_experts.items()}
+    options = _options_for(GeoMoE, settings) | {"experts": {**settings.layers, **own}}
+    return GeoMoE(in_channels=in_channels, out_channels=out_channels, **options)
+
+
+def build_geometric_loss(settings: Settings) -> GeometricLoss:
+    if settings.model != "geomoe":
+        return GeometricLoss(alignment_weight=0, contrastive_weight=0)
+    return GeometricLoss(**_options_for(GeometricLoss, settings))
+
+
+def _options_for(module: type, settings: Settings) -> dict[str, Any]:
+    """The settings that share a name with an argument of ``module``."""
+    return settings.model_dump(include=set(inspect.signature(module).parameters))
+
+
+def _baseline(settings: Settings, in_channels: int, out_channels: int) -> Network:
+    hidden, depth, rate = settings.hidden_channels, settings.num_layers, settings.dropout
+    input_rate = rate if settings.input_dropout is None else settings.input_dropout
+    sizes = list(pairwise([in_channels] + [hidden] * depth))
+    activation, heads = _ACTIVATIONS[settings.activation](), settings.heads
+    geometry = settings.hyperbolic_curvature, settings.learn_curvature
+
+    match settings.model:
+        case "gcn":
+            return Stock(GCN(in_channels, hidden, depth, out_channels, rate), input_rate)
+        case "gat":
+            stock = GAT(in_channels, hidden, depth, out_channels, rate, activation, heads=heads)
+            return Stock(stock, input_rate)
+        case "sgc":
+            return SGC(in_channels, out_channels, depth)
+        case "sgformer":
+            return GraphTransformer(in_channels, hidden, out_channels, depth, rate)
+        case "hgnn":
+            return HGNN(in_channels, hidden, out_channels, depth, rate, activation)
+        case "hgcn":
+            hgcn = [HGCNConv(*size, PoincareBall(*geometry), rate) for size in sizes]
+            return TangentClassifier(hgcn, out_channels, activation, input_rate)
+        case "hgat":
+            hgat = [HGATConv(*size, PoincareBall(*geometry), rate, heads) for size in sizes]
+            return TangentClassifier(hgat, out_channels, activation, input_rate)
+        case "lgcn":
+            lgcn = [LGCNConv(*size, Lorentz(*geometry), rate) for size in sizes]
+            return TangentClassifier(lgcn, out_channels, activation, input_rate)
+        case "hybonet" | "lresnet":
+            layer, space = (
+                HyboNetConv if settings.model == "hybonet" else LResNetConv,
+                Lorentz(*geometry),
+            )
+            later = [layer(*size, space, rate, activation) for size in sizes[1:]]
+            layers = [layer(*sizes[0], space, rate), *later]
+            return PrototypeClassifier(layers, out_channels, settings.margin)
+        case "gil":
+            options = PoincareBall(*geometry), rate, heads, activation, settings.exchange_dropout
+            return GIL([GILConv(*size, *options) for size in sizes], out_channels, rate, activation)
+        case "kappa-gcn":
+            ball = PoincareBall(*geometry)
+            return KappaGCN([KappaGCNConv(*size, ball) for size in sizes], out_channels, rate)
+        case _:
+            edge_rate, distortion = settings.edge_dropout, settings.distortion_weight
+            return GraphMoRE(in_channels, hidden, out_channels, rate, edge_rate, distortion)

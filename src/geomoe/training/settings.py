@@ -1,0 +1,177 @@
+"""Every setting of a training run. The defaults are the paper as written."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from geomoe.curvature.measure import Method
+from geomoe.errors import InputError
+from geomoe.nn.conv import LAYERS
+
+Model = Literal[
+    "geomoe",
+    "gcn",
+    "gat",
+    "sgc",
+    "sgformer",
+    "hgnn",
+    "hgcn",
+    "hgat",
+    "lgcn",
+    "hybonet",
+    "lresnet",
+    "gil",
+    "kappa-gcn",
+    "graphmore",
+]
+Geometry = Literal["euclidean", "hyperbolic", "spherical"]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+_OR_NONE = BeforeValidator(lambda value: None if str(value).lower() == "none" else value)
+
+
+class Settings(BaseModel):
+    """What ``--set``, recipe files and an estimator's ``settings`` fill."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    model: Model = "geomoe"
+    """The model to train."""
+    hidden_channels: int = Field(16, ge=1, le=4096)
+    """The width of hidden layers and of the embedding."""
+    num_layers: int = Field(2, ge=1, le=64)
+    """Graph layers, in each expert."""
+    dropout: Rate = 0.5
+    """Dropout between layers."""
+    input_dropout: Annotated[Rate | None, _OR_NONE] = None
+    """Dropout on the features; `none` follows `dropout`."""
+
+    learning_rate: PositiveFloat = 0.01
+    """For Adam."""
+    weight_decay: NonNegativeFloat = 5e-4
+    """An L2 penalty."""
+    gradient_clip: Annotated[PositiveFloat | None, _OR_NONE] = None
+    """The largest norm of a step's gradient."""
+    max_epochs: PositiveInt = 1000
+    """The most epochs to train."""
+    patience: PositiveInt = 100
+    """Epochs without a better validation result before training stops."""
+    monitor: Literal["score", "loss"] = "score"
+    """What picks the best epoch: validation accuracy (ROC AUC for links), or validation loss."""
+
+    feature_scaling: Literal["auto", "none", "row", "standard"] = "auto"
+    """For a `Data`'s `x`: rows that sum to 1, or standard columns. `auto` standardises dense `x`."""
+    structural_features: bool = False
+    """Adds degrees and the curvature profile to the features. Without features, they always are."""
+
+    curvature_method: Method = "exact"
+    """`exact`, `sinkhorn`, `jost-liu` or `jaccard`."""
+    idleness: float = Field(0.5, ge=0, le=1)
+    """p: the mass that a node's measure leaves on the node."""
+    curvature_threshold: PositiveFloat = 1e-4
+    """θ: curvature within this of zero counts as flat."""
+    curvature_smoothing: PositiveFloat = 5e-5
+    """η: the width of the steps in the gate's targets."""
+
+    experts: tuple[Geometry, ...] = Field(("euclidean", "hyperbolic", "spherical"), min_length=1)
+    """The experts to use, separated by commas."""
+    euclidean_layer: str = "gcn"
+    """The Euclidean expert's layer."""
+    hyperbolic_layer: str = "hgat"
+    """The hyperbolic expert's layer."""
+    spherical_layer: str = "spherical-gcn"
+    """The spherical expert's layer."""
+    hyperbolic_curvature: float = Field(-1.0, lt=0)
+    """Of the hyperbolic space."""
+    spherical_curvature: PositiveFloat = 1.0
+    """Of the sphere."""
+    learn_curvature: bool = False
+    """Whether layers learn the magnitude of their curvature."""
+    gate_temperature: PositiveFloat = 1.0
+    """τ_g: lower values make the gate more decisive."""
+
+    task_weight: NonNegativeFloat = 1.0
+    """Alpha: the weight of the task's loss."""
+    alignment_weight: NonNegativeFloat = 0.1
+    """β: the weight of the alignment loss."""
+    contrastive_weight: NonNegativeFloat = 0.1
+    """Gamma: the weight of the contrastive loss."""
+    contrastive_temperature: PositiveFloat = 0.5
+    """τ_c."""
+    negatives: int = Field(4, ge=2, le=1000)
+    """K: a node's other experts, and other nodes to make up the number."""
+    negatives_from: Literal["other-geometries", "all"] = "other-geometries"
+    """Which nodes may be hard negatives: `other-geometries` or `all`."""
+    mining_interval: PositiveInt = 10
+    """Epochs between searches for hard negatives."""
+    mining_pool: Annotated[PositiveInt | None, _OR_NONE] = 1024
+    """The most nodes to search among; `none` searches all, in quadratic time."""
+
+    gate_sees_curvature: bool = False
+    """Beyond the paper: gives the gate each node's curvature, and spares it weight decay."""
+    residual: bool = False
+    """Beyond the paper: adds a linear map of each expert layer's input to its output."""
+    layer_norm: bool = False
+    """Beyond the paper: normalises between the experts' layers."""
+
+    activation: Literal["relu", "elu", "selu", "none"] = "relu"
+    """For the curved baselines and `gat`."""
+    heads: PositiveInt = 1
+    """Attention heads of `gat`, `hgat` and `gil`."""
+    margin: PositiveFloat = 1.0
+    """In the loss of `hybonet` and `lresnet`."""
+    exchange_dropout: Rate = 0.0
+    """On what `gil` passes from its ball state to its flat one."""
+    edge_dropout: Rate = 0.0
+    """In `graphmore`'s classifier."""
+    distortion_weight: NonNegativeFloat = 1e-4
+    """Of `graphmore`'s distortion loss."""
+
+    @field_validator("experts", mode="before")
+    @classmethod
+    def _split_on_commas(cls, value: Any) -> Any:
+        return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for geometry, layer in self.layers.items():
+            if layer not in LAYERS[geometry]:
+                raise ValueError(f"{geometry}_layer must be one of {', '.join(LAYERS[geometry])}")
+        if self.hidden_channels % self.heads:
+            raise ValueError(f"{self.heads} heads must divide hidden_channels evenly")
+        return self
+
+    @property
+    def layers(self) -> dict[str, str]:
+        """The layer of each expert in use."""
+        return {geometry: getattr(self, f"{geometry}_layer") for geometry in self.experts}
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Validates, and reports the first fault in plain words."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+        key = str(fault["loc"][0]) if fault["loc"] else None
+        if key is None:
+            raise InputError(f"Bad settings: {fault['msg'].removeprefix('Value error, ')}.")
+        if fault["type"] == "extra_forbidden":
+            close = get_close_matches(key, cls.model_fields, 3, 0.5)
+            hint = f" Did you mean {' or '.join(close)}?" if close else ""
+            raise InputError(f"There is no setting {key!r}.{hint}")
+        raise InputError(f"Bad setting {key}={fault['input']!r}. {fault['msg']}.")

@@ -1,0 +1,55 @@
+"""Whatever a user passes as data, read into a graph and what is known of its nodes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import pandas as pd
+from torch_geometric.data import Data
+
+from geomoe.errors import InputError
+from geomoe.graph import Graph, as_graph
+from geomoe.tables.edges import read_graph
+from geomoe.tables.nodes import NodeTable, join_nodes
+from geomoe.tables.reading import read_table
+
+
+@dataclass(frozen=True)
+class Source:
+    """A graph with a node table, or with a PyG ``Data``, or with neither."""
+
+    graph: Graph
+    nodes: NodeTable | None = None
+    data: Data | None = None
+    title: str = "graph"
+
+    @property
+    def dataset(self) -> str | None:
+        """The name of a shipped dataset, which recipes may have settings for."""
+        name = getattr(self.data, "name", None)
+        return name if isinstance(name, str) else None
+
+
+def read_source(
+    data: Any, nodes: Any, id: str | None, usual_id: str | None = None, label: str | None = None
+) -> Source:
+    """``id`` must be the id column; ``usual_id`` is preferred; ``label`` helps to find the header."""
+    title = Path(data).name if isinstance(data, str | Path) else "graph"
+    if isinstance(data, Data):
+        if nodes is not None:
+            raise InputError("A dataset or a PyG Data carries its own features and labels.")
+        source = Source(as_graph(data), data=data, title=str(getattr(data, "name", title)))
+    elif nodes is not None:
+        graph, table = join_nodes(data, nodes, id, usual_id, label)
+        source = Source(graph, table, title=title)
+    elif isinstance(data, nx.Graph):
+        table = NodeTable(
+            read_table(pd.DataFrame([dict(row) for row in data.nodes.values()])), None
+        )
+        source = Source(as_graph(data), table)
+    else:
+        source = Source(read_graph(data), title=title)
+    if not source.graph.num_nodes:
+        raise InputError("The graph has no nodes.")
+    return source

@@ -1,0 +1,134 @@
+"""What a network is trained to do. A task's methods return tensors and never wait on the device."""
+
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
+from torch import Tensor
+from torch.nn import functional
+
+from geomoe.curvature.overlap import common_neighbours
+from geomoe.nn.network import Network, Output
+from geomoe.training.labels import TEST, TRAIN, VAL, Labels
+from geomoe.training.links import LinkSplit
+
+Scores = dict[str, Any]
+
+_LINK_RADIUS_SQUARED = 2.0
+
+
+class Task(Protocol):
+    score_name: str
+
+    def loss(self, network: Network, output: Output) -> Tensor:
+        """On the training data."""
+
+    def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
+        """The loss and the score on the validation data."""
+
+    def scores(self, network: Network, output: Output) -> Scores:
+        """``val`` and ``test``, and under ``baseline`` the same for a method with no learning."""
+
+
+class NodeTask:
+    score_name = "accuracy"
+
+    def __init__(self, labels: Labels, device: torch.device) -> None:
+        self.labels = labels
+        train, val = (np.flatnonzero(labels.parts == part) for part in (TRAIN, VAL))
+        self.train, self.train_codes, self.val, self.val_codes = (
+            torch.from_numpy(values).to(device)
+            for values in (train, labels.codes[train], val, labels.codes[val])
+        )
+
+    def loss(self, network: Network, output: Output) -> Tensor:
+        return network.classification_loss(output.logits[self.train], self.train_codes)
+
+    def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
+        logits = output.logits[self.val]
+        accuracy = (logits.argmax(1) == self.val_codes).to(logits.dtype).mean()
+        return network.classification_loss(logits, self.val_codes), accuracy
+
+    def scores(self, network: Network, output: Output) -> Scores:
+        codes, parts = self.labels.codes, self.labels.parts
+        counts = np.bincount(codes[parts == TRAIN], minlength=len(self.labels.classes))
+
+        def on_held_out(logits: NDArray[Any]) -> Scores:
+            held_out = {"val": parts == VAL, "test": parts == TEST}
+            return {name: _class_scores(logits[own], codes[own]) for name, own in held_out.items()}
+
+        majority = on_held_out(np.broadcast_to(counts, output.logits.shape))
+        baseline = {"name": "majority class", **majority}
+        return on_held_out(output.logits.cpu().numpy()) | {"baseline": baseline}
+
+
+def _class_scores(logits: NDArray[Any], truth: NDArray[Any]) -> Scores | None:
+    if not len(truth):
+        return None
+    predicted = logits.argmax(1)
+    scores = {
+        "accuracy": float((predicted == truth).mean()),
+        "macro_f1": float(f1_score(truth, predicted, average="macro", zero_division=0)),
+    }
+    if logits.shape[1] == 2 and truth.min() < truth.max():
+        scores["roc_auc"] = float(roc_auc_score(truth, logits[:, 1] - logits[:, 0]))
+    return scores
+
+
+def link_logits(network: Network, output: Output, pairs: Tensor) -> Tensor:
+    """The Fermi-Dirac decoder: the nearer two nodes, the likelier their link."""
+    return _LINK_RADIUS_SQUARED - network.squared_distances(output, pairs)
+
+
+class LinkTask:
+    score_name = "roc_auc"
+
+    def __init__(self, split: LinkSplit, device: torch.device) -> None:
+        self.split = split
+        self.train, self.val, self.test = (
+            torch.from_numpy(pairs.T.copy()).to(device)
+            for pairs in (split.train.edges, split.val, split.test)
+        )
+        self.taken = torch.from_numpy(split.taken_keys()).to(device)
+
+    def draw_negatives(self) -> tuple[Tensor, Tensor]:
+        """As many random pairs as there are training edges, and which of them are usable."""
+        pairs = torch.randint_like(self.train, self.split.train.num_nodes)
+        keys = torch.minimum(*pairs) << 32 | torch.maximum(*pairs)
+        nearest = self.taken[torch.searchsorted(self.taken, keys).clamp_max(len(self.taken) - 1)]
+        return pairs, (nearest != keys) & (pairs[0] != pairs[1])
+
+    def loss(self, network: Network, output: Output) -> Tensor:
+        negatives, usable = self.draw_negatives()
+        linked, apart = link_logits(network, output, torch.cat([self.train, negatives], 1)).chunk(2)
+        missed = (functional.softplus(apart) * usable).sum() / usable.sum().clamp_min(1)
+        return (functional.softplus(-linked).mean() + missed) / 2
+
+    def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
+        linked, apart = link_logits(network, output, self.val).chunk(2)
+        loss = functional.softplus(torch.cat([-linked, apart])).mean()
+        ranked = apart.sort().values
+        beaten = sum(torch.searchsorted(ranked, linked, right=ties) for ties in (False, True))
+        return loss, torch.as_tensor(beaten).to(loss.dtype).mean() / (2 * len(apart))
+
+    def scores(self, network: Network, output: Output) -> Scores:
+        held_out = {"val": self.val, "test": self.test}
+        counted = {
+            name: _link_scores(common_neighbours(self.split.train, pairs.T.cpu().numpy()))
+            for name, pairs in held_out.items()
+        }
+        learned = {
+            name: _link_scores(link_logits(network, output, pairs).cpu().numpy())
+            for name, pairs in held_out.items()
+        }
+        return {**learned, "baseline": {"name": "common neighbours", **counted}}
+
+
+def _link_scores(likelihood: NDArray[Any]) -> Scores:
+    truth = np.arange(len(likelihood)) < len(likelihood) // 2
+    return {
+        "roc_auc": float(roc_auc_score(truth, likelihood)),
+        "average_precision": float(average_precision_score(truth, likelihood)),
+    }
