@@ -41,7 +41,9 @@ def geomoe_trainer(data, device):
     labels, profile = read_labels(source, None, None, 0), measure(source.graph, settings, False)
     encoding = Encoding.fit(source, profile, settings, ())
     network = build_network(settings, encoding.width, len(labels.classes), {}).to(device)
-    inputs = Inputs.prepare(source.graph, encoding.features(source, profile), profile[:, 0], network)
+    inputs = Inputs.prepare(
+        source.graph, encoding.features(source, profile), profile[:, 0], network
+    )
     return Trainer(network, inputs, NodeTask(labels, torch.device(device)), settings)
 
 
@@ -119,7 +121,9 @@ def memory(_options):
 
 def scaling(_options):
     sizes = {"20k": 20_000, "200k": 200_000}
-    ms = interleaved_ms({name: EPOCH_OF["geomoe"](generated(n), "cpu") for name, n in sizes.items()})
+    ms = interleaved_ms(
+        {name: EPOCH_OF["geomoe"](generated(n), "cpu") for name, n in sizes.items()}
+    )
     mb = {
         name: in_fresh_process(peak_memory, "geomoe", partial(generated, nodes))["added_mb"]
         for name, nodes in sizes.items()

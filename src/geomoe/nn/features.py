@@ -1,9 +1,10 @@
 """Node features, dense or sparse, behind the few operations that a first layer needs."""
 
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.fused.dropout import dropout, sparse_dropout
 from geomoe.nn.sparse import SparseMatrix, gather
 
 Features = Tensor | SparseMatrix
@@ -11,12 +12,15 @@ Features = Tensor | SparseMatrix
 _SPARSE_BELOW = 0.4
 
 
+def is_mostly_zero(x: Tensor) -> bool:
+    """For a tensor on the CPU."""
+    filled = len(x.coalesce().values()) if x.is_sparse else np.count_nonzero(x.numpy())
+    return bool(filled < _SPARSE_BELOW * x.numel())
+
+
 def compact(x: Tensor) -> Features:
     """The form in which products with ``x`` are fastest."""
-    if not x.is_cpu:
-        return x.to_dense()
-    filled = x.coalesce().values().numel() if x.is_sparse else int(x.count_nonzero())
-    return SparseMatrix.from_tensor(x) if filled < _SPARSE_BELOW * x.numel() else x.to_dense()
+    return SparseMatrix.from_tensor(x) if x.is_cpu and is_mostly_zero(x) else x.to_dense()
 
 
 def linear(x: Features, weight: Tensor) -> Tensor:
@@ -25,7 +29,7 @@ def linear(x: Features, weight: Tensor) -> Tensor:
 
 def drop_features(x: Features, rate: float, training: bool) -> Features:
     if isinstance(x, SparseMatrix):
-        return SparseMatrix(x.pattern, dropout(x.values, rate, training))
+        return sparse_dropout(x, rate, training)
     return dropout(x, rate, training)
 
 

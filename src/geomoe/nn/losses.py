@@ -1,6 +1,6 @@
 """The two geometric losses (equations 8 and 10), and their part of the total (equation 12)."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,15 @@ def contrastive_loss(
     return -logits.masked_fill(absent, -torch.inf).log_softmax(0).gather(0, region[None]).mean()
 
 
+class _Guide(NamedTuple):
+    """What the losses derive from one curvature tensor."""
+
+    curvature: Tensor
+    key: tuple[object, ...]
+    log_target: Tensor
+    region: Tensor
+
+
 class GeometricLoss(nn.Module):
     r""":math:`\beta \mathcal L_{align} + \gamma \mathcal L_{contr}`, to add to a task's loss.
 
@@ -55,7 +64,7 @@ class GeometricLoss(nn.Module):
         negatives: int = 4,
         negatives_from: Literal["other-geometries", "all"] = "other-geometries",
         mining_interval: int = 10,
-        mining_pool: int | None = 1024,
+        mining_pool: int | None = 512,
     ) -> None:
         super().__init__()
         self.alignment_weight, self.contrastive_weight = alignment_weight, contrastive_weight
@@ -63,8 +72,8 @@ class GeometricLoss(nn.Module):
         self.temperature = contrastive_temperature
         self.negatives, self.negatives_from = negatives, negatives_from
         self.mining_interval, self.mining_pool = mining_interval, mining_pool
+        self._guide: _Guide | None = None
         self._mined: Tensor | None = None
-        self._mined_for: Tensor | None = None
         self._uses = 0
 
     def forward(self, output: Output, curvature: Tensor) -> Tensor:
@@ -76,40 +85,48 @@ class GeometricLoss(nn.Module):
         routing, terms = output.routing, {}
         if routing is None or len(routing.geometries) < 2:
             return {}
+        guide = self._guide_for(curvature, routing.geometries)
         if self.alignment_weight:
-            target = log_targets(curvature, self.threshold, self.smoothing, routing.geometries)
-            loss = alignment_loss(routing.log_weights, target.to(routing.log_weights.dtype))
+            loss = alignment_loss(
+                routing.log_weights, guide.log_target.to(routing.log_weights.dtype)
+            )
             terms["alignment"] = self.alignment_weight * loss
         if self.contrastive_weight:
-            region = regions(curvature, self.threshold, routing.geometries)
-            mined = self._hard_negatives(output.embedding, routing, region, curvature)
-            loss = contrastive_loss(
-                output.embedding, routing.experts, region, mined, self.temperature
-            )
+            fused, region = output.embedding, guide.region
+            mined = self._hard_negatives(fused, routing, region)
+            loss = contrastive_loss(fused, routing.experts, region, mined, self.temperature)
             terms["contrastive"] = self.contrastive_weight * loss
         return terms
 
-    def _hard_negatives(
-        self, fused: Tensor, routing: Routing, region: Tensor, curvature: Tensor
-    ) -> Tensor:
-        stale = self._uses >= self.mining_interval or self._mined_for is not curvature
-        if self._mined is None or stale:
+    def _guide_for(self, curvature: Tensor, geometries: tuple[str, ...]) -> _Guide:
+        # The version counts a tensor's changes in place.
+        version = -1 if curvature.is_inference() else curvature._version
+        key, last = (version, geometries, self.threshold, self.smoothing), self._guide
+        if last is None or last.curvature is not curvature or last.key != key:
+            if last is not None:
+                self._mined = None
+            target = log_targets(curvature.detach(), self.threshold, self.smoothing, geometries)
+            region = regions(curvature, self.threshold, geometries)
+            last = self._guide = _Guide(curvature, key, target, region)
+        return last
+
+    def _hard_negatives(self, fused: Tensor, routing: Routing, region: Tensor) -> Tensor:
+        if self._mined is None or self._uses >= self.mining_interval:
             nodes = torch.arange(len(fused), device=fused.device)
             groups = nodes if self.negatives_from == "all" else region
             count = max(self.negatives - (len(routing.geometries) - 1), 0)
             positives = routing.experts.detach()[region, nodes]
             self._mined = hard_negatives(positives, fused, groups, count, self.mining_pool)
-            self._mined_for, self._uses = curvature, 0
+            self._uses = 0
         self._uses += 1
         return self._mined
 
     def mining_state(self) -> dict[str, Tensor]:
-        """What :meth:`restore_mining` needs to carry on as if never stopped."""
+        """What a new loss needs to carry on as if this one had never stopped."""
         return (
             {} if self._mined is None else {"mined": self._mined, "uses": torch.tensor(self._uses)}
         )
 
-    def restore_mining(self, state: dict[str, Tensor], curvature: Tensor) -> None:
+    def restore_mining(self, state: dict[str, Tensor], device: torch.device) -> None:
         if state:
-            self._mined, self._mined_for = state["mined"].to(curvature.device), curvature
-            self._uses = int(state["uses"])
+            self._mined, self._uses = state["mined"].to(device), int(state["uses"])

@@ -22,7 +22,8 @@ def hard_negatives(
         candidates = torch.arange(nodes, device=fused.device)
     else:
         candidates = torch.randperm(nodes, device=fused.device)[:pool]
-    directions, their_groups = functional.normalize(fused[candidates], dim=1), groups[candidates]
+    directions = functional.normalize(fused[candidates], dim=1).T.contiguous()
+    their_groups, groups = groups[candidates].int(), groups.int()
     found = min(count, len(candidates))
     at_once = _SIMILARITIES_AT_ONCE if fused.is_cpu else _SIMILARITIES_AT_ONCE_ON_GPU
     rows = max(1, at_once // len(candidates))
@@ -30,7 +31,7 @@ def hard_negatives(
     for queries, own, out in zip(
         *(t.split(rows) for t in (positives, groups, chosen)), strict=True
     ):
-        similarity = (queries @ directions.T).masked_fill_(own[:, None] == their_groups, -torch.inf)
+        similarity = (queries @ directions).masked_fill_(own[:, None] == their_groups, -torch.inf)
         best, position = similarity.topk(found)
         out[:, :found] = torch.where(best > -torch.inf, candidates[position], -1)
     return chosen.T.contiguous()

@@ -11,14 +11,10 @@ from geomoe.nn.conv import LAYERS, make_layer
 from geomoe.nn.expert import Branch, Expert, OwnExpert, shared_products
 from geomoe.nn.features import Features, drop_features
 from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.fused.fusion import fuse
 from geomoe.nn.gate import CurvatureLean, Gate
 from geomoe.nn.network import Network, Output, Routing
 from geomoe.nn.regions import GEOMETRIES, regions
-
-
-def fuse(experts: Tensor, weights: Tensor) -> Tensor:
-    """Equation 4, for shapes ``(experts, nodes, width)`` and ``(experts, nodes)``."""
-    return (weights[..., None] * experts).sum(0)
 
 
 class GeoMoE(Network):

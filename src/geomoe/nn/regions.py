@@ -23,9 +23,8 @@ def log_targets(
     curvature: Tensor, threshold: float, smoothing: float, geometries: Sequence[str] = GEOMETRIES
 ) -> Tensor:
     """Equation 7, normalised over ``geometries``, as logarithms of shape ``(geometries, nodes)``."""
-    return functional.logsigmoid(
-        _margins(curvature, threshold, geometries) / smoothing
-    ).log_softmax(0)
+    margins = _margins(curvature, threshold, geometries)
+    return functional.logsigmoid(margins / smoothing).log_softmax(0)
 
 
 def regions(curvature: Tensor, threshold: float, geometries: Sequence[str] = GEOMETRIES) -> Tensor:

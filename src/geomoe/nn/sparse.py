@@ -6,12 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from geomoe.nn.fused.products import paired_dots
+from geomoe.nn.fused.dispatch import is_fusable
+from geomoe.nn.fused.products import paired_dots, scatter_product
+
+# While a transposed product's result fits in cache, scattering into it beats reordering the values.
+_MOST_SCATTERED = 1 << 20
 
 
 def gather(x: Tensor, index: Tensor) -> Tensor:
@@ -24,18 +29,22 @@ class Pattern:
     """Where a sparse matrix has entries, in order of their rows."""
 
     indptr: Tensor
-    rows: Tensor
     columns: Tensor
     width: int
 
     @classmethod
     def from_sorted(cls, rows: Tensor, columns: Tensor, height: int, width: int) -> Pattern:
         indptr = torch.searchsorted(rows, torch.arange(height + 1, device=rows.device))
-        return cls(indptr.int(), rows.int(), columns.int(), width)
+        return cls(indptr.int(), columns.int(), width)
 
     @property
     def height(self) -> int:
         return len(self.indptr) - 1
+
+    @cached_property
+    def rows(self) -> Tensor:
+        with torch.inference_mode(False):  # A cached tensor may be needed for training later.
+            return torch.repeat_interleave(self.indptr.diff(), output_size=len(self.columns))
 
     @cached_property
     def transposed(self) -> tuple[Pattern, Tensor]:
@@ -68,6 +77,13 @@ class SparseMatrix:
 
     @classmethod
     def from_tensor(cls, x: Tensor) -> SparseMatrix:
+        if x.is_cpu and x.layout == torch.strided and not x.requires_grad:
+            # NumPy's masks need a tenth of the memory that PyTorch's conversion does.
+            filled = (x != 0).numpy()
+            indptr = np.append(0, np.count_nonzero(filled, axis=1).cumsum()).astype(np.int32)
+            positions = np.broadcast_to(np.arange(x.size(1), dtype=np.int32), x.shape)[filled]
+            pattern = Pattern(torch.from_numpy(indptr), torch.from_numpy(positions), x.size(1))
+            return cls(pattern, torch.from_numpy(x.numpy()[filled]))
         entries = x.to_sparse_coo().coalesce()
         rows, columns = entries.indices()
         return cls(Pattern.from_sorted(rows.contiguous(), columns, *x.shape), entries.values())
@@ -99,6 +115,8 @@ def _multiply(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
 
 
 def _multiply_transposed(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+    if is_fusable(values, dense) and pattern.width * dense.size(1) <= _MOST_SCATTERED:
+        return scatter_product(pattern.indptr, pattern.columns, values, dense, pattern.width)
     transposed, order = pattern.transposed
     return _multiply(transposed, values.index_select(0, order), dense)
 

@@ -27,8 +27,8 @@ def restore(trainer: Trainer, tensors: dict[str, Tensor]) -> None:
         group, key = name.split("/", 1)
         groups.setdefault(group, {})[key] = tensor
     trainer.network.load_state_dict(groups.pop("weights"))
-    trainer.geometric_loss.restore_mining(groups.pop("mining"), trainer.inputs.curvature)
     random, device = groups.pop("random"), trainer.inputs.curvature.device
+    trainer.geometric_loss.restore_mining(groups.pop("mining"), device)
     torch.set_rng_state(random["cpu"])
     if device.type == "cuda" and "cuda" in random:
         torch.cuda.set_rng_state(random["cuda"], device)

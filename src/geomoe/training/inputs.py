@@ -18,7 +18,7 @@ from geomoe.curvature.cache import curvature_profile
 from geomoe.errors import InputError
 from geomoe.graph import Graph
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.features import Features, compact
+from geomoe.nn.features import Features, compact, is_mostly_zero
 from geomoe.nn.network import Network, Output
 from geomoe.tables.features import ColumnEncoding, encode_columns, fit_columns
 from geomoe.training.settings import Settings
@@ -92,7 +92,7 @@ class Encoding(BaseModel):
         if (x := _given_features(source)) is not None:
             encoding.x_width, scaling = x.size(1), settings.feature_scaling
             if scaling == "auto":
-                scaling = "standard" if isinstance(compact(x), Tensor) else "none"
+                scaling = "none" if is_mostly_zero(x) else "standard"
             is_standard = scaling == "standard"
             encoding.x_scaling = Standardiser.fit(x.to_dense().numpy()) if is_standard else scaling  # type: ignore[assignment]
         if not encoding.width:
@@ -149,7 +149,7 @@ def _given_features(source: Source) -> Tensor | None:
     x = x.reshape(len(x), -1) if x.layout == torch.strided else x.to_sparse_coo().coalesce()
     if len(x) != source.graph.num_nodes:
         raise InputError(f"x has {len(x):,} rows for {source.graph.num_nodes:,} nodes.")
-    if not (x.values() if x.is_sparse else x).isfinite().all():
+    if not np.isfinite((x.values() if x.is_sparse else x).numpy()).all():
         raise InputError("x holds NaN or infinite values. Fill them in first.")
     return x
 

@@ -118,7 +118,7 @@ class Settings(BaseModel):
     """Which nodes may be hard negatives: `other-geometries` or `all`."""
     mining_interval: PositiveInt = 10
     """Epochs between searches for hard negatives."""
-    mining_pool: Annotated[PositiveInt | None, _OR_NONE] = 1024
+    mining_pool: Annotated[PositiveInt | None, _OR_NONE] = 512
     """The most nodes to search among; `none` searches all, in quadratic time."""
 
     gate_sees_curvature: bool = False

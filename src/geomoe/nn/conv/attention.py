@@ -19,18 +19,18 @@ class AttentionConv(TangentConv):
         if out_channels % heads:
             raise ValueError(f"{out_channels} channels cannot be split among {heads} heads.")
         super().__init__(in_channels, out_channels, manifold, dropout)
-        self.attention = nn.Parameter(torch.empty(heads, out_channels // heads, 2))
+        self.attention = nn.Parameter(torch.empty(heads, 2, out_channels // heads))
         AttentionConv.reset_parameters(self)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        heads, width, _ = self.attention.shape
+        heads, _, width = self.attention.shape
         glorot_bound = (6 / (2 * width + heads)) ** 0.5
         nn.init.uniform_(self.attention, -glorot_bound, glorot_bound)
 
     def attend(self, messages: Tensor, adjacency: Adjacency) -> Tensor:
         def head(group: Tensor, vectors: Tensor) -> Tensor:
-            coefficients = attention(adjacency.pattern, group @ vectors)
+            coefficients = attention(adjacency.pattern, group, vectors)
             return adjacency.weighted(self.dropped(coefficients)) @ group
 
         if len(self.attention) == 1:

@@ -25,7 +25,7 @@ class DistanceGATConv(HGATConv):
             gather(points, pattern.rows), gather(points, pattern.columns)
         )
         groups = messages.unflatten(1, (len(self.attention), -1))
-        own, other = torch.einsum("nhc,hcs->snh", groups, self.attention)
+        own, other = torch.einsum("nhc,hsc->snh", groups, self.attention)
         scores = gather(own, pattern.rows) + gather(other, pattern.columns)
         scaled = nn.functional.leaky_relu(pattern.softmax(apart)[:, None] * scores, SLOPE)
         coefficients = self.dropped(pattern.softmax(scaled))

@@ -1,4 +1,4 @@
-"""Graph attention coefficients from two scores per node."""
+"""Graph attention coefficients between neighbours."""
 
 import math
 from typing import Any
@@ -10,42 +10,68 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe.compiled import Array, kernel
-from geomoe.nn.fused.dispatch import array, empty, is_fusable
+from geomoe.nn.fused.dispatch import add_scaled_row, array, empty, is_fusable, row_dot
 from geomoe.nn.sparse import Pattern, gather
 
 SLOPE = 0.2
 
 
-def attention(pattern: Pattern, scores: Tensor) -> Tensor:
-    """For each entry ``(i, j)``, the softmax over ``j`` of ``LeakyReLU(scores[i, 0] + scores[j, 1])``."""
-    if not is_fusable(scores):
-        return plain_attention(pattern, scores)
-    coefficients: Tensor = _Attention.apply(pattern, scores)
+def attention(pattern: Pattern, messages: Tensor, vectors: Tensor) -> Tensor:
+    """For each entry ``(i, j)``, the softmax over ``j`` of ``LeakyReLU(a . t_i + b . t_j)``.
+
+    ``messages`` holds the rows ``t``, and ``vectors`` the two rows ``a`` and ``b``.
+    """
+    if not is_fusable(messages, vectors):
+        return plain_attention(pattern, messages, vectors)
+    coefficients: Tensor = _Attention.apply(pattern, messages.contiguous(), vectors)
     return coefficients
 
 
-def plain_attention(pattern: Pattern, scores: Tensor) -> Tensor:
-    summed = gather(scores[:, 0], pattern.rows) + gather(scores[:, 1], pattern.columns)
+def plain_attention(pattern: Pattern, messages: Tensor, vectors: Tensor) -> Tensor:
+    own, other = vectors @ messages.T
+    summed = gather(own, pattern.rows) + gather(other, pattern.columns)
     return pattern.softmax(functional.leaky_relu(summed, SLOPE))
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, scores: Tensor) -> Tensor:
-        ctx.csr = array(pattern.indptr), array(pattern.columns)
-        coefficients = empty(len(pattern.columns))
-        _shifted_scores(*ctx.csr, array(scores), array(coefficients))
-        _normalise(ctx.csr[0], array(coefficients.exp_()))  # PyTorch's exp is vectorised.
-        ctx.save_for_backward(scores, coefficients)
+    def forward(ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor) -> Tensor:
+        indptr, columns = ctx.csr = array(pattern.indptr), array(pattern.columns)
+        scores = ctx.scores = np.empty((len(messages), 2), np.float32)
+        coefficients = empty(len(columns))
+        values = array(coefficients)
+        _score(array(messages), array(vectors), scores)
+        _shifted_scores(indptr, columns, scores, values)
+        _normalise(indptr, np.exp(values, out=values))  # NumPy's exp is vectorised.
+        ctx.save_for_backward(messages, vectors, coefficients)
         return coefficients
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        scores, coefficients = ctx.saved_tensors
-        grad_scores = empty(*scores.shape).zero_()
-        _backward(*ctx.csr, array(scores), array(coefficients), array(grad), array(grad_scores))
-        return None, grad_scores
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        messages, vectors, coefficients = map(array, ctx.saved_tensors)
+        grad_scores = np.zeros_like(ctx.scores)
+        _backward(*ctx.csr, ctx.scores, coefficients, array(grad), grad_scores)
+        grads = np.zeros_like(messages), np.zeros_like(vectors)
+        _score_backward(messages, vectors, grad_scores, *grads)
+        return None, torch.from_numpy(grads[0]), torch.from_numpy(grads[1])
+
+
+@kernel
+def _score(messages: Array, vectors: Array, scores: Array) -> None:
+    for row in range(len(messages)):
+        for side in range(2):
+            scores[row, side] = row_dot(messages, row, vectors, side)
+
+
+@kernel
+def _score_backward(
+    messages: Array, vectors: Array, grad: Array, grad_messages: Array, grad_vectors: Array
+) -> None:
+    for row in range(len(messages)):
+        for side in range(2):
+            add_scaled_row(grad_messages, row, grad[row, side], vectors, side)
+            add_scaled_row(grad_vectors, side, grad[row, side], messages, row)
 
 
 @kernel

@@ -19,8 +19,9 @@ def mobius_bias(manifold: Stereographic, v: Tensor, bias: Tensor) -> Tensor:
     r""":math:`\log_0(\exp_0(v) \oplus \exp_0(b))` for each row ``v``."""
     if not (manifold.is_ball and is_fusable(v, bias)):
         return plain_mobius_bias(manifold, v, bias)
-    shift = (manifold.scale * manifold.exp0(bias))[None]
-    return at_unit_curvature(manifold, lambda unit: _MobiusBias.apply(unit, shift), v)
+    if not manifold.has_unit_curvature:
+        bias = manifold.scale * bias
+    return at_unit_curvature(manifold, lambda unit: _MobiusBias.apply(unit, bias), v)
 
 
 def plain_mobius_bias(manifold: Stereographic, v: Tensor, bias: Tensor) -> Tensor:
@@ -29,24 +30,59 @@ def plain_mobius_bias(manifold: Stereographic, v: Tensor, bias: Tensor) -> Tenso
 
 class _MobiusBias(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, v: Tensor, shift: Tensor) -> Tensor:
+    def forward(ctx: Any, v: Tensor, bias: Tensor) -> Tensor:
         v, out = v.contiguous(), empty(*v.shape)
-        ctx.ratios = np.empty((len(v), 2))
-        _forward(array(v), array(shift), array(out), ctx.ratios)
-        ctx.save_for_backward(v, shift)
+        ctx.shift, ctx.ratios = np.empty((1, len(bias)), np.float32), np.empty((len(v), 4))
+        _shift(array(bias)[None], ctx.shift)
+        _forward(array(v), ctx.shift, array(out), ctx.ratios)
+        ctx.save_for_backward(v, bias)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        v, shift = ctx.saved_tensors
-        grad_v, grad_shift = empty(*v.shape), torch.zeros_like(shift)
-        _backward(array(v), array(shift), ctx.ratios, array(grad), array(grad_v), array(grad_shift))
-        return grad_v, grad_shift
+        v, bias = map(array, ctx.saved_tensors)
+        grad_v, grad_bias = empty(*v.shape), np.zeros_like(ctx.shift)
+        _backward(v, ctx.shift, ctx.ratios, array(grad), array(grad_v), grad_bias)
+        _shift_backward(bias[None], grad_bias)
+        return grad_v, torch.from_numpy(grad_bias[0])
+
+
+@subroutine
+def _into(vv: float) -> float:
+    """The factor of exp0, given a squared length."""
+    if vv < SERIES_BELOW:
+        return 1 - vv / 3
+    grown = math.exp(2 * min(math.sqrt(vv), BALL_REACH))
+    return (grown - 1) / ((grown + 1) * math.sqrt(vv))
+
+
+@subroutine
+def _into_slope(vv: float, into: float) -> float:
+    if vv < SERIES_BELOW:
+        return -1 / 3
+    return ((1 - into * into * vv if vv < BALL_REACH**2 else 0.0) - into) / (2 * vv)
+
+
+@kernel
+def _shift(bias: Array, shift: Array) -> None:
+    into = _into(row_dot(bias, 0, bias, 0))
+    for column in range(bias.shape[1]):
+        shift[0, column] = into * bias[0, column]
+
+
+@kernel
+def _shift_backward(bias: Array, grad: Array) -> None:
+    squared = row_dot(bias, 0, bias, 0)
+    into = _into(squared)
+    radial = 2 * _into_slope(squared, into) * row_dot(grad, 0, bias, 0)
+    for column in range(bias.shape[1]):
+        grad[0, column] = into * grad[0, column] + radial * bias[0, column]
 
 
 # With x = into * v the point and y the shift, the result is a sum of v and y whose two factors
-# depend only on xx, xy and yy, the products of x and y.
+# depend only on xx, xy and yy, the products of x and y. `back` is the factor of log0.
+_INTO, _BACK, _XX, _XY = range(4)
 
 
 @subroutine
@@ -58,19 +94,23 @@ def _mobius_terms(xx: float, xy: float, yy: float) -> tuple[float, float, float,
 
 @kernel
 def _forward(v: Array, shift: Array, out: Array, ratios: Array) -> None:
+    # Three short loops, so that the processor can overlap the slow functions of several rows.
     yy = row_dot(shift, 0, shift, 0)
     for row in range(len(v)):
         vv = row_dot(v, row, v, row)
-        into = 1 - vv / 3
-        if vv >= SERIES_BELOW:
-            into = (1 - 2 / (math.exp(2 * min(math.sqrt(vv), BALL_REACH)) + 1)) / math.sqrt(vv)
-        a, b, d, mm = _mobius_terms(into * into * vv, into * row_dot(v, row, shift, 0), yy)
-        back = 1 + mm / 3
+        into = _into(vv)
+        ratios[row, _INTO], ratios[row, _XX] = into, into * into * vv
+        ratios[row, _XY] = into * row_dot(v, row, shift, 0)
+    for row in range(len(v)):
+        mm = _mobius_terms(ratios[row, _XX], ratios[row, _XY], yy)[3]
+        ratios[row, _BACK] = 1 + mm / 3
         if mm >= SERIES_BELOW:
             length = min(math.sqrt(mm), BALL_LIMIT)
-            back = math.log((1 + length) / (1 - length)) / (2 * math.sqrt(mm))
-        ratios[row, 0], ratios[row, 1] = into, back
-        of_v, of_shift = np.float32(back * a * into / d), np.float32(back * b / d)
+            ratios[row, _BACK] = math.log((1 + length) / (1 - length)) / (2 * math.sqrt(mm))
+    for row in range(len(v)):
+        a, b, d, _ = _mobius_terms(ratios[row, _XX], ratios[row, _XY], yy)
+        gain = ratios[row, _BACK] / d
+        of_v, of_shift = np.float32(gain * a * ratios[row, _INTO]), np.float32(gain * b)
         for column in range(v.shape[1]):
             out[row, column] = of_v * v[row, column] + of_shift * shift[0, column]
 
@@ -82,12 +122,10 @@ def _backward(
     yy = row_dot(shift, 0, shift, 0)
     for row in range(len(v)):
         vv, vy = row_dot(v, row, v, row), row_dot(v, row, shift, 0)
-        into, back = ratios[row, 0], ratios[row, 1]
+        into, back = ratios[row, _INTO], ratios[row, _BACK]
         xx = into * into * vv
         a, b, d, mm = _mobius_terms(xx, into * vy, yy)
-        into_slope, back_slope = -1 / 3, 1 / 3
-        if vv >= SERIES_BELOW:
-            into_slope = ((1 - xx if vv < BALL_REACH**2 else 0.0) - into) / (2 * vv)
+        into_slope, back_slope = _into_slope(vv, into), 1 / 3
         if mm >= SERIES_BELOW:
             back_slope = ((1 / (1 - mm) if mm < BALL_LIMIT**2 else 0.0) - back) / (2 * mm)
 

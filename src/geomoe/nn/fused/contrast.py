@@ -3,14 +3,13 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from geomoe.compiled import Array, kernel, subroutine
-from geomoe.nn.fused.dispatch import array, empty, is_fusable, row_dot
+from geomoe.compiled import Array, kernel
+from geomoe.nn.fused.dispatch import add_scaled_row, empty, is_fusable, launch, row_dot
 from geomoe.nn.sparse import gather
 
 _LEAST_NORM = 1e-6
@@ -43,7 +42,7 @@ class _Similarities(torch.autograd.Function):
         first = len(vectors) - len(fused)
         partners = torch.cat([torch.arange(first).view(len(experts), -1), others + first])
         cosines, inverse_norms = empty(*partners.shape), empty(len(vectors))
-        _forward(array(vectors), array(partners), array(inverse_norms), array(cosines))
+        launch(_forward, vectors, partners, inverse_norms, cosines)
         ctx.save_for_backward(vectors, partners, inverse_norms, cosines)
         ctx.experts_shape = experts.shape
         return cosines
@@ -52,7 +51,7 @@ class _Similarities(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         out = torch.zeros_like(ctx.saved_tensors[0])
-        _backward(*map(array, ctx.saved_tensors), array(grad), array(out))
+        launch(_backward, *ctx.saved_tensors, grad, out)
         first = len(out) - grad.size(1)
         return out[first:], out[:first].view(ctx.experts_shape), None
 
@@ -64,15 +63,9 @@ def _forward(vectors: Array, partners: Array, inverse_norms: Array, cosines: Arr
     first = len(vectors) - partners.shape[1]
     for slot in range(len(partners)):
         for node in range(partners.shape[1]):
-            anchor, partner = np.uint64(first + node), np.uint64(partners[slot, node])
+            anchor, partner = first + node, partners[slot, node]
             product = row_dot(vectors, anchor, vectors, partner)
             cosines[slot, node] = product * inverse_norms[anchor] * inverse_norms[partner]
-
-
-@subroutine
-def _pull(vectors: Array, row: int, toward: int, across: float, back: float, out: Array) -> None:
-    for column in range(vectors.shape[1]):
-        out[row, column] += across * vectors[toward, column] - back * vectors[row, column]
 
 
 @kernel
@@ -82,8 +75,10 @@ def _backward(
     first = len(vectors) - partners.shape[1]
     for slot in range(len(partners)):
         for node in range(partners.shape[1]):
-            anchor, partner = np.uint64(first + node), np.uint64(partners[slot, node])
+            anchor, partner = first + node, partners[slot, node]
             across = grad[slot, node] * inverse_norms[anchor] * inverse_norms[partner]
             along = grad[slot, node] * cosines[slot, node]
-            _pull(vectors, anchor, partner, across, along * inverse_norms[anchor] ** 2, out)
-            _pull(vectors, partner, anchor, across, along * inverse_norms[partner] ** 2, out)
+            add_scaled_row(out, anchor, across, vectors, partner)
+            add_scaled_row(out, partner, across, vectors, anchor)
+            add_scaled_row(out, anchor, -along * inverse_norms[anchor] ** 2, vectors, anchor)
+            add_scaled_row(out, partner, -along * inverse_norms[partner] ** 2, vectors, partner)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from geomoe.compiled import Array, kernel
+from geomoe.compiled import Array, kernel, subroutine
 from geomoe.nn.fused.dispatch import array, empty, is_fusable
+from geomoe.nn.sparse import Pattern, SparseMatrix
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -17,8 +18,22 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
         return x
     if not (is_fusable(x) and 0 < rate < 1):
         return functional.dropout(x, rate)
-    dropped: Tensor = _Dropout.apply(x, rate, int(torch.randint(1 << 32, (), device="cpu")))
+    dropped: Tensor = _Dropout.apply(x, rate, _new_seed())
     return dropped
+
+
+def sparse_dropout(x: SparseMatrix, rate: float, training: bool) -> SparseMatrix:
+    """Removes the dropped entries where it can, which spares the products that follow."""
+    if not (training and is_fusable(x.values) and 0 < rate < 1) or x.values.requires_grad:
+        return SparseMatrix(x.pattern, dropout(x.values, rate, training))
+    given = x.pattern.indptr, x.pattern.columns, x.values
+    indptr, columns, values = thinned = [torch.empty_like(tensor) for tensor in given]
+    count = _thin(*map(array, given), rate, _new_seed(), *map(array, thinned))
+    return SparseMatrix(Pattern(indptr, columns[:count], x.pattern.width), values[:count])
+
+
+def _new_seed() -> int:
+    return int(torch.randint(1 << 32, (), device="cpu"))
 
 
 class _Dropout(torch.autograd.Function):
@@ -34,12 +49,39 @@ class _Dropout(torch.autograd.Function):
         return _Dropout.apply(grad, ctx.rate, ctx.seed), None, None
 
 
+@subroutine
+def _is_kept(index: int, rate: float, seed: int) -> bool:
+    bits = np.uint32(index * 0x9E3779B1 ^ seed)  # Then the finaliser of MurmurHash3.
+    bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
+    bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)
+    return bool(bits >= np.uint32(rate * 2**32))
+
+
 @kernel
 def _drop(x: Array, rate: float, seed: int, out: Array) -> None:
-    threshold, gain = np.uint32(rate * 2**32), np.float32(1 / (1 - rate))
+    gain = np.float32(1 / (1 - rate))
     for index in range(len(x)):
-        # The finaliser of MurmurHash3.
-        bits = np.uint32(index * 0x9E3779B1 ^ seed)
-        bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
-        bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)
-        out[index] = x[index] * (gain if bits >= threshold else np.float32(0))
+        out[index] = x[index] * (gain if _is_kept(index, rate, seed) else np.float32(0))
+
+
+@kernel
+def _thin(
+    indptr: Array,
+    columns: Array,
+    values: Array,
+    rate: float,
+    seed: int,
+    new_indptr: Array,
+    new_columns: Array,
+    new_values: Array,
+) -> int:
+    gain, count = np.float32(1 / (1 - rate)), 0
+    new_indptr[0] = 0
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            # Written whether kept or not: a branch here would be a coin toss.
+            new_columns[np.uint64(count)] = columns[entry]
+            new_values[np.uint64(count)] = gain * values[entry]
+            count += _is_kept(np.int64(entry), rate, seed)
+        new_indptr[row + 1] = count
+    return count

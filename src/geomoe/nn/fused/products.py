@@ -1,10 +1,10 @@
-"""The dot product of two rows for each of a list of pairs, with no pairs-by-width tensor."""
+"""The gradients of a sparse product, with no entries-by-width tensor."""
 
 import numpy as np
 from torch import Tensor
 
 from geomoe.compiled import Array, kernel
-from geomoe.nn.fused.dispatch import array, empty, is_fusable, row_dot
+from geomoe.nn.fused.dispatch import add_scaled_row, empty, is_fusable, launch, row_dot
 
 
 def paired_dots(left: Tensor, rows: Tensor, right: Tensor, columns: Tensor) -> Tensor:
@@ -12,7 +12,7 @@ def paired_dots(left: Tensor, rows: Tensor, right: Tensor, columns: Tensor) -> T
     if not is_fusable(left, right):
         return plain_paired_dots(left, rows, right, columns)
     out = empty(len(rows))
-    _dots(array(left), array(rows), array(right), array(columns), array(out))
+    launch(_dots, left, right, rows, columns, out)
     return out
 
 
@@ -20,7 +20,23 @@ def plain_paired_dots(left: Tensor, rows: Tensor, right: Tensor, columns: Tensor
     return (left.detach()[rows] * right.detach()[columns]).sum(-1)
 
 
+def scatter_product(
+    indptr: Tensor, columns: Tensor, values: Tensor, dense: Tensor, width: int
+) -> Tensor:
+    """A CSR matrix's transpose times ``dense``. Its twin is the product with a stored transpose."""
+    out = empty(width, dense.size(1)).zero_()
+    launch(_scatter, indptr, columns, values, dense, out)
+    return out
+
+
 @kernel
-def _dots(left: Array, rows: Array, right: Array, columns: Array, out: Array) -> None:
+def _scatter(indptr: Array, columns: Array, values: Array, dense: Array, out: Array) -> None:
+    for row in range(len(dense)):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            add_scaled_row(out, np.int64(columns[entry]), values[entry], dense, row)
+
+
+@kernel
+def _dots(left: Array, right: Array, rows: Array, columns: Array, out: Array) -> None:
     for pair in range(len(out)):
         out[pair] = row_dot(left, np.uint64(rows[pair]), right, np.uint64(columns[pair]))

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from geomoe.compiled import Array, kernel, subroutine
-from geomoe.nn.fused.dispatch import array, at_unit_curvature, empty, is_fusable, row_dot
+from geomoe.nn.fused.dispatch import at_unit_curvature, empty, is_fusable, launch, row_dot
 from geomoe.nn.manifolds import Sphere
 from geomoe.nn.manifolds.radial import SERIES_BELOW, TINY
 from geomoe.nn.manifolds.sphere import SPHERE_REACH
@@ -35,7 +35,7 @@ class _Exp(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, v: Tensor) -> Tensor:
         v, points = v.contiguous(), empty(len(v), v.size(1) + 1)
-        _exp(array(v), array(points))
+        launch(_exp, v, points)
         ctx.save_for_backward(v, points)
         return points
 
@@ -44,24 +44,24 @@ class _Exp(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         v, points = ctx.saved_tensors
         grad_v = empty(*v.shape)
-        _exp_backward(array(v), array(points), array(grad), array(grad_v))
+        launch(_exp_backward, v, points, grad, grad_v)
         return grad_v
 
 
 class _Log(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, points: Tensor) -> Tensor:
-        v, ctx.gains = empty(len(points), points.size(1) - 1), np.empty((len(points), 3))
-        _log(array(points), array(v), ctx.gains)
-        ctx.save_for_backward(points)
+        v, gains = empty(len(points), points.size(1) - 1), empty(len(points), 3)
+        launch(_log, points, v, gains)
+        ctx.save_for_backward(points, gains)
         return v
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (points,) = ctx.saved_tensors
+        points, gains = ctx.saved_tensors
         grad_points = empty(*points.shape)
-        _log_backward(array(points), ctx.gains, array(grad), array(grad_points))
+        launch(_log_backward, points, gains, grad, grad_points)
         return grad_points
 
 
@@ -99,7 +99,7 @@ def _log_gain(squared: float, height: float) -> tuple[float, float, float]:
     if squared < SERIES_BELOW * height**2 and height > TINY**0.5:
         return (1 - squared / (3 * height**2)) / height, -2 / (3 * height**3), -1 / height**2
     rise = math.sqrt(max(squared, TINY))
-    gain, radius_squared = math.atan2(rise, height) / rise, rise**2 + height**2
+    gain, radius_squared = (math.pi / 2 - math.atan(height / rise)) / rise, rise**2 + height**2
     slope = (height / radius_squared - gain) / squared if squared > TINY else 0.0
     return gain, slope, -1 / radius_squared
 

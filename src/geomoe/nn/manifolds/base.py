@@ -41,6 +41,10 @@ class Manifold(nn.Module):
     def curvature(self) -> Tensor | float:
         return math.copysign(1, self.initial_curvature) * self.scale**2
 
+    @property
+    def has_unit_curvature(self) -> bool:
+        return self.log_stretch is None and abs(self.initial_curvature) == 1
+
     def exp0(self, v: Tensor) -> Tensor:
         """The point that a tangent vector at the origin leads to."""
         raise NotImplementedError
