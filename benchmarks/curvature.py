@@ -81,7 +81,12 @@ def scaling(_options):
         measure = partial(ollivier_ricci, method=method, progress=False)
         measure([(0, 1)])
         for start, prepare in [("from an array", np.asarray), ("from a Graph", as_graph)]:
-            times = {n: median_seconds(partial(measure, prepare(e)), 5) for n, e in sizes.items()}
+            runs = {size: partial(measure, prepare(edges)) for size, edges in sizes.items()}
+            # Ten small runs take turns with each large one, so that both see the same drift.
+            turns = [
+                (median_seconds(runs["1M"], 10), median_seconds(runs["10M"], 1)) for _ in range(5)
+            ]
+            times = dict(zip(sizes, np.median(turns, axis=0), strict=True))
             figures[f"{method} {start}"] = times | {"ratio": times["10M"] / times["1M"]}
     return figures
 

@@ -52,25 +52,15 @@ class Graph:
         if len(ids) > MAX_NODES:
             raise InputError(f"The graph has {len(ids):,} nodes; the limit is {MAX_NODES:,}.")
         pairs = np.asarray(pairs, dtype=np.int64).reshape(-1, 2)
-        outside = pairs[(pairs < 0) | (pairs >= len(ids))]
-        if len(outside):
-            raise InputError(f"An edge names node {outside[0]}, but there are {len(ids)} nodes.")
-        links = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
-        _, first, edge_of = np.unique(
-            pair_keys(pairs[links]), return_index=True, return_inverse=True
-        )
-        _report_changes(pairs, links, first, edge_of, mirrored)
-        as_given = np.argsort(first)
-        edges = pairs[links[first[as_given]]]
-        shortest = None
-        if lengths is not None:
-            given = _checked_lengths(lengths, pairs, ids)[links]
-            shortest = np.full(len(first), np.inf)
-            np.minimum.at(shortest, edge_of, given)
-            if (given != shortest[edge_of]).any():
-                log.warning("Some edges are listed with several lengths; the shortest counts.")
-            shortest = shortest[as_given]
-        return cls(ids, edges, *adjacency(edges, len(ids)), shortest)
+        if len(pairs) and (pairs.min() < 0 or pairs.max() >= len(ids)):
+            raise InputError(f"An edge names a node outside the {len(ids):,} that there are.")
+        given = None if lengths is None else _checked_lengths(lengths, pairs, ids)
+        indptr, indices = adjacency(pairs, len(ids))
+        if len(indices) == 2 * len(pairs):  # Already simple, which spares the search for repeats.
+            _report_changes(0, 0, 0, len(pairs), mirrored)
+            return cls(ids, pairs.copy(), indptr, indices, given)
+        edges, shortest = _first_of_each(pairs, given, mirrored)
+        return cls(ids, edges, indptr, indices, shortest)
 
     @property
     def num_nodes(self) -> int:
@@ -158,32 +148,47 @@ def pair_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
 def adjacency(
     edges: NDArray[np.int64], num_nodes: int
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
-    """CSR arrays, with sorted rows, of distinct undirected edges."""
+    """CSR arrays, with sorted rows, of the distinct undirected edges that are not loops."""
     first, second = edges.T
     arcs = np.concatenate([first << 32 | second, second << 32 | first])
     arcs.sort()
-    indptr = np.zeros(num_nodes + 1, np.int64)
-    np.cumsum(np.bincount(edges.ravel(), minlength=num_nodes), out=indptr[1:])
-    return indptr, arcs.astype(np.uint32)
+    distinct = np.ones(len(arcs), bool)
+    np.not_equal(arcs[1:], arcs[:-1], out=distinct[1:])
+    if not distinct.all():  # A loop shows up here too, as two equal arcs.
+        arcs = arcs[distinct & (arcs >> 32 != arcs & 0xFFFFFFFF)]
+    return arcs.searchsorted(np.arange(num_nodes + 1) << 32), arcs.astype(np.uint32)
 
 
-def _report_changes(
-    pairs: NDArray[np.int64],
-    links: NDArray[np.int64],
-    first: NDArray[np.int64],
-    edge_of: NDArray[np.int64],
-    mirrored: bool,
-) -> None:
+def _first_of_each(
+    pairs: NDArray[np.int64], lengths: NDArray[np.float64] | None, mirrored: bool
+) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
+    """Each edge as it was first listed, and its shortest length."""
+    is_link = pairs[:, 0] != pairs[:, 1]
+    links = pairs[is_link]
+    _, first, edge_of = np.unique(pair_keys(links), return_index=True, return_inverse=True)
     directions = np.zeros((len(first), 2), bool)
-    directions[edge_of, (pairs[:, 0] < pairs[:, 1])[links].astype(np.uint8)] = True
-    distinct = int(np.count_nonzero(directions))
-    two_way = distinct - len(first)
+    directions[edge_of, (links[:, 0] < links[:, 1]).view(np.uint8)] = True
+    arcs = int(np.count_nonzero(directions))
+    two_way = arcs - len(first)
+    _report_changes(
+        len(pairs) - len(links), len(links) - arcs, two_way, len(first) - two_way, mirrored
+    )
+    as_given = np.argsort(first)
+    if lengths is None:
+        return links[first[as_given]], None
+    shortest = np.full(len(first), np.inf)
+    np.minimum.at(shortest, edge_of, lengths[is_link])
+    if (lengths[is_link] != shortest[edge_of]).any():
+        log.warning("Some edges are listed with several lengths; the shortest counts.")
+    return links[first[as_given]], shortest[as_given]
+
+
+def _report_changes(loops: int, repeats: int, two_way: int, one_way: int, mirrored: bool) -> None:
     changes = [
-        (len(pairs) - len(links), "dropped {}", "self-loop"),
-        (len(links) - distinct, "dropped {}", "repeated edge"),
-        (len(first) - two_way, "added the reverse of {}", "one-way edge")
-        if mirrored
-        else (two_way, "merged the two directions of {}", "edge"),
+        (loops, "dropped {}", "self-loop"),
+        (repeats, "dropped {}", "repeated edge"),
+        (one_way * mirrored, "added the reverse of {}", "one-way edge"),
+        (two_way * (not mirrored), "merged the two directions of {}", "edge"),
     ]
     said = [change.format(counted(count, noun)) for count, change, noun in changes if count]
     if said:

@@ -1,5 +1,6 @@
 """The ``geomoe`` command. PyTorch is imported only inside the commands that need it."""
 
+import gc
 import logging
 import sys
 
@@ -39,3 +40,4 @@ def main() -> None:
         sys.exit(2)
     finally:
         log.removeHandler(notices)
+        gc.freeze()  # Collecting Numba's and PyTorch's objects would slow the exit for nothing.

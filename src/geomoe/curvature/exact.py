@@ -12,8 +12,8 @@ from geomoe.curvature.flow import UNREACHED, Network, clear_flow, maximise_flow,
 from geomoe.curvature.neighbourhoods import (
     Neighbourhoods,
     degree,
-    mark_owner,
     solve_by_owner,
+    visit_owner,
     write_far,
     write_near,
 )
@@ -47,20 +47,16 @@ def _solve_edges(
     signal: Array,
 ) -> int:
     """Returns how many edges were solved before a stop, or before the arcs ran out."""
-    edge = 0
-    while edge < len(owned):
-        owner = owned[edge, 0]
-        mark_owner(around, owner, True)
-        while edge < len(owned) and owned[edge, 0] == owner and not signal[STOP]:
-            values[edge] = _curvature(around, net, owner, owned[edge, 1], idleness)
-            if math.isnan(values[edge]):
-                break
-            edge += 1
-            signal[DONE] += 1
-        mark_owner(around, owner, False)
-        if edge < len(owned) and owned[edge, 0] == owner:
-            break
-    return edge
+    for edge in range(len(owned)):
+        if signal[STOP]:
+            return edge
+        owner, other = owned[edge, 0], owned[edge, 1]
+        visit_owner(around, owner)
+        values[edge] = _curvature(around, net, owner, other, idleness)
+        if math.isnan(values[edge]):
+            return edge
+        signal[DONE] += 1
+    return len(owned)
 
 
 @pasted

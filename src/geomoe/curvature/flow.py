@@ -32,6 +32,7 @@ class Network(NamedTuple):
     by_level: Array  # The rows, nearest first.
     frontier: Array  # (rows + 1, words): the columns first reached at each level.
     reached: Array  # (words,): the union of the frontiers.
+    buckets: Array  # For sorting rows.
 
 
 def new_network(rows: int, words: int, arcs: int) -> Network:
@@ -48,6 +49,7 @@ def new_network(rows: int, words: int, arcs: int) -> Network:
         by_level=np.empty(rows, np.uint32),
         frontier=np.empty((rows + 1, words), np.int64),
         reached=np.empty(words, np.int64),
+        buckets=np.empty(48, np.uint32),
     )
 
 
@@ -148,14 +150,17 @@ def _touches_frontier(net: Network, row: int, level: int) -> bool:
 
 
 @subroutine
-def _label_rows(net: Network, rows: int) -> int:
-    """Searches backward from the columns with room. Returns how many rows it reaches."""
+def _label_rows(net: Network, rows: int, left: int) -> int:
+    """Searches backward from the columns with room, until it has met all the supply that is left.
+
+    Returns how many rows it reached, or 0 if none of them has supply.
+    """
     words = net.allowed.shape[1]
     for word in range(words):
         net.frontier[0, word] = net.reached[word] = net.has_room[word]
     for row in range(rows):
         net.level[row] = UNREACHED
-    labelled = 0
+    labelled = met = 0
     for level in range(rows):
         start = labelled
         for place in range(start, rows):
@@ -164,8 +169,9 @@ def _label_rows(net: Network, rows: int) -> int:
                 net.by_level[place] = net.by_level[labelled]
                 net.by_level[labelled] = row
                 net.level[row] = level
+                met += net.supply[row]
                 labelled += 1
-        if labelled == start:
+        if labelled == start or met == left:
             break
         for word in range(words):
             held = 0
@@ -173,42 +179,46 @@ def _label_rows(net: Network, rows: int) -> int:
                 held |= net.held[net.by_level[place], word]
             net.frontier[level + 1, word] = held & ~net.reached[word]
             net.reached[word] |= held
-    return labelled
+    return labelled if met else 0
 
 
 @subroutine
 def _order_by_choices(net: Network, rows: int) -> None:
-    """Puts rows with few choices last, where a wave serves them first."""
-    for filled in range(rows):
-        place, row, choices = filled, rows - 1 - filled, 0
+    """A counting sort that puts rows with few choices last, where a wave serves them first."""
+    for bucket in range(len(net.buckets)):
+        net.buckets[bucket] = 0
+    for row in range(rows):
+        choices = 0
         for word in range(net.allowed.shape[1]):
             choices += popcount(net.allowed[row, word] & net.has_room[word])
-        net.level[row] = choices  # Levels are idle until the first wave.
-        while place > 0 and net.level[net.by_level[place - 1]] < choices:
-            net.by_level[place] = net.by_level[place - 1]
-            place -= 1
-        net.by_level[place] = row
+        net.level[row] = min(choices, len(net.buckets) - 1)  # Levels are idle until the first wave.
+        net.buckets[net.level[row]] += 1
+    for bucket in range(len(net.buckets) - 1, 0, -1):
+        net.buckets[bucket - 1] += net.buckets[bucket]
+    for row in range(rows):
+        net.buckets[net.level[row]] -= 1
+        net.by_level[net.buckets[net.level[row]]] = row
+        net.level[row] = 0
 
 
 @subroutine
 def maximise_flow(net: Network, rows: int, columns: int) -> int:
     """Extends the flow to a maximum. Returns the supply left, or -1 if arcs may run out.
 
-    Afterwards ``level`` and ``reached`` describe a minimum cut.
+    If any is left, ``level`` and ``reached`` describe a minimum cut.
     """
     _order_by_choices(net, rows)
-    moved = True
-    while moved:
+    labelled = rows  # The first wave is greedy: every row is at level 0.
+    while True:
         # A wave adds at most one arc for each row that it empties and each column that it fills.
         if net.spare_arcs[_FRESH] + rows + columns > len(net.arcs):
             return -1
-        moved = False
-        for place in range(_label_rows(net, rows) - 1, -1, -1):
-            row = net.by_level[place]
-            if net.supply[row] > 0:
-                _push(net, row)
-                moved = True
-    left = 0
-    for row in range(rows):
-        left += net.supply[row]
-    return left
+        for place in range(labelled - 1, -1, -1):
+            if net.supply[net.by_level[place]] > 0:
+                _push(net, net.by_level[place])
+        left = net.supply[0]
+        for row in range(1, rows):
+            left += net.supply[row]
+        labelled = _label_rows(net, rows, left) if left else 0
+        if labelled == 0:
+            return left

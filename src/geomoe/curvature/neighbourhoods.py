@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe.compiled import Array, subroutine
+from geomoe.compiled import Array, kernel, subroutine
 from geomoe.curvature.workers import Work, Workers
 from geomoe.graph import Graph, adjacency
 
 # Words in each mask table. A large graph gets two per edge, which holds the mask of every node
 # that has more neighbours than a mask has words.
 _LEAST_TABLE_WORDS = 1 << 22
+_MOST_HUBS, _LEAST_HUB_DEGREE = 1024, 128
+_WIDE = 16  # Masks of this many words are best united one whole mask at a time.
 
 
 class Neighbourhoods(NamedTuple):
@@ -25,11 +27,14 @@ class Neighbourhoods(NamedTuple):
 
     indptr: Array
     indices: Array
+    owner: Array  # One element; -1 before the first.
     column_of: Array  # Per node: its column, or -1.
     first_stored: int  # Masks of earlier nodes, which have few neighbours, are made on demand.
     near: Array  # (stored nodes, words)
     far: Array  # (stored nodes, words)
     far_owner: Array  # Per stored node: the owner for which `far` was filled.
+    first_hub: int  # For later nodes, looking each column up beats visiting their neighbours.
+    hubs_two_away: Array  # (nodes, words): a bit for each hub that two hops reach.
 
 
 # Solves edges (owner, other) whose masks have equally many words, writing to the third argument.
@@ -50,23 +55,27 @@ def solve_by_owner(
     degrees = np.diff(indptr)[owned]
     words = (degrees[:, 0] + 63) // 64
     table_words = min(max(_LEAST_TABLE_WORDS, len(indices)), graph.num_nodes * int(words[0]))
+    first_hub, hubs_two_away = _index_hubs(indptr, indices, len(pairs))
     solved = np.empty(len(pairs))
 
     def new_worker() -> Work:
-        near, far = np.zeros((2, table_words), np.int64)
-        column_of = np.full(graph.num_nodes, -1, np.int32)
+        near, far = np.empty((2, table_words), np.int64)
 
         def work(span: slice, signal: Array) -> None:
             width = int(words[span.start])
             stored = min(graph.num_nodes, table_words // width)
+            near[: stored * width] = 0
             around = Neighbourhoods(
                 indptr,
                 indices,
-                column_of,
-                graph.num_nodes - stored,
-                near[: stored * width].reshape(stored, width),
-                far[: stored * width].reshape(stored, width),
-                np.full(stored, -1, np.int32),
+                owner=np.array([-1]),
+                column_of=np.full(graph.num_nodes, -1, np.int32),
+                first_stored=graph.num_nodes - stored,
+                near=near[: stored * width].reshape(stored, width),
+                far=far[: stored * width].reshape(stored, width),
+                far_owner=np.full(stored, -1, np.int32),
+                first_hub=first_hub,
+                hubs_two_away=hubs_two_away,
             )
             solver(around, owned[span], solved[span], signal)
 
@@ -79,6 +88,30 @@ def solve_by_owner(
     return values
 
 
+def _index_hubs(indptr: Array, indices: Array, edges: int) -> tuple[int, Array]:
+    nodes = len(indptr) - 1
+    affordable = 64 * (_LEAST_TABLE_WORDS // nodes + 1)
+    hubs = int(np.count_nonzero(np.diff(indptr) >= _LEAST_HUB_DEGREE))
+    hubs = min(hubs, _MOST_HUBS, affordable, edges)
+    adjacent, two_away = (np.zeros((nodes, (hubs + 63) // 64), np.int64) for _ in range(2))
+    if hubs:
+        _mark_hubs(indptr, indices, nodes - hubs, adjacent, two_away)
+    return nodes - hubs, two_away
+
+
+@kernel
+def _mark_hubs(
+    indptr: Array, indices: Array, first_hub: int, adjacent: Array, two_away: Array
+) -> None:
+    for hub in range(len(adjacent) - first_hub):
+        for slot in range(indptr[first_hub + hub], indptr[first_hub + hub + 1]):
+            adjacent[indices[slot], hub >> 6] |= 1 << (hub & 63)
+    for node in range(len(adjacent)):
+        for slot in range(indptr[node], indptr[node + 1]):
+            for word in range(adjacent.shape[1]):
+                two_away[node, word] |= adjacent[indices[slot], word]
+
+
 @subroutine
 def degree(around: Neighbourhoods, node: int) -> int:
     count: int = around.indptr[node + 1] - around.indptr[node]
@@ -86,8 +119,16 @@ def degree(around: Neighbourhoods, node: int) -> int:
 
 
 @subroutine
-def mark_owner(around: Neighbourhoods, owner: int, entering: bool) -> None:
-    """Numbers the owner's neighbours and fills the near masks, or wipes both on leaving."""
+def visit_owner(around: Neighbourhoods, owner: int) -> None:
+    """Wipes the last owner's column numbers and near masks, and fills in this one's."""
+    last, around.owner[0] = around.owner[0], owner
+    for centre in (last, owner):
+        if centre >= 0 and last != owner:
+            _mark_columns(around, centre, centre == owner)
+
+
+@subroutine
+def _mark_columns(around: Neighbourhoods, owner: int, entering: bool) -> None:
     for column in range(degree(around, owner)):
         node = around.indices[around.indptr[owner] + column]
         around.column_of[node] = column if entering else -1
@@ -124,13 +165,32 @@ def _unite_near_masks(around: Neighbourhoods, node: int, masks: Array, row: int)
     middle = start
     while middle < end and around.indices[middle] < around.first_stored:
         middle += 1
-    for word in range(masks.shape[1]):
-        union = 0
-        for slot in range(np.uint64(middle), np.uint64(end)):
-            union |= around.near[np.uint64(around.indices[slot] - around.first_stored), word]
-        masks[row, word] = union
+    if masks.shape[1] < _WIDE:
+        for word in range(masks.shape[1]):
+            union = 0
+            for slot in range(np.uint64(middle), np.uint64(end)):
+                union |= around.near[np.uint64(around.indices[slot] - around.first_stored), word]
+            masks[row, word] = union
+    else:
+        for word in range(masks.shape[1]):
+            masks[row, word] = 0
+        for slot in range(middle, end):
+            stored = np.uint64(around.indices[slot] - around.first_stored)
+            for word in range(masks.shape[1]):
+                masks[row, word] |= around.near[stored, word]
     for slot in range(start, middle):
-        _mark_adjacent_columns(around, np.int64(around.indices[slot]), masks, row)
+        _mark_adjacent_columns(around, np.int64(around.indices[slot]), masks, np.int64(row))
+
+
+@subroutine
+def _look_up_hub(around: Neighbourhoods, owner: int, hub: int, masks: Array, row: int) -> None:
+    start, columns = around.indptr[owner], degree(around, owner)
+    for word in range(masks.shape[1]):
+        found = 0
+        for bit in range(min(64, columns - 64 * word)):
+            node = around.indices[np.uint64(start + 64 * word + bit)]
+            found |= (around.hubs_two_away[node, np.uint64(hub >> 6)] >> (hub & 63) & 1) << bit
+        masks[row, word] = found
 
 
 @subroutine
@@ -144,7 +204,10 @@ def write_far(around: Neighbourhoods, owner: int, node: int, masks: Array, row: 
         for word in range(masks.shape[1]):
             masks[row, word] = around.far[stored, word]
     else:
-        _unite_near_masks(around, node, masks, row)
+        if node >= around.first_hub:
+            _look_up_hub(around, owner, node - around.first_hub, masks, row)
+        else:
+            _unite_near_masks(around, node, masks, row)
         if stored >= 0:
             around.far_owner[stored] = owner
             for word in range(masks.shape[1]):

@@ -7,7 +7,7 @@ from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
 _COUNT, _JOST_LIU, _JACCARD = range(3)
-_LOOKAHEAD = 8
+_LOOKAHEAD = 4
 _BISECT_RATIO = 16  # Past this ratio of degrees, binary search beats a merge.
 
 
@@ -47,8 +47,13 @@ def _estimate_edges(
         if edge + 2 * _LOOKAHEAD < len(pairs):  # A large graph's rows are scattered in memory.
             for end in range(2):
                 prefetch(indptr, pairs[edge + 2 * _LOOKAHEAD, end])
-                prefetch(indices, indptr[pairs[edge + _LOOKAHEAD, end]])
-                prefetch(indices, indptr[pairs[edge + _LOOKAHEAD, end] + 1] - 1)
+                start, stop = (
+                    indptr[pairs[edge + _LOOKAHEAD, end]],
+                    indptr[pairs[edge + _LOOKAHEAD, end] + 1],
+                )
+                prefetch(indices, start)
+                prefetch(indices, (start + stop) >> 1)
+                prefetch(indices, stop - 1)
         few, many = pairs[edge, 0], pairs[edge, 1]
         if indptr[few + 1] - indptr[few] > indptr[many + 1] - indptr[many]:
             few, many = many, few

@@ -9,8 +9,8 @@ from geomoe.compiled import Array, kernel, subroutine
 from geomoe.curvature.neighbourhoods import (
     Neighbourhoods,
     degree,
-    mark_owner,
     solve_by_owner,
+    visit_owner,
     write_far,
     write_near,
 )
@@ -57,21 +57,17 @@ def _solve_edges(
     values: Array,
     signal: Array,
 ) -> None:
-    edge = 0
-    while edge < len(owned) and not signal[STOP]:
-        owner = owned[edge, 0]
-        mark_owner(around, owner, True)
-        while edge < len(owned) and owned[edge, 0] == owner and not signal[STOP]:
-            other = owned[edge, 1]
-            columns, rows = degree(around, owner), degree(around, other)
-            # Beyond this idleness, curvature is linear in 1 - p.
-            solved_at = min(idleness, 1 / (columns + 1))
-            moving = _load_edge(around, problem, owner, other, solved_at)
-            cost = moving * _mean_hops(problem, rows, columns, moving, signal)
-            values[edge] = (1 - cost) * (1 - idleness) / (1 - solved_at)
-            edge += 1
-            signal[DONE] += 1
-        mark_owner(around, owner, False)
+    for edge in range(len(owned)):
+        if signal[STOP]:
+            return
+        owner, other = owned[edge, 0], owned[edge, 1]
+        visit_owner(around, owner)
+        columns, rows = degree(around, owner), degree(around, other)
+        solved_at = min(idleness, 1 / (columns + 1))  # Beyond it, curvature is linear in 1 - p.
+        moving = _load_edge(around, problem, owner, other, solved_at)
+        cost = moving * _mean_hops(problem, rows, columns, moving, signal)
+        values[edge] = (1 - cost) * (1 - idleness) / (1 - solved_at)
+        signal[DONE] += 1
 
 
 @subroutine
