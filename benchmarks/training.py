@@ -80,7 +80,7 @@ def mean_ms(epoch):
 
 
 def interleaved_ms(epochs):
-    """The median of five rounds, after one to warm up. Taking turns evens out the machine's drift."""
+    """The median of five rounds, after one to warm up. Taking turns evens out drift."""
     rounds = [{name: mean_ms(epoch) for name, epoch in epochs.items()} for _ in range(6)]
     return {name: float(np.median([times[name] for times in rounds[1:]])) for name in epochs}
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from geomoe.console import log
 
 Array = NDArray[Any]
+Index = int | np.integer[Any]
 LANES = 16
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -92,7 +94,7 @@ def _add_scaled_lanes(_context: Any, out: Any, _at: Any, _by: Any, source: Any, 
     return types.void(out, types.int64, types.float32, source, types.int64), generate
 
 
-add_scaled_lanes: Callable[[Array, int, float, Array, int], None] = intrinsic(_add_scaled_lanes)
+add_scaled_lanes: Callable[..., None] = intrinsic(_add_scaled_lanes)
 """``out[i : i + LANES] += factor * source[j : j + LANES]`` on float32, by flat indices.
 
 LLVM's own vector loops check for overlap first, which on a short row costs more than the work.

@@ -256,7 +256,7 @@ def _from_pairs(source: Any, lengths: Lengths) -> Graph:
             )
     else:
         pairs = np.fromiter((end for pair in listed_pairs(source) for end in pair), object)
-        if all(isinstance(end, int | np.integer) and abs(end) < 2**63 for end in pairs):
+        if all(isinstance(end, int | np.integer) and abs(int(end)) < 2**63 for end in pairs):
             pairs = pairs.astype(np.int64)
     pairs = pairs.reshape(-1, 2)
     if pairs.dtype.kind not in "iu" or not pairs.size:

@@ -39,6 +39,8 @@ class Outcome:
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> Self:
-        arrays = {f.name: tensors[f.name].numpy() for f in fields(cls) if f.name in tensors}
+        arrays: dict[str, Any] = {
+            f.name: tensors[f.name].numpy() for f in fields(cls) if f.name in tensors
+        }
         texts = {name: json.loads(arrays[name].tobytes()) for name in ("ids", "experts")}
         return cls(**arrays | texts)

@@ -216,7 +216,7 @@ def maximise_flow(net: Network, rows: int, columns: int) -> int:
         for place in range(labelled - 1, -1, -1):
             if net.supply[net.by_level[place]] > 0:
                 _push(net, net.by_level[place])
-        left = net.supply[0]
+        left: int = net.supply[0]
         for row in range(1, rows):
             left += net.supply[row]
         labelled = _label_rows(net, rows, left) if left else 0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe.compiled import Array, kernel, subroutine
+from geomoe.compiled import Array, Index, kernel, subroutine
 from geomoe.curvature.workers import Work, Workers
 from geomoe.graph import Graph, adjacency
 
@@ -113,7 +113,7 @@ def _mark_hubs(
 
 
 @subroutine
-def degree(around: Neighbourhoods, node: int) -> int:
+def degree(around: Neighbourhoods, node: Index) -> int:
     count: int = around.indptr[node + 1] - around.indptr[node]
     return count
 
@@ -142,7 +142,7 @@ def _mark_columns(around: Neighbourhoods, owner: int, entering: bool) -> None:
 
 
 @subroutine
-def _mark_adjacent_columns(around: Neighbourhoods, node: int, masks: Array, row: int) -> None:
+def _mark_adjacent_columns(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
     for slot in range(around.indptr[node], around.indptr[node + 1]):
         column = around.column_of[around.indices[slot]]
         if column >= 0:
@@ -150,7 +150,7 @@ def _mark_adjacent_columns(around: Neighbourhoods, node: int, masks: Array, row:
 
 
 @subroutine
-def write_near(around: Neighbourhoods, node: int, masks: Array, row: int) -> None:
+def write_near(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
     """Sets ``masks[row]`` to the columns one hop from ``node``."""
     stored = node - around.first_stored
     for word in range(masks.shape[1]):
@@ -160,7 +160,7 @@ def write_near(around: Neighbourhoods, node: int, masks: Array, row: int) -> Non
 
 
 @subroutine
-def _unite_near_masks(around: Neighbourhoods, node: int, masks: Array, row: int) -> None:
+def _unite_near_masks(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
     start, end = around.indptr[node], around.indptr[node + 1]
     middle = start
     while middle < end and around.indices[middle] < around.first_stored:
@@ -183,7 +183,7 @@ def _unite_near_masks(around: Neighbourhoods, node: int, masks: Array, row: int)
 
 
 @subroutine
-def _look_up_hub(around: Neighbourhoods, owner: int, hub: int, masks: Array, row: int) -> None:
+def _look_up_hub(around: Neighbourhoods, owner: int, hub: Index, masks: Array, row: Index) -> None:
     start, columns = around.indptr[owner], degree(around, owner)
     for word in range(masks.shape[1]):
         found = 0
@@ -194,7 +194,7 @@ def _look_up_hub(around: Neighbourhoods, owner: int, hub: int, masks: Array, row
 
 
 @subroutine
-def write_far(around: Neighbourhoods, owner: int, node: int, masks: Array, row: int) -> None:
+def write_far(around: Neighbourhoods, owner: int, node: Index, masks: Array, row: Index) -> None:
     """Sets ``masks[row]`` to the columns two hops from ``node``. Spare bits may be set too."""
     stored = node - around.first_stored
     if around.column_of[node] >= 0:  # Every column is two hops away, through the owner.

@@ -1,4 +1,4 @@
-"""Named graphs: the paper's benchmarks with its splits, and a generated one that needs no network."""
+"""Named graphs: the paper's benchmarks with its splits, and generated ones."""
 
 from geomoe.datasets.named import DATASETS, load_dataset
 

@@ -55,7 +55,7 @@ class LinkPredictor(GraphEstimator):
     def score_pairs(
         self, data: Any, nodes: Any = None, *, pairs: Any, id: str | None = None
     ) -> pd.DataFrame:
-        """``source``, ``target`` and ``probability`` for each of ``pairs``, which are read as edges.
+        """``source``, ``target`` and ``probability`` for each of ``pairs``, given like edges.
 
         The probability supposes that links and non-links are equally common, as in training.
         """
@@ -110,7 +110,8 @@ def _positions(graph: Graph, pairs: Any) -> NDArray[np.int64]:
     texts = as_text(ends)
     if unknown := dict.fromkeys(text for text in texts if text not in position):
         raise InputError(
-            f"The pairs name {counted(len(unknown), 'node')} that the graph lacks: {examples(unknown)}."
+            f"The pairs name {counted(len(unknown), 'node')} that the graph lacks: "
+            f"{examples(unknown)}."
         )
     return np.array([position[text] for text in texts], np.int64).reshape(-1, 2)
 

@@ -37,7 +37,7 @@ def shared_products(x: Features, branches: Sequence[Branch]) -> list[list[Tensor
 
 
 class Expert(Branch):
-    """A stack of graph layers. Activation, dropout, residuals and norms act in the tangent space."""
+    """A stack of graph layers. All that stands between them acts in the tangent space."""
 
     def __init__(
         self,

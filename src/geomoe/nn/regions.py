@@ -22,7 +22,7 @@ def _margins(curvature: Tensor, threshold: float, geometries: Sequence[str]) -> 
 def log_targets(
     curvature: Tensor, threshold: float, smoothing: float, geometries: Sequence[str] = GEOMETRIES
 ) -> Tensor:
-    """Equation 7, normalised over ``geometries``, as logarithms of shape ``(geometries, nodes)``."""
+    """Logs of equation 7, normalised over ``geometries``; shape ``(geometries, nodes)``."""
     margins = _margins(curvature, threshold, geometries)
     return functional.logsigmoid(margins / smoothing).log_softmax(0)
 

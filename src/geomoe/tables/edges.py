@@ -91,7 +91,7 @@ def _named_ends(names: list[Any]) -> tuple[int, int] | None:
         stems = [plain(name).removesuffix("id").removesuffix("node") for name in names]
         matches = [index for index, stem in enumerate(stems) if stem in words]
         exact = [index for index in matches if stems[index] in ("source", "target")]
-        return (exact or matches or [None])[0]
+        return next(iter(exact or matches), None)
 
     source, target = first_of(_SOURCES), first_of(_TARGETS)
     return None if source is None or target is None else (source, target)

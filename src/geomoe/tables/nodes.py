@@ -111,5 +111,5 @@ def _fault(ids: Column, ends: list[str]) -> str | None:
             f"more than one row for {counted(len(repeated), 'id')}, such as {examples(repeated)}."
         )
     if empty.any():
-        return f"{counted(int(empty.sum()), 'row')} without an id, such as data row {empty.argmax() + 1}."
+        return f"no id in {counted(int(empty.sum()), 'row')}, such as row {empty.argmax() + 1}."
     return None

@@ -1,7 +1,7 @@
 """Text as numbers, in the spellings that spreadsheets export."""
 
 import re
-from numbers import Number
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from geomoe.errors import InputError
 from geomoe.tables.reading import Column, Table
 
+_NUMERIC = (int, float, Decimal, np.integer, np.floating, np.bool_)
 _DECORATION = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥]$|(?<=\d)[\s'\u2019](?=\d{3}\b)")
 _SPELLINGS = {
     point: re.compile(
@@ -27,8 +28,8 @@ def read_numbers(cells: Column, name: str, table: Table) -> NDArray[np.float64]:
     distinct = dict.fromkeys(cells.tolist())
     text = {cell: _undecorated(cell) for cell in distinct if isinstance(cell, str)}
     point = _decimal_mark(list(text.values()), name, table)
-    values = {cell: _value(digits, point, cell) for cell, digits in text.items()}
-    values |= {cell: float(cell) for cell in distinct if isinstance(cell, Number | np.bool_)}  # type: ignore[arg-type]
+    values: dict[Any, float] = {cell: _value(digits, point, cell) for cell, digits in text.items()}
+    values |= {cell: float(cell) for cell in distinct if isinstance(cell, _NUMERIC)}
     return np.fromiter((values.get(cell, np.nan) for cell in cells), np.float64, len(cells))
 
 

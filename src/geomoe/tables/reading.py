@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 import numpy as np
@@ -93,7 +93,7 @@ def is_number(cell: object) -> bool:
 
 
 def as_text(values: Column) -> list[str]:
-    """The form in which ids and labels are compared: 7 and 7.0 are ``"7"``, which is not ``"007"``."""
+    """Ids and labels as they are compared: 7 and 7.0 are ``"7"``, which is not ``"007"``."""
     return [
         str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
         for value in values.tolist()
@@ -177,7 +177,7 @@ def _read_parquet(database: duckdb.DuckDBPyConnection, path: Path) -> Table:
 
 
 def _read_text(database: duckdb.DuckDBPyConnection, path: Path, kind: str) -> Table:
-    compression = "gzip" if path.suffix.lower() == ".gz" else "none"
+    compression: Literal["gzip", "none"] = "gzip" if path.suffix.lower() == ".gz" else "none"
 
     def split(separator: str, quote: str, width: int) -> duckdb.DuckDBPyRelation:
         # Left to itself, DuckDB passes over uneven rows, and text after a "#", without a word.

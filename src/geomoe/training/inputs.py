@@ -63,7 +63,7 @@ class Standardiser(BaseModel):
         )
 
     def __call__(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        return ((values - self.means) / self.deviations).astype(np.float32)
+        return np.asarray((values - self.means) / self.deviations, np.float32)
 
 
 class Encoding(BaseModel):

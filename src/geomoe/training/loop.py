@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -113,7 +113,7 @@ def _adam(network: Network, settings: Settings) -> torch.optim.Adam:
     # Under weight decay a gate falls to the most common expert.
     spared = ("gate",) if settings.gate_sees_curvature and settings.model == "geomoe" else ()
     named = list(network.named_parameters())
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for n, p in named if not n.startswith(spared)]},
         {"params": [p for n, p in named if n.startswith(spared)], "weight_decay": 0.0},
     ]

@@ -42,7 +42,8 @@ def build_network(
     if settings.model != "geomoe":
         return _baseline(settings, in_channels, out_channels)
     own = {name: make(in_channels, settings.hidden_channels) for name, make in own_experts.items()}
-    options = _options_for(GeoMoE, settings) | {"experts": {**settings.layers, **own}}
+    options = _options_for(GeoMoE, settings)
+    options["experts"] = {**settings.layers, **own}
     return GeoMoE(in_channels=in_channels, out_channels=out_channels, **options)
 
 
@@ -95,7 +96,8 @@ def _baseline(settings: Settings, in_channels: int, out_channels: int) -> Networ
             return PrototypeClassifier(layers, out_channels, settings.margin)
         case "gil":
             options = PoincareBall(*geometry), rate, heads, activation, settings.exchange_dropout
-            return GIL([GILConv(*size, *options) for size in sizes], out_channels, rate, activation)
+            gil = [GILConv(inward, outward, *options) for inward, outward in sizes]
+            return GIL(gil, out_channels, rate, activation)
         case "kappa-gcn":
             ball = PoincareBall(*geometry)
             return KappaGCN([KappaGCNConv(*size, ball) for size in sizes], out_channels, rate)

@@ -74,7 +74,7 @@ class Settings(BaseModel):
     """What picks the best epoch: validation accuracy (ROC AUC for links), or validation loss."""
 
     feature_scaling: Literal["auto", "none", "row", "standard"] = "auto"
-    """For a `Data`'s `x`: rows that sum to 1, or standard columns. `auto` standardises dense `x`."""
+    """For a `Data`'s `x`: `none`, `row` or `standard`. `auto` standardises `x` unless sparse."""
     structural_features: bool = False
     """Adds degrees and the curvature profile to the features. Without features, they always are."""
 

@@ -34,7 +34,7 @@ class Source:
 def read_source(
     data: Any, nodes: Any, id: str | None, usual_id: str | None = None, label: str | None = None
 ) -> Source:
-    """``id`` must be the id column; ``usual_id`` is preferred; ``label`` helps to find the header."""
+    """``usual_id`` is preferred where no ``id`` is given. ``label`` helps to find the header."""
     title = Path(data).name if isinstance(data, str | Path) else "graph"
     if isinstance(data, Data):
         if nodes is not None:

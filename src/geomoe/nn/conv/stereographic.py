@@ -86,4 +86,4 @@ class KappaGCNConv(TangentConv):
         above, below, row_sum = (adjacency.symmetric @ terms).split([self.out_channels, 1, 1], 1)
         # On the sphere the denominator passes through zero.
         below = below.abs().clamp_min(_LEAST_DENOMINATOR).copysign(below.detach())
-        return row_sum / 2 * self.manifold.log0(above / below)
+        return self.manifold.log0(above / below).mul(row_sum / 2)

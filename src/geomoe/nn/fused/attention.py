@@ -51,7 +51,8 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
         messages, vectors, coefficients = map(array, ctx.saved_tensors)
         grad_scores = np.zeros_like(ctx.scores)
-        _backward(*ctx.csr, ctx.scores, coefficients, array(grad), grad_scores)
+        indptr, columns = ctx.csr
+        _backward(indptr, columns, ctx.scores, coefficients, array(grad), grad_scores)
         grads = np.zeros_like(messages), np.zeros_like(vectors)
         _score_backward(messages, vectors, grad_scores, *grads)
         return None, torch.from_numpy(grads[0]), torch.from_numpy(grads[1])

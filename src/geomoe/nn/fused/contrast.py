@@ -18,8 +18,8 @@ _LEAST_NORM = 1e-6
 def similarities(fused: Tensor, experts: Tensor, others: Tensor) -> Tensor:
     """Each node's fused vector against its own experts' vectors, then other nodes' fused vectors.
 
-    The shapes are ``(nodes, width)``, ``(experts, nodes, width)`` and ``(others, nodes)``. The result
-    has shape ``(experts + others, nodes)``.
+    The shapes are ``(nodes, width)``, ``(experts, nodes, width)`` and ``(others, nodes)``.
+    The result has shape ``(experts + others, nodes)``.
     """
     if not is_fusable(fused, experts):
         return plain_similarities(fused, experts, others)
@@ -34,7 +34,7 @@ def plain_similarities(fused: Tensor, experts: Tensor, others: Tensor) -> Tensor
 
 
 class _Similarities(torch.autograd.Function):
-    """Sees the experts' vectors, then the fused ones, as one table with a partner row per cosine."""
+    """Stacks all vectors in one table, the fused ones last, and names each cosine's partner row."""
 
     @staticmethod
     def forward(ctx: Any, fused: Tensor, experts: Tensor, others: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geomoe.compiled import LANES, Array, add_scaled_lanes, subroutine
+from geomoe.compiled import LANES, Array, Index, add_scaled_lanes, subroutine
 from geomoe.nn.manifolds import Manifold
 
 
@@ -38,7 +38,7 @@ def at_unit_curvature(manifold: Manifold, apply: Callable[[Tensor], Tensor], v: 
 
 
 @subroutine
-def row_dot(left: Array, left_row: int, right: Array, right_row: int) -> float:
+def row_dot(left: Array, left_row: Index, right: Array, right_row: Index) -> float:
     total = np.float32(0)
     for column in range(left.shape[1]):
         total += left[left_row, column] * right[right_row, column]
@@ -46,7 +46,9 @@ def row_dot(left: Array, left_row: int, right: Array, right_row: int) -> float:
 
 
 @subroutine
-def add_scaled_row(out: Array, out_row: int, factor: float, source: Array, source_row: int) -> None:
+def add_scaled_row(
+    out: Array, out_row: Index, factor: float, source: Array, source_row: Index
+) -> None:
     width = out.shape[1]
     for block in range(width // LANES):
         column = block * LANES

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from geomoe.compiled import Array, kernel, subroutine
+from geomoe.compiled import Array, Index, kernel, subroutine
 from geomoe.nn.fused.dispatch import array, empty, is_fusable
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
@@ -28,7 +28,7 @@ def sparse_dropout(x: SparseMatrix, rate: float, training: bool) -> SparseMatrix
         return SparseMatrix(x.pattern, dropout(x.values, rate, training))
     given = x.pattern.indptr, x.pattern.columns, x.values
     indptr, columns, values = thinned = [torch.empty_like(tensor) for tensor in given]
-    count = _thin(*map(array, given), rate, _new_seed(), *map(array, thinned))
+    count = _thin(rate, _new_seed(), *map(array, [*given, *thinned]))
     return SparseMatrix(Pattern(indptr, columns[:count], x.pattern.width), values[:count])
 
 
@@ -50,7 +50,7 @@ class _Dropout(torch.autograd.Function):
 
 
 @subroutine
-def _is_kept(index: int, rate: float, seed: int) -> bool:
+def _is_kept(index: Index, rate: float, seed: int) -> bool:
     bits = np.uint32(index * 0x9E3779B1 ^ seed)  # Then the finaliser of MurmurHash3.
     bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
     bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)
@@ -66,11 +66,11 @@ def _drop(x: Array, rate: float, seed: int, out: Array) -> None:
 
 @kernel
 def _thin(
+    rate: float,
+    seed: int,
     indptr: Array,
     columns: Array,
     values: Array,
-    rate: float,
-    seed: int,
     new_indptr: Array,
     new_columns: Array,
     new_values: Array,

@@ -17,7 +17,7 @@ from geomoe.nn.sparse import SparseMatrix
 
 
 def spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor) -> Tensor:
-    r""":math:`\log_0` of the centroid on the sphere of :math:`\exp_0(v_j)`, for each row of weights."""
+    r"""For each row of weights, :math:`\log_0` of the centroid of the :math:`\exp_0(v_j)`."""
     if not is_fusable(v):
         return plain_spherical_mean(sphere, weights, v)
     return at_unit_curvature(sphere, lambda unit: _Log.apply(weights @ _Exp.apply(unit)), v)

@@ -10,7 +10,10 @@ _REACH = 6.0  # Farther out, float32 cannot tell a point's time from the length 
 
 
 class Lorentz(Manifold):
-    r"""The points of :math:`d + 1` coordinates, time first, with :math:`\langle x, x \rangle = 1 / \kappa`.
+    r"""The hyperboloid model.
+
+    Points have :math:`d + 1` coordinates, time first, and
+    :math:`\kappa \langle x,x \rangle = 1`.
 
     Tangent vectors at the origin have :math:`d` coordinates; those of :meth:`exp` and :meth:`log`
     have :math:`d + 1`.

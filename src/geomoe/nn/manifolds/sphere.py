@@ -29,7 +29,7 @@ class Sphere(Manifold):
         return torch.cat([height, ratio(torch.sin, angle_squared, SPHERE_REACH) * v], -1)
 
     def log0(self, x: Tensor) -> Tensor:
-        """Only the direction of ``x`` counts, so a weighted sum of points gives their centroid's."""
+        """Only the direction of ``x`` counts, so a sum of points stands for their centroid."""
         height, rest = x[..., :1], x[..., 1:]
         return angle_over_rise(self.curvature * dot(rest, rest), self.scale * height) * rest
 

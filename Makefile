@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark-curvature
+
+demo: .venv/installed
+	$(BIN)/geomoe train demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+benchmark-curvature: .venv/installed .venv-peer/installed
+	$(if $(TABLES),,$(error Set TABLES to the folder with the arxiv and GitHub edge files))
+	$(BIN)/python benchmarks/curvature.py --peer .venv-peer/bin/python --tables $(TABLES)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# The peer pins an old SciPy, so it gets an environment of its own.
+.venv-peer/installed:
+	$(PYTHON) -m venv .venv-peer
+	.venv-peer/bin/pip install GraphRicciCurvature==0.6.1
+	touch $@

@@ -1,0 +1,140 @@
+"""Each picture as a Vega-Lite chart. Users' text enters them as data only, never as code."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from geomoe.report.layout import Drawing
+
+COLOURS = {"hyperbolic": "#2f6fd6", "euclidean": "#1f9e78", "spherical": "#e8833a"}
+
+_INK, _FAINT = "#1d2433", "#9aa3b2"
+_PERCENT = {"format": "%"}
+
+
+def specification(chart: Any, height: int = 260) -> dict[str, Any]:
+    styled = (
+        chart.properties(width="container", height=height)
+        .configure(font="system-ui, sans-serif")
+        .configure_view(stroke=None)
+        .configure_axis(
+            gridColor="#eef0f4", domainColor=_FAINT, tickColor=_FAINT, titleFontWeight="normal"
+        )
+        .configure_legend(orient="top", title=None, labelFontSize=12, symbolOpacity=1, columns=5)
+    )
+    spec: dict[str, Any] = styled.to_dict()
+    return spec
+
+
+def _colour(frame: pd.DataFrame, field: str, legend: bool = True) -> alt.Color:
+    present = set(frame[field])
+    scale = alt.Scale(scheme="tableau10")
+    if present <= COLOURS.keys():
+        names = [name for name in COLOURS if name in present]
+        scale = alt.Scale(domain=names, range=[COLOURS[name] for name in names])
+    return alt.Color(f"{field}:N", scale=scale, legend=alt.Undefined if legend else None)
+
+
+def confusion(cells: pd.DataFrame) -> Any:
+    base = alt.Chart(cells.astype({"actual": str, "predicted": str})).encode(
+        x=alt.X("predicted:N", sort=None, axis=alt.Axis(labelAngle=-35, labelLimit=90)),
+        y=alt.Y("actual:N", sort=None, axis=alt.Axis(labelLimit=110)),
+        tooltip=["actual:N", "predicted:N", "nodes:Q", alt.Tooltip("share:Q", format=".1%")],
+    )
+    shade = alt.Scale(domain=[0, 1], range=["#f6f8fc", "#1b4a9c"], interpolate="rgb")
+    tiles = base.mark_rect(stroke="white").encode(
+        color=alt.Color("share:Q", scale=shade, legend=None)
+    )
+    counts = base.mark_text(fontSize=10).encode(
+        text="nodes:Q",
+        color=alt.condition("datum.share > 0.5", alt.value("white"), alt.value(_INK)),
+    )
+    return tiles + counts.transform_filter("datum.nodes > 0")
+
+
+def _with_best_epoch(chart: Any, best: int) -> Any:
+    rule = alt.Chart(pd.DataFrame({"epoch": [best]})).mark_rule(color=_FAINT, strokeDash=[4, 3])
+    return chart + rule.encode(x="epoch:Q")
+
+
+def losses(history: pd.DataFrame, best: int) -> Any:
+    long = history.melt("epoch", ["training", "validation"], "part", "loss")
+    scale = alt.Scale(range=[_FAINT, _INK])
+    lines = alt.Chart(long).mark_line(strokeWidth=1.5)
+    return _with_best_epoch(
+        lines.encode("epoch:Q", "loss:Q", alt.Color("part:N", scale=scale)), best
+    )
+
+
+def validation_score(history: pd.DataFrame, best: int, name: str) -> Any:
+    score = alt.Y("score:Q", title=name, scale=alt.Scale(zero=False), axis=_PERCENT)
+    line = alt.Chart(history[["epoch", "score"]]).mark_line(color=_INK, strokeWidth=1.5)
+    return _with_best_epoch(line.encode(x="epoch:Q", y=score), best)
+
+
+def histogram(bars: pd.DataFrame) -> Any:
+    return (
+        alt.Chart(bars)
+        .mark_rect(stroke="white", strokeWidth=0.5)
+        .encode(
+            x=alt.X("start:Q", title="curvature"),
+            x2="end:Q",
+            y=alt.Y("bottom:Q", title="nodes"),
+            y2="top:Q",
+            color=_colour(bars, "region"),
+            tooltip=["region:N", "nodes:Q"],
+        )
+    )
+
+
+def gate(means: pd.DataFrame) -> Any:
+    weight = alt.Y("weight:Q", title="mean weight", scale=alt.Scale(domain=[0, 1]), axis=_PERCENT)
+    return (
+        alt.Chart(means)
+        .mark_line(point=True)
+        .encode(
+            x="curvature:Q",
+            y=weight,
+            color=_colour(means, "expert"),
+            tooltip=["expert:N", alt.Tooltip("weight:Q", format=".1%")],
+        )
+    )
+
+
+def accuracy_by_region(rows: pd.DataFrame) -> Any:
+    order = [name for region in COLOURS for name in rows["name"][rows["region"] == region]]
+    base = alt.Chart(rows).encode(y=alt.Y("name:N", title=None, sort=order))
+    accuracy = alt.X("accuracy:Q", title="accuracy", scale=alt.Scale(domain=[0, 1]), axis=_PERCENT)
+    bars = base.mark_bar(size=30).encode(
+        x=accuracy,
+        color=_colour(rows, "region", legend=False),
+        tooltip=[alt.Tooltip("accuracy:Q", format=".1%")],
+    )
+    return bars + base.mark_rule(color=_INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
+
+
+def _plane(frame: pd.DataFrame) -> Any:
+    bare: dict[str, Any] = {"axis": None, "scale": alt.Scale(zero=False, nice=False, padding=8)}
+    return alt.Chart(frame).encode(x=alt.X("x:Q", **bare), y=alt.Y("y:Q", **bare))
+
+
+def graph(drawing: Drawing, details: pd.DataFrame) -> Any:
+    """``details`` has ``id``, ``expert`` and ``curvature`` for each drawn node."""
+    ends = drawing.positions[drawing.edges].reshape(-1, 4)
+    lines = _plane(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
+    nodes = details.assign(x=drawing.positions[:, 0], y=drawing.positions[:, 1])
+    size = float(np.clip(40_000 / len(nodes), 22, 160))
+    dots = _plane(nodes).mark_circle(size=size, opacity=0.9)
+    return lines.mark_rule(color=_FAINT, opacity=0.45, strokeWidth=0.6).encode(
+        x2="x2:Q", y2="y2:Q"
+    ) + dots.encode(
+        color=_colour(nodes, "expert"),
+        tooltip=["id:N", "expert:N", alt.Tooltip("curvature:Q", format=".3f")],
+    )
+
+
+def embedding(points: pd.DataFrame) -> Any:
+    dots = _plane(points).mark_circle(size=20, opacity=0.65)
+    return dots.encode(color=_colour(points, "group"), tooltip=["id:N", "group:N"])

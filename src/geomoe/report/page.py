@@ -1,0 +1,171 @@
+"""Puts the pictures, and a line on how to read each, into the page."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import vl_convert
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from geomoe import runs
+from geomoe.errors import InputError
+from geomoe.files import replacing
+from geomoe.outcome import Outcome
+from geomoe.report import charts
+from geomoe.report.layout import draw
+from geomoe.report.summaries import Summaries
+from geomoe.scores import METRICS, score_rows
+
+_EXPORT_VEGA = "window.vegaEmbed = vegaEmbed;"
+_CONFUSED_CLASSES, _COLOURED_CLASSES = 14, 10
+
+
+class Figure(NamedTuple):
+    name: str
+    title: str
+    reading: str
+    spec: dict[str, Any]
+    wide: bool = False
+
+
+def write_report(run: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Path:
+    """Writes the report of a saved run, by default as ``report.html`` in its folder."""
+    folder = Path(run)
+    path = folder / "report.html" if out is None else Path(out)
+    if path.suffix.lower() not in (".html", ".htm") or (not path.parent.is_dir() and out):
+        raise InputError(f"{path} must end in .html, and be in a folder that exists.")
+    saved = runs.read_run(folder)
+    if saved.scores is None:
+        raise InputError(f"The run in {folder} has not finished. Train it with --resume first.")
+    summaries = Summaries(saved, Outcome.from_tensors(runs.read_part(folder, saved, "outcome")))
+    pages = Environment(
+        loader=PackageLoader("geomoe.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    page = pages.get_template("template.html").render(
+        run=saved,
+        outcome=summaries.outcome,
+        tiles=_tiles(saved.scores),
+        scores=score_rows(saved.scores, saved.settings.model),
+        geometry=_geometry_figures(summaries),
+        results=_result_figures(summaries),
+        learning=_learning_figures(summaries),
+        unsure=summaries.least_confident() if saved.task == "node" else [],
+        vega=vl_convert.javascript_bundle(_EXPORT_VEGA).replace("</script", r"<\/script"),
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8")
+    return path
+
+
+def _tiles(scores: dict[str, Any]) -> list[tuple[str, float, str]]:
+    part, title = ("test", "Test") if scores["test"] else ("val", "Validation")
+    baseline = scores["baseline"]
+    tiles = [
+        (
+            f"{METRICS[metric]}, {title.lower()}",
+            value,
+            f"{baseline['name']}: {baseline[part][metric]:.1%}",
+        )
+        for metric, value in scores[part].items()
+    ]
+    if scores["routing"]:
+        agreement = scores["routing"]["agreement"]
+        tiles.append(("Routing agreement", agreement, "of nodes follow their curvature"))
+    return tiles
+
+
+def _geometry_figures(summaries: Summaries) -> list[Figure]:
+    outcome = summaries.outcome
+    drawing = draw(outcome.edges, len(outcome.ids))
+    details = pd.DataFrame(
+        {
+            "id": [outcome.ids[node] for node in drawing.nodes],
+            "expert": summaries.expert[drawing.nodes],
+            "curvature": outcome.curvature[drawing.nodes].round(4),
+        }
+    )
+    colour = "the expert that it relies on most" if outcome.experts else "the sign of its curvature"
+    reading = f"Each dot is a node, coloured by {colour}. Point at one for its id."
+    if len(drawing.nodes) < len(outcome.ids) or len(drawing.edges) < len(outcome.edges):
+        reading += (
+            f" This is a sample of {len(drawing.nodes):,} nodes and {len(drawing.edges):,} edges."
+        )
+    figures = [
+        Figure(
+            "graph",
+            "The graph",
+            reading,
+            charts.specification(charts.graph(drawing, details), 520),
+            True,
+        ),
+        Figure(
+            "curvature",
+            "Curvature",
+            "Below zero a node's surroundings branch out like a tree; at zero they are flat like "
+            "a grid; above zero they close up like a clique, or end in a leaf.",
+            charts.specification(charts.histogram(summaries.histogram())),
+        ),
+    ]
+    if outcome.experts:
+        reading = (
+            "How much each expert counts at each curvature. Lines that cross at zero mean that the "
+            "gate follows the geometry; level lines mean that it does not."
+        )
+        spec = charts.specification(charts.gate(summaries.gate()))
+        figures.append(Figure("gate", "Gate weights against curvature", reading, spec))
+    return figures
+
+
+def _result_figures(summaries: Summaries) -> list[Figure]:
+    figures, groups, colour = [], summaries.region, "the sign of their curvature"
+    if summaries.run.task == "node":
+        part, _ = summaries.scored_part
+        groups = summaries.class_names(_COLOURED_CLASSES)[np.asarray(summaries.outcome.prediction)]
+        colour = "predicted class"
+        figures = [
+            Figure(
+                "confusion",
+                "Confusion matrix",
+                f"Rows are the true classes of {part} nodes, shaded by the share that got each "
+                "prediction. A dark diagonal is good; a dark cell off it is a common mistake.",
+                charts.specification(charts.confusion(summaries.confusion(_CONFUSED_CLASSES)), 320),
+            ),
+            Figure(
+                "regions",
+                "Accuracy by geometric region",
+                f"Accuracy on the {part} nodes of each region, with their number. The thin lines "
+                "are 95% intervals: where they overlap, a difference may be chance.",
+                charts.specification(
+                    charts.accuracy_by_region(summaries.accuracy_by_region()), 320
+                ),
+            ),
+        ]
+    points = summaries.embedding(groups)
+    reading = (
+        f"What the model sees in {len(points):,} nodes, flattened to its two widest directions and "
+        f"coloured by {colour}. Nodes that lie close together look alike to it."
+    )
+    spec = charts.specification(charts.embedding(points), 380)
+    return [*figures, Figure("embedding", "The embedding", reading, spec, True)]
+
+
+def _learning_figures(summaries: Summaries) -> list[Figure]:
+    history, best = summaries.history(), summaries.run.best_epoch
+    score = "accuracy" if summaries.run.task == "node" else "ROC AUC"
+    return [
+        Figure(
+            "loss",
+            "Loss",
+            "Lower is better. Where validation rises while training falls, the model has begun to "
+            "memorise. The dashed line is the epoch that was kept.",
+            charts.specification(charts.losses(history, best)),
+        ),
+        Figure(
+            "score",
+            f"Validation {score}",
+            "Higher is better. If it still climbs at the right edge, allow more epochs.",
+            charts.specification(charts.validation_score(history, best, score)),
+        ),
+    ]

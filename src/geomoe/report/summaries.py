@@ -1,0 +1,133 @@
+"""The small tables behind the pictures. Their size does not grow with the graph."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy.stats import binomtest
+from sklearn.decomposition import PCA
+
+from geomoe.nn.regions import GEOMETRIES, regions
+from geomoe.outcome import Outcome
+from geomoe.runs import Run
+from geomoe.training.labels import TEST, TRAIN, VAL
+
+_HISTOGRAM_BINS = 40
+_GATE_BINS = 12
+_EMBEDDED_NODES = 2500
+_UNSURE_NODES = 15
+
+
+@dataclass
+class Summaries:
+    run: Run
+    outcome: Outcome
+
+    @cached_property
+    def region(self) -> NDArray[Any]:
+        """The geometry that each node's curvature calls for."""
+        curvature = torch.tensor(self.outcome.curvature)
+        own = regions(curvature, self.run.settings.curvature_threshold).numpy()
+        names: NDArray[Any] = np.array(GEOMETRIES)[own]
+        return names
+
+    @cached_property
+    def expert(self) -> NDArray[Any]:
+        """Each node's heaviest expert or, for a model without experts, its region."""
+        if not self.outcome.experts:
+            return self.region
+        names: NDArray[Any] = np.array(self.outcome.experts)[self.outcome.weights.argmax(1)]
+        return names
+
+    @cached_property
+    def scored_part(self) -> tuple[str, NDArray[np.bool_]]:
+        """The test nodes or, where there are none, the validation nodes."""
+        part = np.asarray(self.outcome.part)
+        return ("test", part == TEST) if TEST in part else ("validation", part == VAL)
+
+    def class_names(self, most: int) -> NDArray[Any]:
+        """A name per class. Past ``most``, the least common ones share one."""
+        names = np.array([str(name) for name in self.run.classes], object)
+        if len(names) > most:
+            labels = np.asarray(self.outcome.label)
+            counts = np.bincount(labels[labels >= 0], minlength=len(names))
+            rest = np.argsort(-counts, kind="stable")[most - 1 :]
+            names[rest] = f"({len(rest)} others)"
+        return names
+
+    def confusion(self, most: int) -> pd.DataFrame:
+        names, (_, scored) = self.class_names(most), self.scored_part
+        actual, predicted = (
+            pd.Categorical(names[np.asarray(codes)[scored]], pd.unique(names))
+            for codes in (self.outcome.label, self.outcome.prediction)
+        )
+        pairs = pd.DataFrame({"actual": actual, "predicted": predicted})
+        cells = (
+            pairs.groupby(["actual", "predicted"], observed=False).size().reset_index(name="nodes")
+        )
+        totals = cells.groupby("actual", observed=False)["nodes"].transform("sum")
+        return cells.assign(share=cells["nodes"] / totals.clip(lower=1))
+
+    def history(self) -> pd.DataFrame:
+        frame = pd.DataFrame(self.run.history, columns=["training", "validation", "score"])
+        frame.insert(0, "epoch", frame.index + 1)
+        return frame.iloc[:: len(frame) // 1000 + 1]
+
+    def histogram(self) -> pd.DataFrame:
+        curvature = self.outcome.curvature
+        # Bins are centred on zero, so that flat nodes stand in the middle of theirs.
+        width = (float(np.ptp(curvature)) or 1) / _HISTOGRAM_BINS
+        nodes = pd.DataFrame(
+            {"start": (np.round(curvature / width) - 0.5) * width, "region": self.region}
+        )
+        bars = nodes.groupby(["start", "region"]).size().reset_index(name="nodes")
+        bars["top"] = bars.groupby("start")["nodes"].cumsum()
+        return bars.assign(end=bars["start"] + width, bottom=bars["top"] - bars["nodes"])
+
+    def gate(self) -> pd.DataFrame:
+        """Mean weights in bins of equally many nodes. No bin spans two regions."""
+        nodes = pd.DataFrame(self.outcome.weights, columns=self.outcome.experts)
+        nodes["curvature"] = self.outcome.curvature
+        rank = nodes.groupby(self.region)["curvature"].rank(pct=True)
+        bins = np.where(self.region == "euclidean", 0, np.ceil(rank * _GATE_BINS))
+        means = nodes.groupby([self.region, bins]).mean().reset_index(drop=True)
+        return means.melt("curvature", var_name="expert", value_name="weight")
+
+    def accuracy_by_region(self) -> pd.DataFrame:
+        right, rows = np.asarray(self.outcome.label == self.outcome.prediction), []
+        for region in GEOMETRIES:
+            if len(found := right[self.scored_part[1] & (self.region == region)]):
+                low, high = binomtest(int(found.sum()), len(found)).proportion_ci(method="wilson")
+                rows.append((region, f"{region} ({len(found):,})", found.mean(), low, high))
+        return pd.DataFrame(rows, columns=["region", "name", "accuracy", "low", "high"])
+
+    def embedding(self, groups: NDArray[Any]) -> pd.DataFrame:
+        """A random sample of nodes on the embedding's two widest directions."""
+        nodes = np.random.default_rng(0).permutation(len(groups))[:_EMBEDDED_NODES]
+        vectors = np.pad(self.outcome.embedding[nodes], [(0, 0), (0, 1)])  # Allows a width of 1.
+        with np.errstate(invalid="ignore"):  # Equal embeddings have no variance to explain.
+            x, y = PCA(2, random_state=0).fit_transform(vectors).T.astype(float).round(4)
+        ids = [self.outcome.ids[node] for node in nodes]
+        return pd.DataFrame({"x": x, "y": y, "id": ids, "group": groups[nodes]})
+
+    def least_confident(self) -> list[dict[str, Any]]:
+        label, part, prediction, confidence = (
+            np.asarray(getattr(self.outcome, name))
+            for name in ("label", "part", "prediction", "confidence")
+        )
+        unseen = np.flatnonzero(part != TRAIN)
+        return [
+            {
+                "id": self.outcome.ids[node],
+                "prediction": self.run.classes[prediction[node]],
+                "confidence": confidence[node],
+                "label": self.run.classes[label[node]] if label[node] >= 0 else "",
+                "curvature": self.outcome.curvature[node],
+                "expert": self.expert[node],
+            }
+            for node in unseen[np.argsort(confidence[unseen], kind="stable")[:_UNSURE_NODES]]
+        ]

@@ -1,0 +1,140 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+from geomoe import NodeClassifier
+from geomoe.cli import main
+from geomoe.console import log
+from tests import samples
+
+QUICK = "--set max_epochs=20"
+FILES = "edges.csv --nodes nodes.csv"
+
+
+@pytest.fixture
+def geomoe(tmp_path, monkeypatch, capsys):
+    """Runs a command beside the sample files, checks its status, and returns what it printed."""
+    samples.write_tables(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        monkeypatch.setattr(sys, "argv", ["geomoe", *command.split()])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        printed = capsys.readouterr()
+        assert exited.value.code == status, printed.err
+        return printed
+
+    yield run
+    log.setLevel(0)
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+
+
+def test_train_predict_and_report(geomoe, tmp_path):
+    trained = geomoe(f"train {FILES} --label kind --out run {QUICK}")
+    assert "majority class" in trained.out
+    assert "Column 'colour': categories (3)" in trained.err
+    assert not geomoe(f"predict run {FILES} --out predictions.csv").out
+    written = (tmp_path / "predictions.csv").read_text()
+    assert written == geomoe(f"predict run {FILES}").out
+    assert frame(written)["id"][:5].tolist() == ["007", "7", "NA", "'=1+1", "-3"]
+    assert "embedding_0" in frame(geomoe(f"predict run {FILES} --embeddings").out)
+    assert (tmp_path / geomoe("report run").out.strip()).is_file()
+
+
+def test_json_is_all_that_goes_to_standard_output(geomoe):
+    scores = json.loads(geomoe(f"train DEMO --json --recipe paper {QUICK}").out)
+    assert scores["epochs"] == 20
+    assert scores["val"].keys() == scores["test"].keys() == {"accuracy", "macro_f1"}
+    assert 0 < scores["routing"]["agreement"] <= 1
+
+
+def test_links(geomoe):
+    scores = json.loads(geomoe(f"train edges.csv --task link --out run --json {QUICK}").out)
+    assert scores["test"].keys() == {"roc_auc", "average_precision"}
+    assert scores["baseline"]["name"] == "common neighbours"
+    assert len(frame(geomoe("predict run edges.csv --top 2").out)) == 2 * 90
+    scored = frame(geomoe("predict run edges.csv --pairs edges.csv").out)
+    assert scored.shape == (len(samples.tables()[0]), 3)
+
+
+def test_curvature(geomoe, tmp_path):
+    (tmp_path / "star.csv").write_text("from,to,km\nhub,a,1\nhub,b,1\nhub,c,4\n")
+    assert geomoe("curvature star.csv").out.splitlines()[:2] == [
+        "source,target,curvature",
+        "hub,a,0.3333333333333333",
+    ]
+    by_node = frame(geomoe("curvature star.csv --level node --idleness lin-lu-yau").out)
+    assert by_node.values[0].tolist() == ["hub", "0.6666666666666666"]
+    with_lengths = frame(geomoe("curvature star.csv --length km").out)
+    assert float(with_lengths["curvature"][0]) == pytest.approx(-1 / 6)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train nowhere.csv", "nowhere.csv does not exist"),
+        ("train corra", "neither a file nor a dataset"),
+        ("train edges.csv", "--nodes"),
+        (f"train {FILES}", "--label"),
+        (f"train {FILES} --label knd", "no column 'knd'"),
+        (f"train {FILES} --label kind --id size", "probably column 'id'"),
+        ("train demo --set dropout", "KEY=VALUE"),
+        ("train demo --recipe best", "not auto or paper"),
+        ("train demo --device tpu", "not available"),
+        ("train demo --out .", "other files"),
+        ("train demo --resume", "--out"),
+        ("predict . demo", "not a saved run"),
+        ("report nowhere", "does not exist"),
+        ("curvature edges.csv --idleness 2", "idleness"),
+        ("curvature edges.csv --out edges.csv", "is an input"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(geomoe, command, message):
+    printed = geomoe(command, status=2)
+    assert not printed.out
+    assert message in printed.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "usa-airports.edgelist --nodes labels-usa-airports.txt --label label",
+        "PTBR_edges.csv --nodes PTBR_target.csv --label mature",
+    ],
+)
+def test_real_tables_beat_the_majority_class(geomoe, shared, monkeypatch, files):
+    monkeypatch.chdir(shared / "tables")
+    scores = json.loads(geomoe(f"train {files} --json").out)
+    assert scores["test"]["accuracy"] > scores["baseline"]["test"]["accuracy"]
+
+
+def test_curvature_of_a_file_loads_no_torch(tmp_path):
+    edges, _ = samples.write_tables(tmp_path)
+    command = [sys.executable, "-X", "importtime", "-m", "geomoe", "curvature", edges]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "numba" in imported
+    assert "torch" not in imported
+
+
+def test_a_killed_run_opens_and_resumes(geomoe, tmp_path):
+    train = f"train {FILES} --label kind --out run"
+    endless = f"{train} --set max_epochs=1000000 --set patience=1000000"
+    with subprocess.Popen([sys.executable, "-m", "geomoe", *endless.split()]) as process:
+        while process.poll() is None and not (tmp_path / "run" / "run.json").exists():
+            time.sleep(0.05)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    epochs = len(NodeClassifier.load("run").history_)
+    assert len(frame(geomoe(f"predict run {FILES}").out)) == 90
+    resumed = geomoe(f"{train} --resume --json --set max_epochs={epochs + 2}")
+    assert json.loads(resumed.out)["epochs"] == epochs + 2

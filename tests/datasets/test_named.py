@@ -1,0 +1,107 @@
+import json
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+import torch
+from torch_geometric.datasets import Planetoid, WikiCS
+
+from geomoe.datasets import airport, load_dataset
+from geomoe.errors import InputError
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Serves on loopback, to an empty data folder."""
+    monkeypatch.setenv("GEOMOE_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    servers = []
+
+    def start(folder=None, handler=None):
+        handler = handler or partial(SimpleHTTPRequestHandler, directory=folder)
+        servers.append(HTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+def split_sizes(data):
+    masks = torch.stack([data.train_mask, data.val_mask, data.test_mask])
+    assert masks.sum(0).max() == 1
+    return masks.sum(1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "edges", "split"),
+    [
+        ("Cora", (2708, 1433), 5278, [140, 500, 1000]),
+        ("CITESEER", (3327, 3703), 4552, [120, 500, 1000]),
+        ("pubmed", (19_717, 500), 44_324, [60, 500, 1000]),
+        ("photo", (7650, 745), 119_081, [4590, 1530, 1530]),
+        ("airport", (3188, 4), 18_630, [2232, 478, 478]),
+        ("minesweeper", (10_000, 7), 39_402, [5000, 2500, 2500]),
+    ],
+)
+def test_real_datasets(real_datasets, name, shape, edges, split):
+    data = load_dataset(name)
+    assert (data.x.shape, data.num_edges, split_sizes(data)) == (shape, 2 * edges, split)
+
+
+def test_random_splits_follow_the_seed():
+    first, again, other = (load_dataset("demo", seed) for seed in (0, 0, 1))
+    assert torch.equal(first.train_mask, again.train_mask)
+    assert not torch.equal(first.train_mask, other.train_mask)
+    assert torch.equal(first.x, other.x)
+
+
+def test_cora_and_airport_download(shared, serve, monkeypatch):
+    monkeypatch.setattr(Planetoid, "url", serve(shared / "datasets/Cora/raw"))
+    monkeypatch.setattr(airport, "URL", serve(shared / "datasets/Airport/raw"))
+    assert load_dataset("cora").num_nodes == 2708
+    assert load_dataset("airport").y.bincount().tolist() == [521, 1443, 999, 225]
+
+
+def test_wikics_takes_its_first_split(tmp_path, serve, monkeypatch):
+    content = {
+        "features": [[0.1], [0.2], [0.3], [0.4]],
+        "labels": [0, 1, 0, 1],
+        "links": [[1], [2], [2], [0]],
+        "train_masks": [[1, 1, 0, 0], [0, 0, 1, 0]],
+        "val_masks": [[0, 0, 1, 0], [1, 1, 0, 0]],
+        "stopping_masks": [[0] * 4] * 2,
+        "test_mask": [0, 0, 0, 1],
+    }
+    (tmp_path / "data.json").write_text(json.dumps(content))
+    monkeypatch.setattr(WikiCS, "url", serve(tmp_path))
+    data = load_dataset("wikics")
+    assert (split_sizes(data), data.num_edges) == ([2, 1, 1], 6)
+
+
+class CutShort(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Length", "1000")
+        self.end_headers()
+        self.wfile.write(b"{")
+
+
+@pytest.mark.parametrize("handler", [None, CutShort])
+def test_a_failed_download_says_which_file_goes_where(tmp_path, serve, monkeypatch, handler):
+    monkeypatch.setattr(WikiCS, "url", serve(tmp_path, handler))
+    with pytest.raises(InputError) as raised:
+        load_dataset("wikics")
+    folder = tmp_path / "data" / "WikiCS" / "raw"
+    assert f"Put these files in {folder}" in str(raised.value)
+    assert f"{WikiCS.url}/data.json" in str(raised.value)
+    assert not list(folder.iterdir())
+
+
+def test_another_airport_file_is_never_unpickled(tmp_path):
+    (tmp_path / "airport.p").write_bytes(b"not the published file")
+    with pytest.raises(InputError, match="not the published file"):
+        airport.read_airport(tmp_path / "airport.p")

@@ -1,0 +1,65 @@
+import copy
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from geomoe.nn import Adjacency, sparse
+from geomoe.nn.adjacency import AdjacencyCache
+from geomoe.nn.sparse import SparseMatrix
+from tests.nn.graphs import EDGE_INDEX, NODES, dense_with_loops, random_graph
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("scatters", [True, False])
+@pytest.mark.parametrize("width", [3, 20])
+def test_products_and_their_gradients_match_dense_ones(dtype, scatters, width, monkeypatch):
+    monkeypatch.setattr(sparse, "_MOST_SCATTERED", 10**6 * scatters)
+    torch.manual_seed(0)
+    dense = torch.randn(9, 7, dtype=dtype).relu() * (torch.arange(9) % 4 > 0)[:, None]
+    pattern, filled = SparseMatrix.from_tensor(dense).pattern, dense != 0
+    values = dense[filled].requires_grad_()
+    left, right = (torch.randn(n, width, dtype=dtype, requires_grad=True) for n in (9, 7))
+    for ours, theirs, inputs in [
+        (
+            SparseMatrix(pattern, values) @ right,
+            dense.masked_scatter(filled, values) @ right,
+            values,
+        ),
+        (pattern.dots(left, right), (left @ right.T)[filled], left),
+    ]:
+        upstream = torch.randn_like(ours)
+        assert_close(ours, theirs)
+        assert_close(
+            *(torch.autograd.grad(out, [inputs, right], upstream) for out in (ours, theirs))
+        )
+
+
+def test_sparse_layouts_convert_alike():
+    dense = torch.randn(6, 4).relu()
+    for given in (dense, dense.to_sparse_coo()):
+        assert torch.equal(SparseMatrix.from_tensor(given).to_dense(), dense)
+
+
+def test_normalisations_of_a_directed_graph():
+    edge_index = random_graph(12, 40)
+    adjacency, matrix = Adjacency.from_edge_index(edge_index, 12), dense_with_loops(edge_index, 12)
+    degrees = matrix.sum(1, keepdim=True)
+    assert_close(adjacency.mean.to_dense(), (matrix / degrees).float())
+    assert_close(adjacency.symmetric.to_dense(), (matrix / (degrees * degrees.T).sqrt()).float())
+
+
+def test_a_graph_is_prepared_again_only_when_it_changes():
+    prepare, edge_index = AdjacencyCache(), EDGE_INDEX.clone()
+    first = prepare(edge_index, NODES)
+    assert prepare(edge_index.clone(), NODES) is first
+    assert copy.deepcopy(prepare)(edge_index, NODES) is not first
+    edge_index.numpy()[0, 0] = 4  # A change that PyTorch itself does not notice.
+    assert prepare(edge_index, NODES).mean.to_dense()[1, 4] > 0
+    assert prepare(edge_index, NODES + 1).pattern.height == NODES + 1
+
+
+@pytest.mark.parametrize("bad", [EDGE_INDEX.T, EDGE_INDEX - 1, EDGE_INDEX + 2, EDGE_INDEX.float()])
+def test_a_bad_edge_index_is_refused(bad):
+    with pytest.raises(ValueError, match="edge_index"):
+        Adjacency.from_edge_index(bad, NODES)

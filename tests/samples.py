@@ -1,0 +1,49 @@
+"""A small labelled graph, as an analyst's tables and as a PyG ``Data``."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import torch
+from torch_geometric.utils import from_networkx
+
+QUICK = {"max_epochs": 30}
+
+
+def villages():
+    return nx.planted_partition_graph(3, 30, 0.2, 0.01, seed=0)
+
+
+def tables():
+    graph, rng = villages(), np.random.default_rng(0)
+    ids = np.array(["007", "7", "NA", "=1+1", "-3", *(f"n{n}" for n in range(5, 90))], object)
+    village = np.arange(90) // 30
+    nodes = pd.DataFrame(
+        {
+            "id": ids,
+            "size": np.where(
+                np.arange(90) % 11 == 3, np.nan, (village + rng.normal(size=90)).round(2)
+            ),
+            "colour": rng.choice(["red", "green", "blue"], 90),
+            "active": rng.random(90) < 0.5,
+            "kind": np.where(
+                np.arange(90) % 6 == 5, None, np.array(["farm", "mill", "port"])[village]
+            ),
+        }
+    )
+    return pd.DataFrame(ids[np.array(graph.edges)], columns=["source", "target"]), nodes
+
+
+def write_tables(folder):
+    paths = folder / "edges.csv", folder / "nodes.csv"
+    for frame, path in zip(tables(), paths, strict=True):
+        frame.to_csv(path, index=False)
+    return paths
+
+
+def data():
+    generator = torch.Generator().manual_seed(0)
+    made = from_networkx(nx.Graph(nx.to_numpy_array(villages())))
+    del made.weight
+    made.y = torch.arange(90) // 30
+    made.x = torch.randn(90, 8, generator=generator) + 1.5 * torch.eye(8)[made.y]
+    return made

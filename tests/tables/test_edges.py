@@ -1,0 +1,113 @@
+import gzip
+
+import duckdb
+import pandas as pd
+import pytest
+
+from geomoe.errors import InputError
+from geomoe.tables import reading
+from geomoe.tables.edges import read_graph
+
+EDGES = [["007", "7"], ["7", "NA"], ["NA", "#tag"], ["#tag", "O'Neil"], ["O'Neil", "007"]]
+BODY = "".join(f"{source},{target}\n" for source, target in EDGES)
+CLEAN = "source,target\n" + BODY
+
+
+def read(tmp_path, content, name="edges.csv", **options):
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_graph(path, **options)
+
+
+def named(graph):
+    return graph.ids[graph.edges].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("clean.csv", CLEAN),
+        ("no-header.csv", BODY),
+        ("other-header.csv", "follower,followed\n" + BODY),
+        ("shouting.CSV", "FROM,TO\n" + BODY),
+        ("semicolons.csv", CLEAN.replace(",", ";")),
+        ("tabs.tsv", CLEAN.replace(",", "\t")),
+        ("padded.csv", CLEAN.replace(",", " , ")),
+        ("spaces.edgelist", "# a comment, with a comma\n" + BODY.replace(",", "   ")),
+        ("spaces.txt", CLEAN.replace(",", " ")),
+        ("commas.txt", CLEAN),
+        ("windows.csv", "\ufeff" + CLEAN.replace("\n", "\r\n")),
+        ("title.csv", "Our network\n\n" + CLEAN),
+        ("padded-title.csv", "Our network,\n,\n" + CLEAN),
+        ("title-with-comma.csv", "Our network, in March\n" + CLEAN),
+        ("empty-rows.csv", "\n" + CLEAN.replace("NA\n", "NA\n\n,\n") + "\n\n"),
+        ("empty-column.csv", CLEAN.replace("\n", ",\n")),
+        ("swapped.csv", "target,note,source\n" + "".join(f"{t},x,{s}\n" for s, t in EDGES)),
+        ("row-numbers.csv", ",a,b\n" + "".join(f"{n},{s},{t}\n" for n, (s, t) in enumerate(EDGES))),
+        ("zipped.csv.gz", gzip.compress(CLEAN.encode())),
+        ("like a [pattern]*'.csv", CLEAN),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, name, content):
+    assert named(read(tmp_path, content, name)) == EDGES
+
+
+def test_parquet_and_frames_keep_their_types(tmp_path):
+    frame = pd.DataFrame({"a": [30, 10**12], "b": [10**12, -1]})
+    duckdb.from_df(frame).write_parquet(str(tmp_path / "edges.parquet"))
+    assert (
+        named(read_graph(frame))
+        == named(read_graph(tmp_path / "edges.parquet"))
+        == frame.values.tolist()
+    )
+
+
+def test_a_first_row_that_might_be_an_edge_is_never_dropped_in_silence(tmp_path, caplog):
+    assert named(read(tmp_path, "ann,bob\ncy,di\ndi,ed\n")) == [["cy", "di"], ["di", "ed"]]
+    assert "'ann', 'bob' for a header" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [("from;to;KM\na;b;1,5\nb;c;1.200,25\n", "km"), ("a,b,1.5\nb,c,1200.25\n", "3")],
+)
+def test_lengths(tmp_path, content, column):
+    assert read(tmp_path, content, lengths=column).lengths.tolist() == [1.5, 1200.25]
+    assert read(tmp_path, content).lengths is None
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a b\nb c\n", "one column"),
+        (CLEAN + "x,\n", "an end is missing in 1 row"),
+        ("source,target\na,b\nb,c,d\nc,d,e\nd,e,f\n", "more cells than the header"),
+        ("source,target\nZoë,b\n".encode("cp1252"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_what_cannot_be_read_names_its_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_CELLS", 10)
+    with pytest.raises(InputError, match="more than 10 cells"):
+        read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "edges"),
+    [
+        ("usa-airports.edgelist", 1190, 13_599),
+        ("PTBR_edges.csv", 1912, 31_299),
+        ("email-Enron.txt.gz", 36_692, 183_831),
+        ("github-edges.csv.gz", 37_700, 289_003),
+        ("arxiv-edges.parquet", 169_343, 1_157_799),
+    ],
+)
+def test_real_files(shared, name, nodes, edges):
+    graph = read_graph(shared / "tables" / name)
+    assert (graph.num_nodes, graph.num_edges) == (nodes, edges)

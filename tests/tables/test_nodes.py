@@ -1,0 +1,55 @@
+import pandas as pd
+import pytest
+
+from geomoe.errors import InputError
+from geomoe.tables.nodes import join_nodes
+
+EDGES = pd.DataFrame({"source": [10, 30], "target": [30, 70]})
+
+
+def join(nodes, id=None, edges=EDGES):
+    graph, table = join_nodes(edges, nodes, id, None, "kind")
+    return graph.ids.tolist(), graph.ids[graph.edges].tolist(), table.id_name
+
+
+def test_rows_in_another_order_with_gaps_are_joined_on_id():
+    nodes = pd.DataFrame({"id": [70, 5, 10, 30]})
+    assert join(nodes) == ([70, 5, 10, 30], [[10, 30], [30, 70]], "id")
+    assert join(nodes, edges=[(10, 30), (30, 70)]) == join(nodes.set_index("id")) == join(nodes)
+
+
+def test_numbers_meet_their_text_but_007_is_not_7():
+    assert join(pd.DataFrame({"id": ["10", "30", "70"]}), edges=EDGES.astype(float))[1] == [
+        ["10", "30"],
+        ["30", "70"],
+    ]
+    with pytest.raises(InputError, match="no row for 1 edge end, such as '70'"):
+        join(pd.DataFrame({"id": ["10", "30", "070"]}))
+
+
+def test_the_column_that_fits_is_found_and_a_wrong_one_names_it():
+    nodes = pd.DataFrame({"id": [991, 992, 10], "new_id": [10, 30, 70]})
+    assert join(nodes)[2] == "new_id"
+    with pytest.raises(InputError, match="probably column 'new_id', which has 3 of the 3"):
+        join(nodes, "id")
+
+
+def test_two_columns_that_fit_get_a_notice(caplog):
+    assert join(pd.DataFrame({"rank": [70, 30, 10], "ID": [10, 30, 70]}))[2] == "ID"
+    assert "'rank' would fit too" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [([10, 30, 70, 30], "more than one row for 1 id, such as '30'"), ([10, 30, None, 70], "row 3")],
+)
+def test_bad_ids_are_shown(ids, message):
+    with pytest.raises(InputError, match=message):
+        join(pd.DataFrame({"id": ids}))
+
+
+@pytest.mark.parametrize("title", ["", "Members\n\n", "Members;;\n;;\n", "Exported;March\n"])
+def test_the_header_is_found_under_a_title(tmp_path, title):
+    path = tmp_path / "nodes.csv"
+    path.write_text(f"\ufeff{title}Key;Size;Kind\n10;1,5;a\n\n30;2;\n70;;b\n", newline="\r\n")
+    assert join(path) == (["10", "30", "70"], [["10", "30"], ["30", "70"]], "Key")

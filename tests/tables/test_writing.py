@@ -1,0 +1,34 @@
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from geomoe.errors import InputError
+from geomoe.tables.writing import check_destination, write_table
+
+IDS = ["007", "NA", 'a,"b"\nc', "-3", "-1.5e3", "=1+1", "+4", "-x", "@sum", "\tx", " =1"]
+COLUMNS = {"id": np.array(IDS, object), "value": -np.arange(len(IDS)) / 3}
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz"])
+def test_text_files_keep_precision_and_disarm_formulas(tmp_path, name):
+    write_table(COLUMNS, tmp_path / name)
+    options = {"dtype": {"id": str}, "keep_default_na": False, "float_precision": "round_trip"}
+    frame = pd.read_csv(tmp_path / name, sep="\t" if "tsv" in name else ",", **options)
+    assert frame["id"].tolist() == IDS[:5] + ["'" + text for text in IDS[5:]]
+    assert frame["value"].tolist() == COLUMNS["value"].tolist()
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_parquet_is_exact(tmp_path):
+    write_table(COLUMNS, tmp_path / "out.parquet")
+    rows = duckdb.read_parquet(str(tmp_path / "out.parquet")).fetchall()
+    assert rows == list(zip(IDS, COLUMNS["value"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.xlsx", "format"), ("no/a.csv", "does not exist"), ("in.csv", "input")]
+)
+def test_bad_destinations(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        check_destination(tmp_path / name, [tmp_path / "in.csv"])

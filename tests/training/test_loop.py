@@ -1,0 +1,142 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+
+from geomoe import LinkPredictor, NodeClassifier
+from geomoe.datasets import load_dataset
+from geomoe.errors import DivergenceError
+from geomoe.training.loop import Trainer
+from geomoe.training.settings import Model
+from tests import samples
+
+SMALL = {"hidden_channels": 16, "dropout": 0.1, "num_layers": 2, "learning_rate": 0.02}
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def fit(data=None, seed=0, device="cpu", recipe="paper", **settings):
+    model = NodeClassifier(
+        recipe=recipe, settings=samples.QUICK | settings, seed=seed, device=device
+    )
+    return model.fit(samples.data() if data is None else data)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_a_seed_fixes_the_result_and_spares_the_callers_generator(device):
+    before = torch.get_rng_state()
+    first, again, other = (fit(seed=seed, device=device) for seed in (1, 1, 2))
+    assert first.history_ == again.history_ != other.history_
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("monitor", ["score", "loss"])
+def test_training_stops_early_and_restores_the_best_epoch(monitor):
+    model = fit(max_epochs=500, patience=5, monitor=monitor, learning_rate=0.05)
+    history, best = model.history_, model.scores_["best_epoch"]
+    assert len(history) == best + 5 < 500
+    if monitor == "loss":
+        assert history[best - 1].val_loss == min(epoch.val_loss for epoch in history)
+    else:
+        assert history[best - 1].val_score == max(epoch.val_score for epoch in history)
+    stopped_there = fit(max_epochs=best, monitor=monitor, learning_rate=0.05)
+    np.testing.assert_array_equal(model.embed(samples.data()), stopped_there.embed(samples.data()))
+
+
+def test_the_step_follows_equation_12(monkeypatch):
+    minimised, terms, step = [], [], Trainer.step
+    monkeypatch.setattr(torch.autograd, "backward", lambda loss: minimised.append(loss.item()))
+    monkeypatch.setattr(Trainer, "step", lambda self: terms.append(step(self)) or terms[-1])
+    for alpha, beta, gamma in [(1, 1, 1), (2, 3, 5)]:
+        fit(max_epochs=1, task_weight=alpha, alignment_weight=beta, contrastive_weight=gamma)
+    task, alignment, contrastive = terms[0].values()
+    assert minimised[1] == pytest.approx(2 * task + 3 * alignment + 5 * contrastive)
+
+
+def test_test_labels_change_nothing():
+    data = load_dataset("demo")
+    honest = fit(data).predict_proba(data)
+    data.y[data.test_mask] = 0
+    np.testing.assert_array_equal(fit(data).predict_proba(data), honest)
+
+
+@pytest.mark.parametrize("model", get_args(Model))
+def test_every_model_learns_both_tasks_and_reloads(model, tmp_path):
+    data, settings = samples.data(), SMALL | {"max_epochs": 60}
+    nodes = NodeClassifier(model, settings=settings).fit(data, out=tmp_path)
+    assert nodes.scores_["test"]["accuracy"] > 0.8
+    np.testing.assert_array_equal(
+        NodeClassifier.load(tmp_path).predict_proba(data), nodes.predict_proba(data)
+    )
+    assert LinkPredictor(model, settings=settings).fit(data).scores_["test"]["roc_auc"] > 0.6
+
+
+@pytest.mark.parametrize("model", get_args(Model))
+def test_huge_features_zero_rows_and_a_huge_step(model):
+    data = samples.data()
+    data.x = 1e4 * data.x * (torch.arange(90) % 3 > 0)[:, None]
+    wild = SMALL | {"learning_rate": 1, "feature_scaling": "none", "learn_curvature": True}
+    try:
+        outcome = np.isfinite(fit(data, model=model, **wild).predict_proba(data)).all()
+    except DivergenceError:
+        outcome = model != "geomoe"
+    assert outcome
+
+
+def test_divergence_says_what_diverged():
+    with pytest.raises(DivergenceError, match=r"the \w+ loss is not finite in epoch"):
+        fit(learning_rate=1e30)
+
+
+@pytest.mark.parametrize("method", ["sinkhorn", "jost-liu", "jaccard"])
+def test_training_can_use_an_approximate_curvature(method):
+    explained = [m.explain(samples.data()) for m in (fit(), fit(curvature_method=method))]
+    assert not explained[0]["curvature"].equals(explained[1]["curvature"])
+
+
+def test_the_demo_is_not_trivial_and_uses_every_expert():
+    data = load_dataset("demo")
+    scores = NodeClassifier().fit(data).scores_
+    without_edges = (data.x[:, :4].argmax(1) == data.y).float().mean()  # The best rule on x alone.
+    assert without_edges + 0.1 < scores["test"]["accuracy"] < 0.99
+    assert min(scores["routing"]["by_gate"].values()) > 0.05
+
+
+def test_a_plain_gcn_reaches_81_on_cora(real_datasets):
+    data = load_dataset("cora")
+    runs = [NodeClassifier("gcn", seed=seed).fit(data).scores_ for seed in range(5)]
+    assert np.mean([scores["test"]["accuracy"] for scores in runs]) >= 0.81
+
+
+@pytest.mark.parametrize(("name", "least"), [("cora", 0.78), ("airport", 0.88)])
+def test_the_paper_recipe_on_real_graphs(real_datasets, name, least):
+    assert (
+        NodeClassifier(recipe="paper").fit(load_dataset(name)).scores_["test"]["accuracy"] >= least
+    )
+
+
+@needs_cuda
+def test_cuda_predicts_what_the_cpu_does(tmp_path):
+    model, data = fit(recipe="auto"), samples.data()
+    model.save(tmp_path)
+    on_gpu = NodeClassifier.load(tmp_path, "cuda").predict_proba(data)
+    np.testing.assert_allclose(on_gpu, model.predict_proba(data), atol=1e-4)
+
+
+@needs_cuda
+@pytest.mark.parametrize("estimator", [NodeClassifier, LinkPredictor])
+def test_cuda_waits_only_to_read_the_epochs_results(estimator, monkeypatch):
+    def without_waiting(method):
+        def guarded(self):
+            torch.cuda.set_sync_debug_mode("error" if self.history else "default")
+            try:
+                return method(self)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+        return guarded
+
+    monkeypatch.setattr(Trainer, "step", without_waiting(Trainer.step))
+    monkeypatch.setattr(Trainer, "validate", without_waiting(Trainer.validate))
+    model = estimator(settings=samples.QUICK, device="cuda").fit(samples.data())
+    assert len(model.history_) == 30
