@@ -18,7 +18,7 @@ from geomoe.datasets import load_dataset
 from geomoe.training.recipes import resolve_settings
 
 SEEDS = range(5)
-BASELINES = "gcn gat sgc sgformer hgcn hgat lgcn kappa-gcn gil hybonet lresnet graphmore hgnn"
+BASELINES = "hgcn hgat lgcn kappa-gcn gil hybonet graphmore sgc lresnet sgformer hgnn gat gcn"
 SECTIONS = {
     "nodes": [
         *(("node", dataset, "geomoe", "paper") for dataset in ("cora", "airport")),

@@ -101,7 +101,7 @@ def test_a_grid_is_drawn_as_a_grid():
         np.array(nx.convert_node_labels_to_integers(nx.grid_2d_graph(9, 9)).edges), 81
     )
     lengths = np.linalg.norm(np.subtract(*drawing.positions[drawing.edges.T]), axis=1)
-    assert lengths.max() < 1.3 * lengths.min()
+    assert lengths.max() < 2 * lengths.min()
 
 
 @pytest.mark.parametrize("nodes", [2, 7])

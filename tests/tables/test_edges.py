@@ -68,6 +68,14 @@ def test_a_first_row_that_might_be_an_edge_is_never_dropped_in_silence(tmp_path,
 
 
 @pytest.mark.parametrize(
+    ("last", "notice"), [("Ann,1\nANN,2", "'Ann' and 'ANN'"), ("n/a,1", "nodes too: 'n/a'")]
+)
+def test_ids_that_look_mistyped_get_a_notice(tmp_path, caplog, last, notice):
+    read(tmp_path, "".join(f"{n},{n + 1}\n" for n in range(30)) + last)
+    assert notice in caplog.text
+
+
+@pytest.mark.parametrize(
     ("content", "column"),
     [("from;to;KM\na;b;1,5\nb;c;1.200,25\n", "km"), ("a,b,1.5\nb,c,1200.25\n", "3")],
 )
@@ -80,6 +88,7 @@ def test_lengths(tmp_path, content, column):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("source,target\n", "no edges"),
         ("a b\nb c\n", "one column"),
         (CLEAN + "x,\n", "an end is missing in 1 row"),
         ("source,target\na,b\nb,c,d\nc,d,e\nd,e,f\n", "more cells than the header"),

@@ -13,10 +13,10 @@ COLUMNS = {"id": np.array(IDS, object), "value": -np.arange(len(IDS)) / 3}
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz"])
 def test_text_files_keep_precision_and_disarm_formulas(tmp_path, name):
     write_table(COLUMNS, tmp_path / name)
-    options = {"dtype": {"id": str}, "keep_default_na": False, "float_precision": "round_trip"}
+    options = {"dtype": str, "keep_default_na": False}
     frame = pd.read_csv(tmp_path / name, sep="\t" if "tsv" in name else ",", **options)
     assert frame["id"].tolist() == IDS[:5] + ["'" + text for text in IDS[5:]]
-    assert frame["value"].tolist() == COLUMNS["value"].tolist()
+    assert list(map(float, frame["value"])) == COLUMNS["value"].tolist()
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 

@@ -9,9 +9,9 @@ from geomoe.training.sources import read_source
 from tests import samples
 
 
-def labels_of(kind, split=None, **columns):
+def labels_of(kind, named=None, **columns):
     nodes = pd.DataFrame({"id": range(len(kind)), "kind": kind, **columns})
-    return read_labels(read_source([(0, 1)], nodes, "id"), "KIND", split, 0)
+    return read_labels(read_source([(0, 1)], nodes, "id"), "KIND", named, 0)
 
 
 def test_the_split_is_stratified_and_rare_classes_train(caplog):
@@ -47,8 +47,8 @@ def test_validation_nodes_come_from_training_when_absent():
         (["a", "a", None], {}, "1 distinct value"),
         (range(1001), {}, "from 2 to 1,000"),
         (["a", "b"], {}, "Too few labels"),
-        (["a", "b"], {"split": "part", "part": ["train", "holdout"]}, "'holdout'"),
-        (["a", "b"], {"split": "kind"}, "three different columns"),
+        (["a", "b"], {"named": "part", "part": ["train", "holdout"]}, "'holdout'"),
+        (["a", "b"], {"named": "kind"}, "three different columns"),
     ],
 )
 def test_unusable_labels(kind, options, message):

@@ -1,6 +1,7 @@
 """The ``geomoe`` command. PyTorch is imported only inside the commands that need it."""
 
 import gc
+import io
 import logging
 import sys
 
@@ -30,6 +31,8 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Results are data, whatever the locale.
     notices = _Notices()
     log.addHandler(notices)
     log.setLevel(logging.INFO)

@@ -23,7 +23,7 @@ SHAPES: dict[str, tuple[Callable[[], nx.Graph], int]] = {
 
 
 def shapes_graph(shapes: Sequence[str] = tuple(SHAPES), seed: int = 0) -> Data:
-    """Copies of the shapes, linked in a chain.
+    """Copies of the shapes, each linked to another by one edge.
 
     A class is a connected patch within a shape, so the shape does not give it away. Features are a
     faint hint of the class in noise, so a model must pool over neighbours to do well.
@@ -43,7 +43,9 @@ def shapes_graph(shapes: Sequence[str] = tuple(SHAPES), seed: int = 0) -> Data:
         cells = nx.voronoi_cells(graph.subgraph(nodes.tolist()), centres)
         for centre, label in zip(centres, rng.permutation(_CLASSES), strict=False):
             labels[list(cells[centre])] = label
-    nx.add_path(graph, [int(rng.choice(nodes)) for nodes in members])
+    order = rng.permutation(len(parts))
+    for place, part in enumerate(order[1:]):
+        graph.add_edge(int(rng.choice(members[part])), int(rng.choice(members[order[place // 4]])))
 
     features = rng.normal(size=(len(graph), _FEATURES))
     features[np.arange(len(graph)), labels] += _SIGNAL

@@ -83,7 +83,8 @@ class GeometricLoss(nn.Module):
     def terms(self, output: Output, curvature: Tensor) -> dict[str, Tensor]:
         """Each weighted loss by name. A single expert has neither."""
         routing, terms = output.routing, {}
-        if routing is None or len(routing.geometries) < 2:
+        weighted = self.alignment_weight or self.contrastive_weight
+        if not weighted or routing is None or len(routing.geometries) < 2:
             return {}
         guide = self._guide_for(curvature, routing.geometries)
         if self.alignment_weight:

@@ -37,6 +37,7 @@ class Network(nn.Module):
     """A whole model. Subclasses write :meth:`encode`."""
 
     takes_sparse = True
+    embedding_length: float | None = None  # If set, embeddings keep only their direction.
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,7 +56,11 @@ class Network(nn.Module):
         if isinstance(x, Tensor) and (x.is_sparse or x.is_sparse_csr):
             x = SparseMatrix.from_tensor(x)
         adjacency = self.prepare(edge_index, len(x))
-        return self.encode(x if self.takes_sparse else x.to_dense(), adjacency, curvature)
+        output = self.encode(x if self.takes_sparse else x.to_dense(), adjacency, curvature)
+        if self.embedding_length is None:
+            return output
+        direction = nn.functional.normalize(output.embedding, eps=1e-6)
+        return output._replace(embedding=self.embedding_length * direction)
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         raise NotImplementedError

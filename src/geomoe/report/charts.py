@@ -64,7 +64,7 @@ def losses(history: pd.DataFrame, best: int) -> Any:
     scale = alt.Scale(range=[_FAINT, _INK])
     lines = alt.Chart(long).mark_line(strokeWidth=1.5)
     return _with_best_epoch(
-        lines.encode("epoch:Q", "loss:Q", alt.Color("part:N", scale=scale)), best
+        lines.encode(x="epoch:Q", y="loss:Q", color=alt.Color("part:N", scale=scale)), best
     )
 
 
@@ -125,9 +125,9 @@ def graph(drawing: Drawing, details: pd.DataFrame) -> Any:
     ends = drawing.positions[drawing.edges].reshape(-1, 4)
     lines = _plane(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
     nodes = details.assign(x=drawing.positions[:, 0], y=drawing.positions[:, 1])
-    size = float(np.clip(40_000 / len(nodes), 22, 160))
+    size = float(np.clip(30_000 / len(nodes), 18, 160))
     dots = _plane(nodes).mark_circle(size=size, opacity=0.9)
-    return lines.mark_rule(color=_FAINT, opacity=0.45, strokeWidth=0.6).encode(
+    return lines.mark_rule(color=_FAINT, opacity=0.6, strokeWidth=0.8).encode(
         x2="x2:Q", y2="y2:Q"
     ) + dots.encode(
         color=_colour(nodes, "expert"),

@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
+from scipy.spatial.distance import cdist
 
 from geomoe.graph import adjacency
 
 MOST_NODES = 1600
 _MOST_EDGES = 4000
 _BRANCHING = 3
-_ROUNDS = 60
+_SMOOTHING_ROUNDS, _ROUNDS = 15, 200
+_REPULSION, _GRAVITY, _INERTIA = 0.3, 0.02, 0.05
 
 
 class Drawing(NamedTuple):
@@ -28,7 +31,7 @@ def draw(edges: NDArray[Any], num_nodes: int) -> Drawing:
     matrix = sparse.csr_array((np.ones(len(indices)), indices, indptr), (num_nodes, num_nodes))
     nodes = np.arange(num_nodes) if num_nodes <= MOST_NODES else _snowball(matrix, rng)
     kept = _backbone(matrix[nodes][:, nodes])
-    return Drawing(nodes, _minimise_stress(kept, rng), np.stack(kept.coords, axis=1))
+    return Drawing(nodes, _place(kept, rng), np.stack(kept.coords, axis=1))
 
 
 def _snowball(matrix: sparse.csr_array, rng: np.random.Generator) -> NDArray[Any]:
@@ -67,24 +70,20 @@ def _backbone(matrix: sparse.csr_array) -> sparse.coo_array:
     return sparse.coo_array((np.ones(len(best)), (first[best], second[best])), upper.shape)
 
 
-def _minimise_stress(edges: sparse.coo_array, rng: np.random.Generator) -> NDArray[Any]:
-    """Stress majorisation (Gansner et al. 2004): drawn distances approach hop distances."""
-    hops = csgraph.shortest_path(edges.tocsr(), directed=False, unweighted=True).astype(np.float32)
-    reachable = np.isfinite(hops)
-    hops[~reachable] = 0.7 * hops[reachable].max() + 2
-    weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
-    # The constant pins the centre, which makes the Laplacian invertible.
-    solve = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1 / len(hops))
-    pull = weights * hops
-    centred = hops**2 - (hops**2).mean(0)
-    centred -= centred.mean(1, keepdims=True)
-    positions = rng.normal(size=(len(hops), 2)).astype(np.float32)
-    for _ in range(20):  # Classical scaling, by power iteration, is the starting point.
-        positions = np.linalg.qr(centred @ positions + 1e-3 * positions)[0]
-    positions = positions * hops.sum(1).mean() / len(hops) ** 0.5
-    positions += rng.normal(scale=0.1, size=positions.shape)
+def _place(edges: sparse.coo_array, rng: np.random.Generator) -> NDArray[Any]:
+    """Edges pull like springs, all nodes repel, and a weak pull keeps loose parts near."""
+    nodes = edges.shape[0]
+    laplacian = csgraph.laplacian((edges + edges.T).tocsr())
+    # Solving for the springs' balance in each round converges far sooner than small steps do.
+    balance = splu((laplacian + (_GRAVITY + _INERTIA) * sparse.eye_array(nodes)).tocsc())
+    positions = rng.normal(size=(nodes, 2))
+    for _ in range(_SMOOTHING_ROUNDS):  # Without repulsion this finds the graph's overall shape.
+        positions = balance.solve(positions)
+        positions = np.linalg.qr(positions - positions.mean(0))[0] * nodes**0.5
+    positions = 5 * positions + rng.normal(scale=0.3, size=(nodes, 2))
     for _ in range(_ROUNDS):
-        apart = np.hypot(*(axis[:, None] - axis for axis in positions.T))
-        forces = pull / np.maximum(apart, 1e-3)
-        positions = solve @ (forces.sum(1)[:, None] * positions - forces @ positions)
-    return np.round(positions.astype(float), 2)
+        closeness = 1 / (cdist(positions, positions, "sqeuclidean") + 0.5)
+        repulsion = closeness.sum(1)[:, None] * positions - closeness @ positions
+        positions = balance.solve(_INERTIA * positions + _REPULSION * repulsion)
+    rounded: NDArray[Any] = positions.round(2)
+    return rounded

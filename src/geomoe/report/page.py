@@ -88,16 +88,16 @@ def _geometry_figures(summaries: Summaries) -> list[Figure]:
     )
     colour = "the expert that it relies on most" if outcome.experts else "the sign of its curvature"
     reading = f"Each dot is a node, coloured by {colour}. Point at one for its id."
-    if len(drawing.nodes) < len(outcome.ids) or len(drawing.edges) < len(outcome.edges):
-        reading += (
-            f" This is a sample of {len(drawing.nodes):,} nodes and {len(drawing.edges):,} edges."
-        )
+    if len(drawing.nodes) < len(outcome.ids):
+        reading += f" This is a sample of {len(drawing.nodes):,} nodes."
+    if len(drawing.edges) < len(outcome.edges):
+        reading += f" The {len(drawing.edges):,} edges drawn favour nodes that share neighbours."
     figures = [
         Figure(
             "graph",
             "The graph",
             reading,
-            charts.specification(charts.graph(drawing, details), 520),
+            charts.specification(charts.graph(drawing, details), 640),
             True,
         ),
         Figure(

@@ -19,6 +19,7 @@ from geomoe.tables.reading import (
     is_table,
     plain,
     read_table,
+    warn_of_lookalikes,
 )
 
 _SOURCES = {"source", "src", "from", "origin", "start", "head", "id1", "node1", "nodea"}
@@ -41,6 +42,7 @@ def read_graph(source: Any, lengths: Lengths = None) -> Graph:
     if not is_table(source):
         return as_graph(source, lengths)
     edges = read_edges(source)
+    _warn_of_odd_ids(edges.ids)
     if lengths is True:
         raise InputError("For a table, lengths must name a column.")
     if isinstance(lengths, str):
@@ -60,6 +62,8 @@ def read_edges(source: Any, known_ids: Container[str] = ()) -> EdgeTable:
         )
     if table.names is None:
         table = _find_header(table, known_ids)
+    if not len(table):
+        raise InputError(f"{table.origin} has no edges.")
     ends = [table.columns[index] for index in _end_columns(table)]
     if (incomplete := np.flatnonzero(blank(ends[0]) | blank(ends[1]))).size:
         cells = ["" if cell is None else cell for cell in table.row(incomplete[0])]
@@ -68,6 +72,15 @@ def read_edges(source: Any, known_ids: Container[str] = ()) -> EdgeTable:
             f"{examples(cells)}."
         )
     return EdgeTable(table, *_number_ends(*ends))
+
+
+def _warn_of_odd_ids(ids: Column) -> None:
+    """With no node table to check against, a mistyped id would silently become a node."""
+    if ids.dtype == object:
+        words = [text for text in as_text(ids) if not (text.isascii() and is_number(text))]
+        warn_of_lookalikes(words, "ids")
+        if 0 < len(words) < len(ids) / 10:
+            log.warning("Nearly all ids are numbers, but these are nodes too: %s.", examples(words))
 
 
 def _number_ends(sources: Column, targets: Column) -> tuple[Column, Column]:

@@ -16,7 +16,7 @@ from scipy import sparse
 from geomoe.console import log
 from geomoe.errors import InputError, counted, examples
 from geomoe.tables.numbers import read_numbers
-from geomoe.tables.reading import Column, Table, as_text, blank
+from geomoe.tables.reading import Column, Table, as_text, blank, folded
 
 MAX_CATEGORIES = 10_000
 MAX_FEATURES = 100_000
@@ -44,7 +44,10 @@ _TRUTH = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(
 _SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index|key|uuid)$|^unnamed)|[a-z]I[dD]$|^$")
 _CODE = re.compile(r"0\d+")
-_DATE = re.compile(r"\d{1,4}([-/.])(\d{1,2}|[a-z]{3})\1\d{1,4}([ t].*)?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\d{{1,4}}([-/.]\d{{1,2}}[-/.]|[- ]{_MONTH}[- ])|{_MONTH} \d{{1,2}},? )\d{{2,4}}([ t].*)?"
+)
 
 
 class NumberColumn(BaseModel):
@@ -187,7 +190,9 @@ def _fit_categories(counts: Counter[str], name: str) -> tuple[CategoryColumn | N
 
 
 def _words(cells: Column) -> list[str]:
-    return [text.casefold() for text in as_text(cells)]
+    texts = as_text(cells)
+    word_of = {text: folded(text) for text in set(texts)}
+    return [word_of[text] for text in texts]
 
 
 def _signed_log(values: NDArray[Any]) -> NDArray[Any]:

@@ -45,7 +45,12 @@ def join_nodes(
     ids = table.columns[id_index]
     row_of = {text: row for row, text in enumerate(as_text(ids))}
     rows = np.array([row_of[end] for end in wanted], np.int64)
-    return Graph.from_positions(rows[pairs], ids), NodeTable(table, id_index)
+    graph = Graph.from_positions(rows[pairs], ids)
+    if len(alone := ids[graph.degrees == 0]):
+        log.warning(
+            "No edge reaches %s, such as %s.", counted(len(alone), "node"), examples(alone, 3)
+        )
+    return graph, NodeTable(table, id_index)
 
 
 def _with_header(table: Table, expected: list[str]) -> Table:

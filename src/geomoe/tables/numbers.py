@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray

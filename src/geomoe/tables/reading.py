@@ -5,6 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import re
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +15,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from geomoe.console import log
 from geomoe.errors import InputError, examples
 from geomoe.graph import is_instance
 
@@ -98,6 +101,20 @@ def as_text(values: Column) -> list[str]:
         str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
         for value in values.tolist()
     ]
+
+
+def folded(text: str) -> str:
+    """Text without the differences that a reader would not count: case, width, a final period."""
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".") or text
+
+
+def warn_of_lookalikes(texts: Iterable[str], kind: str) -> None:
+    first_of: dict[str, str] = {}
+    alike = [(first, t) for t in texts if (first := first_of.setdefault(folded(t), t)) != t]
+    if alike:
+        log.warning(
+            "Some %s look alike but count as different, such as %r and %r.", kind, *alike[0]
+        )
 
 
 def is_table(source: object) -> bool:
@@ -198,8 +215,10 @@ def _read_text(database: duckdb.DuckDBPyConnection, path: Path, kind: str) -> Ta
 
     separator, width = None, 1
     if kind not in _SPACED:
-        sniff = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, compression=?, ignore_errors=1)"
-        [(separator, width)] = database.execute(sniff, [_exactly(path), compression]).fetchall()
+        # Padding lets short rows pass; it would also let one comma in a title outweigh spaces.
+        options = [_exactly(path), compression, kind not in _MAYBE_SPACED]
+        sniff = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, compression=?, null_padding=?)"
+        [(separator, width)] = database.execute(sniff, options).fetchall()
     if width == 1 and kind in _SPACED | _MAYBE_SPACED:
         lines = split("\x1f", "", 1).filter(r"NOT regexp_matches(c0, '^\s*[#%]+(\s|$)')")
         separator, rows = None, _split_on_spaces(_within_limit(lines, 2, path))

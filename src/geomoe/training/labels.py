@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from geomoe.console import log
 from geomoe.errors import InputError, counted, examples
-from geomoe.tables.reading import Table, as_text, blank, is_number, plain
+from geomoe.tables.reading import Table, as_text, blank, is_number, plain, warn_of_lookalikes
 from geomoe.training.sources import Source
 
 MAX_CLASSES = 1000
@@ -114,10 +114,7 @@ def _number_classes(cells: NDArray[Any]) -> tuple[list[Any], NDArray[np.int64]]:
     names = sorted(
         value_of, key=lambda t: (float(t.replace(",", ".")) if numeric else 0, t.lower(), t)
     )
-    if len({name.casefold() for name in names}) < len(names):
-        log.warning(
-            "Labels that differ only in letter case are separate classes: %s.", examples(names, 10)
-        )
+    warn_of_lookalikes(names, "labels")
     code_of, codes = {name: code for code, name in enumerate(names)}, np.full(len(cells), -1)
     codes[labelled] = [code_of[text] for text in texts]
     return [_storable(value_of[name], name) for name in names], codes

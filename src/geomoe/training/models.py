@@ -39,12 +39,17 @@ def build_network(
 ) -> Network:
     if unused := set(own_experts) - set(settings.experts if settings.model == "geomoe" else ()):
         raise InputError(f"The model has no {min(unused)!r} expert for yours to replace.")
-    if settings.model != "geomoe":
-        return _baseline(settings, in_channels, out_channels)
-    own = {name: make(in_channels, settings.hidden_channels) for name, make in own_experts.items()}
-    options = _options_for(GeoMoE, settings)
-    options["experts"] = {**settings.layers, **own}
-    return GeoMoE(in_channels=in_channels, out_channels=out_channels, **options)
+    if settings.model == "geomoe":
+        own = {
+            key: make(in_channels, settings.hidden_channels) for key, make in own_experts.items()
+        }
+        options = _options_for(GeoMoE, settings)
+        options["experts"] = {**settings.layers, **own}
+        network: Network = GeoMoE(in_channels=in_channels, out_channels=out_channels, **options)
+    else:
+        network = _baseline(settings, in_channels, out_channels)
+    network.embedding_length = settings.embedding_length
+    return network
 
 
 def build_geometric_loss(settings: Settings) -> GeometricLoss:

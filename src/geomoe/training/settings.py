@@ -76,7 +76,7 @@ class Settings(BaseModel):
     feature_scaling: Literal["auto", "none", "row", "standard"] = "auto"
     """For a `Data`'s `x`: `none`, `row` or `standard`. `auto` standardises `x` unless sparse."""
     structural_features: bool = False
-    """Adds degrees and the curvature profile to the features. Without features, they always are."""
+    """Beyond the paper: adds degree and curvature features, as a graph with none always gets."""
 
     curvature_method: Method = "exact"
     """`exact`, `sinkhorn`, `jost-liu` or `jaccard`."""
@@ -127,6 +127,8 @@ class Settings(BaseModel):
     """Beyond the paper: adds a linear map of each expert layer's input to its output."""
     layer_norm: bool = False
     """Beyond the paper: normalises between the experts' layers."""
+    embedding_length: Annotated[PositiveFloat | None, _OR_NONE] = None
+    """Beyond the paper: scales every embedding to this length, so that links depend on angles."""
 
     activation: Literal["relu", "elu", "selu", "none"] = "relu"
     """For the curved baselines and `gat`."""

@@ -11,7 +11,7 @@ from geomoe.nn.manifolds.radial import TINY, dot, norm, ratio
 # Points stay within this share of the ball's radius. One margin serves every dtype, so that a
 # model predicts the same in each.
 BALL_LIMIT = 1 - 1e-4
-BALL_REACH = math.atanh(BALL_LIMIT)
+BALL_REACH = 4.9  # The longest tangent vector at the origin. It ends just short of the limit.
 _PROJECTED_REACH = math.pi / 2 - 0.05
 
 
