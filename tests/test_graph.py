@@ -69,6 +69,7 @@ def test_summaries_match_numpy():
         (np.array([[0, np.nan]]), "missing"),
         (sparse.csr_array((2, 3)), "square"),
         (Data(edge_index=torch.tensor([[0], [5]]), num_nodes=2), "outside"),
+        (Data(edge_index=torch.tensor([[0, 1], [0, 2], [0, 3]]), num_nodes=4), "shape"),
         (3, "int"),
     ],
 )

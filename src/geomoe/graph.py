@@ -279,6 +279,14 @@ def _from_networkx(source: Any, lengths: Lengths) -> Graph:
 def _from_pyg(source: Any, lengths: Lengths) -> Graph:
     if source.edge_index is None:
         raise InputError("The Data object has no edge_index.")
+    if (
+        source.edge_index.dim() != 2
+        or len(source.edge_index) != 2
+        or source.edge_index.is_floating_point()
+    ):
+        raise InputError(
+            f"edge_index must be integers of shape (2, m), not {source.edge_index.shape}."
+        )
     if isinstance(lengths, str):
         if lengths not in source:
             raise InputError(f"The Data object has no attribute {lengths!r}.")

@@ -66,3 +66,12 @@ def test_a_bad_length_names_its_edge(length):
 def test_approximations_refuse_lengths():
     with pytest.raises(InputError, match="exact"):
         ollivier_ricci([(0, 1)], method="jaccard", lengths=[1.0])
+
+
+def test_only_the_ratio_of_lengths_is_limited():
+    path = [(0, 1), (1, 2), (2, 3)]
+    for length in (1e-320, 1e308):
+        values = ollivier_ricci(path, lengths=[length] * 3).edge_values
+        np.testing.assert_allclose(values, [0.5, 0, 0.5], atol=1e-15)
+    with pytest.raises(InputError, match="between '1', '2' is over"):
+        ollivier_ricci(path, lengths=[1, 1e12, 1])

@@ -42,8 +42,10 @@ def test_the_loops_auc_is_scikit_learns(fitted):
     assert best.val_score == pytest.approx(fitted.scores_["val"]["roc_auc"])
 
 
-def test_suggestions_are_the_best_of_all_missing_pairs(fitted):
+@pytest.mark.parametrize("model", ["geomoe", "gcn", "hybonet", "graphmore"])
+def test_suggestions_are_the_best_of_all_missing_pairs(model):
     edges, nodes = samples.tables()
+    fitted = LinkPredictor(model, settings=samples.QUICK).fit(edges, nodes)
     graph = nx.from_pandas_edgelist(edges)
     missing = [(u, v) for u in graph for v in nx.non_neighbors(graph, u)]
     scored = fitted.score_pairs(edges, nodes, pairs=missing)
@@ -52,7 +54,7 @@ def test_suggestions_are_the_best_of_all_missing_pairs(fitted):
     assert suggested["source"].unique().tolist() == nodes["id"].tolist()
     for node, rows in suggested.groupby("source"):
         best = scored["probability"][scored["source"] == node].nlargest(3)
-        np.testing.assert_allclose(rows["probability"], best, atol=1e-6)
+        np.testing.assert_allclose(rows["probability"], best, atol=1e-4)
 
 
 def test_a_node_gets_no_more_suggestions_than_there_are(fitted):

@@ -242,3 +242,17 @@ def test_reset_parameters_undoes_training(name, k):
         torch.nn.init.constant_(parameter, 9)
     layer.reset_parameters()
     assert all((parameter != 9).all() for parameter in layer.parameters())
+
+
+def test_kappa_gcn_leaves_a_lone_far_point_where_it_is():
+    layer, v = KappaGCNConv(2, 2).double(), torch.tensor([[0, 4.5]]).double()
+    torch.nn.init.eye_(layer.weight)
+    out = layer(layer.manifold.exp0(v), torch.empty(2, 0).long())
+    assert_close(layer.manifold.log0(out), v, rtol=1e-6, atol=1e-6)
+
+
+def test_a_layer_refuses_another_manifold_and_half_precision():
+    with pytest.raises(TypeError, match="needs a Sphere"):
+        SphericalGCNConv(3, 4, PoincareBall())
+    with pytest.raises(TypeError, match="float32 or float64"):
+        HGCNConv(3, 4).bfloat16()(torch.zeros(NODES, 3).bfloat16(), EDGE_INDEX)

@@ -69,6 +69,13 @@ def test_the_hyperboloid_matches_geoopt(k):
     assert_close(ours.distance(x, y), theirs.dist(x, y))
 
 
+@every_kind
+def test_the_distance_matrix_holds_each_distance(kind, sign):
+    manifold = kind(0.7 * sign)
+    x, y = manifold.exp0(vectors(0))
+    assert_close(manifold.distance_matrix(x[:3], y), manifold.distance(x[:3, None], y))
+
+
 def test_flat_space():
     flat, (u, v) = Euclidean(), vectors(0)
     assert_close(flat.exp(flat.exp0(u), flat.log(u, v)), flat.log0(v))

@@ -7,8 +7,9 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.nn import SAGEConv
 
-from geomoe.nn import GeometricLoss, GeoMoE, HyboNetConv
+from geomoe.nn import Euclidean, GeometricLoss, GeoMoE, HyboNetConv, PoincareBall, Sphere
 from geomoe.nn.conv import LAYERS
+from geomoe.nn.pairs import Listed
 from geomoe.nn.regions import GEOMETRIES, regions
 from tests.nn.graphs import EDGE_INDEX, NODES, dense_with_loops, random_graph
 
@@ -121,3 +122,27 @@ def test_no_tensor_has_a_row_of_channels_per_edge():
         output = model.run(x, edge_index)
         (output.logits.sum() + GeometricLoss()(output, curvature)).backward()
     assert max(sizes) <= edge_index.numel()
+
+
+def test_the_loss_may_follow_inference_mode_and_autocast_changes_nothing(x):
+    model, loss = GeoMoE(6, 4, 3).eval(), GeometricLoss()
+    with torch.inference_mode(), torch.autocast("cpu"):
+        output = model.run(x, EDGE_INDEX)
+        loss(output, CURVATURE)
+    loss(model.run(x, EDGE_INDEX), CURVATURE).backward()
+    assert torch.equal(output.logits, model(x, EDGE_INDEX))
+
+
+def test_edge_weights_are_not_taken_for_curvature(x):
+    with pytest.raises(ValueError, match="a value per node"):
+        GeoMoE(6, 4, 3)(x, EDGE_INDEX, torch.ones(EDGE_INDEX.size(1)))
+
+
+def test_link_distance_is_the_weighted_sum_over_manifolds(x):
+    model = GeoMoE(6, 4, 3).eval()
+    output = model.run(x, EDGE_INDEX)
+    weights, expected = output.routing.weights[[0, 3]].mean(0), 0
+    spaces = Euclidean(), PoincareBall(), Sphere()
+    for space, vectors, weight in zip(spaces, output.routing.experts, weights, strict=True):
+        expected += weight * space.distance(*space.exp0(vectors[[0, 3]])) ** 2
+    assert_close(model.squared_distances(output, Listed(torch.tensor([[0], [3]])))[0], expected)

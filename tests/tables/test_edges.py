@@ -40,6 +40,9 @@ def named(graph):
         ("title.csv", "Our network\n\n" + CLEAN),
         ("padded-title.csv", "Our network,\n,\n" + CLEAN),
         ("title-with-comma.csv", "Our network, in March\n" + CLEAN),
+        ("title-with-number.csv", "Network,2024\n" + CLEAN),
+        ("comment.csv", "# Exported in March\n" + CLEAN),
+        ("comma-and-space.edges", BODY.replace(",", ", ")),
         ("empty-rows.csv", "\n" + CLEAN.replace("NA\n", "NA\n\n,\n") + "\n\n"),
         ("empty-column.csv", CLEAN.replace("\n", ",\n")),
         ("swapped.csv", "target,note,source\n" + "".join(f"{t},x,{s}\n" for s, t in EDGES)),
@@ -120,3 +123,36 @@ def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
 def test_real_files(shared, name, nodes, edges):
     graph = read_graph(shared / "tables" / name)
     assert (graph.num_nodes, graph.num_edges) == (nodes, edges)
+
+
+@pytest.mark.parametrize(
+    ("name", "edges"),
+    [
+        ("bars.tsv", [["sp|1|A", "sp|2|B"], ["sp|2|B", "sp|3|C"], ["sp|3|C", "sp|1|A"]]),
+        ("hashes.csv", [["# 1", "a"], ["a", "b"], ["b", "# 1"]]),
+        ("words.csv", [["cat", "head"], ["head", "tail"], ["tail", "cat"]]),
+    ],
+)
+def test_ids_that_look_like_syntax(tmp_path, name, edges):
+    separator = "\t" if name.endswith(".tsv") else ","
+    assert named(read(tmp_path, "".join(separator.join(e) + "\n" for e in edges), name)) == edges
+
+
+def test_a_title_with_a_number_above_numbered_nodes(tmp_path):
+    assert named(read(tmp_path, "Flights,2024\nfrom,to\n1,2\n2,3\n")) == [["1", "2"], ["2", "3"]]
+
+
+def test_commas_or_spaces_is_not_guessed(tmp_path):
+    with pytest.raises(InputError, match="commas or by spaces"):
+        read(tmp_path, "0 1 0,5\n1 2 0,25\n", "edges.txt")
+
+
+def test_ends_in_later_columns_are_named(tmp_path, caplog):
+    read(tmp_path, "one,other,from,to\na,b,2001,2005\n")
+    assert "between 'from' and 'to'" in caplog.text
+
+
+def test_long_decimal_and_binary_ids_in_parquet(tmp_path):
+    rows = duckdb.sql(f"SELECT {2**64 + 1}::DECIMAL(22, 0) AS a, 'x'::BLOB AS b")
+    rows.write_parquet(str(tmp_path / "edges.parquet"))
+    assert named(read_graph(tmp_path / "edges.parquet")) == [[str(2**64 + 1), "x"]]

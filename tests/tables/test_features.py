@@ -96,3 +96,16 @@ def test_too_many_categories_are_refused(monkeypatch):
     monkeypatch.setattr(features, "MAX_CATEGORIES", 2)
     with pytest.raises(InputError, match="3 categories; the limit is 2"):
         fit_columns(table(town=list("aabbcc")), ())
+
+
+def test_new_rows_are_not_read_against_the_decimal_mark_of_training():
+    def from_csv(*cells):
+        return Table("t", [np.array(cells, object)], ["n"], ",")
+
+    with pytest.raises(InputError, match="decimal mark"):
+        encoded(from_csv("1,5", "2,250"), from_csv("1,500", "2,250"))
+
+
+def test_an_index_or_a_padded_number_is_still_a_number():
+    prices = [f"{n}.5" for n in range(30)]
+    assert encoded(table(price_index=prices, padded=["05", *prices[1:]])).shape == (30, 2)

@@ -53,3 +53,25 @@ def test_the_header_is_found_under_a_title(tmp_path, title):
     path = tmp_path / "nodes.csv"
     path.write_text(f"\ufeff{title}Key;Size;Kind\n10;1,5;a\n\n30;2;\n70;;b\n", newline="\r\n")
     assert join(path) == (["10", "30", "70"], [["10", "30"], ["30", "70"]], "Key")
+
+
+@pytest.mark.parametrize(("name", "counter"), [("id", "rank"), ("user", "Unnamed: 0")])
+def test_a_row_number_never_stands_in_for_a_faulty_id(name, counter):
+    ring = [(n, (n + 1) % 20) for n in range(20)]
+    nodes = pd.DataFrame({counter: range(20), name: range(19, -1, -1)})
+    assert join(nodes, edges=ring)[2] == name
+    nodes.loc[0, name] = 91
+    with pytest.raises(InputError, match=f"column '{name}': no row for 1 edge end"):
+        join(nodes, edges=ring)
+
+
+def test_the_id_column_of_training_binds_prediction():
+    nodes = pd.DataFrame({"key": [1, 2, 3], "rank": [10, 30, 70]})
+    with pytest.raises(InputError, match="column 'key'"):
+        join_nodes(EDGES, nodes, None, "key", None)
+
+
+def test_known_ids_tell_a_lone_first_edge_from_a_header(tmp_path):
+    (tmp_path / "edges.csv").write_text("a,b\nc,d\nd,e\n")
+    edges = join(pd.DataFrame({"id": list("abcde")}), edges=tmp_path / "edges.csv")[1]
+    assert edges == [["a", "b"], ["c", "d"], ["d", "e"]]

@@ -23,6 +23,11 @@ def test_the_split_is_stratified_and_rare_classes_train(caplog):
     assert "'lone (1)'" in caplog.text
 
 
+def test_empty_text_is_no_label_and_a_copy_is_pointed_out(caplog):
+    assert labels_of(["a", "b", "", " "] * 5, twin=[0, 1, 2, 3] * 5).classes == ["a", "b"]
+    assert "'twin' tells the label exactly" in caplog.text
+
+
 def test_whole_numbers_stay_whole_beside_blanks():
     assert repr(labels_of([10, 9, np.nan] * 5).classes) == "[9, 10]"
 
@@ -36,7 +41,7 @@ def test_the_users_split_is_taken(column, named):
 
 
 def test_validation_nodes_come_from_training_when_absent():
-    labels = labels_of(list("ab") * 10, split="part", part=["train"] * 10 + ["test"] * 10)
+    labels = labels_of(list("ab") * 10, "part", part=["train"] * 10 + ["test"] * 10)
     assert np.bincount(labels.parts).tolist() == [8, 2, 10]
     assert (labels.parts[10:] == TEST).all()
 

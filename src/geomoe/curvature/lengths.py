@@ -18,6 +18,7 @@ from geomoe.errors import InputError, examples
 from geomoe.graph import Graph
 
 MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
+MAX_LENGTH_RATIO = 1e9
 _BLOCK_ENTRIES = 1 << 23
 
 
@@ -56,7 +57,15 @@ def exact_with_lengths(graph: Graph, pairs: Array, idleness: float, workers: Wor
 
 def _roads(graph: Graph) -> Roads:
     assert graph.lengths is not None
-    return Roads(graph.indptr, graph.indices, np.tile(graph.lengths, 2)[graph.arc_order()])
+    if graph.lengths.max() / MAX_LENGTH_RATIO > graph.lengths.min():
+        longest = examples(graph.ids[graph.edges[graph.lengths.argmax()]])
+        raise InputError(
+            f"The edge between {longest} is over {MAX_LENGTH_RATIO:.0e} times as long as the "
+            "shortest, so rounding would swamp the result."
+        )
+    # Curvature has no unit, and scaling by a power of two rounds nothing.
+    lengths = np.ldexp(graph.lengths, -np.frexp(graph.lengths.max())[1])
+    return Roads(graph.indptr, graph.indices, np.tile(lengths, 2)[graph.arc_order()])
 
 
 def _arcs_from(graph: Graph, nodes: Array) -> Array:

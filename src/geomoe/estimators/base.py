@@ -228,7 +228,7 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seeds PyTorch for a while, and then gives the caller's random state back."""
     gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
     with torch.random.fork_rng(gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(int(seed))
         if gpus:
             torch.cuda.manual_seed_all(seed)
         yield

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from geomoe.errors import InputError, counted, examples
 from geomoe.estimators.base import GraphEstimator, Pass, PathLike, Saving, choose_device
 from geomoe.graph import Graph, listed_pairs
+from geomoe.nn.pairs import Block, Listed
 from geomoe.tables.edges import read_edges
 from geomoe.tables.reading import as_text, is_table
 from geomoe.training.links import split_links
@@ -18,8 +19,7 @@ from geomoe.training.sources import read_source
 from geomoe.training.tasks import LinkTask, link_logits
 
 _PAIRS_AT_ONCE = 1 << 16
-_DISTANCES_AT_ONCE = 1 << 22
-_SHORTLIST = 64  # Candidates beyond those asked for, which the model's own distance then ranks.
+_DISTANCES_AT_ONCE = 1 << 21
 
 
 class LinkPredictor(GraphEstimator):
@@ -70,34 +70,30 @@ class LinkPredictor(GraphEstimator):
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}.")
         seen = self._apply(data, nodes, id)
-        graph, found = seen.graph, []
-        rows = max(1, _DISTANCES_AT_ONCE // graph.num_nodes)
-        for start in range(0, graph.num_nodes, rows):
-            pairs, is_open = _shortlist(seen, start, min(start + rows, graph.num_nodes), top)
-            logits = self._logits(seen, pairs.reshape(-1, 2)).reshape(is_open.shape)
-            order = np.argsort(np.where(is_open, -logits, np.inf), axis=1, kind="stable")[:, :top]
-            best = np.arange(len(order))[:, None], order
-            found.append((pairs[best][is_open[best]], logits[best][is_open[best]]))
-        return _frame(graph, *map(np.concatenate, zip(*found, strict=True)))
+        nodes = seen.graph.num_nodes
+        rows = max(1, _DISTANCES_AT_ONCE // nodes)
+        blocks = (slice(start, min(start + rows, nodes)) for start in range(0, nodes, rows))
+        positions = np.concatenate([self._likeliest(seen, block, top) for block in blocks])
+        return _frame(seen.graph, positions, self._logits(seen, positions))
 
     @torch.no_grad()
     def _logits(self, seen: Pass, positions: NDArray[Any]) -> NDArray[Any]:
         pairs = torch.from_numpy(positions).to(seen.output.embedding.device)
-        chunks = [link_logits(self.network_, seen.output, c.T) for c in pairs.split(_PAIRS_AT_ONCE)]
-        return torch.cat(chunks).cpu().numpy()
+        chunks = (Listed(chunk.T) for chunk in pairs.split(_PAIRS_AT_ONCE))
+        return torch.cat([link_logits(self.network_, seen.output, c) for c in chunks]).cpu().numpy()
 
-
-def _shortlist(seen: Pass, start: int, end: int, top: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For some nodes, the pairs with the nearest embeddings, and which of them are not edges."""
-    graph, embedding = seen.graph, seen.output.embedding
-    apart = torch.addmm(embedding.square().sum(1), embedding[start:end], embedding.T, alpha=-2)
-    rows = np.arange(end - start)
-    linked = graph.indices[graph.indptr[start] : graph.indptr[end]].astype(np.int64)
-    apart[np.repeat(rows, graph.degrees[start:end]), linked] = torch.inf
-    apart[rows, rows + start] = torch.inf
-    nearest = apart.topk(min(top + _SHORTLIST, graph.num_nodes), largest=False)
-    pairs = np.broadcast_arrays(rows[:, None] + start, nearest.indices.cpu().numpy())
-    return np.stack(pairs, axis=2), nearest.values.isfinite().cpu().numpy()
+    @torch.no_grad()
+    def _likeliest(self, seen: Pass, block: slice, top: int) -> NDArray[Any]:
+        """For each node of the block, its best pairs that are not edges."""
+        graph, logits = seen.graph, link_logits(self.network_, seen.output, Block(block))
+        rows = np.arange(len(logits))
+        linked = graph.indices[graph.indptr[block.start] : graph.indptr[block.stop]]
+        logits[np.repeat(rows, graph.degrees[block]), linked.astype(np.int64)] = -torch.inf
+        logits[rows, rows + block.start] = -torch.inf
+        values, targets = (part.cpu().numpy() for part in logits.topk(min(top, graph.num_nodes)))
+        pairs = np.stack(np.broadcast_arrays(rows[:, None] + block.start, targets), axis=2)
+        missing: NDArray[Any] = pairs[np.isfinite(values)]
+        return missing
 
 
 def _positions(graph: Graph, pairs: Any) -> NDArray[np.int64]:

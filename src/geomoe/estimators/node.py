@@ -57,6 +57,7 @@ class NodeClassifier(GraphEstimator):
             resume: Carries on the unfinished run in ``out``.
             overwrite: Allows ``out`` to hold other files, or a run to replace.
         """
+        label, id, split = (None if name is None else str(name) for name in (label, id, split))
         saving = Saving(out, resume, overwrite)
         source = read_source(data, nodes, id, label=label)
         settings = self._resolve(source)

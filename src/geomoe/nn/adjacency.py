@@ -65,6 +65,10 @@ class AdjacencyCache:
                     f"The graph has {graph.pattern.height} nodes and x {num_nodes} rows."
                 )
             return graph
+        if graph.layout != torch.strided:
+            raise ValueError(
+                "Pass the graph as an edge_index of shape (2, m), not as a sparse matrix."
+            )
         last = self._last
         if (
             last is None

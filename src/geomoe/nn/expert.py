@@ -10,6 +10,7 @@ from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.manifolds import Manifold
+from geomoe.nn.network import FLAT
 
 
 class Branch(nn.Module):
@@ -17,6 +18,11 @@ class Branch(nn.Module):
 
     It names the matrices that it would multiply them by, so that one product serves all branches.
     """
+
+    @property
+    def space(self) -> Manifold:
+        """The manifold that its results are tangent to."""
+        return FLAT
 
     def input_weights(self) -> list[Tensor]:
         return []
@@ -54,6 +60,12 @@ class Expert(Branch):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _, width in sizes[:-1] if layer_norm)
         self.dropout, self.activation = dropout, activation
 
+    @property
+    def space(self) -> Manifold:
+        last = self.layers[-1]
+        assert isinstance(last, ManifoldConv)
+        return last.manifold
+
     def input_weights(self) -> list[Tensor]:
         first = self.layers[0]
         own = [first.dropped(first.weight)] if isinstance(first, TangentConv) else []
@@ -86,12 +98,13 @@ class OwnExpert(Branch):
         super().__init__()
         self.module, self.width = module, width
 
-    def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:
+    @property
+    def space(self) -> Manifold:
         manifold = getattr(self.module, "manifold", None)
-        if isinstance(manifold, Manifold):
-            out = manifold.log0(self.module(manifold.exp0(x.to_dense()), adjacency.edge_index))
-        else:
-            out = self.module(x.to_dense(), adjacency.edge_index)
+        return manifold if isinstance(manifold, Manifold) else FLAT
+
+    def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:
+        out = self.space.log0(self.module(self.space.exp0(x.to_dense()), adjacency.edge_index))
         if out.shape != (len(x), self.width):
             raise ValueError(
                 f"{type(self.module).__name__} gave shape {tuple(out.shape)}, and an expert must "

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from geomoe.nn.fused.contrast import similarities
 from geomoe.nn.mining import hard_negatives
 from geomoe.nn.network import Output, Routing
-from geomoe.nn.regions import log_targets, regions
+from geomoe.nn.regions import check_curvature, log_targets, regions
 
 
 def alignment_loss(log_weights: Tensor, log_target: Tensor) -> Tensor:
@@ -86,6 +86,7 @@ class GeometricLoss(nn.Module):
         weighted = self.alignment_weight or self.contrastive_weight
         if not weighted or routing is None or len(routing.geometries) < 2:
             return {}
+        check_curvature(curvature, len(output.embedding))
         guide = self._guide_for(curvature, routing.geometries)
         if self.alignment_weight:
             loss = alignment_loss(
@@ -100,9 +101,11 @@ class GeometricLoss(nn.Module):
         return terms
 
     def _guide_for(self, curvature: Tensor, geometries: tuple[str, ...]) -> _Guide:
-        # The version counts a tensor's changes in place.
-        version = -1 if curvature.is_inference() else curvature._version
-        key, last = (version, geometries, self.threshold, self.smoothing), self._guide
+        # The version counts a tensor's changes in place. Inference tensors have none, and those
+        # made in inference mode cannot serve for training.
+        version = object() if curvature.is_inference() else curvature._version
+        mode, last = torch.is_inference_mode_enabled(), self._guide
+        key = version, mode, geometries, self.threshold, self.smoothing
         if last is None or last.curvature is not curvature or last.key != key:
             if last is not None:
                 self._mined = None
@@ -128,6 +131,9 @@ class GeometricLoss(nn.Module):
             {} if self._mined is None else {"mined": self._mined, "uses": torch.tensor(self._uses)}
         )
 
-    def restore_mining(self, state: dict[str, Tensor], device: torch.device) -> None:
+    def restore_mining(self, state: dict[str, Tensor], curvature: Tensor) -> None:
         if state:
-            self._mined, self._uses = state["mined"].to(device), int(state["uses"])
+            mined = state["mined"].to(curvature.device)
+            if mined.shape[1:] != curvature.shape or (mined >= len(curvature)).any():
+                raise ValueError("These negatives were mined in another graph.")
+            self._mined, self._uses = mined, int(state["uses"])

@@ -14,6 +14,7 @@ from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.fused.fusion import fuse
 from geomoe.nn.gate import CurvatureLean, Gate
 from geomoe.nn.network import Network, Output, Routing
+from geomoe.nn.pairs import Pairs
 from geomoe.nn.regions import GEOMETRIES, regions
 
 
@@ -100,6 +101,12 @@ class GeoMoE(Network):
             if module is not self and hasattr(module, "reset_parameters"):
                 module.reset_parameters()  # type: ignore[operator]
 
+    def spared_from_decay(self) -> list[nn.Parameter]:
+        # Under weight decay a gate falls to the most common expert. The paper's is left to it.
+        if not (self.gate and self.gate_lean):
+            return []
+        return [*self.gate.parameters(), *self.gate_lean.parameters()]
+
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
         branches = [b for b in (*self.experts.values(), self.gate) if isinstance(b, Branch)]
@@ -119,3 +126,17 @@ class GeoMoE(Network):
         routing = Routing(self.geometries, torch.stack(results), log_weights)
         fused = fuse(routing.experts, log_weights.exp())
         return Output(self.classifier(dropout(fused, self.dropout, self.training)), fused, routing)
+
+    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+        """Each expert's on its own manifold, under the mean of the two nodes' weights.
+
+        Fused vectors would not do: those of nodes that use different experts are not comparable.
+        """
+        assert output.routing is not None
+        _, vectors, log_weights = output.routing
+        spaces = (expert.space for expert in self.experts.values() if isinstance(expert, Branch))
+        terms = [
+            torch.add(*pairs.ends(weights)) / 2 * self.squared_distances_on(space, own, pairs)
+            for space, own, weights in zip(spaces, vectors, log_weights.exp(), strict=True)
+        ]
+        return torch.stack(terms).sum(0)

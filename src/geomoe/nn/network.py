@@ -2,11 +2,17 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency, AdjacencyCache
 from geomoe.nn.features import Features
-from geomoe.nn.sparse import SparseMatrix, gather
+from geomoe.nn.manifolds import Euclidean, Manifold
+from geomoe.nn.pairs import Pairs
+from geomoe.nn.regions import check_curvature
+from geomoe.nn.sparse import SparseMatrix
+
+FLAT = Euclidean()
 
 
 class Routing(NamedTuple):
@@ -37,7 +43,7 @@ class Network(nn.Module):
     """A whole model. Subclasses write :meth:`encode`."""
 
     takes_sparse = True
-    embedding_length: float | None = None  # If set, embeddings keep only their direction.
+    link_length: float | None = None  # If set, only an embedding's direction counts for links.
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,14 +59,14 @@ class Network(nn.Module):
         self, x: Features, edge_index: Tensor | Adjacency, curvature: Tensor | None = None
     ) -> Output:
         """The logits with the embedding and the routing behind them."""
-        if isinstance(x, Tensor) and (x.is_sparse or x.is_sparse_csr):
+        if isinstance(x, Tensor) and x.layout != torch.strided:
             x = SparseMatrix.from_tensor(x)
+        if curvature is not None:
+            check_curvature(curvature, len(x))
         adjacency = self.prepare(edge_index, len(x))
-        output = self.encode(x if self.takes_sparse else x.to_dense(), adjacency, curvature)
-        if self.embedding_length is None:
-            return output
-        direction = nn.functional.normalize(output.embedding, eps=1e-6)
-        return output._replace(embedding=self.embedding_length * direction)
+        # Half precision cannot tell a point near the ball's rim from one on it.
+        with torch.autocast(adjacency.edge_index.device.type, enabled=False):
+            return self.encode(x if self.takes_sparse else x.to_dense(), adjacency, curvature)
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         raise NotImplementedError
@@ -68,11 +74,18 @@ class Network(nn.Module):
     def classification_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.cross_entropy(logits, labels)
 
+    def spared_from_decay(self) -> list[nn.Parameter]:
+        return []
+
     def penalty(self, output: Output, adjacency: Adjacency) -> Tensor | None:
         """A loss term of the model's own."""
         return None
 
-    def squared_distances(self, output: Output, pairs: Tensor) -> Tensor:
-        """Between the nodes of each of ``pairs``, shape ``(2, count)``, in the model's geometry."""
-        first, second = (gather(output.embedding, ends) for ends in pairs)
-        return (first - second).square().sum(1)
+    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+        """Between the nodes of each pair, in the model's geometry."""
+        return self.squared_distances_on(FLAT, output.embedding, pairs)
+
+    def squared_distances_on(self, manifold: Manifold, vectors: Tensor, pairs: Pairs) -> Tensor:
+        if self.link_length is not None:
+            vectors = self.link_length * nn.functional.normalize(vectors, eps=1e-6)
+        return pairs.distance(manifold, manifold.exp0(vectors)).square()

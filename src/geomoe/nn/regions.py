@@ -9,6 +9,13 @@ from torch.nn import functional
 GEOMETRIES = ("euclidean", "hyperbolic", "spherical")
 
 
+def check_curvature(curvature: Tensor, nodes: int) -> None:
+    if curvature.shape != (nodes,):
+        raise ValueError(
+            f"curvature must have a value per node, ({nodes},), not {curvature.shape}."
+        )
+
+
 def _margins(curvature: Tensor, threshold: float, geometries: Sequence[str]) -> Tensor:
     """How far inside each geometry's region each node lies; shape ``(geometries, nodes)``."""
     inside = {

@@ -22,8 +22,8 @@ from geomoe.tables.reading import (
     warn_of_lookalikes,
 )
 
-_SOURCES = {"source", "src", "from", "origin", "start", "head", "id1", "node1", "nodea"}
-_TARGETS = {"target", "dst", "dest", "destination", "to", "end", "tail", "id2", "node2", "nodeb"}
+_SOURCES = {"source", "src", "from", "origin", "u", "head", "id1", "node1", "nodea"}
+_TARGETS = {"target", "dst", "dest", "destination", "to", "v", "tail", "id2", "node2", "nodeb"}
 _MOST_TITLE_ROWS = 20
 _SAMPLE_ROWS = 1000
 
@@ -112,16 +112,21 @@ def _named_ends(names: list[Any]) -> tuple[int, int] | None:
 
 def _end_columns(table: Table) -> tuple[int, int]:
     names = table.names or []
-    if named := _named_ends(names):
-        return named
     first = int(len(names) > 2 and not names[0])  # An unnamed first column numbers the rows.
-    if len(table.columns) > first + 2:
+    named = _named_ends(names)
+    source, target = named or (first, first + 1)
+    if named:
+        is_plain = [plain(names[source]), plain(names[target])] == ["source", "target"]
+        is_certain = is_plain or max(named) <= first + 1
+    else:
+        is_certain = len(table.columns) <= first + 2
+    if not is_certain:
         log.warning(
             "%s: the edges run between %s. To choose other columns, name them source and target.",
             table.origin,
-            f"{names[first]!r} and {names[first + 1]!r}" if names else "the first two columns",
+            f"{names[source]!r} and {names[target]!r}" if names else "the first two columns",
         )
-    return first, first + 1
+    return source, target
 
 
 def _find_header(table: Table, known_ids: Container[str]) -> Table:
@@ -129,17 +134,16 @@ def _find_header(table: Table, known_ids: Container[str]) -> Table:
     top = range(min(_MOST_TITLE_ROWS, len(table)))
     first_edge = next((row for row in top if _is_edge(table, row, known_ids)), None)
     above = range(len(top) if first_edge is None else first_edge)
-    header = next((row for row in above if _named_ends(table.row(row))), None)
-    if header is not None:
-        return table.under_header(header)
+    for row in top:  # A title can pass for an edge, and an edge between words for a header.
+        if _named_ends(table.row(row)) and (row in above or _is_title_end(table, row, known_ids)):
+            return table.under_header(row)
     filled = [row for row in above if sum(cell is not None for cell in table.row(row)) > 1]
     if not filled:
         return table.rows_from(len(above))
-    ends = examples(table.row(filled[0])[:2])
-    if first_edge is not None and (known_ids or _numbered(table)):
-        # With numbers or known ids, what is no edge is certainly a title or the header.
-        return table.under_header(filled[0] if known_ids and len(filled) == 1 else filled[-1])
-    if len(filled) > 1 or first_edge is None:
+    ends = examples(table.row(filled[-1 if known_ids else 0])[:2])
+    if first_edge is not None and _numbered(table):
+        return table.under_header(filled[-1])
+    if first_edge is None or (len(filled) > 1 and not known_ids):
         raise InputError(
             f"{table.origin}: cannot tell whether the row {ends} is a title, a header or an edge. "
             "Put the header 'source,target' just above the edges."
@@ -150,7 +154,7 @@ def _find_header(table: Table, known_ids: Container[str]) -> Table:
         table.origin,
         ends,
     )
-    return table.under_header(filled[0])
+    return table.under_header(filled[-1])
 
 
 def _all_numbers(column: Column) -> bool:
@@ -165,19 +169,24 @@ def _numbered(table: Table) -> bool:
 
 def _is_edge(table: Table, row: int, known_ids: Container[str]) -> bool:
     cells = table.row(row)
-    source, target = cells[:2]
-    if source is None and target is not None and len(cells) > 2 and not is_number(target):
-        return False
-    if any(is_number(end) or end in known_ids for end in cells[:2]):
-        return target is not None or is_number(source) or source in known_ids
-    if source is None or target is None or _named_ends(cells):
-        return False
-    if any(
-        is_number(c) and _all_numbers(n) for c, n in zip(cells[2:], table.columns[2:], strict=True)
-    ):
+    if None in cells[:2]:  # An end is missing, or else it is a title or an unnamed column's header.
+        return any(is_number(end) or end in known_ids for end in cells[:2])
+    if any(end in known_ids for end in cells[:2]):
         return True
+    if any(is_number(c) and _all_numbers(n) for c, n in zip(cells, table.columns, strict=True)):
+        return True
+    return not _named_ends(cells) and _recurs(table, cells[:2], row)
+
+
+def _recurs(table: Table, names: list[Any], row: int) -> bool:
     below = [column[row + 1 :] for column in table.columns[:2]]
-    return any((column == end).any() for column in below for end in (source, target))
+    return any((column == name).any() for column in below for name in names if name is not None)
+
+
+def _is_title_end(table: Table, row: int, known_ids: Container[str]) -> bool:
+    """Whether nothing in the first column, down to this row, is a node."""
+    names = [*table.columns[0][: row + 1], table.columns[1][row]]
+    return not any(name in known_ids for name in names) and not _recurs(table, names, row)
 
 
 def _lengths(table: Table, name: str) -> list[Any]:

@@ -15,8 +15,8 @@ from scipy import sparse
 
 from geomoe.console import log
 from geomoe.errors import InputError, counted, examples
-from geomoe.tables.numbers import read_numbers
-from geomoe.tables.reading import Column, Table, as_text, blank, folded
+from geomoe.tables.numbers import Mark, decimal_mark, read_numbers
+from geomoe.tables.reading import Column, Table, as_text, blank, folded, plain
 
 MAX_CATEGORIES = 10_000
 MAX_FEATURES = 100_000
@@ -41,8 +41,10 @@ _NO_NUMBER = {
 _TRUTH = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(
     ["false", "no", "n", "f"], 0.0
 )
+_COLLECTIONS = (list, tuple, set, dict, np.ndarray)
+_MASK_NAME = re.compile(r"(is|in)?(train|val|valid|test)mask|(is|in)(train|test)")
 _SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index|key|uuid)$|^unnamed)|[a-z]I[dD]$|^$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|key|uuid)$|^unnamed|^index$)|[a-z]I[dD]$|^$")
 _CODE = re.compile(r"0\d+")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -59,13 +61,14 @@ class NumberColumn(BaseModel):
     mean: float
     deviation: float
     flags_blanks: bool
+    decimal_mark: Mark | None = None
 
     @property
     def width(self) -> int:
         return 1 + self.flags_blanks
 
     def encode(self, cells: Column, table: Table) -> sparse.coo_array:
-        values, unread = _numbers(cells, self.name, table)
+        values, unread = _numbers(cells, self.name, table, self.decimal_mark)
         if unread:
             raise InputError(
                 f"{table.origin}: {self.name!r} should hold numbers, not {examples(unread)}."
@@ -135,23 +138,27 @@ def _fit_column(cells: Column, name: str, table: Table) -> tuple[ColumnEncoding 
     filled = cells[~blank(cells)]
     if not len(filled):
         return None, "left out, as all blank"
-    if isinstance(filled[0], list | tuple | dict | np.ndarray):
+    if filled.dtype == object and any(isinstance(cell, _COLLECTIONS) for cell in filled):
         return None, "left out, as lists; give each number a column of its own"
     counts = Counter(_words(filled))
     if (_ID_NAME.search(name) and len(counts) > 0.9 * len(filled)) or not name:
         return None, "left out, as another id"
     if len(counts) == 1 and len(filled) == len(cells):
         return None, "left out, as the same in every row"
-    if len(counts) > 1 and counts.keys() <= _SPLIT_WORDS:
-        return None, "left out, as a split (--split uses it)"
+    if (len(counts) > 1 and counts.keys() <= _SPLIT_WORDS) or _MASK_NAME.fullmatch(plain(name)):
+        return None, "left out, as a split (see --split)"
     if cells.dtype.kind in "Mm" or isinstance(filled[0], date) or all(map(_DATE.fullmatch, counts)):
         return None, "left out, as dates; give an age or a year as a number instead"
-    if cells.dtype != object or not any(map(_CODE.fullmatch, counts)):
+    is_code = any(map(_CODE.fullmatch, counts)) and not any(
+        "." in word or "," in word for word in counts
+    )
+    if not is_code:
         values, unread = _numbers(cells, name, table)
         readable = np.count_nonzero(~np.isnan(values))
         if readable and not unread:
-            return _fit_numbers(values, name, counts.keys() <= _TRUTH.keys() | _NO_NUMBER)
-        if readable > 0.9 * len(filled) and len(counts) > 20:
+            is_flag = counts.keys() <= _TRUTH.keys() | _NO_NUMBER
+            return _fit_numbers(values, name, is_flag, decimal_mark(cells, name, table))
+        if readable > len(filled) / 2 and len(counts) - len(unread) > max(20, 4 * len(unread)):
             raise InputError(
                 f"{table.origin}: column {name!r} holds numbers, but also {examples(unread)}. "
                 "Correct those cells, or leave them blank."
@@ -159,20 +166,24 @@ def _fit_column(cells: Column, name: str, table: Table) -> tuple[ColumnEncoding 
     return _fit_categories(counts, name)
 
 
-def _fit_numbers(values: NDArray[Any], name: str, is_flag: bool) -> tuple[NumberColumn, str]:
+def _fit_numbers(
+    values: NDArray[Any], name: str, is_flag: bool, mark: Mark | None
+) -> tuple[NumberColumn, str]:
     known = values[~np.isnan(values)]
     relative = known / (np.abs(known).max() or 1)  # Cubes of large numbers would overflow.
     skew = np.mean((relative - relative.mean()) ** 3) / (relative.std() ** 3 or 1)
     logarithmic = bool(len(np.unique(known)) > 2 and abs(skew) > _SKEWED_ABOVE)
     known = _signed_log(known) if logarithmic else known
+    size = np.abs(known).max() or 1
     has_blanks = len(known) < len(values)
     use = "yes or no" if is_flag else "a number" + " on a log scale" * logarithmic
     encoding = NumberColumn(
         name=name,
         logarithmic=logarithmic,
-        mean=known.mean(),
-        deviation=known.std() or 1,
+        mean=size * (known / size).mean(),
+        deviation=size * (known / size).std() or 1,
         flags_blanks=has_blanks,
+        decimal_mark=mark,
     )
     return encoding, use + ", with blanks flagged" * has_blanks
 
@@ -200,11 +211,13 @@ def _signed_log(values: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-def _numbers(cells: Column, name: str, table: Table) -> tuple[NDArray[np.float64], list[str]]:
+def _numbers(
+    cells: Column, name: str, table: Table, usual_mark: str | None = None
+) -> tuple[NDArray[np.float64], list[str]]:
     """The values, with NaN for blanks, and the cells that are neither numbers nor blanks."""
-    values = read_numbers(cells, name, table)
+    values = read_numbers(cells, name, table, usual_mark)
     values[np.isinf(values)] = np.nan
-    if cells.dtype != object:
+    if cells.dtype.kind in "biuf":
         return values, []
     others = np.flatnonzero(np.isnan(values) & ~blank(cells))
     words = _words(cells[others])

@@ -10,9 +10,20 @@ from geomoe.console import log
 from geomoe.errors import InputError, counted, examples
 from geomoe.graph import Graph, as_graph
 from geomoe.tables.edges import read_edges
-from geomoe.tables.reading import Column, Table, as_text, blank, is_table, plain, read_table
+from geomoe.tables.reading import (
+    FRAME,
+    Column,
+    Table,
+    as_text,
+    blank,
+    is_number,
+    is_table,
+    plain,
+    read_table,
+)
 
 _MOST_TITLE_ROWS = 20
+_NEARLY_ALL = 0.8
 _ID_NAMES = ("id", "nodeid", "node", "name")
 
 
@@ -34,7 +45,7 @@ def join_nodes(
     """The graph whose nodes are the table's rows. A row without edges is an isolated node."""
     table = _with_header(read_table(nodes), [name for name in (label, id, usual_id) if name])
     if is_table(edges):
-        read = read_edges(edges)
+        read = read_edges(edges, _likely_ids(table, id or usual_id))
         ends, pairs = read.ids, read.pairs
     else:
         graph = as_graph(edges)
@@ -60,48 +71,63 @@ def _with_header(table: Table, expected: list[str]) -> Table:
         filled = [sum(cell is not None for cell in cells) for cells in top]
         names = {plain(name) for name in expected} or set(_ID_NAMES)
         full = [row for row, count in enumerate(filled) if count > max(filled) / 2]
-        named = [row for row in full if names & set(map(plain, top[row]))]
+        worded = [row for row in full if expected or not any(map(is_number, top[row]))]
+        named = [row for row in worded if names & set(map(plain, top[row]))]
         table = table.under_header((named or full)[0])
     if not len(table):
         raise InputError(f"{table.origin} has no rows of nodes.")
     return table
 
 
+def _likely_ids(table: Table, name: str | None) -> set[str]:
+    """Before the id column is known: the values of the one named, or of those that look like it."""
+    wanted = [plain(name)] if name else _ID_NAMES
+    columns = [
+        c for n, c in zip(table.names or [], table.columns, strict=True) if plain(n) in wanted
+    ]
+    return {text for column in columns or table.columns[:1] for text in as_text(column)}
+
+
 def _choose_id_column(table: Table, ends: list[str], id: str | None, usual_id: str | None) -> int:
+    """A column that only happens to fit, like a row number, must not stand in for a faulty id."""
     names, wanted = table.names or [], set(ends)
-    if id is not None:
-        chosen = table.find(id)
-        if _fault(table.columns[chosen], ends) is None:
-            return chosen
+    if id is None and usual_id is not None and plain(usual_id) in map(plain, names):
+        id = usual_id
+    if id is not None and _fault(table.columns[table.find(id)], ends) is None:
+        return table.find(id)
 
     covered = [len(wanted.intersection(as_text(column))) for column in table.columns]
-    preference = [plain(usual_id), *_ID_NAMES] if usual_id else list(_ID_NAMES)
-
-    def rank(index: int) -> tuple[int, int]:
-        name = plain(names[index])
-        return -covered[index], preference.index(name) if name in preference else len(preference)
-
-    ranked = sorted(range(len(names)), key=rank)
     fitting = [
-        i for i in ranked if covered[i] == len(wanted) and not _fault(table.columns[i], ends)
+        i for i, n in enumerate(covered) if n == len(wanted) and not _fault(table.columns[i], ends)
     ]
-    if id is None and fitting:
-        best, rivals = fitting[0], [names[index] for index in fitting[1:]]
-        if rivals and names[best] != usual_id:
+
+    def rank(index: int) -> tuple[int, ...]:
+        name = plain(names[index])
+        if covered[index] < _NEARLY_ALL * len(wanted):
+            return (1, -covered[index])
+        by_name = _ID_NAMES.index(name) if name in _ID_NAMES else len(_ID_NAMES)
+        is_row_number = not name or name.startswith("unnamed")
+        return 0, by_name, is_row_number, index not in fitting, -covered[index]
+
+    likely = min(range(len(names)), key=rank)
+    chosen = likely if id is None else table.find(id)
+    if chosen in fitting:
+        if rivals := [names[index] for index in fitting if index != chosen]:
             log.warning(
-                "Joining on %r, though %s would fit too (--id).", names[best], examples(rivals)
+                "Joining on %r, though %s would fit too (--id).", names[chosen], examples(rivals)
             )
         else:
-            log.info("Joining nodes to edges on column %r.", names[best])
-        return best
+            log.info("Joining nodes to edges on column %r.", names[chosen])
+        return chosen
 
-    chosen = ranked[0] if id is None else table.find(id)
     message = f"{table.origin}, column {names[chosen]!r}: {_fault(table.columns[chosen], ends)}"
-    if covered[likely := (fitting or ranked)[0]] > covered[chosen] or fitting:
+    if likely != chosen and covered[likely] >= covered[chosen] and covered[likely]:
         message += (
             f" The id is probably column {names[likely]!r}, which has {covered[likely]:,} of the "
             f"{len(wanted):,} edge ends (--id)."
         )
+    elif table.origin == FRAME and not covered[likely]:
+        message += " If the ids are its index, name that with rename_axis('id')."
     raise InputError(message)
 
 

@@ -2,13 +2,15 @@
 
 import re
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from geomoe.errors import InputError
 from geomoe.tables.reading import Column, Table
+
+Mark = Literal[".", ","]
 
 _NUMERIC = (int, float, Decimal, np.integer, np.floating, np.bool_)
 _DECORATION = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥]$|(?<=\d)[\s'\u2019](?=\d{3}\b)")
@@ -20,15 +22,16 @@ _SPELLINGS = {
 }
 
 
-def read_numbers(cells: Column, name: str, table: Table) -> NDArray[np.float64]:
+def read_numbers(
+    cells: Column, name: str, table: Table, usual_mark: str | None = None
+) -> NDArray[np.float64]:
     """Each cell's value, or NaN where it holds none. One decimal mark serves a whole column."""
-    if cells.dtype != object:
-        return (
-            cells.astype(np.float64) if cells.dtype.kind in "biuf" else np.full(len(cells), np.nan)
-        )
+    if cells.dtype.kind in "biuf":
+        return cells.astype(np.float64)
+    cells = cells.astype(object)
     distinct = dict.fromkeys(cells.tolist())
     text = {cell: _undecorated(cell) for cell in distinct if isinstance(cell, str)}
-    point = _decimal_mark(list(text.values()), name, table)
+    point = decimal_mark(cells, name, table, usual_mark) or "."
     values: dict[Any, float] = {cell: _value(digits, point, cell) for cell, digits in text.items()}
     values |= {cell: float(cell) for cell in distinct if isinstance(cell, _NUMERIC)}
     return np.fromiter((values.get(cell, np.nan) for cell in cells), np.float64, len(cells))
@@ -48,11 +51,14 @@ def _value(digits: str, point: str, cell: str) -> float:
     return value / 100 if cell.endswith("%") else value
 
 
-def _decimal_mark(cells: list[str], name: str, table: Table) -> str:
-    marked = [cell for cell in cells if "," in cell or (table.separator == ";" and "." in cell)]
+def decimal_mark(column: Column, name: str, table: Table, usual: str | None = None) -> Mark | None:
+    """``None`` if no number shows it. A doubt is never settled against the ``usual`` mark."""
+    texts = set(column.tolist()) if column.dtype == object else set()
+    cells = [_undecorated(cell) for cell in texts if isinstance(cell, str)]
+    marked = sorted(cell for cell in cells if "," in cell or "." in cell)
     if not marked:
-        return "."
-    by_point, by_comma = ({c for c in cells if _SPELLINGS[p].fullmatch(c)} for p in ".,")
+        return None
+    by_point, by_comma = ({c for c in marked if _SPELLINGS[p].fullmatch(c)} for p in ".,")
     only_point, only_comma = by_point - by_comma, by_comma - by_point
     if only_point and only_comma:
         raise InputError(
@@ -61,12 +67,17 @@ def _decimal_mark(cells: list[str], name: str, table: Table) -> str:
         )
     if only_point or only_comma:
         return "." if only_point else ","
-    unclear = [cell for cell in marked if cell in by_point]
+    unclear = sorted(by_point)
     if not unclear:
-        return "."
-    # Semicolons stand in for commas where those are decimal marks; commas imply decimal points.
-    if table.separator == "," or (table.separator == ";" and all("," in c for c in unclear)):
-        return "." if table.separator == "," else ","
+        return None
+    # Semicolons stand in for commas where those are decimal marks. Elsewhere, points are the rule.
+    with_commas = ["," in cell for cell in unclear]
+    if table.separator == ";":
+        likely: Mark | None = "," if all(with_commas) else None
+    else:
+        likely = "." if table.separator == "," or not any(with_commas) else None
+    if likely and usual in (None, likely):
+        return likely
     raise InputError(
         f"{table.origin}: in column {name!r}, {unclear[0]!r} could have a decimal mark or a "
         "thousands separator. Save the column without thousands separators, or with more decimals."

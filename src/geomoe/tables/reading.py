@@ -20,6 +20,7 @@ from geomoe.errors import InputError, examples
 from geomoe.graph import is_instance
 
 MAX_CELLS = 100_000_000
+FRAME = "The data frame"
 
 _SPACED = {".edgelist", ".edges", ".el", ".ncol"}
 _MAYBE_SPACED = {".txt", ".dat", ""}
@@ -162,13 +163,24 @@ def _exactly(path: Path) -> str:
 
 
 def _from_frame(frame: Any) -> Table:
-    if any(frame.index.names):
-        frame = frame.reset_index(allow_duplicates=False, drop=frame.index.name in frame.columns)
+    if levels := [name for name in frame.index.names if name and name not in frame.columns]:
+        frame = frame.reset_index(levels)
     columns = []
     for _, series in frame.items():
         keeps_type = series.dtype.kind in "biuf" and not series.hasnans
         columns.append(series.to_numpy() if keeps_type else series.to_numpy(object, na_value=None))
-    return Table("The data frame", columns, [str(name) for name in frame.columns])
+    return Table(FRAME, list(map(_mark_blanks, columns)), [str(name) for name in frame.columns])
+
+
+def _mark_blanks(cells: Column) -> Column:
+    """In a typed source, empty text and NaN are blanks too."""
+    if cells.dtype != object:
+        return cells
+    is_blank = [
+        not cell.strip() if isinstance(cell, str) else isinstance(cell, float) and cell != cell
+        for cell in cells
+    ]
+    return np.where(is_blank, np.array(None), cells)
 
 
 def _within_limit(rows: duckdb.DuckDBPyRelation, width: int, path: Path) -> duckdb.DuckDBPyRelation:
@@ -190,7 +202,15 @@ def _fetch(rows: duckdb.DuckDBPyRelation) -> list[Column]:
 
 def _read_parquet(database: duckdb.DuckDBPyConnection, path: Path) -> Table:
     rows = database.read_parquet(_exactly(path), hive_partitioning=False)
-    return Table(str(path), _fetch(_within_limit(rows, len(rows.columns), path)), rows.columns)
+    # NumPy would round long whole numbers, and text that was stored as bytes is still text.
+    forms = {r"DECIMAL\(\d+,0\)|U?HUGEINT|UUID": "#{}::VARCHAR", "BLOB": "decode(#{})"}
+    exact = [
+        next((form for kinds, form in forms.items() if re.fullmatch(kinds, str(kind))), "#{}")
+        for kind in rows.types
+    ]
+    cells = rows.project(", ".join(f"{form.format(n)} AS c{n}" for n, form in enumerate(exact, 1)))
+    columns = _fetch(_within_limit(cells, len(exact), path))
+    return Table(str(path), list(map(_mark_blanks, columns)), rows.columns)
 
 
 def _read_text(database: duckdb.DuckDBPyConnection, path: Path, kind: str) -> Table:
@@ -213,25 +233,44 @@ def _read_text(database: duckdb.DuckDBPyConnection, path: Path, kind: str) -> Ta
             max_line_size=1 << 22,
         )
 
-    separator, width = None, 1
-    if kind not in _SPACED:
-        # Padding lets short rows pass; it would also let one comma in a title outweigh spaces.
-        options = [_exactly(path), compression, kind not in _MAYBE_SPACED]
-        sniff = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, compression=?, null_padding=?)"
-        [(separator, width)] = database.execute(sniff, options).fetchall()
+    separator, width = (None, 1) if kind in _SPACED else _sniff(database, path, kind, compression)
     if width == 1 and kind in _SPACED | _MAYBE_SPACED:
         lines = split("\x1f", "", 1).filter(r"NOT regexp_matches(c0, '^\s*[#%]+(\s|$)')")
-        separator, rows = None, _split_on_spaces(_within_limit(lines, 2, path))
-    else:
-        rows = split(separator or ",", '"', width + _SPARE_COLUMNS)
-        rows = rows.filter(r"c0 IS NULL OR NOT regexp_matches(c0, '^[#%]+\s')")
-    return Table(str(path), _filled_cells(rows, path), separator=separator)
+        return Table(
+            str(path), _filled_cells(_split_on_spaces(_within_limit(lines, 2, path)), path)
+        )
+    rows = split(separator or ",", '"', width + _SPARE_COLUMNS)
+    # In a CSV file, a full row is data whatever it starts with.
+    is_full = "false" if kind in _MAYBE_SPACED else "c1 IS NOT NULL"
+    rows = rows.filter(rf"c0 IS NULL OR {is_full} OR NOT regexp_matches(c0, '^[#%]+\s')")
+    table = Table(str(path), _filled_cells(rows, path), separator=separator)
+    if kind in _MAYBE_SPACED and separator == "," and all(" " in str(c) for c in table.columns[0]):
+        raise InputError(
+            f"{path} could be separated by commas or by spaces. Give it the extension .csv or "
+            ".edgelist."
+        )
+    return table
+
+
+def _sniff(
+    database: duckdb.DuckDBPyConnection, path: Path, kind: str, compression: str
+) -> tuple[str, int]:
+    """The separator and the number of columns."""
+    # Padding lets short rows pass; it would also let one comma in a title outweigh spaces.
+    options = [_exactly(path), compression, kind not in _MAYBE_SPACED]
+    query = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, compression=?, null_padding=?{})"
+    if kind == ".tsv":  # Its ids may hold more commas or bars than its rows hold tabs.
+        [(separator, width)] = database.execute(query.format(", sep='\t'"), options).fetchall()
+        if width > 1:
+            return separator, width
+    [(separator, width)] = database.execute(query.format(""), options).fetchall()
+    return separator, width
 
 
 def _split_on_spaces(lines: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     cells = lines.project(r"""regexp_extract_all(c0, '"[^"]*"|\S+') AS cells""")
     [(width,)] = cells.aggregate("greatest(max(len(cells)), 1)").fetchall()
-    return cells.project(", ".join(f"""trim(cells[{i + 1}], '"') AS c{i}""" for i in range(width)))
+    return cells.project(", ".join(f"""trim(cells[{i + 1}], '",') AS c{i}""" for i in range(width)))
 
 
 def _filled_cells(rows: duckdb.DuckDBPyRelation, path: Path) -> list[Column]:

@@ -28,7 +28,7 @@ def restore(trainer: Trainer, tensors: dict[str, Tensor]) -> None:
         groups.setdefault(group, {})[key] = tensor
     trainer.network.load_state_dict(groups.pop("weights"))
     random, device = groups.pop("random"), trainer.inputs.curvature.device
-    trainer.geometric_loss.restore_mining(groups.pop("mining"), device)
+    trainer.geometric_loss.restore_mining(groups.pop("mining"), trainer.inputs.curvature)
     torch.set_rng_state(random["cpu"])
     if device.type == "cuda" and "cuda" in random:
         torch.cuda.set_rng_state(random["cuda"], device)

@@ -17,6 +17,7 @@ UNUSED, TRAIN, VAL, TEST = -1, 0, 1, 2
 
 _HELD_OUT_SHARE = 0.2
 _RARE_BELOW = 5
+_ROWS_COMPARED = 2000
 _PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
     ["val", "valid", "validation", "dev"], VAL
 )
@@ -50,6 +51,8 @@ def read_labels(source: Source, label: str | None, split: str | None, seed: int)
         cells = table.columns[columns[0]]
         parts = _read_parts(table, columns[1]) if columns[1:] else None
     classes, codes = _number_classes(cells)
+    if source.nodes is not None:
+        _warn_of_copies(source.nodes.table, columns[0], codes)
     parts = _complete_split(codes, parts, np.random.default_rng(seed))
     _report_rare_classes(classes, codes, parts)
     return Labels(classes, codes, parts, columns)
@@ -85,7 +88,9 @@ def _split_column(table: Table, split: str | None) -> list[int]:
         return [table.find(split)]
     for index, name in enumerate(table.names or []):
         cells = table.columns[index]
-        if plain(name) == "split" and "train" in set(map(plain, set(cells.tolist()))):
+        if plain(name) == "split" and TRAIN in {
+            _PARTS.get(plain(cell)) for cell in set(cells.tolist())
+        }:
             log.info("Using the split in column %r.", name)
             return [index]
     return []
@@ -118,6 +123,18 @@ def _number_classes(cells: NDArray[Any]) -> tuple[list[Any], NDArray[np.int64]]:
     code_of, codes = {name: code for code, name in enumerate(names)}, np.full(len(cells), -1)
     codes[labelled] = [code_of[text] for text in texts]
     return [_storable(value_of[name], name) for name in names], codes
+
+
+def _warn_of_copies(table: Table, label: int, codes: NDArray[np.int64]) -> None:
+    rows = np.flatnonzero(codes >= 0)
+    rows = rows[:: len(rows) // _ROWS_COMPARED + 1]
+    classes = len(set(codes[rows]))
+    for index, name in enumerate(table.names or []):
+        cells = as_text(table.columns[index][rows])
+        if index != label and len(set(cells)) == classes == len(
+            set(zip(cells, codes[rows], strict=True))
+        ):
+            log.warning("Column %r tells the label exactly. If it is a copy, remove it.", name)
 
 
 def _storable(value: Any, text: str) -> Any:

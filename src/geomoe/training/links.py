@@ -29,7 +29,7 @@ class LinkSplit:
 
 
 def split_links(graph: Graph, seed: int) -> LinkSplit:
-    """Splits the edges 85/5/10. The result does not depend on the order in which they came."""
+    """Splits the edges 85/5/10. The result depends on the order of the nodes, not of the edges."""
     if graph.num_edges < _LEAST_EDGES:
         raise InputError(
             f"Link prediction needs {_LEAST_EDGES} edges; there are {graph.num_edges}."

@@ -110,13 +110,9 @@ class Trainer:
 
 
 def _adam(network: Network, settings: Settings) -> torch.optim.Adam:
-    # Under weight decay a gate falls to the most common expert.
-    spared = ("gate",) if settings.gate_sees_curvature and settings.model == "geomoe" else ()
-    named = list(network.named_parameters())
-    groups: list[dict[str, Any]] = [
-        {"params": [p for n, p in named if not n.startswith(spared)]},
-        {"params": [p for n, p in named if n.startswith(spared)], "weight_decay": 0.0},
-    ]
+    spared = network.spared_from_decay()
+    decayed = [p for p in network.parameters() if not any(p is other for other in spared)]
+    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": spared, "weight_decay": 0.0}]
     rate, decay = settings.learning_rate, settings.weight_decay
     return torch.optim.Adam(groups, rate, weight_decay=decay, fused=True)
 

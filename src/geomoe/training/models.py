@@ -48,7 +48,7 @@ def build_network(
         network: Network = GeoMoE(in_channels=in_channels, out_channels=out_channels, **options)
     else:
         network = _baseline(settings, in_channels, out_channels)
-    network.embedding_length = settings.embedding_length
+    network.link_length = settings.link_length
     return network
 
 
@@ -97,7 +97,11 @@ def _baseline(settings: Settings, in_channels: int, out_channels: int) -> Networ
                 Lorentz(*geometry),
             )
             later = [layer(*size, space, rate, activation) for size in sizes[1:]]
-            layers = [layer(*sizes[0], space, rate), *later]
+            first_activates = settings.model == "lresnet" and settings.activation != "none"
+            layers = [
+                layer(*sizes[0], space, rate, activation if first_activates else None),
+                *later,
+            ]
             return PrototypeClassifier(layers, out_channels, settings.margin)
         case "gil":
             options = PoincareBall(*geometry), rate, heads, activation, settings.exchange_dropout

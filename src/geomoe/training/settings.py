@@ -54,11 +54,11 @@ class Settings(BaseModel):
     hidden_channels: int = Field(16, ge=1, le=4096)
     """The width of hidden layers and of the embedding."""
     num_layers: int = Field(2, ge=1, le=64)
-    """Graph layers, in each expert."""
+    """Graph layers, in each expert. GraphMoRE always has two."""
     dropout: Rate = 0.5
     """Dropout between layers."""
     input_dropout: Annotated[Rate | None, _OR_NONE] = None
-    """Dropout on the features; `none` follows `dropout`."""
+    """On the features, for GeoMoE, GCN, GAT, HGCN, HGAT and LGCN. `none` follows `dropout`."""
 
     learning_rate: PositiveFloat = 0.01
     """For Adam."""
@@ -127,8 +127,8 @@ class Settings(BaseModel):
     """Beyond the paper: adds a linear map of each expert layer's input to its output."""
     layer_norm: bool = False
     """Beyond the paper: normalises between the experts' layers."""
-    embedding_length: Annotated[PositiveFloat | None, _OR_NONE] = None
-    """Beyond the paper: scales every embedding to this length, so that links depend on angles."""
+    link_length: Annotated[PositiveFloat | None, _OR_NONE] = None
+    """Beyond the paper: for links, scales embeddings to this length, so only angles count."""
 
     activation: Literal["relu", "elu", "selu", "none"] = "relu"
     """For the curved baselines and `gat`."""

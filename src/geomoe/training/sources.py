@@ -36,6 +36,10 @@ def read_source(
 ) -> Source:
     """``usual_id`` is preferred where no ``id`` is given. ``label`` helps to find the header."""
     title = Path(data).name if isinstance(data, str | Path) else "graph"
+    if id is not None and nodes is None:
+        raise InputError(
+            "The id (--id) names a column of a node table (--nodes), and there is none."
+        )
     if isinstance(data, Data):
         if nodes is not None:
             raise InputError("A dataset or a PyG Data carries its own features and labels.")

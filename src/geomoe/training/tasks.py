@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from geomoe.curvature.overlap import common_neighbours
 from geomoe.nn.network import Network, Output
+from geomoe.nn.pairs import Listed, Pairs
 from geomoe.training.labels import TEST, TRAIN, VAL, Labels
 from geomoe.training.links import LinkSplit
 
@@ -77,7 +78,7 @@ def _class_scores(logits: NDArray[Any], truth: NDArray[Any]) -> Scores | None:
     return scores
 
 
-def link_logits(network: Network, output: Output, pairs: Tensor) -> Tensor:
+def link_logits(network: Network, output: Output, pairs: Pairs) -> Tensor:
     """The Fermi-Dirac decoder: the nearer two nodes, the likelier their link."""
     return _LINK_RADIUS_SQUARED - network.squared_distances(output, pairs)
 
@@ -102,12 +103,14 @@ class LinkTask:
 
     def loss(self, network: Network, output: Output) -> Tensor:
         negatives, usable = self.draw_negatives()
-        linked, apart = link_logits(network, output, torch.cat([self.train, negatives], 1)).chunk(2)
+        linked, apart = link_logits(
+            network, output, Listed(torch.cat([self.train, negatives], 1))
+        ).chunk(2)
         missed = (functional.softplus(apart) * usable).sum() / usable.sum().clamp_min(1)
         return (functional.softplus(-linked).mean() + missed) / 2
 
     def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
-        linked, apart = link_logits(network, output, self.val).chunk(2)
+        linked, apart = link_logits(network, output, Listed(self.val)).chunk(2)
         loss = functional.softplus(torch.cat([-linked, apart])).mean()
         ranked = apart.sort().values
         beaten = sum(torch.searchsorted(ranked, linked, right=ties) for ties in (False, True))
@@ -120,7 +123,7 @@ class LinkTask:
             for name, pairs in held_out.items()
         }
         learned = {
-            name: _link_scores(link_logits(network, output, pairs).cpu().numpy())
+            name: _link_scores(link_logits(network, output, Listed(pairs)).cpu().numpy())
             for name, pairs in held_out.items()
         }
         return {**learned, "baseline": {"name": "common neighbours", **counted}}

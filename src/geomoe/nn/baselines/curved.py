@@ -15,7 +15,7 @@ from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall
 from geomoe.nn.manifolds.radial import TINY, norm
 from geomoe.nn.network import Network, Output
-from geomoe.nn.sparse import gather
+from geomoe.nn.pairs import Pairs
 
 Activation = Callable[[Tensor], Tensor]
 
@@ -27,9 +27,8 @@ class Curved(Network):
         super().__init__()
         self.manifold = manifold
 
-    def squared_distances(self, output: Output, pairs: Tensor) -> Tensor:
-        points = self.manifold.exp0(output.embedding)
-        return self.manifold.distance(gather(points, pairs[0]), gather(points, pairs[1])) ** 2
+    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+        return self.squared_distances_on(self.manifold, output.embedding, pairs)
 
 
 class TangentClassifier(Curved):
@@ -83,9 +82,7 @@ class HGNN(Curved):
             )
             points = ball.project(self.activation(ball.exp0(mean)))
             tangent = ball.log0(points)
-        centroids = ball.exp0(self.centroids)
-        factors = ball.conformal_factor(points) * ball.conformal_factor(centroids).T
-        distances = 2 * torch.asinh(torch.cdist(points, centroids) * factors.sqrt() / 2)
+        distances = ball.distance_matrix(points, ball.exp0(self.centroids))
         return Output(self.classifier(distances), tangent)
 
 
@@ -128,6 +125,9 @@ class PrototypeClassifier(Curved):
             points = layer(points, adjacency)
         inner = space.flip_time(points) @ space.exp0(self.prototypes).T
         return Output(2 * (inner - 1 / space.curvature) + self.bias, space.log0(points))
+
+    def spared_from_decay(self) -> list[nn.Parameter]:
+        return [p for name, p in self.named_parameters() if not name.endswith("weight")]
 
     def classification_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return (self.margin - logits.gather(1, labels[:, None]) + logits).relu().mean()

@@ -33,13 +33,13 @@ class SGC(Stock):
 
     def __init__(self, in_channels: int, out_channels: int, hops: int) -> None:
         super().__init__(SGConv(in_channels, out_channels, K=hops, cached=True), 0.0)
-        self._cached_for: tuple[Tensor, Adjacency] | None = None
+        self._cached_for: tuple[Tensor, Adjacency, int] | None = None
 
     def call(self, x: Tensor, adjacency: Adjacency) -> Tensor:
         last = self._cached_for
-        if last is None or last[0] is not x or last[1] is not adjacency:
+        if last is None or last[0] is not x or last[1] is not adjacency or last[2] != x._version:
             self.model._cached_x = None  # type: ignore[assignment]
-            self._cached_for = x, adjacency
+            self._cached_for = x, adjacency, x._version
         return super().call(x, adjacency)
 
 

@@ -13,8 +13,8 @@ from geomoe.nn.expert import Expert, shared_products
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
-from geomoe.nn.network import Network, Output, Routing
-from geomoe.nn.sparse import gather
+from geomoe.nn.network import FLAT, Network, Output, Routing
+from geomoe.nn.pairs import Listed, Pairs
 
 CURVATURES = (-3.0, -1.0, 0.0, 1.0, 3.0)
 _RADII = (2, 3)
@@ -63,6 +63,9 @@ class GraphMoRE(Network):
         logits = self._classify(x, embedding, adjacency)
         return Output(logits, embedding, Routing(names, experts, log_weights))
 
+    def spared_from_decay(self) -> list[nn.Parameter]:
+        return [*self.hidden.parameters(), *self.classifier.parameters()]
+
     def _gate(self, local: Tensor, adjacency: Adjacency) -> Tensor:
         # A random walk of r steps stands in for the ego graph of radius r, which is not linear.
         walks = [local]
@@ -81,15 +84,17 @@ class GraphMoRE(Network):
         scores = linear(dropout(hidden, self.dropout, self.training), self.classifier.weight)
         return thinned @ scores + self.classifier.bias
 
-    def squared_distances(self, output: Output, pairs: Tensor) -> Tensor:
+    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
         assert output.routing is not None
         experts, weights = output.routing.experts.transpose(0, 1), output.routing.weights
         normed = nn.functional.layer_norm(experts, experts.shape[1:]) / experts.size(2) ** 0.5
-        shares = (gather(weights, pairs[0]) * gather(weights, pairs[1])).softmax(1)
-        gaps = (gather(normed, pairs[0]) - gather(normed, pairs[1])).square().sum(2)
-        return (shares * gaps).sum(1)
+        shares = torch.mul(*pairs.ends(weights)).softmax(-1)
+        gaps = torch.stack(
+            [self.squared_distances_on(FLAT, v, pairs) for v in normed.unbind(1)], -1
+        )
+        return (shares * gaps).sum(-1)
 
     def penalty(self, output: Output, adjacency: Adjacency) -> Tensor | None:
         """Distortion: an edge's ends should be one unit apart."""
-        distortion = (self.squared_distances(output, adjacency.edge_index) - 1).abs()
+        distortion = (self.squared_distances(output, Listed(adjacency.edge_index)) - 1).abs()
         return self.distortion_weight * distortion.sum() / max(len(distortion), 1)

@@ -1,5 +1,7 @@
 """What the graph layers share."""
 
+from inspect import get_annotations
+
 import torch
 from torch import Tensor, nn
 
@@ -16,8 +18,18 @@ class ManifoldConv(nn.Module):
     coordinate. Use ``layer.manifold.exp0(x)`` to turn features into points.
     """
 
+    manifold: Manifold
+
     def __init__(self, in_channels: int, out_channels: int, manifold: Manifold) -> None:
         super().__init__()
+        if min(in_channels, out_channels) < 1:
+            raise ValueError("Channel counts must be positive; they are not inferred from -1.")
+        # A layer names the manifold that it works on by annotating this attribute.
+        kind = next(
+            own["manifold"] for own in map(get_annotations, type(self).__mro__) if "manifold" in own
+        )
+        if isinstance(kind, type) and not isinstance(manifold, kind):
+            raise TypeError(f"{type(self).__name__} needs a {kind.__name__}, not {manifold}.")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.manifold = manifold
         self.prepare = AdjacencyCache()

@@ -9,6 +9,7 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
 from geomoe.nn.fused.ball import mobius_bias
 from geomoe.nn.manifolds import PoincareBall, Stereographic
+from geomoe.nn.manifolds.radial import TINY, dot
 
 _LEAST_DENOMINATOR = 1e-4
 
@@ -84,6 +85,9 @@ class KappaGCNConv(TangentConv):
         factor = self.manifold.conformal_factor(points)
         terms = torch.cat([factor * points, factor - 1, torch.ones_like(factor)], 1)
         above, below, row_sum = (adjacency.symmetric @ terms).split([self.out_channels, 1, 1], 1)
-        # On the sphere the denominator passes through zero.
-        below = below.abs().clamp_min(_LEAST_DENOMINATOR).copysign(below.detach())
-        return self.manifold.log0(above / below).mul(row_sum / 2)
+        # Halving in closed form never visits the doubled point, which may lie past the ball's rim
+        # or, where `below` is zero, at the sphere's infinity.
+        squared = below**2 + self.manifold.curvature * dot(above, above)
+        length = squared.clamp_min(row_sum**2 if self.manifold.is_ball else TINY).sqrt()
+        middle = above / (below + length).clamp_min(_LEAST_DENOMINATOR)
+        return self.manifold.log0(middle).mul(row_sum)

@@ -65,6 +65,10 @@ class Manifold(nn.Module):
         """The geodesic distance, without the last dimension."""
         raise NotImplementedError
 
+    def distance_matrix(self, x: Tensor, y: Tensor) -> Tensor:
+        """From each row of ``x`` to each row of ``y``. It is less precise for close points."""
+        raise NotImplementedError
+
     def extra_repr(self) -> str:
         return f"curvature={self.initial_curvature}, learnable={self.log_stretch is not None}"
 
@@ -89,3 +93,6 @@ class Euclidean(Manifold):
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
         return norm(x - y).squeeze(-1)
+
+    def distance_matrix(self, x: Tensor, y: Tensor) -> Tensor:
+        return torch.cdist(x, y)

@@ -68,6 +68,11 @@ class Lorentz(Manifold):
         return ratio(torch.asinh, squared) * across
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
-        squared = self.inner(x - y, x - y).squeeze(-1)
+        return self._from_chord(self.inner(x - y, x - y).squeeze(-1))
+
+    def distance_matrix(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._from_chord(2 * (1 / self.curvature - self.flip_time(x) @ y.T))
+
+    def _from_chord(self, squared: Tensor) -> Tensor:
         chord = torch.where(squared > TINY, squared.clamp_min(TINY).sqrt(), 0.0)
         return 2 * torch.asinh(self.scale * chord / 2) / self.scale

@@ -31,6 +31,8 @@ def norm(x: Tensor) -> Tensor:
 
 def ratio(function: Callable[[Tensor], Tensor], squared: Tensor, cap: float = torch.inf) -> Tensor:
     """``function(min(r, cap)) / r``, given ``r`` squared."""
+    if squared.element_size() < 4:
+        raise TypeError(f"Curved spaces need float32 or float64, not {squared.dtype}.")
     first, second = _SERIES[function]
     near = squared.clamp_max(SERIES_BELOW)
     length = squared.clamp_min(SERIES_BELOW).sqrt()

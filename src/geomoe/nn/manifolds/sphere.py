@@ -48,3 +48,6 @@ class Sphere(Manifold):
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
         return 2 * torch.atan2(norm(x - y), norm(x + y)).squeeze(-1) / self.scale
+
+    def distance_matrix(self, x: Tensor, y: Tensor) -> Tensor:
+        return 2 * torch.atan2(torch.cdist(x, y), torch.cdist(x, -y)) / self.scale

@@ -70,6 +70,10 @@ class Stereographic(Manifold):
         chord = norm(x - y) * (self.conformal_factor(x) * self.conformal_factor(y)).sqrt() / 2
         return 2 * self._arcsine(chord).squeeze(-1)
 
+    def distance_matrix(self, x: Tensor, y: Tensor) -> Tensor:
+        factors = self.conformal_factor(x) * self.conformal_factor(y).T
+        return 2 * self._arcsine(torch.cdist(x, y) * factors.sqrt() / 2)
+
     def plane_distance(self, x: Tensor, point: Tensor, normal: Tensor) -> Tensor:
         """The signed distance of ``x`` from the hyperplane through ``point``."""
         moved = self.add(-point, x)
