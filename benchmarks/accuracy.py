@@ -18,7 +18,7 @@ from geomoe.datasets import load_dataset
 from geomoe.training.recipes import resolve_settings
 
 SEEDS = range(5)
-BASELINES = "hgcn hgat lgcn gil sgc kappa-gcn gcn sgformer gat hgnn hybonet graphmore lresnet"
+BASELINES = "hgcn hgat lgcn gil sgc kappa-gcn gcn hybonet graphmore gat hgnn lresnet sgformer"
 SECTIONS = {
     "nodes": [
         *(("node", dataset, "geomoe", "paper") for dataset in ("cora", "airport")),

@@ -169,7 +169,7 @@ def mining(_options):
     """Best validation accuracy under the default search, against all nodes at every epoch."""
     ways = {"default": {}, "exact": {"mining_interval": 1, "mining_pool": None}}
     figures = {}
-    for name, seeds in [("cora", 10), ("citeseer", 10), ("airport", 5)]:
+    for name, seeds in [("cora", 10), ("citeseer", 5)]:
 
         def accuracy(settings, seed, name=name):
             model = NodeClassifier(recipe="paper", settings=settings, seed=seed, progress=False)

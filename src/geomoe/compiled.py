@@ -5,7 +5,10 @@ OpenMP with PyTorch and resets its thread count. Kernels never allocate: callers
 array, which lets Numba drop reference counting from inner loops.
 """
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -32,8 +35,17 @@ _OPTIONS = {
 }
 
 
+@cache
+def _source_digest(part: str) -> str:
+    sources = [Path(__file__), *sorted(Path(__file__).with_name(part).rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+
+
 def kernel(function: _Function) -> _Function:
     """Compiles on the first call, and keeps the machine code on disk."""
+    # Numba checks only the kernel's own file, but subroutines and constants come from others.
+    # The name is part of the cache's key.
+    function.__qualname__ += f"_{_source_digest(function.__module__.split('.')[1])}"
     try:
         return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No cache folder can be written.

@@ -21,7 +21,7 @@ def test_held_out_edges_reach_neither_messages_curvature_nor_features(monkeypatc
     seen, through = [], Inputs.through
     monkeypatch.setattr(Inputs, "through", lambda self, n: seen.append(self) or through(self, n))
     whole = as_graph(np.array(samples.villages().edges))
-    LinkPredictor(settings={"max_epochs": 3}).fit(whole)
+    LinkPredictor(settings={"max_epochs": 3, "idleness": 0.5}).fit(whole)
 
     split, remaining = split_links(whole, 0), samples.villages()
     remaining.remove_edges_from(np.concatenate([split.val, split.test]).tolist())

@@ -69,6 +69,18 @@ def test_any_layer_is_an_expert(x, geometry, layer):
     assert_every_parameter_learns(GeoMoE(6, 4, 3, experts=experts, **EXTRAS), x.to_sparse())
 
 
+def test_a_shared_input_layer_feeds_the_experts_and_bypasses_them(x):
+    model, plain = GeoMoE(6, 4, 3, shared_hops=2, expert_share=0.3).eval(), GeoMoE(4, 4, 3).eval()
+    plain.load_state_dict(model.state_dict(), strict=False)
+    walk = dense_with_loops(EDGE_INDEX, NODES).float()
+    walk /= (walk.sum(1, keepdim=True) * walk.sum(1)).sqrt()
+    shared = (
+        ((x + walk @ x + walk @ walk @ x) / 3) @ model.shared.weight.T + model.shared.bias
+    ).relu()
+    expected = 0.7 * shared + 0.3 * plain.run(shared, EDGE_INDEX).embedding
+    assert_close(model.run(x, EDGE_INDEX).embedding, expected)
+
+
 def test_own_modules_are_experts(x):
     flat, curved = SAGEConv(6, 4), HyboNetConv(6, 4)
     model = GeoMoE(6, 4, 3, experts={"hyperbolic": curved, "euclidean": flat}).eval()

@@ -7,6 +7,7 @@ from html import unescape
 import networkx as nx
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from geomoe import LinkPredictor, NodeClassifier, runs
 from geomoe.outcome import Outcome
@@ -96,12 +97,10 @@ def test_a_large_graph_is_drawn_as_a_connected_sample(monkeypatch):
     assert all(graph.has_edge(*edge) for edge in sample.edges)
 
 
-def test_a_grid_is_drawn_as_a_grid():
-    drawing = layout.draw(
-        np.array(nx.convert_node_labels_to_integers(nx.grid_2d_graph(9, 9)).edges), 81
-    )
-    lengths = np.linalg.norm(np.subtract(*drawing.positions[drawing.edges.T]), axis=1)
-    assert lengths.max() < 2 * lengths.min()
+def test_a_grid_is_drawn_unfolded():
+    grid = nx.grid_2d_graph(9, 9)
+    drawing = layout.draw(np.array(nx.convert_node_labels_to_integers(grid).edges), 81)
+    assert np.corrcoef(pdist(drawing.positions), pdist(list(grid)))[0, 1] > 0.97
 
 
 @pytest.mark.parametrize("nodes", [2, 7])

@@ -32,6 +32,11 @@ def test_every_shipped_case_is_valid():
                     assert resolve_settings(recipe, {"model": model}, task, dataset).model == model
 
 
+def test_auto_shares_an_input_layer_for_bags_of_words_only():
+    assert resolve_settings("auto", {}, bag_of_words=True).shared_hops
+    assert resolve_settings("auto", {}).shared_hops is None
+
+
 def test_modules_and_settings_have_the_same_defaults():
     for module in (GeoMoE, GeometricLoss):
         for name, parameter in inspect.signature(module).parameters.items():

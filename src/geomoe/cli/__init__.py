@@ -33,6 +33,7 @@ class _Notices(logging.Handler):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Results are data, whatever the locale.
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     notices = _Notices()
     log.addHandler(notices)
     log.setLevel(logging.INFO)

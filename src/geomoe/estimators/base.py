@@ -1,9 +1,6 @@
-"""What the two estimators share: fitting, resuming, saving and loading."""
+"""What the two estimators share: fitting, applying, saving and loading."""
 
-import hashlib
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -18,12 +15,13 @@ from torch import Tensor
 from geomoe import runs
 from geomoe.console import log
 from geomoe.errors import InputError
+from geomoe.estimators.saving import PathLike, Saving, fingerprint, train_and_save
 from geomoe.graph import Graph
 from geomoe.nn.network import Network, Output
 from geomoe.nn.regions import regions
 from geomoe.outcome import Outcome
 from geomoe.tables.reading import as_text
-from geomoe.training import checkpoint
+from geomoe.training.devices import choose_device, seeded
 from geomoe.training.inputs import Encoding, Inputs, measure
 from geomoe.training.loop import Epoch, Trainer
 from geomoe.training.models import OwnExperts, build_network
@@ -31,8 +29,6 @@ from geomoe.training.recipes import resolve_settings
 from geomoe.training.settings import Settings
 from geomoe.training.sources import Source, read_source
 from geomoe.training.tasks import Scores, Task
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -48,21 +44,6 @@ class Pass:
         if routing is None:
             return {}
         return dict(zip(routing.geometries, routing.weights.T.cpu().numpy(), strict=True))
-
-
-@dataclass(frozen=True)
-class Saving:
-    """Where a run is kept while it trains."""
-
-    out: PathLike | None
-    resume: bool
-    overwrite: bool
-
-    def __post_init__(self) -> None:
-        if self.resume and (self.out is None or self.overwrite):
-            raise InputError("Resuming needs the run's folder (--out), and excludes --overwrite.")
-        if self.out is not None and not self.resume:
-            runs.check_free(Path(self.out), self.overwrite)
 
 
 class GraphEstimator(BaseEstimator):  # type: ignore[misc]
@@ -127,7 +108,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
             settings=run.settings.model_dump(), experts=experts, seed=run.seed, device=device
         )
         loaded.run_ = run
-        with _seeded(run.seed, choose_device(device)):
+        with seeded(run.seed, choose_device(device)):
             loaded.network_ = loaded._build(run)
         try:
             loaded.network_.load_state_dict(runs.read_part(folder, run, "weights"))
@@ -142,7 +123,9 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         if not 0 <= self.seed < 2**32:
             raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
         chosen = {**(self.settings or {}), **({"model": self.model.lower()} if self.model else {})}
-        return resolve_settings(self.recipe, chosen, self._task, source.dataset)
+        return resolve_settings(
+            self.recipe, chosen, self._task, source.dataset, source.is_bag_of_words
+        )
 
     def _build(self, run: runs.Run) -> Network:
         outputs = len(run.classes) or run.settings.hidden_channels
@@ -170,14 +153,14 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
             settings=settings,
             own_experts=sorted(self.experts or {}),
             encoding=encoding,
-            data_fingerprint=_fingerprint(source.graph, x, targets),
+            data_fingerprint=fingerprint(source.graph, x, targets),
             **description,
         )
-        with _seeded(self.seed, choose_device(self.device)):
+        with seeded(self.seed, choose_device(self.device)):
             network = self._build(run)
             inputs = Inputs.prepare(source.graph, x, profile[:, 0], network)
             trainer = Trainer(network, inputs, task, settings)
-            _train(trainer, run, saving, self.progress)
+            train_and_save(trainer, run, saving, self.progress)
         with torch.no_grad():
             seen = Pass(source.graph, profile[:, 0], inputs.through(network.eval()))
             run.scores = task.scores(network, seen.output) | {
@@ -214,33 +197,6 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         return Pass(source.graph, profile[:, 0], inputs.through(self.network_.eval()))
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if str(name) not in usable and not (str(name) == "cuda" and len(usable) > 1):
-        raise InputError(f"The device {name!r} is not available. Choose from {', '.join(usable)}.")
-    return torch.device(name)
-
-
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seeds PyTorch for a while, and then gives the caller's random state back."""
-    gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(int(seed))
-        if gpus:
-            torch.cuda.manual_seed_all(seed)
-        yield
-
-
-def _fingerprint(graph: Graph, x: Tensor, targets: NDArray[Any]) -> str:
-    digest = hashlib.sha256(graph.fingerprint().encode() + targets.tobytes())
-    for tensor in [x.coalesce().indices(), x.coalesce().values()] if x.is_sparse else [x]:
-        digest.update(tensor.contiguous().numpy().data)
-    return digest.hexdigest()
-
-
 def _routing_scores(seen: Pass, settings: Settings) -> Scores | None:
     routing = seen.output.routing
     if routing is None or settings.model != "geomoe":
@@ -254,44 +210,3 @@ def _routing_scores(seen: Pass, settings: Settings) -> Scores | None:
 
     agreement = (heaviest == own).double().mean().item()
     return {"agreement": agreement, "by_gate": shares(heaviest), "by_curvature": shares(own)}
-
-
-def _train(trainer: Trainer, run: runs.Run, saving: Saving, progress: bool) -> None:
-    """Runs the trainer, keeping ``run`` and its folder up to date."""
-    folder = None if saving.out is None else Path(saving.out)
-
-    def save() -> None:
-        assert folder is not None
-        run.history, run.best_epoch = trainer.history, trainer.best_epoch
-        state = checkpoint.capture(trainer)
-        runs.write_run(folder, run, {"weights": trainer.best_weights, "checkpoint": state})
-
-    if folder and saving.resume:
-        saved = runs.read_run(folder)
-        _check_resumable(saved, run, folder)
-        checkpoint.restore(trainer, runs.read_part(folder, saved, "checkpoint"))
-        trainer.best_weights = runs.read_part(folder, saved, "weights")
-        trainer.history, trainer.best_epoch = saved.history, saved.best_epoch
-        log.info("Resuming after epoch %d.", len(saved.history))
-    try:
-        trainer.fit(progress, save if folder else None)
-    except KeyboardInterrupt:
-        if folder and run.history:
-            log.warning("The best model so far is in %s. Add --resume to carry on.", folder)
-        raise
-    run.history, run.best_epoch = trainer.history, trainer.best_epoch
-
-
-def _check_resumable(saved: runs.Run, run: runs.Run, folder: Path) -> None:
-    if saved.scores is not None:
-        raise InputError(f"The run in {folder} has finished, so there is nothing to resume.")
-    before, now = (
-        r.settings.model_dump(exclude={"max_epochs", "patience"}) | {"seed": r.seed, "task": r.task}
-        for r in (saved, run)
-    )
-    if changed := [f"{key}={value}" for key, value in before.items() if value != now[key]]:
-        raise InputError(
-            f"The run in {folder} was started with {', '.join(changed)}. Use the same."
-        )
-    if saved.data_fingerprint != run.data_fingerprint:
-        raise InputError(f"The run in {folder} was started on other edges, features or labels.")

@@ -9,11 +9,13 @@ import torch
 from numpy.typing import NDArray
 
 from geomoe.errors import InputError, counted, examples
-from geomoe.estimators.base import GraphEstimator, Pass, PathLike, Saving, choose_device
+from geomoe.estimators.base import GraphEstimator, Pass
+from geomoe.estimators.saving import PathLike, Saving
 from geomoe.graph import Graph, listed_pairs
 from geomoe.nn.pairs import Block, Listed
 from geomoe.tables.edges import read_edges
 from geomoe.tables.reading import as_text, is_table
+from geomoe.training.devices import choose_device
 from geomoe.training.links import split_links
 from geomoe.training.sources import read_source
 from geomoe.training.tasks import LinkTask, link_logits

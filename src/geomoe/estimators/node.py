@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geomoe.estimators.base import GraphEstimator, Pass, PathLike, Saving, choose_device
+from geomoe.estimators.base import GraphEstimator, Pass
+from geomoe.estimators.saving import PathLike, Saving
 from geomoe.outcome import Outcome
+from geomoe.training.devices import choose_device
 from geomoe.training.labels import read_labels
 from geomoe.training.sources import read_source
 from geomoe.training.tasks import NodeTask, Task

@@ -42,6 +42,21 @@ def shared_products(x: Features, branches: Sequence[Branch]) -> list[list[Tensor
     return [[next(parts) for _ in group] for group in asked]
 
 
+class SharedInput(nn.Linear):
+    """A linear map, averaged over walks of 0 to ``hops`` steps as in GRAND, then ReLU."""
+
+    def __init__(self, in_channels: int, out_channels: int, hops: int) -> None:
+        super().__init__(in_channels, out_channels)
+        self.hops = hops
+
+    def forward(self, x: Features, adjacency: Adjacency) -> Tensor:  # type: ignore[override]
+        total = reached = linear(x, self.weight)
+        for _ in range(self.hops):
+            reached = adjacency.symmetric @ reached
+            total = total + reached
+        return (total / (self.hops + 1) + self.bias).relu()
+
+
 class Expert(Branch):
     """A stack of graph layers. All that stands between them acts in the tangent space."""
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import LAYERS, make_layer
-from geomoe.nn.expert import Branch, Expert, OwnExpert, shared_products
+from geomoe.nn.expert import Branch, Expert, OwnExpert, SharedInput, shared_products
 from geomoe.nn.features import Features, drop_features
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.fused.fusion import fuse
@@ -42,6 +42,10 @@ class GeoMoE(Network):
         curvature_threshold: :math:`\theta`, for such a gate.
         residual: Adds a linear map of each layer's input to its output.
         layer_norm: Normalises between layers.
+        shared_hops: Puts one layer before all experts and the gate, which averages the features
+            over walks of up to this many hops. With few labels, separate input layers overfit.
+        expert_share: With such a layer, each expert gives this share of its own result, and the
+            rest is that layer's.
 
     Shapes:
         ``x`` is ``(nodes, in_channels)``, dense or sparse; ``edge_index`` is ``(2, edges)``;
@@ -66,6 +70,8 @@ class GeoMoE(Network):
         curvature_threshold: float = 1e-4,
         residual: bool = False,
         layer_norm: bool = False,
+        shared_hops: int | None = None,
+        expert_share: float = 1.0,
     ) -> None:
         super().__init__()
         if not experts or not set(experts) <= set(GEOMETRIES):
@@ -76,6 +82,10 @@ class GeoMoE(Network):
         self.dropout = dropout
         self.input_dropout = dropout if input_dropout is None else input_dropout
         self.gate_temperature, self.curvature_threshold = gate_temperature, curvature_threshold
+        self.shared, self.expert_share = None, expert_share
+        if shared_hops is not None:
+            self.shared = SharedInput(in_channels, hidden_channels, shared_hops)
+            in_channels = hidden_channels
 
         def make_expert(geometry: str) -> Branch:
             choice = experts[geometry] if isinstance(experts, Mapping) else LAYERS[geometry][0]
@@ -109,6 +119,8 @@ class GeoMoE(Network):
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
+        if self.shared:
+            x = dropout(self.shared(x, adjacency), self.dropout, self.training)
         branches = [b for b in (*self.experts.values(), self.gate) if isinstance(b, Branch)]
         products = shared_products(x, branches)
         results = [
@@ -123,7 +135,10 @@ class GeoMoE(Network):
             region = regions(curvature, self.curvature_threshold, self.geometries)
             gate_logits = gate_logits + self.gate_lean(curvature, region)
         log_weights = (gate_logits / self.gate_temperature).log_softmax(0)
-        routing = Routing(self.geometries, torch.stack(results), log_weights)
+        experts = torch.stack(results)
+        if self.shared:
+            experts = torch.lerp(x.to_dense(), experts, self.expert_share)
+        routing = Routing(self.geometries, experts, log_weights)
         fused = fuse(routing.experts, log_weights.exp())
         return Output(self.classifier(dropout(fused, self.dropout, self.training)), fused, routing)
 

@@ -89,7 +89,7 @@ class Encoding(BaseModel):
         if source.nodes is not None:
             encoding.id_column = source.nodes.id_name
             encoding.columns = fit_columns(source.nodes.table, {source.nodes.id_index, *reserved})
-        if (x := _given_features(source)) is not None:
+        if (x := source.x) is not None:
             encoding.x_width, scaling = x.size(1), settings.feature_scaling
             if scaling == "auto":
                 scaling = "none" if is_mostly_zero(x) else "standard"
@@ -110,7 +110,7 @@ class Encoding(BaseModel):
                 raise InputError(f"This model needs a node table with the columns {names}.")
             parts.append(_to_tensor(encode_columns(source.nodes.table, self.columns)))
         if self.x_width:
-            parts.append(self._scaled(_given_features(source)))
+            parts.append(self._scaled(source.x))
         if self.structure:
             parts.append(torch.from_numpy(self.structure(_structure(source.graph, profile))))
         if any(part.is_sparse for part in parts):
@@ -140,18 +140,6 @@ def _structure(graph: Graph, profile: NDArray[Any]) -> NDArray[np.float64]:
     """A node's log degree, a summary of its neighbours', and its curvature profile."""
     log_degree = np.log1p(graph.degrees)
     return np.column_stack([log_degree, graph.summarise(log_degree[graph.indices]), profile])
-
-
-def _given_features(source: Source) -> Tensor | None:
-    if source.data is None or source.data.x is None or not source.data.x.numel():
-        return None
-    x = torch.as_tensor(source.data.x).detach().to("cpu", torch.float32)
-    x = x.reshape(len(x), -1) if x.layout == torch.strided else x.to_sparse_coo().coalesce()
-    if len(x) != source.graph.num_nodes:
-        raise InputError(f"x has {len(x):,} rows for {source.graph.num_nodes:,} nodes.")
-    if not np.isfinite((x.values() if x.is_sparse else x).numpy()).all():
-        raise InputError("x holds NaN or infinite values. Fill them in first.")
-    return x
 
 
 def _to_tensor(matrix: sparse.coo_array) -> Tensor:

@@ -114,7 +114,13 @@ def _adam(network: Network, settings: Settings) -> torch.optim.Adam:
     decayed = [p for p in network.parameters() if not any(p is other for other in spared)]
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": spared, "weight_decay": 0.0}]
     rate, decay = settings.learning_rate, settings.weight_decay
-    return torch.optim.Adam(groups, rate, weight_decay=decay, fused=True)
+    return torch.optim.Adam(
+        groups,
+        rate,
+        weight_decay=decay,
+        decoupled_weight_decay=settings.decoupled_weight_decay,
+        fused=True,
+    )
 
 
 @contextmanager

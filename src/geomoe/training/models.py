@@ -40,9 +40,8 @@ def build_network(
     if unused := set(own_experts) - set(settings.experts if settings.model == "geomoe" else ()):
         raise InputError(f"The model has no {min(unused)!r} expert for yours to replace.")
     if settings.model == "geomoe":
-        own = {
-            key: make(in_channels, settings.hidden_channels) for key, make in own_experts.items()
-        }
+        given = in_channels if settings.shared_hops is None else settings.hidden_channels
+        own = {key: make(given, settings.hidden_channels) for key, make in own_experts.items()}
         options = _options_for(GeoMoE, settings)
         options["experts"] = {**settings.layers, **own}
         network: Network = GeoMoE(in_channels=in_channels, out_channels=out_channels, **options)

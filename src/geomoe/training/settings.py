@@ -64,6 +64,8 @@ class Settings(BaseModel):
     """For Adam."""
     weight_decay: NonNegativeFloat = 5e-4
     """An L2 penalty."""
+    decoupled_weight_decay: bool = False
+    """Beyond the paper: shrinks the weights directly instead, as AdamW does."""
     gradient_clip: Annotated[PositiveFloat | None, _OR_NONE] = None
     """The largest norm of a step's gradient."""
     max_epochs: PositiveInt = 1000
@@ -127,6 +129,10 @@ class Settings(BaseModel):
     """Beyond the paper: adds a linear map of each expert layer's input to its output."""
     layer_norm: bool = False
     """Beyond the paper: normalises between the experts' layers."""
+    shared_hops: Annotated[Annotated[int, Field(ge=0, le=64)] | None, _OR_NONE] = None
+    """Beyond the paper: one input layer for all experts, averaged over up to this many hops."""
+    expert_share: float = Field(1.0, gt=0, le=1)
+    """With `shared_hops`: the share of each expert's result that is its own, not that layer's."""
     link_length: Annotated[PositiveFloat | None, _OR_NONE] = None
     """Beyond the paper: for links, scales embeddings to this length, so only angles count."""
 

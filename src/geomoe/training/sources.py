@@ -1,18 +1,25 @@
 """Whatever a user passes as data, read into a graph and what is known of its nodes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
+import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 from torch_geometric.data import Data
 
 from geomoe.errors import InputError
 from geomoe.graph import Graph, as_graph
+from geomoe.nn.features import is_mostly_zero
 from geomoe.tables.edges import read_graph
 from geomoe.tables.nodes import NodeTable, join_nodes
 from geomoe.tables.reading import read_table
+
+_LEAST_WORDS = 100
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,23 @@ class Source:
         """The name of a shipped dataset, which recipes may have settings for."""
         name = getattr(self.data, "name", None)
         return name if isinstance(name, str) else None
+
+    @property
+    def is_bag_of_words(self) -> bool:
+        return self.x is not None and self.x.size(1) >= _LEAST_WORDS and is_mostly_zero(self.x)
+
+    @cached_property
+    def x(self) -> Tensor | None:
+        """A ``Data``'s own features, checked, as float32 on the CPU."""
+        if self.data is None or self.data.x is None or not self.data.x.numel():
+            return None
+        x = torch.as_tensor(self.data.x).detach().to("cpu", torch.float32)
+        x = x.reshape(len(x), -1) if x.layout == torch.strided else x.to_sparse_coo().coalesce()
+        if len(x) != self.graph.num_nodes:
+            raise InputError(f"x has {len(x):,} rows for {self.graph.num_nodes:,} nodes.")
+        if not np.isfinite((x.values() if x.is_sparse else x).numpy()).all():
+            raise InputError("x holds NaN or infinite values. Fill them in first.")
+        return x
 
 
 def read_source(

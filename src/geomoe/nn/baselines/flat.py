@@ -2,12 +2,14 @@
 
 from torch import Tensor, nn
 from torch_geometric.nn import SGConv
-from torch_geometric.nn.models import SGFormer
+from torch_geometric.nn.models import GCN, SGFormer
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.features import Features
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.network import Network, Output
+
+_ATTENTION_DROPOUT = 0.2
 
 
 class Stock(Network):
@@ -49,11 +51,17 @@ class GraphTransformer(Stock):
     def __init__(
         self, in_channels: int, hidden_channels: int, out_channels: int, layers: int, dropout: float
     ) -> None:
-        rates = {"trans_dropout": dropout, "gnn_dropout": dropout}
-        sizes = {"trans_num_layers": 1, "gnn_num_layers": layers, "graph_weight": 0.8}
-        super().__init__(
-            SGFormer(in_channels, hidden_channels, out_channels, **rates, **sizes), 0.0
+        model = SGFormer(
+            in_channels,
+            hidden_channels,
+            out_channels,
+            trans_num_layers=1,
+            trans_dropout=_ATTENTION_DROPOUT,
+            graph_weight=0.8,
         )
+        # PyG's own graph branch, with batch norm and a skip from the input, overfits few labels.
+        model.graph_conv = GCN(in_channels, hidden_channels, layers, hidden_channels, dropout)
+        super().__init__(model, 0.0)
 
     def call(self, x: Tensor, adjacency: Adjacency) -> Tensor:
         one_graph = adjacency.edge_index.new_zeros(len(x))

@@ -55,8 +55,9 @@ class GraphMoRE(Network):
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         stacks = [stack for stack in (*self.experts, self.topology) if isinstance(stack, Expert)]
-        pairs = zip(stacks, shared_products(x, stacks), strict=True)
-        *results, local = (stack(x, adjacency, products) for stack, products in pairs)
+        thinned = drop_features(x, self.dropout, self.training)
+        pairs = zip(stacks, shared_products(thinned, stacks), strict=True)
+        *results, local = (stack(thinned, adjacency, products) for stack, products in pairs)
         experts, log_weights = torch.stack(results), self._gate(local, adjacency)
         embedding = (log_weights.exp()[..., None] * experts).transpose(0, 1).flatten(1)
         names = tuple(f"curvature_{curvature:g}" for curvature in CURVATURES)

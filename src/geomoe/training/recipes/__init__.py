@@ -1,4 +1,4 @@
-"""Recipes: TOML files of settings, some of which apply only to a dataset, a task or a model."""
+"""Recipes: TOML files of settings, some of which apply only to some data, task or model."""
 
 import os
 import tomllib
@@ -17,6 +17,7 @@ def resolve_settings(
     overrides: Mapping[str, Any],
     task: str = "node",
     dataset: str | None = None,
+    bag_of_words: bool = False,
 ) -> Settings:
     """Later sources win: the defaults, a shipped recipe, a user's file, then ``overrides``."""
     own = {"extends": recipe} if recipe in RECIPES else _read_own(Path(recipe))
@@ -24,7 +25,12 @@ def resolve_settings(
     if base not in RECIPES:
         raise InputError(f"{recipe}: extends must be {' or '.join(RECIPES)}, not {base!r}.")
     chosen = {**own, **overrides}
-    facts = {"model": chosen.get("model", "geomoe"), "task": task, "dataset": dataset}
+    facts = {
+        "model": chosen.get("model", "geomoe"),
+        "task": task,
+        "dataset": dataset,
+        "bag_of_words": bag_of_words,
+    }
     name = base if facts["model"] == "geomoe" else "baselines"
     shipped = tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
     for case in shipped.pop("case", []):
