@@ -11,6 +11,7 @@ from geomoe.errors import InputError, counted, examples
 from geomoe.graph import Graph, Lengths, as_graph
 from geomoe.tables.numbers import read_numbers
 from geomoe.tables.reading import (
+    MOST_TITLE_ROWS,
     Column,
     Table,
     as_text,
@@ -24,7 +25,6 @@ from geomoe.tables.reading import (
 
 _SOURCES = {"source", "src", "from", "origin", "u", "head", "id1", "node1", "nodea"}
 _TARGETS = {"target", "dst", "dest", "destination", "to", "v", "tail", "id2", "node2", "nodeb"}
-_MOST_TITLE_ROWS = 20
 _SAMPLE_ROWS = 1000
 
 
@@ -131,7 +131,7 @@ def _end_columns(table: Table) -> tuple[int, int]:
 
 def _find_header(table: Table, known_ids: Container[str]) -> Table:
     """Leaves out the title and the header, which are the rows above the first edge."""
-    top = range(min(_MOST_TITLE_ROWS, len(table)))
+    top = range(min(MOST_TITLE_ROWS, len(table)))
     first_edge = next((row for row in top if _is_edge(table, row, known_ids)), None)
     above = range(len(top) if first_edge is None else first_edge)
     for row in top:  # A title can pass for an edge, and an edge between words for a header.
@@ -158,7 +158,7 @@ def _find_header(table: Table, known_ids: Container[str]) -> Table:
 
 
 def _all_numbers(column: Column) -> bool:
-    cells = column[min(_MOST_TITLE_ROWS, len(column) // 2) :][:_SAMPLE_ROWS]
+    cells = column[min(MOST_TITLE_ROWS, len(column) // 2) :][:_SAMPLE_ROWS]
     filled = cells[~blank(cells)]
     return len(filled) > 0 and all(map(is_number, filled))
 

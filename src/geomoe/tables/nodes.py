@@ -12,6 +12,7 @@ from geomoe.graph import Graph, as_graph
 from geomoe.tables.edges import read_edges
 from geomoe.tables.reading import (
     FRAME,
+    MOST_TITLE_ROWS,
     Column,
     Table,
     as_text,
@@ -22,7 +23,6 @@ from geomoe.tables.reading import (
     read_table,
 )
 
-_MOST_TITLE_ROWS = 20
 _NEARLY_ALL = 0.8
 _ID_NAMES = ("id", "nodeid", "node", "name")
 
@@ -67,7 +67,7 @@ def join_nodes(
 def _with_header(table: Table, expected: list[str]) -> Table:
     """The header is the first row that holds an expected name, or else the first full row."""
     if table.names is None and len(table):
-        top = [table.row(row) for row in range(min(_MOST_TITLE_ROWS, len(table)))]
+        top = [table.row(row) for row in range(min(MOST_TITLE_ROWS, len(table)))]
         filled = [sum(cell is not None for cell in cells) for cells in top]
         names = {plain(name) for name in expected} or set(_ID_NAMES)
         full = [row for row, count in enumerate(filled) if count > max(filled) / 2]

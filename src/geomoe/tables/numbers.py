@@ -1,6 +1,7 @@
 """Text as numbers, in the spellings that spreadsheets export."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -30,11 +31,15 @@ def read_numbers(
         return cells.astype(np.float64)
     cells = cells.astype(object)
     distinct = dict.fromkeys(cells.tolist())
-    text = {cell: _undecorated(cell) for cell in distinct if isinstance(cell, str)}
-    point = decimal_mark(cells, name, table, usual_mark) or "."
+    text = _undecorated_texts(distinct)
+    point = _mark_among(text.values(), name, table, usual_mark) or "."
     values: dict[Any, float] = {cell: _value(digits, point, cell) for cell, digits in text.items()}
     values |= {cell: float(cell) for cell in distinct if isinstance(cell, _NUMERIC)}
     return np.fromiter((values.get(cell, np.nan) for cell in cells), np.float64, len(cells))
+
+
+def _undecorated_texts(cells: Iterable[Any]) -> dict[str, str]:
+    return {cell: _undecorated(cell) for cell in cells if isinstance(cell, str)}
 
 
 def _undecorated(cell: str) -> str:
@@ -51,10 +56,14 @@ def _value(digits: str, point: str, cell: str) -> float:
     return value / 100 if cell.endswith("%") else value
 
 
-def decimal_mark(column: Column, name: str, table: Table, usual: str | None = None) -> Mark | None:
-    """``None`` if no number shows it. A doubt is never settled against the ``usual`` mark."""
-    texts = set(column.tolist()) if column.dtype == object else set()
-    cells = [_undecorated(cell) for cell in texts if isinstance(cell, str)]
+def decimal_mark(column: Column, name: str, table: Table) -> Mark | None:
+    """``None`` if no number shows it."""
+    distinct = set(column.tolist()) if column.dtype == object else set()
+    return _mark_among(_undecorated_texts(distinct).values(), name, table, None)
+
+
+def _mark_among(cells: Iterable[str], name: str, table: Table, usual: str | None) -> Mark | None:
+    """A doubt is never settled against the ``usual`` mark."""
     marked = sorted(cell for cell in cells if "," in cell or "." in cell)
     if not marked:
         return None

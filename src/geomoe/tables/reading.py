@@ -20,6 +20,7 @@ from geomoe.errors import InputError, examples
 from geomoe.graph import is_instance
 
 MAX_CELLS = 100_000_000
+MOST_TITLE_ROWS = 20
 FRAME = "The data frame"
 
 _SPACED = {".edgelist", ".edges", ".el", ".ncol"}
