@@ -33,14 +33,11 @@ def drop_features(x: Features, rate: float, training: bool) -> Features:
     return dropout(x, rate, training)
 
 
-def squared_norms(x: Features) -> Tensor:
+def squared_norms(x: SparseMatrix) -> Tensor:
     """Of each row, with shape ``(nodes, 1)``."""
-    squares = x.pattern.sum(x.values**2) if isinstance(x, SparseMatrix) else (x**2).sum(1)
-    return squares[:, None]
+    return x.pattern.sum(x.values**2)[:, None]
 
 
-def scale_rows(x: Features, factors: Tensor) -> Features:
+def scale_rows(x: SparseMatrix, factors: Tensor) -> SparseMatrix:
     """``factors`` has shape ``(nodes, 1)``."""
-    if isinstance(x, SparseMatrix):
-        return SparseMatrix(x.pattern, x.values * gather(factors[:, 0], x.pattern.rows))
-    return x * factors
+    return SparseMatrix(x.pattern, x.values * gather(factors[:, 0], x.pattern.rows))

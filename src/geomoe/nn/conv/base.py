@@ -37,9 +37,13 @@ class ManifoldConv(nn.Module):
     def reset_parameters(self) -> None:
         self.manifold.reset_parameters()
 
+    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
+        adjacency = self.prepare(edge_index, len(x))
+        return self.manifold.exp0(self.in_tangent_space(self.manifold.log0(x), adjacency))
+
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
         """The layer between ``exp0`` and ``log0``: from tangent vectors at the origin to such."""
-        return self.manifold.log0(self(self.manifold.exp0(v.to_dense()), adjacency))
+        raise NotImplementedError
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}"
@@ -70,10 +74,6 @@ class TangentConv(ManifoldConv):
         super().reset_parameters()
         nn.init.xavier_uniform_(self.weight)
         nn.init.zeros_(self.bias)
-
-    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
-        adjacency = self.prepare(edge_index, len(x))
-        return self.manifold.exp0(self.in_tangent_space(self.manifold.log0(x), adjacency))
 
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
         return self.propagate(linear(v, self.dropped(self.weight)), adjacency)

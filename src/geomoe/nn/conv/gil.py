@@ -70,10 +70,6 @@ class GILConv(ManifoldConv):
         self.curved.reset_parameters()
         nn.init.zeros_(self.exchange)
 
-    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
-        adjacency = self.prepare(edge_index, len(x))
-        return self.manifold.exp0(self.in_tangent_space(self.manifold.log0(x), adjacency))
-
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
         return self.interact(v, v, adjacency)[1]
 

@@ -92,7 +92,7 @@ class HyboNetConv(ManifoldConv):
 
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
         if isinstance(v, Tensor) or self.activation or self.in_channels == self.out_channels:
-            return super().in_tangent_space(v, adjacency)
+            return self.manifold.log0(self(self.manifold.exp0(v.to_dense()), adjacency))
         # exp0 only scales rows, so sparse features can stay sparse.
         squared = squared_norms(v)
         stretch = self.manifold.stretch(squared)
