@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import cosine_similarity
 
 from geomoe.nn import GeometricLoss, mining
-from geomoe.nn.losses import alignment_loss, contrastive_loss
+from geomoe.nn.losses import alignment_loss, consistency_loss, contrastive_loss
 from geomoe.nn.mining import hard_negatives
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import GEOMETRIES, log_targets, regions
@@ -96,3 +96,14 @@ def test_negatives_are_mined_on_schedule_and_for_each_new_graph(monkeypatch):
     assert loss(output, curvature.neg_()) != before
     loss(output, curvature.clone())
     assert len(searches) == 5
+
+
+def test_consistency_is_grands():
+    views = [torch.randn(5, 3, requires_grad=True) for _ in range(3)]
+    chances = [view.softmax(1) for view in views]
+    powers = (sum(chances) / 3).detach() ** (1 / 0.3)
+    target = powers / powers.sum(1, keepdim=True)
+    expected = sum((own - target).square().sum(1).mean() for own in chances) / 3
+    found = consistency_loss(views, 0.3)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, views) for loss in (found, expected)))

@@ -63,3 +63,17 @@ def test_a_graph_is_prepared_again_only_when_it_changes():
 def test_a_bad_edge_index_is_refused(bad):
     with pytest.raises(ValueError, match="edge_index"):
         Adjacency.from_edge_index(bad, NODES)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_squared_gaps_and_their_gradient(dtype):
+    torch.manual_seed(0)
+    pattern = SparseMatrix.from_tensor((torch.rand(4, 7) < 0.5).float()).pattern
+    x, weights = torch.randn(7, 3, dtype=dtype, requires_grad=True), torch.rand(len(pattern.rows))
+    found, expected = (
+        pattern.squared_gaps(x),
+        (x[pattern.rows] - x[pattern.columns]).square().sum(1),
+    )
+    torch.testing.assert_close(found, expected)
+    gradients = (torch.autograd.grad((gaps * weights).sum(), x) for gaps in (found, expected))
+    torch.testing.assert_close(*gradients)

@@ -45,16 +45,20 @@ def shared_products(x: Features, branches: Sequence[Branch]) -> list[list[Tensor
 class SharedInput(nn.Linear):
     """A linear map, averaged over walks of 0 to ``hops`` steps as in GRAND, then ReLU."""
 
-    def __init__(self, in_channels: int, out_channels: int, hops: int) -> None:
+    def __init__(self, in_channels: int, out_channels: int, hops: int, node_dropout: float) -> None:
         super().__init__(in_channels, out_channels)
-        self.hops = hops
+        self.hops, self.node_dropout = hops, node_dropout
 
     def forward(self, x: Features, adjacency: Adjacency) -> Tensor:  # type: ignore[override]
-        total = reached = linear(x, self.weight)
+        mapped = linear(x, self.weight)
+        if self.node_dropout:
+            kept = dropout(mapped.new_ones(len(x), 1), self.node_dropout, self.training)
+            mapped = mapped * (kept * (1 - self.node_dropout))
+        total = reached = mapped
         for _ in range(self.hops):
             reached = adjacency.symmetric @ reached
             total = total + reached
-        return (total / (self.hops + 1) + self.bias).relu()
+        return torch.add(self.bias, total, alpha=1 / (self.hops + 1)).relu()
 
 
 class Expert(Branch):
@@ -83,7 +87,7 @@ class Expert(Branch):
 
     def input_weights(self) -> list[Tensor]:
         first = self.layers[0]
-        own = [first.dropped(first.weight)] if isinstance(first, TangentConv) else []
+        own = [first.matrix()] if isinstance(first, TangentConv) else []
         return own + [skip.get_parameter("weight") for skip in self.skips[:1]]
 
     def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:

@@ -1,5 +1,6 @@
-"""The two geometric losses (equations 8 and 10), and their part of the total (equation 12)."""
+"""The losses beside the task's: the geometric ones (equations 8, 10 and 12), and consistency."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
@@ -27,6 +28,14 @@ def contrastive_loss(
     logits = similarities(fused, experts, negatives.clamp_min(0)) / temperature
     absent = nn.functional.pad(negatives < 0, (0, 0, len(experts), 0))
     return -logits.masked_fill(absent, -torch.inf).log_softmax(0).gather(0, region[None]).mean()
+
+
+def consistency_loss(views: Sequence[Tensor], temperature: float) -> Tensor:
+    """GRAND's: how far each view's probabilities lie from their sharpened mean. Takes logits."""
+    # With the classes first, a softmax runs along whole rows, several times faster.
+    chances = torch.stack([logits.T for logits in views]).softmax(1)
+    sharpened = (chances.detach().mean(0).log() / temperature).softmax(0)
+    return (chances - sharpened).square().sum() / (len(views) * len(views[0]))
 
 
 class _Guide(NamedTuple):

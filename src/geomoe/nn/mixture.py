@@ -1,6 +1,7 @@
 """The geometric mixture of experts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import LAYERS, make_layer
+from geomoe.nn.conv.base import TangentConv
 from geomoe.nn.expert import Branch, Expert, OwnExpert, SharedInput, shared_products
 from geomoe.nn.features import Features, drop_features
 from geomoe.nn.fused.dropout import dropout
@@ -46,6 +48,10 @@ class GeoMoE(Network):
             over walks of up to this many hops. With few labels, separate input layers overfit.
         expert_share: With such a layer, each expert gives this share of its own result, and the
             rest is that layer's.
+        node_dropout: With such a layer, the share of nodes whose features it drops in training.
+        identity_mapping: If not 0, each square matrix of an expert is the identity plus this
+            multiple of a learned one, as in GCNII, and has no bias. Under consistency training,
+            freer experts learn to tell a node's class from its region alone.
 
     Shapes:
         ``x`` is ``(nodes, in_channels)``, dense or sparse; ``edge_index`` is ``(2, edges)``;
@@ -72,6 +78,8 @@ class GeoMoE(Network):
         layer_norm: bool = False,
         shared_hops: int | None = None,
         expert_share: float = 1.0,
+        node_dropout: float = 0.0,
+        identity_mapping: float = 0.0,
     ) -> None:
         super().__init__()
         if not experts or not set(experts) <= set(GEOMETRIES):
@@ -84,7 +92,7 @@ class GeoMoE(Network):
         self.gate_temperature, self.curvature_threshold = gate_temperature, curvature_threshold
         self.shared, self.expert_share = None, expert_share
         if shared_hops is not None:
-            self.shared = SharedInput(in_channels, hidden_channels, shared_hops)
+            self.shared = SharedInput(in_channels, hidden_channels, shared_hops, node_dropout)
             in_channels = hidden_channels
 
         def make_expert(geometry: str) -> Branch:
@@ -98,6 +106,9 @@ class GeoMoE(Network):
             curvature = spherical_curvature if geometry == "spherical" else hyperbolic_curvature
             widths = pairwise([in_channels] + [hidden_channels] * num_layers)
             layers = [make_layer(choice, *size, curvature, learn_curvature) for size in widths]
+            for layer in layers if identity_mapping else []:
+                if isinstance(layer, TangentConv) and layer.in_channels == layer.out_channels:
+                    layer.stay_near_identity(identity_mapping)
             return Expert(layers, dropout, residual, layer_norm)
 
         count = len(self.geometries)
@@ -113,14 +124,20 @@ class GeoMoE(Network):
 
     def spared_from_decay(self) -> list[nn.Parameter]:
         # Under weight decay a gate falls to the most common expert. The paper's is left to it.
-        if not (self.gate and self.gate_lean):
-            return []
-        return [*self.gate.parameters(), *self.gate_lean.parameters()]
+        return list(self.gate_lean.parameters()) if self.gate_lean else []
+
+    @contextmanager
+    def without_experts(self) -> Iterator[None]:
+        """Within this, every expert's own result is zero. It shows how much they matter."""
+        with ExitStack() as hooks:
+            for expert in self.experts.values():
+                hooks.enter_context(expert.register_forward_hook(lambda _, __, out: 0 * out))
+            yield
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
         if self.shared:
-            x = dropout(self.shared(x, adjacency), self.dropout, self.training)
+            x = self.shared(x, adjacency)
         branches = [b for b in (*self.experts.values(), self.gate) if isinstance(b, Branch)]
         products = shared_products(x, branches)
         results = [

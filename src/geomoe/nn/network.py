@@ -42,7 +42,6 @@ class Output(NamedTuple):
 class Network(nn.Module):
     """A whole model. Subclasses write :meth:`encode`."""
 
-    takes_sparse = True
     link_length: float | None = None  # If set, only an embedding's direction counts for links.
 
     def __init__(self) -> None:
@@ -66,7 +65,7 @@ class Network(nn.Module):
         adjacency = self.prepare(edge_index, len(x))
         # Half precision cannot tell a point near the ball's rim from one on it.
         with torch.autocast(adjacency.edge_index.device.type, enabled=False):
-            return self.encode(x if self.takes_sparse else x.to_dense(), adjacency, curvature)
+            return self.encode(x, adjacency, curvature)
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         raise NotImplementedError

@@ -13,7 +13,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe.nn.fused.dispatch import is_fusable
-from geomoe.nn.fused.products import paired_dots, scatter_product
+from geomoe.nn.fused.products import paired_dots, paired_gaps, scatter_product
 
 # While a transposed product's result fits in cache, scattering into it beats reordering the values.
 _MOST_SCATTERED = 1 << 20
@@ -59,13 +59,18 @@ class Pattern:
     def softmax(self, scores: Tensor) -> Tensor:
         """The softmax over each row's entries."""
         largest = torch.segment_reduce(scores.detach(), "max", offsets=self.indptr, unsafe=True)
-        powers = (scores - largest[self.rows]).exp()
+        powers = (scores - gather(largest, self.rows)).exp()
         return powers / gather(self.sum(powers), self.rows)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """``left[i] . right[j]`` for each entry ``(i, j)``."""
         products: Tensor = _Dots.apply(self, left, right)
         return products
+
+    def squared_gaps(self, x: Tensor) -> Tensor:
+        """The squared length of ``x[i] - x[j]`` for each entry ``(i, j)``."""
+        gaps: Tensor = _Gaps.apply(self, x)
+        return gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,3 +157,20 @@ class _Dots(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
         pattern, (left, right) = ctx.pattern, ctx.saved_tensors
         return None, _multiply(pattern, grad, right), _multiply_transposed(pattern, grad, left)
+
+
+class _Gaps(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, x: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(x)
+        return paired_gaps(x, pattern.rows, pattern.columns)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        pattern, (x,) = ctx.pattern, ctx.saved_tensors
+        padded = functional.pad(x, (0, 1), value=1)  # The extra column sums the gradients.
+        sums = _multiply_transposed(pattern, grad, padded[: pattern.height])
+        sums[: pattern.height] += _multiply(pattern, grad, padded)
+        return None, 2 * (sums[:, -1:] * x - sums[:, :-1])

@@ -12,7 +12,7 @@ from geomoe.nn.conv.stereographic import HGNNConv, KappaGCNConv
 from geomoe.nn.expert import Expert, shared_products
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.fused.dropout import dropout
-from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall
+from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, norm
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Pairs
@@ -89,15 +89,17 @@ class HGNN(Curved):
 class KappaGCN(Curved):
     """Gyro-midpoint layers, and class hyperplanes whose scores are propagated once more."""
 
+    manifold: Stereographic
+
     def __init__(self, layers: Sequence[KappaGCNConv], out_channels: int, dropout: float) -> None:
         super().__init__(layers[-1].manifold)
-        self.space, self.dropout = layers[-1].manifold, dropout
+        self.dropout = dropout
         self.stack = Expert(layers, dropout)
         self.offsets = nn.Parameter(torch.zeros(out_channels, layers[-1].out_channels))
         self.normals = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.offsets)))
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
-        x, space = drop_features(x, self.dropout, self.training), self.space
+        x, space = drop_features(x, self.dropout, self.training), self.manifold
         embedding = self.stack(x, adjacency, *shared_products(x, [self.stack]))
         points = space.exp0(dropout(embedding.relu(), self.dropout, self.training))
         through = space.exp0(self.offsets)

@@ -1,69 +1,98 @@
-"""PyG's own models, behind the interface of the training loop. Their logits are their embedding."""
+"""The Euclidean baselines. Their logits are their embedding.
+
+They equal PyG's models, but keep sparse features sparse and normalise the graph once, which makes
+them several times faster.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
-from torch_geometric.nn import SGConv
-from torch_geometric.nn.models import GCN, SGFormer
+from torch_geometric.nn.models import MLP
+from torch_geometric.nn.models.sgformer import SGModule
 
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.features import Features
+from geomoe.nn.conv.base import ManifoldConv
+from geomoe.nn.conv.gcn import EuclideanGCNConv
+from geomoe.nn.expert import Expert, shared_products
+from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.network import Network, Output
 
 _ATTENTION_DROPOUT = 0.2
+_GRAPH_SHARE = 0.8
 
 
-class Stock(Network):
-    """Any module that is called as ``model(x, edge_index)``."""
+class FlatStack(Network):
+    """GCN and GAT: the last layer gives the logits."""
 
-    takes_sparse = False
-
-    def __init__(self, model: nn.Module, input_dropout: float) -> None:
+    def __init__(
+        self,
+        layers: Sequence[ManifoldConv],
+        dropout: float,
+        input_dropout: float,
+        activation: Callable[[Tensor], Tensor],
+    ) -> None:
         super().__init__()
-        self.model, self.input_dropout = model, input_dropout
+        self.stack = Expert(layers, dropout, activation=activation)
+        self.input_dropout = input_dropout
 
     def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
-        logits = self.call(dropout(x.to_dense(), self.input_dropout, self.training), adjacency)
+        x = drop_features(x, self.input_dropout, self.training)
+        logits = self.stack(x, adjacency, *shared_products(x, [self.stack]))
         return Output(logits, logits)
 
-    def call(self, x: Tensor, adjacency: Adjacency) -> Tensor:
-        logits: Tensor = self.model(x, adjacency.edge_index)
-        return logits
 
-
-class SGC(Stock):
-    """Propagates the features once for each pair of features and graph that it is given."""
+class SGC(Network):
+    """A linear map of the features, averaged ``hops`` times."""
 
     def __init__(self, in_channels: int, out_channels: int, hops: int) -> None:
-        super().__init__(SGConv(in_channels, out_channels, K=hops, cached=True), 0.0)
-        self._cached_for: tuple[Tensor, Adjacency, int] | None = None
+        super().__init__()
+        self.map, self.hops = nn.Linear(in_channels, out_channels), hops
 
-    def call(self, x: Tensor, adjacency: Adjacency) -> Tensor:
-        last = self._cached_for
-        if last is None or last[0] is not x or last[1] is not adjacency or last[2] != x._version:
-            self.model._cached_x = None  # type: ignore[assignment]
-            self._cached_for = x, adjacency, x._version
-        return super().call(x, adjacency)
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        logits = linear(x, self.map.weight)
+        for _ in range(self.hops):
+            logits = adjacency.symmetric @ logits
+        logits = logits + self.map.bias
+        return Output(logits, logits)
 
 
-class GraphTransformer(Stock):
-    """SGFormer, over the whole graph as one batch."""
+class Perceptron(Network):
+    """An MLP, which reads no edges. ``widths`` run from the features to the logits."""
+
+    def __init__(self, widths: list[int], dropout: float, input_dropout: float) -> None:
+        super().__init__()
+        self.first = nn.Linear(widths[0], widths[1])
+        self.later = MLP(widths[1:], dropout=dropout, norm=None) if widths[2:] else None
+        self.dropout, self.input_dropout = dropout, input_dropout
+
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+        x = drop_features(x, self.input_dropout, self.training)
+        out = linear(x, self.first.weight) + self.first.bias
+        if self.later:
+            out = self.later(dropout(out.relu(), self.dropout, self.training))
+        return Output(out, out)
+
+
+class GraphTransformer(Network):
+    """SGFormer: PyG's attention over all nodes, beside a GCN."""
 
     def __init__(
         self, in_channels: int, hidden_channels: int, out_channels: int, layers: int, dropout: float
     ) -> None:
-        model = SGFormer(
-            in_channels,
-            hidden_channels,
-            out_channels,
-            trans_num_layers=1,
-            trans_dropout=_ATTENTION_DROPOUT,
-            graph_weight=0.8,
-        )
+        super().__init__()
+        self.attention = SGModule(in_channels, hidden_channels, 1, dropout=_ATTENTION_DROPOUT)
+        # Its first map is applied here, where the features can stay sparse.
+        self.input, self.attention.fcs[0] = self.attention.fcs[0], nn.Identity()
         # PyG's own graph branch, with batch norm and a skip from the input, overfits few labels.
-        model.graph_conv = GCN(in_channels, hidden_channels, layers, hidden_channels, dropout)
-        super().__init__(model, 0.0)
+        widths = pairwise([in_channels] + [hidden_channels] * layers)
+        self.graph = Expert([EuclideanGCNConv(*size) for size in widths], dropout)
+        self.classifier = nn.Linear(hidden_channels, out_channels)
 
-    def call(self, x: Tensor, adjacency: Adjacency) -> Tensor:
+    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
         one_graph = adjacency.edge_index.new_zeros(len(x))
-        log_probabilities: Tensor = self.model(x, adjacency.edge_index, one_graph)
-        return log_probabilities - log_probabilities.mean(1, keepdim=True)  # Undoes log_softmax.
+        attended = self.attention(linear(x, self.input.weight) + self.input.bias, one_graph)
+        local = self.graph(x, adjacency, *shared_products(x, [self.graph]))
+        logits = self.classifier(attended.lerp(local, _GRAPH_SHARE))
+        return Output(logits, logits)

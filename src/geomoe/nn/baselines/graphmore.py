@@ -96,6 +96,10 @@ class GraphMoRE(Network):
         return (shares * gaps).sum(-1)
 
     def penalty(self, output: Output, adjacency: Adjacency) -> Tensor | None:
-        """Distortion: an edge's ends should be one unit apart."""
-        distortion = (self.squared_distances(output, Listed(adjacency.edge_index)) - 1).abs()
+        """Distortion: an edge's ends should be one unit apart. It draws about an edge per node."""
+        edges = adjacency.edge_index
+        if edges.size(1) > len(output.embedding):
+            drawn = torch.randint(edges.size(1), output.embedding.shape[:1], device=edges.device)
+            edges = edges[:, drawn]
+        distortion = (self.squared_distances(output, Listed(edges)) - 1).abs()
         return self.distortion_weight * distortion.sum() / max(len(distortion), 1)

@@ -7,6 +7,7 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
 from geomoe.nn.fused.attention import attention
 from geomoe.nn.fused.ball import mobius_bias
+from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.manifolds import Euclidean, Manifold, PoincareBall, Stereographic
 
 
@@ -19,6 +20,7 @@ class AttentionConv(TangentConv):
         if out_channels % heads:
             raise ValueError(f"{out_channels} channels cannot be split among {heads} heads.")
         super().__init__(in_channels, out_channels, manifold, dropout)
+        self.attention_dropout = dropout
         self.attention = nn.Parameter(torch.empty(heads, 2, out_channels // heads))
         AttentionConv.reset_parameters(self)
 
@@ -31,7 +33,8 @@ class AttentionConv(TangentConv):
     def attend(self, messages: Tensor, adjacency: Adjacency) -> Tensor:
         def head(group: Tensor, vectors: Tensor) -> Tensor:
             coefficients = attention(adjacency.pattern, group, vectors)
-            return adjacency.weighted(self.dropped(coefficients)) @ group
+            kept = dropout(coefficients, self.attention_dropout, self.training)
+            return adjacency.weighted(kept) @ group
 
         if len(self.attention) == 1:
             return head(messages, self.attention[0])
@@ -39,17 +42,24 @@ class AttentionConv(TangentConv):
 
 
 class EuclideanGATConv(AttentionConv):
-    r"""PyG's ``GATConv``, on a prepared graph. ``dropout`` acts on :math:`W` and :math:`\alpha`.
+    r"""PyG's ``GATConv``, on a prepared graph.
 
     .. math:: h_i' = \sum_j \alpha_{ij} W h_j + b
 
+    ``dropout`` acts on :math:`\alpha`, and with ``drop_weights`` on :math:`W` too.
     Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
     """
 
     def __init__(
-        self, in_channels: int, out_channels: int, dropout: float = 0.0, heads: int = 1
+        self,
+        in_channels: int,
+        out_channels: int,
+        dropout: float = 0.0,
+        heads: int = 1,
+        drop_weights: bool = True,
     ) -> None:
         super().__init__(in_channels, out_channels, Euclidean(), dropout, heads)
+        self.dropout = dropout if drop_weights else 0.0
 
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
         return self.attend(mapped, adjacency) + self.bias

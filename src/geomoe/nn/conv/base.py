@@ -65,7 +65,7 @@ class TangentConv(ManifoldConv):
         bias: bool = True,
     ) -> None:
         super().__init__(in_channels, out_channels, manifold)
-        self.dropout = dropout
+        self.dropout, self.departure = dropout, 0.0
         self.weight = nn.Parameter(torch.empty(out_channels, in_channels))
         self.bias = nn.Parameter(torch.empty(out_channels), requires_grad=bias)
         TangentConv.reset_parameters(self)
@@ -76,7 +76,20 @@ class TangentConv(ManifoldConv):
         nn.init.zeros_(self.bias)
 
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
-        return self.propagate(linear(v, self.dropped(self.weight)), adjacency)
+        return self.propagate(linear(v, self.matrix()), adjacency)
+
+    def stay_near_identity(self, departure: float) -> None:
+        """Makes the map ``I + departure * W``, with no bias. Weight decay cannot make it vanish."""
+        self.departure = departure
+        for name, parameter in self.named_parameters():
+            parameter.requires_grad &= not name.endswith("bias")
+
+    def matrix(self) -> Tensor:
+        weight = self.dropped(self.weight)
+        if not self.departure:
+            return weight
+        identity = torch.eye(*weight.shape, dtype=weight.dtype, device=weight.device)
+        return identity + self.departure * weight
 
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
         """All that follows the linear map, ending in the tangent space at the origin."""

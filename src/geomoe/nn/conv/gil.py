@@ -20,17 +20,19 @@ class DistanceGATConv(HGATConv):
     """HGAT with each score scaled by the softmax, over neighbours, of their distance."""
 
     def attend(self, messages: Tensor, adjacency: Adjacency) -> Tensor:
-        pattern, points = adjacency.pattern, self.manifold.exp0(messages)
-        apart = self.manifold.distance(
-            gather(points, pattern.rows), gather(points, pattern.columns)
-        )
-        groups = messages.unflatten(1, (len(self.attention), -1))
-        own, other = torch.einsum("nhc,hsc->snh", groups, self.attention)
-        scores = gather(own, pattern.rows) + gather(other, pattern.columns)
-        scaled = nn.functional.leaky_relu(pattern.softmax(apart)[:, None] * scores, SLOPE)
-        coefficients = self.dropped(pattern.softmax(scaled))
-        heads = zip(coefficients.unbind(1), groups.unbind(1), strict=True)
-        return torch.cat([adjacency.weighted(weights) @ group for weights, group in heads], 1)
+        pattern, ball = adjacency.pattern, self.manifold
+        points = ball.exp0(messages)
+        factor = ball.conformal_factor(points)[:, 0]
+        factors = gather(factor, pattern.rows) * gather(factor, pattern.columns)
+        remoteness = pattern.softmax(ball.distance_from_gap(pattern.squared_gaps(points), factors))
+
+        def head(group: Tensor, vectors: Tensor) -> Tensor:
+            own, other = vectors @ group.T
+            scores = gather(own, pattern.rows) + gather(other, pattern.columns)
+            scaled = nn.functional.leaky_relu(remoteness * scores, SLOPE)
+            return adjacency.weighted(self.dropped(pattern.softmax(scaled))) @ group
+
+        return torch.cat(list(map(head, messages.chunk(len(self.attention), 1), self.attention)), 1)
 
 
 class GILConv(ManifoldConv):

@@ -20,6 +20,15 @@ def plain_paired_dots(left: Tensor, rows: Tensor, right: Tensor, columns: Tensor
     return (left.detach()[rows] * right.detach()[columns]).sum(-1)
 
 
+def paired_gaps(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """The squared length of ``x[rows[e]] - x[columns[e]]`` for each ``e``, with no gradient."""
+    if not is_fusable(x):
+        return (x.detach()[rows] - x.detach()[columns]).square().sum(-1)
+    out = empty(len(rows))
+    launch(_gaps, x, rows, columns, out)
+    return out
+
+
 def scatter_product(
     indptr: Tensor, columns: Tensor, values: Tensor, dense: Tensor, width: int
 ) -> Tensor:
@@ -40,3 +49,12 @@ def _scatter(indptr: Array, columns: Array, values: Array, dense: Array, out: Ar
 def _dots(left: Array, right: Array, rows: Array, columns: Array, out: Array) -> None:
     for pair in range(len(out)):
         out[pair] = row_dot(left, np.uint64(rows[pair]), right, np.uint64(columns[pair]))
+
+
+@kernel
+def _gaps(x: Array, rows: Array, columns: Array, out: Array) -> None:
+    for pair in range(len(out)):
+        row, column, total = np.uint64(rows[pair]), np.uint64(columns[pair]), np.float32(0)
+        for channel in range(x.shape[1]):
+            total += (x[row, channel] - x[column, channel]) ** 2
+        out[pair] = total

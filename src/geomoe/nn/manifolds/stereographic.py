@@ -74,6 +74,10 @@ class Stereographic(Manifold):
         factors = self.conformal_factor(x) * self.conformal_factor(y).T
         return 2 * self._arcsine(torch.cdist(x, y) * factors.sqrt() / 2)
 
+    def distance_from_gap(self, squared_gap: Tensor, factors: Tensor) -> Tensor:
+        """From two points' squared Euclidean distance, and their conformal factors multiplied."""
+        return 2 * self._arcsine((squared_gap * factors).clamp_min(TINY).sqrt() / 2)
+
     def plane_distance(self, x: Tensor, point: Tensor, normal: Tensor) -> Tensor:
         """The signed distance of ``x`` from the hyperplane through ``point``."""
         moved = self.add(-point, x)
