@@ -23,28 +23,16 @@ from torch_geometric.utils import to_undirected
 from geomoe import NodeClassifier
 from geomoe.datasets import load_dataset
 from geomoe.nn import losses, mixture
-from geomoe.training.inputs import Encoding, Inputs, measure
-from geomoe.training.labels import read_labels
-from geomoe.training.loop import Trainer
-from geomoe.training.models import build_network
-from geomoe.training.recipes import resolve_settings
-from geomoe.training.sources import read_source
-from geomoe.training.tasks import NodeTask
+from geomoe.training.attempt import Attempt
+from geomoe.training.problem import Problem
+from geomoe.training.settings import Settings
 
 DATASETS = ("cora", "pubmed", "photo")
 EPOCHS = 20  # A whole number of mining intervals, so that the mean pays for mining.
 
 
 def geomoe_trainer(data, device):
-    settings = resolve_settings("paper", {})
-    source = read_source(data, None, None)
-    labels, profile = read_labels(source, None, None, 0), measure(source.graph, settings, False)
-    encoding = Encoding.fit(source, profile, settings, ())
-    network = build_network(settings, encoding.width, len(labels.classes), {}).to(device)
-    inputs = Inputs.prepare(
-        source.graph, encoding.features(source, profile), profile[:, 0], network
-    )
-    return Trainer(network, inputs, NodeTask(labels, torch.device(device)), settings)
+    return Attempt(Problem.read("node", data), Settings(), torch.device(device), {}, False).trainer
 
 
 def stock_epoch(kind, data, device):

@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from torch_geometric.utils import from_networkx
 
-QUICK = {"max_epochs": 30}
+QUICK = {"max_epochs": 30, "validation_interval": 1}
 
 
 def villages():

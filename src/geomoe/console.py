@@ -15,6 +15,17 @@ _QUIET_SECONDS = 0.5
 
 
 @contextmanager
+def quietly() -> Iterator[None]:
+    """Holds back notices and warnings, for work that repeats what has been said already."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
 def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[int, str], None]]:
     """Yields ``update(completed, status)``. Work that ends quickly shows no bar."""
     bar = Progress(

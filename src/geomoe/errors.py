@@ -1,6 +1,7 @@
 """Errors that a user can act on, and the words that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
@@ -10,6 +11,19 @@ class InputError(ValueError):
 
 class DivergenceError(InputError):
     """Training produced a value that is not finite."""
+
+
+@contextmanager
+def needs_extra(extra: str, *modules: str) -> Iterator[None]:
+    """Turns the failed import of one of ``modules`` into advice."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in modules:
+            raise
+        raise InputError(
+            f'This needs the extra named "{extra}". In the checkout, run: pip install ".[{extra}]"'
+        ) from None
 
 
 def examples(values: Iterable[object], most: int = 5) -> str:

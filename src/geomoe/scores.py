@@ -20,3 +20,13 @@ def score_rows(scores: dict[str, Any], model: str) -> list[list[str]]:
                 cells = (f"{found[metric]:.1%}" if metric in found else "-" for metric in shown)
                 rows.append([f"{title}: {name}", *cells])
     return rows
+
+
+def aligned(rows: list[list[str]], names: int = 1) -> str:
+    """Plain text, with the first ``names`` columns flush left and the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = [str.ljust] * names + [str.rjust] * (len(widths) - names)
+    return "\n".join(
+        "  ".join(side(cell, width) for side, cell, width in zip(sides, row, widths, strict=True))
+        for row in rows
+    )

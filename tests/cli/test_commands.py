@@ -67,6 +67,30 @@ def test_links(geomoe):
     assert scored.shape == (len(samples.tables()[0]), 3)
 
 
+def test_tune_writes_a_recipe_that_train_reads(geomoe, tmp_path):
+    data = f"{FILES} --label kind"
+    geomoe(f"tune {data} --trials 2 --model gcn {QUICK}")
+    resumed = geomoe(f"tune {data} --trials 4 --model gcn {QUICK}")
+    assert "Resuming after 2 trials" in resumed.err
+    scores = json.loads(geomoe(f"train {data} --recipe tuned.toml --json").out)
+    assert f"validation score of {scores['val']['accuracy']:.1%}" in resumed.out
+    assert "--overwrite" in geomoe(f"tune {data} --trials 1 {QUICK}", status=2).err
+    assert "1 of 1" in geomoe(f"tune {data} --minutes 0 --overwrite {QUICK}").out
+    assert ".toml file" in geomoe(f"tune {data} --out nodes.csv", status=2).err
+
+
+def test_benchmark(geomoe, tmp_path):
+    command = f"benchmark {FILES} demo --label kind --model MLP,sgc --seeds 2 --jobs 1 {QUICK}"
+    first, again = geomoe(command), geomoe(command)
+    rows = [line.split()[:3] for line in first.out.splitlines()[3:]]
+    assert rows == [
+        [graph, model, "2"] for graph in ("edges.csv", "demo") for model in ("mlp", "sgc")
+    ]
+    assert again.out == first.out
+    assert "seed 1" in first.err
+    assert "seed 1" not in again.err
+
+
 def test_curvature(geomoe, tmp_path):
     (tmp_path / "star.csv").write_text("from,to,km\nhub,a,1\nhub,b,1\nhub,c,4\n")
     assert geomoe("curvature star.csv").out.splitlines()[:2] == [

@@ -6,7 +6,7 @@ import torch
 
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe.datasets import load_dataset
-from geomoe.errors import DivergenceError
+from geomoe.errors import DivergenceError, InputError
 from geomoe.training.loop import Trainer
 from geomoe.training.settings import Model
 from tests import samples
@@ -53,11 +53,45 @@ def test_the_step_follows_equation_12(monkeypatch):
     assert minimised[1] == pytest.approx(2 * task + 3 * alignment + 5 * contrastive)
 
 
+def test_validating_less_often_changes_no_step():
+    every, fifth = (
+        fit(max_epochs=12, validation_interval=1),
+        fit(max_epochs=12, validation_interval=5),
+    )
+    for number, checked in enumerate([1, 1, 1, 1, 5, 5, 5, 5, 5, 10, 10, 12]):
+        assert fifth.history_[number].train_loss == every.history_[number].train_loss
+        assert fifth.history_[number][1:] == every.history_[checked - 1][1:]
+
+
+def test_roc_auc_can_pick_the_epoch():
+    data = samples.data()
+    with pytest.raises(InputError, match="two classes"):
+        fit(data, monitor="roc_auc")
+    data.y = (torch.arange(90) % 4 == 0).long()
+    model = fit(data, monitor="roc_auc")
+    best = max(epoch.val_score for epoch in model.history_)
+    assert best == pytest.approx(model.scores_["val"]["roc_auc"])
+
+
+def test_shuffled_curvature_keeps_the_values_and_moves_them():
+    own, moved = (fit(shuffle_curvature=flag).explain(samples.data()) for flag in (False, True))
+    assert sorted(own["curvature"]) == sorted(moved["curvature"])
+    assert abs(own["curvature"].corr(moved["curvature"])) < 0.3
+
+
+def test_the_share_changed_without_experts_is_that_of_the_shared_layer_alone():
+    data, model = samples.data(), fit(shared_hops=0, expert_share=0.7, feature_scaling="none")
+    network = model.network_
+    alone = network.classifier(0.3 * torch.nn.Linear.forward(network.shared, data.x).relu())
+    changed = (alone.argmax(1).numpy() != model.predict(data)).mean()
+    assert 0 < changed == model.scores_["routing"]["changed_without_experts"]
+
+
 def test_test_labels_change_nothing():
-    data = load_dataset("demo")
-    honest = fit(data).predict_proba(data)
+    data, with_a_choice = load_dataset("demo"), {"recipe": "auto", "max_epochs": 75}
+    honest = fit(data, **with_a_choice).predict_proba(data)
     data.y[data.test_mask] = 0
-    np.testing.assert_array_equal(fit(data).predict_proba(data), honest)
+    np.testing.assert_array_equal(fit(data, **with_a_choice).predict_proba(data), honest)
 
 
 @pytest.mark.parametrize("model", get_args(Model))

@@ -1,4 +1,5 @@
 import inspect
+from itertools import product
 from pathlib import Path
 from typing import get_args
 
@@ -7,13 +8,13 @@ import pytest
 from geomoe.datasets import DATASETS
 from geomoe.errors import InputError
 from geomoe.nn import GeometricLoss, GeoMoE
-from geomoe.training.recipes import RECIPES, resolve_settings
+from geomoe.training.recipes import RECIPES, Facts, resolve_settings, write_recipe
 from geomoe.training.settings import Model, Settings
 
 
 @pytest.mark.parametrize("dataset", [None, *DATASETS])
 def test_the_paper_recipe_stays_within_the_paper(dataset):
-    settings = resolve_settings("paper", {}, dataset=dataset)
+    [settings] = resolve_settings("paper", {}, Facts(dataset=dataset))
     additions = [n for n, f in Settings.model_fields.items() if "Beyond the paper" in f.description]
     assert additions
     assert not any(getattr(settings, name) for name in additions)
@@ -25,16 +26,38 @@ def test_the_paper_recipe_stays_within_the_paper(dataset):
 
 
 def test_every_shipped_case_is_valid():
-    for model in get_args(Model):
-        for recipe in RECIPES:
-            for dataset in DATASETS:
-                for task in ("node", "link"):
-                    assert resolve_settings(recipe, {"model": model}, task, dataset).model == model
+    for model, recipe in product(get_args(Model), RECIPES):
+        for facts in product(["node", "link"], ["cora", "airport", None], [False], [False]):
+            presets = resolve_settings(recipe, {"model": model}, Facts(*facts))
+            assert {settings.model for settings in presets} == {model}
 
 
-def test_auto_shares_an_input_layer_for_bags_of_words_only():
-    assert resolve_settings("auto", {}, bag_of_words=True).shared_hops
-    assert resolve_settings("auto", {}).shared_hops is None
+@pytest.mark.parametrize("dataset", [None, *DATASETS])
+def test_auto_keeps_three_experts_routing_and_both_losses(dataset):
+    for facts in product([False, True], repeat=2):
+        for settings in resolve_settings("auto", {}, Facts("node", dataset, *facts)):
+            assert settings.layers == Settings().layers
+            assert settings.alignment_weight * settings.contrastive_weight > 0
+            assert settings.gate_sees_curvature
+
+
+def test_presets_follow_the_facts_unless_one_is_named():
+    def offered(overrides=(), **facts):
+        return [s.preset for s in resolve_settings("auto", dict(overrides), Facts(**facts))]
+
+    assert offered() == ["residual", "deep", "smooth"]
+    assert offered(few_labels=True) == ["residual", "deep", "consistent"]
+    assert offered(bag_of_words=True, few_labels=True) == ["words", "words-far", "words-near"]
+    assert offered(dataset="cora", bag_of_words=True, few_labels=True) == ["words-far"]
+    assert offered({"preset": "Deep"}, dataset="cora") == ["deep"]
+    assert offered(task="link") == [None]
+
+
+def test_a_written_recipe_gives_back_its_settings_on_any_graph(tmp_path):
+    changed = {"mining_pool": None, "experts": "spherical,euclidean", "weight_decay": 1e-5}
+    [settings] = resolve_settings("auto", changed, Facts(dataset="pubmed"))
+    write_recipe(tmp_path / "r.toml", settings, "A comment.")
+    assert resolve_settings(tmp_path / "r.toml", {}, Facts(dataset="airport")) == [settings]
 
 
 def test_modules_and_settings_have_the_same_defaults():
@@ -48,7 +71,7 @@ def test_overrides_beat_a_file_which_beats_its_base(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text('\ufeffextends = "paper"\ndropout = 0.1\npatience = 7\n')
     overrides = {"patience": "9", "experts": "spherical, euclidean", "mining_pool": "none"}
-    settings = resolve_settings(path, overrides, dataset="cora")
+    [settings] = resolve_settings(path, overrides, Facts(dataset="cora"))
     assert (settings.feature_scaling, settings.dropout, settings.patience) == ("row", 0.1, 9)
     assert (settings.experts, settings.mining_pool) == (("spherical", "euclidean"), None)
 
@@ -60,13 +83,14 @@ def test_overrides_beat_a_file_which_beats_its_base(tmp_path):
         ({"dropout": "1.5"}, "dropout='1.5'"),
         ({"learning_rate": "nan"}, "finite"),
         ({"experts": "flat"}, "experts='flat'"),
+        ({"preset": "wide"}, "no preset 'wide'. Choose from residual"),
         ({"model": "resnet"}, "'gcn'"),
         ({"spherical_layer": "hgat"}, "spherical_layer must be one of"),
     ],
 )
 def test_bad_settings_are_named(overrides, message):
     with pytest.raises(InputError, match=message):
-        resolve_settings("auto", overrides)
+        resolve_settings("auto", overrides, Facts())
 
 
 def test_the_reference_lists_every_setting_and_no_other():

@@ -7,10 +7,12 @@ import sys
 
 import typer
 
+from geomoe.cli.benchmark import benchmark
 from geomoe.cli.curvature import curvature
 from geomoe.cli.predict import predict
 from geomoe.cli.report import report
 from geomoe.cli.train import train
+from geomoe.cli.tune import tune
 from geomoe.console import log, stderr
 from geomoe.errors import InputError
 
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, predict, report, curvature):
+for command in (train, predict, report, curvature, tune, benchmark):
     app.command()(command)
 
 

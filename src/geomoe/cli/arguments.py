@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -25,6 +25,38 @@ IdOption = Annotated[
     ),
 ]
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
+LabelOption = Annotated[
+    str | None, typer.Option("--label", metavar="COL", help="The column to predict.")
+]
+SplitOption = Annotated[
+    str | None, typer.Option("--split", metavar="COL", help="A column of train, val and test.")
+]
+TaskOption = Annotated[
+    Literal["node", "link"], typer.Option("--task", help="Classify nodes, or predict links.")
+]
+ModelOption = Annotated[
+    str | None,
+    typer.Option("--model", metavar="NAME", help="geomoe, or a baseline such as gcn or hgcn."),
+]
+RecipeOption = Annotated[
+    str, typer.Option("--recipe", help="auto, paper, or a TOML file of settings.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting. May be repeated."),
+]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Fixes the split and the training.")]
+
+
+def read_assignments(assignments: list[str] | None, model: str | None = None) -> dict[str, str]:
+    """The settings that ``--set`` and ``--model`` give."""
+    settings = {}
+    for text in assignments or []:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {text!r}.")
+        settings[key.strip()] = value.strip()
+    return settings | ({"model": model.lower()} if model else {})
 
 
 def open_data(data: str, seed: int = 0) -> Any:

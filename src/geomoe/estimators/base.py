@@ -2,32 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
 from geomoe import runs
 from geomoe.console import log
 from geomoe.errors import InputError
-from geomoe.estimators.saving import PathLike, Saving, fingerprint, train_and_save
+from geomoe.estimators.routing import routing_scores
+from geomoe.estimators.saving import UNSAVED, PathLike, Saving, train_and_save
 from geomoe.graph import Graph
-from geomoe.nn.network import Network, Output
-from geomoe.nn.regions import regions
+from geomoe.nn.network import Output
 from geomoe.outcome import Outcome
 from geomoe.tables.reading import as_text
-from geomoe.training.devices import choose_device, seeded
-from geomoe.training.inputs import Encoding, Inputs, measure
-from geomoe.training.loop import Epoch, Trainer
+from geomoe.training.attempt import Attempt, choose_preset
+from geomoe.training.devices import RandomStream, choose_device
+from geomoe.training.inputs import Inputs, measure
+from geomoe.training.loop import Epoch
 from geomoe.training.models import OwnExperts, build_network
+from geomoe.training.problem import Problem, TaskName
 from geomoe.training.recipes import resolve_settings
 from geomoe.training.settings import Settings
-from geomoe.training.sources import Source, read_source
+from geomoe.training.sources import read_source
 from geomoe.training.tasks import Scores, Task
 
 
@@ -49,7 +51,7 @@ class Pass:
 class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     """The base of :class:`NodeClassifier` and :class:`LinkPredictor`."""
 
-    _task: ClassVar[Literal["node", "link"]]
+    _task: ClassVar[TaskName]
 
     def __init__(
         self,
@@ -107,9 +109,10 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         loaded = cls(
             settings=run.settings.model_dump(), experts=experts, seed=run.seed, device=device
         )
-        loaded.run_ = run
-        with seeded(run.seed, choose_device(device)):
-            loaded.network_ = loaded._build(run)
+        loaded.run_, place = run, choose_device(device)
+        with RandomStream(run.seed, place).in_use():
+            sizes = run.encoding.width, len(run.classes)
+            loaded.network_ = build_network(run.settings, *sizes, experts or {}).to(place)
         try:
             loaded.network_.load_state_dict(runs.read_part(folder, run, "weights"))
         except RuntimeError:
@@ -119,55 +122,39 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
             log.warning("%s did not finish training; this is its best model so far.", folder)
         return loaded
 
-    def _resolve(self, source: Source) -> Settings:
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+    def _fit(self, problem: Problem, saving: Saving) -> Self:
         chosen = {**(self.settings or {}), **({"model": self.model.lower()} if self.model else {})}
-        return resolve_settings(
-            self.recipe, chosen, self._task, source.dataset, source.is_bag_of_words
+        presets = resolve_settings(self.recipe, chosen, problem.facts)
+        return self._train(problem, saving.among(presets), saving)
+
+    def _train(self, problem: Problem, presets: list[Settings], saving: Saving = UNSAVED) -> Self:
+        device, experts = choose_device(self.device), self.experts or {}
+        begin = partial(
+            Attempt, problem, device=device, own_experts=experts, progress=self.progress
         )
-
-    def _build(self, run: runs.Run) -> Network:
-        outputs = len(run.classes) or run.settings.hidden_channels
-        network = build_network(run.settings, run.encoding.width, outputs, self.experts or {})
-        return network.to(choose_device(self.device))
-
-    def _fit(
-        self,
-        source: Source,
-        settings: Settings,
-        task: Task,
-        saving: Saving,
-        reserved: tuple[int, ...],
-        targets: NDArray[Any],
-        **description: Any,
-    ) -> Self:
-        """``reserved`` columns are no features. ``targets`` tell this problem from others."""
-        profile = measure(source.graph, settings, self.progress)
-        encoding = Encoding.fit(source, profile, settings, reserved)
-        x = encoding.features(source, profile)
+        attempt = choose_preset(problem, presets, begin, self.progress)
+        trainer = attempt.trainer
+        network, task = trainer.network, trainer.task
         run = runs.Run(
             task=self._task,
-            title=source.title,
+            title=problem.source.title,
             seed=self.seed,
-            settings=settings,
-            own_experts=sorted(self.experts or {}),
-            encoding=encoding,
-            data_fingerprint=fingerprint(source.graph, x, targets),
-            **description,
+            settings=trainer.settings,
+            own_experts=sorted(experts),
+            encoding=attempt.encoding,
+            label=problem.label,
+            classes=problem.classes,
+            data_fingerprint=problem.fingerprint,
         )
-        with seeded(self.seed, choose_device(self.device)):
-            network = self._build(run)
-            inputs = Inputs.prepare(source.graph, x, profile[:, 0], network)
-            trainer = Trainer(network, inputs, task, settings)
-            train_and_save(trainer, run, saving, self.progress)
+        train_and_save(trainer, run, saving, self.progress)
         with torch.no_grad():
-            seen = Pass(source.graph, profile[:, 0], inputs.through(network.eval()))
-            run.scores = task.scores(network, seen.output) | {
-                "routing": _routing_scores(seen, settings),
+            output = trainer.inputs.through(network.eval())
+            run.scores = task.scores(network, output) | {
+                "routing": routing_scores(trainer, output, attempt.curvature),
                 "epochs": len(trainer.history),
                 "best_epoch": trainer.best_epoch,
             }
+        seen = Pass(problem.source.graph, attempt.curvature, output)
         self.run_, self.network_ = run, network
         self._kept: dict[runs.Part, runs.Tensors] = {
             "outcome": self._outcome(seen, task).to_tensors()
@@ -191,22 +178,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     def _apply(self, data: Any, nodes: Any, id: str | None) -> Pass:
         check_is_fitted(self, "network_")
         source = read_source(data, nodes, id, self.run_.encoding.id_column)
-        profile = measure(source.graph, self.settings_, self.progress)
+        profile = measure(source.graph, self.settings_, self.run_.seed, self.progress)
         x = self.run_.encoding.features(source, profile)
         inputs = Inputs.prepare(source.graph, x, profile[:, 0], self.network_)
         return Pass(source.graph, profile[:, 0], inputs.through(self.network_.eval()))
-
-
-def _routing_scores(seen: Pass, settings: Settings) -> Scores | None:
-    routing = seen.output.routing
-    if routing is None or settings.model != "geomoe":
-        return None
-    heaviest = routing.log_weights.argmax(0).cpu()
-    own = regions(torch.tensor(seen.curvature), settings.curvature_threshold, routing.geometries)
-
-    def shares(choice: Tensor) -> dict[str, float]:
-        counts = choice.bincount(minlength=len(routing.geometries)).double() / len(choice)
-        return dict(zip(routing.geometries, counts.tolist(), strict=True))
-
-    agreement = (heaviest == own).double().mean().item()
-    return {"agreement": agreement, "by_gate": shares(heaviest), "by_curvature": shares(own)}

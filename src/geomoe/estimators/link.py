@@ -1,6 +1,5 @@
 """Link prediction."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +14,8 @@ from geomoe.graph import Graph, listed_pairs
 from geomoe.nn.pairs import Block, Listed
 from geomoe.tables.edges import read_edges
 from geomoe.tables.reading import as_text, is_table
-from geomoe.training.devices import choose_device
-from geomoe.training.links import split_links
-from geomoe.training.sources import read_source
-from geomoe.training.tasks import LinkTask, link_logits
+from geomoe.training.problem import Problem
+from geomoe.training.tasks import link_logits
 
 _PAIRS_AT_ONCE = 1 << 16
 _DISTANCES_AT_ONCE = 1 << 21
@@ -48,11 +45,7 @@ class LinkPredictor(GraphEstimator):
         Messages, curvature and structural features all come from the training edges alone.
         """
         saving = Saving(out, resume, overwrite)
-        source = read_source(data, nodes, id)
-        settings = self._resolve(source)
-        split = split_links(source.graph, self.seed)
-        task = LinkTask(split, choose_device(self.device))
-        return self._fit(replace(source, graph=split.train), settings, task, saving, (), split.val)
+        return self._fit(Problem.read("link", data, nodes, id=id, seed=self.seed), saving)
 
     def score_pairs(
         self, data: Any, nodes: Any = None, *, pairs: Any, id: str | None = None

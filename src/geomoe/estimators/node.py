@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from geomoe.estimators.base import GraphEstimator, Pass
 from geomoe.estimators.saving import PathLike, Saving
 from geomoe.outcome import Outcome
-from geomoe.training.devices import choose_device
-from geomoe.training.labels import read_labels
-from geomoe.training.sources import read_source
+from geomoe.training.problem import Problem
 from geomoe.training.tasks import NodeTask, Task
 
 
@@ -61,21 +59,7 @@ class NodeClassifier(GraphEstimator):
         """
         label, id, split = (None if name is None else str(name) for name in (label, id, split))
         saving = Saving(out, resume, overwrite)
-        source = read_source(data, nodes, id, label=label)
-        settings = self._resolve(source)
-        labels = read_labels(source, label, split, self.seed)
-        task = NodeTask(labels, choose_device(self.device))
-        targets = np.stack([labels.codes, labels.parts])
-        return self._fit(
-            source,
-            settings,
-            task,
-            saving,
-            labels.columns,
-            targets,
-            label=label,
-            classes=labels.classes,
-        )
+        return self._fit(Problem.read("node", data, nodes, label, id, split, self.seed), saving)
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -1,20 +1,15 @@
 """Keeps a run on disk while it trains, and resumes one that was stopped."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
-from torch import Tensor
 
 from geomoe import runs
 from geomoe.console import log
 from geomoe.errors import InputError
-from geomoe.graph import Graph
 from geomoe.training import checkpoint
 from geomoe.training.loop import Trainer
+from geomoe.training.settings import Settings
 
 PathLike = str | os.PathLike[str]
 
@@ -33,13 +28,15 @@ class Saving:
         if self.out is not None and not self.resume:
             runs.check_free(Path(self.out), self.overwrite)
 
+    def among(self, presets: list[Settings]) -> list[Settings]:
+        """A run that is resumed keeps the preset that it chose."""
+        if self.out is None or not self.resume:
+            return presets
+        chosen = runs.read_run(Path(self.out)).settings.preset
+        return [settings for settings in presets if settings.preset == chosen] or presets[:1]
 
-def fingerprint(graph: Graph, x: Tensor, targets: NDArray[Any]) -> str:
-    """Tells whether a resumed run has the data that it started with."""
-    digest = hashlib.sha256(graph.fingerprint().encode() + targets.tobytes())
-    for tensor in [x.coalesce().indices(), x.coalesce().values()] if x.is_sparse else [x]:
-        digest.update(tensor.contiguous().numpy().data)
-    return digest.hexdigest()
+
+UNSAVED = Saving(None, resume=False, overwrite=False)
 
 
 def train_and_save(trainer: Trainer, run: runs.Run, saving: Saving, progress: bool) -> None:
@@ -60,11 +57,12 @@ def train_and_save(trainer: Trainer, run: runs.Run, saving: Saving, progress: bo
         trainer.history, trainer.best_epoch = saved.history, saved.best_epoch
         log.info("Resuming after epoch %d.", len(saved.history))
     try:
-        trainer.fit(progress, save if folder else None)
+        trainer.train(progress, save if folder else None)
     except KeyboardInterrupt:
         if folder and run.history:
             log.warning("The best model so far is in %s. Add --resume to carry on.", folder)
         raise
+    trainer.network.load_state_dict(trainer.best_weights)
     run.history, run.best_epoch = trainer.history, trainer.best_epoch
 
 

@@ -17,12 +17,23 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seeds PyTorch for a while, and then gives the caller's random state back."""
-    gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(int(seed))
-        if gpus:
-            torch.cuda.manual_seed_all(seed)
-        yield
+class RandomStream:
+    """PyTorch's random state, kept apart from the caller's and from other runs'."""
+
+    def __init__(self, seed: int, device: torch.device) -> None:
+        self.gpus = [device] if device.type == "cuda" else []
+        self.states = {
+            place.type: torch.Generator(place).manual_seed(int(seed)).get_state()
+            for place in (torch.device("cpu"), *self.gpus)
+        }
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with torch.random.fork_rng(self.gpus, device_type="cuda"):
+            torch.set_rng_state(self.states["cpu"])
+            for gpu in self.gpus:
+                torch.cuda.set_rng_state(self.states["cuda"], gpu)
+            yield
+            self.states["cpu"] = torch.get_rng_state()
+            for gpu in self.gpus:
+                self.states["cuda"] = torch.cuda.get_rng_state(gpu)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,14 +12,14 @@ from pydantic import BaseModel
 from scipy import sparse
 from torch import Tensor
 
-from geomoe.console import log
 from geomoe.curvature.cache import curvature_profile
 from geomoe.errors import InputError
 from geomoe.graph import Graph
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.features import Features, compact, is_mostly_zero
 from geomoe.nn.network import Network, Output
-from geomoe.tables.features import ColumnEncoding, encode_columns, fit_columns
+from geomoe.tables.features import ColumnEncoding, encode_columns
+from geomoe.training.scaling import Bins, Standardiser
 from geomoe.training.settings import Settings
 from geomoe.training.sources import Source
 
@@ -37,11 +36,11 @@ class Inputs:
     def prepare(
         cls, graph: Graph, x: Tensor, curvature: NDArray[np.float64], network: Network
     ) -> Inputs:
-        """Puts the graph where ``network`` is, in the form that it takes."""
+        """Puts the graph where ``network`` is."""
         like = next(network.parameters())
         x, edge_index = x.to(like), torch.from_numpy(graph.edge_index()).to(like.device)
         return cls(
-            compact(x) if network.takes_sparse else x.to_dense(),
+            compact(x),
             Adjacency.from_edge_index(edge_index, graph.num_nodes),
             torch.tensor(curvature).to(like),
         )
@@ -50,53 +49,40 @@ class Inputs:
         return network.run(self.x, self.adjacency, self.curvature)
 
 
-class Standardiser(BaseModel):
-    means: list[float]
-    deviations: list[float]
-
-    @classmethod
-    def fit(cls, values: NDArray[Any]) -> Standardiser:
-        deviations = values.std(axis=0, dtype=np.float64)
-        return cls(
-            means=values.mean(axis=0, dtype=np.float64).tolist(),
-            deviations=np.where(deviations > 1e-9, deviations, 1).tolist(),
-        )
-
-    def __call__(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        return np.asarray((values - self.means) / self.deviations, np.float32)
-
-
 class Encoding(BaseModel):
     """How a source becomes features: a table's columns or a ``Data``'s ``x``, then structure."""
 
     id_column: str | None = None
     columns: list[ColumnEncoding] = []
     x_width: int = 0
+    x_bins: Bins | None = None
     x_scaling: Literal["none", "row"] | Standardiser = "none"
     structure: Standardiser | None = None
 
     @property
     def width(self) -> int:
         of_structure = len(self.structure.means) if self.structure else 0
-        return sum(column.width for column in self.columns) + self.x_width + of_structure
+        of_x = self.x_bins.width if self.x_bins else self.x_width
+        return sum(column.width for column in self.columns) + of_x + of_structure
 
     @classmethod
     def fit(
-        cls, source: Source, profile: NDArray[Any], settings: Settings, reserved: Collection[int]
+        cls,
+        source: Source,
+        columns: list[ColumnEncoding],
+        profile: NDArray[Any],
+        settings: Settings,
     ) -> Encoding:
-        """``reserved`` are the positions of columns that must not become features."""
-        encoding = cls()
-        if source.nodes is not None:
-            encoding.id_column = source.nodes.id_name
-            encoding.columns = fit_columns(source.nodes.table, {source.nodes.id_index, *reserved})
+        encoding = cls(columns=columns, id_column=source.nodes.id_name if source.nodes else None)
         if (x := source.x) is not None:
             encoding.x_width, scaling = x.size(1), settings.feature_scaling
+            if settings.feature_bins:
+                encoding.x_bins = Bins.fit(x, settings.feature_bins)
+                x = encoding.x_bins(x)
             if scaling == "auto":
                 scaling = "none" if is_mostly_zero(x) else "standard"
             is_standard = scaling == "standard"
             encoding.x_scaling = Standardiser.fit(x.to_dense().numpy()) if is_standard else scaling  # type: ignore[assignment]
-        if not encoding.width:
-            log.info("There are no features, so nodes are described by degree and curvature.")
         if settings.structural_features or not encoding.width:
             encoding.structure = Standardiser.fit(_structure(source.graph, profile))
         return encoding
@@ -124,6 +110,8 @@ class Encoding(BaseModel):
                 f"This model needs a dataset or a PyG Data with {self.x_width} features per node; "
                 f"this graph has {found}."
             )
+        if self.x_bins:
+            x = self.x_bins(x)
         if isinstance(self.x_scaling, Standardiser):
             return torch.from_numpy(self.x_scaling(x.to_dense().numpy()))
         if self.x_scaling == "row":
@@ -131,9 +119,13 @@ class Encoding(BaseModel):
         return x
 
 
-def measure(graph: Graph, settings: Settings, progress: bool) -> NDArray[np.float64]:
+def measure(graph: Graph, settings: Settings, seed: int, progress: bool) -> NDArray[np.float64]:
     """The curvature profile, whose first column is equation 2."""
-    return curvature_profile(graph, settings.idleness, settings.curvature_method, progress)
+    profile = curvature_profile(graph, settings.idleness, settings.curvature_method, progress)
+    if settings.shuffle_curvature:
+        # Not the seed alone: a split is drawn with that, and would be the same permutation.
+        return np.random.default_rng([seed, len(profile)]).permutation(profile)
+    return profile
 
 
 def _structure(graph: Graph, profile: NDArray[Any]) -> NDArray[np.float64]:

@@ -13,7 +13,9 @@ from torch import Tensor
 
 from geomoe.console import progress_bar
 from geomoe.errors import DivergenceError
+from geomoe.nn.losses import consistency_loss
 from geomoe.nn.network import Network
+from geomoe.training.devices import RandomStream
 from geomoe.training.inputs import Inputs
 from geomoe.training.models import build_geometric_loss
 from geomoe.training.settings import Settings
@@ -30,12 +32,20 @@ class Epoch(NamedTuple):
     val_loss: float
     val_score: float
 
+    @property
+    def merit(self) -> tuple[float, float]:
+        """Higher is better: the score, with ties going to the lower loss."""
+        return self.val_score, -self.val_loss
+
 
 class Trainer:
     """Trains a network on a task, and keeps the weights of its best epoch."""
 
-    def __init__(self, network: Network, inputs: Inputs, task: Task, settings: Settings) -> None:
+    def __init__(
+        self, network: Network, inputs: Inputs, task: Task, settings: Settings, random: RandomStream
+    ) -> None:
         self.network, self.inputs, self.task, self.settings = network, inputs, task, settings
+        self.random = random
         self.geometric_loss = build_geometric_loss(settings)
         self.optimiser = _adam(network, settings)
         self.history: list[Epoch] = []
@@ -44,18 +54,32 @@ class Trainer:
 
     @property
     def finished(self) -> bool:
-        epochs = len(self.history)
-        return epochs >= min(self.settings.max_epochs, self.best_epoch + self.settings.patience)
+        return len(self.history) >= self._last_epoch
 
-    def fit(self, progress: bool = False, save: Callable[[], None] | None = None) -> None:
-        """Trains to the end and restores the best epoch. ``save`` is called now and then."""
+    @property
+    def _last_epoch(self) -> int:
+        """Unless a better one comes."""
+        return min(self.settings.max_epochs, self.best_epoch + self.settings.patience)
+
+    @property
+    def best(self) -> Epoch:
+        return self.history[self.best_epoch - 1]
+
+    def train(
+        self,
+        progress: bool = False,
+        save: Callable[[], None] | None = None,
+        pause: Callable[[], bool] = lambda: False,
+        title: str = "Training",
+    ) -> None:
+        """Trains to the end, or until ``pause`` says so. ``save`` is called now and then."""
         next_save = 0.0
-        bar = progress_bar("Training", self.settings.max_epochs, progress)
+        bar = progress_bar(title, self.settings.max_epochs, progress)
         with bar as update, _interrupts_deferred() as interrupted:
-            while not self.finished:
+            while not (self.finished or pause()):
                 self.epoch()
-                best = self.history[self.best_epoch - 1].val_score
-                update(len(self.history), f"validation {self.task.score_name} {best:.3f}")
+                status = f"validation {self.task.score_name} {self.best.val_score:.3f}"
+                update(len(self.history), status)
                 stopping, start = interrupted.is_set(), monotonic()
                 if save and (stopping or start >= next_save):
                     save()
@@ -63,29 +87,40 @@ class Trainer:
                     next_save = start + max(_SECONDS_BETWEEN_SAVES, spent / _MOST_TIME_SAVING)
                 if stopping:
                     raise KeyboardInterrupt
-        self.network.load_state_dict(self.best_weights)
 
     def epoch(self) -> None:
-        """One optimiser step and one validation pass."""
-        measured = self.step() | self.validate()
+        """One optimiser step and, when one is due, a validation pass."""
+        number, settings = len(self.history) + 1, self.settings
+        due = number % settings.validation_interval == 0 or number in (1, self._last_epoch)
+        with self.random.in_use():
+            measured = self.step() | (self.validate() if due else {})
         # The epoch's only wait on the device.
         values = dict(zip(measured, torch.stack([*measured.values()]).tolist(), strict=True))
         if diverged := [name for name, value in values.items() if not math.isfinite(value)]:
             raise DivergenceError(
-                f"Training diverged: the {diverged[0]} loss is not finite in epoch "
-                f"{len(self.history) + 1}. Lower learning_rate, or set feature_scaling=standard."
+                f"Training diverged: the {diverged[0]} loss is not finite in epoch {number}. "
+                "Lower learning_rate, or set feature_scaling=standard."
             )
+        if not due:
+            self.history.append(self.history[-1]._replace(train_loss=values["task"]))
+            return
         self.history.append(Epoch(values["task"], values["validation"], values["score"]))
         if self._is_best(self.history[-1]):
-            self.best_epoch = len(self.history)
+            self.best_epoch = number
             self.best_weights = {k: v.clone() for k, v in self.network.state_dict().items()}
 
     def step(self) -> dict[str, Tensor]:
         """Minimises equation 12. Returns its terms."""
         network, settings = self.network.train(), self.settings
-        output = self.inputs.through(network)
-        task_loss = self.task.loss(network, output)
+        count = settings.consistency_views if settings.consistency_weight else 1
+        output, *_ = views = [self.inputs.through(network) for _ in range(count)]
+        task_loss = torch.stack([self.task.loss(network, view) for view in views]).mean()
         extra = self.geometric_loss.terms(output, self.inputs.curvature)
+        if settings.consistency_weight:
+            gap = consistency_loss(
+                [view.logits for view in views], settings.consistency_temperature
+            )
+            extra["consistency"] = settings.consistency_weight * gap
         if (penalty := network.penalty(output, self.inputs.adjacency)) is not None:
             extra["model's own"] = penalty
         self.optimiser.zero_grad()
@@ -103,10 +138,9 @@ class Trainer:
     def _is_best(self, epoch: Epoch) -> bool:
         if not self.best_epoch:
             return True
-        best = self.history[self.best_epoch - 1]
-        if self.settings.monitor == "loss" or epoch.val_score == best.val_score:
-            return epoch.val_loss < best.val_loss
-        return epoch.val_score > best.val_score
+        if self.settings.monitor == "loss":
+            return epoch.val_loss < self.best.val_loss
+        return epoch.merit > self.best.merit
 
 
 def _adam(network: Network, settings: Settings) -> torch.optim.Adam:

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any
 
 from torch import nn
-from torch_geometric.nn.models import GAT, GCN
 
 from geomoe.errors import InputError
 from geomoe.nn import (
@@ -23,9 +22,11 @@ from geomoe.nn import (
     PoincareBall,
 )
 from geomoe.nn.baselines.curved import HGNN, KappaGCN, PrototypeClassifier, TangentClassifier
-from geomoe.nn.baselines.flat import SGC, GraphTransformer, Stock
+from geomoe.nn.baselines.flat import SGC, FlatStack, GraphTransformer, Perceptron
 from geomoe.nn.baselines.gil import GIL
 from geomoe.nn.baselines.graphmore import GraphMoRE
+from geomoe.nn.conv.attention import EuclideanGATConv
+from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.network import Network
 from geomoe.training.settings import Settings
 
@@ -35,8 +36,10 @@ _ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "selu": nn.SELU, "none": nn.Iden
 
 
 def build_network(
-    settings: Settings, in_channels: int, out_channels: int, own_experts: OwnExperts
+    settings: Settings, in_channels: int, classes: int, own_experts: OwnExperts
 ) -> Network:
+    """Links have no ``classes``."""
+    out_channels = classes or settings.hidden_channels
     if unused := set(own_experts) - set(settings.experts if settings.model == "geomoe" else ()):
         raise InputError(f"The model has no {min(unused)!r} expert for yours to replace.")
     if settings.model == "geomoe":
@@ -66,15 +69,21 @@ def _baseline(settings: Settings, in_channels: int, out_channels: int) -> Networ
     hidden, depth, rate = settings.hidden_channels, settings.num_layers, settings.dropout
     input_rate = rate if settings.input_dropout is None else settings.input_dropout
     sizes = list(pairwise([in_channels] + [hidden] * depth))
+    flat_widths = [in_channels, *[hidden] * (depth - 1), out_channels]
     activation, heads = _ACTIVATIONS[settings.activation](), settings.heads
     geometry = settings.hyperbolic_curvature, settings.learn_curvature
 
     match settings.model:
+        case "mlp":
+            return Perceptron(flat_widths, rate, input_rate)
         case "gcn":
-            return Stock(GCN(in_channels, hidden, depth, out_channels, rate), input_rate)
+            gcn = [EuclideanGCNConv(*size) for size in pairwise(flat_widths)]
+            return FlatStack(gcn, rate, input_rate, nn.ReLU())
         case "gat":
-            stock = GAT(in_channels, hidden, depth, out_channels, rate, activation, heads=heads)
-            return Stock(stock, input_rate)
+            *inner, last = pairwise(flat_widths)
+            gat = [EuclideanGATConv(*size, rate, heads, drop_weights=False) for size in inner]
+            gat.append(EuclideanGATConv(*last, rate, drop_weights=False))
+            return FlatStack(gat, rate, input_rate, activation)
         case "sgc":
             return SGC(in_channels, out_channels, depth)
         case "sgformer":

@@ -23,6 +23,7 @@ from geomoe.nn.conv import LAYERS
 
 Model = Literal[
     "geomoe",
+    "mlp",
     "gcn",
     "gat",
     "sgc",
@@ -51,6 +52,8 @@ class Settings(BaseModel):
 
     model: Model = "geomoe"
     """The model to train."""
+    preset: Annotated[str | None, _OR_NONE] = None
+    """The recipe's preset to start from. `none` chooses one on validation data."""
     hidden_channels: int = Field(16, ge=1, le=4096)
     """The width of hidden layers and of the embedding."""
     num_layers: int = Field(2, ge=1, le=64)
@@ -58,7 +61,7 @@ class Settings(BaseModel):
     dropout: Rate = 0.5
     """Dropout between layers."""
     input_dropout: Annotated[Rate | None, _OR_NONE] = None
-    """On the features, for GeoMoE, GCN, GAT, HGCN, HGAT and LGCN. `none` follows `dropout`."""
+    """On the features, for GeoMoE, MLP, GCN, GAT, HGCN, HGAT, LGCN. `none` follows `dropout`."""
 
     learning_rate: PositiveFloat = 0.01
     """For Adam."""
@@ -72,11 +75,15 @@ class Settings(BaseModel):
     """The most epochs to train."""
     patience: PositiveInt = 100
     """Epochs without a better validation result before training stops."""
-    monitor: Literal["score", "loss"] = "score"
-    """What picks the best epoch: validation accuracy (ROC AUC for links), or validation loss."""
+    validation_interval: PositiveInt = 1
+    """Epochs between validation passes. The history repeats the last result in between."""
+    monitor: Literal["score", "loss", "roc_auc"] = "score"
+    """What picks the best epoch: `score` (accuracy; ROC AUC for links), `loss` or `roc_auc`."""
 
     feature_scaling: Literal["auto", "none", "row", "standard"] = "auto"
     """For a `Data`'s `x`: `none`, `row` or `standard`. `auto` standardises `x` unless sparse."""
+    feature_bins: int = Field(0, ge=0, le=256)
+    """Beyond the paper: first cuts each column of a `Data`'s `x` into this many quantile ramps."""
     structural_features: bool = False
     """Beyond the paper: adds degree and curvature features, as a graph with none always gets."""
 
@@ -124,7 +131,7 @@ class Settings(BaseModel):
     """The most nodes to search among; `none` searches all, in quadratic time."""
 
     gate_sees_curvature: bool = False
-    """Beyond the paper: gives the gate each node's curvature, and spares it weight decay."""
+    """Beyond the paper: gives the gate each node's curvature, by weights that do not decay."""
     residual: bool = False
     """Beyond the paper: adds a linear map of each expert layer's input to its output."""
     layer_norm: bool = False
@@ -133,6 +140,18 @@ class Settings(BaseModel):
     """Beyond the paper: one input layer for all experts, averaged over up to this many hops."""
     expert_share: float = Field(1.0, gt=0, le=1)
     """With `shared_hops`: the share of each expert's result that is its own, not that layer's."""
+    node_dropout: Rate = 0.0
+    """With `shared_hops`: the share of nodes whose features that layer drops in training."""
+    identity_mapping: float = Field(0.0, ge=0, le=1)
+    """Beyond the paper: experts' square matrices are the identity plus this much of their own."""
+    consistency_weight: NonNegativeFloat = 0.0
+    """Beyond the paper: asks random views of the graph to agree on every node's class."""
+    consistency_views: int = Field(2, ge=1, le=16)
+    """With `consistency_weight`: the views in each step."""
+    consistency_temperature: PositiveFloat = 0.5
+    """With `consistency_weight`: lower values sharpen the views' common target more."""
+    shuffle_curvature: bool = False
+    """Beyond the paper, as a control: gives each node the curvature of a random other."""
     link_length: Annotated[PositiveFloat | None, _OR_NONE] = None
     """Beyond the paper: for links, scales embeddings to this length, so only angles count."""
 
@@ -162,6 +181,11 @@ class Settings(BaseModel):
         if self.hidden_channels % self.heads:
             raise ValueError(f"{self.heads} heads must divide hidden_channels evenly")
         return self
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The values that differ from the defaults, as JSON holds them."""
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     @property
     def layers(self) -> dict[str, str]:

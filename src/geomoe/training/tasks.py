@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from geomoe.curvature.overlap import common_neighbours
+from geomoe.errors import InputError
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Listed, Pairs
 from geomoe.training.labels import TEST, TRAIN, VAL, Labels
@@ -34,11 +35,14 @@ class Task(Protocol):
 
 
 class NodeTask:
-    score_name = "accuracy"
-
-    def __init__(self, labels: Labels, device: torch.device) -> None:
-        self.labels = labels
+    def __init__(self, labels: Labels, device: torch.device, score_name: str = "accuracy") -> None:
+        self.labels, self.score_name = labels, score_name
         train, val = (np.flatnonzero(labels.parts == part) for part in (TRAIN, VAL))
+        # In order of class, so that splitting them by class does not wait on the device.
+        val = val[labels.codes[val].argsort(kind="stable")]
+        self.val_counts = np.bincount(labels.codes[val], minlength=len(labels.classes)).tolist()
+        if score_name == "roc_auc" and (len(self.val_counts) != 2 or 0 in self.val_counts):
+            raise InputError("monitor=roc_auc needs two classes, both among the validation nodes.")
         self.train, self.train_codes, self.val, self.val_codes = (
             torch.from_numpy(values).to(device)
             for values in (train, labels.codes[train], val, labels.codes[val])
@@ -49,8 +53,11 @@ class NodeTask:
 
     def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
         logits = output.logits[self.val]
-        accuracy = (logits.argmax(1) == self.val_codes).to(logits.dtype).mean()
-        return network.classification_loss(logits, self.val_codes), accuracy
+        if self.score_name == "accuracy":
+            score = (logits.argmax(1) == self.val_codes).to(logits.dtype).mean()
+        else:
+            score = _roc_auc(*(logits[:, 1] - logits[:, 0]).split(self.val_counts))
+        return network.classification_loss(logits, self.val_codes), score
 
     def scores(self, network: Network, output: Output) -> Scores:
         codes, parts = self.labels.codes, self.labels.parts
@@ -63,6 +70,12 @@ class NodeTask:
         majority = on_held_out(np.broadcast_to(counts, output.logits.shape))
         baseline = {"name": "majority class", **majority}
         return on_held_out(output.logits.cpu().numpy()) | {"baseline": baseline}
+
+
+def _roc_auc(negatives: Tensor, positives: Tensor) -> Tensor:
+    ranked = negatives.sort().values
+    below, up_to = (torch.searchsorted(ranked, positives, right=ties) for ties in (False, True))
+    return (below + up_to).to(ranked.dtype).mean() / (2 * len(ranked))
 
 
 def _class_scores(logits: NDArray[Any], truth: NDArray[Any]) -> Scores | None:
@@ -112,9 +125,7 @@ class LinkTask:
     def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
         linked, apart = link_logits(network, output, Listed(self.val)).chunk(2)
         loss = functional.softplus(torch.cat([-linked, apart])).mean()
-        ranked = apart.sort().values
-        beaten = sum(torch.searchsorted(ranked, linked, right=ties) for ties in (False, True))
-        return loss, torch.as_tensor(beaten).to(loss.dtype).mean() / (2 * len(apart))
+        return loss, _roc_auc(apart, linked)
 
     def scores(self, network: Network, output: Output) -> Scores:
         held_out = {"val": self.val, "test": self.test}

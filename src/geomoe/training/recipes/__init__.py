@@ -1,48 +1,87 @@
-"""Recipes: TOML files of settings, some of which apply only to some data, task or model."""
+"""Recipes: TOML files of settings, some of which apply only to some data, task or model.
 
+In a shipped file, every ``[[case]]`` whose ``when`` holds is applied in turn. ``[presets.NAME]``
+are rivals, unless a case or the user names one.
+"""
+
+import json
 import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from geomoe.errors import InputError
+from geomoe.files import replacing
 from geomoe.training.settings import Settings
 
 RECIPES = ("auto", "paper")
+Recipe = str | os.PathLike[str]
 
 
-def resolve_settings(
-    recipe: str | os.PathLike[str],
-    overrides: Mapping[str, Any],
-    task: str = "node",
-    dataset: str | None = None,
-    bag_of_words: bool = False,
-) -> Settings:
-    """Later sources win: the defaults, a shipped recipe, a user's file, then ``overrides``."""
-    own = {"extends": recipe} if recipe in RECIPES else _read_own(Path(recipe))
-    base = own.pop("extends", "auto")
-    if base not in RECIPES:
-        raise InputError(f"{recipe}: extends must be {' or '.join(RECIPES)}, not {base!r}.")
+class Facts(NamedTuple):
+    """What a shipped recipe's cases and presets may ask about, beside the model."""
+
+    task: str = "node"
+    dataset: str | None = None
+    bag_of_words: bool = False
+    few_labels: bool = False
+
+
+def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts) -> list[Settings]:
+    """The settings of each preset that suits the facts, or the only settings if there is none.
+
+    Later sources win: the defaults, a shipped recipe, its preset, a user's file, ``overrides``.
+    """
+    own = _read(recipe)
+    base = own.pop("extends")
     chosen = {**own, **overrides}
-    facts = {
-        "model": chosen.get("model", "geomoe"),
-        "task": task,
-        "dataset": dataset,
-        "bag_of_words": bag_of_words,
-    }
-    name = base if facts["model"] == "geomoe" else "baselines"
+    if base == "none":
+        return [Settings.checked(chosen)]
+    known = facts._asdict() | {"model": chosen.get("model", "geomoe")}
+
+    def applies(entry: dict[str, Any]) -> bool:
+        return all(known[fact] in allowed for fact, allowed in entry.pop("when", {}).items())
+
+    name = base if known["model"] == "geomoe" else "baselines"
     shipped = tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
-    for case in shipped.pop("case", []):
-        if all(facts[fact] in allowed for fact, allowed in case.pop("when").items()):
-            shipped |= case
-    return Settings.checked(shipped | chosen)
+    presets = shipped.pop("presets", {})
+    for case in filter(applies, shipped.pop("case", [])):
+        shipped |= case
+    suited = [name for name, preset in presets.items() if applies(preset)]
+    if (wanted := str(chosen.pop("preset", shipped.get("preset"))).lower()) != "none":
+        if wanted not in presets:
+            others = f"Choose from {', '.join(presets)}." if presets else "It has none."
+            raise InputError(f"This model's recipe has no preset {wanted!r}. {others}")
+        suited = [wanted]
+    starts = [shipped | presets[name] | {"preset": name} for name in suited] or [shipped]
+    return [Settings.checked(start | chosen) for start in starts]
 
 
-def _read_own(path: Path) -> dict[str, Any]:
+def base_of(recipe: Recipe) -> str:
+    """The shipped recipe beneath this one, or ``none``."""
+    return str(_read(recipe)["extends"])
+
+
+def write_recipe(path: Path, settings: Settings, comment: str) -> None:
+    """A file that gives exactly these settings, whatever the shipped recipes become."""
+    # JSON writes these strings, numbers, booleans and lists as TOML does.
+    values = {"extends": "none"} | settings.changes
+    lines = [f"{key} = {json.dumps('none' if v is None else v)}" for key, v in values.items()]
+    with replacing(path) as draft:
+        draft.write_text("\n".join([f"# {comment}", *lines, ""]), "utf-8")
+
+
+def _read(recipe: Recipe) -> dict[str, Any]:
+    if recipe in RECIPES:
+        return {"extends": recipe}
+    path = Path(recipe)
     if not path.is_file():
         raise InputError(f"The recipe {str(path)!r} is not {' or '.join(RECIPES)}, nor a file.")
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        own = {"extends": "auto"} | tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from None
+    if own["extends"] not in (*RECIPES, "none"):
+        raise InputError(f"{path}: extends must be auto, paper or none, not {own['extends']!r}.")
+    return own

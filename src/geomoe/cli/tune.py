@@ -1,0 +1,61 @@
+"""``geomoe tune``."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from geomoe.cli.arguments import (
+    DataArgument,
+    DeviceOption,
+    IdOption,
+    LabelOption,
+    ModelOption,
+    NodesOption,
+    RecipeOption,
+    SeedOption,
+    SetOption,
+    SplitOption,
+    TaskOption,
+    open_data,
+    read_assignments,
+)
+
+_USUAL_TRIALS = 30
+
+
+def tune(
+    data: DataArgument,
+    nodes: NodesOption = None,
+    label: LabelOption = None,
+    id: IdOption = None,
+    split: SplitOption = None,
+    task: TaskOption = "node",
+    model: ModelOption = None,
+    recipe: RecipeOption = "auto",
+    assignments: SetOption = None,
+    trials: Annotated[
+        int | None,
+        typer.Option(min=1, help="Stop at this many in all. [default: 30, without --minutes]"),
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    seed: SeedOption = 0,
+    device: DeviceOption = "auto",
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The recipe to write. Its trials go beside it.")
+    ] = Path("tuned.toml"),
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a recipe from elsewhere.")
+    ] = False,
+) -> None:
+    """Search for settings on validation data, and write a recipe for train. Run again to resume."""
+    fixed, graph = read_assignments(assignments, model), open_data(data, seed)
+
+    from geomoe.experiments.tuning import tune_to_file
+    from geomoe.training.problem import Problem
+
+    problem = Problem.read(task, graph, nodes, label, id, split, seed)
+    most = trials or (_USUAL_TRIALS if minutes is None else math.inf)
+    seconds = math.inf if minutes is None else 60 * minutes
+    print(tune_to_file(problem, recipe, fixed, out, overwrite, most, seconds, device))

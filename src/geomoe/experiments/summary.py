@@ -1,0 +1,49 @@
+"""Means, deviations and paired differences of a benchmark's results."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from geomoe.experiments.benchmark import Case, Results
+from geomoe.scores import METRICS, aligned
+
+BySeed = dict[int, float]
+
+
+def percentages(case: Case, results: Results, *path: str) -> BySeed:
+    """The score at ``path``, such as ``"test", "accuracy"``, of each run that has it."""
+    found: dict[int, Any] = {
+        seed: reduce(lambda scores, key: (scores or {}).get(key), path, result.scores)
+        for seed, result in sorted(results.of(case).items())
+    }
+    return {seed: 100 * value for seed, value in found.items() if value is not None}
+
+
+def mean_and_deviation(values: BySeed, digits: int = 1) -> str:
+    scores = list(values.values())
+    if len(scores) < 2:
+        return f"{scores[0]:.{digits}f}" if scores else "-"
+    return f"{np.mean(scores):.{digits}f} ± {np.std(scores, ddof=1):.{digits}f}"
+
+
+def paired_difference(first: BySeed, second: BySeed) -> tuple[float, float]:
+    """The mean of first minus second over their shared seeds, and its 95% interval's half-width."""
+    gaps = [first[seed] - second[seed] for seed in first if seed in second]
+    return float(np.mean(gaps)), float(stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps))
+
+
+def describe(cases: Sequence[Case], results: Results) -> str:
+    """A row for each case: its test scores, as the mean and deviation over seeds."""
+    scores = [{m: percentages(case, results, "test", m) for m in METRICS} for case in cases]
+    shown = [metric for metric in METRICS if any(found[metric] for found in scores)]
+    rows = [["Graph", "Model", "Runs", *(METRICS[metric] for metric in shown)]]
+    for case, found in zip(cases, scores, strict=True):
+        runs = list(results.of(case).values())
+        diverged = sum(run.scores is None for run in runs)
+        count = f"{len(runs) - diverged}" + (f" ({diverged} diverged)" if diverged else "")
+        cells = (mean_and_deviation(found[metric]) for metric in shown)
+        rows.append([case.data, runs[0].settings.get("model", "geomoe"), count, *cells])
+    return f"Test scores in percent\n\n{aligned(rows, names=2)}"

@@ -1,0 +1,190 @@
+"""A search for settings that reads training and validation data only."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from geomoe.console import log
+from geomoe.errors import DivergenceError, InputError, counted, needs_extra
+from geomoe.experiments.journal import append, read_journal
+from geomoe.experiments.space import Space, search_space
+from geomoe.scores import aligned
+from geomoe.training.attempt import Attempt
+from geomoe.training.devices import choose_device
+from geomoe.training.problem import Problem
+from geomoe.training.recipes import Recipe, base_of, resolve_settings, write_recipe
+from geomoe.training.settings import Settings
+
+with needs_extra("tune", "optuna"):
+    import optuna
+    from optuna.distributions import CategoricalDistribution
+    from optuna.trial import create_trial
+
+# Within a few dozen trials, varying every setting at once almost never beats a good start.
+_VARIED_SHARE = 0.3
+_MOST_DRAWS = 50
+
+
+class Trial(BaseModel):
+    """One line of a search's journal. A trial that diverged has no score."""
+
+    search: str
+    settings: dict[str, Any]
+    val_score: float | None = None
+    val_loss: float | None = None
+    epochs: int
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        return self.val_score or 0.0, -math.inf if self.val_loss is None else -self.val_loss
+
+
+def best_trial(trials: list[Trial]) -> Trial:
+    best = max(trials, key=lambda trial: trial.merit)
+    if best.val_score is None:
+        raise InputError("Every trial diverged. Try --set feature_scaling=standard.")
+    return best
+
+
+class Search:
+    """Tries the recipe's presets. Then Optuna gives new values to a few settings of the leader.
+
+    ``fixed`` settings are not searched. A search that is resumed from its ``journal`` makes the
+    trials that it would have made without the break.
+    """
+
+    def __init__(
+        self, problem: Problem, recipe: Recipe, fixed: Mapping[str, Any], journal: Path
+    ) -> None:
+        self.problem, self.fixed, self.journal = problem, fixed, journal
+        self.presets = resolve_settings(recipe, fixed, problem.facts)
+        self.as_the_paper = base_of(recipe) == "paper"
+        unsearched = [
+            {key: value for key, value in preset.changes.items() if key not in self._space(preset)}
+            for preset in self.presets
+        ]
+        identity = json.dumps([problem.fingerprint, problem.seed, self.as_the_paper, unsearched])
+        self.name = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        self.trials = [t for t in read_journal(journal, Trial) if t.search == self.name]
+
+    def run(
+        self, trials: float, seconds: float = math.inf, device: str = "cpu", progress: bool = False
+    ) -> None:
+        """Stops at ``trials`` in all, or after ``seconds``. The first trial always finishes."""
+        deadline = monotonic() + seconds
+
+        def is_late() -> bool:
+            return bool(self.trials) and monotonic() > deadline
+
+        while len(self.trials) < trials and not is_late() and (settings := self._next()):
+            trainer = Attempt(self.problem, settings, choose_device(device), {}, progress).trainer
+            title, result = f"Trial {len(self.trials) + 1}", {}
+            try:
+                trainer.train(progress, pause=is_late, title=title)
+                if not trainer.finished:
+                    return
+                best = trainer.best
+                result = {
+                    "val_score": round(best.val_score, 6),
+                    "val_loss": round(best.val_loss, 6),
+                }
+                log.info("%s: validation %s %.4f", title, trainer.task.score_name, best.val_score)
+            except DivergenceError:
+                log.info("%s diverged.", title)
+            epochs = len(trainer.history)
+            self.trials.append(
+                Trial(search=self.name, settings=settings.changes, epochs=epochs, **result)
+            )
+            append(self.journal, self.trials[-1])
+
+    def describe(self) -> str:
+        best = best_trial(self.trials)
+        settings = Settings.checked(best.settings)
+        own = max(trial.val_score or 0 for trial in self.trials[: len(self.presets)])
+        rows = [[key, str(getattr(settings, key))] for key in self._space(settings)]
+        return (
+            f"Trial {self.trials.index(best) + 1} of {len(self.trials)} was best, with a "
+            f"validation score of {best.val_score:.1%}. The recipe as it stands scored {own:.1%}.\n"
+            "The best of many is optimistic, so judge it by train's test score.\n\n"
+            + aligned([["Setting", "Value"], *rows])
+        )
+
+    def _space(self, start: Settings) -> Space:
+        space = search_space(start, self.as_the_paper)
+        return {key: values for key, values in space.items() if key not in self.fixed}
+
+    def _next(self) -> Settings | None:
+        """Settings not yet tried, or ``None`` if the sampler finds no more."""
+        if len(self.trials) < len(self.presets):
+            return self.presets[len(self.trials)]
+        leader = Settings.checked(max(self.trials, key=lambda trial: trial.merit).settings)
+        tried = [Settings.checked(trial.settings) for trial in self.trials]
+        space = {
+            key: [value for value in values if value != getattr(leader, key)]
+            for key, values in self._space(leader).items()
+        }
+        rng = np.random.default_rng([self.problem.seed, len(tried)])
+        study = self._study(space, leader.preset, int(rng.integers(2**32)))
+        for _ in range(_MOST_DRAWS):
+            varied = rng.permutation(list(space))[: max(2, round(_VARIED_SHARE * len(space)))]
+            asked = study.ask()
+            values = {key: asked.suggest_categorical(key, space[key]) for key in varied.tolist()}
+            if (settings := Settings.checked(leader.changes | values)) not in tried:
+                return settings
+        return None
+
+    def _study(self, space: Space, preset: str | None, seed: int) -> optuna.Study:
+        """A study that knows the trials of one preset, as far as they lie in the space."""
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        # Few candidates per draw, so that a draw which was tried already is not simply repeated.
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=1, n_ei_candidates=3, seed=seed, multivariate=False
+        )
+        study = optuna.create_study(sampler=sampler, direction="maximize")
+        for trial in self.trials:
+            if trial.settings.get("preset") == preset:
+                values = Settings.checked(trial.settings).model_dump(include=set(space))
+                inside = {key: value for key, value in values.items() if value in space[key]}
+                grids: dict[str, Any] = {key: CategoricalDistribution(space[key]) for key in inside}
+                score = trial.val_score or 0.0
+                study.add_trial(create_trial(params=inside, distributions=grids, value=score))
+        return study
+
+
+def tune_to_file(
+    problem: Problem,
+    recipe: Recipe,
+    fixed: Mapping[str, Any],
+    out: Path,
+    overwrite: bool,
+    trials: float,
+    seconds: float,
+    device: str,
+) -> str:
+    """Searches, and writes the best settings as a recipe even if stopped. Returns a summary."""
+    if out.suffix.lower() != ".toml" or out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"--out must be a .toml file in a folder that exists, not {out}.")
+    if Path(recipe).resolve() == out.resolve():
+        raise InputError("--out must differ from --recipe, which the search needs to resume.")
+    search = Search(problem, recipe, fixed, out.with_suffix(".trials.jsonl"))
+    if search.trials:
+        log.info("Resuming after %s.", counted(len(search.trials), "trial"))
+    elif out.exists() and not overwrite:
+        raise InputError(
+            f"{out} exists, and is not from a search with this data, seed and these settings. "
+            "Choose another --out, or replace it (--overwrite)."
+        )
+    try:
+        search.run(trials, seconds, device, progress=True)
+    finally:
+        if any(trial.val_score is not None for trial in search.trials):
+            best = Settings.checked(best_trial(search.trials).settings)
+            write_recipe(out, best, f"The best of {counted(len(search.trials), 'trial')}.")
+    return search.describe() + f"\n\nTo use it, add --recipe {out} to geomoe train."

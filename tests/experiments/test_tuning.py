@@ -1,0 +1,102 @@
+from itertools import count
+
+import pytest
+import torch
+
+from geomoe import InputError, NodeClassifier
+from geomoe.experiments import tuning
+from geomoe.experiments.space import LEFT_OPEN_BY_THE_PAPER, PAPER_GRID
+from geomoe.experiments.tuning import Search, best_trial
+from geomoe.training.problem import Problem
+from geomoe.training.settings import Settings
+from tests import samples
+
+BRIEF = {"max_epochs": 6}
+
+
+def masked():
+    data, place = samples.data(), torch.arange(90) % 3
+    return data.update(
+        {f"{part}_mask": place == i for i, part in enumerate(["train", "val", "test"])}
+    )
+
+
+def search(journal, trials, data=None, recipe="paper", task="node", seconds=float("inf"), **fixed):
+    made = Search(Problem.read(task, data or masked()), recipe, BRIEF | fixed, journal)
+    made.run(trials, seconds)
+    return made.trials
+
+
+def without_names(trials):
+    return [trial.model_dump(exclude={"search"}) for trial in trials]
+
+
+@pytest.fixture(scope="module")
+def six(tmp_path_factory):
+    return search(tmp_path_factory.mktemp("search") / "trials", 6)
+
+
+def test_test_labels_change_no_trial(six, tmp_path):
+    data = masked()
+    data.y[data.test_mask] = 0
+    assert without_names(search(tmp_path / "trials", 6, data)) == without_names(six)
+
+
+def test_a_resumed_search_equals_an_unbroken_one(six, tmp_path):
+    search(tmp_path / "trials", 3)
+    assert search(tmp_path / "trials", 6) == six
+    assert len((tmp_path / "trials").read_text().splitlines()) == 6
+
+
+def test_the_papers_search_stays_on_its_grid_and_never_repeats(six):
+    tried = [Settings.checked(trial.settings) for trial in six]
+    assert len(set(tried)) == 6
+    grid = PAPER_GRID | LEFT_OPEN_BY_THE_PAPER
+    for settings in tried:
+        for key, value in settings:
+            assert value in grid.get(key, [getattr(tried[0], key)])
+
+
+def test_the_best_trial_is_what_training_with_its_settings_gives(six):
+    best = best_trial(six)
+    assert best.val_score == max(trial.val_score for trial in six)
+    scores = NodeClassifier(recipe="paper", settings=best.settings).fit(masked()).scores_
+    assert scores["val"]["accuracy"] == pytest.approx(best.val_score, abs=1e-6)
+
+
+def test_auto_tries_its_presets_first_and_leaves_fixed_settings_alone(tmp_path):
+    tried = [t.settings for t in search(tmp_path / "trials", 6, recipe="auto", dropout=0.25)]
+    assert [settings["preset"] for settings in tried[:3]] == ["residual", "deep", "smooth"]
+    assert {settings["dropout"] for settings in tried} == {0.25}
+
+
+def test_other_data_or_settings_start_afresh(tmp_path):
+    journal, other = tmp_path / "trials", masked()
+    other.x[0, 0] += 1
+    search(journal, 2)
+    assert search(journal, 0, other) == search(journal, 0, max_epochs=7) == []
+    assert len(search(journal, 1, task="link")) == 1
+
+
+def test_a_trial_that_runs_out_of_time_is_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "monotonic", count().__next__)
+    assert len(search(tmp_path / "trials", 99, seconds=3)) == 1
+
+
+def test_a_space_that_runs_out_ends_the_search(tmp_path):
+    fixed = {"model": "sgc", "learning_rate": 0.1, "weight_decay": 0}
+    trials = search(tmp_path / "trials", 99, **fixed)
+    assert sorted(Settings.checked(t.settings).num_layers for t in trials) == [1, 2, 3]
+
+
+def test_divergence_is_recorded_and_does_not_stop_the_search(tmp_path):
+    trials = search(tmp_path / "trials", 2, learning_rate=1e30)
+    assert [trial.val_score for trial in trials] == [None, None]
+    with pytest.raises(InputError, match="Every trial diverged"):
+        best_trial(trials)
+
+
+def test_a_damaged_journal_is_named(tmp_path):
+    (tmp_path / "trials").write_text("\n{oops")
+    with pytest.raises(InputError, match="Line 2 of"):
+        search(tmp_path / "trials", 1)
