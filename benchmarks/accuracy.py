@@ -1,70 +1,124 @@
-"""Scores of the shipped recipes over five seeds. Each run is kept, so a second call resumes.
+"""Every run behind the published accuracy figures, through the engine of `geomoe benchmark`.
 
-    OMP_NUM_THREADS=1 python benchmarks/accuracy.py [nodes] [links]
+    python benchmarks/accuracy.py [--jobs N] [--tables FOLDER] [SECTION]...
 
-A run whose settings have changed since is made again.
+Runs already in results/accuracy are not made again. `results_page.py` turns them into the docs.
 """
 
 import argparse
-import hashlib
-import json
-from collections import defaultdict
+import logging
+from pathlib import Path
 
-import numpy as np
-from common import RESULTS
+from common import CORES, RESULTS
 
-from geomoe import LinkPredictor, NodeClassifier
-from geomoe.datasets import load_dataset
-from geomoe.training.recipes import resolve_settings
+from geomoe.experiments.benchmark import Case, Files, Results, run_benchmark
 
-SEEDS = range(5)
-BASELINES = "hgcn hgat lgcn gil sgc kappa-gcn gcn hybonet graphmore gat hgnn lresnet sgformer"
-SECTIONS = {
-    "nodes": [
-        *(("node", dataset, "geomoe", "paper") for dataset in ("cora", "airport")),
-        *(("node", "cora", model, "auto") for model in BASELINES.split()),
-    ],
-    "links": [
-        ("link", dataset, model, "auto")
-        for dataset in ("cora", "airport")
-        for model in ("geomoe", "gcn", "hgcn")
-    ],
+KEPT = Results(RESULTS / "accuracy")
+DATASETS = ("cora", "citeseer", "pubmed", "photo", "airport")
+BASELINES = (
+    *("mlp", "gcn", "gat", "sgc", "sgformer", "hgnn", "hgcn", "gil", "hgat", "lgcn"),
+    *("hybonet", "lresnet", "graphmore", "kappa-gcn"),
+)
+SMALL_SEARCH, PAPER_SEARCH, RIVAL_SEARCH = 5, 20, 20
+
+NO_ALIGNMENT, NO_CONTRAST = {"alignment_weight": 0}, {"contrastive_weight": 0}
+ABLATIONS = {
+    "a": {"experts": "euclidean"},
+    "b": {"experts": "hyperbolic"},
+    "c": {"experts": "spherical"},
+    "d": {"experts": "euclidean,hyperbolic"},
+    "e": {"experts": "euclidean,spherical"},
+    "f": {"experts": "hyperbolic,spherical"},
+    "g": NO_ALIGNMENT | NO_CONTRAST,
+    "h": NO_CONTRAST,
+    "i": NO_ALIGNMENT,
+}
+CONTROLS = {
+    "three Euclidean experts": {"hyperbolic_layer": "gat", "spherical_layer": "gcn"},
+    "shuffled curvature": {"shuffle_curvature": True},
+}
+APPROXIMATIONS = ("sinkhorn", "jost-liu", "jaccard")
+SHAPES = ("demo-grid", "demo-tree", "demo-ring", "demo")
+SWEPT = ("pubmed", "photo")
+SWEEPS = {"curvature_threshold": (1e-5, 1e-4, 1e-3, 1e-2, 1e-1), "negatives": (2, 3, 4, 10, 20)}
+OTHER_GRAPHS = {
+    "minesweeper": None,
+    "usa-airports": ("usa-airports.edgelist", "labels-usa-airports.txt", "label"),
+    "twitch": ("PTBR_edges.csv", "PTBR_target.csv", "mature"),
 }
 
 
-def scores_of(section, task, dataset, model, recipe):
-    """One result per seed, from the section's file or else by training."""
-    path, name = RESULTS / f"accuracy-{section}.json", f"{dataset} {model} {recipe}"
-    settings = resolve_settings(recipe, {"model": model}, task, dataset)
-    key = hashlib.sha256(settings.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:8]
-    kept = json.loads(path.read_text()) if path.exists() else {}
-    if kept.get(name, {}).get("settings") != key:
-        kept[name] = {"settings": key, "runs": []}
-    for seed in SEEDS[len(kept[name]["runs"]) :]:
-        estimator = NodeClassifier if task == "node" else LinkPredictor
-        fitted = estimator(model, recipe=recipe, seed=seed, progress=False)
-        scores = fitted.fit(load_dataset(dataset, seed)).scores_
-        parts = {
-            "val": scores["val"],
-            "test": scores["test"],
-            "baseline": scores["baseline"]["test"],
-        }
-        flat = {
-            f"{part} {m}": round(v, 5) for part, found in parts.items() for m, v in found.items()
-        }
-        kept[name]["runs"].append(flat)
-        path.write_text(json.dumps(kept, indent=1) + "\n")
-    return kept[name]["runs"]
+def paper(dataset, settings=None, seeds=5):
+    return Case(dataset, "paper", settings or {}, seeds)
+
+
+def auto(dataset, settings=None, seeds=10):
+    return Case(dataset, "auto", settings or {}, seeds)
+
+
+def at_width_16(dataset, model):
+    """A row of table 1: the paper's width and grid, and the epochs of `--recipe paper`."""
+    if model == "geomoe":
+        return Case(dataset, "paper", trials=SMALL_SEARCH)
+    most, patience = (1000, 100) if dataset == "airport" else (400, 60)
+    fixed = {"model": model, "hidden_channels": 16, "heads": 1}
+    epochs = {"max_epochs": most, "patience": patience, "validation_interval": 4}
+    return Case(dataset, "paper", fixed | epochs, trials=SMALL_SEARCH)
+
+
+def swept(dataset, setting, value):
+    is_default = (setting, value) in [("curvature_threshold", 1e-4), ("negatives", 4)]
+    return paper(dataset, {} if is_default else {setting: value}, seeds=3)
+
+
+def on_other_graph(name, model, tables=Path()):
+    """Untuned `auto`, or a rival that is tuned on the measure that is reported."""
+    files = None
+    if OTHER_GRAPHS[name]:
+        edges, nodes, label = OTHER_GRAPHS[name]
+        files = Files(tables / edges, tables / nodes, label)
+    if model == "geomoe":
+        return Case(name, seeds=10, files=files)
+    settings = {"model": model} | ({"monitor": "roc_auc"} if name == "minesweeper" else {})
+    return Case(name, "auto", settings, seeds=10, trials=RIVAL_SEARCH, files=files)
+
+
+def as_released(model):
+    return Case("cora", "auto", {"model": model})
+
+
+def links(dataset, model):
+    return Case(dataset, "auto", {"model": model}, task="link")
+
+
+def sections(tables):
+    return {
+        "paper-search": [Case(d, "paper", seeds=0, trials=PAPER_SEARCH) for d in DATASETS],
+        "paper": [paper(d, seeds=10) for d in DATASETS],
+        "auto": [auto(d) for d in DATASETS],
+        "controls": [auto(d, control, 5) for d in DATASETS for control in CONTROLS.values()],
+        "table-1": [at_width_16(d, model) for d in DATASETS for model in BASELINES],
+        "table-1-geomoe": [at_width_16(d, "geomoe") for d in DATASETS],
+        "table-2": [paper(d, variant) for d in DATASETS for variant in ABLATIONS.values()],
+        "shapes": [paper(d, s) for d in SHAPES for s in [{}, *(ABLATIONS[v] for v in "abc")]],
+        "sweeps": [swept(d, key, v) for d in SWEPT for key in SWEEPS for v in SWEEPS[key]],
+        "approximations": [
+            paper(d, {"curvature_method": method}) for d in DATASETS for method in APPROXIMATIONS
+        ],
+        "other-graphs": [on_other_graph(name, "geomoe", tables) for name in OTHER_GRAPHS],
+        "rivals": [on_other_graph(n, m, tables) for n in OTHER_GRAPHS for m in ("gcn", "mlp")],
+        "as-released": [as_released(model) for model in BASELINES[1:]],
+        "links": [links(d, m) for d in ("cora", "airport") for m in ("geomoe", "gcn", "hgcn")],
+    }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=list(SECTIONS))
-    for section in parser.parse_args().sections:
-        for case in SECTIONS[section]:
-            values = defaultdict(list)
-            for run in scores_of(section, *case):
-                for metric, value in run.items():
-                    values[metric].append(100 * value)
-            means = (f"{m} {np.mean(v):.2f} ± {np.std(v, ddof=1):.2f}" for m, v in values.items())
-            print(*case[1:], "|", " | ".join(means), flush=True)
+    parser.add_argument("sections", nargs="*", help=", ".join(sections(Path())))
+    parser.add_argument("--jobs", type=int, default=CORES)
+    parser.add_argument("--tables", type=Path, default=Path(), help="has the USA and Twitch files")
+    options = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    planned = sections(options.tables)
+    for name in options.sections or planned:
+        run_benchmark(planned[name], KEPT, options.jobs)
