@@ -1,6 +1,6 @@
 """Every run behind the published accuracy figures, through the engine of `geomoe benchmark`.
 
-    python benchmarks/accuracy.py [--jobs N] [--tables FOLDER] [SECTION]...
+    python benchmarks/accuracy.py [--jobs N] [--tables FOLDER] [--graphs A,B] [SECTION]...
 
 Runs already in results/accuracy are not made again. `results_page.py` turns them into the docs.
 """
@@ -117,8 +117,10 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=", ".join(sections(Path())))
     parser.add_argument("--jobs", type=int, default=CORES)
     parser.add_argument("--tables", type=Path, default=Path(), help="has the USA and Twitch files")
+    parser.add_argument("--graphs", help="only these, separated by commas")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     planned = sections(options.tables)
     for name in options.sections or planned:
-        run_benchmark(planned[name], KEPT, options.jobs)
+        cases = [c for c in planned[name] if c.data in (options.graphs or c.data).split(",")]
+        run_benchmark(cases, KEPT, options.jobs)

@@ -27,11 +27,11 @@ def fitted():
 def interrupt_after(epochs, monkeypatch, stop=lambda: signal.raise_signal(signal.SIGINT)):
     step = loop.Trainer.step
 
-    def interrupted(self):
+    def interrupted(self, *lesson):
         if len(self.history) + 1 == epochs:
             monkeypatch.setattr(loop.Trainer, "step", step)
             stop()
-        return step(self)
+        return step(self, *lesson)
 
     monkeypatch.setattr(loop.Trainer, "step", interrupted)
 

@@ -6,13 +6,18 @@ from typing import TYPE_CHECKING, Any
 from geomoe.errors import InputError
 
 if TYPE_CHECKING:
+    from geomoe.distributed import all_ranks
     from geomoe.estimators.link import LinkPredictor
     from geomoe.estimators.node import NodeClassifier
 
-__all__ = ["InputError", "LinkPredictor", "NodeClassifier"]
+__all__ = ["InputError", "LinkPredictor", "NodeClassifier", "all_ranks"]
 
 # Imported on first use, so that `geomoe.curvature` does not load PyTorch.
-_LAZY = {"LinkPredictor": "geomoe.estimators.link", "NodeClassifier": "geomoe.estimators.node"}
+_LAZY = {
+    "LinkPredictor": "geomoe.estimators.link",
+    "NodeClassifier": "geomoe.estimators.node",
+    "all_ranks": "geomoe.distributed",
+}
 
 
 def __getattr__(name: str) -> Any:

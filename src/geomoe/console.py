@@ -8,6 +8,8 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
+from geomoe.team import current_team
+
 log = logging.getLogger("geomoe")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -26,7 +28,7 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[int, str], None]]:
+def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float, str], None]]:
     """Yields ``update(completed, status)``. Work that ends quickly shows no bar."""
     bar = Progress(
         title,
@@ -37,12 +39,14 @@ def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[int, 
         console=stderr,
         transient=True,
         redirect_stdout=False,
-        disable=not (show and (stderr.is_terminal or stderr.is_jupyter)),
+        disable=not (
+            show and current_team.get().leads and (stderr.is_terminal or stderr.is_jupyter)
+        ),
     )
     task = bar.add_task("", total=total)
     appears = monotonic() + _QUIET_SECONDS
 
-    def update(completed: int, status: str) -> None:
+    def update(completed: float, status: str) -> None:
         bar.update(task, completed=completed, description=status)
         if monotonic() > appears:
             bar.start()

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from geomoe.errors import InputError
 from geomoe.files import replacing
-from geomoe.training.inputs import Encoding
+from geomoe.training.encoding import Encoding
 from geomoe.training.loop import Epoch
 from geomoe.training.settings import Settings
 
@@ -64,6 +64,10 @@ def check_free(folder: Path, overwrite: bool) -> None:
         )
     if not all(_OWN_FILE.fullmatch(path.name) for path in folder.iterdir()):
         raise InputError(f"{folder} holds other files. Choose another, or add to it (--overwrite).")
+
+
+def is_unfinished(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file() and read_run(folder).scores is None
 
 
 def write_run(folder: Path, run: Run, parts: Mapping[Part, Tensors]) -> None:

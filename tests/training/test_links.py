@@ -21,7 +21,7 @@ def test_no_pair_is_in_two_splits_in_either_direction(seed):
     graph = as_graph(nx.gnm_random_graph(30, 200, seed=seed).to_directed())
     split = split_links(graph, seed)
     (val, no_val), (test, no_test) = np.split(split.val, 2), np.split(split.test, 2)
-    drawn, usable = LinkTask(split, torch.device("cpu")).draw_negatives()
+    drawn, usable = LinkTask(split, torch.device("cpu")).draw_negatives(split.train.num_edges)
     parts = [unordered(p) for p in (split.train.edges, val, test, no_val, no_test, drawn.T[usable])]
     assert list(map(len, parts[:5])) == [170, 10, 20, 10, 20]
     assert parts[5]

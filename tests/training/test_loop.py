@@ -46,11 +46,19 @@ def test_training_stops_early_and_restores_the_best_epoch(monitor):
 def test_the_step_follows_equation_12(monkeypatch):
     minimised, terms, step = [], [], Trainer.step
     monkeypatch.setattr(torch.autograd, "backward", lambda loss: minimised.append(loss.item()))
-    monkeypatch.setattr(Trainer, "step", lambda self: terms.append(step(self)) or terms[-1])
+    monkeypatch.setattr(Trainer, "step", lambda *given: terms.append(step(*given)) or terms[-1])
     for alpha, beta, gamma in [(1, 1, 1), (2, 3, 5)]:
         fit(max_epochs=1, task_weight=alpha, alignment_weight=beta, contrastive_weight=gamma)
     task, alignment, contrastive = terms[0].values()
     assert minimised[1] == pytest.approx(2 * task + 3 * alignment + 5 * contrastive)
+
+
+def test_consistency_warms_up_linearly(monkeypatch):
+    terms, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda *given: terms.append(step(*given)) or terms[-1])
+    for weight, warmup in [(1, 0), (2, 8)]:
+        fit(max_epochs=1, consistency_weight=weight, consistency_warmup=warmup)
+    assert terms[1]["consistency"] == pytest.approx(terms[0]["consistency"] / 4)
 
 
 def test_validating_less_often_changes_no_step():
@@ -161,10 +169,10 @@ def test_cuda_predicts_what_the_cpu_does(tmp_path):
 @pytest.mark.parametrize("estimator", [NodeClassifier, LinkPredictor])
 def test_cuda_waits_only_to_read_the_epochs_results(estimator, monkeypatch):
     def without_waiting(method):
-        def guarded(self):
+        def guarded(self, *lesson):
             torch.cuda.set_sync_debug_mode("error" if self.history else "default")
             try:
-                return method(self)
+                return method(self, *lesson)
             finally:
                 torch.cuda.set_sync_debug_mode("default")
 

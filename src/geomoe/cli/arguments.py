@@ -25,6 +25,12 @@ IdOption = Annotated[
     ),
 ]
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
+FeaturesOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--features", metavar="FILE", help="A .npy matrix with a row for each row of --nodes."
+    ),
+]
 LabelOption = Annotated[
     str | None, typer.Option("--label", metavar="COL", help="The column to predict.")
 ]
@@ -70,3 +76,13 @@ def open_data(data: str, seed: int = 0) -> Any:
     if data.lower() not in DATASETS:
         raise InputError(f"{data!r} is neither a file nor a dataset ({', '.join(DATASETS)}).")
     return load_dataset(data, seed)
+
+
+def with_features(graph: Any, nodes: Path | None, features: Path | None) -> Any:
+    if features is None:
+        return graph
+    if nodes is None or not isinstance(graph, Path):
+        raise InputError("--features goes with an edge file and --nodes, which orders its rows.")
+    from geomoe.training.sources import WithMatrix
+
+    return WithMatrix(graph, features)

@@ -17,6 +17,7 @@ from geomoe.cli.arguments import (
     open_data,
     read_assignments,
 )
+from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.errors import InputError
 
 
@@ -48,6 +49,7 @@ def benchmark(
     ),
 ) -> None:
     """Compare models over datasets and seeds, and print test scores. Run again to resume."""
+    refuse_several_ranks("benchmark")
     names = [name.strip() for listed in models or [""] for name in listed.split(",")]
     variants = [read_assignments(assignments, name) for name in dict.fromkeys(names)]
     graphs = {text: open_data(text) for text in data}

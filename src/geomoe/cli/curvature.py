@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from geomoe.cli.arguments import DataArgument, TableOut, open_data
+from geomoe.cli.ranks import shared_among_ranks
 from geomoe.tables.writing import check_destination, write_table
 
 
@@ -38,7 +39,8 @@ def curvature(
     from geomoe.curvature import ollivier_ricci
 
     check_destination(out, [Path(data)])
-    result = ollivier_ricci(
-        open_data(data), _idleness(idleness), method, lengths=length, threads=threads
-    )
-    write_table(result.to_columns(level), out)
+    with shared_among_ranks() as team:
+        graph = open_data(data)
+        result = ollivier_ricci(graph, _idleness(idleness), method, lengths=length, threads=threads)
+    if team.leads:
+        write_table(result.to_columns(level), out)

@@ -8,12 +8,15 @@ import typer
 from geomoe.cli.arguments import (
     DataArgument,
     DeviceOption,
+    FeaturesOption,
     IdOption,
     NodesOption,
     RunArgument,
     TableOut,
     open_data,
+    with_features,
 )
+from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.errors import InputError
 from geomoe.tables.writing import check_destination, write_table
 
@@ -22,6 +25,7 @@ def predict(
     run: RunArgument,
     data: DataArgument,
     nodes: NodesOption = None,
+    features: FeaturesOption = None,
     id: IdOption = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each class's probability.")
@@ -37,24 +41,24 @@ def predict(
     out: TableOut = None,
 ) -> None:
     """Predict each node's class; or, from a link run, score pairs or suggest links."""
-    check_destination(out, [Path(data), nodes, pairs])
+    refuse_several_ranks("predict")
+    check_destination(out, [Path(data), nodes, features, pairs])
 
     from geomoe import LinkPredictor, NodeClassifier
     from geomoe.runs import read_run
 
-    if read_run(run).task == "node":
+    task, graph = read_run(run).task, with_features(open_data(data), nodes, features)
+    if task == "node":
         if pairs or top is not None:
             raise InputError(f"--pairs and --top need a link run, and {run} classifies nodes.")
         table = NodeClassifier.load(run, device).explain(
-            open_data(data), nodes, id=id, probabilities=probabilities, embeddings=embeddings
+            graph, nodes, id=id, probabilities=probabilities, embeddings=embeddings
         )
     elif probabilities or embeddings or (pairs and top is not None):
         raise InputError(f"{run} is a link run, which takes either --pairs or --top.")
     elif pairs:
-        table = LinkPredictor.load(run, device).score_pairs(
-            open_data(data), nodes, pairs=pairs, id=id
-        )
+        table = LinkPredictor.load(run, device).score_pairs(graph, nodes, pairs=pairs, id=id)
     else:
         count = 5 if top is None else top
-        table = LinkPredictor.load(run, device).suggest(open_data(data), nodes, top=count, id=id)
+        table = LinkPredictor.load(run, device).suggest(graph, nodes, top=count, id=id)
     write_table({name: column.to_numpy() for name, column in table.items()}, out)

@@ -9,6 +9,7 @@ import typer
 from geomoe.cli.arguments import (
     DataArgument,
     DeviceOption,
+    FeaturesOption,
     IdOption,
     LabelOption,
     ModelOption,
@@ -20,7 +21,9 @@ from geomoe.cli.arguments import (
     TaskOption,
     open_data,
     read_assignments,
+    with_features,
 )
+from geomoe.cli.ranks import shared_among_ranks
 from geomoe.console import log
 from geomoe.errors import InputError
 from geomoe.scores import aligned, score_rows
@@ -29,6 +32,7 @@ from geomoe.scores import aligned, score_rows
 def train(
     data: DataArgument,
     nodes: NodesOption = None,
+    features: FeaturesOption = None,
     label: LabelOption = None,
     id: IdOption = None,
     split: SplitOption = None,
@@ -48,14 +52,18 @@ def train(
     """Train a model and print its scores."""
     if task == "link" and (label or split):
         raise InputError("--label and --split are for classifying nodes, not for --task link.")
-    settings, graph = read_assignments(assignments), open_data(data, seed)
+    settings = read_assignments(assignments)
+    graph = with_features(open_data(data, seed), nodes, features)
 
     from geomoe import LinkPredictor, NodeClassifier
 
     kind = NodeClassifier if task == "node" else LinkPredictor
     columns = {"label": label, "split": split} if task == "node" else {}
     estimator = kind(model, recipe=recipe, settings=settings, seed=seed, device=device)
-    estimator.fit(graph, nodes, id=id, out=out, resume=resume, overwrite=overwrite, **columns)
+    with shared_among_ranks() as team:
+        estimator.fit(graph, nodes, id=id, out=out, resume=resume, overwrite=overwrite, **columns)
+    if not team.leads:
+        return
     scores = estimator.scores_ or {}
     print(json.dumps(scores) if as_json else _describe(scores, estimator.settings_.model))
     if out is not None:

@@ -9,6 +9,7 @@ import typer
 from geomoe.cli.arguments import (
     DataArgument,
     DeviceOption,
+    FeaturesOption,
     IdOption,
     LabelOption,
     ModelOption,
@@ -20,7 +21,9 @@ from geomoe.cli.arguments import (
     TaskOption,
     open_data,
     read_assignments,
+    with_features,
 )
+from geomoe.cli.ranks import refuse_several_ranks
 
 _USUAL_TRIALS = 30
 
@@ -28,6 +31,7 @@ _USUAL_TRIALS = 30
 def tune(
     data: DataArgument,
     nodes: NodesOption = None,
+    features: FeaturesOption = None,
     label: LabelOption = None,
     id: IdOption = None,
     split: SplitOption = None,
@@ -50,7 +54,9 @@ def tune(
     ] = False,
 ) -> None:
     """Search for settings on validation data, and write a recipe for train. Run again to resume."""
-    fixed, graph = read_assignments(assignments, model), open_data(data, seed)
+    refuse_several_ranks("tune")
+    fixed = read_assignments(assignments, model)
+    graph = with_features(open_data(data, seed), nodes, features)
 
     from geomoe.experiments.tuning import tune_to_file
     from geomoe.training.problem import Problem

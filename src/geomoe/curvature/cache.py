@@ -1,6 +1,7 @@
 """Each node's curvature profile, kept on disk, so that training measures each graph once."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from safetensors.numpy import load, save
 from geomoe.curvature.measure import Method, ollivier_ricci
 from geomoe.files import cache_folder, replacing
 from geomoe.graph import Graph
+from geomoe.team import current_team
 
 _REVISION = 1  # Raise it when a method's values change.
 
@@ -24,12 +26,21 @@ def curvature_profile(
     assert graph.lengths is None
     name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_REVISION}.safetensors"
     path = cache_folder() / "curvature" / name
-    with suppress(OSError, SafetensorError, KeyError):
-        return load(path.read_bytes())["curvature"]
+    team = current_team.get()
+    if (kept := team.from_leader(lambda: _read(path))) is not None:
+        return kept
     result = ollivier_ricci(graph, idleness, method, progress=progress)
     values = graph.summarise(np.tile(result.edge_values, 2)[graph.arc_order()])
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            draft.write_bytes(save({"curvature": values}))
+    if team.leads:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_bytes(save({"curvature": values}))
     return values
+
+
+def _read(path: Path) -> NDArray[np.float64] | None:
+    try:
+        return load(path.read_bytes())["curvature"]
+    except (OSError, SafetensorError, KeyError):
+        return None

@@ -17,6 +17,7 @@ from geomoe.curvature.neighbourhoods import (
     write_far,
     write_near,
 )
+from geomoe.curvature.shares import edge_cost
 from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
@@ -34,7 +35,7 @@ def exact(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Arra
             solved += _solve_edges(around, net, owned[solved:], idleness, values[solved:], signal)
             arcs *= 2
 
-    return solve_by_owner(graph, pairs, workers, solver, lambda high, low: 5 * high + 200 * low)
+    return solve_by_owner(graph, pairs, workers, solver, edge_cost)
 
 
 @kernel

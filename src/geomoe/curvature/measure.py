@@ -7,16 +7,19 @@ from typing import Any, Literal
 import numba
 import numpy as np
 
+from geomoe.compiled import Array
 from geomoe.console import progress_bar
 from geomoe.curvature.exact import exact
 from geomoe.curvature.lengths import exact_with_lengths
 from geomoe.curvature.overlap import jaccard, jost_liu
 from geomoe.curvature.result import Curvature
+from geomoe.curvature.shares import solve_together
 from geomoe.curvature.sinkhorn import sinkhorn
 from geomoe.curvature.workers import Workers
 from geomoe.errors import InputError
 from geomoe.graph import Lengths
 from geomoe.tables.edges import read_graph
+from geomoe.team import current_team
 
 Method = Literal["exact", "sinkhorn", "jost-liu", "jaccard"]
 Idleness = float | Literal["lin-lu-yau"]
@@ -66,10 +69,16 @@ def ollivier_ricci(
     if not len(pairs):
         return Curvature(simple, pairs, np.empty(0))
 
-    solve = _METHODS[method] if simple.lengths is None else exact_with_lengths
-    with progress_bar("Curvature", len(pairs), progress) as update:
-        workers = Workers(threads or numba.config.NUMBA_NUM_THREADS, lambda done: update(done, ""))
-        values = solve(simple, pairs, 0.5 if lin_lu_yau else float(idleness), workers)
+    solver = _METHODS[method] if simple.lengths is None else exact_with_lengths
+    team = current_team.get()
+    threads = threads or max(1, numba.config.NUMBA_NUM_THREADS // team.local_size)
+
+    def solve(own: Array) -> Array:
+        with progress_bar("Curvature", len(own), progress) as update:
+            workers = Workers(threads, lambda done: update(done, ""))
+            return solver(simple, own, 0.5 if lin_lu_yau else float(idleness), workers)
+
+    values = solve_together(simple, pairs, team, solve, (idleness, method))
     values *= 2 if lin_lu_yau else 1
     values += 0.0  # Turns -0.0 into 0.0.
     return Curvature(simple, pairs, values)

@@ -21,9 +21,12 @@ from geomoe.graph import Graph
 from geomoe.nn.network import Output
 from geomoe.outcome import Outcome
 from geomoe.tables.reading import as_text
+from geomoe.team import current_team
 from geomoe.training.attempt import Attempt, choose_preset
+from geomoe.training.batches import batch_size
 from geomoe.training.devices import RandomStream, choose_device
-from geomoe.training.inputs import Inputs, measure
+from geomoe.training.encoding import measure
+from geomoe.training.inputs import Inputs
 from geomoe.training.loop import Epoch
 from geomoe.training.models import OwnExperts, build_network
 from geomoe.training.problem import Problem, TaskName
@@ -125,6 +128,8 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, problem: Problem, saving: Saving) -> Self:
         chosen = {**(self.settings or {}), **({"model": self.model.lower()} if self.model else {})}
         presets = resolve_settings(self.recipe, chosen, problem.facts)
+        if (team := current_team.get()).size > 1:
+            team.check_same((problem.fingerprint, self.seed, presets), "data, seed or settings")
         return self._train(problem, saving.among(presets), saving)
 
     def _train(self, problem: Problem, presets: list[Settings], saving: Saving = UNSAVED) -> Self:
@@ -135,6 +140,10 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         attempt = choose_preset(problem, presets, begin, self.progress)
         trainer = attempt.trainer
         network, task = trainer.network, trainer.task
+        if trainer.batch_size is not None:
+            log.info("Training in mini-batches of %s.", f"{trainer.batch_size:,}")
+        elif trainer.team.size > 1:
+            log.info("Every rank runs the full batch. To share the work, set batch_size.")
         run = runs.Run(
             task=self._task,
             title=problem.source.title,
@@ -159,8 +168,8 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         self._kept: dict[runs.Part, runs.Tensors] = {
             "outcome": self._outcome(seen, task).to_tensors()
         }
-        if saving.out is not None:
-            self.save(saving.out, overwrite=True)
+        if (folder := saving.folder) is not None:
+            current_team.get().from_leader(lambda: self.save(folder, overwrite=True))
         return self
 
     def _outcome(self, seen: Pass, task: Task) -> Outcome:
@@ -179,6 +188,11 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "network_")
         source = read_source(data, nodes, id, self.run_.encoding.id_column)
         profile = measure(source.graph, self.settings_, self.run_.seed, self.progress)
-        x = self.run_.encoding.features(source, profile)
-        inputs = Inputs.prepare(source.graph, x, profile[:, 0], self.network_)
+        run, device = self.run_, choose_device(self.device)
+        sizes = run.encoding.width, len(run.classes)
+        in_parts = current_team.get().from_leader(
+            lambda: batch_size(run.settings, source.graph, *sizes, device) is not None
+        )
+        features = run.encoding.features(source, profile)
+        inputs = Inputs.prepare(source.graph, features, profile[:, 0], self.network_, in_parts)
         return Pass(source.graph, profile[:, 0], inputs.through(self.network_.eval()))

@@ -11,13 +11,12 @@ from geomoe.errors import InputError, counted, examples
 from geomoe.estimators.base import GraphEstimator, Pass
 from geomoe.estimators.saving import PathLike, Saving
 from geomoe.graph import Graph, listed_pairs
-from geomoe.nn.pairs import Block, Listed
+from geomoe.nn.pairs import Block
 from geomoe.tables.edges import read_edges
 from geomoe.tables.reading import as_text, is_table
 from geomoe.training.problem import Problem
-from geomoe.training.tasks import link_logits
+from geomoe.training.tasks import link_logits, listed_logits
 
-_PAIRS_AT_ONCE = 1 << 16
 _DISTANCES_AT_ONCE = 1 << 21
 
 
@@ -44,7 +43,7 @@ class LinkPredictor(GraphEstimator):
 
         Messages, curvature and structural features all come from the training edges alone.
         """
-        saving = Saving(out, resume, overwrite)
+        saving = Saving.plan(out, resume, overwrite)
         return self._fit(Problem.read("link", data, nodes, id=id, seed=self.seed), saving)
 
     def score_pairs(
@@ -74,8 +73,7 @@ class LinkPredictor(GraphEstimator):
     @torch.no_grad()
     def _logits(self, seen: Pass, positions: NDArray[Any]) -> NDArray[Any]:
         pairs = torch.from_numpy(positions).to(seen.output.embedding.device)
-        chunks = (Listed(chunk.T) for chunk in pairs.split(_PAIRS_AT_ONCE))
-        return torch.cat([link_logits(self.network_, seen.output, c) for c in chunks]).cpu().numpy()
+        return listed_logits(self.network_, seen.output, pairs.T).cpu().numpy()
 
     @torch.no_grad()
     def _likeliest(self, seen: Pass, block: slice, top: int) -> NDArray[Any]:

@@ -58,7 +58,7 @@ class NodeClassifier(GraphEstimator):
             overwrite: Allows ``out`` to hold other files, or a run to replace.
         """
         label, id, split = (None if name is None else str(name) for name in (label, id, split))
-        saving = Saving(out, resume, overwrite)
+        saving = Saving.plan(out, resume, overwrite)
         return self._fit(Problem.read("node", data, nodes, label, id, split, self.seed), saving)
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 from geomoe import runs
 from geomoe.console import log
 from geomoe.errors import InputError
+from geomoe.team import current_team
 from geomoe.training import checkpoint
 from geomoe.training.loop import Trainer
 from geomoe.training.settings import Settings
@@ -16,32 +17,41 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Saving:
-    """Where a run is kept while it trains."""
+    """Where a run is kept while it trains, and the unfinished run there that it carries on."""
 
-    out: PathLike | None
-    resume: bool
-    overwrite: bool
+    folder: Path | None = None
+    resumed: runs.Run | None = None
 
-    def __post_init__(self) -> None:
-        if self.resume and (self.out is None or self.overwrite):
+    @classmethod
+    def plan(cls, out: PathLike | None, resume: bool, overwrite: bool) -> "Saving":
+        if resume and (out is None or overwrite):
             raise InputError("Resuming needs the run's folder (--out), and excludes --overwrite.")
-        if self.out is not None and not self.resume:
-            runs.check_free(Path(self.out), self.overwrite)
+        if out is None:
+            return UNSAVED
+        folder, team = Path(out), current_team.get()
+
+        def inspect() -> runs.Run | None:
+            # torchrun restarts a job with the command that first started it.
+            if resume or (team.is_restart and runs.is_unfinished(folder)):
+                return runs.read_run(folder)
+            runs.check_free(folder, overwrite)
+            return None
+
+        return cls(folder, team.from_leader(inspect))
 
     def among(self, presets: list[Settings]) -> list[Settings]:
         """A run that is resumed keeps the preset that it chose."""
-        if self.out is None or not self.resume:
+        if self.resumed is None:
             return presets
-        chosen = runs.read_run(Path(self.out)).settings.preset
-        return [settings for settings in presets if settings.preset == chosen] or presets[:1]
+        return [s for s in presets if s.preset == self.resumed.settings.preset] or presets[:1]
 
 
-UNSAVED = Saving(None, resume=False, overwrite=False)
+UNSAVED = Saving()
 
 
 def train_and_save(trainer: Trainer, run: runs.Run, saving: Saving, progress: bool) -> None:
     """Runs the trainer, keeping ``run`` and its folder up to date."""
-    folder = None if saving.out is None else Path(saving.out)
+    folder, saved, team = saving.folder, saving.resumed, trainer.team
 
     def save() -> None:
         assert folder is not None
@@ -49,15 +59,19 @@ def train_and_save(trainer: Trainer, run: runs.Run, saving: Saving, progress: bo
         state = checkpoint.capture(trainer)
         runs.write_run(folder, run, {"weights": trainer.best_weights, "checkpoint": state})
 
-    if folder and saving.resume:
-        saved = runs.read_run(folder)
+    if folder and saved:
         _check_resumable(saved, run, folder)
-        checkpoint.restore(trainer, runs.read_part(folder, saved, "checkpoint"))
-        trainer.best_weights = runs.read_part(folder, saved, "weights")
+        state, trainer.best_weights = team.from_leader(
+            lambda: (
+                runs.read_part(folder, saved, "checkpoint"),
+                runs.read_part(folder, saved, "weights"),
+            )
+        )
+        checkpoint.restore(trainer, state)
         trainer.history, trainer.best_epoch = saved.history, saved.best_epoch
         log.info("Resuming after epoch %d.", len(saved.history))
     try:
-        trainer.train(progress, save if folder else None)
+        trainer.train(progress, save if folder and team.leads else None)
     except KeyboardInterrupt:
         if folder and run.history:
             log.warning("The best model so far is in %s. Add --resume to carry on.", folder)

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from geomoe.nn.features import Features
+from geomoe.nn.hops import Hops, Step
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
 
 @dataclass(frozen=True, eq=False)
-class Adjacency:
+class Adjacency(Hops):
     r"""The matrix :math:`A + I` in CSR form, with its two normalisations.
 
     Every layer takes one in place of ``edge_index``, which skips the check for a changed graph.
-    Row :math:`i` holds the nodes that send to :math:`i`.
+    Row :math:`i` holds the nodes that send to :math:`i`. Only leading nodes need have a row.
     """
 
     pattern: Pattern
     symmetric: SparseMatrix
     mean: SparseMatrix
-    edge_index: Tensor
+    made_from: Tensor | None = None
 
     @classmethod
     def from_edge_index(cls, edge_index: Tensor, num_nodes: int) -> Adjacency:
@@ -49,7 +52,25 @@ class Adjacency:
             )
 
     def weighted(self, values: Tensor) -> SparseMatrix:
+        """The same entries with other values."""
         return SparseMatrix(self.pattern, values)
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        if self.made_from is not None:
+            return self.made_from
+        entries = torch.stack([self.pattern.columns, self.pattern.rows]).long()
+        return entries[:, entries[0] != entries[1]]
+
+    @property
+    def whole(self) -> Adjacency:
+        return self
+
+    def take(self, step: Step, x: Features, later: int) -> Tensor:
+        return step(x, self)
+
+    def within(self, hops: int) -> int:
+        return self.pattern.height
 
 
 class AdjacencyCache:
@@ -60,9 +81,9 @@ class AdjacencyCache:
 
     def __call__(self, graph: Tensor | Adjacency, num_nodes: int) -> Adjacency:
         if isinstance(graph, Adjacency):
-            if graph.pattern.height != num_nodes:
+            if graph.pattern.width != num_nodes:
                 raise ValueError(
-                    f"The graph has {graph.pattern.height} nodes and x {num_nodes} rows."
+                    f"The graph has {graph.pattern.width} nodes and x {num_nodes} rows."
                 )
             return graph
         if graph.layout != torch.strided:

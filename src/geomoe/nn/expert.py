@@ -1,14 +1,15 @@
 """Experts: graph networks whose results are tangent vectors at the origin (equation 3)."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, linear
+from geomoe.nn.features import Features, leading, linear
 from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.hops import Hops, average
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.network import FLAT
 
@@ -24,41 +25,52 @@ class Branch(nn.Module):
         """The manifold that its results are tangent to."""
         return FLAT
 
-    def input_weights(self) -> list[Tensor]:
+    def input_weights(self) -> list[tuple[Tensor, int]]:
+        """Each matrix, and over how many hops its product will travel within the branch."""
         return []
 
-    def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:
+    def forward(self, x: Features, hops: Hops, products: Sequence[Tensor]) -> Tensor:
         """``products`` holds ``x`` times each of :meth:`input_weights`."""
         raise NotImplementedError
 
 
-def shared_products(x: Features, branches: Sequence[Branch]) -> list[list[Tensor]]:
-    """Each branch's ``products``, from a single pass over ``x``."""
-    asked = [branch.input_weights() for branch in branches]
-    weights = [weight for group in asked for weight in group]
-    if not weights:
-        return asked
-    parts = iter(linear(x, torch.cat(weights)).split([len(weight) for weight in weights], 1))
-    return [[next(parts) for _ in group] for group in asked]
+def shared_products(
+    x: Features, hops: Hops, branches: Sequence[Branch], later: int = 0
+) -> list[list[Tensor]]:
+    """Each branch's ``products``. Matrices that need the same rows of ``x`` share one pass."""
+    asked = [
+        [(weight, hops.within(travel + later)) for weight, travel in branch.input_weights()]
+        for branch in branches
+    ]
+    groups: dict[int, list[Tensor]] = {}
+    for weight, rows in chain(*asked):
+        groups.setdefault(rows, []).append(weight)
+    parts = {
+        rows: iter(linear(leading(x, rows), torch.cat(group)).split([*map(len, group)], 1))
+        for rows, group in groups.items()
+    }
+    return [[next(parts[rows]) for _, rows in own] for own in asked]
 
 
 class SharedInput(nn.Linear):
-    """A linear map, averaged over walks of 0 to ``hops`` steps as in GRAND, then ReLU."""
+    """A linear map, averaged over walks of 0 to ``length`` steps as in GRAND, then ReLU."""
 
-    def __init__(self, in_channels: int, out_channels: int, hops: int, node_dropout: float) -> None:
+    def __init__(
+        self, in_channels: int, out_channels: int, length: int, node_dropout: float
+    ) -> None:
         super().__init__(in_channels, out_channels)
-        self.hops, self.node_dropout = hops, node_dropout
+        self.length, self.node_dropout = length, node_dropout
 
-    def forward(self, x: Features, adjacency: Adjacency) -> Tensor:  # type: ignore[override]
-        mapped = linear(x, self.weight)
+    def forward(self, x: Features, hops: Hops, later: int) -> Tensor:  # type: ignore[override]
+        reached = linear(x, self.weight)
         if self.node_dropout:
-            kept = dropout(mapped.new_ones(len(x), 1), self.node_dropout, self.training)
-            mapped = mapped * (kept * (1 - self.node_dropout))
-        total = reached = mapped
-        for _ in range(self.hops):
-            reached = adjacency.symmetric @ reached
-            total = total + reached
-        return torch.add(self.bias, total, alpha=1 / (self.hops + 1)).relu()
+            kept = dropout(reached.new_ones(len(x), 1), self.node_dropout, self.training)
+            reached = reached * (kept * (1 - self.node_dropout))
+        total = leading(reached, hops.within(later))
+        for left in reversed(range(self.length)):
+            reached = hops.take(average, reached, left + later)
+            total = total + leading(reached, len(total))
+        return torch.add(self.bias, total, alpha=1 / (self.length + 1)).relu()
 
 
 class Expert(Branch):
@@ -85,26 +97,34 @@ class Expert(Branch):
         assert isinstance(last, ManifoldConv)
         return last.manifold
 
-    def input_weights(self) -> list[Tensor]:
-        first = self.layers[0]
-        own = [first.matrix()] if isinstance(first, TangentConv) else []
-        return own + [skip.get_parameter("weight") for skip in self.skips[:1]]
+    def input_weights(self) -> list[tuple[Tensor, int]]:
+        first, depth = self.layers[0], len(self.layers)
+        own = [(first.matrix(), depth)] if isinstance(first, TangentConv) else []
+        return own + [(skip.get_parameter("weight"), depth - 1) for skip in self.skips[:1]]
 
-    def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:
-        first, *later = (layer for layer in self.layers if isinstance(layer, ManifoldConv))
+    def forward(
+        self, x: Features, hops: Hops, products: Sequence[Tensor], later: int = 0
+    ) -> Tensor:
+        first, *rest = (layer for layer in self.layers if isinstance(layer, ManifoldConv))
+        later += len(rest)
         if isinstance(first, TangentConv):
-            hidden = first.propagate(products[0], adjacency)
+            hidden = hops.take(first.propagate, products[0], later)
         else:
-            hidden = first.in_tangent_space(x, adjacency)
+            hidden = hops.take(first.in_tangent_space, x, later)
         if self.skips:
             hidden = hidden + products[-1]
-        for depth, layer in enumerate(later):
+        for depth, layer in enumerate(rest):
             normed = self.norms[depth](hidden) if self.norms else hidden
             active = dropout(self.activation(normed), self.dropout, self.training)
-            hidden = layer.in_tangent_space(active, adjacency)
+            hidden = hops.take(layer.in_tangent_space, active, later - depth - 1)
             if self.skips:
-                hidden = hidden + self.skips[depth + 1](active)
+                hidden = hidden + self.skips[depth + 1](leading(active, len(hidden)))
         return hidden
+
+    def alone(self, x: Features, hops: Hops, later: int = 0) -> Tensor:
+        """For a stack that shares its pass over ``x`` with no other."""
+        out: Tensor = self(x, hops, *shared_products(x, hops, [self], later), later)
+        return out
 
 
 class OwnExpert(Branch):
@@ -122,11 +142,14 @@ class OwnExpert(Branch):
         manifold = getattr(self.module, "manifold", None)
         return manifold if isinstance(manifold, Manifold) else FLAT
 
-    def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:
-        out = self.space.log0(self.module(self.space.exp0(x.to_dense()), adjacency.edge_index))
+    def forward(self, x: Features, hops: Hops, products: Sequence[Tensor]) -> Tensor:
+        edge_index = hops.whole.edge_index
+        if len(x) < hops.whole.pattern.height:  # A shared layer has used up the outer hops.
+            edge_index = edge_index[:, edge_index.amax(0) < len(x)]
+        out = self.space.log0(self.module(self.space.exp0(x.to_dense()), edge_index))
         if out.shape != (len(x), self.width):
             raise ValueError(
                 f"{type(self.module).__name__} gave shape {tuple(out.shape)}, and an expert must "
                 f"give {(len(x), self.width)}: one row of hidden_channels per node."
             )
-        return out
+        return leading(out, hops.within(0))

@@ -1,15 +1,63 @@
 """Node features, dense or sparse, behind the few operations that a first layer needs."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import TypeVar, cast
+
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from geomoe.nn.fused.dropout import dropout, sparse_dropout
 from geomoe.nn.sparse import SparseMatrix, gather
 
-Features = Tensor | SparseMatrix
-
 _SPARSE_BELOW = 0.4
+_ROWS_AT_ONCE = 1 << 14
+
+
+@dataclass(frozen=True)
+class StoredFeatures:
+    """Features that stay where they are kept, perhaps on disk, until rows are asked for."""
+
+    rows: Callable[[Tensor], "Tensor | SparseMatrix"]
+    height: int
+
+    def __len__(self) -> int:
+        return self.height
+
+    def map(self, function: Callable[["Tensor | SparseMatrix"], Tensor]) -> Tensor:
+        """Applies a function of each row alone, to a chunk of rows at a time."""
+        chunks = torch.arange(self.height).split(_ROWS_AT_ONCE)
+        return stack_rows((function(self.rows(chunk)) for chunk in chunks), self.height)
+
+    def to_dense(self) -> Tensor:
+        return self.map(lambda chunk: chunk.to_dense())
+
+
+Features = Tensor | SparseMatrix | StoredFeatures
+
+
+def stack_rows(chunks: Iterator[Tensor], height: int) -> Tensor:
+    """``torch.cat``, without holding every chunk beside the result."""
+    first = next(chunks)
+    out, done = first.new_empty(height, first.size(1)), 0
+    for chunk in chain([first], chunks):
+        out[done : done + len(chunk)] = chunk
+        done += len(chunk)
+    return out
+
+
+_Rows = TypeVar("_Rows", bound=Features)
+
+
+def leading(x: _Rows, count: int) -> _Rows:
+    """The first rows. Taking them all costs nothing, in the backward pass too."""
+    if len(x) == count:
+        return x
+    assert not isinstance(x, StoredFeatures)
+    return cast(_Rows, x.first_rows(count) if isinstance(x, SparseMatrix) else x[:count])
 
 
 def is_mostly_zero(x: Tensor) -> bool:
@@ -18,16 +66,20 @@ def is_mostly_zero(x: Tensor) -> bool:
     return bool(filled < _SPARSE_BELOW * x.numel())
 
 
-def compact(x: Tensor) -> Features:
+def compact(x: Tensor) -> Tensor | SparseMatrix:
     """The form in which products with ``x`` are fastest."""
     return SparseMatrix.from_tensor(x) if x.is_cpu and is_mostly_zero(x) else x.to_dense()
 
 
 def linear(x: Features, weight: Tensor) -> Tensor:
+    if isinstance(x, StoredFeatures):
+        return x.map(lambda chunk: linear(chunk, weight))
     return x @ weight.T if isinstance(x, SparseMatrix) else functional.linear(x, weight)
 
 
 def drop_features(x: Features, rate: float, training: bool) -> Features:
+    if isinstance(x, StoredFeatures):  # Training takes its rows out first.
+        return x
     if isinstance(x, SparseMatrix):
         return sparse_dropout(x, rate, training)
     return dropout(x, rate, training)

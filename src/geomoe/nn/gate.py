@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.expert import Branch
 from geomoe.nn.features import Features
+from geomoe.nn.hops import Hops
 
 _INITIAL_LEAN = 3.0  # About nine tenths of the weight, among three experts.
 
@@ -22,11 +22,11 @@ class Gate(Branch):
         self.hidden = nn.Linear(hidden_channels, hidden_channels)
         self.out = nn.Linear(hidden_channels, experts)
 
-    def input_weights(self) -> list[Tensor]:
-        return [self.conv.weight]
+    def input_weights(self) -> list[tuple[Tensor, int]]:
+        return [(self.conv.weight, 1)]
 
-    def forward(self, x: Features, adjacency: Adjacency, products: Sequence[Tensor]) -> Tensor:
-        hidden = self.hidden(self.conv.propagate(products[0], adjacency).relu()).relu()
+    def forward(self, x: Features, hops: Hops, products: Sequence[Tensor]) -> Tensor:
+        hidden = self.hidden(hops.take(self.conv.propagate, products[0], 0).relu()).relu()
         return torch.addmm(self.out.bias[:, None], self.out.weight, hidden.T)
 
 

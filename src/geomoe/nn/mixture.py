@@ -7,14 +7,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import LAYERS, make_layer
 from geomoe.nn.conv.base import TangentConv
 from geomoe.nn.expert import Branch, Expert, OwnExpert, SharedInput, shared_products
-from geomoe.nn.features import Features, drop_features
+from geomoe.nn.features import Features, drop_features, leading
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.fused.fusion import fuse
 from geomoe.nn.gate import CurvatureLean, Gate
+from geomoe.nn.hops import Hops
 from geomoe.nn.network import Network, Output, Routing
 from geomoe.nn.pairs import Pairs
 from geomoe.nn.regions import GEOMETRIES, regions
@@ -81,7 +81,7 @@ class GeoMoE(Network):
         node_dropout: float = 0.0,
         identity_mapping: float = 0.0,
     ) -> None:
-        super().__init__()
+        super().__init__(reach=(shared_hops or 0) + num_layers)
         if not experts or not set(experts) <= set(GEOMETRIES):
             raise ValueError(f"experts must be some of {GEOMETRIES}, not {experts!r}.")
         if num_layers < 1 or not hyperbolic_curvature < 0 < spherical_curvature:
@@ -134,27 +134,26 @@ class GeoMoE(Network):
                 hooks.enter_context(expert.register_forward_hook(lambda _, __, out: 0 * out))
             yield
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
-        x = drop_features(x, self.input_dropout, self.training)
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
+        x, nodes = drop_features(x, self.input_dropout, self.training), hops.within(0)
         if self.shared:
-            x = self.shared(x, adjacency)
+            x = self.shared(x, hops, self.reach - self.shared.length)
         branches = [b for b in (*self.experts.values(), self.gate) if isinstance(b, Branch)]
-        products = shared_products(x, branches)
-        results = [
-            branch(x, adjacency, own) for branch, own in zip(branches, products, strict=True)
-        ]
-        gate_logits = results.pop() if self.gate else results[0].new_zeros(1, len(x))
+        products = shared_products(x, hops, branches)
+        results = [branch(x, hops, products.pop(0)) for branch in branches]
+        gate_logits = results.pop() if self.gate else results[0].new_zeros(1, nodes)
         if self.gate_lean:
             if curvature is None:
                 raise ValueError(
                     "This gate sees curvature: pass each node's as the third argument."
                 )
+            curvature = curvature[:nodes]
             region = regions(curvature, self.curvature_threshold, self.geometries)
             gate_logits = gate_logits + self.gate_lean(curvature, region)
         log_weights = (gate_logits / self.gate_temperature).log_softmax(0)
         experts = torch.stack(results)
         if self.shared:
-            experts = torch.lerp(x.to_dense(), experts, self.expert_share)
+            experts = torch.lerp(leading(x, nodes).to_dense(), experts, self.expert_share)
         routing = Routing(self.geometries, experts, log_weights)
         fused = fuse(routing.experts, log_weights.exp())
         return Output(self.classifier(dropout(fused, self.dropout, self.training)), fused, routing)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency, AdjacencyCache
 from geomoe.nn.features import Features
+from geomoe.nn.hops import Hops
 from geomoe.nn.manifolds import Euclidean, Manifold
 from geomoe.nn.pairs import Pairs
 from geomoe.nn.regions import check_curvature
@@ -38,36 +39,52 @@ class Output(NamedTuple):
     embedding: Tensor
     routing: Routing | None = None
 
+    def first(self, nodes: int) -> "Output":
+        """The part that is about the leading nodes."""
+        if nodes == len(self.logits):
+            return self
+        routing = self.routing
+        if routing is not None:
+            routing = Routing(
+                routing[0], routing.experts[:, :nodes], routing.log_weights[:, :nodes]
+            )
+        return Output(self.logits[:nodes], self.embedding[:nodes], routing)
+
 
 class Network(nn.Module):
     """A whole model. Subclasses write :meth:`encode`."""
 
     link_length: float | None = None  # If set, only an embedding's direction counts for links.
 
-    def __init__(self) -> None:
+    def __init__(self, reach: int) -> None:
+        """A node's result depends on the nodes within ``reach`` hops."""
         super().__init__()
+        self.reach = reach
         self.prepare = AdjacencyCache()
 
     def forward(
-        self, x: Features, edge_index: Tensor | Adjacency, curvature: Tensor | None = None
+        self, x: Features, edge_index: Tensor | Hops, curvature: Tensor | None = None
     ) -> Tensor:
         """The class logits of each node."""
         return self.run(x, edge_index, curvature).logits
 
     def run(
-        self, x: Features, edge_index: Tensor | Adjacency, curvature: Tensor | None = None
+        self, x: Features, edge_index: Tensor | Hops, curvature: Tensor | None = None
     ) -> Output:
         """The logits with the embedding and the routing behind them."""
         if isinstance(x, Tensor) and x.layout != torch.strided:
             x = SparseMatrix.from_tensor(x)
         if curvature is not None:
             check_curvature(curvature, len(x))
-        adjacency = self.prepare(edge_index, len(x))
+        hops = edge_index
+        if not isinstance(hops, Hops) or isinstance(hops, Adjacency):
+            hops = self.prepare(hops, len(x))
         # Half precision cannot tell a point near the ball's rim from one on it.
-        with torch.autocast(adjacency.edge_index.device.type, enabled=False):
-            return self.encode(x, adjacency, curvature)
+        with torch.autocast(next(self.parameters()).device.type, enabled=False):
+            return self.encode(x, hops, curvature)
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
+        """The result has a row for at least the first ``hops.within(0)`` nodes."""
         raise NotImplementedError
 
     def classification_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
@@ -76,7 +93,7 @@ class Network(nn.Module):
     def spared_from_decay(self) -> list[nn.Parameter]:
         return []
 
-    def penalty(self, output: Output, adjacency: Adjacency) -> Tensor | None:
+    def penalty(self, output: Output, hops: Hops) -> Tensor | None:
         """A loss term of the model's own."""
         return None
 

@@ -41,6 +41,10 @@ class Pattern:
     def height(self) -> int:
         return len(self.indptr) - 1
 
+    def first_rows(self, count: int, entries: int, width: int) -> Pattern:
+        """The top left corner. Those rows must hold ``entries``, all within ``width``."""
+        return Pattern(self.indptr[: count + 1], self.columns[:entries], width)
+
     @cached_property
     def rows(self) -> Tensor:
         with torch.inference_mode(False):  # A cached tensor may be needed for training later.
@@ -101,6 +105,10 @@ class SparseMatrix:
 
     def __len__(self) -> int:
         return self.pattern.height
+
+    def first_rows(self, count: int) -> SparseMatrix:
+        entries, width = int(self.pattern.indptr[count]), self.pattern.width
+        return SparseMatrix(self.pattern.first_rows(count, entries, width), self.values[:entries])
 
     def to_dense(self) -> Tensor:
         dense = self.values.new_zeros(self.pattern.height, self.pattern.width)

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 import torch
 
 from geomoe.console import log
+from geomoe.team import current_team
+from geomoe.training.batches import batch_size
 from geomoe.training.devices import RandomStream
-from geomoe.training.inputs import Encoding, Inputs, measure
+from geomoe.training.encoding import Encoding, measure
+from geomoe.training.inputs import Inputs
 from geomoe.training.loop import Trainer
 from geomoe.training.models import OwnExperts, build_network
 from geomoe.training.problem import Problem
@@ -36,9 +39,12 @@ class Attempt:
         with random.in_use():
             sizes = self.encoding.width, len(problem.classes)
             network = build_network(settings, *sizes, own_experts).to(device)
-        x = self.encoding.features(source, profile)
-        inputs = Inputs.prepare(source.graph, x, self.curvature, network)
-        self.trainer = Trainer(network, inputs, task, settings, random)
+        size = current_team.get().from_leader(
+            lambda: batch_size(settings, source.graph, *sizes, device)
+        )
+        features = self.encoding.features(source, profile)
+        inputs = Inputs.prepare(source.graph, features, self.curvature, network, size is not None)
+        self.trainer = Trainer(network, inputs, task, settings, random, size)
 
 
 def choose_preset(

@@ -1,25 +1,25 @@
 """The one training loop (algorithm 1)."""
 
 import math
-import signal
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from time import monotonic
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from geomoe.console import progress_bar
 from geomoe.errors import DivergenceError
-from geomoe.nn.losses import consistency_loss
 from geomoe.nn.network import Network
+from geomoe.team import current_team
+from geomoe.training.batches import deal, fanouts
 from geomoe.training.devices import RandomStream
 from geomoe.training.inputs import Inputs
-from geomoe.training.models import build_geometric_loss
+from geomoe.training.interrupts import interrupts_deferred
+from geomoe.training.objective import Objective
 from geomoe.training.settings import Settings
-from geomoe.training.tasks import Task
+from geomoe.training.tasks import Loss, Task
 
 _SECONDS_BETWEEN_SAVES = 1.0
 _MOST_TIME_SAVING = 0.05
@@ -42,11 +42,22 @@ class Trainer:
     """Trains a network on a task, and keeps the weights of its best epoch."""
 
     def __init__(
-        self, network: Network, inputs: Inputs, task: Task, settings: Settings, random: RandomStream
+        self,
+        network: Network,
+        inputs: Inputs,
+        task: Task,
+        settings: Settings,
+        random: RandomStream,
+        batch_size: int | None,
     ) -> None:
         self.network, self.inputs, self.task, self.settings = network, inputs, task, settings
-        self.random = random
-        self.geometric_loss = build_geometric_loss(settings)
+        self.random, self.batch_size, self.team = random, batch_size, current_team.get()
+        self.objective = Objective(network, settings)
+        self._shared_objective: nn.Module = self.objective
+        if self.team.size > 1:  # Links leave the classifier unused.
+            self._shared_objective = DistributedDataParallel(
+                self.objective, find_unused_parameters=True
+            )
         self.optimiser = _adam(network, settings)
         self.history: list[Epoch] = []
         self.best_epoch = 0
@@ -75,11 +86,14 @@ class Trainer:
         """Trains to the end, or until ``pause`` says so. ``save`` is called now and then."""
         next_save = 0.0
         bar = progress_bar(title, self.settings.max_epochs, progress)
-        with bar as update, _interrupts_deferred() as interrupted:
+        with bar as update, interrupts_deferred(self.batch_size is not None) as interrupted:
+
+            def show(share_of_epoch: float) -> None:
+                score = f"{self.task.score_name} {self.best.val_score:.3f}" if self.history else "-"
+                update(len(self.history) + share_of_epoch, f"validation {score}")
+
             while not (self.finished or pause()):
-                self.epoch()
-                status = f"validation {self.task.score_name} {self.best.val_score:.3f}"
-                update(len(self.history), status)
+                self.epoch(show)
                 stopping, start = interrupted.is_set(), monotonic()
                 if save and (stopping or start >= next_save):
                     save()
@@ -88,14 +102,25 @@ class Trainer:
                 if stopping:
                     raise KeyboardInterrupt
 
-    def epoch(self) -> None:
-        """One optimiser step and, when one is due, a validation pass."""
+    def epoch(self, show: Callable[[float], None] = lambda _: None) -> None:
+        """One pass over the training examples and, when one is due, a validation pass."""
         number, settings = len(self.history) + 1, self.settings
         due = number % settings.validation_interval == 0 or number in (1, self._last_epoch)
+        steps = []
         with self.random.in_use():
-            measured = self.step() | (self.validate() if due else {})
-        # The epoch's only wait on the device.
-        values = dict(zip(measured, torch.stack([*measured.values()]).tolist(), strict=True))
+            if self.team.size > 1:  # Each rank needs dropout and samples of its own.
+                self.random.branch(number, self.team.rank)
+            for done, inputs, loss in self._lessons(number):
+                show(done)
+                steps.append(self.step(inputs, loss))
+            measured = {
+                name: torch.stack([step[name] for step in steps]).mean() for name in steps[0]
+            }
+            measured |= self.validate() if due else {}
+        totals = torch.stack([*measured.values()])
+        self.team.add_up(totals)  # So all ranks keep the same epoch, and stop together.
+        # In a full batch, this is the epoch's only wait on the device.
+        values = dict(zip(measured, (totals / self.team.size).tolist(), strict=True))
         if diverged := [name for name, value in values.items() if not math.isfinite(value)]:
             raise DivergenceError(
                 f"Training diverged: the {diverged[0]} loss is not finite in epoch {number}. "
@@ -109,26 +134,30 @@ class Trainer:
             self.best_epoch = number
             self.best_weights = {k: v.clone() for k, v in self.network.state_dict().items()}
 
-    def step(self) -> dict[str, Tensor]:
+    def _lessons(self, epoch: int) -> Iterator[tuple[float, Inputs, Loss]]:
+        """For each step, the share of the epoch that is done, its inputs and the task's loss."""
+        if self.batch_size is None:
+            yield 0, self.inputs, self.task.loss
+            return
+        batches = deal(self.task.examples, self.batch_size, self.random.seed, epoch, self.team)
+        sizes = fanouts(self.settings, self.network.reach)
+        for done, positions in enumerate(batches):
+            nodes, loss = self.task.batch(positions)
+            if self.settings.consistency_weight:  # It learns from nodes without labels too.
+                others = torch.randint_like(nodes, len(self.inputs.x)).unique()
+                nodes = torch.cat([nodes, others[~torch.isin(others, nodes)]])
+            yield done / len(batches), self.inputs.around(nodes, sizes), loss
+
+    def step(self, inputs: Inputs, task_loss: Loss) -> dict[str, Tensor]:
         """Minimises equation 12. Returns its terms."""
-        network, settings = self.network.train(), self.settings
-        count = settings.consistency_views if settings.consistency_weight else 1
-        output, *_ = views = [self.inputs.through(network) for _ in range(count)]
-        task_loss = torch.stack([self.task.loss(network, view) for view in views]).mean()
-        extra = self.geometric_loss.terms(output, self.inputs.curvature)
-        if settings.consistency_weight:
-            gap = consistency_loss(
-                [view.logits for view in views], settings.consistency_temperature
-            )
-            extra["consistency"] = settings.consistency_weight * gap
-        if (penalty := network.penalty(output, self.inputs.adjacency)) is not None:
-            extra["model's own"] = penalty
+        self.network.train()
+        total, terms = self._shared_objective(inputs, task_loss, len(self.history) + 1)
         self.optimiser.zero_grad()
-        torch.autograd.backward(sum(extra.values(), settings.task_weight * task_loss))
-        if settings.gradient_clip:
-            torch.nn.utils.clip_grad_norm_(network.parameters(), settings.gradient_clip)
+        torch.autograd.backward(total)
+        if self.settings.gradient_clip:
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.gradient_clip)
         self.optimiser.step()
-        return {name: loss.detach() for name, loss in {"task": task_loss, **extra}.items()}
+        return dict(terms)
 
     @torch.no_grad()
     def validate(self) -> dict[str, Tensor]:
@@ -155,25 +184,3 @@ def _adam(network: Network, settings: Settings) -> torch.optim.Adam:
         decoupled_weight_decay=settings.decoupled_weight_decay,
         fused=True,
     )
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[threading.Event]:
-    """Holds the first Ctrl-C back, so that no epoch is left half done. A second acts at once."""
-    interrupted = threading.Event()
-    usual = signal.default_int_handler
-    if threading.current_thread() is not threading.main_thread() or (
-        signal.getsignal(signal.SIGINT) is not usual
-    ):
-        yield interrupted
-        return
-
-    def defer(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, usual)
-
-    signal.signal(signal.SIGINT, defer)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, usual)

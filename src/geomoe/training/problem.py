@@ -22,6 +22,8 @@ from geomoe.training.tasks import LinkTask, NodeTask, Task
 
 TaskName = Literal["node", "link"]
 
+_BYTES_AT_ONCE = 1 << 26
+_LARGE = 1_000_000  # Nodes and edges together.
 _FEW_LABELS = 0.25  # As a share of all nodes.
 
 
@@ -62,10 +64,11 @@ class Problem:
     @cached_property
     def facts(self) -> Facts:
         source, answers = self.source, self.answers
+        large = source.graph.num_nodes + source.graph.num_edges > _LARGE
         if isinstance(answers, LinkSplit):
-            return Facts("link", source.dataset)
+            return Facts("link", source.dataset, large=large)
         few_labels = bool((answers.parts == TRAIN).mean() < _FEW_LABELS)
-        return Facts("node", source.dataset, source.is_bag_of_words, few_labels)
+        return Facts("node", source.dataset, source.is_bag_of_words, few_labels, large)
 
     @cached_property
     def columns(self) -> list[ColumnEncoding]:
@@ -98,5 +101,6 @@ class Problem:
             arrays += [x.indices().numpy(), x.values().numpy()] if x.is_sparse else [x.numpy()]
         digest = hashlib.sha256(source.graph.fingerprint().encode())
         for array in arrays:
-            digest.update(np.ascontiguousarray(array).data)
+            for block in np.array_split(array, array.nbytes // _BYTES_AT_ONCE + 1):
+                digest.update(np.ascontiguousarray(block).data)
         return digest.hexdigest()

@@ -79,6 +79,10 @@ class Settings(BaseModel):
     """Epochs between validation passes. The history repeats the last result in between."""
     monitor: Literal["score", "loss", "roc_auc"] = "score"
     """What picks the best epoch: `score` (accuracy; ROC AUC for links), `loss` or `roc_auc`."""
+    batch_size: Literal["auto", "full"] | PositiveInt = "auto"
+    """Labelled nodes or edges in a step. `auto` is `full` if that fits in memory, or else 1,024."""
+    fanouts: tuple[PositiveInt, ...] = Field((10, 5, 3, 1), min_length=1)
+    """In mini-batches: neighbours sampled at each hop, separated by commas. The last repeats."""
 
     feature_scaling: Literal["auto", "none", "row", "standard"] = "auto"
     """For a `Data`'s `x`: `none`, `row` or `standard`. `auto` standardises `x` unless sparse."""
@@ -150,6 +154,8 @@ class Settings(BaseModel):
     """With `consistency_weight`: the views in each step."""
     consistency_temperature: PositiveFloat = 0.5
     """With `consistency_weight`: lower values sharpen the views' common target more."""
+    consistency_warmup: int = Field(0, ge=0)
+    """With `consistency_weight`: epochs over which it rises from 0, lest early errors set in."""
     shuffle_curvature: bool = False
     """Beyond the paper, as a control: gives each node the curvature of a random other."""
     link_length: Annotated[PositiveFloat | None, _OR_NONE] = None
@@ -168,9 +174,11 @@ class Settings(BaseModel):
     distortion_weight: NonNegativeFloat = 1e-4
     """Of `graphmore`'s distortion loss."""
 
-    @field_validator("experts", mode="before")
+    @field_validator("experts", "fanouts", mode="before")
     @classmethod
     def _split_on_commas(cls, value: Any) -> Any:
+        if isinstance(value, int):
+            return [value]
         return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
     @model_validator(mode="after")
@@ -186,6 +194,11 @@ class Settings(BaseModel):
     def changes(self) -> dict[str, Any]:
         """The values that differ from the defaults, as JSON holds them."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def views(self) -> int:
+        """Passes through the network in each step."""
+        return self.consistency_views if self.consistency_weight else 1
 
     @property
     def layers(self) -> dict[str, str]:
@@ -206,4 +219,6 @@ class Settings(BaseModel):
             close = get_close_matches(key, cls.model_fields, 3, 0.5)
             hint = f" Did you mean {' or '.join(close)}?" if close else ""
             raise InputError(f"There is no setting {key!r}.{hint}")
+        if key == "batch_size":
+            fault["msg"] = "It must be auto, full or a whole number above 0"
         raise InputError(f"Bad setting {key}={fault['input']!r}. {fault['msg']}.")

@@ -1,5 +1,7 @@
 """What a network is trained to do. A task's methods return tensors and never wait on the device."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,13 +21,24 @@ from geomoe.training.links import LinkSplit
 Scores = dict[str, Any]
 
 _LINK_RADIUS_SQUARED = 2.0
+_PAIRS_AT_ONCE = 1 << 16
+
+
+Loss = Callable[[Network, Output], Tensor]
 
 
 class Task(Protocol):
     score_name: str
 
+    @property
+    def examples(self) -> int:
+        """How many there are to train on."""
+
     def loss(self, network: Network, output: Output) -> Tensor:
-        """On the training data."""
+        """On all the training data."""
+
+    def batch(self, positions: Tensor) -> tuple[Tensor, Loss]:
+        """The distinct nodes that some examples need, and their loss on an output led by those."""
 
     def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
         """The loss and the score on the validation data."""
@@ -48,8 +61,19 @@ class NodeTask:
             for values in (train, labels.codes[train], val, labels.codes[val])
         )
 
+    @property
+    def examples(self) -> int:
+        return len(self.train)
+
     def loss(self, network: Network, output: Output) -> Tensor:
         return network.classification_loss(output.logits[self.train], self.train_codes)
+
+    def batch(self, positions: Tensor) -> tuple[Tensor, Loss]:
+        def loss(network: Network, output: Output) -> Tensor:
+            logits = output.logits[: len(positions)]
+            return network.classification_loss(logits, self.train_codes[positions])
+
+        return self.train[positions], loss
 
     def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
         logits = output.logits[self.val]
@@ -96,6 +120,12 @@ def link_logits(network: Network, output: Output, pairs: Pairs) -> Tensor:
     return _LINK_RADIUS_SQUARED - network.squared_distances(output, pairs)
 
 
+def listed_logits(network: Network, output: Output, pairs: Tensor) -> Tensor:
+    """For any number of pairs, of shape ``(2, count)``, in bounded memory."""
+    chunks = pairs.split(max(_PAIRS_AT_ONCE, len(output.embedding) // 2), 1)
+    return torch.cat([link_logits(network, output, Listed(chunk)) for chunk in chunks])
+
+
 class LinkTask:
     score_name = "roc_auc"
 
@@ -107,23 +137,29 @@ class LinkTask:
         )
         self.taken = torch.from_numpy(split.taken_keys()).to(device)
 
-    def draw_negatives(self) -> tuple[Tensor, Tensor]:
-        """As many random pairs as there are training edges, and which of them are usable."""
-        pairs = torch.randint_like(self.train, self.split.train.num_nodes)
+    @property
+    def examples(self) -> int:
+        return self.train.size(1)
+
+    def draw_negatives(self, count: int) -> tuple[Tensor, Tensor]:
+        """Random pairs, and which of them are usable."""
+        pairs = torch.randint(self.split.train.num_nodes, (2, count), device=self.train.device)
         keys = torch.minimum(*pairs) << 32 | torch.maximum(*pairs)
         nearest = self.taken[torch.searchsorted(self.taken, keys).clamp_max(len(self.taken) - 1)]
         return pairs, (nearest != keys) & (pairs[0] != pairs[1])
 
     def loss(self, network: Network, output: Output) -> Tensor:
-        negatives, usable = self.draw_negatives()
-        linked, apart = link_logits(
-            network, output, Listed(torch.cat([self.train, negatives], 1))
-        ).chunk(2)
-        missed = (functional.softplus(apart) * usable).sum() / usable.sum().clamp_min(1)
-        return (functional.softplus(-linked).mean() + missed) / 2
+        negatives, usable = self.draw_negatives(self.examples)
+        return _link_loss(torch.cat([self.train, negatives], 1), usable, network, output)
+
+    def batch(self, positions: Tensor) -> tuple[Tensor, Loss]:
+        negatives, usable = self.draw_negatives(len(positions))
+        ends = torch.cat([self.train[:, positions], negatives], 1)
+        nodes, places = ends.unique(return_inverse=True)
+        return nodes, partial(_link_loss, places, usable)
 
     def validate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
-        linked, apart = link_logits(network, output, Listed(self.val)).chunk(2)
+        linked, apart = listed_logits(network, output, self.val).chunk(2)
         loss = functional.softplus(torch.cat([-linked, apart])).mean()
         return loss, _roc_auc(apart, linked)
 
@@ -134,10 +170,17 @@ class LinkTask:
             for name, pairs in held_out.items()
         }
         learned = {
-            name: _link_scores(link_logits(network, output, Listed(pairs)).cpu().numpy())
+            name: _link_scores(listed_logits(network, output, pairs).cpu().numpy())
             for name, pairs in held_out.items()
         }
         return {**learned, "baseline": {"name": "common neighbours", **counted}}
+
+
+def _link_loss(pairs: Tensor, usable: Tensor, network: Network, output: Output) -> Tensor:
+    """``pairs`` holds edges and then as many negatives, of which only the ``usable`` count."""
+    linked, apart = link_logits(network, output, Listed(pairs)).chunk(2)
+    missed = (functional.softplus(apart) * usable).sum() / usable.sum().clamp_min(1)
+    return (functional.softplus(-linked).mean() + missed) / 2
 
 
 def _link_scores(likelihood: NDArray[Any]) -> Scores:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.lorentz import HyboNetConv
 from geomoe.nn.conv.stereographic import HGNNConv, KappaGCNConv
-from geomoe.nn.expert import Expert, shared_products
-from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.expert import Expert
+from geomoe.nn.features import Features, drop_features, leading, linear
 from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.hops import Hops, average
 from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, norm
 from geomoe.nn.network import Network, Output
@@ -23,8 +23,8 @@ Activation = Callable[[Tensor], Tensor]
 class Curved(Network):
     """Embeds nodes as tangent vectors at the origin, and measures distance on the manifold."""
 
-    def __init__(self, manifold: Manifold) -> None:
-        super().__init__()
+    def __init__(self, manifold: Manifold, reach: int) -> None:
+        super().__init__(reach)
         self.manifold = manifold
 
     def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
@@ -41,13 +41,13 @@ class TangentClassifier(Curved):
         activation: Activation,
         input_dropout: float,
     ) -> None:
-        super().__init__(layers[-1].manifold)
+        super().__init__(layers[-1].manifold, len(layers))
         self.stack, self.input_dropout = Expert(layers, activation=activation), input_dropout
         self.classifier = nn.Linear(layers[-1].out_channels, out_channels)
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
-        embedding = self.stack(x, adjacency, *shared_products(x, [self.stack]))
+        embedding = self.stack.alone(x, hops)
         return Output(self.classifier(self.stack.activation(embedding)), embedding)
 
 
@@ -65,22 +65,21 @@ class HGNN(Curved):
         dropout: float,
         activation: Activation,
     ) -> None:
-        super().__init__(PoincareBall())
+        super().__init__(PoincareBall(), layers)
         self.input = nn.Linear(in_channels, hidden_channels)
         self.conv = HGNNConv(hidden_channels, hidden_channels, self.manifold)
         self.centroids = nn.Parameter(torch.empty(hidden_channels, hidden_channels))
         self.classifier = nn.Linear(hidden_channels, out_channels)
         nn.init.xavier_uniform_(self.centroids)
-        self.layers, self.dropout, self.activation = layers, dropout, activation
+        self.dropout, self.activation = dropout, activation
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         ball = self.manifold
         tangent = self.activation(linear(x, self.input.weight) + self.input.bias)
-        for _ in range(self.layers):
-            mean = dropout(
-                self.conv.in_tangent_space(tangent, adjacency), self.dropout, self.training
-            )
-            points = ball.project(self.activation(ball.exp0(mean)))
+        for later in reversed(range(self.reach)):
+            mean = hops.take(self.conv.in_tangent_space, tangent, later)
+            active = self.activation(ball.exp0(dropout(mean, self.dropout, self.training)))
+            points = ball.project(active)
             tangent = ball.log0(points)
         distances = ball.distance_matrix(points, ball.exp0(self.centroids))
         return Output(self.classifier(distances), tangent)
@@ -92,20 +91,21 @@ class KappaGCN(Curved):
     manifold: Stereographic
 
     def __init__(self, layers: Sequence[KappaGCNConv], out_channels: int, dropout: float) -> None:
-        super().__init__(layers[-1].manifold)
+        super().__init__(layers[-1].manifold, len(layers) + 1)
         self.dropout = dropout
         self.stack = Expert(layers, dropout)
         self.offsets = nn.Parameter(torch.zeros(out_channels, layers[-1].out_channels))
         self.normals = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.offsets)))
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         x, space = drop_features(x, self.dropout, self.training), self.manifold
-        embedding = self.stack(x, adjacency, *shared_products(x, [self.stack]))
+        embedding = self.stack.alone(x, hops, later=1)
         points = space.exp0(dropout(embedding.relu(), self.dropout, self.training))
         through = space.exp0(self.offsets)
         sizes = (space.conformal_factor(through) * norm(self.normals).clamp_min(TINY)).T
         scores = sizes * space.plane_distance(points[:, None], through, self.normals)
-        return Output(adjacency.symmetric @ scores, embedding)
+        logits = hops.take(average, scores, 0)
+        return Output(logits, leading(embedding, len(logits)))
 
 
 class PrototypeClassifier(Curved):
@@ -114,17 +114,17 @@ class PrototypeClassifier(Curved):
     manifold: Lorentz
 
     def __init__(self, layers: Sequence[HyboNetConv], out_channels: int, margin: float) -> None:
-        super().__init__(layers[-1].manifold)
+        super().__init__(layers[-1].manifold, len(layers))
         self.first, self.later, self.margin = layers[0], nn.ModuleList(layers[1:]), margin
         width = layers[-1].out_channels
         self.prototypes = nn.Parameter(torch.randn(out_channels, width) / (width + 1) ** 0.5)
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         space = self.manifold
-        points = space.exp0(self.first.in_tangent_space(x, adjacency))
-        for layer in self.later:
-            points = layer(points, adjacency)
+        points = space.exp0(hops.take(self.first.in_tangent_space, x, len(self.later)))
+        for depth, layer in enumerate(self.later, 1):
+            points = hops.take(layer, points, len(self.later) - depth)
         inner = space.flip_time(points) @ space.exp0(self.prototypes).T
         return Output(2 * (inner - 1 / space.curvature) + self.bias, space.log0(points))
 

@@ -7,16 +7,17 @@ them several times faster.
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch_geometric.nn.models import MLP
 from torch_geometric.nn.models.sgformer import SGModule
 
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
-from geomoe.nn.expert import Expert, shared_products
-from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.expert import Expert
+from geomoe.nn.features import Features, drop_features, leading, linear
 from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.hops import Hops, average
 from geomoe.nn.network import Network, Output
 
 _ATTENTION_DROPOUT = 0.2
@@ -33,27 +34,27 @@ class FlatStack(Network):
         input_dropout: float,
         activation: Callable[[Tensor], Tensor],
     ) -> None:
-        super().__init__()
+        super().__init__(reach=len(layers))
         self.stack = Expert(layers, dropout, activation=activation)
         self.input_dropout = input_dropout
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
-        logits = self.stack(x, adjacency, *shared_products(x, [self.stack]))
+        logits = self.stack.alone(x, hops)
         return Output(logits, logits)
 
 
 class SGC(Network):
-    """A linear map of the features, averaged ``hops`` times."""
+    """A linear map of the features, averaged ``reach`` times."""
 
-    def __init__(self, in_channels: int, out_channels: int, hops: int) -> None:
-        super().__init__()
-        self.map, self.hops = nn.Linear(in_channels, out_channels), hops
+    def __init__(self, in_channels: int, out_channels: int, reach: int) -> None:
+        super().__init__(reach)
+        self.map = nn.Linear(in_channels, out_channels)
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         logits = linear(x, self.map.weight)
-        for _ in range(self.hops):
-            logits = adjacency.symmetric @ logits
+        for later in reversed(range(self.reach)):
+            logits = hops.take(average, logits, later)
         logits = logits + self.map.bias
         return Output(logits, logits)
 
@@ -62,12 +63,12 @@ class Perceptron(Network):
     """An MLP, which reads no edges. ``widths`` run from the features to the logits."""
 
     def __init__(self, widths: list[int], dropout: float, input_dropout: float) -> None:
-        super().__init__()
+        super().__init__(reach=0)
         self.first = nn.Linear(widths[0], widths[1])
         self.later = MLP(widths[1:], dropout=dropout, norm=None) if widths[2:] else None
         self.dropout, self.input_dropout = dropout, input_dropout
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
         out = linear(x, self.first.weight) + self.first.bias
         if self.later:
@@ -81,7 +82,7 @@ class GraphTransformer(Network):
     def __init__(
         self, in_channels: int, hidden_channels: int, out_channels: int, layers: int, dropout: float
     ) -> None:
-        super().__init__()
+        super().__init__(reach=layers)
         self.attention = SGModule(in_channels, hidden_channels, 1, dropout=_ATTENTION_DROPOUT)
         # Its first map is applied here, where the features can stay sparse.
         self.input, self.attention.fcs[0] = self.attention.fcs[0], nn.Identity()
@@ -90,9 +91,9 @@ class GraphTransformer(Network):
         self.graph = Expert([EuclideanGCNConv(*size) for size in widths], dropout)
         self.classifier = nn.Linear(hidden_channels, out_channels)
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
-        one_graph = adjacency.edge_index.new_zeros(len(x))
-        attended = self.attention(linear(x, self.input.weight) + self.input.bias, one_graph)
-        local = self.graph(x, adjacency, *shared_products(x, [self.graph]))
-        logits = self.classifier(attended.lerp(local, _GRAPH_SHARE))
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
+        mapped = linear(x, self.input.weight) + self.input.bias
+        attended = self.attention(mapped, mapped.new_zeros(len(x), dtype=torch.long))
+        local = self.graph.alone(x, hops)
+        logits = self.classifier(leading(attended, len(local)).lerp(local, _GRAPH_SHARE))
         return Output(logits, logits)

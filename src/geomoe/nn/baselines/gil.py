@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.baselines.curved import Activation, Curved
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.gil import DistanceGATConv, GILConv
 from geomoe.nn.features import Features, drop_features
 from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.hops import Hops
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.manifolds.radial import TINY
 from geomoe.nn.network import Output
@@ -22,7 +22,7 @@ class GIL(Curved):
     def __init__(
         self, layers: Sequence[GILConv], out_channels: int, dropout: float, activation: Activation
     ) -> None:
-        super().__init__(layers[-1].manifold)
+        super().__init__(layers[-1].manifold, len(layers) + 1)
         width = layers[-1].out_channels
         self.layers, self.dropout, self.activation = nn.ModuleList(layers), dropout, activation
         self.exchange_dropout = layers[-1].exchange_dropout
@@ -34,13 +34,13 @@ class GIL(Curved):
         self.flat_trust = nn.Linear(out_channels, 1, bias=False)
         self.curved_trust = nn.Linear(width, 1, bias=False)
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         ball, flat, tangent = self.manifold, drop_features(x, self.dropout, self.training), x
-        for layer in self.layers:
+        for depth, layer in enumerate(self.layers, 1):
             assert isinstance(layer, GILConv)
-            flat, tangent = layer.interact(flat, tangent, adjacency)
-        flat_scores = self.flat_head.in_tangent_space(flat, adjacency)
-        embedding = self.curved_head.in_tangent_space(tangent, adjacency)
+            flat, tangent = layer.interact(flat, tangent, hops, self.reach - depth)
+        flat_scores = hops.take(self.flat_head.in_tangent_space, flat, 0)
+        embedding = hops.take(self.curved_head.in_tangent_space, tangent, 0)
         active = self.activation(embedding)
         planes = ball.plane_distance(
             ball.exp0(active)[:, None], ball.exp0(self.offsets), self.normals

@@ -12,6 +12,7 @@ from geomoe.nn.conv.stereographic import HGCNConv
 from geomoe.nn.expert import Expert, shared_products
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.hops import Hops
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.network import FLAT, Network, Output, Routing
 from geomoe.nn.pairs import Listed, Pairs
@@ -41,7 +42,7 @@ class GraphMoRE(Network):
         edge_dropout: float,
         distortion_weight: float,
     ) -> None:
-        super().__init__()
+        super().__init__(reach=2 + max(_RADII) + 2)
         widths = [in_channels, 2 * hidden_channels, hidden_channels]
         self.experts = nn.ModuleList(_linear_stack(widths, curvature) for curvature in CURVATURES)
         self.topology = _linear_stack(widths, 0)
@@ -53,10 +54,11 @@ class GraphMoRE(Network):
         self.in_channels, self.distortion_weight = in_channels, distortion_weight
         self.dropout, self.edge_dropout = dropout, edge_dropout
 
-    def encode(self, x: Features, adjacency: Adjacency, curvature: Tensor | None) -> Output:
+    def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
+        adjacency = hops.whole
         stacks = [stack for stack in (*self.experts, self.topology) if isinstance(stack, Expert)]
         thinned = drop_features(x, self.dropout, self.training)
-        pairs = zip(stacks, shared_products(thinned, stacks), strict=True)
+        pairs = zip(stacks, shared_products(thinned, adjacency, stacks), strict=True)
         *results, local = (stack(thinned, adjacency, products) for stack, products in pairs)
         experts, log_weights = torch.stack(results), self._gate(local, adjacency)
         embedding = (log_weights.exp()[..., None] * experts).transpose(0, 1).flatten(1)
@@ -95,9 +97,9 @@ class GraphMoRE(Network):
         )
         return (shares * gaps).sum(-1)
 
-    def penalty(self, output: Output, adjacency: Adjacency) -> Tensor | None:
+    def penalty(self, output: Output, hops: Hops) -> Tensor | None:
         """Distortion: an edge's ends should be one unit apart. It draws about an edge per node."""
-        edges = adjacency.edge_index
+        edges = hops.whole.edge_index
         if edges.size(1) > len(output.embedding):
             drawn = torch.randint(edges.size(1), output.embedding.shape[:1], device=edges.device)
             edges = edges[:, drawn]

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, drop_features, linear, scale_rows, squared_norms
+from geomoe.nn.features import Features, drop_features, leading, linear, scale_rows, squared_norms
 from geomoe.nn.manifolds import Lorentz
+from geomoe.nn.sparse import SparseMatrix
 
 
 class LGCNConv(TangentConv):
@@ -44,7 +45,8 @@ class LGCNConv(TangentConv):
         queries = space.exp0(
             space.log0(points) @ self.dropped(self.query.weight).T + self.query.bias
         )
-        inner = adjacency.pattern.dots(space.flip_time(queries), queries)
+        receivers = leading(queries, adjacency.pattern.height)
+        inner = adjacency.pattern.dots(space.flip_time(receivers), queries)
         weights = (inner - 1 / space.curvature).clamp_min(-1).exp()
         return space.log0(space.centroid(adjacency.weighted(weights) @ points))
 
@@ -91,7 +93,11 @@ class HyboNetConv(ManifoldConv):
         return self._convolve(active[:, :1], active[:, 1:], self.prepare(edge_index, len(x)))
 
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
-        if isinstance(v, Tensor) or self.activation or self.in_channels == self.out_channels:
+        if (
+            not isinstance(v, SparseMatrix)
+            or self.activation
+            or self.in_channels == self.out_channels
+        ):
             return self.manifold.log0(self(self.manifold.exp0(v.to_dense()), adjacency))
         # exp0 only scales rows, so sparse features can stay sparse.
         squared = squared_norms(v)
@@ -124,4 +130,6 @@ class LResNetConv(HyboNetConv):
 
     def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
         out = super().forward(x, edge_index)
-        return self.manifold.centroid(x + out) if x.shape == out.shape else out
+        return (
+            self.manifold.centroid(leading(x, len(out)) + out) if x.size(1) == out.size(1) else out
+        )

@@ -26,6 +26,7 @@ class Facts(NamedTuple):
     dataset: str | None = None
     bag_of_words: bool = False
     few_labels: bool = False
+    large: bool = False
 
 
 def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts) -> list[Settings]:

@@ -1,0 +1,50 @@
+"""Divides the edges among the ranks of a job, by estimated cost."""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+
+from geomoe.compiled import Array
+from geomoe.graph import Graph
+from geomoe.team import Team
+
+_RUNS_PER_RANK = 64
+
+
+def edge_cost(high: Array, low: Array) -> Array:
+    """Roughly the nanoseconds that the exact method takes, given the degrees of an edge's ends."""
+    costs: Array = 5 * high + 200 * low
+    return costs
+
+
+def share_of(graph: Graph, pairs: Array, rank: int, size: int) -> Array:
+    """The positions of one rank's pairs.
+
+    Edges at the same hub stay together, since they share work. Runs of equal cost are dealt out in
+    turn, so every rank gets edges of every kind and errors in the estimate cancel.
+    """
+    degrees = graph.degrees[pairs]
+    hubs = np.where(degrees[:, 0] >= degrees[:, 1], *pairs.T)
+    order = np.argsort(graph.degrees[hubs] << 32 | hubs, kind="stable")  # The same on any machine.
+    costs = edge_cost(degrees.max(1), degrees.min(1))[order]
+    before = np.cumsum(costs, dtype=np.float64) - costs
+    runs = (before * (size * _RUNS_PER_RANK / costs.sum())).astype(np.int64)
+    own: Array = order[runs % size == rank]
+    return own
+
+
+def solve_together(
+    graph: Graph, pairs: Array, team: Team, solve: Callable[[Array], Array], options: object
+) -> Array:
+    """Each rank solves its share, and all get every value."""
+    if team.size == 1:
+        return solve(pairs)
+    lengths = b"" if graph.lengths is None else graph.lengths.tobytes()
+    digest = hashlib.sha256(pairs.tobytes() + lengths).digest()
+    team.check_same((graph.fingerprint(), digest, options), "edges or options")
+    own, values = share_of(graph, pairs, team.rank, team.size), np.zeros(len(pairs))
+    if len(own):
+        values[own] = solve(pairs[own])
+    team.add_up(values)
+    return values

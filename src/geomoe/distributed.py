@@ -1,0 +1,74 @@
+"""Shares training and curvature among the ranks that ``torchrun`` starts."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import distributed
+from torch.distributed.rendezvous import rendezvous
+
+from geomoe.console import quietly
+from geomoe.errors import InputError
+from geomoe.team import Team, Value, current_team, ranks_started
+
+# A rank that dies is noticed at once. This bounds the wait for a machine that falls silent. It must
+# cover the slowest rank's delay in reading files or measuring curvature.
+_PATIENCE = timedelta(minutes=30)
+
+
+class _Ranks(Team):
+    def add_up(self, values: Any) -> None:
+        distributed.all_reduce(torch.as_tensor(values))
+
+    def from_leader(self, work: Callable[[], Value]) -> Value:
+        outcome: list[Any] = [None, None]
+        try:
+            outcome[0] = work() if self.leads else None
+        except InputError as error:
+            outcome[1] = error
+        distributed.broadcast_object_list(outcome)
+        if outcome[1]:
+            raise outcome[1]
+        result: Value = outcome[0]
+        return result
+
+    def check_same(self, value: object, what: str) -> None:
+        values = [None] * self.size
+        distributed.all_gather_object(values, value)
+        if odd := [rank for rank, own in enumerate(values) if own != values[0]]:
+            raise InputError(f"Ranks 0 and {odd[0]} differ in their {what}. Give all the same.")
+
+
+@contextmanager
+def all_ranks() -> Iterator[None]:
+    """Within this, ``fit`` and ``ollivier_ricci`` share their work among ``torchrun``'s ranks.
+
+    Every rank must make the same calls on the same data. All get the results, and rank 0 alone
+    writes the run and gives notices. Outside ``torchrun`` it changes nothing.
+    """
+    if ranks_started() == 1:
+        yield
+        return
+    restarts = int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
+    local_rank, local_size = (int(os.environ[key]) for key in ("LOCAL_RANK", "LOCAL_WORLD_SIZE"))
+    if local_rank < torch.cuda.device_count():
+        torch.cuda.set_device(local_rank)
+    store, rank, size = next(rendezvous("env://", timeout=_PATIENCE))
+    distributed.init_process_group(
+        "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
+        # After a restart, torchrun's store still holds the addresses of the dead ranks.
+        store=distributed.PrefixStore(f"geomoe-{restarts}", store),  # type: ignore[attr-defined]
+        rank=rank,
+        world_size=size,
+        timeout=_PATIENCE,
+    )
+    alone = current_team.set(_Ranks(rank, size, local_rank, local_size, restarts > 0))
+    try:
+        with quietly() if rank else nullcontext():
+            yield
+    finally:
+        current_team.reset(alone)
+        distributed.destroy_process_group()

@@ -1,0 +1,43 @@
+"""The processes that share a job. Unless :mod:`geomoe.distributed` says otherwise, there is one."""
+
+import os
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Team:
+    """A process that works alone. With others, every rank must make the same calls in turn."""
+
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    local_size: int = 1  # Ranks on this machine.
+    is_restart: bool = False
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes and prints."""
+        return self.rank == 0
+
+    def add_up(self, values: Any) -> None:
+        """Replaces an array or a tensor by its sum over the ranks."""
+
+    def from_leader(self, work: Callable[[], Value]) -> Value:
+        """The leader alone does the work. All get its result, or its ``InputError``."""
+        return work()
+
+    def check_same(self, value: object, what: str) -> None:
+        """Raises ``InputError`` unless every rank has the leader's value."""
+
+
+current_team = ContextVar("current_team", default=Team())  # noqa: B039 (it is frozen)
+
+
+def ranks_started() -> int:
+    """How many processes ``torchrun`` has started for this job."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_WORLD_SIZE" in os.environ else 1

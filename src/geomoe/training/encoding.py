@@ -1,0 +1,141 @@
+"""From a source to features, by an encoding that is saved with the run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from scipy import sparse
+from torch import Tensor
+
+from geomoe.curvature.cache import curvature_profile
+from geomoe.errors import InputError
+from geomoe.graph import Graph
+from geomoe.nn.features import is_mostly_zero
+from geomoe.tables.features import ColumnEncoding, encode_columns
+from geomoe.training.scaling import Bins, Standardiser
+from geomoe.training.settings import Settings
+from geomoe.training.sources import Source
+
+Nodes = NDArray[np.int64] | slice
+FeatureRows = Callable[[Nodes], Tensor]
+
+_MOST_CELLS_FITTED = 1 << 24
+_WIDEST_DENSE_TABLE = 256
+
+
+class Encoding(BaseModel):
+    """How a source becomes features: a table's columns or a ``Data``'s ``x``, then structure."""
+
+    id_column: str | None = None
+    columns: list[ColumnEncoding] = []
+    x_width: int = 0
+    x_bins: Bins | None = None
+    x_scaling: Literal["none", "row"] | Standardiser = "none"
+    structure: Standardiser | None = None
+
+    @property
+    def width(self) -> int:
+        of_structure = len(self.structure.means) if self.structure else 0
+        of_x = self.x_bins.width if self.x_bins else self.x_width
+        return sum(column.width for column in self.columns) + of_x + of_structure
+
+    @classmethod
+    def fit(
+        cls,
+        source: Source,
+        columns: list[ColumnEncoding],
+        profile: NDArray[Any],
+        settings: Settings,
+    ) -> Encoding:
+        encoding = cls(columns=columns, id_column=source.nodes.id_name if source.nodes else None)
+        if (x := source.x) is not None:
+            encoding.x_width, scaling = x.size(1), settings.feature_scaling
+            # Evenly spaced rows stand for an x that may not fit in memory.
+            x = _reader(x)(slice(None, None, x.numel() // _MOST_CELLS_FITTED + 1))
+            if settings.feature_bins:
+                encoding.x_bins = Bins.fit(x, settings.feature_bins)
+                x = encoding.x_bins(x)
+            if scaling == "auto":
+                scaling = "none" if is_mostly_zero(x) else "standard"
+            is_standard = scaling == "standard"
+            encoding.x_scaling = Standardiser.fit(x.to_dense().numpy()) if is_standard else scaling  # type: ignore[assignment]
+        if settings.structural_features or not encoding.width:
+            encoding.structure = Standardiser.fit(_structure(source.graph, profile))
+        return encoding
+
+    def features(self, source: Source, profile: NDArray[Any]) -> FeatureRows:
+        """A function from nodes to their features, dense or sparse, on the CPU."""
+        parts: list[FeatureRows] = []
+        if self.columns:
+            if source.nodes is None:
+                names = ", ".join(column.name for column in self.columns)
+                raise InputError(f"This model needs a node table with the columns {names}.")
+            cells = encode_columns(source.nodes.table, self.columns).astype(np.float32)
+            is_narrow = cells.shape[1] <= _WIDEST_DENSE_TABLE
+            parts.append(_reader(torch.from_numpy(cells.toarray()) if is_narrow else cells))
+        if self.x_width:
+            if (x := source.x) is None or x.size(1) != self.x_width:
+                raise InputError(
+                    f"This model needs {self.x_width} features per node, from a dataset, a Data "
+                    f"or --features; this graph has {'none' if x is None else x.size(1)}."
+                )
+            read = _reader(x)
+            parts.append(lambda nodes: self._scaled(read(nodes)))
+        if self.structure:
+            structure = self.structure(_structure(source.graph, profile))
+            parts.append(_reader(torch.from_numpy(structure)))
+
+        def rows(nodes: Nodes) -> Tensor:
+            found = [part(nodes) for part in parts]
+            if any(part.is_sparse for part in found):
+                found = [part.to_sparse_coo() for part in found]
+            return torch.cat(found, 1) if len(found) > 1 else found[0]
+
+        return rows
+
+    def _scaled(self, x: Tensor) -> Tensor:
+        if self.x_bins:
+            x = self.x_bins(x)
+        if isinstance(self.x_scaling, Standardiser):
+            return torch.from_numpy(self.x_scaling(x.to_dense().numpy()))
+        if self.x_scaling == "row":
+            return x * x.abs().sum(1, keepdim=True).to_dense().clamp_min(1e-12).reciprocal()
+        return x
+
+
+def measure(graph: Graph, settings: Settings, seed: int, progress: bool) -> NDArray[np.float64]:
+    """The curvature profile, whose first column is equation 2."""
+    profile = curvature_profile(graph, settings.idleness, settings.curvature_method, progress)
+    if settings.shuffle_curvature:
+        # Not the seed alone: a split is drawn with that, and would be the same permutation.
+        return np.random.default_rng([seed, len(profile)]).permutation(profile)
+    return profile
+
+
+def _structure(graph: Graph, profile: NDArray[Any]) -> NDArray[np.float64]:
+    """A node's log degree, a summary of its neighbours', and its curvature profile."""
+    log_degree = np.log1p(graph.degrees)
+    return np.column_stack([log_degree, graph.summarise(log_degree[graph.indices]), profile])
+
+
+def _reader(matrix: Tensor | sparse.coo_array) -> FeatureRows:
+    """Reads rows as float32. A dense matrix is not copied, so it may be memory-mapped."""
+    if isinstance(matrix, Tensor):
+        if not matrix.is_sparse:
+            dense = matrix.numpy()
+            return lambda nodes: torch.from_numpy(dense[nodes]).float()
+        entries = matrix.values().float().numpy(), tuple(matrix.indices().numpy())
+        matrix = sparse.coo_array(entries, matrix.shape)
+    by_row = matrix.tocsr()
+
+    def read(nodes: Nodes) -> Tensor:
+        rows = by_row[nodes].tocoo()
+        positions, values = torch.from_numpy(np.stack(rows.coords)).long(), torch.tensor(rows.data)
+        return torch.sparse_coo_tensor(positions, values, rows.shape, check_invariants=False)
+
+    return read

@@ -1,0 +1,121 @@
+"""Real ranks under torchrun, on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import networkx as nx
+import numpy as np
+import psutil
+
+from geomoe import LinkPredictor, NodeClassifier
+from geomoe.curvature import ollivier_ricci
+from geomoe.curvature.shares import edge_cost, share_of
+from geomoe.graph import as_graph
+from geomoe.runs import read_run
+from tests import samples
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+TRAIN = "-m geomoe train edges.csv --nodes nodes.csv --label kind --out run --json"
+STEADY = {"recipe": "paper", "dropout": 0.0, "negatives": 2, "fanouts": 99, "max_epochs": 4}
+
+EVERY_USE = """
+import json, os, sys
+import geomoe
+from geomoe.curvature import ollivier_ricci
+from tests import samples
+
+settings, found = json.loads(sys.argv[1]), {}
+recipe = settings.pop("recipe")
+with geomoe.all_ranks():
+    for method in ("exact", "sinkhorn", "jaccard"):
+        found[method] = ollivier_ricci(samples.villages(), method=method).edge_values.tolist()
+    found["one edge"] = ollivier_ricci([(0, 1)]).edge_values.tolist()
+    for size in ("full", 18):
+        model = geomoe.NodeClassifier(recipe=recipe, settings=settings | {"batch_size": size})
+        found[size] = model.fit(samples.data()).embed(samples.data()).tolist()
+    links = geomoe.LinkPredictor(settings={"batch_size": 64, "max_epochs": 6})
+    found["links"] = links.fit(samples.data(), out="links").scores_["test"]["roc_auc"]
+    try:
+        geomoe.NodeClassifier(seed=int(os.environ["RANK"])).fit(samples.data())
+    except geomoe.InputError as error:
+        found["refusal"] = str(error)
+with open(f"rank{os.environ['RANK']}.json", "w") as file:
+    json.dump(found, file)
+"""
+
+
+def start(folder, *arguments):
+    loopback = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.Popen(
+        [*TORCHRUN, "--local-addr=127.0.0.1", *arguments],
+        cwd=folder,
+        env=os.environ | loopback | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(job):
+    try:
+        return job.communicate(timeout=180)
+    finally:
+        job.terminate()
+
+
+def test_shares_cover_every_edge_once_at_about_equal_cost():
+    graph = as_graph(nx.barabasi_albert_graph(3000, 4, seed=0))
+    shares = [share_of(graph, graph.edges, rank, 3) for rank in range(3)]
+    assert sorted(np.concatenate(shares)) == list(range(graph.num_edges))
+    low, high = np.sort(graph.degrees[graph.edges]).T
+    costs = [edge_cost(high, low)[share].sum() for share in shares]
+    assert max(costs) < 1.02 * min(costs)
+
+
+def test_two_ranks_give_what_one_does(tmp_path):
+    (tmp_path / "script.py").write_text(EVERY_USE)
+    job = start(tmp_path, "script.py", json.dumps(STEADY))
+    errors = finish(job)[1]
+    assert job.returncode == 0, errors
+    first, second = (json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in (0, 1))
+    assert first == second
+    for method in ("exact", "sinkhorn", "jaccard"):
+        assert (
+            first[method] == ollivier_ricci(samples.villages(), method=method).edge_values.tolist()
+        )
+    assert first["one edge"] == [1.0]
+    # With nothing random in a step, the mean of two halves' gradients is the whole batch's.
+    for size in ("full", 18):
+        settings = {key: value for key, value in STEADY.items() if key != "recipe"}
+        alone = NodeClassifier(recipe="paper", settings=settings | {"batch_size": size})
+        expected = alone.fit(samples.data()).embed(samples.data())
+        np.testing.assert_allclose(first[str(size)], expected, atol=1e-4)
+    assert (
+        LinkPredictor.load(tmp_path / "links").scores_["test"]["roc_auc"] == first["links"] > 0.65
+    )
+    assert "Ranks 0 and 1 differ" in first["refusal"]
+
+
+def test_the_curvature_command_prints_once(tmp_path):
+    edges, _ = samples.write_tables(tmp_path)
+    printed, _ = finish(start(tmp_path, "-m", "geomoe", "curvature", "edges.csv"))
+    values = [float(line.rsplit(",", 1)[1]) for line in printed.splitlines()[1:]]
+    assert values == ollivier_ricci(edges).edge_values.tolist()
+
+
+def test_a_dead_rank_ends_the_job_and_a_restart_resumes_it(tmp_path):
+    samples.write_tables(tmp_path)
+    settings = "--set preset=deep --set batch_size=16 --set max_epochs=30 --set patience=30"
+    job = start(tmp_path, "--max-restarts=1", *TRAIN.split(), *settings.split())
+    while not (tmp_path / "run" / "run.json").exists() and job.poll() is None:
+        time.sleep(0.01)
+    psutil.Process(job.pid).children()[-1].send_signal(signal.SIGKILL)
+    printed, errors = finish(job)
+    assert job.returncode == 0, errors
+    assert errors.count("Resuming after epoch") == 1
+    assert json.loads(printed) == read_run(tmp_path / "run").scores
+    assert json.loads(printed)["epochs"] == 30
