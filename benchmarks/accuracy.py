@@ -37,6 +37,7 @@ CONTROLS = {
     "three Euclidean experts": {"hyperbolic_layer": "gat", "spherical_layer": "gcn"},
     "shuffled curvature": {"shuffle_curvature": True},
 }
+IN_BATCHES = {"batch_size": 1024, "max_epochs": 40, "validation_interval": 2}
 APPROXIMATIONS = ("sinkhorn", "jost-liu", "jaccard")
 SHAPES = ("demo-grid", "demo-tree", "demo-ring", "demo")
 SWEPT = ("pubmed", "photo")
@@ -77,10 +78,11 @@ def on_other_graph(name, model, tables=Path()):
     if OTHER_GRAPHS[name]:
         edges, nodes, label = OTHER_GRAPHS[name]
         files = Files(tables / edges, tables / nodes, label)
+    seeds = 5 if name == "minesweeper" else 10
     if model == "geomoe":
-        return Case(name, seeds=10, files=files)
+        return Case(name, seeds=seeds, files=files)
     settings = {"model": model} | ({"monitor": "roc_auc"} if name == "minesweeper" else {})
-    return Case(name, "auto", settings, seeds=10, trials=RIVAL_SEARCH, files=files)
+    return Case(name, "auto", settings, seeds, trials=RIVAL_SEARCH, files=files)
 
 
 def as_released(model):
@@ -107,6 +109,7 @@ def sections(tables):
         ],
         "other-graphs": [on_other_graph(name, "geomoe", tables) for name in OTHER_GRAPHS],
         "rivals": [on_other_graph(n, m, tables) for n in OTHER_GRAPHS for m in ("gcn", "mlp")],
+        "batches": [auto("photo", IN_BATCHES, 5)],
         "as-released": [as_released(model) for model in BASELINES[1:]],
         "links": [links(d, m) for d in ("cora", "airport") for m in ("geomoe", "gcn", "hgcn")],
     }

@@ -28,8 +28,7 @@ def routing_scores(
     agreement = (heaviest == own).double().mean().item()
     scores = {"agreement": agreement, "by_gate": shares(heaviest), "by_curvature": shares(own)}
     if isinstance(trainer.task, NodeTask):
-        with network.without_experts():
-            bare = trainer.inputs.through(network).logits
+        bare = network._logits_without_experts(trainer.inputs.x, trainer.inputs.hops)
         changed = bare.argmax(1) != output.logits.argmax(1)
         scores["changed_without_experts"] = changed.double().mean().item()
     return scores

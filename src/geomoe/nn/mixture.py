@@ -1,7 +1,6 @@
 """The geometric mixture of experts."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import torch
@@ -126,13 +125,13 @@ class GeoMoE(Network):
         # Under weight decay a gate falls to the most common expert. The paper's is left to it.
         return list(self.gate_lean.parameters()) if self.gate_lean else []
 
-    @contextmanager
-    def without_experts(self) -> Iterator[None]:
-        """Within this, every expert's own result is zero. It shows how much they matter."""
-        with ExitStack() as hooks:
-            for expert in self.experts.values():
-                hooks.enter_context(expert.register_forward_hook(lambda _, __, out: 0 * out))
-            yield
+    def _logits_without_experts(self, x: Features, hops: Hops) -> Tensor:
+        """What is left when every expert's own result is zero. It shows how much they matter."""
+        left = self.classifier.weight.new_zeros(len(x), self.classifier.in_features)
+        if self.shared:
+            left = (1 - self.expert_share) * self.shared(x, hops, 0)
+        logits: Tensor = self.classifier(left)
+        return logits
 
     def encode(self, x: Features, hops: Hops, curvature: Tensor | None) -> Output:
         x, nodes = drop_features(x, self.input_dropout, self.training), hops.within(0)

@@ -1,0 +1,152 @@
+"""Large graphs and several ranks: time, peak memory and accuracy.
+
+    python benchmarks/scale.py --tables FOLDER [arxiv] [million] [ranks_curvature] [ranks_accuracy]
+
+FOLDER holds arxiv-edges.parquet, arxiv-nodes.parquet and github-edges.csv.gz.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from accuracy import IN_BATCHES
+from common import in_fresh_process, memory_mb, run_sections
+
+FEATURES, CLASSES, EDGES_PER_NODE, LARGEST_DEGREE = 64, 8, 10, 2000
+TWO_RANKS = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+# As GeoMoE's preset for large graphs, but twice as wide: the default GCN is made for Cora.
+STRONG_GCN = {"hidden_channels": 64, "dropout": 0.1, "input_dropout": 0, "weight_decay": 0}
+
+
+@contextmanager
+def scratch():
+    """A folder that is also the cache, so that curvature is measured anew."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, GEOMOE_CACHE=folder):
+        yield Path(folder)
+
+
+def geomoe(*arguments, launcher=(), **settings):
+    """Runs a command. Returns its output, its seconds and its largest process's peak memory."""
+    changes = [f"--set={key}={value}" for key, value in settings.items()]
+    command = [sys.executable, *launcher, "-m", "geomoe", *map(str, arguments), *changes]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return printed, {"seconds": time.perf_counter() - start, "mb": usage.ru_maxrss / 1024}
+
+
+def arxiv(options):
+    files = (
+        options.tables / "arxiv-edges.parquet",
+        "--nodes",
+        options.tables / "arxiv-nodes.parquet",
+    )
+    figures = {}
+    with scratch() as folder:
+        for model, settings in [("geomoe", {}), ("gcn", STRONG_GCN)]:
+            task = "--label", "subject", "--model", model, "--out", folder / model, "--json"
+            printed, training = geomoe("train", *files, *task, **settings)
+            scores = json.loads(printed)
+            figures[model] = {
+                "train_mb": training["mb"],
+                "epochs": scores["epochs"],
+                "test_accuracy": scores["test"]["accuracy"],
+            }
+        figures["majority_test_accuracy"] = scores["baseline"]["test"]["accuracy"]
+        _, predicting = geomoe(
+            "predict", folder / "geomoe", *files, "--out", folder / "out.parquet"
+        )
+    figures["geomoe"]["predict_mb"] = predicting["mb"]
+    return figures
+
+
+def write_skewed_graph(nodes, folder):
+    """Chung and Lu's graph, with expected degrees that fall as k^-3 up to a fixed largest one.
+
+    Both sizes so have the same degrees. Edges are scattered, which is the worst case for caches.
+    """
+    rng, edges = np.random.default_rng(0), EDGES_PER_NODE * nodes
+    expected = np.minimum(EDGES_PER_NODE / np.sqrt(1 - rng.random(nodes)), LARGEST_DEGREE)
+    ends = rng.choice(nodes, (int(1.01 * edges), 2), p=expected / expected.sum())
+    keys = np.unique(np.sort(ends[ends[:, 0] != ends[:, 1]]) @ [nodes, 1])
+    pairs = np.stack(np.divmod(rng.permutation(keys)[:edges], nodes))
+    labels, x = rng.integers(CLASSES, size=nodes), rng.standard_normal((nodes, FEATURES), "float32")
+    x[np.arange(nodes), labels] += 2
+    for name, array in [("pairs", pairs), ("labels", labels), ("x", x)]:
+        np.save(folder / f"{name}.npy", array)
+    return {"edges": pairs.shape[1], "largest_degree": int(np.bincount(pairs.ravel()).max())}
+
+
+def one_epoch(folder):
+    start = time.perf_counter()
+    import torch
+    from torch_geometric.data import Data
+
+    from geomoe import NodeClassifier
+    from geomoe.curvature.cache import curvature_profile
+    from geomoe.datasets import load_dataset
+    from geomoe.graph import as_graph
+
+    model = NodeClassifier(settings={"max_epochs": 1, "preset": "large", "batch_size": 1024})
+    model.fit(load_dataset("demo"))
+    start_up = time.perf_counter() - start  # Imports, and loading the kernels.
+    pairs, labels = (torch.from_numpy(np.load(folder / f"{n}.npy")) for n in ("pairs", "labels"))
+    data = Data(np.load(folder / "x.npy", mmap_mode="r"), pairs, y=labels, num_nodes=len(labels))
+    stages = {
+        "curvature": lambda: curvature_profile(as_graph(data), 0.5, "exact"),
+        "epoch_and_scores": lambda: model.fit(data),
+        "prediction": lambda: model.predict(data),
+    }
+    seconds = {}
+    for name, work in stages.items():
+        start = time.perf_counter()
+        work()
+        seconds[name] = time.perf_counter() - start
+    return seconds | {"work": sum(seconds.values()), "start_up": start_up, "mb": memory_mb()}
+
+
+def million(_options):
+    figures = {}
+    for nodes in (100_000, 1_000_000):
+        with scratch() as folder:
+            figures[nodes] = write_skewed_graph(nodes, folder) | in_fresh_process(one_epoch, folder)
+    small, large = figures.values()
+    whole = (large["work"] + large["start_up"]) / (small["work"] + small["start_up"])
+    return figures | {"work_ratio": large["work"] / small["work"], "ratio_with_start_up": whole}
+
+
+def ranks_curvature(options):
+    """One thread to a rank, so that two ranks have two cores."""
+    (one, alone), (two, together) = (
+        geomoe(
+            "curvature", options.tables / "github-edges.csv.gz", "--threads=1", launcher=launcher
+        )
+        for launcher in [(), TWO_RANKS]
+    )
+    return {"identical": one == two, "one_rank": alone, "two_ranks": together}
+
+
+def ranks_accuracy(_options):
+    """Pairs with the one-rank runs of `accuracy.py batches`."""
+    runs = (
+        geomoe("train", "photo", "--seed", seed, "--json", launcher=TWO_RANKS, **IN_BATCHES)[0]
+        for seed in range(5)
+    )
+    return [json.loads(run)["test"]["accuracy"] for run in runs]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", type=Path, default=Path())
+    sections = arxiv, million, ranks_curvature, ranks_accuracy
+    run_sections({section.__name__: section for section in sections}, parser)
