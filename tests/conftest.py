@@ -1,4 +1,5 @@
 import shutil
+import signal
 import socket
 from pathlib import Path
 
@@ -13,6 +14,12 @@ def private_cache(tmp_path_factory):
         patch.setenv("GEOMOE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("GEOMOE_DATA", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_works():
+    """A shell's background jobs ignore it, and the tests that send it would hang."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,8 @@ from torch_geometric.transforms import BaseTransform
 from geomoe.curvature.measure import Idleness, Method, ollivier_ricci
 from geomoe.graph import pair_keys
 
+__all__ = ["OllivierRicci"]
+
 
 class OllivierRicci(BaseTransform):  # type: ignore[misc]
     """Adds ``curvature`` per node and ``edge_curvature`` per column of ``edge_index``.

@@ -4,7 +4,9 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -51,11 +53,32 @@ def test_train_predict_and_report(geomoe, tmp_path):
     assert (tmp_path / geomoe("report run").out.strip()).is_file()
 
 
+def test_a_matrix_of_features_follows_the_node_table(geomoe, tmp_path):
+    # Labels that only the matrix tells, and rows in another order than the edges give.
+    nodes = samples.tables()[1][["id"]].sample(frac=1, random_state=0)
+    kinds = np.random.default_rng(0).integers(3, size=len(nodes))
+    nodes.assign(kind=kinds).to_csv(tmp_path / "nodes.csv", index=False)
+    np.save(tmp_path / "x.npy", np.eye(3)[kinds])
+    np.save(tmp_path / "short.npy", np.eye(3))
+    geomoe(f"train {FILES} --features x.npy --label kind --model mlp --out run")
+    predicted = frame(geomoe(f"predict run {FILES} --features x.npy").out)
+    assert predicted["prediction"].astype(int).tolist() == kinds.tolist()
+    compared = geomoe(f"benchmark {FILES} --features x.npy --label kind --model mlp --jobs 1")
+    assert "100.0 ± 0.0" in compared.out
+    assert "needs 3 features" in geomoe(f"predict run {FILES}", 2).err
+    assert "has 3 rows" in geomoe(f"predict run {FILES} --features short.npy", 2).err
+    assert "not a whole .npy" in geomoe(f"predict run {FILES} --features nodes.csv", 2).err
+
+
 def test_json_is_all_that_goes_to_standard_output(geomoe):
     scores = json.loads(geomoe(f"train DEMO --json --recipe paper {QUICK}").out)
     assert scores["epochs"] == 20
     assert scores["val"].keys() == scores["test"].keys() == {"accuracy", "macro_f1"}
     assert 0 < scores["routing"]["agreement"] <= 1
+
+
+def test_version(geomoe):
+    assert geomoe("--version").out == f"geomoe {version('geomoe')}\n"
 
 
 def test_links(geomoe):

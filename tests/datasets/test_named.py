@@ -1,7 +1,10 @@
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 import torch
@@ -80,6 +83,24 @@ def test_wikics_takes_its_first_split(tmp_path, serve, monkeypatch):
     monkeypatch.setattr(WikiCS, "url", serve(tmp_path))
     data = load_dataset("wikics")
     assert (split_sizes(data), data.num_edges) == ([2, 1, 1], 6)
+
+
+def test_two_first_loads_at_once_take_turns(shared, serve, monkeypatch):
+    monkeypatch.setattr(Planetoid, "url", serve(shared / "datasets/Cora/raw"))
+    save = Planetoid.save
+
+    def save_slowly(graphs, path):
+        Path(path).write_bytes(b"half written")
+        half_written.set()
+        time.sleep(0.3)
+        save(graphs, path)
+
+    half_written = threading.Event()
+    monkeypatch.setattr(Planetoid, "save", staticmethod(save_slowly))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(load_dataset, "cora")
+        half_written.wait(30)
+        assert load_dataset("cora").num_nodes == first.result().num_nodes == 2708
 
 
 class CutShort(BaseHTTPRequestHandler):

@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from geomoe.nn import Adjacency, PoincareBall, Sphere
+from geomoe.nn import PoincareBall, Sphere
+from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.fused.attention import attention, plain_attention
 from geomoe.nn.fused.ball import mobius_bias, plain_mobius_bias
 from geomoe.nn.fused.contrast import plain_similarities, similarities

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from geomoe.nn import Adjacency, sparse
-from geomoe.nn.adjacency import AdjacencyCache
+from geomoe.nn import sparse
+from geomoe.nn.adjacency import Adjacency, AdjacencyCache
 from geomoe.nn.sparse import SparseMatrix
 from tests.nn.graphs import EDGE_INDEX, NODES, dense_with_loops, random_graph
 

@@ -131,6 +131,14 @@ def test_batches_are_chosen_when_memory_is_short(monkeypatch, caplog):
     assert "mini-batches of 1,024" in caplog.text
 
 
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "_CONTAINER_LIMIT", tmp_path / "memory.max")
+    unlimited = batches.memory(torch.device("cpu"))
+    for text, expected in [("max\n", unlimited), ("4096\n", 4096)]:
+        (tmp_path / "memory.max").write_text(text)
+        assert batches.memory(torch.device("cpu")) == expected
+
+
 def test_mapped_features_are_never_copied_whole(tmp_path, monkeypatch):
     for module, limit in [(sources, "_CELLS_AT_ONCE"), (encoding, "_MOST_CELLS_FITTED")]:
         monkeypatch.setattr(module, limit, 1 << 14)

@@ -4,6 +4,8 @@ import gc
 import io
 import logging
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -25,6 +27,15 @@ app = typer.Typer(
 )
 for command in (train, predict, report, curvature, tune, benchmark):
     app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if show_version:
+        print(f"geomoe {version('geomoe')}")
+        raise typer.Exit
 
 
 class _Notices(logging.Handler):

@@ -7,6 +7,7 @@ import typer
 
 from geomoe.cli.arguments import (
     DeviceOption,
+    FeaturesOption,
     IdOption,
     LabelOption,
     NodesOption,
@@ -16,6 +17,7 @@ from geomoe.cli.arguments import (
     TaskOption,
     open_data,
     read_assignments,
+    with_features,
 )
 from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.errors import InputError
@@ -26,6 +28,7 @@ def benchmark(
         list[str], typer.Argument(metavar="DATA...", help="Datasets such as cora, or an edge file.")
     ],
     nodes: NodesOption = None,
+    features: FeaturesOption = None,
     label: LabelOption = None,
     id: IdOption = None,
     split: SplitOption = None,
@@ -54,7 +57,7 @@ def benchmark(
     variants = [read_assignments(assignments, name) for name in dict.fromkeys(names)]
     graphs = {text: open_data(text) for text in data}
     edge_files = [graph for graph in graphs.values() if isinstance(graph, Path)]
-    if len(edge_files) > 1 or (not edge_files and (nodes or label or id or split)):
+    if len(edge_files) > 1 or (not edge_files and (nodes or features or label or id or split)):
         raise InputError("Give one edge file at most. --nodes and its columns belong to that file.")
 
     from geomoe.experiments.benchmark import Case, Files, Results, run_benchmark
@@ -68,7 +71,9 @@ def benchmark(
             seeds,
             trials,
             task,
-            Files(graph, nodes, label, id, split) if isinstance(graph, Path) else None,
+            Files(with_features(graph, nodes, features), nodes, label, id, split)
+            if isinstance(graph, Path)
+            else None,
         )
         for graph in graphs.values()
         for settings in variants

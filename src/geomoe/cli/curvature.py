@@ -32,7 +32,9 @@ def curvature(
     length: Annotated[
         str | None, typer.Option(metavar="COL", help="The column of edge lengths.")
     ] = None,
-    threads: Annotated[int | None, typer.Option(help="[default: one per core]")] = None,
+    threads: Annotated[
+        int | None, typer.Option(help="Threads to measure with. [default: one per core]")
+    ] = None,
     out: TableOut = None,
 ) -> None:
     """Measure the Ollivier-Ricci curvature of a graph's edges or nodes."""
@@ -43,4 +45,4 @@ def curvature(
         graph = open_data(data)
         result = ollivier_ricci(graph, _idleness(idleness), method, lengths=length, threads=threads)
     if team.leads:
-        write_table(result.to_columns(level), out)
+        write_table(result._columns(level), out)

@@ -11,7 +11,8 @@ from geomoe.cli.arguments import RunArgument
 def report(
     run: RunArgument,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: report.html, in the run]")
+        Path | None,
+        typer.Option(metavar="FILE", help="The page to write. [default: report.html, in the run]"),
     ] = None,
 ) -> None:
     """Write one HTML page that shows how a run did, and why. Prints its path."""

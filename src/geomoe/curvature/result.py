@@ -56,8 +56,7 @@ class Curvature:
         complete = np.bincount(ends, minlength=len(degrees)) == degrees
         return np.where(complete, totals / np.maximum(degrees, 1), np.nan)
 
-    def to_columns(self, level: Level = "edge") -> dict[str, NDArray[Any]]:
-        """Arrays named ``source, target, curvature`` for edges, or ``id, curvature`` for nodes."""
+    def _columns(self, level: Level) -> dict[str, NDArray[Any]]:
         if level == "node":
             return {"id": self.nodes, "curvature": self.node_values}
         if level != "edge":
@@ -66,10 +65,10 @@ class Curvature:
         return {"source": source, "target": target, "curvature": self.edge_values}
 
     def to_frame(self, level: Level = "edge") -> pd.DataFrame:
-        """:meth:`to_columns` as a pandas data frame."""
+        """The columns ``source, target, curvature`` for edges, or ``id, curvature`` for nodes."""
         import pandas as pd
 
-        return pd.DataFrame(self.to_columns(level)).infer_objects()
+        return pd.DataFrame(self._columns(level)).infer_objects()
 
     def to_networkx(self, graph: nx.Graph | None = None, name: str = "curvature") -> nx.Graph:
         """Sets the edge and node attribute ``name`` on ``graph``, in place, or on a new graph."""

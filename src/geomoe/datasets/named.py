@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from filelock import FileLock
 from torch_geometric.data import Data, Dataset
 from torch_geometric.datasets import Amazon, HeterophilousGraphDataset, Planetoid, WikiCS
 from torch_geometric.utils import remove_self_loops
@@ -54,7 +55,9 @@ def _choose_split(data: Data, index: int) -> Data:
 def _through_pyg(load: Callable[[], Dataset], url: str, files: list[str], folder: Path) -> Data:
     fetch_missing(url, files, folder / "raw")
     try:
-        return load()[0]
+        # Another process, such as a second rank, would read what PyG has half written.
+        with FileLock(folder / "loading.lock"):
+            return load()[0]
     except PermissionError as error:
         raise InputError(f"GEOMOE_DATA must be a folder that can be written: {error}") from None
     except Exception as error:  # Each loader fails on a damaged file in a way of its own.

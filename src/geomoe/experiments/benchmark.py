@@ -19,6 +19,7 @@ from geomoe.experiments.journal import append, read_journal
 from geomoe.training.problem import Problem, TaskName
 from geomoe.training.recipes import RECIPES, resolve_settings
 from geomoe.training.settings import Settings
+from geomoe.training.sources import WithMatrix
 
 _DIGITS = 5
 
@@ -27,7 +28,7 @@ _DIGITS = 5
 class Files:
     """A user's graph."""
 
-    edges: Path
+    edges: Path | WithMatrix
     nodes: Path | None = None
     label: str | None = None
     id: str | None = None

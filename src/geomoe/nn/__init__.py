@@ -1,6 +1,5 @@
 """Manifolds, graph layers, the mixture and its losses, as plain PyTorch modules."""
 
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.attention import HGATConv
 from geomoe.nn.conv.gcn import SphericalGCNConv
 from geomoe.nn.conv.gil import GILConv
@@ -11,7 +10,6 @@ from geomoe.nn.manifolds import Euclidean, Lorentz, Manifold, PoincareBall, Sphe
 from geomoe.nn.mixture import GeoMoE
 
 __all__ = [
-    "Adjacency",
     "Euclidean",
     "GILConv",
     "GeoMoE",

@@ -17,7 +17,6 @@ from geomoe.nn.sparse import Pattern, SparseMatrix
 class Adjacency(Hops):
     r"""The matrix :math:`A + I` in CSR form, with its two normalisations.
 
-    Every layer takes one in place of ``edge_index``, which skips the check for a changed graph.
     Row :math:`i` holds the nodes that send to :math:`i`. Only leading nodes need have a row.
     """
 

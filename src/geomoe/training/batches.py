@@ -1,5 +1,7 @@
 """Whether to train in mini-batches, and how an epoch's examples are dealt out."""
 
+from pathlib import Path
+
 import numpy as np
 import psutil
 import torch
@@ -9,6 +11,7 @@ from geomoe.graph import Graph
 from geomoe.team import Team
 from geomoe.training.settings import Settings
 
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _USUAL_SIZE = 1024
 _MEMORY_SHARE = 0.5
 # Measured on GeoMoE: tensors of a row per node that a layer keeps, and bytes for each of its edges.
@@ -40,7 +43,9 @@ def memory(device: torch.device) -> int:
     """All of it, not what is free, so that the choice does not change from run to run."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
-    return int(psutil.virtual_memory().total)
+    total = int(psutil.virtual_memory().total)
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    return total if limit == "max" else min(total, int(limit))
 
 
 def fanouts(settings: Settings, reach: int) -> list[int]:

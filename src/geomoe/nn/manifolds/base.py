@@ -39,6 +39,7 @@ class Manifold(nn.Module):
 
     @property
     def curvature(self) -> Tensor | float:
+        """Its value now, which is a tensor if it is learned."""
         return math.copysign(1, self.initial_curvature) * self.scale**2
 
     @property
