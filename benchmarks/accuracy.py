@@ -2,18 +2,24 @@
 
     python benchmarks/accuracy.py [--jobs N] [--tables FOLDER] [--graphs A,B] [SECTION]...
 
-Runs already in results/accuracy are not made again. `results_page.py` turns them into the docs.
+Runs already in results/accuracy are not made again. `tables.py` and `figures.py` publish them.
 """
 
 import argparse
+import json
 import logging
 from pathlib import Path
 
+import numpy as np
+import torch
 from common import CORES, RESULTS
 
+from geomoe import NodeClassifier
+from geomoe.datasets import load_dataset
 from geomoe.experiments.benchmark import Case, Files, Results, run_benchmark
 
 KEPT = Results(RESULTS / "accuracy")
+GATE_WEIGHTS = RESULTS / "gate-weights.json"
 DATASETS = ("cora", "citeseer", "pubmed", "photo", "airport")
 BASELINES = (
     *("mlp", "gcn", "gat", "sgc", "sgformer", "hgnn", "hgcn", "gil", "hgat", "lgcn"),
@@ -38,6 +44,17 @@ CONTROLS = {
     "shuffled curvature": {"shuffle_curvature": True},
 }
 IN_BATCHES = {"batch_size": 1024, "max_epochs": 40, "validation_interval": 2}
+AIRPORT_CHECKS = {
+    "an MLP on the same bins, with no edges": {
+        **{"model": "mlp", "feature_bins": 128, "hidden_channels": 32, "input_dropout": 0},
+        **{"dropout": 0.2, "weight_decay": 0.001, "max_epochs": 300, "monitor": "loss"},
+    },
+    "GeoMoE without bins, in four residual layers": {
+        **{"preset": "deep", "num_layers": 4, "structural_features": False, "dropout": 0.1},
+        **{"learning_rate": 0.005, "weight_decay": 1e-4},
+        **{"max_epochs": 600, "patience": 200, "monitor": "score"},
+    },
+}
 APPROXIMATIONS = ("sinkhorn", "jost-liu", "jaccard")
 SHAPES = ("demo-grid", "demo-tree", "demo-ring", "demo")
 SWEPT = ("pubmed", "photo")
@@ -99,6 +116,7 @@ def sections(tables):
         "paper": [paper(d, seeds=10) for d in DATASETS],
         "auto": [auto(d) for d in DATASETS],
         "controls": [auto(d, control, 5) for d in DATASETS for control in CONTROLS.values()],
+        "airport": [auto("airport", check, 5) for check in AIRPORT_CHECKS.values()],
         "table-1": [at_width_16(d, model) for d in DATASETS for model in BASELINES],
         "table-1-geomoe": [at_width_16(d, "geomoe") for d in DATASETS],
         "table-2": [paper(d, variant) for d in DATASETS for variant in ABLATIONS.values()],
@@ -115,15 +133,32 @@ def sections(tables):
     }
 
 
+def record_gate_weights():
+    """For figure 3: each expert's mean weight on Photo, in bins of curvature, at seed 0."""
+    torch.set_num_threads(1)
+    data, rows = load_dataset("photo"), []
+    for recipe in ("paper", "auto"):
+        nodes = NodeClassifier(recipe=recipe).fit(data).explain(data)
+        curvature = nodes["curvature"]
+        bins = np.where(curvature.abs() <= 1e-4, 0, np.floor(curvature / 0.04) + 0.5)
+        groups = nodes.filter(regex="curvature|weight_").groupby(bins)
+        means = groups.mean()[groups.size() >= 10].astype(float).round(4)
+        rows += means.assign(recipe=recipe).to_dict("records")
+    GATE_WEIGHTS.write_text("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join(sections(Path())))
+    parser.add_argument("sections", nargs="*", help=", ".join([*sections(Path()), "gate"]))
     parser.add_argument("--jobs", type=int, default=CORES)
     parser.add_argument("--tables", type=Path, default=Path(), help="has the USA and Twitch files")
     parser.add_argument("--graphs", help="only these, separated by commas")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     planned = sections(options.tables)
-    for name in options.sections or planned:
+    for name in options.sections or [*planned, "gate"]:
+        if name == "gate":
+            record_gate_weights()
+            continue
         cases = [c for c in planned[name] if c.data in (options.graphs or c.data).split(",")]
         run_benchmark(cases, KEPT, options.jobs)

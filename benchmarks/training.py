@@ -160,7 +160,8 @@ def mining(_options):
     for name, seeds in [("cora", 10), ("citeseer", 5)]:
 
         def accuracy(settings, seed, name=name):
-            model = NodeClassifier(recipe="paper", settings=settings, seed=seed, progress=False)
+            untuned = Settings(feature_scaling="row", **settings).model_dump()
+            model = NodeClassifier(settings=untuned, seed=seed, progress=False)
             return 100 * model.fit(load_dataset(name, seed)).scores_["val"]["accuracy"]
 
         found = {way: [accuracy(ways[way], seed) for seed in range(seeds)] for way in ways}

@@ -1,0 +1,192 @@
+"""Rewrites the docs' accuracy tables from the raw results. It trains nothing.
+
+    python benchmarks/tables.py
+
+A table stands between `<!-- table: NAME -->` and `<!-- end -->`, where NAME is a function here.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import accuracy as plan
+import numpy as np
+from common import RESULTS
+from quoted import TABLE_1
+
+from geomoe.experiments.summary import mean_and_deviation, paired_difference, percentages
+
+DOCS = Path(__file__).parents[1] / "docs"
+TITLES = {
+    **{"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed", "photo": "Photo"},
+    **{"airport": "Airport", "minesweeper": "minesweeper (ROC AUC)"},
+    **{"usa-airports": "USA airports", "twitch": "Twitch PTBR"},
+}
+HEADER = ["", *(TITLES[dataset] for dataset in plan.DATASETS)]
+VARIANTS = {
+    **{"a": "Euclidean", "b": "Hyperbolic", "c": "Spherical", "d": "Euclidean, hyperbolic"},
+    **{"e": "Euclidean, spherical", "f": "Hyperbolic, spherical", "g": "All three, neither loss"},
+    **{"h": "All three, alignment only", "i": "All three, contrast only"},
+}
+
+
+def scores(case, *path):
+    """By seed. A table is made only from cases that are complete."""
+    usual = "roc_auc" if case.task == "link" or case.data == "minesweeper" else "accuracy"
+    found = percentages(case, plan.KEPT, *path or ("test", usual))
+    assert len(found) == case.seeds, f"{case.data}, {case.key}: {len(found)} runs"
+    return found
+
+
+def spread(case, *path):
+    return mean_and_deviation(scores(case, *path))
+
+
+def mean(case, *path):
+    return f"{np.mean([*scores(case, *path).values()]):.1f}"
+
+
+def gap(first, second):
+    """In bold where the interval excludes zero."""
+    difference, margin = paired_difference(first, second)
+    text = f"{round(difference, 1) + 0.0:+.1f} ± {margin:.1f}"
+    return f"**{text}**" if abs(difference) > margin else text
+
+
+def beside(case, reference):
+    return f"{mean(case)} ({gap(scores(case), scores(reference))})"
+
+
+def across(title, cell):
+    return [title, *map(cell, plan.DATASETS)]
+
+
+def headline():
+    def precisely(case):
+        return mean_and_deviation(scores(case), digits=2)
+
+    return [
+        HEADER,
+        ["The paper claims", *(f"{claim:.2f}" for claim in TABLE_1["geomoe"])],
+        across("`--recipe paper`", lambda d: precisely(plan.paper(d, seeds=10))),
+        across("`--recipe auto`", lambda d: precisely(plan.auto(d))),
+    ]
+
+
+def routing():
+    rows = [HEADER]
+    for name, case in [("paper", lambda d: plan.paper(d, seeds=10)), ("auto", plan.auto)]:
+        for title, path in [
+            ("macro-F1", ("test", "macro_f1")),
+            ("routing agrees with curvature", ("routing", "agreement")),
+            ("predictions changed without experts", ("routing", "changed_without_experts")),
+        ]:
+            rows.append([f"`{name}`: {title}", *(mean(case(d), *path) for d in plan.DATASETS)])
+    return rows
+
+
+def controls():
+    rows = [HEADER, across("`auto`", lambda d: mean(plan.auto(d, seeds=5)))]
+    for title, control in plan.CONTROLS.items():
+        cells = (beside(plan.auto(d, control, 5), plan.auto(d)) for d in plan.DATASETS)
+        rows.append([f"With {title}", *cells])
+    return rows
+
+
+def airport():
+    checks = {"`auto`": {}} | plan.AIRPORT_CHECKS
+    rows = [[title, spread(plan.auto("airport", check, 5))] for title, check in checks.items()]
+    return [["Airport, seeds 0 to 4", "Accuracy"], *rows]
+
+
+def other_graphs():
+    rows = [["", "Untuned `auto`", "Tuned GCN", "Tuned MLP", "`auto` minus the better"]]
+    for name in plan.OTHER_GRAPHS:
+        ours, *rivals = (scores(plan.on_other_graph(name, m)) for m in ("geomoe", "gcn", "mlp"))
+        better = max(rivals, key=lambda rival: sum(rival.values()))
+        rows.append([TITLES[name], *map(mean_and_deviation, [ours, *rivals]), gap(ours, better)])
+    return rows
+
+
+def table_1():
+    def row(title, case, claims):
+        quotes = [f" ({claim:.1f})" for claim in claims or []] or [""] * len(plan.DATASETS)
+        return [title, *(spread(case(d)) + q for d, q in zip(plan.DATASETS, quotes, strict=True))]
+
+    shipped = (*plan.BASELINES, "geomoe")
+    return [
+        HEADER,
+        *(row(f"`{m}`", lambda d, m=m: plan.at_width_16(d, m), TABLE_1.get(m)) for m in shipped),
+        *(
+            [f"{name}, quoted only", *(f"({claim:.1f})" for claim in claims)]
+            for name, claims in TABLE_1.items()
+            if name not in shipped
+        ),
+    ]
+
+
+def against_the_paper_recipe(title, variants):
+    rows = [HEADER, across(title, lambda d: mean(plan.paper(d)))]
+    for name, settings in variants.items():
+        rows.append(
+            [name, *(beside(plan.paper(d, settings), plan.paper(d)) for d in plan.DATASETS)]
+        )
+    return rows
+
+
+def table_2():
+    variants = {f"({key}) {VARIANTS[key]}": own for key, own in plan.ABLATIONS.items()}
+    return against_the_paper_recipe("GeoMoE", variants)
+
+
+def approximations():
+    variants = {f"`{method}`": {"curvature_method": method} for method in plan.APPROXIMATIONS}
+    return against_the_paper_recipe("`exact`", variants)
+
+
+def as_released():
+    rows = [["Model", "Cora test accuracy", "The GeoMoE paper's table 1"]]
+    for model in plan.BASELINES[1:]:
+        claim = f"{TABLE_1[model][0]:.2f}" if model in TABLE_1 else "not listed"
+        rows.append([f"`{model}`", spread(plan.as_released(model)), claim])
+    return rows
+
+
+def links():
+    metrics = {"roc_auc": "ROC AUC", "average_precision": "average precision"}
+    columns = [(dataset, metric) for dataset in ("cora", "airport") for metric in metrics]
+    rows = [["Test, in percent", *(f"{TITLES[d]} {metrics[m]}" for d, m in columns)]]
+    for title, model, *path in [
+        ("GeoMoE", "geomoe"),
+        ("GCN", "gcn"),
+        ("HGCN", "hgcn"),
+        ("Common neighbours", "gcn", "baseline"),
+    ]:
+        rows.append([title, *(spread(plan.links(d, model), *path, "test", m) for d, m in columns)])
+    return rows
+
+
+def batches():
+    full, one = (scores(plan.auto("photo", settings, 5)) for settings in ({}, plan.IN_BATCHES))
+    kept = json.loads((RESULTS / "scale.json").read_text())["ranks_accuracy"]
+    two = {seed: 100 * value for seed, value in enumerate(kept)}
+    return [
+        ["Photo, seeds 0 to 4", "Test accuracy", "Minus the row above"],
+        ["Full batch", mean_and_deviation(full), ""],
+        ["Mini-batches of 1,024", mean_and_deviation(one), gap(one, full)],
+        ["The same on two ranks", mean_and_deviation(two), gap(two, one)],
+    ]
+
+
+def with_current_tables(page):
+    def markdown(match):
+        header, *rows = (f"| {' | '.join(row)} |" for row in globals()[match[1]]())
+        rule = "|---" * (header.count("|") - 1) + "|"
+        return "\n".join([f"<!-- table: {match[1]} -->", header, rule, *rows, "<!-- end -->"])
+
+    return re.sub(r"<!-- table: (\w+) -->.*?<!-- end -->", markdown, page, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for path in DOCS.glob("*.md"):
+        path.write_text(with_current_tables(path.read_text("utf-8")), "utf-8")
