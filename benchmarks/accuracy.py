@@ -77,7 +77,7 @@ def auto(dataset, settings=None, seeds=10):
 def at_width_16(dataset, model):
     """A row of table 1: the paper's width and grid, and the epochs of `--recipe paper`."""
     if model == "geomoe":
-        return Case(dataset, "paper", trials=SMALL_SEARCH)
+        return Case(dataset, "paper", seeds=10, trials=SMALL_SEARCH)
     most, patience = (1000, 100) if dataset == "airport" else (400, 60)
     fixed = {"model": model, "hidden_channels": 16, "heads": 1}
     epochs = {"max_epochs": most, "patience": patience, "validation_interval": 4}

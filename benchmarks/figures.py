@@ -50,7 +50,12 @@ def gate():
     scale = alt.Scale(domain=list(COLOURS), range=list(COLOURS.values()))
     lines = alt.Chart(long.assign(recipe="--recipe " + long["recipe"]), width=330, height=190)
     return lines.mark_line(point=True).encode(
-        x="curvature:Q",
+        x=alt.X(
+            "curvature:Q",
+            title="curvature, stretched near 0",
+            scale=alt.Scale(type="symlog", constant=0.03, nice=False),
+            axis=alt.Axis(values=[-0.4, -0.1, 0, 0.1, 0.4, 1]),
+        ),
         y=alt.Y("weight:Q", title="mean weight", scale=alt.Scale(domain=[0, 1])),
         color=alt.Color("expert:N", scale=scale, title=None),
         column=alt.Column("recipe:N", title=None, sort="descending"),

@@ -22,8 +22,12 @@ from common import in_fresh_process, memory_mb, run_sections
 
 FEATURES, CLASSES, EDGES_PER_NODE, LARGEST_DEGREE = 64, 8, 10, 2000
 TWO_RANKS = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-# As GeoMoE's preset for large graphs, but twice as wide: the default GCN is made for Cora.
-STRONG_GCN = {"hidden_channels": 64, "dropout": 0.1, "input_dropout": 0, "weight_decay": 0}
+# The default GCN is made for Cora. This one is twice as wide as GeoMoE, and never stops early.
+STRONG_GCN = {
+    **{"model": "gcn", "hidden_channels": 64, "dropout": 0.1, "input_dropout": 0},
+    **{"weight_decay": 0, "patience": 30},
+}
+ON_ARXIV = {"geomoe": {}, "gcn": STRONG_GCN, "deeper_gcn": STRONG_GCN | {"num_layers": 3}}
 
 
 @contextmanager
@@ -53,8 +57,8 @@ def arxiv(options):
     )
     figures = {}
     with scratch() as folder:
-        for model, settings in [("geomoe", {}), ("gcn", STRONG_GCN)]:
-            task = "--label", "subject", "--model", model, "--out", folder / model, "--json"
+        for model, settings in ON_ARXIV.items():
+            task = "--label", "subject", "--out", folder / model, "--json"
             printed, training = geomoe("train", *files, *task, **settings)
             scores = json.loads(printed)
             figures[model] = {
