@@ -1,0 +1,43 @@
+"""The docs' accuracy tables come from the committed runs, and those from today's recipes."""
+
+from pathlib import Path
+
+import pytest
+
+from geomoe.experiments.journal import read_journal
+from geomoe.experiments.tuning import Trial, best_trial
+from geomoe.training.recipes import Facts, resolve_settings
+from geomoe.training.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def tables(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import tables
+
+    return tables
+
+
+def test_every_table_is_current(tables):
+    for path in (ROOT / "docs").glob("*.md"):
+        page = path.read_text("utf-8")
+        assert tables.with_current_tables(page) == page, f"run benchmarks/tables.py: {path.name}"
+
+
+def test_every_run_used_the_recipe_as_it_ships(tables):
+    cases = [case for section in tables.plan.sections(Path()).values() for case in section]
+    for case in (case for case in cases if not case.trials):
+        shipped = resolve_settings(case.recipe, case.settings, Facts(case.task, case.data))
+        for run in tables.plan.KEPT.of(case).values():
+            assert Settings.checked(run.settings) in shipped, f"{case.data}, {case.key}"
+
+
+def test_the_paper_recipe_holds_the_winners_of_its_searches(tables):
+    for case in tables.plan.sections(Path())["paper-search"]:
+        trials = read_journal(tables.plan.KEPT.trials_file(case), Trial)
+        own = [trial for trial in trials if "model" not in trial.settings]
+        assert len(own) == case.trials
+        winner = Settings.checked(best_trial(own).settings)
+        assert resolve_settings("paper", {}, Facts("node", case.data)) == [winner]
