@@ -10,7 +10,6 @@ from torch.testing import assert_close
 from torch_geometric.nn import GATConv, GCNConv
 
 from geomoe.nn import (
-    Adjacency,
     GILConv,
     HGATConv,
     HGCNConv,
@@ -25,6 +24,7 @@ from geomoe.nn import (
     SphericalGCNConv,
     Stereographic,
 )
+from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import LAYERS, make_layer
 from geomoe.nn.sparse import SparseMatrix
 from tests.nn.graphs import EDGE_INDEX, NODES, dense_with_loops, random_graph

@@ -95,5 +95,6 @@ def test_bad_settings_are_named(overrides, message):
 
 def test_the_reference_lists_every_setting_and_no_other():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    listed = [line.split("`")[1] for line in page.splitlines() if line.startswith("| `")]
-    assert [name for name in listed if name not in RECIPES] == list(Settings.model_fields)
+    table = page.split("## Every setting")[1].splitlines()
+    listed = [line.split("`")[1] for line in table if line.startswith("| `")]
+    assert listed == list(Settings.model_fields)
