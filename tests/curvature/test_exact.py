@@ -72,6 +72,19 @@ def test_masks_made_on_demand_give_the_same_values(monkeypatch):
     np.testing.assert_array_equal(ollivier_ricci(graph).edge_values, stored)
 
 
+@pytest.mark.parametrize("method", ["exact", "sinkhorn"])
+@pytest.mark.parametrize("table_words", [1, 1 << 22])
+@pytest.mark.parametrize("remote_share", [0.1, 1, 1000])
+def test_skipping_empty_masks_gives_the_same_values(method, table_words, remote_share, monkeypatch):
+    graph = nx.powerlaw_cluster_graph(1500, 3, 0.3, seed=0)
+    nx.add_star(graph, [0, *range(700, 1500)])
+    plain = ollivier_ricci(graph, method=method).edge_values
+    monkeypatch.setattr(neighbourhoods, "_LEAST_NODES_OUT_OF_CACHE", 0)
+    monkeypatch.setattr(neighbourhoods, "_REMOTE_SHARE", remote_share)
+    monkeypatch.setattr(neighbourhoods, "_LEAST_TABLE_WORDS", table_words)
+    np.testing.assert_array_equal(ollivier_ricci(graph, method=method).edge_values, plain)
+
+
 def test_running_out_of_arcs_grows_them(monkeypatch):
     monkeypatch.setattr(exact, "_ARCS_PER_NODE", 1)
     assert_exact(oracles.hubs(2), 0.5)

@@ -12,6 +12,7 @@ from geomoe.curvature.flow import UNREACHED, Network, clear_flow, maximise_flow,
 from geomoe.curvature.neighbourhoods import (
     Neighbourhoods,
     degree,
+    load_ahead,
     solve_by_owner,
     visit_owner,
     write_far,
@@ -52,6 +53,7 @@ def _solve_edges(
         if signal[STOP]:
             return edge
         owner, other = owned[edge, 0], owned[edge, 1]
+        load_ahead(around, owned, edge)
         visit_owner(around, owner)
         values[edge] = _curvature(around, net, owner, other, idleness)
         if math.isnan(values[edge]):

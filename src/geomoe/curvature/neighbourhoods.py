@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe.compiled import Array, Index, kernel, subroutine
+from geomoe.compiled import Array, Index, kernel, prefetch, subroutine
 from geomoe.curvature.workers import Work, Workers
 from geomoe.graph import Graph, adjacency
 
@@ -20,6 +20,10 @@ from geomoe.graph import Graph, adjacency
 _LEAST_TABLE_WORDS = 1 << 22
 _MOST_HUBS, _LEAST_HUB_DEGREE = 1024, 128
 _WIDE = 16  # Masks of this many words are best united one whole mask at a time.
+# An owner is *remote* if its two-hop walks number under this share of the nodes. Most near masks
+# are then empty, and a bit per node, which stays in the cache, spares reading them.
+_REMOTE_SHARE = 0.25
+_LEAST_NODES_OUT_OF_CACHE = 1 << 15
 
 
 class Neighbourhoods(NamedTuple):
@@ -28,6 +32,9 @@ class Neighbourhoods(NamedTuple):
     indptr: Array
     indices: Array
     owner: Array  # One element; -1 before the first.
+    most_remote_walks: int  # 0 in a graph that fits the cache.
+    is_remote: Array  # One element.
+    two_away: Array  # For a remote owner, a bit per node: whether its near mask has any bit.
     column_of: Array  # Per node: its column, or -1.
     first_stored: int  # Masks of earlier nodes, which have few neighbours, are made on demand.
     near: Array  # (stored nodes, words)
@@ -56,6 +63,8 @@ def solve_by_owner(
     words = (degrees[:, 0] + 63) // 64
     table_words = min(max(_LEAST_TABLE_WORDS, len(indices)), graph.num_nodes * int(words[0]))
     first_hub, hubs_two_away = _index_hubs(indptr, indices, len(pairs))
+    is_large = graph.num_nodes >= _LEAST_NODES_OUT_OF_CACHE
+    most_remote_walks = int(_REMOTE_SHARE * graph.num_nodes) if is_large else 0
     solved = np.empty(len(pairs))
 
     def new_worker() -> Work:
@@ -69,6 +78,9 @@ def solve_by_owner(
                 indptr,
                 indices,
                 owner=np.array([-1]),
+                is_remote=np.array([False]),
+                two_away=np.zeros((graph.num_nodes + 63) // 64, np.int64),
+                most_remote_walks=most_remote_walks,
                 column_of=np.full(graph.num_nodes, -1, np.int32),
                 first_stored=graph.num_nodes - stored,
                 near=near[: stored * width].reshape(stored, width),
@@ -125,6 +137,46 @@ def visit_owner(around: Neighbourhoods, owner: int) -> None:
     for centre in (last, owner):
         if centre >= 0 and last != owner:
             _mark_columns(around, centre, centre == owner)
+            if around.most_remote_walks:
+                _mark_two_away(around, centre, centre == owner)
+
+
+@subroutine
+def _mark_two_away(around: Neighbourhoods, owner: int, entering: bool) -> None:
+    start, end = around.indptr[owner], around.indptr[owner + 1]
+    walks = 0
+    for slot in range(start, end):
+        walks += degree(around, around.indices[slot])
+    around.is_remote[0] = walks <= around.most_remote_walks
+    for slot in range(start, end if around.is_remote[0] else start):
+        column = around.indices[slot]
+        for onward in range(around.indptr[column], around.indptr[column + 1]):
+            node = around.indices[np.uint64(onward)]
+            word = around.two_away[node >> 6]
+            around.two_away[node >> 6] = word | 1 << (np.int64(node) & 63) if entering else 0
+
+
+@subroutine
+def load_ahead(around: Neighbourhoods, owned: Array, edge: int) -> None:
+    """Fetches what the next edges will read. Each stage finds its addresses in the one before."""
+    if not around.most_remote_walks or edge + 3 >= len(owned):
+        return
+    prefetch(around.indptr, owned[edge + 3, 1])
+    prefetch(around.indices, around.indptr[owned[edge + 2, 1]])
+    following, current = owned[edge + 1, 1], owned[edge, 1]
+    for slot in range(around.indptr[following], around.indptr[following + 1]):
+        node = np.int64(around.indices[slot])
+        prefetch(around.indptr, node)
+        prefetch(around.column_of, node)
+        stored = node - around.first_stored
+        if stored >= 0:
+            prefetch(around.near, stored * around.near.shape[1])
+            prefetch(around.far, stored * around.far.shape[1])
+            prefetch(around.far_owner, stored)
+    for slot in range(around.indptr[current], around.indptr[current + 1]):
+        start = around.indptr[around.indices[slot]]
+        prefetch(around.indices, start)
+        prefetch(around.indices, start + 16)
 
 
 @subroutine
@@ -183,6 +235,20 @@ def _unite_near_masks(around: Neighbourhoods, node: Index, masks: Array, row: In
 
 
 @subroutine
+def _unite_few_near_masks(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
+    for word in range(masks.shape[1]):
+        masks[row, word] = 0
+    for slot in range(np.uint64(around.indptr[node]), np.uint64(around.indptr[node + 1])):
+        step = np.int64(around.indices[slot])
+        if around.two_away[np.uint64(step >> 6)] >> (step & 63) & 1:
+            if step < around.first_stored:
+                _mark_adjacent_columns(around, step, masks, np.int64(row))
+                continue
+            for word in range(masks.shape[1]):
+                masks[row, word] |= around.near[step - around.first_stored, word]
+
+
+@subroutine
 def _look_up_hub(around: Neighbourhoods, owner: int, hub: Index, masks: Array, row: Index) -> None:
     start, columns = around.indptr[owner], degree(around, owner)
     for word in range(masks.shape[1]):
@@ -206,6 +272,8 @@ def write_far(around: Neighbourhoods, owner: int, node: Index, masks: Array, row
     else:
         if node >= around.first_hub:
             _look_up_hub(around, owner, node - around.first_hub, masks, row)
+        elif around.is_remote[0]:
+            _unite_few_near_masks(around, node, masks, row)
         else:
             _unite_near_masks(around, node, masks, row)
         if stored >= 0:
