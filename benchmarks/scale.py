@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py --tables FOLDER [arxiv] [million] [ranks_curvature] [ranks_accuracy]
 
-FOLDER holds arxiv-edges.parquet, arxiv-nodes.parquet and github-edges.csv.gz.
+FOLDER holds arxiv-edges.parquet and arxiv-nodes.parquet.
 """
 
 import argparse
@@ -14,13 +14,14 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from unittest import mock
 
 import numpy as np
-from accuracy import IN_BATCHES
 from common import in_fresh_process, memory_mb, run_sections
 
 FEATURES, CLASSES, EDGES_PER_NODE, LARGEST_DEGREE = 64, 8, 10, 2000
+ROUNDS = 3
 TWO_RANKS = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 # The default GCN is made for Cora. This one is twice as wide as GeoMoE, and never stops early.
 STRONG_GCN = {
@@ -92,7 +93,6 @@ def write_skewed_graph(nodes, folder):
 
 
 def one_epoch(folder):
-    start = time.perf_counter()
     import torch
     from torch_geometric.data import Data
 
@@ -102,10 +102,11 @@ def one_epoch(folder):
     from geomoe.graph import as_graph
 
     model = NodeClassifier(settings={"max_epochs": 1, "preset": "large", "batch_size": 1024})
-    model.fit(load_dataset("demo"))
-    start_up = time.perf_counter() - start  # Imports, and loading the kernels.
+    model.fit(load_dataset("demo"))  # Loads the kernels.
     pairs, labels = (torch.from_numpy(np.load(folder / f"{n}.npy")) for n in ("pairs", "labels"))
-    data = Data(np.load(folder / "x.npy", mmap_mode="r"), pairs, y=labels, num_nodes=len(labels))
+    x = np.load(folder / "x.npy", mmap_mode="r")
+    data = Data(x, torch.cat([pairs, pairs.flip(0)], 1), y=labels, num_nodes=len(labels))
+    del pairs
     stages = {
         "curvature": lambda: curvature_profile(as_graph(data), 0.5, "exact"),
         "epoch_and_scores": lambda: model.fit(data),
@@ -116,32 +117,40 @@ def one_epoch(folder):
         start = time.perf_counter()
         work()
         seconds[name] = time.perf_counter() - start
-    return seconds | {"work": sum(seconds.values()), "start_up": start_up, "mb": memory_mb()}
+    return seconds | {"work": sum(seconds.values()), "mb": memory_mb()}
 
 
 def million(_options):
-    figures = {}
-    for nodes in (100_000, 1_000_000):
-        with scratch() as folder:
-            figures[nodes] = write_skewed_graph(nodes, folder) | in_fresh_process(one_epoch, folder)
-    small, large = figures.values()
-    whole = (large["work"] + large["start_up"]) / (small["work"] + small["start_up"])
-    return figures | {"work_ratio": large["work"] / small["work"], "ratio_with_start_up": whole}
+    """The two sizes take turns, since the machine's speed drifts. Each figure is a median."""
+    sizes, figures = (100_000, 1_000_000), {}
+    with scratch() as root:
+        for nodes in sizes:
+            (root / str(nodes)).mkdir()
+            figures[nodes] = in_fresh_process(write_skewed_graph, nodes, root / str(nodes))
+        rounds = []
+        for _ in range(ROUNDS):
+            with scratch():
+                rounds.append({n: in_fresh_process(one_epoch, root / str(n)) for n in sizes})
+    for nodes in sizes:
+        runs = [both[nodes] for both in rounds]
+        figures[nodes] |= {key: median(run[key] for run in runs) for key in runs[0]}
+    ratios = [both[sizes[1]]["work"] / both[sizes[0]]["work"] for both in rounds]
+    return figures | {"work_ratio": median(ratios), "ratio_of_each_round": ratios}
 
 
 def ranks_curvature(options):
     """One thread to a rank, so that two ranks have two cores."""
+    edges = options.tables / "arxiv-edges.parquet"
     (one, alone), (two, together) = (
-        geomoe(
-            "curvature", options.tables / "github-edges.csv.gz", "--threads=1", launcher=launcher
-        )
-        for launcher in [(), TWO_RANKS]
+        geomoe("curvature", edges, "--threads=1", launcher=launcher) for launcher in [(), TWO_RANKS]
     )
     return {"identical": one == two, "one_rank": alone, "two_ranks": together}
 
 
 def ranks_accuracy(_options):
     """Pairs with the one-rank runs of `accuracy.py batches`."""
+    from accuracy import IN_BATCHES
+
     runs = (
         geomoe("train", "photo", "--seed", seed, "--json", launcher=TWO_RANKS, **IN_BATCHES)[0]
         for seed in range(5)

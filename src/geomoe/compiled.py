@@ -118,7 +118,7 @@ popcount: Callable[[int], int] = intrinsic(_popcount)
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
 """The position of the lowest set bit in a word that is not zero."""
 
-prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+prefetch: Callable[[Array, Index], None] = intrinsic(_prefetch)
 """Starts loading an element of a contiguous array, by flat index, ahead of its use."""
 
 

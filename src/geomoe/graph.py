@@ -164,23 +164,26 @@ def _first_of_each(
 ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
     """Each edge as it was first listed, and its shortest length."""
     is_link = pairs[:, 0] != pairs[:, 1]
-    links = pairs[is_link]
-    _, first, edge_of = np.unique(pair_keys(links), return_index=True, return_inverse=True)
-    directions = np.zeros((len(first), 2), bool)
-    directions[edge_of, (links[:, 0] < links[:, 1]).view(np.uint8)] = True
-    arcs = int(np.count_nonzero(directions))
+    links = pairs if is_link.all() else pairs[is_link]
+    # The last bit is the direction, so an edge's listings sort together, direction by direction.
+    keys = np.minimum(*links.T) << 32 | np.maximum(*links.T) << 1 | np.less(*links.T)
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.diff(keys >> 1, prepend=-1))
+    first = np.minimum.reduceat(order, starts)
+    arcs = int(np.count_nonzero(np.diff(keys, prepend=-1)))
     two_way = arcs - len(first)
     _report_changes(
         len(pairs) - len(links), len(links) - arcs, two_way, len(first) - two_way, mirrored
     )
-    as_given = np.argsort(first)
+    edges = links.take(np.sort(first), axis=0)
     if lengths is None:
-        return links[first[as_given]], None
-    shortest = np.full(len(first), np.inf)
-    np.minimum.at(shortest, edge_of, lengths[is_link])
-    if (lengths[is_link] != shortest[edge_of]).any():
+        return edges, None
+    grouped = lengths[is_link][order]
+    shortest = np.minimum.reduceat(grouped, starts)
+    if (np.maximum.reduceat(grouped, starts) != shortest).any():
         log.warning("Some edges are listed with several lengths; the shortest counts.")
-    return links[first[as_given]], shortest[as_given]
+    return edges, shortest[np.argsort(first)]
 
 
 def _report_changes(loops: int, repeats: int, two_way: int, one_way: int, mirrored: bool) -> None:

@@ -116,7 +116,11 @@ class Expert(Branch):
         for depth, layer in enumerate(rest):
             normed = self.norms[depth](hidden) if self.norms else hidden
             active = dropout(self.activation(normed), self.dropout, self.training)
-            hidden = hops.take(layer.in_tangent_space, active, later - depth - 1)
+            if isinstance(layer, TangentConv):  # Once per node, not in each chunk that needs it.
+                mapped = linear(active, layer.matrix())
+                hidden = hops.take(layer.propagate, mapped, later - depth - 1)
+            else:
+                hidden = hops.take(layer.in_tangent_space, active, later - depth - 1)
             if self.skips:
                 hidden = hidden + self.skips[depth + 1](leading(active, len(hidden)))
         return hidden

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -123,12 +124,17 @@ def _structure(graph: Graph, profile: NDArray[Any]) -> NDArray[np.float64]:
     return np.column_stack([log_degree, graph.summarise(log_degree[graph.indices]), profile])
 
 
+def _dense_rows(matrix: Tensor, nodes: Nodes) -> Tensor:
+    if isinstance(nodes, slice):
+        return matrix[nodes].float()
+    return matrix.index_select(0, torch.from_numpy(nodes)).float()
+
+
 def _reader(matrix: Tensor | sparse.coo_array) -> FeatureRows:
     """Reads rows as float32. A dense matrix is not copied, so it may be memory-mapped."""
     if isinstance(matrix, Tensor):
         if not matrix.is_sparse:
-            dense = matrix.numpy()
-            return lambda nodes: torch.from_numpy(dense[nodes]).float()
+            return partial(_dense_rows, matrix)
         entries = matrix.values().float().numpy(), tuple(matrix.indices().numpy())
         matrix = sparse.coo_array(entries, matrix.shape)
     by_row = matrix.tocsr()
