@@ -95,6 +95,7 @@ def write_skewed_graph(nodes, folder):
 def one_epoch(folder):
     import torch
     from torch_geometric.data import Data
+    from torch_geometric.utils import to_undirected
 
     from geomoe import NodeClassifier
     from geomoe.curvature.cache import curvature_profile
@@ -105,7 +106,7 @@ def one_epoch(folder):
     model.fit(load_dataset("demo"))  # Loads the kernels.
     pairs, labels = (torch.from_numpy(np.load(folder / f"{n}.npy")) for n in ("pairs", "labels"))
     x = np.load(folder / "x.npy", mmap_mode="r")
-    data = Data(x, torch.cat([pairs, pairs.flip(0)], 1), y=labels, num_nodes=len(labels))
+    data = Data(x, to_undirected(pairs), y=labels, num_nodes=len(labels))
     del pairs
     stages = {
         "curvature": lambda: curvature_profile(as_graph(data), 0.5, "exact"),

@@ -6,7 +6,7 @@ from scipy import sparse
 from torch_geometric.data import Data
 
 from geomoe.errors import InputError
-from geomoe.graph import as_graph
+from geomoe.graph import Graph, as_graph
 
 
 def test_every_kind_of_input_gives_the_same_graph(caplog):
@@ -76,3 +76,22 @@ def test_summaries_match_numpy():
 def test_what_is_no_graph_is_refused(source, message):
     with pytest.raises(InputError, match=message):
         as_graph(source)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_edge_stays_as_first_listed_with_its_shortest_length(seed):
+    rng = np.random.default_rng(seed)
+    pairs = rng.integers(8, size=(40, 2))
+    if seed % 2:  # Sorted and both ways, as PyG keeps them.
+        pairs = np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0)
+        pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    lengths, first, shortest = 1 + rng.random(len(pairs)), {}, {}
+    for pair, length in zip(pairs.tolist(), lengths, strict=True):
+        if len(ends := frozenset(pair)) == 2:
+            first.setdefault(ends, pair)
+            shortest[ends] = min(length, shortest.get(ends, np.inf))
+    plain, weighted = (
+        Graph.from_positions(pairs, np.arange(8), given, mirrored=True) for given in (None, lengths)
+    )
+    assert plain.edges.tolist() == weighted.edges.tolist() == [*first.values()]
+    assert weighted.lengths.tolist() == [*shortest.values()]

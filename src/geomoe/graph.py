@@ -59,6 +59,10 @@ class Graph:
         if len(indices) == 2 * len(pairs):  # Already simple, which spares the search for repeats.
             _report_changes(0, 0, 0, len(pairs), mirrored)
             return cls(ids, pairs.copy(), indptr, indices, given)
+        if mirrored and given is None and np.array_equal(pairs[:, 1], indices):
+            graph = cls(ids, pairs[pairs[:, 0] < pairs[:, 1]], indptr, indices)
+            if np.array_equal(pairs.T, graph.edge_index()):  # PyG's usual form needs no search.
+                return graph
         edges, shortest = _first_of_each(pairs, given, mirrored)
         return cls(ids, edges, indptr, indices, shortest)
 
