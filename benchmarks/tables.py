@@ -1,4 +1,4 @@
-"""Rewrites the docs' accuracy tables from the raw results. It trains nothing.
+"""Rewrites the docs' tables of accuracy and scale from the raw results. It trains nothing.
 
     python benchmarks/tables.py
 
@@ -17,6 +17,12 @@ from quoted import TABLE_1
 from geomoe.experiments.summary import mean_and_deviation, paired_difference, percentages
 
 DOCS = Path(__file__).parents[1] / "docs"
+SCALE = json.loads((RESULTS / "scale.json").read_text())
+STAGES = {
+    "curvature": "Curvature",
+    "epoch_and_scores": "One epoch, with validation and final scores",
+    "prediction": "Prediction",
+}
 TITLES = {
     **{"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed", "photo": "Photo"},
     **{"airport": "Airport", "minesweeper": "minesweeper (ROC AUC)"},
@@ -168,7 +174,7 @@ def links():
 
 def batches():
     full, one = (scores(plan.auto("photo", settings, 5)) for settings in ({}, plan.IN_BATCHES))
-    kept = json.loads((RESULTS / "scale.json").read_text())["ranks_accuracy"]
+    kept = SCALE["ranks_accuracy"]
     two = {seed: 100 * value for seed, value in enumerate(kept)}
     return [
         ["Photo, seeds 0 to 4", "Test accuracy", "Minus the row above"],
@@ -176,6 +182,37 @@ def batches():
         ["Mini-batches of 1,024", mean_and_deviation(one), gap(one, full)],
         ["The same on two ranks", mean_and_deviation(two), gap(two, one)],
     ]
+
+
+def arxiv():
+    titles = {"geomoe": "GeoMoE", "gcn": "GCN, two layers", "deeper_gcn": "GCN, three layers"}
+    rows = [["arxiv", "Test accuracy", "Epochs", "Peak memory in `train`", "In `predict`"]]
+    for model, title in titles.items():
+        run = SCALE["arxiv"][model]
+        peaks = [f"{run[k] / 1024:.1f} GB" if k in run else "" for k in ("train_mb", "predict_mb")]
+        rows.append([title, f"{100 * run['test_accuracy']:.1f}", str(run["epochs"]), *peaks])
+    return rows
+
+
+def million():
+    small, large = SCALE["million"]["100000"], SCALE["million"]["1000000"]
+    rows = [["", "100,000 nodes, 1M edges", "1M nodes, 10M edges", "Ratio"]]
+    for key, title in (STAGES | {"work": "All three", "mb": "Peak memory"}).items():
+        unit, per = ("GB", 1024) if key == "mb" else ("s", 1)
+        both = (f"{size[key] / per:.1f} {unit}" for size in (small, large))
+        rows.append([title, *both, f"{large[key] / small[key]:.1f}"])
+    return rows
+
+
+def estimates():
+    small, large = SCALE["million"]["100000"], SCALE["million"]["1000000"]
+    sizes = 10**8, 10**9
+    rows = [["Estimate", "10M nodes, 100M edges", "100M nodes, 1B edges"]]
+    for key, title in STAGES.items():
+        rows.append([title, *(f"{large[key] * m / large['edges'] / 60:.0f} min" for m in sizes)])
+    mb_per_edge = (large["mb"] - small["mb"]) / (large["edges"] - small["edges"])
+    peaks = (large["mb"] + mb_per_edge * (m - large["edges"]) for m in sizes)
+    return [*rows, ["Memory of each rank", *(f"{mb / 1024:.0f} GB" for mb in peaks)]]
 
 
 def with_current_tables(page):
