@@ -17,6 +17,7 @@ from quoted import TABLE_1
 from geomoe.experiments.summary import mean_and_deviation, paired_difference, percentages
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGES = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
 SCALE = json.loads((RESULTS / "scale.json").read_text())
 STAGES = {
     "curvature": "Curvature",
@@ -225,5 +226,5 @@ def with_current_tables(page):
 
 
 if __name__ == "__main__":
-    for path in DOCS.glob("*.md"):
+    for path in PAGES:
         path.write_text(with_current_tables(path.read_text("utf-8")), "utf-8")

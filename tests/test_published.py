@@ -9,19 +9,17 @@ from geomoe.experiments.tuning import Trial, best_trial
 from geomoe.training.recipes import Facts, resolve_settings
 from geomoe.training.settings import Settings
 
-ROOT = Path(__file__).parents[1]
-
 
 @pytest.fixture
 def tables(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     import tables
 
     return tables
 
 
 def test_every_table_is_current(tables):
-    for path in (ROOT / "docs").glob("*.md"):
+    for path in tables.PAGES:
         page = path.read_text("utf-8")
         assert tables.with_current_tables(page) == page, f"run benchmarks/tables.py: {path.name}"
 

@@ -43,7 +43,11 @@ _TRUTH = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(
 )
 _COLLECTIONS = (list, tuple, set, dict, np.ndarray)
 _MASK_NAME = re.compile(r"(is|in)?(train|val|valid|test)mask|(is|in)(train|test)")
-_SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|key|uuid)$|^unnamed|^index$)|[a-z]I[dD]$|^$")
 _CODE = re.compile(r"0\d+")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -145,7 +149,9 @@ def _fit_column(cells: Column, name: str, table: Table) -> tuple[ColumnEncoding 
         return None, "left out, as another id"
     if len(counts) == 1 and len(filled) == len(cells):
         return None, "left out, as the same in every row"
-    if (len(counts) > 1 and counts.keys() <= _SPLIT_WORDS) or _MASK_NAME.fullmatch(plain(name)):
+    if (len(counts) > 1 and counts.keys() <= SPLIT_WORDS.keys()) or _MASK_NAME.fullmatch(
+        plain(name)
+    ):
         return None, "left out, as a split (see --split)"
     if cells.dtype.kind in "Mm" or isinstance(filled[0], date) or all(map(_DATE.fullmatch, counts)):
         return None, "left out, as dates; give an age or a year as a number instead"

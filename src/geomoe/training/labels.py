@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from geomoe.console import log
 from geomoe.errors import InputError, counted, examples
+from geomoe.tables.features import SPLIT_WORDS
 from geomoe.tables.reading import Table, as_text, blank, is_number, plain, warn_of_lookalikes
 from geomoe.training.sources import Source
 
@@ -18,9 +19,9 @@ UNUSED, TRAIN, VAL, TEST = -1, 0, 1, 2
 _HELD_OUT_SHARE = 0.2
 _RARE_BELOW = 5
 _ROWS_COMPARED = 2000
-_PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
-    ["val", "valid", "validation", "dev"], VAL
-)
+_PARTS = {
+    word: {"train": TRAIN, "val": VAL, "test": TEST}[part] for word, part in SPLIT_WORDS.items()
+}
 
 
 @dataclass(frozen=True)
