@@ -6,14 +6,18 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import networkx as nx
 import numpy as np
 import psutil
+from torch.distributed import HashStore
 
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe.curvature import ollivier_ricci
 from geomoe.curvature.shares import edge_cost, share_of
+from geomoe.distributed import _fresh_prefix
 from geomoe.graph import as_graph
 from geomoe.runs import read_run
 from tests import samples
@@ -23,7 +27,7 @@ TRAIN = "-m geomoe train edges.csv --nodes nodes.csv --label kind --out run --js
 STEADY = {"recipe": "paper", "dropout": 0.0, "negatives": 2, "fanouts": 99, "max_epochs": 4}
 
 EVERY_USE = """
-import json, os, sys
+import json, os, sys, time
 import geomoe
 from geomoe.curvature import ollivier_ricci
 from tests import samples
@@ -34,6 +38,8 @@ with geomoe.all_ranks():
     for method in ("exact", "sinkhorn", "jaccard"):
         found[method] = ollivier_ricci(samples.villages(), method=method).edge_values.tolist()
     found["one edge"] = ollivier_ricci([(0, 1)]).edge_values.tolist()
+time.sleep(0.5 * int(os.environ["RANK"]))  # The leader finds only the last group's keys.
+with geomoe.all_ranks():
     for size in ("full", 18):
         model = geomoe.NodeClassifier(recipe=recipe, settings=settings | {"batch_size": size})
         found[size] = model.fit(samples.data()).embed(samples.data()).tolist()
@@ -74,6 +80,20 @@ def test_shares_cover_every_edge_once_at_about_equal_cost():
     low, high = np.sort(graph.degrees[graph.edges]).T
     costs = [edge_cost(high, low)[share].sum() for share in shares]
     assert max(costs) < 1.02 * min(costs)
+
+
+def test_ranks_agree_on_a_new_prefix_whatever_earlier_ranks_left():
+    store, found = HashStore(), []
+    for order in permutations(range(3)):
+        with ThreadPoolExecutor(3) as pool:
+            asked = []
+            for rank in order:
+                asked.append(pool.submit(_fresh_prefix, store, rank, 3))
+                time.sleep(0.03)
+        (prefix,) = {answer.result() for answer in asked}
+        found.append(prefix)
+        store.set("geomoe-asks-1", "a rank that died while it waited")
+    assert len(set(found)) == 6
 
 
 def test_two_ranks_give_what_one_does(tmp_path):

@@ -1,10 +1,12 @@
 """Shares training and curvature among the ranks that ``torchrun`` starts."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
+from uuid import uuid4
 
 import torch
 from torch import distributed
@@ -42,6 +44,28 @@ class _Ranks(Team):
             raise InputError(f"Ranks 0 and {odd[0]} differ in their {what}. Give all the same.")
 
 
+def _fresh_prefix(store: Any, rank: int, size: int) -> str:
+    """A name that all ranks agree on, and that no earlier group used.
+
+    torchrun's store outlives its ranks, so any fixed key may hold a dead rank's value. Each rank
+    therefore asks under a random name, and the leader answers until all have heard.
+    """
+    own = f"geomoe-{uuid4()}"
+    if rank:
+        store.set(f"geomoe-asks-{rank}", own)
+        prefix: str = store.get(own).decode()
+        store.add(prefix, 1)
+        return prefix
+    deadline = time.monotonic() + _PATIENCE.total_seconds()
+    while store.add(own, 0) < size - 1:
+        if time.monotonic() > deadline:
+            raise TimeoutError("Some ranks never joined the job.")
+        for other in range(1, size):
+            store.set(store.get(f"geomoe-asks-{other}").decode(), own)
+        time.sleep(0.01)
+    return own
+
+
 @contextmanager
 def all_ranks() -> Iterator[None]:
     """Within this, ``fit`` and ``ollivier_ricci`` share their work among ``torchrun``'s ranks.
@@ -52,20 +76,21 @@ def all_ranks() -> Iterator[None]:
     if ranks_started() == 1:
         yield
         return
-    restarts = int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
     local_rank, local_size = (int(os.environ[key]) for key in ("LOCAL_RANK", "LOCAL_WORLD_SIZE"))
     if local_rank < torch.cuda.device_count():
         torch.cuda.set_device(local_rank)
     store, rank, size = next(rendezvous("env://", timeout=_PATIENCE))
     distributed.init_process_group(
         "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
-        # After a restart, torchrun's store still holds the addresses of the dead ranks.
-        store=distributed.PrefixStore(f"geomoe-{restarts}", store),  # type: ignore[attr-defined]
+        store=distributed.PrefixStore(_fresh_prefix(store, rank, size), store),  # type: ignore[attr-defined]
         rank=rank,
         world_size=size,
         timeout=_PATIENCE,
     )
-    alone = current_team.set(_Ranks(rank, size, local_rank, local_size, restarts > 0))
+    # Each machine counts only the restarts that its own ranks caused.
+    restarts = torch.tensor(int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0)))
+    distributed.all_reduce(restarts)
+    alone = current_team.set(_Ranks(rank, size, local_rank, local_size, bool(restarts)))
     try:
         with quietly() if rank else nullcontext():
             yield

@@ -57,8 +57,10 @@ def test_a_search_chooses_the_settings_of_every_seed(case, tmp_path):
     assert [run.settings for run in results.of(case).values()] == [best_trial(trials).settings] * 2
 
 
-def test_diverged_runs_are_counted_and_not_averaged(case, tmp_path):
-    results, wild = Results(tmp_path / "results"), replace(case, settings={"learning_rate": 1e30})
+@pytest.mark.parametrize("trials", [0, 2])
+def test_diverged_runs_are_counted_and_not_averaged(case, tmp_path, trials):
+    results = Results(tmp_path / "results")
+    wild = replace(case, settings={"learning_rate": 1e30}, trials=trials)
     run_benchmark([wild], results, jobs=1)
     assert "0 (2 diverged)" in describe([wild], results)
 

@@ -75,6 +75,7 @@ def test_other_data_or_settings_start_afresh(tmp_path):
     other.x[0, 0] += 1
     search(journal, 2)
     assert search(journal, 0, other) == search(journal, 0, max_epochs=7) == []
+    assert search(journal, 0, dropout=Settings().dropout) == []
     assert len(search(journal, 1, task="link")) == 1
 
 
@@ -92,8 +93,9 @@ def test_a_space_that_runs_out_ends_the_search(tmp_path):
 def test_divergence_is_recorded_and_does_not_stop_the_search(tmp_path):
     trials = search(tmp_path / "trials", 2, learning_rate=1e30)
     assert [trial.val_score for trial in trials] == [None, None]
+    wild = BRIEF | {"learning_rate": 1e30}
     with pytest.raises(InputError, match="Every trial diverged"):
-        best_trial(trials)
+        Search(Problem.read("node", masked()), "paper", wild, tmp_path / "trials").describe()
 
 
 def test_a_damaged_journal_is_named(tmp_path):

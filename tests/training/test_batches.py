@@ -12,7 +12,7 @@ from torch_geometric.nn import SAGEConv
 from geomoe import InputError, LinkPredictor, NodeClassifier
 from geomoe.nn import features
 from geomoe.nn.conv import LAYERS
-from geomoe.team import Team
+from geomoe.team import Team, current_team
 from geomoe.training import batches, encoding, parts, sources
 from geomoe.training.attempt import Attempt
 from geomoe.training.problem import Problem
@@ -137,6 +137,15 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
     for text, expected in [("max\n", unlimited), ("4096\n", 4096)]:
         (tmp_path / "memory.max").write_text(text)
         assert batches.memory(torch.device("cpu")) == expected
+
+
+def test_ranks_on_one_machine_share_its_memory():
+    whole = batches.memory(torch.device("cpu"))
+    alone = current_team.set(Team(size=8, local_size=4))
+    try:
+        assert batches.memory(torch.device("cpu")) == whole // 4
+    finally:
+        current_team.reset(alone)
 
 
 def test_mapped_features_are_never_copied_whole(tmp_path, monkeypatch):

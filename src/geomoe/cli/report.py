@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from geomoe.cli.arguments import RunArgument
+from geomoe.cli.ranks import refuse_several_ranks
 
 
 def report(
@@ -16,6 +17,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page that shows how a run did, and why. Prints its path."""
+    refuse_several_ranks("report")
     from geomoe.report import write_report
 
     print(write_report(run, out))

@@ -47,10 +47,7 @@ class Trial(BaseModel):
 
 
 def best_trial(trials: list[Trial]) -> Trial:
-    best = max(trials, key=lambda trial: trial.merit)
-    if best.val_score is None:
-        raise InputError("Every trial diverged. Try --set feature_scaling=standard.")
-    return best
+    return max(trials, key=lambda trial: trial.merit)
 
 
 class Search:
@@ -66,10 +63,7 @@ class Search:
         self.problem, self.fixed, self.journal = problem, fixed, journal
         self.presets = resolve_settings(recipe, fixed, problem.facts)
         self.as_the_paper = base_of(recipe) == "paper"
-        unsearched = [
-            {key: value for key, value in preset.changes.items() if key not in self._space(preset)}
-            for preset in self.presets
-        ]
+        unsearched = [self._unsearched(preset) for preset in self.presets]
         identity = json.dumps([problem.fingerprint, problem.seed, self.as_the_paper, unsearched])
         self.name = hashlib.sha256(identity.encode()).hexdigest()[:12]
         self.trials = [t for t in read_journal(journal, Trial) if t.search == self.name]
@@ -106,6 +100,8 @@ class Search:
 
     def describe(self) -> str:
         best = best_trial(self.trials)
+        if best.val_score is None:
+            raise InputError("Every trial diverged. Try --set feature_scaling=standard.")
         settings = Settings.checked(best.settings)
         own = max(trial.val_score or 0 for trial in self.trials[: len(self.presets)])
         rows = [[key, str(getattr(settings, key))] for key in self._space(settings)]
@@ -120,11 +116,17 @@ class Search:
         space = search_space(start, self.as_the_paper)
         return {key: values for key, values in space.items() if key not in self.fixed}
 
+    def _unsearched(self, start: Settings) -> dict[str, Any]:
+        """Fixing a setting at its default changes nothing in ``start``, but narrows the search."""
+        space = search_space(start, self.as_the_paper)
+        held = {key: getattr(start, key) for key in space if key in self.fixed}
+        return {key: value for key, value in start.changes.items() if key not in space} | held
+
     def _next(self) -> Settings | None:
         """Settings not yet tried, or ``None`` if the sampler finds no more."""
         if len(self.trials) < len(self.presets):
             return self.presets[len(self.trials)]
-        leader = Settings.checked(max(self.trials, key=lambda trial: trial.merit).settings)
+        leader = Settings.checked(best_trial(self.trials).settings)
         tried = [Settings.checked(trial.settings) for trial in self.trials]
         space = {
             key: [value for value in values if value != getattr(leader, key)]

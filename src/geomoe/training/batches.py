@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from geomoe.graph import Graph
-from geomoe.team import Team
+from geomoe.team import Team, current_team
 from geomoe.training.settings import Settings
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -40,12 +40,12 @@ def full_batch_bytes(settings: Settings, graph: Graph, in_channels: int, classes
 
 
 def memory(device: torch.device) -> int:
-    """All of it, not what is free, so that the choice does not change from run to run."""
+    """A rank's share of all of it, not of what is free, so that every run makes the same choice."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
     total = int(psutil.virtual_memory().total)
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return total if limit == "max" else min(total, int(limit))
+    return (total if limit == "max" else min(total, int(limit))) // current_team.get().local_size
 
 
 def fanouts(settings: Settings, reach: int) -> list[int]:
