@@ -39,9 +39,10 @@ ABLATIONS = {
     "h": NO_CONTRAST,
     "i": NO_ALIGNMENT,
 }
+SHUFFLED = {"shuffle_curvature": True}
 CONTROLS = {
     "three Euclidean experts": {"hyperbolic_layer": "gat", "spherical_layer": "gcn"},
-    "shuffled curvature": {"shuffle_curvature": True},
+    "shuffled curvature": SHUFFLED,
 }
 IN_BATCHES = {"batch_size": 1024, "max_epochs": 40, "validation_interval": 2}
 AIRPORT_CHECKS = {
@@ -125,6 +126,7 @@ def sections(tables):
         "approximations": [
             paper(d, {"curvature_method": method}) for d in DATASETS for method in APPROXIMATIONS
         ],
+        "paper-shuffled": [paper(d, SHUFFLED) for d in DATASETS],
         "other-graphs": [on_other_graph(name, "geomoe", tables) for name in OTHER_GRAPHS],
         "rivals": [on_other_graph(n, m, tables) for n in OTHER_GRAPHS for m in ("gcn", "mlp")],
         "batches": [auto("photo", IN_BATCHES, 5)],

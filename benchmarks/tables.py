@@ -148,7 +148,7 @@ def table_2():
 
 def approximations():
     variants = {f"`{method}`": {"curvature_method": method} for method in plan.APPROXIMATIONS}
-    return against_the_paper_recipe("`exact`", variants)
+    return against_the_paper_recipe("`exact`", variants | {"`exact`, shuffled": plan.SHUFFLED})
 
 
 def as_released():
