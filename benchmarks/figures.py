@@ -3,6 +3,8 @@
 python benchmarks/figures.py
 """
 
+import argparse
+
 import accuracy as plan
 import altair as alt
 import pandas as pd
@@ -73,6 +75,7 @@ def sweep(setting):
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     (DOCS / "figures").mkdir(exist_ok=True)
     charts = {"shapes": shapes(), "gate": gate()} | {key: sweep(key) for key in plan.SWEEPS}
     for name, chart in charts.items():

@@ -131,9 +131,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         ours = compilation.data["dispatcher"].py_func.__module__.startswith("geomoe.")
         if ours and not self.announced:
             self.announced = True
-            log.warning(
-                "Compiling for this machine. This takes a few seconds, the first time only."
-            )
+            log.warning("Compiling for this machine. Each step needs that once, for a few seconds.")
 
     def on_end(self, compilation: Any) -> None:
         pass

@@ -1,3 +1,4 @@
+import logging
 from dataclasses import replace
 
 import pytest
@@ -47,6 +48,16 @@ def test_only_missing_or_outdated_runs_are_made(case, tmp_path):
     assert results.of(case)[0].settings["dropout"] == 0.2
     case.files.nodes.write_text(case.files.nodes.read_text().replace("red", "blue", 1))
     assert made() == 2
+
+
+def test_each_label_keeps_its_own_runs_and_columns_are_described(case, tmp_path, caplog):
+    results, other = Results(tmp_path / "results"), replace(case.files, label="colour")
+    cases = [replace(case, seeds=1), replace(case, seeds=1, files=other)]
+    with caplog.at_level(logging.INFO, "geomoe"):
+        for one in cases:
+            run_benchmark([one], results, jobs=1)
+    assert len({results.of(one)[0].data_fingerprint for one in cases}) == 2
+    assert caplog.text.count("Column 'colour'") == 1
 
 
 def test_a_search_chooses_the_settings_of_every_seed(case, tmp_path):

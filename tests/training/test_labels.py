@@ -28,6 +28,12 @@ def test_empty_text_is_no_label_and_a_copy_is_pointed_out(caplog):
     assert "'twin' tells the label exactly" in caplog.text
 
 
+def test_one_row_to_a_class_makes_no_column_a_copy(caplog):
+    with pytest.raises(InputError, match="Too few labels"):
+        labels_of(["a", "b"], size=[1, 2])
+    assert "tells the label" not in caplog.text
+
+
 def test_whole_numbers_stay_whole_beside_blanks():
     assert repr(labels_of([10, 9, np.nan] * 5).classes) == "[9, 10]"
 

@@ -57,7 +57,10 @@ def test_a_written_recipe_gives_back_its_settings_on_any_graph(tmp_path):
     changed = {"mining_pool": None, "experts": "spherical,euclidean", "weight_decay": 1e-5}
     [settings] = resolve_settings("auto", changed, Facts(dataset="pubmed"))
     write_recipe(tmp_path / "r.toml", settings, "A comment.")
-    assert resolve_settings(tmp_path / "r.toml", {}, Facts(dataset="airport")) == [settings]
+    [read] = resolve_settings(tmp_path / "r.toml", {}, Facts(dataset="airport"))
+    assert read == settings.model_copy(update={"preset": None})
+    with pytest.raises(InputError, match="has no preset 'deep'"):
+        resolve_settings(tmp_path / "r.toml", {"preset": "deep"}, Facts())
 
 
 def test_modules_and_settings_have_the_same_defaults():

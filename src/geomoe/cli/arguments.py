@@ -21,7 +21,7 @@ NodesOption = Annotated[
 IdOption = Annotated[
     str | None,
     typer.Option(
-        "--id", metavar="COL", help="Its id column. [default: the one that fits the edges]"
+        "--id", metavar="COL", help="The id column of --nodes. [default: the one that fits]"
     ),
 ]
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]

@@ -37,7 +37,7 @@ def curvature(
     ] = None,
     out: TableOut = None,
 ) -> None:
-    """Measure the Ollivier-Ricci curvature of a graph's edges or nodes."""
+    """Measure the Ollivier-Ricci curvature of edges or nodes."""
     from geomoe.curvature import ollivier_ricci
 
     check_destination(out, [Path(data)])

@@ -40,7 +40,7 @@ def predict(
     device: DeviceOption = "auto",
     out: TableOut = None,
 ) -> None:
-    """Predict each node's class; or, from a link run, score pairs or suggest links."""
+    """Predict classes, or score and suggest links."""
     refuse_several_ranks("predict")
     check_destination(out, [Path(data), nodes, features, pairs])
 

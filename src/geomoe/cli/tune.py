@@ -50,10 +50,10 @@ def tune(
         Path, typer.Option(metavar="FILE", help="The recipe to write. Its trials go beside it.")
     ] = Path("tuned.toml"),
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a recipe from elsewhere.")
+        bool, typer.Option("--overwrite", help="Replace a recipe that this search did not write.")
     ] = False,
 ) -> None:
-    """Search for settings on validation data, and write a recipe for train. Run again to resume."""
+    """Search for settings, and write a recipe. Uses validation data only. Run again to resume."""
     refuse_several_ranks("tune")
     fixed = read_assignments(assignments, model)
     graph = with_features(open_data(data, seed), nodes, features)

@@ -17,7 +17,7 @@ from geomoe.estimators.link import LinkPredictor
 from geomoe.estimators.node import NodeClassifier
 from geomoe.experiments.journal import append, read_journal
 from geomoe.training.problem import Problem, TaskName
-from geomoe.training.recipes import RECIPES, resolve_settings
+from geomoe.training.recipes import RECIPES, Facts, resolve_settings
 from geomoe.training.settings import Settings
 from geomoe.training.sources import WithMatrix
 
@@ -57,7 +57,9 @@ class Case:
         if self.recipe in RECIPES and "model=geomoe" in changed:
             changed.remove("model=geomoe")
         searched = [f"trials={self.trials}"] if self.trials else []
-        return " ".join([self.task, self.recipe, *changed, *searched])
+        columns = {"label": self.files.label, "split": self.files.split} if self.files else {}
+        named = [f"{role}={name}" for role, name in columns.items() if name]
+        return " ".join([self.task, *named, self.recipe, *changed, *searched])
 
     def problem(self, seed: int) -> Problem:
         if (files := self.files) is None:
@@ -100,7 +102,7 @@ def run_benchmark(cases: Sequence[Case], results: Results, jobs: int, device: st
     """Makes the runs that are missing, and again those whose settings or data have changed."""
     # Bad input is refused, and datasets are fetched, before any work begins.
     graphs = {(case.data, case.task): case for case in cases}
-    facts = {graph: case.problem(0).facts for graph, case in graphs.items()}
+    facts = {graph: _checked_facts(case) for graph, case in graphs.items()}
     cases = list({(case.data, case.key): case for case in cases}.values())
     for case in cases:
         resolve_settings(case.recipe, case.settings, facts[case.data, case.task])
@@ -112,6 +114,12 @@ def run_benchmark(cases: Sequence[Case], results: Results, jobs: int, device: st
         (_run, case, seed, results, device) for seed in seeds for case in cases if seed < case.seeds
     ]
     _in_parallel("Running", runs, jobs)
+
+
+def _checked_facts(case: Case) -> Facts:
+    problem = case.problem(0)
+    _ = problem.columns  # Says once how each column is used, since the runs are quiet.
+    return problem.facts
 
 
 def _in_parallel(title: str, calls: list[tuple[Any, ...]], jobs: int) -> None:

@@ -89,7 +89,8 @@ class Search:
                     "val_score": round(best.val_score, 6),
                     "val_loss": round(best.val_loss, 6),
                 }
-                log.info("%s: validation %s %.4f", title, trainer.task.score_name, best.val_score)
+                score = f"{trainer.task.score_name} {best.val_score:.1%}, loss {best.val_loss:.3f}"
+                log.info("%s: validation %s", title, score)
             except DivergenceError:
                 log.info("%s diverged.", title)
             epochs = len(trainer.history)
@@ -104,7 +105,7 @@ class Search:
             raise InputError("Every trial diverged. Try --set feature_scaling=standard.")
         settings = Settings.checked(best.settings)
         own = max(trial.val_score or 0 for trial in self.trials[: len(self.presets)])
-        rows = [[key, str(getattr(settings, key))] for key in self._space(settings)]
+        rows = [[key, json.dumps(getattr(settings, key))] for key in self._space(settings)]
         return (
             f"Trial {self.trials.index(best) + 1} of {len(self.trials)} was best, with a "
             f"validation score of {best.val_score:.1%}. The recipe as it stands scored {own:.1%}.\n"

@@ -31,7 +31,7 @@ class Figure(NamedTuple):
 
 
 def write_report(run: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Path:
-    """Writes the report of a saved run, by default as ``report.html`` in its folder."""
+    """Writes the report of a saved run to ``out``, by default ``report.html`` in its folder."""
     folder = Path(run)
     path = folder / "report.html" if out is None else Path(out)
     if path.suffix.lower() not in (".html", ".htm") or (not path.parent.is_dir() and out):

@@ -130,6 +130,8 @@ def _warn_of_copies(table: Table, label: int, codes: NDArray[np.int64]) -> None:
     rows = np.flatnonzero(codes >= 0)
     rows = rows[:: len(rows) // _ROWS_COMPARED + 1]
     classes = len(set(codes[rows]))
+    if classes == len(rows):  # Then any column of distinct values would seem a copy.
+        return
     for index, name in enumerate(table.names or []):
         cells = as_text(table.columns[index][rows])
         if index != label and len(set(cells)) == classes == len(

@@ -120,7 +120,7 @@ class Settings(BaseModel):
     task_weight: NonNegativeFloat = 1.0
     """Alpha: the weight of the task's loss."""
     alignment_weight: NonNegativeFloat = 0.1
-    """β: the weight of the alignment loss."""
+    """Beta: the weight of the alignment loss."""
     contrastive_weight: NonNegativeFloat = 0.1
     """Gamma: the weight of the contrastive loss."""
     contrastive_temperature: PositiveFloat = 0.5

@@ -35,9 +35,11 @@ class ManifoldConv(nn.Module):
         self.prepare = AdjacencyCache()
 
     def reset_parameters(self) -> None:
+        """Starts the weights, and a curvature that is learned, afresh."""
         self.manifold.reset_parameters()
 
     def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
+        """Takes a point on ``manifold`` for each node, and edges of shape ``(2, m)``."""
         adjacency = self.prepare(edge_index, len(x))
         return self.manifold.exp0(self.in_tangent_space(self.manifold.log0(x), adjacency))
 

@@ -46,6 +46,9 @@ class GILConv(ManifoldConv):
         h' &= h \oplus (p\, d(h, \exp_0(e)) \otimes \exp_0(e)) \\
         e' &= e + q\, \|\log_0(h') - e\|^2 \log_0(h')
 
+    ``dropout`` and ``heads`` are as in :class:`HGATConv`, and ``exchange_dropout`` acts on what is
+    added to :math:`e`.
+
     Calling the layer starts :math:`e` at :math:`\log_0(h)` and returns :math:`h'`; :meth:`interact`
     carries both states. Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
     """

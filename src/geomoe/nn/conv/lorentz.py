@@ -122,8 +122,8 @@ class LResNetConv(HyboNetConv):
 
     .. math:: h_i' = \mathrm{centroid}(h_i + f(h)_i)
 
-    The residual applies when the channel counts match. Shapes: ``(nodes, in_channels + 1)`` to
-    ``(nodes, out_channels + 1)``.
+    The residual applies when the channel counts match. The arguments are :class:`HyboNetConv`'s.
+    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
     """
 
     time_margin = 0.5

@@ -40,7 +40,9 @@ class HGCNConv(TangentConv):
         u_i = (W \otimes h_i) \oplus \exp_0(b), \qquad
         h_i' = \exp_0(\textstyle\sum_j w_{ij} \log_0(u_j))
 
-    The weights :math:`w` are a mean over neighbours, or GCN's ``"symmetric"`` ones as in GraphMoRE.
+    By ``normalisation``, the weights :math:`w` are a ``"mean"`` over neighbours, or GCN's
+    ``"symmetric"`` ones as in GraphMoRE.
+
     Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
     """
 

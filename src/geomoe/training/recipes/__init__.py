@@ -38,7 +38,13 @@ def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts)
     base = own.pop("extends")
     chosen = {**own, **overrides}
     if base == "none":
-        return [Settings.checked(chosen)]
+        settings = Settings.checked(chosen)
+        if settings.preset:
+            raise InputError(
+                f"{recipe} extends no recipe, so it has no preset {settings.preset!r}. "
+                "Presets belong to --recipe auto."
+            )
+        return [settings]
     known = facts._asdict() | {"model": chosen.get("model", "geomoe")}
 
     def applies(entry: dict[str, Any]) -> bool:
@@ -68,6 +74,8 @@ def write_recipe(path: Path, settings: Settings, comment: str) -> None:
     """A file that gives exactly these settings, whatever the shipped recipes become."""
     # JSON writes these strings, numbers, booleans and lists as TOML does.
     values = {"extends": "none"} | settings.changes
+    if preset := values.pop("preset", None):
+        comment += f" It began as the preset {preset}."
     lines = [f"{key} = {json.dumps('none' if v is None else v)}" for key, v in values.items()]
     with replacing(path) as draft:
         draft.write_text("\n".join([f"# {comment}", *lines, ""]), "utf-8")
