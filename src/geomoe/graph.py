@@ -170,7 +170,7 @@ def _first_of_each(
     is_link = pairs[:, 0] != pairs[:, 1]
     links = pairs if is_link.all() else pairs[is_link]
     # The last bit is the direction, so an edge's listings sort together, direction by direction.
-    keys = np.minimum(*links.T) << 32 | np.maximum(*links.T) << 1 | np.less(*links.T)
+    keys = pair_keys(links) << 1 | np.less(*links.T)
     order = np.argsort(keys)
     keys = keys[order]
     starts = np.flatnonzero(np.diff(keys >> 1, prepend=-1))
