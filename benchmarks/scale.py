@@ -136,7 +136,7 @@ def million(_options):
         runs = [both[nodes] for both in rounds]
         figures[nodes] |= {key: median(run[key] for run in runs) for key in runs[0]}
     ratios = [both[sizes[1]]["work"] / both[sizes[0]]["work"] for both in rounds]
-    return figures | {"work_ratio": median(ratios), "ratio_of_each_round": ratios}
+    return figures | {"ratio_of_each_round": ratios}
 
 
 def ranks_curvature(options):
