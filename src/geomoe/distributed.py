@@ -78,6 +78,15 @@ def all_ranks() -> Iterator[None]:
 
     Every rank must make the same calls on the same data. All get the results, and rank 0 alone
     writes the run and gives notices. Outside ``torchrun`` it changes nothing.
+
+    Example:
+        This script gives the same under ``python`` and ``torchrun --nproc-per-node 2``.
+
+        >>> from geomoe.curvature import ollivier_ricci
+        >>> with all_ranks():
+        ...     triangle = ollivier_ricci([("a", "b"), ("b", "c"), ("c", "a")])
+        >>> triangle.edge_values
+        array([0.75, 0.75, 0.75])
     """
     if ranks_started() == 1:
         yield

@@ -107,6 +107,13 @@ class GraphEmbedder(BaseEstimator):  # type: ignore[misc]
 
         Distances count hops, unless ``lengths`` names a column or attribute of the edges, or gives
         a number for each. ``colour`` names one of the nodes, for the report's map.
+
+        Example:
+            >>> import pandas as pd
+            >>> roads = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"], "km": [3, 4]})
+            >>> model = GraphEmbedder(dimensions=2, space="euclidean").fit(roads, lengths="km")
+            >>> model.distance([("a", "c")]).round(1)
+            array([7.])
         """
         objective = str(self.objective).lower()
         if objective not in get_args(Objective):
@@ -140,15 +147,40 @@ class GraphEmbedder(BaseEstimator):  # type: ignore[misc]
         return self
 
     def distance(self, pairs: Any, *, encoding: str | None = None) -> NDArray[np.float64]:
-        """For pairs of ids, given like edges. It is infinite between two components."""
+        """For pairs of ids, given like edges. It is infinite between two components.
+
+        Example:
+            >>> edges = [("a", "b"), ("b", "c"), ("x", "y")]
+            >>> model = GraphEmbedder(dimensions=2, space="euclidean").fit(edges)
+            >>> model.distance([("a", "b"), ("a", "c"), ("a", "x")]).round(1)
+            array([ 1.,  2., inf])
+        """
         return self._fitted.distance(self._find_pairs(pairs, encoding))
 
     def measure_pairs(self, pairs: Any, *, encoding: str | None = None) -> pd.DataFrame:
-        """:meth:`distance` as a table of ``source``, ``target`` and ``distance``."""
+        """:meth:`distance` as a table of ``source``, ``target`` and ``distance``.
+
+        Example:
+            >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
+            >>> model = GraphEmbedder(dimensions=2, space="euclidean").fit(path)
+            >>> model.measure_pairs([("a", "c"), ("d", "a")]).round(1)
+              source target  distance
+            0      a      c       2.0
+            1      d      a       3.0
+        """
         return self._table_of(self._find_pairs(pairs, encoding))
 
     def nearest(self, only: Any = None, top: int = 5) -> pd.DataFrame:
-        """The ``top`` nearest nodes to each id in ``only``, or to every node, by ``rank``."""
+        """The ``top`` nearest nodes to each id in ``only``, or to every node, by ``rank``.
+
+        Example:
+            >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
+            >>> model = GraphEmbedder(dimensions=2, space="euclidean").fit(path)
+            >>> model.nearest("a", top=2).round(1)
+              source target  distance  rank
+            0      a      b       1.0     1
+            1      a      c       2.0     2
+        """
         fitted, top = self._fitted, _count(top, "top")
         if isinstance(only, tuple) and str(only) in as_text(self.nodes_):
             only = [only]
@@ -157,7 +189,15 @@ class GraphEmbedder(BaseEstimator):  # type: ignore[misc]
         return self._table_of(pairs).assign(rank=ranks)
 
     def coordinates(self) -> pd.DataFrame:
-        """Each node's ``id`` and numbers, and its ``component`` if the graph has several."""
+        """Each node's ``id`` and numbers, and its ``component`` if the graph has several.
+
+        Example:
+            >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
+            >>> model = GraphEmbedder(dimensions=2, space="euclidean").fit(path)
+            >>> table = model.coordinates().set_index("id")
+            >>> list(table.index), list(table.columns)
+            (['a', 'b', 'c', 'd'], ['euclidean_1', 'euclidean_2'])
+        """
         table = pd.DataFrame(self.embedding_, columns=self.run_.space.columns)
         table.insert(0, "id", pd.Series(self.nodes_).infer_objects())
         component = self._fitted.component
@@ -167,6 +207,15 @@ class GraphEmbedder(BaseEstimator):  # type: ignore[misc]
         """A copy that also has the nodes of ``edges`` that are new. No other node moves.
 
         Edges between old nodes are ignored, so ``edges`` may be the whole graph as it has grown.
+
+        Example:
+            >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
+            >>> model = GraphEmbedder(dimensions=2, space="euclidean").fit(path)
+            >>> grown = model.place([("d", "e")])
+            >>> grown.distance([("a", "e")]).round(1)
+            array([4.])
+            >>> len(model.nodes_), len(grown.nodes_)
+            (4, 5)
         """
         old, run, edges = self._fitted, self.run_, single_graph(edges)
         if lengths is None and isinstance(run.lengths, str):
@@ -182,14 +231,30 @@ class GraphEmbedder(BaseEstimator):  # type: ignore[misc]
         return grown
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Writes the run. A folder that holds anything is refused without ``overwrite``."""
+        """Writes the run. A folder that holds anything is refused without ``overwrite``.
+
+        Example:
+            >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
+            >>> model = GraphEmbedder(dimensions=2, space="euclidean").fit(path)
+            >>> model.save("map")
+            >>> model.place([("d", "e")]).save("map", overwrite=True)
+            >>> GraphEmbedder.load("map").nodes_.tolist()
+            ['a', 'b', 'c', 'd', 'e']
+        """
         check_is_fitted(self, "run_")
         with _claimed(folder, overwrite):
             self._write(folder)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        """Opens a saved run, which needs no graph."""
+        """Opens a saved run, which needs no graph.
+
+        Example:
+            >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
+            >>> GraphEmbedder(dimensions=2, space="euclidean").fit(path).save("map")
+            >>> GraphEmbedder.load("map").distance([("a", "d")]).round(1)
+            array([3.])
+        """
         run, embedding, evidence = open_embedding(Path(folder))
         loaded = cls(
             run.space.dimensions, space=run.asked, objective=run.scores.objective, seed=run.seed

@@ -10,7 +10,16 @@ from itertools import islice
 
 
 class InputError(ValueError):
-    """The data, a setting or a saved run cannot be used. The message names the cause."""
+    """The data, a setting or a saved run cannot be used. The message names the cause.
+
+    Example:
+        >>> from geomoe import GraphEmbedder
+        >>> try:
+        ...     GraphEmbedder(dimensions=0).fit([("a", "b")])
+        ... except InputError as error:
+        ...     print(error)
+        `dimensions=` must be a whole number from 1 to 256, not 0.
+    """
 
 
 class DivergenceError(InputError):

@@ -33,6 +33,13 @@ def load_dataset(name: str, seed: int = 0) -> Data:
     Args:
         name: One of :data:`DATASETS`, in any letter case.
         seed: Draws the split, for datasets that have no fixed one.
+
+    Example:
+        >>> data = load_dataset("demo")  # It is generated, so nothing is downloaded.
+        >>> data.x.shape, data.y.unique().tolist()
+        (torch.Size([1593, 16]), [0, 1, 2, 3])
+        >>> [int(mask.sum()) for mask in (data.train_mask, data.val_mask, data.test_mask)]
+        [319, 318, 956]
     """
     if name.lower() not in _LOADERS:
         raise InputError(f"There is no dataset {name!r}. Choose from {', '.join(DATASETS)}.")

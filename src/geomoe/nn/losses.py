@@ -60,6 +60,19 @@ class GeometricLoss(nn.Module):
         mining_interval: Calls between searches for them. Passing another ``curvature`` tensor, as
             for a new batch, starts a search at once.
         mining_pool: The most nodes to search among. ``None`` searches all, in quadratic time.
+
+    Example:
+        >>> from torch.nn.functional import cross_entropy
+        >>> from geomoe.datasets import load_dataset
+        >>> from geomoe.nn import GeoMoE
+        >>> from geomoe.transforms import OllivierRicci
+        >>> data = OllivierRicci()(load_dataset("demo"))  # Adds data.curvature.
+        >>> model, geometric_loss = GeoMoE(data.num_features, 16, 4), GeometricLoss()
+        >>> output = model.run(data.x, data.edge_index)
+        >>> task_loss = cross_entropy(output.logits[data.train_mask], data.y[data.train_mask])
+        >>> (task_loss + geometric_loss(output, data.curvature)).backward()
+        >>> list(geometric_loss.terms(output, data.curvature))
+        ['alignment', 'contrastive']
     """
 
     def __init__(

@@ -56,6 +56,18 @@ class GeoMoE(RoutedNetwork):
     Shapes:
         ``x`` is ``(nodes, in_channels)``, dense or sparse; ``edge_index`` is ``(2, edges)``;
         ``curvature`` is ``(nodes,)``. The logits are ``(nodes, out_channels)``.
+
+    Example:
+        >>> import torch
+        >>> model = GeoMoE(in_channels=8, hidden_channels=16, out_channels=2)
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> model(x, edge_index).shape
+        torch.Size([3, 2])
+        >>> routing = model.run(x, edge_index).routing
+        >>> routing.geometries
+        ('euclidean', 'hyperbolic', 'spherical')
+        >>> routing.weights.detach().sum(dim=1).round(decimals=2)  # Each node's add up to 1.
+        tensor([1., 1., 1.])
     """
 
     def __init__(

@@ -75,6 +75,16 @@ class HGATConv(AttentionConv):
 
     ``heads`` splits the output channels into groups with their own attention. ``dropout`` acts on
     :math:`W` and :math:`\alpha`. Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+
+    Example:
+        >>> import torch
+        >>> conv = HGATConv(8, 4, heads=2)
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = conv(conv.manifold.exp0(torch.randn(3, 8)), edge_index)
+        >>> points.shape  # The two heads share the four channels.
+        torch.Size([3, 4])
+        >>> points.norm(dim=1) < 1  # All lie inside the ball.
+        tensor([True, True, True])
     """
 
     manifold: Stereographic

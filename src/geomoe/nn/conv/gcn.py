@@ -31,6 +31,16 @@ class SphericalGCNConv(TangentConv):
         h_i' = \frac{m_i}{\sqrt\kappa \|m_i\|}
 
     Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+
+    Example:
+        >>> import torch
+        >>> conv = SphericalGCNConv(8, 4)
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = conv(conv.manifold.exp0(torch.randn(3, 8)), edge_index)
+        >>> points.shape
+        torch.Size([3, 5])
+        >>> points.detach().norm(dim=1).round(decimals=2)  # All lie on the unit sphere.
+        tensor([1., 1., 1.])
     """
 
     manifold: Sphere

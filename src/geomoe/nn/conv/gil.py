@@ -51,6 +51,14 @@ class GILConv(ManifoldConv):
 
     Calling the layer starts :math:`e` at :math:`\log_0(h)` and returns :math:`h'`; :meth:`interact`
     carries both states. Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+
+    Example:
+        >>> import torch
+        >>> conv = GILConv(8, 4, heads=2, activation=torch.relu)
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = conv(conv.manifold.exp0(torch.randn(3, 8)), edge_index)
+        >>> conv.manifold.log0(points).shape  # Plain vectors again, for a classifier.
+        torch.Size([3, 4])
     """
 
     manifold: Stereographic

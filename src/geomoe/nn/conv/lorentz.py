@@ -21,6 +21,16 @@ class LGCNConv(TangentConv):
         h_i' &= \mathrm{centroid}(\textstyle\sum_j e^{-\min(d_L^2(q_i, q_j) / 2,\, 1)} u_j)
 
     Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+
+    Example:
+        >>> import torch
+        >>> conv = LGCNConv(8, 4)
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = conv(conv.manifold.exp0(torch.randn(3, 8)), edge_index)
+        >>> points.shape  # Time comes first.
+        torch.Size([3, 5])
+        >>> conv.manifold.log0(points).shape
+        torch.Size([3, 4])
     """
 
     manifold: Lorentz
@@ -61,6 +71,16 @@ class HyboNetConv(ManifoldConv):
 
     Here :math:`R = 1 / \sqrt{-\kappa}`, and :math:`\sigma` is ``activation``, if one is given.
     Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+
+    Example:
+        The activation acts on a layer's input, so the first of a stack has none.
+
+        >>> import torch
+        >>> first, second = HyboNetConv(8, 4), HyboNetConv(4, 2, activation=torch.relu)
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = first.manifold.exp0(torch.randn(3, 8))
+        >>> second(first(points, edge_index), edge_index).shape
+        torch.Size([3, 3])
     """
 
     manifold: Lorentz
@@ -124,6 +144,14 @@ class LResNetConv(HyboNetConv):
 
     The residual applies when the channel counts match. The arguments are :class:`HyboNetConv`'s.
     Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+
+    Example:
+        >>> import torch
+        >>> conv = LResNetConv(8, 8)  # Equal widths, so the residual applies.
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = conv(conv.manifold.exp0(torch.randn(3, 8)), edge_index)
+        >>> points.shape
+        torch.Size([3, 9])
     """
 
     time_margin = 0.5

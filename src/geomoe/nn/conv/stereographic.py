@@ -20,6 +20,16 @@ class HGNNConv(TangentConv):
     .. math:: h_i' = \exp_0(\textstyle\sum_j \hat A_{ij} W \log_0(h_j))
 
     Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+
+    Example:
+        >>> import torch
+        >>> conv = HGNNConv(8, 4)
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = conv(conv.manifold.exp0(torch.randn(3, 8)), edge_index)
+        >>> points.shape
+        torch.Size([3, 4])
+        >>> points.norm(dim=1) < 1  # All lie inside the ball.
+        tensor([True, True, True])
     """
 
     manifold: Stereographic
@@ -44,6 +54,17 @@ class HGCNConv(TangentConv):
     ``"symmetric"`` ones as in GraphMoRE.
 
     Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+
+    Example:
+        >>> import torch
+        >>> from geomoe.nn import PoincareBall
+        >>> conv = HGCNConv(8, 4, PoincareBall(curvature=-4.0))
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> points = conv(conv.manifold.exp0(torch.randn(3, 8)), edge_index)
+        >>> points.shape
+        torch.Size([3, 4])
+        >>> points.norm(dim=1) < 0.5  # This ball's radius is a half.
+        tensor([True, True, True])
     """
 
     manifold: Stereographic
@@ -73,6 +94,16 @@ class KappaGCNConv(TangentConv):
             \frac{\sum_j \hat A_{ij} \lambda_{u_j} u_j}{\sum_j \hat A_{ij} (\lambda_{u_j} - 1)}
 
     Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+
+    Example:
+        >>> import torch
+        >>> from geomoe.nn import Stereographic
+        >>> edge_index = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> for space in (Stereographic(-1.0), Stereographic(1.0)):  # Hyperbolic, then spherical.
+        ...     conv = KappaGCNConv(8, 4, space)
+        ...     print(conv(space.exp0(torch.randn(3, 8)), edge_index).shape)
+        torch.Size([3, 4])
+        torch.Size([3, 4])
     """
 
     manifold: Stereographic

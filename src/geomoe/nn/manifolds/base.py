@@ -16,6 +16,19 @@ class Manifold(nn.Module):
     Args:
         curvature: The sectional curvature.
         learnable: Whether training may change its magnitude. Its sign never changes.
+
+    Example:
+        Walk two steps from the origin along each axis. The ends lie farthest apart in hyperbolic
+        space, and closest on the sphere.
+
+        >>> import torch
+        >>> from geomoe.nn import Euclidean, Lorentz, Sphere
+        >>> for space in (Lorentz(), Euclidean(), Sphere()):
+        ...     x, y = space.exp0(2 * torch.eye(2))
+        ...     print(f"curvature {space.curvature:.0f}: {space.distance(x, y):.2f}")
+        curvature -1: 3.34
+        curvature 0: 2.83
+        curvature 1: 1.40
     """
 
     def __init__(self, curvature: float, learnable: bool = False) -> None:
@@ -75,7 +88,16 @@ class Manifold(nn.Module):
 
 
 class Euclidean(Manifold):
-    """Flat space."""
+    """Flat space.
+
+    Example:
+        >>> import torch
+        >>> x, y = torch.tensor([[1.0, 1.0], [4.0, 5.0]])
+        >>> Euclidean().log(x, y)
+        tensor([3., 4.])
+        >>> Euclidean().distance(x, y)
+        tensor(5.)
+    """
 
     def __init__(self) -> None:
         super().__init__(0.0)

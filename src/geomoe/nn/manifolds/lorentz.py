@@ -17,6 +17,17 @@ class Lorentz(Manifold):
 
     Tangent vectors at the origin have :math:`d` coordinates; those of :meth:`exp` and :meth:`log`
     have :math:`d + 1`.
+
+    Example:
+        A step of 1 from the origin leads to ``(cosh 1, sinh 1, 0)``.
+
+        >>> import torch
+        >>> space = Lorentz()
+        >>> x = space.exp0(torch.tensor([1.0, 0.0]))
+        >>> x.round(decimals=2)
+        tensor([1.5400, 1.1800, 0.0000])
+        >>> round(space.inner(x, x).item(), 2)
+        -1.0
     """
 
     def __init__(self, curvature: float = -1.0, learnable: bool = False) -> None:

@@ -16,6 +16,17 @@ class Sphere(Manifold):
 
     The origin is the pole on the first axis. Tangent vectors there have :math:`d` coordinates;
     those of :meth:`exp` and :meth:`log` have :math:`d + 1`.
+
+    Example:
+        On a sphere of radius 2, the equator is pi away from the pole.
+
+        >>> import torch
+        >>> sphere = Sphere(curvature=0.25)
+        >>> pole = sphere.exp0(torch.zeros(2))
+        >>> pole
+        tensor([2., 0., 0.])
+        >>> round(sphere.distance(pole, torch.tensor([0.0, 2.0, 0.0])).item(), 2)
+        3.14
     """
 
     def __init__(self, curvature: float = 1.0, learnable: bool = False) -> None:

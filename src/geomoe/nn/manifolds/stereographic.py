@@ -16,7 +16,18 @@ _PROJECTED_REACH = math.pi / 2 - 0.05
 
 
 class Stereographic(Manifold):
-    r"""The :math:`\kappa`-stereographic model, for curvature of either sign but not zero."""
+    r"""The :math:`\kappa`-stereographic model, for curvature of either sign but not zero.
+
+    Example:
+        Along one line, Mobius addition is ``(x + y) / (1 - curvature * x * y)``.
+
+        >>> import torch
+        >>> x = torch.tensor([0.5, 0.0])
+        >>> Stereographic(-1.0).add(x, x)
+        tensor([0.8000, 0.0000])
+        >>> Stereographic(1.0).add(x, x)
+        tensor([1.3333, 0.0000])
+    """
 
     def __init__(self, curvature: float, learnable: bool = False) -> None:
         if curvature == 0:
@@ -91,7 +102,16 @@ class Stereographic(Manifold):
 
 
 class PoincareBall(Stereographic):
-    r"""Hyperbolic space as the open ball of radius :math:`1 / \sqrt{-\kappa}`."""
+    r"""Hyperbolic space as the open ball of radius :math:`1 / \sqrt{-\kappa}`.
+
+    Example:
+        Distances grow without bound toward the rim.
+
+        >>> import torch
+        >>> points = torch.tensor([[0.5, 0.0], [0.9, 0.0], [0.99, 0.0]])
+        >>> PoincareBall().distance(torch.zeros(2), points).round(decimals=2)
+        tensor([1.1000, 2.9400, 5.2900])
+    """
 
     def __init__(self, curvature: float = -1.0, learnable: bool = False) -> None:
         if curvature >= 0:
