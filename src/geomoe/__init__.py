@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from geomoe.estimators.link import LinkPredictor
     from geomoe.estimators.multilabel import MultilabelClassifier
     from geomoe.estimators.node import NodeClassifier
+    from geomoe.estimators.on_graph import OnGraph
     from geomoe.estimators.regression import NodeRegressor
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "MultilabelClassifier",
     "NodeClassifier",
     "NodeRegressor",
+    "OnGraph",
     "all_ranks",
 ]
 
@@ -30,6 +32,7 @@ _LAZY = {
     "MultilabelClassifier": "geomoe.estimators.multilabel",
     "NodeClassifier": "geomoe.estimators.node",
     "NodeRegressor": "geomoe.estimators.regression",
+    "OnGraph": "geomoe.estimators.on_graph",
     "all_ranks": "geomoe.distributed",
 }
 

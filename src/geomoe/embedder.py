@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike, claimed_folder
 from geomoe._util.machine import usable_cores
+from geomoe._util.notebook import Rows, Summarised
 from geomoe._util.seeds import check_seed
 from geomoe.embedding.context import Context
 from geomoe.embedding.embedding import Embedding
@@ -44,7 +45,7 @@ class EdgeReading(TypedDict, total=False):
     bipartite: bool
 
 
-class GraphEmbedder(BaseEstimator):  # type: ignore[misc]
+class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
     """Gives each node a few numbers, from which its distance to any other can be had.
 
     Args:
@@ -266,6 +267,13 @@ class GraphEmbedder(BaseEstimator):  # type: ignore[misc]
     def _fitted(self) -> Embedding:
         check_is_fitted(self, "run_")
         return self._embedding
+
+    def _summary(self) -> list[str | Rows]:
+        if not hasattr(self, "run_"):
+            return []
+        scores = self.run_.scores
+        heading = f"An embedding of {self.run_.title}: {scores.space}, {scores.numbers}"
+        return [heading, scores.rows(), *scores.remarks()]
 
     def _context(self, seed: int) -> Context:
         threads = usable_cores() if self.threads is None else _count(self.threads, "threads")

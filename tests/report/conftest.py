@@ -22,8 +22,8 @@ def render(tmp_path):
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
 
-    def run(page):
-        command = [browser, *flags.split(), *as_root, *offline, page.as_uri()]
+    def run(page, *more):
+        command = [browser, *flags.split(), *as_root, *offline, *more, page.as_uri()]
         done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
         assert not [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
         return re.sub(r"<script.*?</script>", "", done.stdout, flags=re.DOTALL)

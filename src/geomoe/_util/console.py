@@ -1,6 +1,7 @@
 """Standard error, shared by notices and progress bars so that neither garbles the other."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -23,6 +24,25 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets each distinct warning of this thread. They are shown as ever."""
+    noted: list[str] = []
+    thread = threading.get_ident()
+
+    def note(record: logging.LogRecord) -> bool:
+        is_ours = record.levelno >= logging.WARNING and threading.get_ident() == thread
+        if is_ours and record.getMessage() not in noted:
+            noted.append(record.getMessage())
+        return True
+
+    log.addFilter(note)  # A handler would stop Python from printing them by default.
+    try:
+        yield noted
+    finally:
+        log.removeFilter(note)
 
 
 @contextmanager

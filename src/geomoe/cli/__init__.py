@@ -14,6 +14,7 @@ from geomoe._util.errors import InputError, RankLostError
 from geomoe.cli.benchmark import benchmark
 from geomoe.cli.curvature import curvature
 from geomoe.cli.embed import embed
+from geomoe.cli.explain import explain
 from geomoe.cli.flags import with_flags
 from geomoe.cli.predict import predict
 from geomoe.cli.report import report
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, embed, predict, report, curvature, tune, benchmark):
+for command in (train, embed, predict, explain, report, curvature, tune, benchmark):
     app.command()(command)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from geomoe._util.errors import InputError
+from geomoe.tables.writing import write_table
 
 DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="An edge file, or a dataset such as demo or cora.")
@@ -54,6 +55,14 @@ ThreadsOption = Annotated[
 LengthOption = Annotated[
     str | None, typer.Option("--length", metavar="COL", help="The column of edge lengths.")
 ]
+KnownLabelsOption = Annotated[
+    str,
+    typer.Option(
+        "--known-labels",
+        metavar="WHICH",
+        help="Labels to show the model: trained (as in training), given (all here) or none.",
+    ),
+]
 RunOut = Annotated[
     Path | None, typer.Option("--out", metavar="RUN", help="A folder in which to save the run.")
 ]
@@ -70,6 +79,14 @@ def read_assignments(assignments: list[str] | None, model: str | None = None) ->
             raise InputError(f"--set takes KEY=VALUE, not {text!r}.")
         settings[key.strip()] = value.strip()
     return settings | ({"model": model.lower()} if model else {})
+
+
+def write_frame(table: Any, out: Path | None) -> None:
+    columns = {
+        name: column.to_numpy(object, na_value=None) if column.hasnans else column.to_numpy()
+        for name, column in table.items()
+    }
+    write_table(columns, out)
 
 
 def open_data(data: str, seed: int = 0) -> Any:

@@ -8,16 +8,18 @@ import typer
 from geomoe._util.errors import InputError
 from geomoe.cli.arguments import (
     DeviceOption,
+    KnownLabelsOption,
     LengthOption,
     NodesOption,
     RunArgument,
     TableOut,
     ThreadsOption,
     open_data,
+    write_frame,
 )
 from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
-from geomoe.tables.writing import check_destination, write_table
+from geomoe.tables.writing import check_destination
 
 
 @with_reading_flags(OF_EDGES, FOR_MODELS)
@@ -48,15 +50,9 @@ def predict(
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="A node to do that for. May be repeated."),
+        typer.Option(metavar="ID", help="A node to predict for, instead of all. May be repeated."),
     ] = None,
-    known_labels: Annotated[
-        str,
-        typer.Option(
-            metavar="WHICH",
-            help="Labels to show the model: trained (as in training), given (all here) or none.",
-        ),
-    ] = "trained",
+    known_labels: KnownLabelsOption = "trained",
     length: LengthOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
@@ -86,11 +82,7 @@ def predict(
         estimator = estimator_for(read_run(run).task).load(run, device).set_params(threads=threads)
         reading["known_labels"], id = known_labels, reading.pop("id", None)
         table = estimator.results(open_data(data), nodes, id, reading, **options)
-    columns = {
-        name: column.to_numpy(object, na_value=None) if column.hasnans else column.to_numpy()
-        for name, column in table.items()
-    }
-    write_table(columns, out)
+    write_frame(table, out)
 
 
 def _from_embedding(run: Path, data: str | None, threads: int | None, given: dict[str, Any]) -> Any:

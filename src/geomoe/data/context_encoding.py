@@ -13,6 +13,8 @@ from geomoe.features.positions import POSITION_WIDTH
 from geomoe.features.scaling import MOST_RAMPS, Bins, NormalScores
 from geomoe.features.structure import structural_features
 
+WORD_COUNT, KNOWN_LABELS, STRUCTURE = -3, -2, -1  # The origins of inputs that are no features.
+
 _MOST_NUMBERS = 64
 _MOST_MATRIX_CELLS = 1 << 23  # A larger matrix may be memory-mapped, and must stay so.
 _MOST_RAMP_CELLS = 1 << 25
@@ -41,6 +43,15 @@ class ContextEncoding(BaseModel):
     @property
     def width(self) -> int:
         return len(self.scores.knots) + self.bins.width + POSITION_WIDTH * self.has_positions
+
+    def origins(self, columns: list[ColumnEncoding], x_width: int) -> NDArray[np.int64]:
+        """What each of :meth:`numbers` is made from. :meth:`Encoding.origins` has the terms."""
+        of_table = sum(column.width for column in columns)
+        own = [*self.table_features, *range(of_table, of_table + x_width * self.takes_matrix)]
+        own += [WORD_COUNT] * (self.matrix_is_words or table_is_words(columns))
+        raw = np.array(own + [STRUCTURE] * (len(self.scores.knots) - len(own)), np.int64)
+        positions = np.full(POSITION_WIDTH * self.has_positions, STRUCTURE)
+        return np.concatenate([raw, raw[self.binned].repeat(self.bins.widths), positions])
 
     @classmethod
     def fit(

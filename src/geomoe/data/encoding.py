@@ -15,7 +15,7 @@ from torch import Tensor
 
 from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
-from geomoe.data.context_encoding import ContextEncoding
+from geomoe.data.context_encoding import STRUCTURE, ContextEncoding
 from geomoe.data.graph_data import GraphData, as_csr, table_is_words
 from geomoe.features.columns import ColumnEncoding
 from geomoe.features.scaling import Bins, Standardiser
@@ -58,6 +58,27 @@ class Encoding(BaseModel):
     @property
     def scales_matrix(self) -> bool:
         return bool(self.x_width) and not (self.context and self.context.takes_matrix)
+
+    @property
+    def column_names(self) -> list[str]:
+        """The table's columns that are used, and then the matrix's."""
+        return [column.name for column in self.columns] + self._matrix_names
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for own in self.columns for name in own.feature_names] + self._matrix_names
+
+    @property
+    def origins(self) -> NDArray[np.int64]:
+        """What each of :meth:`features` is made from: a place in :attr:`feature_names`, or not."""
+        of_x = sum(column.width for column in self.columns) + np.arange(self.x_width)
+        of_x = of_x.repeat(self.x_bins.widths if self.x_bins else int(self.scales_matrix))
+        structure = np.full(len(self.structure.means) if self.structure else 0, STRUCTURE)
+        return np.concatenate([self._table_features, of_x, structure])
+
+    @property
+    def _matrix_names(self) -> list[str]:
+        return [f"x[{place}]" for place in range(self.x_width)]
 
     @property
     def _table_features(self) -> NDArray[np.int64]:

@@ -10,17 +10,24 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
 from geomoe.data.graph_data import MASKS, GraphData
-from geomoe.data.splits import Split, split_from_masks, split_from_table
+from geomoe.data.splits import TRAIN_OR_VAL, Split, split_from_masks, split_from_table
 from geomoe.tables.cells import as_text, blank, folded
 from geomoe.tables.ids import whole_number
 
 
 @dataclass(frozen=True)
 class Targets:
-    """Where the user says that the answers are."""
+    """Where the user says that the answers are.
+
+    Attributes:
+        values: The labels themselves, instead of a column's name.
+        has_no_test: All labelled nodes train or validate, whatever split the data has.
+    """
 
     label: str | None = None
     split: str | None = None
+    values: Any = None
+    has_no_test: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,20 +41,15 @@ class GivenLabels:
 
 def read_labels(data: GraphData, targets: Targets, several: bool = False) -> GivenLabels:
     """With ``several``, a ``Data``'s ``y`` may have many columns."""
-    if data.attributes is not None:
+    if data.attributes is not None and data.nodes is None:
         if targets.label or targets.split:
             raise InputError("A dataset or a PyG Data carries its own labels and split.")
         if "y" not in data.attributes:
             raise InputError("The Data object has no labels in y.")
-        masks = {
-            role: (name, _per_node(data, name).astype(bool))
-            for role, name in enumerate(MASKS)
-            if name in data.attributes
-        }
         y = torch.as_tensor(data.attributes["y"]).detach().cpu().to_dense()
         if several and y.shape[:-1] == (data.graph.num_nodes,):
-            return GivenLabels(y.numpy(), split_from_masks(masks))
-        return GivenLabels(_without(_per_node(data, "y"), data.unlabelled), split_from_masks(masks))
+            return GivenLabels(y.numpy(), _split_in_masks(data))
+        return GivenLabels(_without(_per_node(data, "y"), data.unlabelled), _split_in_masks(data))
     if data.nodes is None:
         raise InputError("Labels need a node table (`nodes=`) and their column in it (`label=`).")
     table = data.nodes.table
@@ -59,9 +61,18 @@ def read_labels(data: GraphData, targets: Targets, several: bool = False) -> Giv
     ):
         raise InputError("The id, the label and the split must be three different columns.")
     split, split_columns = split_from_table(table, targets.split)
+    if targets.has_no_test:
+        split = np.full(len(table), TRAIN_OR_VAL)
+    elif split is None:
+        split = _split_in_masks(data)
     return GivenLabels(
         _without(table.columns[label], data.unlabelled), split, (label, *split_columns)
     )
+
+
+def _split_in_masks(data: GraphData) -> Split | None:
+    present = [(role, name) for role, name in enumerate(MASKS) if name in (data.attributes or {})]
+    return split_from_masks({r: (name, _per_node(data, name).astype(bool)) for r, name in present})
 
 
 def _without(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]:

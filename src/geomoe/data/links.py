@@ -34,6 +34,11 @@ class HeldOut(NamedTuple):
     def pairs(self) -> Pairs:
         return np.concatenate(self)
 
+    @property
+    def truth(self) -> NDArray[np.bool_]:
+        """For each of :attr:`pairs`, whether it is an edge."""
+        return np.repeat([True, False], [len(self.linked), len(self.apart)])
+
 
 @dataclass(frozen=True)
 class LinkSplit:
@@ -71,7 +76,7 @@ def _at_random(graph: Graph, rng: np.random.Generator) -> LinkSplit:
     val_end = round(VAL_SHARE * len(shuffled))
     test_end = val_end + round(TEST_SHARE * len(shuffled))
     val, test = np.split(np.sort(graph.edges[shuffled[:test_end]], axis=1), [val_end])
-    no_val, no_test = np.split(_non_edges(graph, graph.edges, test_end, rng), [val_end])
+    no_val, no_test = np.split(non_edges(graph, graph.edges, test_end, rng), [val_end])
     train = replace(graph_of_edges(graph, shuffled[test_end:]), weight_fault=graph.weight_fault)
     return LinkSplit(train, HeldOut(val, no_val), HeldOut(test, no_test))
 
@@ -139,12 +144,12 @@ def _from_parts(
         if not len(apart):
             # Validation steers training, so its pairs must not depend on the test's.
             known = np.concatenate([train.edges, val, linked])
-            apart = _non_edges(train, distinct(known), len(linked), rng)
+            apart = non_edges(train, distinct(known), len(linked), rng)
         held_out.append(HeldOut(linked, apart))
     return LinkSplit(train, held_out[0], held_out[1], nodes)
 
 
-def _non_edges(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) -> Pairs:
+def non_edges(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) -> Pairs:
     """Between the sides, if there are two: a pair within one would be too easy to rule out."""
     sides = [np.flatnonzero(graph.side_of_each == side) for side in (0, 1)]
     is_across = len(sides[0]) * len(sides[1]) - len(edges) >= 2 * count

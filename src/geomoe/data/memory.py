@@ -52,11 +52,11 @@ class Memory:
         the nodes that it shares, beyond what chance would give, and those nodes' features are much
         as they were. Samples on one mesh have all their edges in common, and nothing else.
         """
-        rows = self._rows_by_edges(graph)
+        rows = self.rows_by_edges(graph)
         is_same = self.sketch is None or _are_alike(self.sketch[rows[rows >= 0]], sketch[rows >= 0])
         return rows if is_same else np.full_like(rows, -1)
 
-    def _rows_by_edges(self, graph: Graph) -> NDArray[np.int64]:
+    def rows_by_edges(self, graph: Graph) -> NDArray[np.int64]:
         texts = as_text(graph.ids)
         if texts == self.ids and np.array_equal(graph.edges, self.edges):
             return np.arange(len(texts))

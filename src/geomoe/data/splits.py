@@ -12,7 +12,7 @@ from geomoe.tables.cells import as_text, blank, folded, plain
 from geomoe.tables.split_words import SPLIT_CODES, TEST, TRAIN, VAL
 from geomoe.tables.table import Table
 
-UNUSED = -1
+UNUSED, TRAIN_OR_VAL = -1, -2
 
 Split = NDArray[np.int64]
 
@@ -83,6 +83,8 @@ def _usual_column(table: Table) -> int | None:
 def complete_split(strata: NDArray[np.int64], given: Split | None, seed: int) -> Split:
     """Draws whichever held-out nodes were not given, within each stratum. -1 is unlabelled."""
     rng, drawn = np.random.default_rng(seed), [VAL, TEST] if given is None else []
+    if given is not None and TRAIN_OR_VAL in given:
+        given, drawn = None, [VAL]
     split = np.where(strata >= 0, TRAIN if given is None else given, UNUSED)
     if not drawn and VAL not in split:
         log.warning("The split has no validation nodes, so a fifth of the training nodes serve.")

@@ -3,7 +3,8 @@
 import inspect
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -11,25 +12,32 @@ from typing import Any, ClassVar, Self, Unpack, get_args
 
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from geomoe._util.console import log
+from geomoe._util.console import log, noting_warnings
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
+from geomoe._util.notebook import Rows, Summarised
 from geomoe._util.ranks import ALONE, joined_ranks
 from geomoe._util.seeds import check_seed
 from geomoe.config.models import OwnExperts
 from geomoe.config.recipes import chosen_names, resolve_settings
 from geomoe.config.settings import Settings
-from geomoe.data.graph_data import Reading, read_data
+from geomoe.data.graph_data import GraphData, Reading, read_data
 from geomoe.data.labels import Targets
+from geomoe.estimators.habits import Habits
+from geomoe.estimators.summary import summary_of
+from geomoe.explain.bench import Bench
+from geomoe.explain.diagnosis import diagnose
+from geomoe.explain.findings import Account
+from geomoe.explain.questions import accounts, importance_table, reasons_table
 from geomoe.nn.network import Network
 from geomoe.store.blends import Files, saved_blend, saved_members, to_saved
 from geomoe.store.folder import open_run
 from geomoe.store.keeper import RunKeeper
 from geomoe.store.outcome import Outcome
 from geomoe.tables.graph_reader import with_usual_options
+from geomoe.tables.pairs import find_nodes
 from geomoe.tasks.base import Inference, Scores, Task, WhichLabels
 from geomoe.training.candidates import Extension, Job, train
 from geomoe.training.loop import Epoch
@@ -43,11 +51,18 @@ class Predicting(Reading, total=False):
     known_labels: WhichLabels
 
 
-class GraphEstimator(BaseEstimator):  # type: ignore[misc]
+class ForNodes(Predicting, total=False):
+    """And those that give a row for each node, or ``only`` for some ids."""
+
+    only: Any
+
+
+class GraphEstimator(Summarised, Habits):
     """The base of the estimators. :class:`NodeClassifier` describes its arguments."""
 
     task: ClassVar[type[Task]]
     _files: Files
+    _undiagnosed: Job | None = None  # The training data, until the diagnosis has been made.
 
     def __init__(
         self,
@@ -87,15 +102,65 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         return self.blend_.members[0].history
 
     def embed(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Predicting]
+        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
         """Each node's embedding in the blend's first network, as a tangent vector at the origin."""
-        return self._infer(data, nodes, id, reading).embedding
+        inference, rows = self._infer_for(data, nodes, id, reading)
+        return inference.embedding[rows]
+
+    def importance(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        top: int = 30,
+        repeats: int = 5,
+        id: str | None = None,
+        **reading: Unpack[Reading],
+    ) -> pd.DataFrame:
+        """How far the held-out score falls when each input is shuffled among the nodes.
+
+        The rows' ``kind`` is ``column``, most important first; ``rest``, for all beyond the ``top``
+        together; and ``source``, for the own and the neighbours' features, the neighbours' labels
+        and the structure. ``importance`` ± ``spread`` is a 95% interval, over ``repeats`` shuffles
+        and the held-out examples. The table's ``attrs`` have the ``metric`` and its ``score``.
+        """
+        with self._runtime().in_use(gradients=False):
+            read = self._read(data, nodes, id, reading)
+            return importance_table(self.blend_, read, self._runtime(), top, repeats)
+
+    def why(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        node: Any = None,
+        pairs: Any = None,
+        top: int = 5,
+        for_class: Any = None,
+        id: str | None = None,
+        **reading: Unpack[Predicting],
+    ) -> pd.DataFrame:
+        """The ``top`` columns, words and neighbours that moved the prediction of each ``node``.
+
+        A row's ``effect`` is what its input adds to the log odds, or to the number, and ``without``
+        is the prediction without it. That is of the predicted class or the likeliest label, or else
+        of ``for_class``. A link model explains ``pairs``, or each node's best suggestion.
+        """
+        return reasons_table(self.accounts(data, nodes, id, reading, node, pairs, top, for_class))
+
+    def accounts(
+        self, data: Any, nodes: Any, id: str | None, reading: Predicting, *question: Any
+    ) -> list[tuple[NDArray[Any], Account]]:
+        """:meth:`why`, before it is a table."""
+        with self._runtime().in_use(gradients=False):
+            return accounts(self._bench(data, nodes, id, reading), *question)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Writes the run. A folder that holds anything is refused without ``overwrite``."""
         check_is_fitted(self, "blend_")
         with RunKeeper.claim(folder, False, overwrite, ALONE) as keeper:
+            self._diagnose()
             keeper.save(self.run_, self._files)
 
     @classmethod
@@ -142,22 +207,53 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         with (
             runtime.in_use(gradients=True),
             RunKeeper.claim(out, resume, overwrite, runtime.ranks) as keeper,
+            noting_warnings() as warnings,
         ):
             seed = self._seed(keeper)
             split_seed = seed if self.split_seed is None else self.split_seed
             task = self.task.read(data, nodes, targets, split_seed, id=id, **reading)
-            self._train(task, seed, runtime, keeper)
+            inference = self._train(task, seed, runtime, keeper)
+            self.run_.warnings = warnings
+            keeper.save(self.run_, self._files)  # First, so that stopping now loses no training.
+            if keeper.folder:
+                if runtime.ranks.leads:
+                    self._diagnose(inference)
+                keeper.save(self.run_, self._files)
         return self
 
     def results(
         self, data: Any, nodes: Any, id: str | None, reading: Predicting, **options: Any
     ) -> pd.DataFrame:
         """The task's table of predictions."""
-        if unknown := options.keys() - inspect.signature(self.task.results).parameters.keys():
+        taken = inspect.signature(self.task.results).parameters.keys()
+        given: Any = dict(reading)
+        if "only" in options and "only" not in taken:
+            given["only"] = options.pop("only")
+        if unknown := options.keys() - taken:
             raise InputError(f"`{min(unknown)}=` does not apply to a {self.task.name} run.")
-        inference = self._infer(data, nodes, id, reading)
+        inference, rows = self._infer_for(data, nodes, id, given)
         with self._runtime().in_use(gradients=False):
-            return self.task.results(inference, **options)
+            return self.task.results(inference, **options).iloc[rows].reset_index(drop=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model, and not the data that it was trained on."""
+        return dict(super().__getstate__()) | {"_undiagnosed": None}
+
+    def _diagnose(self, inference: Inference | None = None) -> None:
+        """Once, and only when it is needed, so that a fit that is only scored does not wait."""
+        if (job := self._undiagnosed) is None:
+            return
+        if inference is None and job.task.digest() != self.run_.data_fingerprint:
+            log.warning("The data has changed since `fit`, so the run gets no diagnosis.")
+        else:
+            self.run_.diagnosis = diagnose(job, self.blend_, inference)
+        self._undiagnosed = None
+
+    def _summary(self) -> list[str | Rows]:
+        if not hasattr(self, "run_") or self.run_.scores is None:
+            return []
+        self._diagnose()
+        return summary_of(self.run_, Outcome.results_in(self._files["outcome"]).get("prediction"))
 
     @property
     def _overrides(self) -> dict[str, Any]:
@@ -175,7 +271,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
             return keeper.stopped[0].seed
         return keeper.ranks.from_leader(lambda: secrets.randbits(32))
 
-    def _train(self, task: Task, seed: int, runtime: Runtime, keeper: RunKeeper) -> None:
+    def _train(self, task: Task, seed: int, runtime: Runtime, keeper: RunKeeper) -> Inference:
         experts, chosen = self.experts or {}, chosen_names(self.recipe, self._overrides)
         facts = task.facts._replace(has_own_experts=bool(experts))
         presets = resolve_settings(self.recipe, self._overrides, facts)
@@ -200,21 +296,39 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         self.run_, self._files = to_saved(job, self.blend_.members, self.blend_.readout)
         self.run_.scores = scores
         self._files["outcome"] |= Outcome.tensors_of(task, inference)
-        keeper.save(self.run_, self._files)
+        self._undiagnosed = job
+        return inference
 
-    def _infer(self, data: Any, nodes: Any, id: str | None, reading: Predicting) -> Inference:
+    def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> GraphData:
         check_is_fitted(self, "blend_")
-        run, runtime = self.run_, self._runtime()
-        given: dict[str, Any] = dict(reading)
-        known_labels = given.pop("known_labels", "trained")
-        if known_labels not in get_args(WhichLabels):
+        run = self.run_
+        given = with_usual_options(data, run.title, run.reading, reading)
+        given.setdefault("unlabelled", run.unlabelled)
+        read = read_data(data, nodes, id=id, usual_id=run.encoding.id_column, **given)
+        if run.weighted and read.graph.weights is None:
+            log.warning("Training had edge weights and this graph has none (see `weight=`).")
+        return read
+
+    def _bench(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Bench:
+        given = dict(reading)
+        if (known_labels := given.pop("known_labels", "trained")) not in get_args(WhichLabels):
             raise InputError(
                 f"`known_labels=` must be trained, given or none, not {known_labels!r}."
             )
-        with runtime.in_use(gradients=False):
-            given = with_usual_options(data, run.title, run.reading, given)
-            given = {"unlabelled": run.unlabelled} | given
-            read = read_data(data, nodes, id=id, usual_id=run.encoding.id_column, **given)
-            if run.weighted and read.graph.weights is None:
-                log.warning("Training had edge weights and this graph has none (see `weight=`).")
-            return self.blend_.infer(read, runtime, known_labels)
+        read = self._read(data, nodes, id, given)
+        blend = replace(self.blend_, classes=self._classes_for(nodes))
+        return Bench(blend, *self.blend_.scene(read, self._runtime(), known_labels))
+
+    def _classes_for(self, nodes: Any) -> Sequence[Any]:
+        return self.blend_.classes
+
+    def _infer_for(
+        self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]
+    ) -> tuple[Inference, NDArray[Any] | slice]:
+        """With the rows that ``only`` asks for, in its order."""
+        given = dict(reading)
+        only = given.pop("only", None)
+        with self._runtime().in_use(gradients=False):
+            bench = self._bench(data, nodes, id, given)
+            rows = slice(None) if only is None else find_nodes(bench.graph, only, repeats=True)
+            return bench.inference, rows

@@ -2,10 +2,17 @@
 
 from typing import Any, Self, Unpack
 
+import pandas as pd
+
+from geomoe._util.errors import InputError, examples
 from geomoe._util.files import PathLike
 from geomoe.data.graph_data import Reading
-from geomoe.data.labels import Targets
-from geomoe.estimators.base import GraphEstimator
+from geomoe.data.labels import Targets, read_labels
+from geomoe.data.supplied import are_labels, with_labels
+from geomoe.estimators.base import ForNodes, GraphEstimator
+from geomoe.explain.held_out import answers_in
+from geomoe.tables.split_words import TEST
+from geomoe.tasks.labelled import LabelledTask
 
 
 class LabelledEstimator(GraphEstimator):
@@ -14,7 +21,7 @@ class LabelledEstimator(GraphEstimator):
         data: Any,
         nodes: Any = None,
         *,
-        label: str | None = None,
+        label: Any = None,
         id: str | None = None,
         split: str | None = None,
         out: PathLike | None = None,
@@ -26,6 +33,8 @@ class LabelledEstimator(GraphEstimator):
 
         Args:
             label: The column to predict; blank cells are unlabelled. A ``Data`` has ``y`` instead.
+                Or the labels themselves, which may also stand in the place of ``nodes``: an array
+                with one for each node, or a Series whose index holds ids, or rows of ``nodes``.
             id: The column that edges refer to. By default, the one that holds all their ends.
             split: A column of ``train``, ``val`` and ``test``. A ``Data`` has masks instead.
                 Without either, labelled nodes are split 60/20/20.
@@ -35,5 +44,47 @@ class LabelledEstimator(GraphEstimator):
             reading: ``source``, ``target``, ``weight``, ``encoding``, ``bipartite``, ``features``,
                 ``unlabelled``, ``ignore``, ``text`` and ``text_model``, as the reference has them.
         """
+        nodes, label = _sorted_out(nodes, label)
+        values, label = (label, None) if are_labels(label) else (None, label)
         label, split = (None if name is None else str(name) for name in (label, split))
-        return self.fit_to(Targets(label, split), data, nodes, id, reading, out, resume, overwrite)
+        targets = Targets(label, split, values)
+        return self.fit_to(targets, data, nodes, id, reading, out, resume, overwrite)
+
+    def score(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        label: Any = None,
+        id: str | None = None,
+        **reading: Unpack[ForNodes],
+    ) -> float:
+        """Accuracy, R², or for several labels micro F1.
+
+        It is that of the nodes in ``only``, or else of the test nodes, or without any of those with
+        a label that is new to the model. ``label`` is as in ``fit``, and by default the same.
+        """
+        nodes, label = _sorted_out(nodes, label)
+        inference, rows = self._infer_for(data, nodes, id, reading)
+        read, column = inference.data, self.run_.label
+        if are_labels(label):
+            read, column = with_labels(read, label, nodes)
+        elif label is not None:
+            read_labels(read, Targets(column := str(label)))  # Which refuses an absent column.
+        answers = answers_in(self.blend_, read, inference.remembered_rows, column, label is None)
+        scored = answers.held_out(TEST) if isinstance(rows, slice) else rows
+        if len(without := scored[~answers.is_known[scored]]):
+            raise InputError(f"There is no label to score {examples(read.graph.ids[without])} by.")
+        assert issubclass(self.task, LabelledTask)
+        return self.task.plain_score(inference, scored, answers.label[scored])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _sorted_out(nodes: Any, label: Any) -> tuple[Any, Any]:
+    """Labels may come second, as in scikit-learn's ``fit(X, y)``."""
+    is_second = label is None and are_labels(nodes) and not isinstance(nodes, pd.DataFrame)
+    return (None, nodes) if is_second else (nodes, label)

@@ -3,13 +3,17 @@
 from typing import Any, Self, Unpack
 
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
 from geomoe.data.graph_data import Reading
 from geomoe.data.labels import Targets
 from geomoe.estimators.base import GraphEstimator, Predicting
+from geomoe.explain.bench import Bench
+from geomoe.explain.held_out import held_out_links
 from geomoe.tasks.link import LinkTask
+from geomoe.tasks.link.decoding import Ranker
 
 
 class LinkPredictor(GraphEstimator):
@@ -17,6 +21,15 @@ class LinkPredictor(GraphEstimator):
 
     It takes the arguments and the kinds of data that :class:`NodeClassifier` does, and needs no
     labels or features.
+
+    Example:
+        >>> import networkx as nx
+        >>> graph = nx.les_miserables_graph()
+        >>> model = LinkPredictor(settings={"max_epochs": 20}).fit(graph)
+        >>> list(model.suggest(graph, only="Cosette", top=3))
+        ['source', 'target', 'probability', 'chance', 'reason']
+        >>> model.score(graph) > 0.5
+        True
     """
 
     task = LinkTask
@@ -41,6 +54,18 @@ class LinkPredictor(GraphEstimator):
         that is 0 for the pairs that are no links.
         """
         return self.fit_to(Targets(label, split), data, nodes, id, reading, out, resume, overwrite)
+
+    def score(
+        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Reading]
+    ) -> float:
+        """ROC AUC of the edges that it did not train on, hidden from it, against random pairs."""
+        runtime = self._runtime()
+        with runtime.in_use(gradients=False):
+            read = self._read(data, nodes, id, reading)
+            shown, held_out = held_out_links(self.blend_, read)
+            bench = Bench(self.blend_, *self.blend_.scene(shown, runtime, "trained"))
+            logits = Ranker(bench.inference).logits(held_out.pairs)
+        return float(roc_auc_score(held_out.truth, logits))
 
     def score_pairs(
         self,

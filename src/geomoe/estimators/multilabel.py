@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from numpy.typing import NDArray
 
-from geomoe.estimators.base import Predicting
+from geomoe.estimators.base import ForNodes
 from geomoe.estimators.node import NodeClassifier
 from geomoe.tasks.multilabel import MultilabelTask, label_probabilities
 
@@ -14,18 +14,29 @@ class MultilabelClassifier(NodeClassifier):
 
     The label column holds lists, such as ``a;b`` or ``["a", "b"]``; ``[]`` is no labels, and a
     blank is unknown. A ``Data``'s ``y`` has a column of 0 and 1 for each label.
+
+    Example:
+        >>> import networkx as nx
+        >>> graph = nx.karate_club_graph()
+        >>> for node, own in graph.nodes(data=True):
+        ...     own["tags"] = [own.pop("club")] + ["busy"] * (graph.degree[node] > 4)
+        >>> model = MultilabelClassifier(settings={"max_epochs": 20}).fit(graph, label="tags")
+        >>> model.classes_.tolist(), model.predict(graph).shape
+        (['Mr. Hi', 'Officer', 'busy'], (34, 3))
     """
 
     task = MultilabelTask
 
     def predict(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Predicting]
+        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
         """A row of 0 and 1 for each node, with a column for each of ``classes_``."""
-        return MultilabelTask.decisions(self._infer(data, nodes, id, reading)).astype(int)
+        inference, rows = self._infer_for(data, nodes, id, reading)
+        return MultilabelTask.decisions(inference)[rows].astype(int)
 
     def predict_proba(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Predicting]
+        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
         """Each node's probability of each label."""
-        return label_probabilities(self._infer(data, nodes, id, reading))
+        inference, rows = self._infer_for(data, nodes, id, reading)
+        return label_probabilities(inference)[rows]

@@ -1,11 +1,15 @@
 """Node classification."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Unpack
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils import ClassifierTags
 
-from geomoe.estimators.base import Predicting
+from geomoe.estimators.base import ForNodes
+from geomoe.estimators.label_types import in_type_of
 from geomoe.estimators.labelled import LabelledEstimator
 from geomoe.tasks.base import Task
 from geomoe.tasks.node import NodeTask, class_array, class_probabilities
@@ -29,11 +33,25 @@ class NodeClassifier(LabelledEstimator):
 
     Every method takes ``data`` as a PyG ``Data``, a networkx graph with node attributes, or edges
     (a file, a data frame or pairs) with the table ``nodes`` (a file or a data frame). Results have
-    one row per node, in the order of the ``Data``, the graph or the node table.
+    one row per node, in the order of the ``Data``, the graph or the node table; or with ``only``,
+    one for each of those ids.
 
     The default model takes known labels as input. At prediction, ``known_labels`` says which:
     ``"trained"``, the training labels that the run remembers, if the graph is that of training;
     ``"given"``, every label in the data that is passed; or ``"none"``.
+
+    Example:
+        >>> from geomoe.datasets import load_dataset
+        >>> data = load_dataset("demo")
+        >>> model = NodeClassifier(settings={"max_epochs": 20}).fit(data)
+        >>> model.score(data) > model.scores_["baseline"]["test"]["accuracy"]
+        True
+        >>> model.predict(data, only=[0, 7]).shape
+        (2,)
+        >>> list(model.importance(data, repeats=1))
+        ['kind', 'name', 'importance', 'spread']
+        >>> list(model.why(data, node=7))
+        ['id', 'prediction', 'probability', 'kind', 'name', 'value', 'effect', 'without']
     """
 
     task: ClassVar[type[Task]] = NodeTask
@@ -44,18 +62,18 @@ class NodeClassifier(LabelledEstimator):
         return class_array(self.run_.classes)
 
     def predict(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Predicting]
+        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
         """Each node's likeliest class; or of two classes, the one that the threshold gives."""
-        decided = NodeTask.decisions(self._infer(data, nodes, id, reading))
-        predictions: NDArray[Any] = self.classes_[decided]
-        return predictions
+        inference, rows = self._infer_for(data, nodes, id, reading)
+        return np.asarray(class_array(inference.classes)[NodeTask.decisions(inference)[rows]])
 
     def predict_proba(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Predicting]
+        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
         """Each node's probability of each class."""
-        return class_probabilities(self._infer(data, nodes, id, reading))
+        inference, rows = self._infer_for(data, nodes, id, reading)
+        return class_probabilities(inference)[rows]
 
     def explain(
         self,
@@ -65,7 +83,7 @@ class NodeClassifier(LabelledEstimator):
         id: str | None = None,
         probabilities: bool = False,
         embeddings: bool = False,
-        **reading: Unpack[Predicting],
+        **reading: Unpack[ForNodes],
     ) -> pd.DataFrame:
         """Per node: ``id``, ``prediction``, ``confidence``, ``curvature`` and each expert's weight.
 
@@ -75,3 +93,13 @@ class NodeClassifier(LabelledEstimator):
         return self.results(
             data, nodes, id, reading, probabilities=probabilities, embeddings=embeddings
         )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags(multi_label=self.task is not NodeTask)
+        return tags
+
+    def _classes_for(self, nodes: Any) -> Sequence[Any]:
+        frame = nodes if self.task is NodeTask else None  # Lists of labels are text everywhere.
+        return in_type_of(frame, self.run_.label, self.blend_.classes)

@@ -94,14 +94,17 @@ class Bins(BaseModel):
         )
 
     @property
+    def widths(self) -> list[int]:
+        return [len(cuts) - 1 for cuts in self.cuts]
+
+    @property
     def width(self) -> int:
-        return sum(len(cuts) - 1 for cuts in self.cuts)
+        return sum(self.widths)
 
     @property
     def centres(self) -> NDArray[np.float32]:
         """Each ramp's mean, if its bins are equally full."""
-        sizes = (len(cuts) - 1 for cuts in self.cuts)
-        return np.array([1 - (bin + 0.5) / n for n in sizes for bin in range(n)], np.float32)
+        return np.array([1 - (bin + 0.5) / n for n in self.widths for bin in range(n)], np.float32)
 
     def __call__(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
         pairs = zip(values.T, (np.array(cuts, np.float32) for cuts in self.cuts), strict=True)

@@ -69,6 +69,7 @@ class Network(nn.Module):
     """A whole model. Subclasses write :meth:`encode`."""
 
     link_length: float | None = None  # If set, only an embedding's direction counts for links.
+    sees_all = False  # Whether a node's result depends on nodes beyond its reach too.
 
     def __init__(self, reach: int) -> None:
         """A node's result depends on the nodes within ``reach`` hops."""

@@ -10,8 +10,11 @@ from geomoe.report.layout import Drawing
 
 COLOURS = {"hyperbolic": "#2f6fd6", "euclidean": "#1f9e78", "spherical": "#e8833a"}
 
-_INK, _FAINT = "#1d2433", "#9aa3b2"
-_PERCENT = {"format": "%"}
+INK, FAINT = "#1d2433", "#9aa3b2"
+# Whatever colour tells apart, a shape or a dash does too.
+_SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
+_SHAPES += ["triangle-right", "triangle-left", "M-1,-.4H1V.4H-1Z", "M-.4,-1H.4V1H-.4Z"]
+PERCENT = {"format": "%"}
 
 
 class Figure(NamedTuple):
@@ -28,9 +31,11 @@ def specification(chart: Any, height: int = 260) -> dict[str, Any]:
         .configure(font="system-ui, sans-serif")
         .configure_view(stroke=None)
         .configure_axis(
-            gridColor="#eef0f4", domainColor=_FAINT, tickColor=_FAINT, titleFontWeight="normal"
+            gridColor="#eef0f4", domainColor=FAINT, tickColor=FAINT, titleFontWeight="normal"
         )
-        .configure_legend(orient="top", title=None, labelFontSize=12, symbolOpacity=1, columns=5)
+        .configure_legend(
+            orient="top", title=None, labelFontSize=12, symbolOpacity=1, columns=3, labelLimit=95
+        )
     )
     spec: dict[str, Any] = styled.to_dict()
     return spec
@@ -45,41 +50,14 @@ def _colour(frame: pd.DataFrame, field: str, legend: bool = True) -> alt.Color:
     return alt.Color(f"{field}:N", scale=scale, legend=alt.Undefined if legend else None)
 
 
-def confusion(cells: pd.DataFrame) -> Any:
-    base = alt.Chart(cells.astype({"actual": str, "predicted": str})).encode(
-        x=alt.X("predicted:N", sort=None, axis=alt.Axis(labelAngle=-35, labelLimit=90)),
-        y=alt.Y("actual:N", sort=None, axis=alt.Axis(labelLimit=110)),
-        tooltip=["actual:N", "predicted:N", "nodes:Q", alt.Tooltip("share:Q", format=".1%")],
-    )
-    shade = alt.Scale(domain=[0, 1], range=["#f6f8fc", "#1b4a9c"], interpolate="rgb")
-    tiles = base.mark_rect(stroke="white").encode(
-        color=alt.Color("share:Q", scale=shade, legend=None)
-    )
-    counts = base.mark_text(fontSize=10).encode(
-        text="nodes:Q",
-        color=alt.condition("datum.share > 0.5", alt.value("white"), alt.value(_INK)),
-    )
-    return tiles + counts.transform_filter("datum.nodes > 0")
-
-
-def _with_best_epoch(chart: Any, best: int) -> Any:
-    rule = alt.Chart(pd.DataFrame({"epoch": [best]})).mark_rule(color=_FAINT, strokeDash=[4, 3])
-    return chart + rule.encode(x="epoch:Q")
-
-
-def losses(history: pd.DataFrame, best: int) -> Any:
-    long = history.melt("epoch", ["training", "validation"], "part", "loss")
-    scale = alt.Scale(range=[_FAINT, _INK])
-    lines = alt.Chart(long).mark_line(strokeWidth=1.5)
-    return _with_best_epoch(
-        lines.encode(x="epoch:Q", y="loss:Q", color=alt.Color("part:N", scale=scale)), best
-    )
-
-
-def validation_score(history: pd.DataFrame, best: int, name: str) -> Any:
-    score = alt.Y("score:Q", title=name, scale=alt.Scale(zero=False), axis=_PERCENT)
-    line = alt.Chart(history[["epoch", "score"]]).mark_line(color=_INK, strokeWidth=1.5)
-    return _with_best_epoch(line.encode(x="epoch:Q", y=score), best)
+def _dots(frame: pd.DataFrame, field: str) -> dict[str, Any]:
+    """A colour and a shape for each value, in one legend."""
+    present = set(frame[field])
+    names = [name for name in COLOURS if name in present]
+    shapes = alt.Scale(range=_SHAPES)
+    if present <= COLOURS.keys():
+        shapes = alt.Scale(domain=names, range=[_SHAPES[[*COLOURS].index(name)] for name in names])
+    return {"color": _colour(frame, field), "shape": alt.Shape(f"{field}:N", scale=shapes)}
 
 
 def histogram(bars: pd.DataFrame) -> Any:
@@ -98,29 +76,23 @@ def histogram(bars: pd.DataFrame) -> Any:
 
 
 def gate(means: pd.DataFrame) -> Any:
-    weight = alt.Y("weight:Q", title="mean weight", scale=alt.Scale(domain=[0, 1]), axis=_PERCENT)
-    return (
-        alt.Chart(means)
-        .mark_line(point=True)
-        .encode(
-            x="curvature:Q",
-            y=weight,
-            color=_colour(means, "expert"),
-            tooltip=["expert:N", alt.Tooltip("weight:Q", format=".1%")],
-        )
-    )
+    weight = alt.Y("weight:Q", title="mean weight", scale=alt.Scale(domain=[0, 1]), axis=PERCENT)
+    base = alt.Chart(means).encode(x="curvature:Q", y=weight, color=_colour(means, "expert"))
+    tooltip = ["expert:N", alt.Tooltip("weight:Q", format=".1%")]
+    points = base.mark_point(filled=True, size=55, opacity=1)
+    return base.mark_line() + points.encode(**_dots(means, "expert"), tooltip=tooltip)
 
 
 def accuracy_by_region(rows: pd.DataFrame) -> Any:
     order = [name for region in COLOURS for name in rows["name"][rows["region"] == region]]
     base = alt.Chart(rows).encode(y=alt.Y("name:N", title=None, sort=order))
-    accuracy = alt.X("accuracy:Q", title="accuracy", scale=alt.Scale(domain=[0, 1]), axis=_PERCENT)
+    accuracy = alt.X("accuracy:Q", title="accuracy", scale=alt.Scale(domain=[0, 1]), axis=PERCENT)
     bars = base.mark_bar(size=30).encode(
         x=accuracy,
         color=_colour(rows, "region", legend=False),
         tooltip=[alt.Tooltip("accuracy:Q", format=".1%")],
     )
-    return bars + base.mark_rule(color=_INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
+    return bars + base.mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
 
 
 def _plane(frame: pd.DataFrame) -> Any:
@@ -134,18 +106,18 @@ def graph(drawing: Drawing, details: pd.DataFrame) -> Any:
     lines = _plane(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
     nodes = details.assign(x=drawing.positions[:, 0], y=drawing.positions[:, 1])
     size = float(np.clip(30_000 / len(nodes), 18, 160))
-    dots = _plane(nodes).mark_circle(size=size, opacity=0.9)
-    return lines.mark_rule(color=_FAINT, opacity=0.6, strokeWidth=0.8).encode(
+    dots = _plane(nodes).mark_point(filled=True, size=size, opacity=0.9)
+    return lines.mark_rule(color=FAINT, opacity=0.6, strokeWidth=0.8).encode(
         x2="x2:Q", y2="y2:Q"
     ) + dots.encode(
-        color=_colour(nodes, "expert"),
+        **_dots(nodes, "expert"),
         tooltip=["id:N", "expert:N", alt.Tooltip("curvature:Q", format=".3f")],
     )
 
 
 def embedding(points: pd.DataFrame) -> Any:
-    dots = _plane(points).mark_circle(size=20, opacity=0.65)
-    return dots.encode(color=_colour(points, "group"), tooltip=["id:N", "group:N"])
+    dots = _plane(points).mark_point(filled=True, size=34, opacity=0.7)
+    return dots.encode(**_dots(points, "group"), tooltip=["id:N", "group:N"])
 
 
 def embedding_map(nodes: pd.DataFrame, edges: Any, colour: str, is_disk: bool) -> Any:
@@ -158,16 +130,16 @@ def embedding_map(nodes: pd.DataFrame, edges: Any, colour: str, is_disk: bool) -
         rim = np.stack([turns[:-1].real, turns[:-1].imag, turns[1:].real, turns[1:].imag], axis=1)
         ends = np.concatenate([ends, rim.round(4)])
     lines = alt.Chart(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
-    lines = lines.mark_rule(color=_FAINT, opacity=0.6, strokeWidth=0.8)
-    shade, told = _colour(nodes, "colour"), alt.Tooltip("colour:N", title="value")
+    lines = lines.mark_rule(color=FAINT, opacity=0.6, strokeWidth=0.8)
+    shade, told = _dots(nodes, "colour"), alt.Tooltip("colour:N", title="value")
     if colour != "category":
         legend = alt.Legend(format="%" if colour == "error" else "~r", gradientLength=260)
-        shade = alt.Color("colour:Q", scale=alt.Scale(scheme="viridis"), legend=legend)
+        shade = {"color": alt.Color("colour:Q", scale=alt.Scale(scheme="viridis"), legend=legend)}
     size = float(np.clip(30_000 / len(nodes), 18, 160))
-    dots = alt.Chart(nodes).mark_circle(size=size, opacity=0.85, invalid="show")
+    dots = alt.Chart(nodes).mark_point(filled=True, size=size, opacity=0.85, invalid="show")
     tooltip = ["id:N", *[told] * (colour != "error"), alt.Tooltip("error:Q", format=".2%")]
     return lines.encode(**plane, x2="x2:Q", y2="y2:Q") + dots.encode(
-        **plane, color=shade, tooltip=tooltip
+        **plane, **shade, tooltip=tooltip
     )
 
 
@@ -179,7 +151,7 @@ def true_against_embedded(pairs: pd.DataFrame) -> Any:
     ends = [0.0, float(pairs["true"].max())]
     ideal = alt.Chart(pd.DataFrame({"true": ends, "embedded": ends}))
     dots = alt.Chart(pairs).mark_circle(size=16, opacity=0.25, color=COLOURS["hyperbolic"])
-    return dots.encode(**axes) + ideal.mark_line(color=_INK, strokeWidth=1).encode(**axes)
+    return dots.encode(**axes) + ideal.mark_line(color=INK, strokeWidth=1).encode(**axes)
 
 
 def trials(rows: pd.DataFrame, title: str) -> Any:
@@ -190,9 +162,7 @@ def trials(rows: pd.DataFrame, title: str) -> Any:
         .encode(
             x=alt.X("score:Q", title=title, axis=alt.Axis(format="%", tickCount=5)),
             y=alt.Y("space:N", title=None, sort=None),
-            color=alt.condition(
-                "datum.chosen", alt.value(COLOURS["hyperbolic"]), alt.value(_FAINT)
-            ),
+            color=alt.condition("datum.chosen", alt.value(COLOURS["hyperbolic"]), alt.value(FAINT)),
             tooltip=["numbers:N", alt.Tooltip("score:Q", format=".2%")],
         )
     )

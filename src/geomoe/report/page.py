@@ -1,7 +1,9 @@
-"""Writes the page of a saved run."""
+"""Writes the page of a run."""
 
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,12 +16,34 @@ from geomoe.store.disk import EMBED, read_fields
 _EXPORT_VEGA = "window.vegaEmbed = vegaEmbed;"
 
 
-def write_report(run: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Path:
-    """Writes the report of a saved run to ``out``, by default ``report.html`` in its folder."""
-    folder = Path(run)
-    path = folder / "report.html" if out is None else Path(out)
+def write_report(run: Any, out: str | os.PathLike[str] | None = None) -> Path:
+    """Writes the report of a run's folder, or of a fitted estimator, and returns its path.
+
+    By default that is ``report.html``, in the run's folder or else in the working directory.
+
+    Example:
+        >>> from geomoe import NodeClassifier
+        >>> from geomoe.datasets import load_dataset
+        >>> model = NodeClassifier("gcn", settings={"max_epochs": 20}).fit(load_dataset("demo"))
+        >>> write_report(model, "demo.html").name
+        'demo.html'
+    """
+    is_folder = isinstance(run, str | os.PathLike)
+    path = Path(run if is_folder else "", "report.html") if out is None else Path(out)
     if path.suffix.lower() not in (".html", ".htm") or (not path.parent.is_dir() and out):
         raise InputError(f"{path} must end in .html, and be in a folder that exists.")
+    if is_folder:
+        return _write(Path(run), path)
+    model = getattr(run, "best_estimator_", run)  # Of a search, and within that of an OnGraph.
+    if not hasattr(model := getattr(model, "estimator_", model), "save"):
+        raise InputError(f"Expected a run's folder or a fitted model, not a {type(run).__name__}.")
+    check_writable(path)
+    with TemporaryDirectory() as folder:
+        model.save(folder)
+        return _write(Path(folder), path)
+
+
+def _write(folder: Path, path: Path) -> Path:
     is_embedding = read_fields(folder)["task"] == EMBED
     check_writable(path)
     if is_embedding:

@@ -14,12 +14,11 @@ from sklearn.decomposition import PCA
 from geomoe.nn.regions import GEOMETRIES, regions
 from geomoe.store.manifest import Run
 from geomoe.store.outcome import Outcome
-from geomoe.tables.split_words import TEST, TRAIN, VAL
+from geomoe.tables.split_words import TEST, VAL
 
 _HISTOGRAM_BINS = 40
 _GATE_BINS = 12
-_EMBEDDED_NODES = 2500
-_UNSURE_NODES = 15
+_DRAWN_NODES = 2500
 
 
 @dataclass
@@ -107,26 +106,18 @@ class Summaries:
 
     def embedding(self, groups: NDArray[Any]) -> pd.DataFrame:
         """A random sample of nodes on the embedding's two widest directions."""
-        nodes = np.random.default_rng(0).permutation(len(groups))[:_EMBEDDED_NODES]
+        nodes = np.random.default_rng(0).permutation(len(groups))[:_DRAWN_NODES]
         vectors = np.pad(self.outcome.embedding[nodes], [(0, 0), (0, 1)])  # Allows a width of 1.
         with np.errstate(invalid="ignore"):  # Equal embeddings have no variance to explain.
             x, y = PCA(2, random_state=0).fit_transform(vectors).T.astype(float).round(4)
         ids = [self.outcome.ids[node] for node in nodes]
         return pd.DataFrame({"x": x, "y": y, "id": ids, "group": groups[nodes]})
 
-    def least_confident(self) -> list[dict[str, Any]]:
-        label, split, prediction, confidence = (
-            self.outcome.results[name] for name in ("label", "part", "prediction", "confidence")
-        )
-        unseen = np.flatnonzero(split != TRAIN)
-        return [
-            {
-                "id": self.outcome.ids[node],
-                "prediction": self.run.classes[prediction[node]],
-                "confidence": confidence[node],
-                "label": self.run.classes[label[node]] if label[node] >= 0 else "",
-                "curvature": self.outcome.curvature[node],
-                "expert": self.expert[node],
-            }
-            for node in unseen[np.argsort(confidence[unseen], kind="stable")[:_UNSURE_NODES]]
-        ]
+    def residuals(self) -> pd.DataFrame:
+        """Of a random sample of the scored nodes."""
+        scored = np.flatnonzero(self.scored_nodes[1])
+        nodes = np.random.default_rng(0).permutation(scored)[:_DRAWN_NODES]
+        label, prediction = (self.outcome.results[name][nodes] for name in ("label", "prediction"))
+        ids = [self.outcome.ids[node] for node in nodes]
+        columns = {"id": ids, "label": label, "prediction": prediction}
+        return pd.DataFrame(columns | {"residual": label - prediction})

@@ -32,6 +32,7 @@ def to_saved(job: Job, members: Sequence[Member], readout: Readout) -> tuple[Run
         label=task.targets.label,
         classes=list(task.classes),
         reading=task.data.lasting_options,
+        column_uses=task.plan.uses,
         unlabelled=list(task.data.unlabelled),
         weighted=lead.settings.edge_weights and task.data.graph.weights is not None,
         data_fingerprint=task.fingerprint,

@@ -14,6 +14,7 @@ from geomoe._util.files import PathLike, claimed_folder
 from geomoe._util.ranks import Ranks
 from geomoe.config.models import OwnExperts
 from geomoe.data.memory import Memory
+from geomoe.features.columns import ColumnPlan
 from geomoe.store.blends import saved_members, to_saved
 from geomoe.store.disk import MANIFEST, TensorFile, check_free
 from geomoe.store.folder import Tensors, open_run, write_run
@@ -32,7 +33,7 @@ class RunKeeper:
     folder: Path | None
     ranks: Ranks
     stopped: tuple[Run, dict[TensorFile, Tensors]] | None = None
-    has_saved: bool = False
+    can_resume: bool = False
 
     @classmethod
     @contextmanager
@@ -66,7 +67,7 @@ class RunKeeper:
             try:
                 yield keeper
             except KeyboardInterrupt:
-                if keeper.has_saved:
+                if keeper.can_resume:
                     log.warning(
                         "The best model so far is in %s. Add `resume=True` to carry on.", folder
                     )
@@ -102,7 +103,8 @@ class RunKeeper:
             raise InputError(
                 f"The run in {self.folder} was started with {', '.join(changed)}. Use the same."
             )
-        task.columns = run.encoding.columns  # A later version may use a table in another way.
+        # A later version may use a table in another way.
+        task.plan = ColumnPlan(run.encoding.columns, run.column_uses)
         if run.data_fingerprint != task.fingerprint:
             raise InputError(
                 f"The run in {self.folder} was started on other edges, features or labels."
@@ -123,7 +125,7 @@ class RunKeeper:
         files |= {"weights": checkpoint.best_weights, "checkpoint": checkpoint.state}
         try:
             write_run(self.folder, run, files)
-            self.has_saved = True
+            self.can_resume = True
         except OutputError as error:
             if not isinstance(error.__cause__, PermissionError):
                 raise
@@ -132,6 +134,7 @@ class RunKeeper:
     def save(self, run: Run, files: Mapping[TensorFile, Tensors]) -> None:
         if (folder := self.folder) is not None:
             self.ranks.from_leader(lambda: write_run(folder, run, files))
+            self.can_resume = False
 
 
 def _is_unfinished(folder: Path) -> bool:

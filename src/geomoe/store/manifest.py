@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
 from geomoe.data.encoding import Encoding
+from geomoe.explain.findings import Diagnosis
+from geomoe.features.columns import ColumnUse
 from geomoe.store.disk import EMBED, FORMAT, Checksums, read_fields, too_new, validated
 from geomoe.tables.options import ReadOptions
 from geomoe.tasks import TASKS
@@ -71,6 +73,9 @@ class Run(MemberRecord):
     readout: Readout = Readout()
     members: list[MemberRecord] = []
     untried: list[Settings] = []
+    column_uses: list[ColumnUse] = []
+    warnings: list[str] = []  # Those of training.
+    diagnosis: Diagnosis | None = None
 
     @field_validator("reading")
     @classmethod

@@ -41,15 +41,18 @@ def find_pairs(
     return _positions(graph, position, id_keys(ends, numbered), 2, "The pairs name").reshape(-1, 2)
 
 
-def find_nodes(graph: Graph, ids: Any) -> NDArray[np.int64]:
-    """One id or several, each once. Without its prefix, an id is a source's."""
+def find_nodes(
+    graph: Graph, ids: Any, argument: str = "`only=`", repeats: bool = False
+) -> NDArray[np.int64]:
+    """One id or several, each once unless ``repeats``. Without its prefix, an id is a source's."""
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
     given = np.fromiter([ids] if np.isscalar(ids) else ids, object)
     if not len(given):
-        raise InputError("`only=` names no node.")
+        raise InputError(f"{argument} names no node.")
     position, numbered = _index(graph)
-    keys = list(dict.fromkeys(id_keys(given, numbered)))
-    return _positions(graph, position, keys, 1, "`only=` names")
+    keys = id_keys(given, numbered)
+    keys = keys if repeats else list(dict.fromkeys(keys))
+    return _positions(graph, position, keys, 1, f"{argument} names")
 
 
 def known_positions(graph: Graph, ids: NDArray[Any]) -> NDArray[np.int64]:

@@ -4,7 +4,7 @@ import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -27,9 +27,11 @@ from geomoe.data.graph_data import GraphData, read_data, table_is_words
 from geomoe.data.known import Evidence
 from geomoe.data.labels import Targets
 from geomoe.data.memory import Memory
-from geomoe.features.columns import ColumnEncoding, fit_columns
+from geomoe.data.supplied import with_labels
+from geomoe.features.columns import ColumnEncoding, ColumnPlan, plan_columns
 from geomoe.graph import Graph
 from geomoe.nn.network import Network, Output
+from geomoe.tasks.credit import Credit
 
 Scores = dict[str, Any]
 Loss = Callable[[Network, Output], Tensor]
@@ -142,6 +144,8 @@ class Task(ABC):
     """Settings that have no effect on this task, each with the reason."""
     edges_seen: ClassVar[str] = "edges"
     """What the report calls the edges of :attr:`data`."""
+    predicts_numbers: ClassVar[bool] = False
+    """Or else its logits are log odds."""
     report_sections: ClassVar[tuple[str, ...]] = ()
     """The report's optional sections that :meth:`outcome` has the arrays for."""
 
@@ -167,7 +171,10 @@ class Task(ABC):
         check_seed(split_seed)
         if reading.get("time") is not None:
             raise InputError('`time=` is for `task="link"`.')
-        return cls(read_data(data, nodes, label=targets.label, **reading), targets, split_seed)
+        if targets.values is None:
+            return cls(read_data(data, nodes, label=targets.label, **reading), targets, split_seed)
+        read, label = with_labels(read_data(data, nodes, **reading), targets.values, nodes)
+        return cls(read, replace(targets, label=label, values=None), split_seed)
 
     def under(self, settings: Settings, device: torch.device) -> Self:
         """A copy with its tensors on the device. It refuses settings that it cannot train with."""
@@ -192,16 +199,19 @@ class Task(ABC):
         )
 
     @cached_property
+    def plan(self) -> ColumnPlan:
+        nodes, plan = self.data.nodes, ColumnPlan([], [])
+        if nodes is not None:
+            reserved = {nodes.id_index, *self.answer_columns}
+            plan = plan_columns(nodes.table, reserved, self.data.choices)
+        if not plan.encodings and self.data.x is None:
+            log.info("There are no features, so nodes are described by degree and curvature.")
+        return plan
+
+    @property
     def columns(self) -> list[ColumnEncoding]:
         """The node table's columns that become features."""
-        nodes, found = self.data.nodes, []
-        if nodes is not None:
-            found = fit_columns(
-                nodes.table, {nodes.id_index, *self.answer_columns}, self.data.choices
-            )
-        if not found and self.data.x is None:
-            log.info("There are no features, so nodes are described by degree and curvature.")
-        return found
+        return self.plan.encodings
 
     @cached_property
     def cells(self) -> sparse.coo_array | None:
@@ -215,6 +225,10 @@ class Task(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """Tells whether work that is resumed has the data that it started with."""
+        return self.digest()
+
+    def digest(self) -> str:
+        """Of the data as it is now. A matrix is not copied, so its owner may have changed it."""
         data, arrays = self.data, self.answers()
         if (cells := self.cells) is not None:
             arrays += [*cells.coords, cells.data]
@@ -317,6 +331,21 @@ class Task(ABC):
     def beats_baseline(cls, scores: Scores, baseline: Scores) -> bool:
         metric = next(iter(cls.metrics))
         return bool(scores[metric] > baseline[metric])
+
+    @classmethod
+    @abstractmethod
+    def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
+        """The score that verdicts and importance go by. Any ranking may stand in for logits."""
+
+    @classmethod
+    def foremost(cls, logits: NDArray[Any], readout: Readout) -> int:
+        """Which of one example's logits its prediction is about."""
+        return int(logits.argmax())
+
+    @classmethod
+    def support(cls, logits: Tensor, place: int) -> Tensor:
+        """For one example: the log odds of the class, label or link at ``place``, or the number."""
+        return logits[place]
 
     @classmethod
     def decisions(cls, inference: Inference) -> NDArray[Any]:

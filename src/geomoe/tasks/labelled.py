@@ -37,6 +37,7 @@ class LabelledTask(Task, Exercise):
     )
     blends = True
     targets_are_shares: ClassVar[bool] = True
+    baseline_name: ClassVar[str]
     has_several: ClassVar[bool] = False  # Labels a node.
 
     def hold(
@@ -75,6 +76,18 @@ class LabelledTask(Task, Exercise):
     @abstractmethod
     def shown(cls, label: NDArray[Any], classes: Sequence[Any]) -> NDArray[Any]:
         """Labels in the user's terms."""
+
+    @staticmethod
+    def chances(logits: NDArray[Any]) -> NDArray[Any]:
+        """Of each class or label, for a task that has any."""
+        raise NotImplementedError
+
+    @classmethod
+    @abstractmethod
+    def plain_score(
+        cls, inference: Inference, nodes: NDArray[np.int64], truth: NDArray[Any]
+    ) -> float:
+        """What an estimator's ``score`` gives."""
 
     @property
     def facts(self) -> Facts:
@@ -119,9 +132,8 @@ class LabelledTask(Task, Exercise):
         assert memory.part is not None
         trained, count = memory.label[memory.part == TRAIN], max(len(classes), 1)
         if which == "given":
-            labels, is_known = cls.read_offered(
-                read_labels(data, Targets(label), cls.has_several), data, classes
-            )
+            given = read_labels(data, Targets(label if data.nodes else None), cls.has_several)
+            labels, is_known = cls.read_offered(given, data, classes)
         else:
             labels = memory.label[rows]
             is_known = (rows >= 0) & (memory.part[rows] == TRAIN) & (which == "trained")

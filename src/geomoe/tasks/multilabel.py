@@ -25,6 +25,7 @@ from geomoe.features.columns import list_items
 from geomoe.nn.network import Network
 from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.base import Inference, Readout, Scores, refuse_class_settings
+from geomoe.tasks.credit import Credit, auc_credit
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.tasks.measures import best_threshold, calibration_error, per_class, roc_auc
 
@@ -44,7 +45,7 @@ class MultilabelTask(LabelledTask):
         "interval_coverage": "it is for regression",
         "margin": "it is for one class a node",
     }
-
+    baseline_name = "commonest labels"
     has_several = True
 
     positive_weights: Tensor | None = None
@@ -101,10 +102,31 @@ class MultilabelTask(LabelledTask):
         usual, truth = np.broadcast_to(self.shares, chances.shape), self.label[self.fairest] > 0
         is_usual = usual >= best_threshold(self.val_wanted.numpy().ravel(), usual[self.val].ravel())
         return of(chances, decided) | {
-            "baseline": {"name": "commonest labels", **of(usual, is_usual)},
+            "baseline": {"name": self.baseline_name, **of(usual, is_usual)},
             "per_class": per_class(self.classes, truth, decided[self.fairest]),
             "calibration_error": calibration_error(chances[self.fairest].ravel(), truth.ravel()),
         }
+
+    @classmethod
+    def plain_score(
+        cls, inference: Inference, nodes: NDArray[np.int64], truth: NDArray[Any]
+    ) -> float:
+        return float(
+            f1_score(truth, cls.decisions(inference)[nodes], average="micro", zero_division=0)
+        )
+
+    @classmethod
+    def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
+        return auc_credit(logits, truth > 0)
+
+    @staticmethod
+    def chances(logits: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(expit(logits))
+
+    def outcome(self, inference: Inference) -> dict[str, NDArray[Any]]:
+        """A node's confidence is that its whole list is right, if its labels are independent."""
+        chances = label_probabilities(inference)
+        return {"confidence": np.maximum(chances, 1 - chances).prod(axis=1)}
 
     @classmethod
     def decisions(cls, inference: Inference) -> NDArray[Any]:
@@ -128,7 +150,7 @@ class MultilabelTask(LabelledTask):
             if y.shape[1] != len(classes) or not np.isin(y[is_known], (0, 1)).all():
                 raise InputError(f"y must have {len(classes)} columns of 0 and 1, or of -1 or NaN.")
             return np.where(is_known[:, None], y, -1).astype(np.int8), is_known
-        lists, code_of = _label_lists(given.values), {name: n for n, name in enumerate(classes)}
+        lists, code_of = label_lists(given.values), {name: n for n, name in enumerate(classes)}
         label = np.full((len(lists), len(classes)), -1, np.int8)
         for row, names in enumerate(lists):
             if names is not None:
@@ -163,11 +185,10 @@ class MultilabelTask(LabelledTask):
 
 
 def label_probabilities(inference: Inference) -> NDArray[Any]:
-    chances: NDArray[Any] = expit(inference.logits)
-    return chances
+    return MultilabelTask.chances(inference.logits)
 
 
-def _label_lists(cells: NDArray[Any]) -> list[list[str] | None]:
+def label_lists(cells: NDArray[Any]) -> list[list[str] | None]:
     """Commas separate labels too, unless something else does."""
     given = cells.tolist()
     lists = [list_items(cell) for cell in given]
@@ -181,7 +202,7 @@ def _label_lists(cells: NDArray[Any]) -> list[list[str] | None]:
 
 def _classes(given: GivenLabels) -> list[Any]:
     if given.columns:
-        counts = Counter(name for names in _label_lists(given.values) for name in names or ())
+        counts = Counter(name for names in label_lists(given.values) for name in names or ())
         classes: list[Any] = sorted(counts, key=lambda name: (len(name) * name.isdigit(), name))
     else:
         classes = list(range(given.values.shape[1] if given.values.ndim == 2 else 1))

@@ -22,6 +22,7 @@ from geomoe.nn.network import Network
 from geomoe.tables.cells import as_text, blank
 from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.base import Inference, Readout, Scores
+from geomoe.tasks.credit import Credit, accuracy_credit, auc_credit
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.tasks.measures import best_threshold, calibration_error, per_class, roc_auc
 
@@ -37,6 +38,7 @@ class NodeTask(LabelledTask):
         "average_precision": "Average precision",
     }
     ignores: ClassVar = {**LabelledTask.ignores, "interval_coverage": "it is for regression"}
+    baseline_name = "majority class"
     report_sections = ("classes",)
 
     class_weights: Tensor | None = None
@@ -114,7 +116,7 @@ class NodeTask(LabelledTask):
         )
         one_hot = np.eye(len(self.classes), dtype=bool)
         return self._held_out_scores(logits, decided) | {
-            "baseline": {"name": "majority class", **self._held_out_scores(*guessed)},
+            "baseline": {"name": self.baseline_name, **self._held_out_scores(*guessed)},
             "per_class": per_class(self.classes, one_hot[truth], one_hot[decided[self.fairest]]),
             "calibration_error": calibration_error(chances.max(1), chances.argmax(1) == truth),
         }
@@ -143,13 +145,32 @@ class NodeTask(LabelledTask):
         return super().beats_baseline(scores, baseline)
 
     @classmethod
+    def plain_score(
+        cls, inference: Inference, nodes: NDArray[np.int64], truth: NDArray[Any]
+    ) -> float:
+        return float((cls.decisions(inference)[nodes] == truth).mean())
+
+    @classmethod
+    def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
+        if logits.shape[1] == 2 and truth.min() < truth.max():  # One of the two may be rare.
+            return auc_credit(logits[:, 1:] - logits[:, :1], truth[:, None] > 0)
+        return accuracy_credit(logits.argmax(1) == truth)
+
+    @classmethod
+    def foremost(cls, logits: NDArray[Any], readout: Readout) -> int:
+        return int(_decided(cls.chances(logits[None]), readout)[0])
+
+    @classmethod
+    def support(cls, logits: Tensor, place: int) -> Tensor:
+        return logits[place] - torch.cat([logits[:place], logits[place + 1 :]]).logsumexp(0)
+
+    @staticmethod
+    def chances(logits: NDArray[Any]) -> NDArray[Any]:
+        return torch.from_numpy(logits).softmax(1).numpy()
+
+    @classmethod
     def decisions(cls, inference: Inference) -> NDArray[Any]:
-        readout, chances = inference.readout, class_probabilities(inference)
-        if readout.threshold is None:
-            likeliest: NDArray[Any] = chances.argmax(1)
-            return likeliest
-        is_positive = chances[:, readout.positive] >= readout.threshold
-        return np.where(is_positive, readout.positive, 1 - readout.positive)
+        return _decided(class_probabilities(inference), inference.readout)
 
     def outcome(self, inference: Inference) -> dict[str, NDArray[Any]]:
         decided, confidence = _decided_with_confidence(inference)
@@ -206,7 +227,15 @@ def class_array(classes: Sequence[Any]) -> NDArray[Any]:
 
 
 def class_probabilities(inference: Inference) -> NDArray[Any]:
-    return torch.from_numpy(inference.logits).softmax(1).numpy()
+    return NodeTask.chances(inference.logits)
+
+
+def _decided(chances: NDArray[Any], readout: Readout) -> NDArray[Any]:
+    if readout.threshold is None:
+        likeliest: NDArray[Any] = chances.argmax(1)
+        return likeliest
+    is_positive = chances[:, readout.positive] >= readout.threshold
+    return np.where(is_positive, readout.positive, 1 - readout.positive)
 
 
 def _decided_with_confidence(inference: Inference) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -23,6 +23,7 @@ from geomoe.features.scaling import mean_and_deviation
 from geomoe.nn.network import Network
 from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.base import FOR_CLASSES, Inference, Readout, Scores, refuse_class_settings
+from geomoe.tasks.credit import Credit, r2_credit
 from geomoe.tasks.labelled import LabelledTask
 
 _MOST_STRATA, _NODES_PER_STRATUM = 10, 20
@@ -36,6 +37,9 @@ class RegressionTask(LabelledTask):
     metrics_in_units = ("mae", "rmse")
     ignores: ClassVar = {**LabelledTask.ignores, **FOR_CLASSES}
     targets_are_shares = False
+    predicts_numbers = True
+    baseline_name = "mean"
+    report_sections = ("residuals",)
 
     def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
         super().__init__(data, targets, split_seed)
@@ -89,9 +93,19 @@ class RegressionTask(LabelledTask):
         is_covered = np.abs(predicted - self.label)[self.fairest] <= half_width
         mean = np.full(len(predicted), self.label[self.split == TRAIN].mean())
         return of(predicted) | {
-            "baseline": {"name": "mean", **of(mean)},
+            "baseline": {"name": self.baseline_name, **of(mean)},
             "interval": {"half_width": half_width, "coverage": float(is_covered.mean())},
         }
+
+    @classmethod
+    def plain_score(
+        cls, inference: Inference, nodes: NDArray[np.int64], truth: NDArray[Any]
+    ) -> float:
+        return float(_measure(truth, _predictions(inference)[nodes])["r2"])
+
+    @classmethod
+    def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
+        return r2_credit(logits[:, 0], truth)
 
     @classmethod
     def differ(cls, first: Inference, second: Inference) -> NDArray[np.bool_]:

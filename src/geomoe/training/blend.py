@@ -91,7 +91,10 @@ class Blend:
             type(task), members, readout, memory, task.classes, task.targets.label, scene.seed
         )
 
-    def infer(self, data: GraphData, runtime: Runtime, known_labels: WhichLabels) -> Inference:
+    def scene(
+        self, data: GraphData, runtime: Runtime, known_labels: WhichLabels
+    ) -> tuple[Scene, NDArray[np.int64]]:
+        """A graph with what is remembered of it, and each node's row in that memory or -1."""
         memory, takes_labels = self.memory, any(m.settings.takes_labels for m in self.members)
         scene = Scene(data, self.seed, runtime, len(self.classes))
         rows, encoding = np.full(data.graph.num_nodes, -1), self.members[0].encoding
@@ -106,7 +109,7 @@ class Blend:
             _say_what_is_known(int(evidence.is_known.sum()) if evidence else 0, known_labels)
         elif known_labels == "given":
             log.warning("This model takes no labels as input, so `known_labels=` has no effect.")
-        return next(self.inferences(scene, rows))
+        return scene, rows
 
     def inferences(
         self, scene: Scene, rows: NDArray[np.int64], count: int = 1

@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Sequence
 from itertools import groupby
-from typing import Annotated, cast, get_args
+from typing import Annotated, NamedTuple, cast, get_args
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 from scipy import sparse
 
 from geomoe._util.console import log
@@ -30,9 +30,12 @@ from geomoe.tables.table import Table
 __all__ = [
     "ColumnChoices",
     "ColumnEncoding",
+    "ColumnPlan",
+    "ColumnUse",
     "encode_columns",
     "fit_columns",
     "list_items",
+    "plan_columns",
 ]
 
 # The registry. A column goes to the first kind that takes it.
@@ -52,14 +55,34 @@ _TEXT_KINDS = (SentenceColumn, TextColumn)
 # In a table that is too wide, these shrink or are left out.
 _YIELDING_KINDS = (DateColumn, ListColumn, TextColumn)
 _NO_CHOICES = ColumnChoices()
+_MOST_NAMED = 40
 _UNCLAIMED = Use(
     None, "left out, as text that differs in most rows and is like a code (see `text=`)"
 )
 
 
+class ColumnUse(BaseModel):
+    """How ``count`` columns are used, or why they are not, with the first of their ``names``."""
+
+    description: str
+    names: list[str]
+    count: int
+
+
+class ColumnPlan(NamedTuple):
+    encodings: list[ColumnEncoding]
+    uses: list[ColumnUse]
+
+
 def fit_columns(
     table: Table, reserved: Container[int | None], choices: ColumnChoices = _NO_CHOICES
 ) -> list[ColumnEncoding]:
+    return plan_columns(table, reserved, choices).encodings
+
+
+def plan_columns(
+    table: Table, reserved: Container[int | None], choices: ColumnChoices
+) -> ColumnPlan:
     """Decides how each column is used, and says so. ``reserved`` holds positions."""
     names = table.names or []
     indices = [index for index in range(len(names)) if index not in reserved]
@@ -86,7 +109,11 @@ def fit_columns(
         log.info("%s %s: %s.", many, examples(alike, 12), description)
     if choices.text_model and not any(isinstance(each, SentenceColumn) for each in encodings):
         log.warning("No column is text, so `text_model=` is not used. Name one with `text=`.")
-    return encodings
+    told = (
+        ColumnUse(description=description, names=alike[:_MOST_NAMED], count=len(alike))
+        for description, alike in names_by_use.items()
+    )
+    return ColumnPlan(encodings, list(told))
 
 
 def _uses(columns: list[RawColumn]) -> dict[int, Use]:

@@ -39,6 +39,11 @@ class BagColumn(ColumnKind):
         return len(self.terms) + (self.length is not None)
 
     @property
+    def feature_names(self) -> list[str]:
+        names = [f"{self.name}: {term}" for term in self.terms]
+        return [*names, f"length of {self.name}"][: self.width]
+
+    @property
     def sparse_features(self) -> list[bool]:
         return [True] * len(self.terms) + [False] * (self.length is not None)
 

@@ -100,6 +100,10 @@ class ColumnKind(BaseModel):
         raise NotImplementedError
 
     @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}[{place}]" for place in range(self.width)]
+
+    @property
     def sparse_features(self) -> list[bool]:
         """For each feature, whether it is mostly 0, like a word, and not a dense number."""
         return [False] * self.width

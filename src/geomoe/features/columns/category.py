@@ -29,6 +29,10 @@ class CategoryColumn(ColumnKind):
         return len(self.categories)
 
     @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}={category}" for category in self.categories]
+
+    @property
     def sparse_features(self) -> list[bool]:
         return [True] * self.width
 

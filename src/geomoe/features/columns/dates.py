@@ -46,6 +46,11 @@ class DateColumn(ColumnKind):
     def width(self) -> int:
         return 1 + 2 * len(self.cycles) + self.flags_blanks
 
+    @property
+    def feature_names(self) -> list[str]:
+        waves = [f"{self.name}: {w} of the {c}" for c in self.cycles for w in ("sine", "cosine")]
+        return [self.name, *waves, f"{self.name} is blank"][: self.width]
+
     @classmethod
     def fit(cls, column: RawColumn) -> Use | None:
         if column.numbers or not _holds_dates(column):

@@ -62,6 +62,10 @@ class NumberColumn(ColumnKind):
         return 1 + self.flags_blanks
 
     @property
+    def feature_names(self) -> list[str]:
+        return [self.name, f"{self.name} is blank"][: self.width]
+
+    @property
     def sparse_features(self) -> list[bool]:
         return [self.mostly_zero] + [False] * self.flags_blanks
 

@@ -27,6 +27,10 @@ class VectorColumn(ColumnKind):
     def width(self) -> int:
         return sum(part.width for part in self.parts)
 
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for part in self.parts for name in part.feature_names]
+
     @classmethod
     def fit(cls, column: RawColumn) -> Use | None:
         first = _vector(column.filled[0])

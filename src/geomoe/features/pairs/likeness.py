@@ -1,7 +1,7 @@
 """How alike two nodes' features are. Nothing here is learned, so it cannot memorise an edge."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,8 +21,14 @@ _LARGEST_GROUP = 4096
 
 @dataclass(frozen=True)
 class Likeness:
-    """``vectors`` and, for words, the ``words`` themselves have rows of length 1 or 0."""
+    """``vectors`` and, for words, the ``words`` themselves have rows of length 1 or 0.
 
+    Rows become vectors by their ``scaling``, which for words is each one's rarity, and then
+    their ``directions``.
+    """
+
+    scaling: Array | Standardiser
+    directions: Array
     vectors: Array
     words: sparse.csr_array | None = None
 
@@ -33,10 +39,9 @@ class Likeness:
         counts = sparse.hstack(matrices, "csr")
         holders = np.bincount(counts.indices[counts.data != 0], minlength=counts.shape[1])
         rarity = np.log((counts.shape[0] + 1) / (holders + 1), dtype=np.float32)
-        counts.data = counts.data * rarity[counts.indices]
-        words = sparse.csr_array(normalize(counts))
+        words = _weighted(counts, rarity)
         directions = _main_directions(words[:: words.shape[0] // _ROWS_AT_ONCE + 1])
-        return cls(normalize(words @ directions), words)
+        return cls(rarity, directions, normalize(words @ directions), words)
 
     @classmethod
     def of_numbers(cls, blocks: list[Any]) -> Self:
@@ -51,7 +56,15 @@ class Likeness:
         standard = Standardiser.fit(sample)
         directions = _main_directions(standard(sample))
         pieces = [standard(rows(piece)) @ directions for piece in _pieces(nodes)]
-        return cls(normalize(np.concatenate(pieces)))
+        return cls(standard, directions, normalize(np.concatenate(pieces)))
+
+    def of_other(self, rows: Any) -> Self:
+        """Of other rows of the same columns."""
+        if isinstance(self.scaling, Standardiser):
+            scaled = self.scaling(rows.toarray() if sparse.issparse(rows) else rows)
+            return replace(self, vectors=normalize(scaled @ self.directions))
+        words = _weighted(sparse.csr_array(rows), self.scaling)
+        return replace(self, vectors=normalize(words @ self.directions), words=words)
 
     def smoothed(self, graph: Graph) -> Array:
         """Each node's vector, averaged over walks of up to two steps."""
@@ -100,6 +113,11 @@ def _groups(vectors: Array, nodes: Array) -> Iterator[Array]:
     direction = randomized_svd(sample - sample.mean(axis=0), 1, random_state=0)[2][0]
     for half in np.array_split(nodes[np.argsort(vectors[nodes] @ direction)], 2):
         yield from _groups(vectors, half)
+
+
+def _weighted(counts: sparse.csr_array, rarity: Array) -> sparse.csr_array:
+    entries = counts.data * rarity[counts.indices], counts.indices, counts.indptr
+    return sparse.csr_array(normalize(sparse.csr_array(entries, counts.shape), copy=False))
 
 
 def _main_directions(rows: Any) -> Array:

@@ -18,6 +18,7 @@ from geomoe.features.structure import adjacency_matrix, centralities
 from geomoe.graph import Graph
 
 PAIR_WIDTH = 53
+COSINES = slice(47, 52)  # The only ones of a pair's features that the nodes' features decide.
 
 _NEAR, _ALIKE, _POPULAR = 40, 16, 12  # A node's candidates of each kind.
 _MOST_DEGREE_PRODUCT = 10_000  # Pairs above it would take most of the time.
@@ -34,7 +35,7 @@ class Survey:
 
     def features(self, pairs: Array, with_curvature: bool) -> Array:
         """The same for either order of a pair. Saved runs depend on the order of these columns."""
-        owners, others = self._ordered(pairs)
+        owners, others = self.ordered(pairs)
         measures = paths.measure_paths(self._terrain, owners, others, self.threads).measures
         high, low = (self.graph.degrees[e] - measures[:, paths.IS_LINKED] for e in (owners, others))
         shared, distance = measures[:, paths.SHARED], measures[:, paths.DISTANCE]
@@ -60,7 +61,7 @@ class Survey:
         return np.concatenate(table, axis=1, dtype=np.float32)
 
     def between(self, pairs: Array) -> paths.Paths:
-        return paths.measure_paths(self._terrain, *self._ordered(pairs), self.threads)
+        return paths.measure_paths(self._terrain, *self.ordered(pairs), self.threads)
 
     def cosines(self, first: Array, second: Array) -> Array:
         if self.likeness is None:
@@ -76,7 +77,8 @@ class Survey:
             near = np.hstack([near, self._alike[sources]])
         return gather_candidates(self.graph, sources, near, self._by_degree, _POPULAR)
 
-    def _ordered(self, pairs: Array) -> tuple[Array, Array]:
+    def ordered(self, pairs: Array) -> tuple[Array, Array]:
+        """The ends, the one of higher degree first."""
         first, second = pairs.T
         leads = self._standing[first] > self._standing[second]
         return np.where(leads, first, second), np.where(leads, second, first)

@@ -123,6 +123,8 @@ class Perceptron(Network):
 class GraphTransformer(Network):
     """SGFormer: PyG's attention over all nodes, beside a GCN."""
 
+    sees_all = True
+
     def __init__(
         self,
         in_channels: int,

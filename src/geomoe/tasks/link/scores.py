@@ -17,6 +17,7 @@ from geomoe.tasks.base import Scores
 from geomoe.tasks.link.decoding import Ranker, barred, blocks
 
 TOP = 10
+_BASELINE = "common neighbours"
 _MOST_SOURCES = 1000
 _DEEPEST = 200  # The distance decoder's ranks are exact down to here.
 
@@ -45,14 +46,19 @@ def link_scores(ranker: Ranker, parts: Mapping[str, HeldOut], seed: int) -> Scor
         }
 
     model = _model(ranker, np.unique(np.concatenate([*sources.values()])))
-    counted = scored(Method(lambda pairs: common_neighbours(graph, pairs)))
+    rivals = {name: scored(method) for name, method in heuristics(ranker).items()}
     return scored(model) | {
         "roc_auc_without_isolated": _auc_without_isolated(ranker, parts),
-        "baseline": {"name": "common neighbours", **counted},
-        "heuristics": {
-            "resource allocation": scored(_resource_allocation(ranker)),
-            "popularity": scored(_popularity(graph)),
-        },
+        "baseline": {"name": _BASELINE, **rivals.pop(_BASELINE)},
+        "heuristics": rivals,
+    }
+
+
+def heuristics(ranker: Ranker) -> dict[str, Method]:
+    return {
+        _BASELINE: Method(lambda pairs: common_neighbours(ranker.graph, pairs)),
+        "resource allocation": _resource_allocation(ranker),
+        "popularity": _popularity(ranker.graph),
     }
 
 
@@ -72,8 +78,7 @@ def middle_ranks(
 
 
 def _scores(graph: Graph, method: Method, part: HeldOut, sources: Nodes) -> Scores:
-    likelihood = method.of_pairs(part.pairs)
-    truth = np.arange(len(likelihood)) < len(part.linked)
+    likelihood, truth = method.of_pairs(part.pairs), part.truth
     found = {
         "roc_auc": float(roc_auc_score(truth, likelihood)),
         "average_precision": float(average_precision_score(truth, likelihood)),

@@ -32,6 +32,7 @@ from geomoe.tasks.base import (
     Task,
     refuse_class_settings,
 )
+from geomoe.tasks.credit import Credit, auc_credit
 from geomoe.tasks.link.decoding import Ranker, listed_logits, survey_of
 from geomoe.tasks.link.exercises import AllEdges, HiddenEdges
 from geomoe.tasks.link.results import scored_pairs, suggestions
@@ -159,6 +160,10 @@ class LinkTask(Task):
                 f"{plain:.1%}",
             )
         return scores
+
+    @classmethod
+    def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
+        return auc_credit(logits, truth[:, None])
 
     @classmethod
     def rivals(cls, scores: Scores) -> dict[str, Scores]:

@@ -1,0 +1,88 @@
+"""A blend on one graph, prepared once for any number of probes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from geomoe.data.graph_data import GraphData, as_csr
+from geomoe.data.inputs import Inputs
+from geomoe.explain.changes import Columns, Nodes, Rows, in_best_form
+from geomoe.graph import Graph
+from geomoe.tasks.base import Inference
+from geomoe.training.blend import Blend, Member
+from geomoe.training.preparation import MeasuredGraph, Scene
+
+_MOST_DONORS = 8192
+
+
+@dataclass
+class Bench:
+    """``remembered_rows`` are as in :class:`Inference`."""
+
+    blend: Blend
+    scene: Scene
+    remembered_rows: Nodes
+
+    @property
+    def data(self) -> GraphData:
+        return self.scene.data
+
+    @property
+    def graph(self) -> Graph:
+        return self.scene.data.graph
+
+    @cached_property
+    def inference(self) -> Inference:
+        return next(self.blend.inferences(self.scene, self.remembered_rows))
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(self.blend.members[0].encoding)
+
+    @cached_property
+    def inputs(self) -> list[Inputs]:
+        """Each member's, as for mini-batches, so that any nodes' rows can be had."""
+
+        def of(member: Member) -> Inputs:
+            settings = member.settings.model_copy(update={"batch_size": 1})
+            return MeasuredGraph(self.scene, settings).inputs(member.encoding, member.network)
+
+        return [of(member) for member in self.blend.members]
+
+    def raw_rows(self, *parts: Nodes) -> list[Rows]:
+        """The encoded table and the matrix, before any network's scaling, for each of the parts."""
+        encoding = self.blend.members[0].encoding
+        blocks = [self.data.encoded(encoding.columns).tocsr()] if encoding.columns else []
+        if encoding.x_width and (x := self.data.x) is not None:
+            blocks.append(as_csr(x) if x.is_sparse else x.numpy())
+
+        def rows(nodes: Nodes) -> Rows:
+            found = [block[nodes].astype(np.float32) for block in blocks]
+            return sparse.hstack([*map(sparse.csr_array, found)], "csr") if found[1:] else found[0]
+
+        return in_best_form(*map(rows, parts))
+
+    def read_out(self, logits: Tensor) -> Tensor:
+        """In double precision, where a label's large mean does not swallow the differences."""
+        readout, logits = self.blend.readout, logits.double()
+        return readout.scale * logits + logits.new_tensor(readout.offsets or [0.0])
+
+    @property
+    def sees_labels(self) -> bool:
+        return any(own.known is not None and own.known.is_known.any() for own in self.inputs)
+
+    @cached_property
+    def pool(self) -> Nodes:
+        """The nodes whose inputs others may be given."""
+        return np.sort(self.generator().permutation(self.graph.num_nodes)[:_MOST_DONORS])
+
+    def shuffle(self, rng: np.random.Generator) -> Nodes:
+        """A donor for each node."""
+        return rng.permutation(self.graph.num_nodes) % len(self.pool)
+
+    def generator(self) -> np.random.Generator:
+        # Not the seed alone, with which the split was drawn.
+        return np.random.default_rng([self.scene.seed, 2])

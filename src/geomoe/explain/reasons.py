@@ -1,0 +1,156 @@
+"""What moved one prediction: how it changes when each input in turn is made typical or removed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from geomoe.data.context_encoding import KNOWN_LABELS, STRUCTURE
+from geomoe.explain.bench import Bench
+from geomoe.explain.changes import Change, Nodes
+from geomoe.explain.findings import Account, Reason
+from geomoe.explain.probe import Leads, Probe
+from geomoe.explain.subgraph import neighbours
+from geomoe.explain.telling import shortened, shown_number
+from geomoe.features.columns.bag import BagColumn
+from geomoe.features.columns.number import NumberColumn, numbers_in
+from geomoe.features.scaling import mean_and_deviation
+from geomoe.tables.cells import as_text, blank
+from geomoe.tables.split_words import TRAIN
+
+Trial = tuple[str, str, str, Change]  # A kind, a name, a value, and how to do without it.
+
+_GROUP_OF_KIND = {"column": 0, "neighbours' column": 0, "word": 1, "neighbour": 2, "source": 3}
+_NEGLIGIBLE = 1e-5  # As a share of the largest effect.
+
+
+def account(probe: Probe, top: int, place: int | None = None) -> Account:
+    """Of a probe's one example, and of the class at ``place`` or else the one predicted."""
+    bench, blend = probe.bench, probe.bench.blend
+    task, actual = blend.task, (probe.unchanged if probe.is_whole else probe.on_whole_graph())[0]
+    chosen = task.foremost(actual, blend.readout) if place is None else place
+
+    def support(logits: NDArray[Any]) -> float:
+        return float(task.support(torch.from_numpy(logits), chosen))
+
+    def shown(value: float) -> float:
+        return value if task.predicts_numbers else float(expit(value))
+
+    leads, reasons = probe.leads(lambda logits: task.support(logits[0], chosen)), []
+    tried = top + (top + 1) // 2  # The leads are rough, so some that trail are measured too.
+    for kind, name, value, change in _trials(probe, leads, tried):
+        effect = support(probe.unchanged[0]) - fmean(
+            support(own[0]) for own in probe.without(change)
+        )
+        without = shown(support(actual) - effect)
+        reasons.append(Reason(kind=kind, name=name, value=value, effect=effect, without=without))
+    return Account(
+        ids=as_text(bench.graph.ids[probe.examples[0]]),
+        subject=blend.classes[chosen] if blend.classes else None,
+        predicted=shown(support(actual)),
+        reasons=_strongest(reasons, top),
+    )
+
+
+def _strongest(reasons: list[Reason], top: int) -> list[Reason]:
+    floor, kept = _NEGLIGIBLE * max(abs(reason.effect) for reason in reasons), []
+    reasons = sorted(reasons, key=lambda reason: -abs(reason.effect))
+    for group in dict.fromkeys(_GROUP_OF_KIND.values()):
+        own = [reason for reason in reasons if _GROUP_OF_KIND[reason.kind] == group]
+        is_sources = group == _GROUP_OF_KIND["source"]
+        kept += own if is_sources else [r for r in own[:top] if abs(r.effect) > floor]
+    return kept
+
+
+def _trials(probe: Probe, leads: Leads, count: int) -> Iterator[Trial]:
+    bench, columns, ends = probe.bench, probe.bench.columns, probe.examples[0]
+    is_own, graph = probe.mask(ends), bench.graph
+    arcs = [
+        (end, other) for end in set(ends) for other in neighbours(graph, end) if not is_own[other]
+    ]
+    around = np.unique([other for _, other in arcs]).astype(np.int64)
+    for column in columns.leading(leads.own, count):
+        value = " and ".join(shortened(_cell(bench, column, end), len(ends)) for end in ends)
+        yield "column", columns.names[column], value, Change(columns.origins(column), is_own)
+    for column in columns.leading(leads.around, count) if arcs else []:
+        change = Change(columns.origins(column), ~is_own)
+        yield "neighbours' column", columns.names[column], _summary(bench, column, around), change
+    for column, word, feature in _words(bench, ends, leads, count):
+        yield "word", word, f"in {column}", Change((feature,), is_own)
+    for end, other in sorted(arcs, key=lambda arc: -abs(leads.nodes[arc[1]]))[:count]:
+        name, of = as_text(graph.ids[[other, end]])
+        value = f"linked to {of}" if len(ends) > 1 else _known_label(bench, other)
+        yield "neighbour", name, value, Change(cut=(int(end), int(other)))
+    if len(columns):
+        yield "source", "own features", "", Change(columns.all_origins, is_own)
+        yield "source", "neighbours' features", "", Change(columns.all_origins, ~is_own)
+    if bench.sees_labels:
+        yield "source", "neighbours' labels", "", Change((KNOWN_LABELS,))
+    degrees = " and ".join(f"{degree:,}" for degree in graph.degrees[ends])
+    yield "source", "structure", f"degree {degrees}", Change((STRUCTURE,))
+
+
+def _words(bench: Bench, ends: Nodes, leads: Leads, count: int) -> list[tuple[str, str, int]]:
+    """The most promising of those in the nodes' own text and lists: column, word and feature."""
+    encodings, found = bench.blend.members[0].encoding.columns, []
+    if any(isinstance(own, BagColumn) for own in encodings):
+        rows, features = bench.data.encoded(encodings).coords
+        for feature in np.unique(features[np.isin(rows, ends)]).tolist():
+            column = bench.columns.of_feature[feature]
+            own, place = encodings[column], feature - bench.columns.starts[column]
+            if isinstance(own, BagColumn) and place < len(own.terms):
+                found.append((own.name, own.terms[place], feature))
+    return sorted(found, key=lambda word: -abs(leads.own[word[2]]))[:count]
+
+
+def _cells(bench: Bench, column: int, nodes: Nodes) -> NDArray[Any]:
+    data, encodings = bench.data, bench.blend.members[0].encoding.columns
+    if column >= len(encodings):
+        assert data.x is not None
+        rows = data.x.index_select(1, torch.tensor([column - len(encodings)]))
+        return rows.to_dense()[torch.from_numpy(nodes), 0].double().numpy()
+    if data.nodes is None or not data.nodes.table.has(name := encodings[column].name):
+        return np.full(len(nodes), None)
+    return data.nodes.table.columns[data.nodes.table.find(name)][nodes]
+
+
+def _cell(bench: Bench, column: int, node: int) -> str:
+    cells = _cells(bench, column, np.array([node]))
+    if blank(cells)[0]:
+        return "(blank)"
+    return shown_number(cells[0], 6) if isinstance(cells[0], float) else as_text(cells)[0]
+
+
+def _summary(bench: Bench, column: int, nodes: Nodes) -> str:
+    cells, encodings = _cells(bench, column, nodes), bench.blend.members[0].encoding.columns
+    if not len(cells := cells[~blank(cells)]):
+        return "(blank)"
+    if column >= len(encodings):
+        return f"mean {shown_number(cells.mean(), 4)}"
+    if isinstance(own := encodings[column], NumberColumn) and bench.data.nodes:
+        numbers = numbers_in(cells, own.name, bench.data.nodes.table, own.decimal_mark)[0]
+        if len(numbers := numbers[~np.isnan(numbers)]):
+            return f"mean {shown_number(numbers.mean(), 4)}"
+    [(commonest, times)] = Counter(as_text(cells)).most_common(1)
+    is_telling = times > 1 or len(nodes) == 1
+    return f"{shortened(commonest)}, in {times:,} of {len(nodes):,}" if is_telling else ""
+
+
+def _known_label(bench: Bench, node: int) -> str:
+    """As the model was shown it."""
+    blend, evidence = bench.blend, bench.scene.evidence
+    if not (evidence and evidence.is_known[node]):
+        return ""
+    targets = evidence.targets[node]
+    if blend.task.predicts_numbers:  # Targets are in standard deviations.
+        assert blend.memory is not None
+        assert blend.memory.label is not None
+        mean, deviation = mean_and_deviation(blend.memory.label[blend.memory.part == TRAIN])
+        return f"labelled {shown_number(mean + deviation * float(targets[0]))}"
+    names = ", ".join(str(blend.classes[place]) for place in np.flatnonzero(targets).tolist())
+    return "labelled " + shortened(names or "with none")

@@ -1,0 +1,129 @@
+"""The charts of how well a model predicts, and of what it relies on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from geomoe.explain.findings import Curve
+from geomoe.report.charts import FAINT, INK, PERCENT
+
+_BLUE = "#2f6fd6"
+_LINES = [_BLUE, "#d55e00", "#009e73", INK, "#cc79a7"]
+_DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 5]]
+_SHARES = alt.Scale(domain=[0, 1])
+
+
+def bars(rows: pd.DataFrame, title: str) -> Any:
+    """``rows`` has ``name``, ``value``, whether it is ``strong``, and any ``low`` and ``high``."""
+    names = alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=135, labelFontSize=12))
+    base = alt.Chart(rows).encode(y=names)
+    filled = base.mark_bar(size=16).encode(
+        x=alt.X("value:Q", title=title, axis=alt.Axis(format=".3~%", tickCount=4)),
+        color=alt.condition("datum.strong", alt.value("#7fa8e8"), alt.value("#c9ced8")),
+        tooltip=["name:N", alt.Tooltip("value:Q", format=".1%")],
+    )
+    if "low" not in rows:
+        return filled
+    return filled + base.mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
+
+
+def precision_recall(curves: Sequence[Curve]) -> Any:
+    parts = [pd.DataFrame({"name": c.name, "recall": c.x, "precision": c.y}) for c in curves]
+    names = [curve.name for curve in curves]
+    legend = alt.Legend(symbolType="stroke", symbolSize=500, symbolStrokeWidth=2)
+    return (
+        alt.Chart(pd.concat(parts))
+        .mark_line(strokeWidth=2)
+        .encode(
+            x=alt.X("recall:Q", scale=_SHARES, axis=alt.Axis(format="%", tickCount=5)),
+            y=alt.Y("precision:Q", scale=_SHARES, axis=PERCENT),
+            color=alt.Color("name:N", scale=alt.Scale(range=_LINES[: len(names)]), legend=legend),
+            strokeDash=alt.StrokeDash("name:N", scale=alt.Scale(range=_DASHES[: len(names)])),
+        )
+    )
+
+
+def calibration(curve: Curve) -> Any:
+    bins = pd.DataFrame({"said": curve.x, "met": curve.y, "count": curve.counts})
+    axes = {
+        "x": alt.X(
+            "said:Q",
+            title="probability given",
+            scale=_SHARES,
+            axis=alt.Axis(format="%", tickCount=5),
+        ),
+        "y": alt.Y("met:Q", title="share that came true", scale=_SHARES, axis=PERCENT),
+    }
+    ideal = alt.Chart(pd.DataFrame({"said": [0, 1], "met": [0, 1]}))
+    dots = alt.Chart(bins).mark_circle(color=_BLUE, opacity=0.85)
+    size = alt.Size("count:Q", scale=alt.Scale(range=[20, 400]), legend=None)
+    tooltip = ["count:Q", *(alt.Tooltip(f"{name}:Q", format=".1%") for name in ("said", "met"))]
+    return ideal.mark_line(color=FAINT, strokeDash=[4, 3]).encode(**axes) + dots.encode(
+        **axes, size=size, tooltip=tooltip
+    )
+
+
+def residuals(nodes: pd.DataFrame, half_width: float) -> Any:
+    """``nodes`` has ``id``, ``label``, ``prediction`` and ``residual``."""
+    dots = _scatter(nodes).encode(y=alt.Y("residual:Q", title="label less prediction"))
+    levels = alt.Chart(pd.DataFrame({"residual": [-half_width, half_width]}))
+    zero = alt.Chart(pd.DataFrame({"residual": [0]})).mark_rule(color=INK).encode(y="residual:Q")
+    return dots + zero + levels.mark_rule(color=INK, strokeDash=[4, 3]).encode(y="residual:Q")
+
+
+def label_against_prediction(nodes: pd.DataFrame) -> Any:
+    ends = [nodes["label"].min(), nodes["label"].max()]
+    ideal = alt.Chart(pd.DataFrame({"prediction": ends, "label": ends})).mark_line(
+        color=INK, strokeWidth=1
+    )
+    dots = _scatter(nodes).encode(y=alt.Y("label:Q", scale=alt.Scale(zero=False)))
+    return dots + ideal.encode(x="prediction:Q", y="label:Q")
+
+
+def _scatter(nodes: pd.DataFrame) -> Any:
+    dots = alt.Chart(nodes).mark_circle(size=24, opacity=0.5, color=_BLUE)
+    across = alt.X("prediction:Q", scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=5))
+    return dots.encode(x=across, tooltip=["id:N", "label:Q", "prediction:Q"])
+
+
+def confusion(cells: pd.DataFrame) -> Any:
+    base = alt.Chart(cells.astype({"actual": str, "predicted": str})).encode(
+        x=alt.X("predicted:N", sort=None, axis=alt.Axis(labelAngle=-35, labelLimit=90)),
+        y=alt.Y("actual:N", sort=None, axis=alt.Axis(labelLimit=110)),
+        tooltip=["actual:N", "predicted:N", "nodes:Q", alt.Tooltip("share:Q", format=".1%")],
+    )
+    shade = alt.Scale(domain=[0, 1], range=["#f6f8fc", "#1b4a9c"], interpolate="rgb")
+    tiles = base.mark_rect(stroke="white").encode(
+        color=alt.Color("share:Q", scale=shade, legend=None)
+    )
+    counts = base.mark_text(fontSize=10).encode(
+        text="nodes:Q",
+        color=alt.condition("datum.share > 0.5", alt.value("white"), alt.value(INK)),
+    )
+    return tiles + counts.transform_filter("datum.nodes > 0")
+
+
+def _with_best_epoch(chart: Any, best: int) -> Any:
+    rule = alt.Chart(pd.DataFrame({"epoch": [best]})).mark_rule(color=FAINT, strokeDash=[4, 3])
+    return chart + rule.encode(x="epoch:Q")
+
+
+def losses(history: pd.DataFrame, best: int) -> Any:
+    long = history.melt("epoch", ["training", "validation"], "part", "loss")
+    scale = alt.Scale(range=[FAINT, INK])
+    dashes = alt.StrokeDash("part:N", scale=alt.Scale(range=[[2, 2], [1, 0]]))
+    lines = alt.Chart(long).mark_line(strokeWidth=1.5)
+    return _with_best_epoch(
+        lines.encode(
+            x="epoch:Q", y="loss:Q", color=alt.Color("part:N", scale=scale), strokeDash=dashes
+        ),
+        best,
+    )
+
+
+def validation_score(history: pd.DataFrame, best: int, name: str) -> Any:
+    score = alt.Y("score:Q", title=name, scale=alt.Scale(zero=False), axis=PERCENT)
+    line = alt.Chart(history[["epoch", "score"]]).mark_line(color=INK, strokeWidth=1.5)
+    return _with_best_epoch(line.encode(x="epoch:Q", y=score), best)

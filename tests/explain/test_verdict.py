@@ -1,0 +1,122 @@
+import json
+import logging
+import pickle
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn.metrics import r2_score, roc_auc_score
+
+from geomoe import LinkPredictor, NodeClassifier, NodeRegressor
+from geomoe.explain.findings import Estimate
+from geomoe.explain.verdict import judge
+from geomoe.tasks.credit import auc_credit, r2_credit
+from geomoe.tasks.node import NodeTask
+from tests import samples
+from tests.explain import planted
+from tests.explain.planted import ONE
+
+
+@pytest.mark.parametrize("kind", ["auc", "pooled auc", "r2"])
+def test_credit_has_the_scores_value_and_the_bootstraps_error(kind):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(400, 3 if kind == "pooled auc" else 1))
+    ranking = (truth + rng.normal(size=(400, 1)) / 2).round(1)  # With ties.
+
+    def score(rows):
+        if kind == "r2":
+            return r2_score(truth[rows], ranking[rows])
+        return roc_auc_score(truth[rows].ravel() > 0.8, ranking[rows].ravel())
+
+    credit = (
+        r2_credit(ranking[:, 0], truth[:, 0]) if kind == "r2" else auc_credit(ranking, truth > 0.8)
+    )
+    assert credit.values.mean() == pytest.approx(score(slice(None)))
+    resampled = [score(rng.integers(400, size=400)) for _ in range(200)]
+    assert credit.values.std() / 20 == pytest.approx(np.std(resampled), rel=0.15)
+
+
+@pytest.mark.parametrize("right", [0, 17, 40])
+def test_an_accuracys_interval_is_wilsons(right):
+    found = Estimate.of_share((np.arange(40) < right).astype(float))
+    expected = binomtest(right, 40).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("cause", "headline"),
+    [
+        ("nothing", "Is it any good? No"),
+        ("own", "Yes: it beats guessing the majority class. The edges add nothing sure."),
+        ("around", "Yes: it beats guessing the majority class, and the edges help."),
+    ],
+)
+def test_the_verdict_follows_the_cause(cause, headline):
+    edges, nodes = planted.tables()
+    values = {
+        "nothing": np.random.default_rng(5).normal(size=planted.NODES),
+        "own": nodes["cause"] + np.random.default_rng(5).normal(size=planted.NODES) / 2,
+        "around": planted.around(edges, nodes, "cause"),
+    }
+    model = NodeClassifier(settings=ONE).fit(edges, nodes, label=np.asarray(values[cause] > 0))
+    assert headline in model._repr_html_()
+    verdict = model.run_.diagnosis.verdict
+    assert verdict.score.value == pytest.approx(model.scores_["test"]["roc_auc"], abs=1e-4)
+    assert verdict.baseline.score == pytest.approx(0.5)
+
+
+def test_a_model_that_ignores_its_features_loses_to_no_edges():
+    edges, nodes = planted.tables()
+    model = NodeRegressor("sgc").fit(edges, nodes, label=nodes["cause"].to_numpy() ** 3)
+    assert "but a model with no edges does better" in model._repr_html_()
+
+
+def test_one_answer_for_all_is_called_that():
+    rival = {"name": "majority class", "test": {"accuracy": 0.9}}
+    scores = {"test": {"accuracy": 0.9}, "baseline": rival}
+    judged = judge(NodeTask, scores, None, np.zeros(50))
+    assert judged[:2] == ("bad", "No: it gives every node the same answer.")
+
+
+def test_wrong_labels_are_found_in_training_too(tmp_path):
+    graph = nx.planted_partition_graph(4, 100, 0.1, 0.003, seed=0)
+    edges, nodes = planted.tables(graph)
+    label, wrong = np.arange(400) // 100, np.arange(7, 400, 50)
+    label[wrong] = (label[wrong] + 1) % 4
+    model = NodeClassifier(settings=ONE).fit(edges, nodes, label=label, out=tmp_path)
+    listed = model.run_.diagnosis.doubtful[1:]
+    assert {row[0] for row in listed} <= set(nodes["id"][wrong])
+    assert len(listed) >= 6
+    assert "training" in {row[-1] for row in listed}
+
+
+def test_the_diagnosis_is_the_same_whenever_it_is_made_and_changes_no_prediction(tmp_path):
+    data, settings = samples.data(), ONE | {"max_epochs": 10}
+    kept = NodeClassifier(settings=settings).fit(data, out=tmp_path / "at once")
+    later = NodeClassifier(settings=settings).fit(data)
+    assert later.run_.diagnosis is None
+    before = later.predict_proba(data)
+    assert pickle.loads(pickle.dumps(later))._undiagnosed is None
+    later.save(tmp_path / "later")
+    assert NodeClassifier.load(tmp_path / "later").run_.diagnosis == kept.run_.diagnosis
+    np.testing.assert_array_equal(later.predict_proba(data), before)
+
+
+def test_data_that_changed_after_the_fit_is_not_diagnosed(tmp_path, caplog):
+    data = samples.data()
+    model = NodeClassifier("gcn", settings={"max_epochs": 2}).fit(data)
+    data.x *= 2
+    model.save(tmp_path)
+    assert "changed since `fit`" in caplog.text
+    assert json.loads((tmp_path / "run.json").read_text())["diagnosis"] is None
+
+
+def test_warnings_are_kept_and_still_shown(caplog):
+    graph = samples.villages()
+    graph.add_edge(0, 0)
+    with caplog.at_level(logging.INFO, "geomoe"):
+        model = LinkPredictor(settings={"max_epochs": 2}).fit(graph)
+    warned = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert model.run_.warnings == warned
+    assert "self-loop" in warned[0]
