@@ -80,7 +80,7 @@ def all_ranks() -> Iterator[None]:
     writes the run and gives notices. Outside ``torchrun`` it changes nothing.
 
     Example:
-        This script gives the same under ``python`` and ``torchrun --nproc-per-node 2``.
+        This script gives the same under ``python`` and under ``torchrun``.
 
         >>> from geomoe.curvature import ollivier_ricci
         >>> with all_ranks():

@@ -108,7 +108,7 @@ def test_the_neighbours_labels():
         of_kind(model.importance(edges, nodes, repeats=1), "source").index[0]
         == "neighbours' labels"
     )
-    reasons = model.why(edges, nodes, node="n3")
+    reasons = model.why(edges, nodes, node="n3", for_class="group 0")
     assert of_kind(reasons, "source").index[0] == "neighbours' labels"
     voting = of_kind(reasons, "neighbour").query("value != ''")
     assert voting["value"].tolist() == [
@@ -165,7 +165,7 @@ def test_links_that_a_column_decides():
 
 def test_a_link_rests_on_a_shared_neighbour():
     graph = nx.powerlaw_cluster_graph(300, 3, 0.9, seed=0)
-    model = LinkPredictor(settings={"max_epochs": 60, "link_decoder": "structure"}).fit(graph)
+    model = LinkPredictor(settings={"max_epochs": 60, "link_decoder": "pairs"}).fit(graph)
     far = (pair for pair in nx.non_edges(graph) if min(pair) > 200)
     pair = next(pair for pair in far if len(nx.common_neighbors(graph, *pair)) == 1)
     best = of_kind(model.why(graph, pairs=[pair]), "neighbour").nlargest(1, "effect").iloc[0]

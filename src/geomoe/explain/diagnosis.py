@@ -21,7 +21,7 @@ from geomoe.tasks.link import LinkTask
 from geomoe.training.blend import Blend
 from geomoe.training.candidates import Job
 
-_COLUMNS, _REASONS = 12, 3
+_COLUMNS, _REASONS, _DRAWS = 12, 3, 4
 _REPEATS, _FEW_EXAMPLES = 3, 1000
 
 
@@ -45,7 +45,7 @@ def diagnose(job: Job, blend: Blend, inference: Inference | None = None) -> Diag
             verdict=_verdict(exam),
             importance=importance(probe, truth, _COLUMNS, repeats),
             accounts=[
-                account(own, _REASONS).model_copy(update={"remark": remark})
+                account(own, _REASONS, draws=_DRAWS).model_copy(update={"remark": remark})
                 for remark, own in exam.worked_examples()
             ],
             unrouted=unrouted,

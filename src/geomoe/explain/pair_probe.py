@@ -21,7 +21,6 @@ from geomoe.nn.network import Output
 from geomoe.tasks.link.decoding import Ranker, listed_logits
 
 _NEAR_ONE_PAIR, _NEAR_MANY = 3000, 30_000  # Nodes.
-_DRAWS = 6
 _FANOUTS = [200, 20, 5, 3]
 
 
@@ -38,13 +37,6 @@ class PairProbe(Probe):
 
     def on_whole_graph(self) -> NDArray[np.float64]:
         return self.ranker.logits(self.examples)[:, None].astype(np.float64)
-
-    def without(self, change: Change) -> list[NDArray[np.float64]]:
-        """Two ends that were both made typical would be alike, so they get random nodes' cells."""
-        if change.nodes is None:
-            return super().without(change)
-        rng = self.bench.generator()
-        return [self.logits(change._replace(donors=self.bench.shuffle(rng))) for _ in range(_DRAWS)]
 
     def leads(self, objective: Callable[[Tensor], Tensor]) -> Leads:
         """No gradient passes through the ends' likeness or their paths, so those are guessed."""
@@ -81,7 +73,7 @@ class PairProbe(Probe):
             return np.asarray(features + self._surveyed(change.cut) - self._surveyed_whole)
         if STRUCTURE in change.origins:
             features[:] = self.decoder.means.cpu().numpy()
-            if change.donors is not None:
+            if change.donors is not None and len(features) > 1:
                 features[:] = np.random.default_rng(change.donors[:9]).permutation(self._features)
             features[:, COSINES] = self._features[:, COSINES]
         if (raw := self._raw) and (rows := raw.changed(change)) is not raw.rows:

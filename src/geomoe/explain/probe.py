@@ -59,10 +59,6 @@ class Probe:
         """A row for each example."""
         return self._from([view.output(change) for view in self.views], change).cpu().numpy()
 
-    def without(self, change: Change) -> list[NDArray[np.float64]]:
-        """The logits under each of the stand-ins for some inputs, which are to be averaged."""
-        return [self.logits(change)]
-
     def mask(self, nodes: Nodes) -> NDArray[np.bool_]:
         is_among = np.zeros(self.bench.graph.num_nodes, bool)
         is_among[nodes] = True

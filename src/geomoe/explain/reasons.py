@@ -1,4 +1,4 @@
-"""What moved one prediction: how it changes when each input in turn is made typical or removed."""
+"""What moved one prediction: how it changes when each input in turn is replaced or removed."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Change, Nodes
 from geomoe.explain.findings import Account, Reason
 from geomoe.explain.probe import Leads, Probe
+from geomoe.explain.stand_ins import StandIns
 from geomoe.explain.subgraph import neighbours
 from geomoe.explain.telling import shortened, shown_number
 from geomoe.features.columns.bag import BagColumn
@@ -23,13 +24,13 @@ from geomoe.features.scaling import mean_and_deviation
 from geomoe.tables.cells import as_text, blank
 from geomoe.tables.split_words import TRAIN
 
-Trial = tuple[str, str, str, Change]  # A kind, a name, a value, and how to do without it.
+Trial = tuple[str, str, str, list[Change]]  # A kind, a name, a value, and how to do without it.
 
 _GROUP_OF_KIND = {"column": 0, "neighbours' column": 0, "word": 1, "neighbour": 2, "source": 3}
 _NEGLIGIBLE = 1e-5  # As a share of the largest effect.
 
 
-def account(probe: Probe, top: int, place: int | None = None) -> Account:
+def account(probe: Probe, top: int, place: int | None = None, draws: int = 8) -> Account:
     """Of a probe's one example, and of the class at ``place`` or else the one predicted."""
     bench, blend = probe.bench, probe.bench.blend
     task, actual = blend.task, (probe.unchanged if probe.is_whole else probe.on_whole_graph())[0]
@@ -43,10 +44,9 @@ def account(probe: Probe, top: int, place: int | None = None) -> Account:
 
     leads, reasons = probe.leads(lambda logits: task.support(logits[0], chosen)), []
     tried = top + (top + 1) // 2  # The leads are rough, so some that trail are measured too.
-    for kind, name, value, change in _trials(probe, leads, tried):
-        effect = support(probe.unchanged[0]) - fmean(
-            support(own[0]) for own in probe.without(change)
-        )
+    for kind, name, value, changes in _trials(probe, leads, tried, draws):
+        after = fmean(support(probe.logits(change)[0]) for change in changes)
+        effect = support(probe.unchanged[0]) - after
         without = shown(support(actual) - effect)
         reasons.append(Reason(kind=kind, name=name, value=value, effect=effect, without=without))
     return Account(
@@ -67,32 +67,31 @@ def _strongest(reasons: list[Reason], top: int) -> list[Reason]:
     return kept
 
 
-def _trials(probe: Probe, leads: Leads, count: int) -> Iterator[Trial]:
+def _trials(probe: Probe, leads: Leads, count: int, draws: int) -> Iterator[Trial]:
     bench, columns, ends = probe.bench, probe.bench.columns, probe.examples[0]
-    is_own, graph = probe.mask(ends), bench.graph
-    arcs = [
-        (end, other) for end in set(ends) for other in neighbours(graph, end) if not is_own[other]
-    ]
+    is_own, graph, replaced = probe.mask(ends), bench.graph, StandIns(probe, draws).for_change
+    arcs = [(end, other) for end in ends for other in neighbours(graph, end) if not is_own[other]]
     around = np.unique([other for _, other in arcs]).astype(np.int64)
     for column in columns.leading(leads.own, count):
         value = " and ".join(shortened(_cell(bench, column, end), len(ends)) for end in ends)
-        yield "column", columns.names[column], value, Change(columns.origins(column), is_own)
+        changes = replaced(Change(columns.origins(column), is_own), column)
+        yield "column", columns.names[column], value, changes
     for column in columns.leading(leads.around, count) if arcs else []:
-        change = Change(columns.origins(column), ~is_own)
-        yield "neighbours' column", columns.names[column], _summary(bench, column, around), change
+        changes = replaced(Change(columns.origins(column), ~is_own), column)
+        yield "neighbours' column", columns.names[column], _summary(bench, column, around), changes
     for column, word, feature in _words(bench, ends, leads, count):
-        yield "word", word, f"in {column}", Change((feature,), is_own)
+        yield "word", word, f"in {column}", [Change((feature,), is_own)]
     for end, other in sorted(arcs, key=lambda arc: -abs(leads.nodes[arc[1]]))[:count]:
         name, of = as_text(graph.ids[[other, end]])
         value = f"linked to {of}" if len(ends) > 1 else _known_label(bench, other)
-        yield "neighbour", name, value, Change(cut=(int(end), int(other)))
+        yield "neighbour", name, value, [Change(cut=(int(end), int(other)))]
     if len(columns):
-        yield "source", "own features", "", Change(columns.all_origins, is_own)
-        yield "source", "neighbours' features", "", Change(columns.all_origins, ~is_own)
+        yield "source", "own features", "", replaced(Change(columns.all_origins, is_own))
+        yield "source", "neighbours' features", "", replaced(Change(columns.all_origins, ~is_own))
     if bench.sees_labels:
-        yield "source", "neighbours' labels", "", Change((KNOWN_LABELS,))
+        yield "source", "neighbours' labels", "", [Change((KNOWN_LABELS,))]
     degrees = " and ".join(f"{degree:,}" for degree in graph.degrees[ends])
-    yield "source", "structure", f"degree {degrees}", Change((STRUCTURE,))
+    yield "source", "structure", f"degree {degrees}", replaced(Change((STRUCTURE,)))
 
 
 def _words(bench: Bench, ends: Nodes, leads: Leads, count: int) -> list[tuple[str, str, int]]:
