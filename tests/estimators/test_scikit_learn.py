@@ -144,6 +144,51 @@ def test_a_run_from_files_answers_in_a_frames_type(tmp_path, values, has_blanks)
     assert isinstance(model.predict(edges, path)[0], str)
 
 
+def test_a_series_index_is_ids_unless_a_table_has_those_rows():
+    edges = pd.DataFrame(samples.villages().edges, columns=["source", "target"])
+    model, by_id = NodeClassifier("gcn", settings={"max_epochs": 1}), pd.Series(np.arange(90) // 30)
+    table = model.fit(edges, by_id).explain(edges)
+    assert (table["known_label"] == table["id"] // 30).all()
+    with pytest.raises(InputError, match="that the graph lacks: '0'"):
+        model.fit(edges + 1, by_id)
+    nodes = pd.DataFrame({"id": np.arange(1, 91), "kind": by_id})
+    table = model.fit(edges + 1, nodes, label=nodes["kind"][1::2]).explain(edges + 1, nodes)
+    assert table["known_label"].dropna().to_dict() == nodes["kind"][1::2].to_dict()
+
+
+def test_labels_passed_apart_are_not_confused_with_the_datas(tmp_path):
+    edges, nodes = samples.tables()
+    NodeRegressor(settings=BRIEF).fit(edges, nodes, label=np.exp(nodes["size"]), out=tmp_path)
+    model = NodeRegressor.load(tmp_path)
+    assert "size" not in model.feature_names_in_
+    assert model.score(edges, nodes) == pytest.approx(model.scores_["test"]["r2"])
+    with pytest.raises(InputError, match="passed apart"):
+        model.predict(edges, nodes, known_labels="given")
+    model = NodeClassifier(settings=BRIEF).fit(data := samples.data(), 2 - data.y)
+    assert model.score(data) == model.scores_["test"]["accuracy"]
+
+
+@pytest.mark.parametrize(
+    "form", [lambda y: y, pd.DataFrame.to_numpy, lambda y: y.to_numpy().tolist()]
+)
+def test_a_matrix_of_labels_keeps_its_order_and_leaves_the_features(form):
+    edges, nodes = samples.tables()
+    nodes["z"], nodes["a"] = (np.arange(90) < 30).astype(int), (np.arange(90) >= 60).astype(int)
+    model = MultilabelClassifier(settings=BRIEF).fit(edges, nodes, label=form(nodes[["z", "a"]]))
+    assert not {"z", "a"} & set(model.feature_names_in_)
+    assert (model.predict(edges, nodes) == nodes[["z", "a"]].to_numpy()).mean() > 0.9
+
+
+def test_a_column_is_left_out_though_some_labels_were_corrected():
+    edges, nodes = samples.tables()
+    nodes["kind"] = np.arange(90) // 30
+    y = nodes["kind"].astype(str)
+    model = OnGraph(NodeClassifier(settings=BRIEF), edges, nodes)
+    assert model.fit(nodes["id"], y).score(nodes["id"], y) > 0.8
+    model.fit(nodes["id"], ["1", *y[1:]])
+    assert "kind" not in model.estimator_.feature_names_in_
+
+
 @pytest.mark.parametrize("as_data", [False, True])
 def test_no_label_of_a_fold_reaches_its_fit(as_data):
     """Its predictions are the same, whatever the data says of its nodes."""

@@ -39,7 +39,7 @@ def test_credit_has_the_scores_value_and_the_bootstraps_error(kind):
 
 @pytest.mark.parametrize("right", [0, 17, 40])
 def test_an_accuracys_interval_is_wilsons(right):
-    found = Estimate.of_share((np.arange(40) < right).astype(float))
+    found = Estimate.of_share((np.arange(40) < right).astype(float), 40)
     expected = binomtest(right, 40).proportion_ci(method="wilson")
     assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-4)
 
@@ -70,6 +70,15 @@ def test_a_model_that_ignores_its_features_loses_to_no_edges():
     edges, nodes = planted.tables()
     model = NodeRegressor("sgc").fit(edges, nodes, label=nodes["cause"].to_numpy() ** 3)
     assert "but a model with no edges does better" in model._repr_html_()
+
+
+def test_a_few_lucky_examples_prove_nothing():
+    edges, nodes = planted.tables(nx.cycle_graph(12))
+    model = NodeClassifier(settings=ONE).fit(edges, nodes, label=np.arange(12) < 6)
+    assert "Yes" not in model._repr_html_()
+    ranking = np.arange(100.0)[:, None]
+    _, values, cases = auc_credit(ranking, ranking == 90)
+    assert Estimate.of_mean(values - 0.5, cases).low < 0
 
 
 def test_one_answer_for_all_is_called_that():

@@ -21,12 +21,16 @@ class Targets:
 
     Attributes:
         values: The labels themselves, instead of a column's name.
+        came_apart: They were given so, and are not what the data has under their name.
+        classes: The names of several labels, if they came in an order.
         has_no_test: All labelled nodes train or validate, whatever split the data has.
     """
 
     label: str | None = None
     split: str | None = None
     values: Any = None
+    came_apart: bool = False
+    classes: tuple[str, ...] = ()
     has_no_test: bool = False
 
 

@@ -4,10 +4,11 @@ from typing import Any, Self, Unpack
 
 import pandas as pd
 
+from geomoe._util.console import quietly
 from geomoe._util.errors import InputError, examples
 from geomoe._util.files import PathLike
 from geomoe.data.graph_data import Reading
-from geomoe.data.labels import Targets, read_labels
+from geomoe.data.labels import Targets
 from geomoe.data.supplied import are_labels, with_labels
 from geomoe.estimators.base import ForNodes, GraphEstimator
 from geomoe.explain.held_out import answers_in
@@ -66,12 +67,11 @@ class LabelledEstimator(GraphEstimator):
         """
         nodes, label = _sorted_out(nodes, label)
         inference, rows = self._infer_for(data, nodes, id, reading)
-        read, column = inference.data, self.run_.label
+        read, targets = inference.data, None if label is None else Targets(str(label))
         if are_labels(label):
-            read, column = with_labels(read, label, nodes)
-        elif label is not None:
-            read_labels(read, Targets(column := str(label)))  # Which refuses an absent column.
-        answers = answers_in(self.blend_, read, inference.remembered_rows, column, label is None)
+            with quietly():
+                read, targets = with_labels(read, Targets(values=label), nodes)
+        answers = answers_in(self.blend_, read, inference.remembered_rows, targets)
         scored = answers.held_out(TEST) if isinstance(rows, slice) else rows
         if len(without := scored[~answers.is_known[scored]]):
             raise InputError(f"There is no label to score {examples(read.graph.ids[without])} by.")

@@ -101,5 +101,6 @@ class NodeClassifier(LabelledEstimator):
         return tags
 
     def _classes_for(self, nodes: Any) -> Sequence[Any]:
-        frame = nodes if self.task is NodeTask else None  # Lists of labels are text everywhere.
-        return in_type_of(frame, self.run_.label, self.blend_.classes)
+        if self.task is not NodeTask or self.run_.label_came_apart:
+            return self.blend_.classes
+        return in_type_of(nodes, self.run_.label, self.blend_.classes)

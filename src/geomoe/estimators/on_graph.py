@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from geomoe._util.errors import InputError
 from geomoe.data.labels import Targets
-from geomoe.data.supplied import as_series
+from geomoe.data.supplied import as_cells, as_pandas
 from geomoe.estimators.labelled import LabelledEstimator
 from geomoe.tasks.multilabel import label_lists
 
@@ -55,7 +55,7 @@ class OnGraph(BaseEstimator):  # type: ignore[misc]
         """Trains a copy of the estimator, which is then ``estimator_``."""
         if not isinstance(self.estimator, LabelledEstimator):
             raise InputError("OnGraph takes an estimator that predicts something for each node.")
-        labels, ids = as_series(y), _ids(X)
+        labels, ids = as_pandas(y), _ids(X)
         if len(ids) != len(labels):
             raise InputError(f"X has {len(ids):,} ids, and y has {len(labels):,} labels.")
         labels = labels.set_axis(pd.Index(ids, name="ids of X", tupleize_cols=False))
@@ -64,10 +64,12 @@ class OnGraph(BaseEstimator):  # type: ignore[misc]
         self.estimator_ = clone(self.estimator).fit_to(
             targets, self.data, self.nodes, reading.pop("id", None), reading, None, False, False
         )
+        self.estimator_.run_.label_came_apart = True  # So it answers in y's type, not the table's.
         if hasattr(self.estimator_, "classes_"):
-            is_matrix = getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
-            of_matrix = np.asarray(getattr(y, "columns", range(y.shape[1]))) if is_matrix else None
-            self.classes_ = np.sort(self.estimator_.classes_) if of_matrix is None else of_matrix
+            is_matrix = isinstance(labels, pd.DataFrame)
+            self.classes_ = (
+                np.asarray(labels.columns) if is_matrix else np.sort(self.estimator_.classes_)
+            )
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -83,7 +85,7 @@ class OnGraph(BaseEstimator):  # type: ignore[misc]
         """Accuracy, R², or for several labels micro F1."""
         predicted = self.predict(X)
         if predicted.ndim == 2:
-            lists = label_lists(as_series(y).to_numpy(object))
+            lists = label_lists(as_cells(as_pandas(y)))
             truth = [[str(name) in (own or ()) for name in self.classes_] for own in lists]
             return float(f1_score(truth, predicted, average="micro", zero_division=0))
         return float((accuracy_score if hasattr(self, "classes_") else r2_score)(y, predicted))
@@ -103,9 +105,9 @@ class OnGraph(BaseEstimator):  # type: ignore[misc]
         found = getattr(self.estimator_, method)(self.data, self.nodes, only=_ids(X), **reading)
         if found.ndim == 1:
             return np.asarray(found)
-        # Scorers expect sorted classes; and a fold may lack some of several labels.
+        # Scorers expect sorted classes.
         table = pd.DataFrame(found, columns=list(map(str, self.estimator_.classes_)))
-        return np.asarray(table.reindex(columns=list(map(str, self.classes_)), fill_value=0))
+        return np.asarray(table.reindex(columns=list(map(str, self.classes_))))
 
 
 def _ids(X: Any) -> NDArray[Any]:

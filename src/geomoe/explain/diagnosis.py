@@ -55,13 +55,13 @@ def diagnose(job: Job, blend: Blend, inference: Inference | None = None) -> Diag
 
 
 def _verdict(exam: Exam) -> Verdict:
-    metric, values = exam.bench.blend.task.credit(exam.logits, exam.truth)
+    metric, values, cases = exam.bench.blend.task.credit(exam.logits, exam.truth)
     is_share = not exam.bench.blend.task.predicts_numbers
     return Verdict(
         metric=metric,
         part=exam.part,
         count=len(values),
-        score=Estimate.of_share(values) if is_share else Estimate.of_mean(values),
+        score=(Estimate.of_share if is_share else Estimate.of_mean)(values, cases),
         baseline=exam.baseline(),
         no_edges=exam.no_edges() if len(exam.bench.columns) else None,
     )

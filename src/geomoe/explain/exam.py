@@ -48,8 +48,9 @@ class Exam(ABC):
     def compared(
         self, name: str, ours: NDArray[Any], theirs: NDArray[Any], truth: NDArray[Any]
     ) -> Comparison:
-        model, rival = (self.bench.blend.task.credit(own, truth).values for own in (ours, theirs))
-        return Comparison(name=name, score=rival.mean(), gain=Estimate.of_mean(model - rival))
+        model, rival = (self.bench.blend.task.credit(own, truth) for own in (ours, theirs))
+        gain = Estimate.of_mean(model.values - rival.values, model.cases)
+        return Comparison(name=name, score=rival.values.mean(), gain=gain)
 
 
 def precision_recall(name: str, truth: NDArray[np.bool_], chances: NDArray[Any]) -> Curve:

@@ -1,5 +1,6 @@
 """What a run keeps of its diagnosis, so that its report needs no data."""
 
+import math
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -17,18 +18,20 @@ class Estimate(BaseModel):
     high: float
 
     @classmethod
-    def of_mean(cls, values: NDArray[Any]) -> Self:
+    def of_mean(cls, values: NDArray[Any], cases: float = math.inf) -> Self:
+        """A few ``cases`` can all agree by chance, so it is no narrower than the rule of three."""
         mean, count = float(values.mean()), len(values)
         # One example tells nothing. These are shares and R², for which 1 is as wide as matters.
         reach = student.ppf(0.975, count - 1) * values.std(ddof=1) / count**0.5 if count > 1 else 1
+        reach = max(reach, 3 / cases)
         return cls(value=mean, low=mean - reach, high=mean + reach)
 
     @classmethod
-    def of_share(cls, values: NDArray[Any]) -> Self:
+    def of_share(cls, values: NDArray[Any], cases: int) -> Self:
         """Wilson's interval, for as many coin tosses as would vary as much."""
-        share, count = float(values.mean().clip(0, 1)), float(len(values))
+        share, count = float(values.mean().clip(0, 1)), float(cases)
         if (variance := values.var()) > 1e-12:
-            count *= max(share * (1 - share), 1e-12) / variance
+            count = min(len(values) * max(share * (1 - share), 1e-12) / variance, cases**2)
         reach = _Z * (count * share * (1 - share) + _Z**2 / 4) ** 0.5
         low, high = ((count * share + _Z**2 / 2 + own) / (count + _Z**2) for own in (-reach, reach))
         return cls(value=share, low=max(low, 0), high=min(high, 1))

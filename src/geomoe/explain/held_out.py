@@ -34,7 +34,7 @@ class Answers(NamedTuple):
         """The labelled nodes of those parts or, without any, those that are new to the model."""
         is_new = ~np.isin(self.part, (TRAIN, VAL))
         for mask in (np.isin(self.part, parts), is_new):
-            if len(nodes := np.flatnonzero(mask & self.is_known)) >= _FEWEST:
+            if len(nodes := np.flatnonzero(mask & self.is_known)):
                 return nodes
         raise InputError(
             "This is measured on labelled nodes that the model did not learn from, and this graph "
@@ -43,20 +43,22 @@ class Answers(NamedTuple):
 
 
 def answers_in(
-    blend: Blend, data: GraphData, rows: Nodes, label: str | None, remembers: bool = True
+    blend: Blend, data: GraphData, rows: Nodes, targets: Targets | None = None
 ) -> Answers:
-    """Those in the data's column ``label`` or its ``y``, and any that the run ``remembers``."""
+    """Those that ``targets`` name. By default the data's, or else those remembered."""
     task, memory = blend.task, blend.memory
     assert issubclass(task, LabelledTask)
     if memory is None or memory.label is None or memory.part is None:
         raise InputError("This run holds no labels. Finish its training first.")
     part, labels = np.where(rows >= 0, memory.part[rows], _NO_PART), memory.label[rows]
-    is_known, has_column = (
-        (part != _NO_PART) & remembers,
-        bool(label and data.nodes and data.nodes.table.has(label)),
-    )
-    if has_column or "y" in (data.attributes or {}):
-        given = read_labels(data, Targets(label if has_column else None), task.has_several)
+    is_known = (part != _NO_PART) & (targets is None)
+    if targets is None and not blend.targets.came_apart:
+        if (name := blend.targets.label) and data.nodes and data.nodes.table.has(name):
+            targets = Targets(name)
+        elif "y" in (data.attributes or {}):
+            targets = Targets()
+    if targets is not None:
+        given = read_labels(data, targets, task.has_several)
         offered, is_offered = task.read_offered(given, data, blend.classes)
         labels[is_offered], is_known = offered[is_offered], is_known | is_offered
     return Answers(labels, is_known, part)

@@ -39,7 +39,7 @@ def importance_table(
     top, repeats = _count(top, "top"), _count(repeats, "repeats")
     if issubclass(blend.task, LabelledTask):
         bench = Bench(blend, *blend.scene(data, runtime, "trained"))
-        answers = answers_in(blend, data, bench.remembered_rows, blend.label)
+        answers = answers_in(blend, data, bench.remembered_rows)
         nodes = answers.held_out(VAL, TEST)
         probe, truth = node_probe(bench, nodes, answers.label[nodes])
     else:
@@ -47,7 +47,7 @@ def importance_table(
         bench = Bench(blend, *blend.scene(data, runtime, "trained"))
         probe, truth = pair_probe(bench, held_out, Ranker(bench.inference))
     table = pd.DataFrame([row.model_dump() for row in importance(probe, truth, top, repeats)])
-    metric, before = blend.task.credit(probe.unchanged, truth)
+    metric, before, _ = blend.task.credit(probe.unchanged, truth)
     table.attrs = {"metric": metric, "score": float(before.mean()), "examples": len(truth)}
     return table
 

@@ -1,5 +1,6 @@
 """GeoMoE with its experts mixed in every layer."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -121,7 +122,8 @@ class LayerwiseGeoMoE(RoutedNetwork):
         taken = feature_components if is_reduced else in_channels
         self.of_features = nn.Linear(taken, width, bias=False) if taken else None
         label_channels = label_inputs * LABEL_RANGES * (out_channels + 1)
-        self.of_context = nn.Linear(context_channels + label_channels, width)
+        with warnings.catch_warnings(action="ignore"):  # With no context, it is a bias alone.
+            self.of_context = nn.Linear(context_channels + label_channels, width)
 
         def layer(geometry: str) -> ManifoldConv:
             curvature = spherical_curvature if geometry == "spherical" else hyperbolic_curvature

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from geomoe.config.models import OwnExperts, build_network
+from geomoe.data.labels import Targets
 from geomoe.data.memory import Memory
 from geomoe.store.disk import TensorFile, damaged
 from geomoe.store.folder import Tensors
@@ -30,6 +31,7 @@ def to_saved(job: Job, members: Sequence[Member], readout: Readout) -> tuple[Run
         split_seed=None if task.split_seed == job.scene.seed else task.split_seed,
         own_experts=sorted(job.own_experts),
         label=task.targets.label,
+        label_came_apart=task.targets.came_apart,
         classes=list(task.classes),
         reading=task.data.lasting_options,
         column_uses=task.plan.uses,
@@ -80,7 +82,8 @@ def saved_blend(run: Run, members: Sequence[Member], files: Files) -> Blend:
         best = min(judged, key=lambda member: member.best.val_loss if member.history else 0)
         members = [replace(best, share=1.0)]
     memory = Memory.from_tensors(files["outcome"]) if "outcome" in files else None
-    return Blend(TASKS[run.task], members, run.readout, memory, run.classes, run.label, run.seed)
+    targets = Targets(run.label, came_apart=run.label_came_apart)
+    return Blend(TASKS[run.task], members, run.readout, memory, run.classes, targets, run.seed)
 
 
 def _record(member: Member, shares_columns: bool) -> MemberRecord:

@@ -63,6 +63,7 @@ class Run(MemberRecord):
     split_seed: int | None = None  # Where it is not ``seed``.
     own_experts: list[str]
     label: str | None = None
+    label_came_apart: bool = False  # Then a column of its name, or a y, holds something else.
     classes: list[bool | int | float | str] = []
     reading: dict[str, Any] = {}
     unlabelled: list[str] = []

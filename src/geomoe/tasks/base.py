@@ -4,7 +4,7 @@ import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -173,8 +173,7 @@ class Task(ABC):
             raise InputError('`time=` is for `task="link"`.')
         if targets.values is None:
             return cls(read_data(data, nodes, label=targets.label, **reading), targets, split_seed)
-        read, label = with_labels(read_data(data, nodes, **reading), targets.values, nodes)
-        return cls(read, replace(targets, label=label, values=None), split_seed)
+        return cls(*with_labels(read_data(data, nodes, **reading), targets, nodes), split_seed)
 
     def under(self, settings: Settings, device: torch.device) -> Self:
         """A copy with its tensors on the device. It refuses settings that it cannot train with."""

@@ -53,7 +53,7 @@ class MultilabelTask(LabelledTask):
     def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
         super().__init__(data, targets, split_seed)
         given = read_labels(data, targets, several=True)
-        self.classes, self.answer_columns = _classes(given), given.columns
+        self.classes, self.answer_columns = list(targets.classes) or _classes(given), given.columns
         label, is_known = self.read_offered(given, data, self.classes)
         counts = label[is_known].sum(axis=0)
         listing = (f"{name} ({count:,})" for name, count in zip(self.classes, counts, strict=True))

@@ -12,9 +12,11 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from geomoe._util.console import log
+from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
 from geomoe.data.encoding import Encoding
 from geomoe.data.graph_data import GraphData
+from geomoe.data.labels import Targets
 from geomoe.data.memory import Memory
 from geomoe.nn.network import Network, Output
 from geomoe.nn.routed import RoutedNetwork
@@ -67,7 +69,7 @@ class Blend:
     readout: Readout
     memory: Memory | None
     classes: Sequence[Any]
-    label: str | None
+    targets: Targets
     seed: int
 
     @classmethod
@@ -87,9 +89,7 @@ class Blend:
             order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
             members = [replace(members[n], share=float(weights[n] / scale)) for n in order]
         readout = task.readout(settings, scale, logits)
-        return cls(
-            type(task), members, readout, memory, task.classes, task.targets.label, scene.seed
-        )
+        return cls(type(task), members, readout, memory, task.classes, task.targets, scene.seed)
 
     def scene(
         self, data: GraphData, runtime: Runtime, known_labels: WhichLabels
@@ -102,8 +102,13 @@ class Blend:
             rows = memory.rows_for(data.graph, data.sketch(encoding.columns, encoding.x_width > 0))
             scene = replace(scene, positions=memory.positions_in(data.graph, rows))
         if memory is not None and takes_labels:
+            if known_labels == "given" and self.targets.came_apart:
+                raise InputError(
+                    '`known_labels="given"` reads labels from the data, and this model\'s were '
+                    "passed apart from it. Train with them as a column, or as y."
+                )
             evidence = self.task.evidence(
-                memory, rows, data, known_labels, self.label, self.classes
+                memory, rows, data, known_labels, self.targets.label, self.classes
             )
             scene = replace(scene, evidence=evidence)
             _say_what_is_known(int(evidence.is_known.sum()) if evidence else 0, known_labels)
