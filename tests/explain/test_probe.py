@@ -8,7 +8,7 @@ from scipy import sparse
 
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe.config.models import MODELS
-from geomoe.explain import pair_probe, surroundings
+from geomoe.explain import label_cuts, pair_probe, surroundings
 from geomoe.explain.changes import Block, Change
 from geomoe.explain.probe import Probe
 from tests import samples
@@ -71,6 +71,15 @@ def test_cutting_an_edge(name):
         assert abs(row["effect"]) > 1e-5
 
 
+def test_a_blends_networks_share_the_known_labels():
+    data = samples.data()
+    model = NodeClassifier(settings={"max_epochs": 10}).fit(data)
+    assert sum(member.settings.takes_labels for member in model.blend_.members) > 1
+    with torch.no_grad():
+        found = Probe(bench := bench_of(model, data), np.arange(90)[:, None]).unchanged
+        np.testing.assert_allclose(found, bench.inference.logits, atol=1e-4)
+
+
 @pytest.mark.parametrize("donors", [None, np.array([2, 0, 0, 1, 3])])
 def test_sparse_rows_change_as_dense_ones_do(donors):
     rng = np.random.default_rng(0)
@@ -90,8 +99,8 @@ def test_sampled_surroundings_still_state_the_true_prediction(monkeypatch):
     model = NodeClassifier(settings={"preset": "blocks", "max_epochs": 20}).fit(data)
     whole = model.why(data, node=4)
     monkeypatch.setattr(surroundings, "_MOST_ENTRIES", 300)
-    monkeypatch.setattr(surroundings, "_MOST_LABEL_WORK", 1)
-    monkeypatch.setattr(surroundings, "_FEW_TARGETS", 2)
+    monkeypatch.setattr(label_cuts, "_MOST_WORK", 1)
+    monkeypatch.setattr(label_cuts, "_FEWEST_TARGETS", 2)
     sampled = model.why(data, node=4)
     assert sampled["probability"][0] == pytest.approx(whole["probability"][0], abs=1e-5)
     both = whole.merge(sampled, on=["kind", "name"])

@@ -1,6 +1,6 @@
 """A blend on one graph, prepared once for any number of probes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from geomoe.data.graph_data import GraphData, as_csr
 from geomoe.data.inputs import Inputs
 from geomoe.explain.changes import Columns, Nodes, Rows, in_best_form
+from geomoe.explain.label_cuts import LabelCuts
 from geomoe.graph import Graph
 from geomoe.tasks.base import Inference
 from geomoe.training.blend import Blend, Member
@@ -43,14 +44,25 @@ class Bench:
         return Columns(self.blend.members[0].encoding)
 
     @cached_property
-    def inputs(self) -> list[Inputs]:
-        """Each member's, as for mini-batches, so that any nodes' rows can be had."""
-
-        def of(member: Member) -> Inputs:
-            settings = member.settings.model_copy(update={"batch_size": 1})
-            return MeasuredGraph(self.scene, settings).inputs(member.encoding, member.network)
-
-        return [of(member) for member in self.blend.members]
+    def prepared(self) -> list[tuple[Member, Inputs, LabelCuts | None]]:
+        """Each member's inputs, as for mini-batches, so that any nodes' rows can be had."""
+        found, by_weights = [], dict[bool, LabelCuts]()
+        for member in self.blend.members:
+            settings = member.settings
+            cuts = by_weights.get(settings.edge_weights) if settings.takes_labels else None
+            # Known labels are dear to spread, so the first member's serve the others.
+            own = {"batch_size": 1, "label_inputs": settings.label_inputs and not cuts}
+            graph = MeasuredGraph(self.scene, settings.model_copy(update=own))
+            inputs = graph.inputs(member.encoding, member.network)
+            if cuts and (context := inputs.context):
+                prior = None if self.blend.task.predicts_numbers else cuts.known.prior
+                context = context._replace(labels=cuts.labels, prior=prior)
+                inputs = replace(inputs, context=context, known=cuts.known)
+            elif inputs.known and inputs.context and (labels := inputs.context.labels) is not None:
+                cuts = LabelCuts(self.graph, inputs.known, labels)
+                by_weights[settings.edge_weights] = cuts
+            found.append((member, inputs, cuts))
+        return found
 
     def raw_rows(self, *parts: Nodes) -> list[Rows]:
         """The encoded table and the matrix, before any network's scaling, for each of the parts."""
@@ -72,7 +84,7 @@ class Bench:
 
     @property
     def sees_labels(self) -> bool:
-        return any(own.known is not None and own.known.is_known.any() for own in self.inputs)
+        return any(cuts and cuts.known.is_known.any() for *_, cuts in self.prepared)
 
     @cached_property
     def pool(self) -> Nodes:

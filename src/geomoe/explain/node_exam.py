@@ -143,7 +143,7 @@ class NodeExam(Exam):
             hidden = torch.from_numpy(fold).to(bench.scene.runtime.device)
             parts = [
                 member.share * inputs.hiding(hidden).through(member.network.eval()).logits[hidden]
-                for member, inputs in zip(bench.blend.members, bench.inputs, strict=True)
+                for member, inputs, _ in bench.prepared
             ]
             logits[fold] = bench.read_out(torch.stack(parts).sum(0)).cpu().numpy()
         return logits

@@ -37,10 +37,7 @@ class Probe:
         self.places = torch.from_numpy(places.reshape(examples.shape)).to(
             bench.scene.runtime.device
         )
-        self.views = [
-            Surroundings(member, inputs, self.ends, bench.pool)
-            for member, inputs in zip(bench.blend.members, bench.inputs, strict=True)
-        ]
+        self.views = [Surroundings(*own, self.ends, bench.pool) for own in bench.prepared]
 
     @property
     def is_whole(self) -> bool:

@@ -150,6 +150,6 @@ def _known_label(bench: Bench, node: int) -> str:
         assert blend.memory is not None
         assert blend.memory.label is not None
         mean, deviation = mean_and_deviation(blend.memory.label[blend.memory.part == TRAIN])
-        return f"labelled {shown_number(mean + deviation * float(targets[0]))}"
+        return f"labelled {shown_number(float(mean + deviation * targets[0]))}"
     names = ", ".join(str(blend.classes[place]) for place in np.flatnonzero(targets).tolist())
     return "labelled " + shortened(names or "with none")

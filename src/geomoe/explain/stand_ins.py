@@ -8,10 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from geomoe.explain.changes import Change, Nodes, Rows
+from geomoe.explain.changes import Change, Rows
 from geomoe.explain.probe import Probe
 
 _FEWEST_DRAWS, _ENTRIES_IN_ALL = 2, 1_000_000
+_NEARLY_ALL = 0.9
 
 
 class StandIns:
@@ -33,13 +34,14 @@ class StandIns:
 
     def for_change(self, change: Change, column: int | None = None) -> list[Change]:
         """Those that stand in for its inputs, which are one ``column``'s if that is given."""
-        order = np.arange(len(self.bench.pool)) if column is None else self._in_order_of(column)
+        order = np.arange(len(self.bench.pool))
+        if column is not None:
+            start, stop = self.bench.columns.starts[column : column + 2]
+            keys = self._rows[:, start:stop] @ np.arange(1.0, stop - start + 1)
+            usual = (order := np.argsort(keys, kind="stable"))[len(order) // 2]
+            if (keys == keys[usual]).mean() > _NEARLY_ALL:  # Like a word's, so one draw will do.
+                return [change._replace(donors=np.full_like(self.places[0], usual, np.int64))]
         return [change._replace(donors=order[places]) for places in self.places]
-
-    def _in_order_of(self, column: int) -> Nodes:
-        start, stop = self.bench.columns.starts[column : column + 2]
-        keys = self._rows[:, start:stop] @ np.arange(1.0, stop - start + 1)
-        return np.asarray(np.argsort(keys, kind="stable"))
 
     @cached_property
     def _rows(self) -> Rows:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +16,7 @@ from geomoe.data.inputs import Inputs
 from geomoe.data.sampled import ChunkedGraph, SampledGraph
 from geomoe.data.sampler import ALL, Sample, Sampler
 from geomoe.explain.changes import Block, Change, Nodes, Rows, in_best_form
+from geomoe.explain.label_cuts import LabelCuts
 from geomoe.nn.context import Context
 from geomoe.nn.features import StoredFeatures
 from geomoe.nn.network import Output
@@ -27,16 +27,17 @@ from geomoe.training.blend import Member
 _MOST_NODES, _MOST_ENTRIES, _MOST_CELLS = 50_000, 1_000_000, 50_000_000
 _WIDEST_DENSE = 4096
 _FANOUTS = (ALL, 100, 30, 10, 5, 3, 2, 1)
-_MOST_LABEL_WORK, _FEW_TARGETS = 10_000_000, 4  # Arcs times targets; and targets beyond that.
 
 
 class Surroundings:
     """Results are the whole graph's if ``is_whole``. Otherwise neighbours had to be sampled."""
 
-    def __init__(self, member: Member, inputs: Inputs, ends: Nodes, pool: Nodes) -> None:
+    def __init__(
+        self, member: Member, inputs: Inputs, cuts: LabelCuts | None, ends: Nodes, pool: Nodes
+    ) -> None:
         assert isinstance(inputs.graph, ChunkedGraph)
         self.member, self.inputs, self.ends, self.like = member, inputs, ends, inputs.graph.like
-        self.sampler = inputs.graph.sampler
+        self.sampler, self.cuts = inputs.graph.sampler, cuts
         self.sample, self.is_whole = _sample(self.sampler, member, ends)
         self.graph = SampledGraph(self.sample, self.like)
         self.blocks = _blocks(member, inputs, self.sample.nodes, pool)
@@ -53,8 +54,9 @@ class Surroundings:
         rows, graph = [block.changed(change) for block in self.blocks], self.graph
         if change.cut:
             graph = SampledGraph(_without(self.sample, change.cut), self.like)
-            if self.inputs.known:
-                rows[-1] = self._labels_without(change.cut)
+            if self.cuts:
+                labels = self.cuts.without(change.cut, torch.from_numpy(self.sample.nodes))
+                rows[-1] = labels.flatten(1).cpu().numpy()
         are_same = [new is block.rows for new, block in zip(rows, self.blocks, strict=True)]
         if all(are_same) and not (change.cut or change.unrouted):
             return self.unchanged
@@ -84,22 +86,6 @@ class Surroundings:
         )
         values = torch.from_numpy(rows.data).to(self.like)
         return SparseMatrix(Pattern(indptr, columns, rows.shape[1]), values)
-
-    def _labels_without(self, edge: tuple[int, int]) -> NDArray[Any]:
-        """In a large graph, only the targets that count most around the first end are redone."""
-        known, graph = self.inputs.known, self.sampler.graph
-        assert known is not None
-        count, values = known.targets.size(1), known.links.values.clone()
-        labels = self.blocks[-1].rows.reshape(len(self.sample.nodes), -1, count + 1).copy()
-        for node, other in (edge, edge[::-1]):
-            row = graph.indices[graph.indptr[node] : graph.indptr[node + 1]]
-            values[graph.indptr[node] + row.searchsorted(other)] = 0
-        most = max(_FEW_TARGETS, _MOST_LABEL_WORK // len(values))
-        chosen = np.argsort(-np.abs(labels[0, :, :-1]).max(axis=0))[:most].tolist()
-        targets, prior = known.targets[:, chosen], known.prior[chosen]
-        cut = replace(known, links=known.links.with_values(values), targets=targets, prior=prior)
-        labels[:, :, [*chosen, count]] = _array(cut.nearby(), self.sample.nodes)
-        return np.asarray(labels.reshape(len(labels), -1))
 
 
 def _sample(sampler: Sampler, member: Member, ends: Nodes) -> tuple[Sample, bool]:
