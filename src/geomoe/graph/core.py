@@ -17,11 +17,15 @@ from geomoe.graph.edge_values import checked_lengths, checked_weights, merged_we
 from geomoe.graph.rows import EdgeRows
 from geomoe.graph.simplify import (
     adjacency,
+    arc_keys,
+    arcs_from,
     checked_pairs,
     first_of_each,
+    first_of_each_way,
     listed_pairs,
     pair_keys,
     report_changes,
+    successors,
 )
 
 MAX_NODES = 2**31 - 1
@@ -48,7 +52,7 @@ class Sides:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A simple undirected graph. Make one with :func:`as_graph`.
+    """A simple graph, undirected unless curvature asks otherwise. Make one with :func:`as_graph`.
 
     Attributes:
         ids: The user's id of each node. Everything else refers to nodes by position in it.
@@ -56,9 +60,10 @@ class Graph:
         indptr, indices: The adjacency in CSR form, with each row sorted.
         lengths: The length of each edge, if lengths were asked for.
         sides: Which side each node is on, if the graph is known to be bipartite.
-        weights: The weight of each edge in messages, if it has one. Curvature ignores them.
+        weights: The strength of each edge, if it has one. Curvature uses it only if asked to.
         weight_fault: Why weights that nobody asked for could not be used.
         rows: The edges as they were listed, if their times, split or labels were asked for.
+        directed: Each edge leads one way, and the adjacency and degrees are of successors.
     """
 
     ids: NDArray[Any]
@@ -70,6 +75,7 @@ class Graph:
     weights: NDArray[np.float64] | None = None
     weight_fault: str | None = None
     rows: EdgeRows | None = None
+    directed: bool = False
 
     @classmethod
     def from_positions(
@@ -79,8 +85,9 @@ class Graph:
         lengths: Iterable[Any] | None = None,
         mirrored: bool = False,
         weights: Iterable[Any] | None = None,
+        directed: bool = False,
     ) -> Graph:
-        """Makes pairs of positions in ``ids`` simple and undirected, and says what changed.
+        """Makes pairs of positions in ``ids`` a simple graph, and says what changed.
 
         ``mirrored`` marks formats in which an undirected edge is normally stored both ways.
         A pair whose weight is 0 is no edge.
@@ -89,13 +96,19 @@ class Graph:
             raise InputError(f"The graph has {len(ids):,} nodes; the limit is {MAX_NODES:,}.")
         pairs = checked_pairs(pairs, ids)
         given = None if lengths is None else checked_lengths(lengths, pairs, ids)
-        if weights is None:
-            return cls._simple(pairs, ids, given, mirrored, weighted=False)
-        values = checked_weights(weights, pairs, ids)
-        kept = values != 0
-        pairs, given = pairs[kept], None if given is None else given[kept]
-        graph = cls._simple(pairs, ids, given, mirrored, weighted=True)
-        return replace(graph, weights=merged_weights(graph.edges, pairs, values[kept]))
+        values = None if weights is None else checked_weights(weights, pairs, ids)
+        if values is not None:
+            kept = values != 0
+            pairs, values, given = pairs[kept], values[kept], None if given is None else given[kept]
+        if directed:
+            edges, given, values = first_of_each_way(pairs, given, values)
+            return cls(
+                ids, edges, *successors(edges, len(ids)), given, weights=values, directed=True
+            )
+        graph = cls._simple(pairs, ids, given, mirrored, weighted=values is not None)
+        if values is None:
+            return graph
+        return replace(graph, weights=merged_weights(graph.edges, pairs, values))
 
     @classmethod
     def _simple(
@@ -130,6 +143,10 @@ class Graph:
         return np.diff(self.indptr)
 
     @cached_property
+    def position_of(self) -> dict[Any, int]:
+        return {node: index for index, node in enumerate(self.ids.tolist())}
+
+    @cached_property
     def side_of_each(self) -> NDArray[np.int8]:
         """0 or 1, or -1 for a node that may link to any."""
         return self.sides.of_nodes if self.sides else np.full(self.num_nodes, -1, np.int8)
@@ -137,6 +154,40 @@ class Graph:
     def edge_index(self) -> NDArray[np.int64]:
         """Both directions of each edge, sorted, in PyG's ``(2, 2m)`` layout."""
         return np.stack([np.repeat(np.arange(self.num_nodes), self.degrees), self.indices])
+
+    def reversed(self) -> Graph:
+        """A directed graph with each edge turned round."""
+        edges = self.edges[:, ::-1]
+        indptr, indices = successors(edges, self.num_nodes)
+        return replace(self, edges=edges, indptr=indptr, indices=indices)
+
+    def keys(self, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+        """An integer for each pair of positions, equal for those that name one edge."""
+        return arc_keys(pairs) if self.directed else pair_keys(pairs)
+
+    def locate(self, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Where each pair of positions is among the edges, or -1."""
+        if not len(pairs):
+            return np.empty(0, np.int64)
+        is_end = np.zeros(max(self.num_nodes, pairs.max()) + 1, bool)
+        is_end[pairs] = True  # Only the edges at these need sorting.
+        near = np.flatnonzero(is_end[self.edges[:, 0]])
+        order = np.argsort(keys := self.keys(self.edges[near]))
+        known, wanted = np.append(keys[order], np.iinfo(np.int64).max), self.keys(pairs)
+        places = known.searchsorted(wanted)
+        return np.where(known[places] == wanted, np.append(near[order], -1)[places], -1)
+
+    def joins(self, pairs: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether each pair is an edge. For a few pairs it is far quicker than :meth:`locate`."""
+        tails = np.unique(pairs[pairs[:, 0] < self.num_nodes, 0])
+        heads = self.indices[arcs_from(self.indptr, tails)]
+        return np.isin(arc_keys(pairs), np.repeat(tails, self.degrees[tails]) << 32 | heads)
+
+    def per_arc(self, per_edge: NDArray[Any]) -> NDArray[Any]:
+        """The value at each place in ``indices``."""
+        if self.directed:
+            return per_edge[np.argsort(arc_keys(self.edges))]
+        return np.tile(per_edge, 2)[self.arc_order()]
 
     def arc_order(self) -> NDArray[np.int64]:
         """For each place in ``indices``, its position among the edges and then their reverses."""
@@ -150,8 +201,7 @@ class Graph:
         if self.weights is None or not self.weights.any():
             return None
         scaled = self.weights / self.weights.max()  # The sum of huge weights would overflow.
-        arcs: NDArray[np.float32] = np.tile((scaled / scaled.mean()).astype(np.float32), 2)
-        return arcs[self.arc_order()]
+        return self.per_arc((scaled / scaled.mean()).astype(np.float32))
 
     def summarise(self, per_arc: NDArray[Any]) -> NDArray[np.float64]:
         """Each node's mean, least, greatest and standard deviation; zeros for an isolated node."""
@@ -163,6 +213,18 @@ class Graph:
         summary[linked] = np.stack([mean, *extremes, np.sqrt(variance)], axis=1)
         return summary
 
+    def summarise_edges(self, per_edge: NDArray[Any]) -> NDArray[np.float64]:
+        """The same over the edges at each node, whichever way they lead."""
+        ends = self.edges.T.ravel()
+        both_ways = replace(
+            self, indptr=np.cumsum(np.bincount(ends + 1, minlength=self.num_nodes + 1))
+        )
+        # The order of the arcs is fixed, so the sums do not depend on how the edges were listed.
+        per_arc = np.tile(per_edge, 2)
+        if self.directed:  # Two edges may join the same nodes.
+            return both_ways.summarise(per_arc[np.lexsort((per_arc, ends))])
+        return both_ways.summarise(per_arc[self.arc_order()])
+
     def fingerprint(self) -> str:
         """A hash of which positions are joined, whatever the order of the edges."""
         digest = hashlib.sha256(self.num_nodes.to_bytes(8))
@@ -172,11 +234,16 @@ class Graph:
 
     def find_edges(self, named: Iterable[Any]) -> NDArray[np.int64]:
         """The positions of the ends of edges that are given as pairs of ids."""
-        position = {node: index for index, node in enumerate(self.ids.tolist())}
-        listed = listed_pairs(named)
+        position, listed = self.position_of, listed_pairs(named)
         pairs = np.array([[position.get(end, -1) for end in pair] for pair in listed], np.int64)
         pairs = pairs.reshape(-1, 2)
-        absent = np.flatnonzero(~np.isin(pair_keys(pairs), pair_keys(self.edges)))
+        absent = np.flatnonzero(self.locate(pairs) < 0)
         if len(absent):
             raise InputError(f"Not edges of the graph: {examples(listed[i] for i in absent)}.")
         return pairs
+
+
+def heavier_first(graph: Graph, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each pair with its end of higher degree in front, or in a tie the later one."""
+    first, second = (graph.degrees[pairs] << 32 | pairs).T
+    return np.where((first < second)[:, None], pairs[:, ::-1], pairs)

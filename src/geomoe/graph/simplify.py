@@ -41,6 +41,12 @@ def pair_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
     return keys
 
 
+def arc_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """One integer for each ordered pair of positions."""
+    keys: NDArray[np.int64] = pairs[:, 0] << 32 | pairs[:, 1]
+    return keys
+
+
 def adjacency(
     edges: NDArray[np.int64], num_nodes: int
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
@@ -53,6 +59,38 @@ def adjacency(
     if not distinct.all():  # A loop shows up here too, as two equal arcs.
         arcs = arcs[distinct & (arcs >> 32 != arcs & 0xFFFFFFFF)]
     return arcs.searchsorted(np.arange(num_nodes + 1) << 32), arcs.astype(np.uint32)
+
+
+def successors(
+    edges: NDArray[np.int64], num_nodes: int
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+    """The same for distinct edges that lead one way."""
+    arcs = np.sort(arc_keys(edges))
+    return arcs.searchsorted(np.arange(num_nodes + 1) << 32), arcs.astype(np.uint32)
+
+
+def arcs_from(indptr: NDArray[np.int64], nodes: NDArray[Any]) -> NDArray[np.int64]:
+    """The places in CSR arrays of some nodes' rows, one row after another."""
+    counts = indptr[nodes + 1] - indptr[nodes]
+    starts = np.repeat(indptr[nodes] - np.cumsum(counts) + counts, counts)
+    arcs: NDArray[np.int64] = starts + np.arange(len(starts))
+    return arcs
+
+
+def first_of_each_way(
+    pairs: NDArray[np.int64], lengths: NDArray[np.float64] | None, weights: NDArray[Any] | None
+) -> tuple[NDArray[np.int64], NDArray[np.float64] | None, NDArray[Any] | None]:
+    """Each directed edge in the order first listed, its shortest length and its total weight."""
+    links = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
+    _, first, group = np.unique(arc_keys(pairs[links]), return_index=True, return_inverse=True)
+    order, loops, repeats = np.argsort(first), len(pairs) - len(links), len(links) - len(first)
+    report_changes(loops, repeats, 0, 0, False, weights is not None, "simple")
+    if lengths is not None:
+        starts = np.cumsum(counts := np.bincount(group)) - counts
+        lengths = _shortest(lengths[links][np.argsort(group)], starts)[order]
+    if weights is not None:
+        weights = np.bincount(group, weights[links])[order]
+    return pairs[links[first[order]]], lengths, weights
 
 
 def first_of_each(
@@ -80,15 +118,24 @@ def first_of_each(
     edges = links.take(np.sort(first), axis=0)
     if lengths is None:
         return edges, None
-    grouped = lengths[is_link][order]
+    return edges, _shortest(lengths[is_link][order], starts)[np.argsort(first)]
+
+
+def _shortest(grouped: NDArray[np.float64], starts: NDArray[Any]) -> NDArray[np.float64]:
     shortest = np.minimum.reduceat(grouped, starts)
     if (np.maximum.reduceat(grouped, starts) != shortest).any():
         log.warning("Some edges are listed with several lengths; the shortest counts.")
-    return edges, shortest[np.argsort(first)]
+    return shortest
 
 
 def report_changes(
-    loops: int, repeats: int, two_way: int, one_way: int, mirrored: bool, weighted: bool = False
+    loops: int,
+    repeats: int,
+    two_way: int,
+    one_way: int,
+    mirrored: bool,
+    weighted: bool = False,
+    made: str = "simple and undirected",
 ) -> None:
     changes = [
         (loops, "dropped {}", "self-loop"),
@@ -98,4 +145,4 @@ def report_changes(
     ]
     said = [change.format(counted(count, noun)) for count, change, noun in changes if count]
     if said:
-        log.warning("Made the graph simple and undirected: %s.", ", ".join(said))
+        log.warning("Made the graph %s: %s.", made, ", ".join(said))

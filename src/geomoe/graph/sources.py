@@ -16,28 +16,30 @@ from geomoe.graph.simplify import as_rows, checked_pairs, listed_pairs
 Lengths = str | bool | Iterable[float] | None
 
 
-def as_graph(source: Any, lengths: Lengths = None, weight: str | None = None) -> Graph:
+def as_graph(
+    source: Any, lengths: Lengths = None, weight: str | None = None, directed: bool = False
+) -> Graph:
     """Converts pairs of ids, a SciPy sparse matrix, a networkx graph or a PyG ``Data``.
 
     ``lengths`` names an edge attribute, or gives one number per listed edge, or is ``True`` for a
     matrix's own values. ``weight`` names an edge attribute too, and is ``"weight"`` for a matrix's
-    values. A ``Data``'s ``edge_weight`` is taken without it.
+    values. A ``Data``'s ``edge_weight`` is taken without it. ``directed`` keeps each edge's way.
     """
     if lengths is False:
         lengths = None
     if isinstance(source, Graph):
-        if lengths is not None or weight is not None:
-            raise InputError("A Graph already carries its lengths and weights, if it has any.")
+        if lengths is not None or weight is not None or directed > source.directed:
+            raise InputError("A Graph already carries any lengths, weights and directions.")
         return source
     if is_instance(source, "networkx", "Graph"):
-        return _from_networkx(source, lengths, weight)
+        return _from_networkx(source, lengths, weight, directed)
     if is_instance(source, "torch_geometric.data", "Data"):
-        return _from_pyg(source, lengths, weight)
+        return _from_pyg(source, lengths, weight, directed)
     if hasattr(source, "tocoo"):
-        return _from_matrix(source, lengths, weight)
+        return _from_matrix(source, lengths, weight, directed)
     if weight is not None:
         raise InputError("Pairs have no columns for `weight=`. Pass a data frame or a file.")
-    return _from_pairs(source, lengths)
+    return _from_pairs(source, lengths, directed)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -76,11 +78,12 @@ def _from_ids(
     pairs: Iterable[Any],
     nodes: Iterable[Any],
     lengths: Lengths,
+    directed: bool,
     mirrored: bool = False,
     weights: Iterable[Any] | None = None,
 ) -> Graph:
     ids, ends = _numbered(pairs, nodes)
-    return Graph.from_positions(ends, ids, _listed_lengths(lengths), mirrored, weights)
+    return Graph.from_positions(ends, ids, _listed_lengths(lengths), mirrored, weights, directed)
 
 
 def _numbered(pairs: Iterable[Any], nodes: Iterable[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
@@ -91,7 +94,7 @@ def _numbered(pairs: Iterable[Any], nodes: Iterable[Any]) -> tuple[NDArray[Any],
     return np.fromiter(position, object, len(position)), np.array(ends, np.int64).reshape(-1, 2)
 
 
-def _from_pairs(source: Any, lengths: Lengths) -> Graph:
+def _from_pairs(source: Any, lengths: Lengths, directed: bool) -> Graph:
     if hasattr(source, "shape"):
         pairs = np.asarray(as_rows(source))
         if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
@@ -105,14 +108,14 @@ def _from_pairs(source: Any, lengths: Lengths) -> Graph:
             pairs = pairs.astype(np.int64)
     pairs = pairs.reshape(-1, 2)
     if pairs.dtype.kind not in "iu" or not pairs.size:
-        return _from_ids(pairs.tolist(), (), lengths)
+        return _from_ids(pairs.tolist(), (), lengths, directed)
     # Node numbers keep their gaps, so that results can be indexed by them. Numbers far too
     # sparse for that are names.
     if pairs.min() >= 0 and pairs.max() < 8 * pairs.size + 1024:
         ids = np.arange(int(pairs.max()) + 1)
     else:
         ids, pairs = np.unique(pairs, return_inverse=True)
-    return Graph.from_positions(pairs, ids, _listed_lengths(lengths))
+    return Graph.from_positions(pairs, ids, _listed_lengths(lengths), directed=directed)
 
 
 def listed_edges(source: Any) -> tuple[NDArray[Any], NDArray[np.int64], bool]:
@@ -147,20 +150,20 @@ def edge_attribute(source: Any, name: str, argument: str) -> NDArray[Any]:
     return values
 
 
-def _from_networkx(source: Any, lengths: Lengths, weight: str | None) -> Graph:
+def _from_networkx(source: Any, lengths: Lengths, weight: str | None, directed: bool) -> Graph:
     if isinstance(lengths, str):
         lengths = [length for _, _, length in source.edges(data=lengths)]
     weights = None if weight is None else edge_attribute(source, weight, "weight")
-    return _from_ids(source.edges(), source.nodes, lengths, source.is_directed(), weights)
+    return _from_ids(source.edges(), source.nodes, lengths, directed, source.is_directed(), weights)
 
 
-def _from_pyg(source: Any, lengths: Lengths, weight: str | None) -> Graph:
+def _from_pyg(source: Any, lengths: Lengths, weight: str | None, directed: bool) -> Graph:
     ids, pairs, _ = listed_edges(source)
     if isinstance(lengths, str):
         lengths = _attribute(source, lengths).tolist()
     weights = None if weight is None else _attribute(source, weight)
-    graph = Graph.from_positions(pairs, ids, _listed_lengths(lengths), True, weights)
-    return with_edge_weight(graph, source, pairs)
+    graph = Graph.from_positions(pairs, ids, _listed_lengths(lengths), True, weights, directed)
+    return graph if directed else with_edge_weight(graph, source, pairs)
 
 
 def with_edge_weight(
@@ -193,7 +196,7 @@ def _attribute(source: Any, name: str) -> NDArray[Any]:
     return np.ravel(values)
 
 
-def _from_matrix(source: Any, lengths: Lengths, weight: str | None) -> Graph:
+def _from_matrix(source: Any, lengths: Lengths, weight: str | None, directed: bool) -> Graph:
     if source.ndim != 2 or source.shape[0] != source.shape[1]:
         raise InputError(f"An adjacency matrix must be square, not {source.shape}.")
     if lengths is not None and lengths is not True:
@@ -206,4 +209,4 @@ def _from_matrix(source: Any, lengths: Lengths, weight: str | None) -> Graph:
     pairs = np.stack([entries.row, entries.col], axis=1)[kept]
     values = entries.data if lengths else None
     weights = entries.data[kept] if weight else None
-    return Graph.from_positions(pairs, np.arange(source.shape[0]), values, True, weights)
+    return Graph.from_positions(pairs, np.arange(source.shape[0]), values, True, weights, directed)

@@ -58,3 +58,11 @@ def among_nodes(
 
 def pairs_of(keys: NDArray[np.int64]) -> Pairs:
     return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
+
+
+def components(pairs: Pairs, num_nodes: int) -> NDArray[np.int64]:
+    """The number of each node's component, in the graph that the pairs make."""
+    from scipy.sparse import coo_array, csgraph
+
+    matrix = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (num_nodes, num_nodes))
+    return np.asarray(csgraph.connected_components(matrix, directed=False)[1], np.int64)

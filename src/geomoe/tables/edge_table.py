@@ -52,8 +52,10 @@ def list_rows(
         misreading.warn_of_lone_edges(table, ids, pairs)
     names = table.names or table.numerals
     others = _other_columns(table, ends)
+    numbers = {}
     if isinstance(lengths, str):
         used, lengths = _numbers(table, lengths, ends, "length")
+        numbers["lengths"] = used
         others.pop(used, None)
     elif lengths is True:
         raise InputError("For a table, `lengths=` must name a column.")
@@ -64,6 +66,7 @@ def list_rows(
     weights = None
     if (weight := options.weight_name) is not None:
         used, cells = _numbers(table, weight, ends, "weight")
+        numbers["weights"] = used
         cells = marks.of_links(cells) if marks else cells
         weights = checked_weights(cells, pairs, ids, f"{table.origin}: column {used!r}")
         others.pop(used, None)
@@ -79,6 +82,8 @@ def list_rows(
         zero_in=next((name for name in likely if _often_zero(others[name])), None),
         weights=weights,
         marks=marks,
+        number_columns={kind: _column_name(table, name) for kind, name in numbers.items()},
+        cells=lambda: (_beside_ends(table, ends), None),
     )
     sides = (names[ends[0]], names[ends[1]]) if table.names else ("source", "target")
     sides = sides if len(set(sides) - {""}) == 2 else ("source", "target")
@@ -204,6 +209,20 @@ def _other_columns(table: Table, ends: Ends) -> dict[str, Column]:
         for index, (name, cells) in enumerate(zip(names, top.columns, strict=True))
         if index not in ends and not is_row_number(name) and not blank(cells).all()
     }
+
+
+def _beside_ends(table: Table, ends: Ends) -> Table:
+    """Every other column, in full, apart from an unnamed row number."""
+    if items := _dictionaries(table, ends):
+        return replace(from_records(items, table.origin), separator=",")
+    names = table.names or table.numerals
+    kept = [index for index, name in enumerate(names) if index not in ends and name]
+    named = [_column_name(table, names[index]) for index in kept]
+    return Table(table.origin, [table.columns[i] for i in kept], named, table.separator)
+
+
+def _column_name(table: Table, name: str) -> str:
+    return f"column_{name}" if not table.names and name.isdecimal() else name
 
 
 def _dictionaries(table: Table, ends: Ends) -> list[dict[str, str]]:

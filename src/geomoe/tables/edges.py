@@ -10,7 +10,7 @@ import numpy as np
 
 from geomoe._util.errors import InputError
 from geomoe.graph import Graph, Lengths, Sides, as_graph, is_instance, listed_pairs
-from geomoe.graph.sources import with_edge_weight
+from geomoe.graph.sources import listed_edges, with_edge_weight
 from geomoe.tables.cells import Column
 from geomoe.tables.edge_attributes import list_marked, marked_attributes
 from geomoe.tables.edge_table import list_rows
@@ -45,12 +45,12 @@ def read_graph(
     return graph
 
 
-def simplified(listing: Listing, takes_lengths: bool) -> Graph:
+def simplified(listing: Listing, takes_lengths: bool, takes_both: bool = False) -> Graph:
     """The graph of edges that have no node table, with the notices about them."""
     if listing.columns:
         warn_of_odd_ids(listing.ids)
     graph = listing.graph()
-    listing.report(graph, takes_lengths)
+    listing.report(graph, takes_lengths, takes_both)
     return graph
 
 
@@ -59,8 +59,15 @@ def read_edges(
     known_ids: Container[str] = (),
     options: ReadOptions = DEFAULT_OPTIONS,
     lengths: Lengths = None,
+    directed: bool = False,
 ) -> Listing:
     """``known_ids`` help to tell a first edge from a header."""
+    return replace(_list_edges(source, known_ids, options, lengths, directed), directed=directed)
+
+
+def _list_edges(
+    source: Any, known_ids: Container[str], options: ReadOptions, lengths: Lengths, directed: bool
+) -> Listing:
     path = existing(source) if isinstance(source, str | os.PathLike) else None
     content = _load(path, options.encoding) if path else source
     content = read_table(content) if is_table(content) else content
@@ -71,7 +78,7 @@ def read_edges(
         raise InputError(f"{origin} is no table, so it has no columns for `source=` and `target=`.")
     marked = marked_attributes(content, origin, options)
     if is_instance(content, "networkx", "Graph"):
-        return _from_networkx(content, origin, options, lengths, marked)
+        return _from_networkx(content, origin, options, lengths, marked, directed)
     if hasattr(content, "tocoo") and (path or options.bipartite):
         return _from_matrix(content.tocoo(), path, options, lengths)
     if options.bipartite and isinstance(content, list | tuple | np.ndarray):
@@ -79,15 +86,20 @@ def read_edges(
         return list_rows(replace(rows, names=["source", "target"]), options, (), lengths)
     if options.bipartite:
         raise InputError("`bipartite=True` needs a file, a table, pairs, a matrix or networkx.")
-    return _from_object(content, origin, options, lengths, marked)
+    return _from_object(content, origin, options, lengths, marked, directed)
 
 
 def _from_object(
-    source: Any, origin: str, options: ReadOptions, lengths: Lengths, marked: dict[str, str]
+    source: Any,
+    origin: str,
+    options: ReadOptions,
+    lengths: Lengths,
+    marked: dict[str, str],
+    directed: bool,
 ) -> Listing:
     if marked:
         return list_marked(source, origin, marked, options.weight_name, lengths)
-    graph = as_graph(source, lengths, options.weight_name)
+    graph = as_graph(source, lengths, options.weight_name, directed)
     return Listing(
         origin, graph.ids, graph.edges, graph.lengths, sides=graph.sides, weights=graph.weights
     )
@@ -110,17 +122,30 @@ def _load(path: Path, encoding: str | None) -> Any:
 
 
 def _from_networkx(
-    source: Any, origin: str, options: ReadOptions, lengths: Lengths, marked: dict[str, str]
+    source: Any,
+    origin: str,
+    options: ReadOptions,
+    lengths: Lengths,
+    marked: dict[str, str],
+    directed: bool,
 ) -> Listing:
+    if directed and not source.is_directed():
+        raise InputError(f"{origin} is undirected, so `directed=True` cannot hold.")
     is_file = origin != _IN_MEMORY
     keys = dict.fromkeys(key for *_, row in source.edges(data=True) for key in row if is_file)
     used = ("id", options.weight_name, lengths if isinstance(lengths, str) else None)
-    listing = _from_object(source, origin, options, lengths, marked)
+    numbers = {"lengths": lengths, "weights": options.weight_name}
+    listing = _from_object(source, origin, options, lengths, marked, directed)
     return replace(
         listing,
         sides=_sides(source, listing.links().pairs, origin, options.bipartite),
         attributes=from_records(list(source.nodes.values()), origin),
         unused=tuple(str(key) for key in keys if key not in (*used, *marked.values())),
+        number_columns={k: v for k, v in numbers.items() if isinstance(v, str)},
+        cells=lambda: (
+            from_records([row for *_, row in source.edges(data=True)], origin),
+            listed_edges(source)[1],
+        ),
     )
 
 

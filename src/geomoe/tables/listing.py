@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -29,6 +30,10 @@ class Listing:
         unused: The edges' other columns or attributes.
         zero_in: One of those that is 0 for many edges, which may mean that they are not edges.
         marks: Each row's time, part and label, if any were asked for.
+        directed: Whether each edge keeps its way.
+        number_columns: The names in ``cells`` of the ``lengths`` and the ``weights``.
+        cells: Gives all else that the source says of its edges, by column, and the pair of each
+            row if those are not ``pairs``.
     """
 
     origin: str
@@ -43,11 +48,14 @@ class Listing:
     zero_in: str | None = None
     weights: Column | None = None
     marks: Marks | None = None
+    directed: bool = False
+    number_columns: Mapping[str, str] = field(default_factory=dict)
+    cells: Callable[[], tuple[Table, Column | None]] | None = None
 
     def graph(self) -> Graph:
         links = self.links()
         simple = Graph.from_positions(
-            links.pairs, self.ids, links.lengths, self.mirrored, links.weights
+            links.pairs, self.ids, links.lengths, self.mirrored, links.weights, self.directed
         )
         rows = self.marks.rows(self.pairs, self.weights) if self.marks else None
         return replace(simple, sides=self.sides, rows=rows)
@@ -73,8 +81,8 @@ class Listing:
         pairs = np.stack([sources, targets + len(used[0])], axis=1)
         return replace(self, ids=np.array(ids, object), pairs=pairs, sides=sides, attributes=None)
 
-    def report(self, graph: Graph, takes_lengths: bool) -> None:
-        """Says what was read, and what was not. Curvature takes lengths, and models weights."""
+    def report(self, graph: Graph, takes_lengths: bool, takes_both: bool = False) -> None:
+        """Says what was read, and what was not. Only curvature takes both lengths and weights."""
         nodes = counted(graph.num_nodes, "node")
         if graph.sides:
             sizes = (np.count_nonzero(graph.sides.of_nodes == side) for side in (0, 1))
@@ -92,16 +100,20 @@ class Listing:
             return
         shown = ", ".join([*map(_shown, self.unused[:8]), *["..."] * (len(self.unused) > 8)])
         uses = ["`source=` and `target=` choose the ends"] * bool(self.columns)
-        if takes_lengths:
+        if takes_lengths and self.lengths is None:
             uses.append("`lengths=` takes one as the edges' lengths")
-        elif self.weights is None:
+        if (takes_both or not takes_lengths) and self.weights is None:
             uses.append("`weight=` takes one as the edges' weights")
         has_times = self.marks is not None and self.marks.times is not None
         if (time := next(filter(_LIKE_TIME.search, self.unused), None)) and not (
             takes_lengths or has_times
         ):
             uses.append(f"for link prediction `time=` takes {_shown(time)}")
-        remedy = "remove any that should not" if takes_lengths else "as a weight, 0 is no edge"
+        remedy = (
+            "remove any that should not"
+            if takes_lengths > takes_both
+            else "as a weight, 0 is no edge"
+        )
         log.warning(
             "%s: not used: the edges' %s %s.%s%s",
             self.origin,

@@ -12,16 +12,18 @@ from geomoe._util.files import check_writable, replacing, writing_to
 from geomoe.tables.cells import Column
 from geomoe.tables.ids import inert
 
-_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+TABLE_OUTPUTS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _ROWS_AT_ONCE = 50_000
 
 
-def check_destination(path: Path | None, inputs: list[Path | None]) -> None:
+def check_destination(
+    path: Path | None, inputs: list[Path | None], formats: tuple[str, ...] = TABLE_OUTPUTS
+) -> None:
     """Refuses, before any long work, a file that could not or should not be written."""
     if path is None:
         return
-    if not path.name.lower().endswith(_FORMATS):
-        raise InputError(f"Cannot tell the format of {path}. End it with {', '.join(_FORMATS)}.")
+    if not path.name.lower().endswith(formats):
+        raise InputError(f"Cannot tell the format of {path}. End it with {', '.join(formats)}.")
     if any(read is not None and read.resolve() == path.resolve() for read in inputs):
         raise InputError(f"{path} is an input. Write the result to another file.")
     check_writable(path)
@@ -49,7 +51,8 @@ def _inert(cell: Any) -> Any:
 
 
 def _cells(column: Column) -> list[Any]:
-    if column.dtype == "float32":  # Its own shortest digits, not those of the nearest double.
+    # A float32 gets its own shortest digits, not those of the nearest double.
+    if column.dtype == "float32" or column.dtype.kind in "Mm":
         return list(column.astype(str))
     return (
         list(map(_inert, column.tolist())) if column.dtype.kind in "OU" else list(column.tolist())
