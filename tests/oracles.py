@@ -1,5 +1,7 @@
 """Slow, obvious versions of the paper's equations 1 and 13 to 15."""
 
+from collections import Counter
+
 import networkx as nx
 import numpy as np
 import ot
@@ -53,3 +55,44 @@ GENERATORS = {
     "bipartite": lambda seed: nx.bipartite.random_graph(10, 22, 0.3, seed=seed),
     "hubs": hubs,
 }
+
+
+def with_numbers(graph, seed=0):
+    """Gives each edge a length ``km`` and a strength ``calls``."""
+    rng = np.random.default_rng(seed)
+    for *_, attributes in graph.edges(data=True):
+        attributes.update(km=rng.lognormal(0, 0.8), calls=rng.lognormal(0, 2))
+    return graph
+
+
+def general_curvature(graph, edges, idleness=0.5, lengths=None, weight=None, base=1, power=2):
+    """With weights, exponential masses and directions, as ``docs/curvature.md`` defines them."""
+    distance = dict(nx.all_pairs_dijkstra_path_length(graph, weight=lengths))
+
+    def spread(node, around):
+        nearness = np.array([base ** -(own.get(lengths, 1) ** power) for own in around.values()])
+        masses = np.array([own.get(weight, 1) for own in around.values()], float)
+        masses *= nearness if nearness.sum() > 1e-7 else 1
+        if not around:
+            return [node], np.ones(1)
+        return [node, *around], np.array([idleness, *(1 - idleness) * masses / masses.sum()])
+
+    values = []
+    for u, v in edges:
+        sources, supply = spread(u, graph.pred[u] if graph.is_directed() else graph[u])
+        targets, demand = spread(v, graph[v])
+        cost = np.array([[distance[x][y] for y in targets] for x in sources], float)
+        values.append(1 - ot.emd2(supply, demand, cost) / distance[u][v])
+    return np.array(values)
+
+
+def balanced_forman(graph, u, v):
+    """Definition 1 of Topping et al. (2022)."""
+    low, high = sorted([graph.degree(u), graph.degree(v)])
+    if low == 1:
+        return 0.0
+    near, far = set(graph[u]) - {v}, set(graph[v]) - {u}
+    squares = [(k, w) for k in near - far for w in far - near if graph.has_edge(k, w)]
+    through = Counter(node for square in squares for node in square)
+    value = 2 / low + 2 / high - 2 + len(near & far) * (2 / high + 1 / low)
+    return value + len(through) / (max(through.values(), default=1) * high)

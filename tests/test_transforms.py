@@ -4,7 +4,7 @@ import torch
 from torch_geometric.data import Batch
 from torch_geometric.utils import add_self_loops, from_networkx
 
-from geomoe.transforms import OllivierRicci
+from geomoe.transforms import FormanRicci, OllivierRicci
 
 
 def test_values_line_up_with_edge_index():
@@ -22,6 +22,14 @@ def test_values_line_up_with_edge_index():
 def test_graphs_can_be_batched_and_may_lack_edges():
     graphs = [OllivierRicci()(from_networkx(g)) for g in (nx.cycle_graph(4), nx.empty_graph(2))]
     assert torch.equal(Batch.from_data_list(graphs).curvature, torch.tensor([0.5] * 4 + [0] * 2))
+
+
+def test_directions_weights_and_forman():
+    data = from_networkx(nx.DiGraph([(0, 1, {"w": 3}), (1, 2, {"w": 1}), (1, 3, {"w": 3})]))
+    directed = OllivierRicci(weight="w", directed=True)
+    assert directed(data).edge_curvature.tolist() == [-0.5, -0.5, -0.5]
+    assert repr(directed).endswith("lengths=None, weight='w', directed=True)")
+    assert FormanRicci()(data).edge_curvature.tolist() == [0, 0, 0]
 
 
 def test_repr_carries_the_arguments():

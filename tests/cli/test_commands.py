@@ -175,8 +175,8 @@ def test_only_the_command_line_knows_flags_and_every_argument_named_is_one():
 def test_curvature(geomoe, tmp_path):
     (tmp_path / "star.csv").write_text("from,to,km\nhub,a,1\nhub,b,1\nhub,c,4\n")
     assert geomoe("curvature star.csv").out.splitlines()[:2] == [
-        "source,target,curvature",
-        "hub,a,0.3333333333333333",
+        "source,target,curvature,km",
+        "hub,a,0.3333333333333333,1",
     ]
     by_node = frame(geomoe("curvature star.csv --level node --idleness lin-lu-yau").out)
     assert by_node.values[0].tolist() == ["hub", "0.6666666666666666"]

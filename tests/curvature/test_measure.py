@@ -11,7 +11,7 @@ import pytest
 
 from geomoe._util.errors import InputError
 from geomoe.curvature import cache, ollivier_ricci
-from geomoe.curvature.ollivier.ricci import measure_edges
+from geomoe.curvature.measuring import measure_edges
 from geomoe.curvature.workers import STOP, Workers
 from geomoe.datasets import load_dataset
 from geomoe.graph import as_graph

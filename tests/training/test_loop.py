@@ -133,8 +133,8 @@ def test_divergence_advises_scaling_only_where_that_would_do_something():
         NodeClassifier(settings={"learning_rate": 1e30}).fit(*samples.tables(), label="kind")
 
 
-@pytest.mark.parametrize("method", ["sinkhorn", "jost-liu", "jaccard"])
-def test_training_can_use_an_approximate_curvature(method):
+@pytest.mark.parametrize("method", ["sinkhorn", "jost-liu", "jaccard", "augmented-forman"])
+def test_training_can_use_another_curvature(method):
     explained = [m.explain(samples.data()) for m in (fit(), fit(curvature_method=method))]
     assert not explained[0]["curvature"].equals(explained[1]["curvature"])
 

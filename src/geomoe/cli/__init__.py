@@ -12,6 +12,7 @@ import typer
 from geomoe._util.console import log, stderr
 from geomoe._util.errors import InputError, RankLostError
 from geomoe.cli.benchmark import benchmark
+from geomoe.cli.communities import communities
 from geomoe.cli.curvature import curvature
 from geomoe.cli.embed import embed
 from geomoe.cli.flags import with_flags
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, embed, predict, report, curvature, tune, benchmark):
+for command in (train, embed, predict, report, curvature, communities, tune, benchmark):
     app.command()(command)
 
 

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from geomoe.config.models import MODELS
-from geomoe.curvature.ollivier.ricci import Method
+from geomoe.curvature.definition import AnyMethod
 
 Geometry = Literal["euclidean", "hyperbolic", "spherical"]
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -107,8 +107,8 @@ class Features(Group):
 class Curvature(Group):
     """Curvature"""
 
-    curvature_method: Method = "exact"
-    """`exact`, or a faster approximation: `sinkhorn`, `jost-liu` or `jaccard`."""
+    curvature_method: AnyMethod = "exact"
+    """`exact`, `sinkhorn`, `jost-liu`, `jaccard`, or `forman`, also `augmented-` or `balanced-`."""
     idleness: float = Field(0.5, ge=0, le=1)
     """Curvature compares random steps from an edge's ends. This is the chance of staying (p)."""
     curvature_threshold: PositiveFloat = 1e-4

@@ -1,6 +1,19 @@
-"""Ollivier-Ricci curvature of graphs. Importing and using this loads no PyTorch."""
+"""Curvature of graphs, Ricci flow and communities. Importing and using this loads no PyTorch."""
 
-from geomoe.curvature.ollivier.ricci import ollivier_ricci
+from geomoe.curvature.communities import Communities, ricci_communities
+from geomoe.curvature.flow import Flow, ricci_flow
 from geomoe.curvature.result import Curvature
+from geomoe.curvature.ricci import forman_ricci, ollivier_ricci
+from geomoe.curvature.timeline import Timeline, curvature_over_time
 
-__all__ = ["Curvature", "ollivier_ricci"]
+__all__ = [
+    "Communities",
+    "Curvature",
+    "Flow",
+    "Timeline",
+    "curvature_over_time",
+    "forman_ricci",
+    "ollivier_ricci",
+    "ricci_communities",
+    "ricci_flow",
+]

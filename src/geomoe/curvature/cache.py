@@ -10,7 +10,8 @@ from safetensors.numpy import load, save
 
 from geomoe._util.files import cache_folder, replacing
 from geomoe._util.ranks import ALONE, Ranks
-from geomoe.curvature.ollivier.ricci import Method, measure_edges
+from geomoe.curvature.definition import AnyMethod, Definition
+from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph
 
 _REVISION = 1  # Raise it when a method's values change.
@@ -19,18 +20,29 @@ _REVISION = 1  # Raise it when a method's values change.
 def curvature_profile(
     graph: Graph,
     idleness: float,
-    method: Method,
+    method: AnyMethod,
     ranks: Ranks = ALONE,
     threads: int | None = None,
     progress: bool = False,
 ) -> NDArray[np.float64]:
-    """:meth:`Curvature.profile`. A cache that is damaged or read-only is passed over."""
+    """For each node, the mean, least and greatest curvature of its edges, and the deviation.
+
+    A cache that is damaged or read-only is passed over.
+    """
     assert graph.lengths is None
     name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_REVISION}.safetensors"
     path = cache_folder() / "curvature" / name
     if (kept := ranks.from_leader(lambda: _read(path))) is not None:
         return kept
-    values = measure_edges(graph, graph.edges, idleness, method, ranks, threads, progress).profile()
+    values = measure_edges(
+        graph, graph.edges, Definition(method, idleness), ranks, threads, progress
+    )
+    if method in (
+        "forman",
+        "augmented-forman",
+    ):  # They grow with the degrees; the gate needs a range.
+        values /= graph.degrees[graph.edges].sum(axis=1)
+    values = graph.summarise_edges(values)
     if ranks.leads:
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)

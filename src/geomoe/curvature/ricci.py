@@ -1,31 +1,30 @@
-"""The checked entry point. It validates and converts once; the kernels check nothing."""
+"""The checked entry points. They validate and convert once; the kernels check nothing."""
 
 from collections.abc import Iterable
-from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-import numpy as np
-
-from geomoe._util.compiled import Array
-from geomoe._util.console import progress_bar
-from geomoe._util.errors import InputError
-from geomoe._util.machine import usable_cores
-from geomoe._util.ranks import Ranks, joined_ranks
-from geomoe.curvature.ollivier.exact import exact
-from geomoe.curvature.ollivier.lengths import exact_with_lengths
-from geomoe.curvature.ollivier.overlap import jaccard, jost_liu
-from geomoe.curvature.ollivier.sinkhorn import sinkhorn
+from geomoe._util.ranks import joined_ranks
+from geomoe.curvature.definition import (
+    Definition,
+    FormanMethod,
+    Idleness,
+    Method,
+    check_choice,
+    check_threads,
+)
+from geomoe.curvature.measuring import measure_edges
 from geomoe.curvature.result import Curvature
-from geomoe.curvature.shares import solve_together
-from geomoe.curvature.workers import Workers
-from geomoe.graph import Graph, Lengths
-from geomoe.tables.edges import read_graph
+from geomoe.graph import Lengths
+from geomoe.tables.described import Described, read_described
 from geomoe.tables.options import ReadOptions
 
-Method = Literal["exact", "sinkhorn", "jost-liu", "jaccard"]
-Idleness = float | Literal["lin-lu-yau"]
+Variant = Literal["plain", "augmented", "balanced"]
 
-_METHODS = {"exact": exact, "sinkhorn": sinkhorn, "jost-liu": jost_liu, "jaccard": jaccard}
+FORMAN_METHODS: dict[Variant, FormanMethod] = {
+    "plain": "forman",
+    "augmented": "augmented-forman",
+    "balanced": "balanced-forman",
+}
 
 
 def ollivier_ricci(
@@ -34,6 +33,10 @@ def ollivier_ricci(
     method: Method = "exact",
     *,
     lengths: Lengths = None,
+    weight: str | int | None = None,
+    base: float = 1,
+    power: float = 2,
+    directed: bool = False,
     edges: Iterable[Any] | None = None,
     threads: int | None = None,
     progress: bool = True,
@@ -48,57 +51,85 @@ def ollivier_ricci(
 
     Args:
         graph: An ``(m, 2)`` array or list of pairs, a SciPy sparse matrix, a networkx graph, a PyG
-            ``Data``, a data frame of edges, or the path of an edge file. It is made simple and
-            undirected, with a notice if that changes it.
+            ``Data``, a data frame of edges, or the path of an edge file. It is made simple and,
+            without ``directed``, undirected, with a notice if that changes it.
         idleness: The mass :math:`p \in [0, 1]` that :math:`\mu_u` leaves on :math:`u`; the rest is
-            spread evenly over its neighbours. ``"lin-lu-yau"`` gives the limit of
+            spread over its neighbours. ``"lin-lu-yau"`` gives the limit of
             :math:`\kappa / (1 - p)` as :math:`p \to 1`.
         method: ``"exact"``, or the approximation ``"sinkhorn"``, ``"jost-liu"`` or ``"jaccard"``.
-        lengths: The name of an edge attribute or column, one number per listed edge, or ``True``
-            for a matrix's values. Without it every edge has length 1, whatever weights it carries.
+        lengths: How far apart an edge's ends are: the name of an edge attribute or column, one
+            number per listed edge, or ``True`` for a matrix's values. By default each is 1.
+        weight: The attribute or column of how strong each edge is, or ``"weight"`` for a matrix's
+            values. A neighbour's mass is in proportion to it. By default all get the same.
+        base, power: A neighbour's mass is also in proportion to ``base ** -(length ** power)``.
+            GraphRicciCurvature's default is ``base=math.e``.
+        directed: Mass moves along the edges, from the source's predecessors to the target's
+            successors. An end that has none keeps all of its mass.
         edges: Pairs of ids to measure, instead of every edge.
         threads: By default, one for each available core. The values do not depend on it.
         progress: Whether a long run shows a bar on a terminal.
         source, target: In a table, the columns of an edge's ends, by name or by number from 1.
         encoding: That of a text file, if it is not UTF-8.
         bipartite: Keeps the ids of the sources apart from those of the targets.
+
+    Example:
+        >>> from geomoe.curvature import ollivier_ricci
+        >>> result = ollivier_ricci([("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")])
+        >>> result.edge_values.round(2).tolist()
+        [0.75, 0.42, 0.42, 0.33]
     """
-    if method not in _METHODS:
-        raise InputError(f"method must be one of {', '.join(_METHODS)}, not {method!r}.")
-    if idleness != "lin-lu-yau" and not (isinstance(idleness, Real) and 0 <= float(idleness) <= 1):
-        raise InputError(f"idleness must be from 0 to 1, or 'lin-lu-yau', not {idleness!r}.")
-    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
-    simple = read_graph(graph, lengths, ReadOptions(source, target, encoding, bipartite))
-    if simple.lengths is not None and method != "exact":
-        raise InputError(f"Edge lengths need the exact method; {method} counts hops.")
-    pairs = simple.edges if edges is None else simple.find_edges(edges)
-    return measure_edges(simple, pairs, idleness, method, joined_ranks.get(), threads, progress)
+    check_choice("method", method, get_args(Method))
+    check_threads(threads)
+    options = ReadOptions(source, target, encoding, bipartite, weight)
+    definition = Definition(method, idleness, options.weight_name is not None, base, power)
+    read = read_described(graph, lengths, options, directed)
+    return _measured(read, definition, edges, threads, progress)
 
 
-def measure_edges(
-    graph: Graph,
-    pairs: Array,
-    idleness: Idleness,
-    method: Method,
-    ranks: Ranks,
+def forman_ricci(
+    graph: Any,
+    variant: Variant = "plain",
+    *,
+    weight: str | int | None = None,
+    edges: Iterable[Any] | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+    source: str | int | None = None,
+    target: str | int | None = None,
+    encoding: str | None = None,
+    bipartite: bool = False,
+) -> Curvature:
+    """The Forman curvature of an undirected graph's edges and nodes.
+
+    Args:
+        graph: As for :func:`ollivier_ricci`, as are the arguments from ``edges`` on.
+        variant: ``"plain"`` is 4 less the degrees of an edge's ends, and ``"augmented"`` adds 3
+            for each triangle. ``"balanced"`` (Topping et al. 2022) counts squares too, and is
+            always above -2.
+        weight: The attribute or column of the edges' weights, for the first two variants.
+
+    Example:
+        >>> from geomoe.curvature import forman_ricci
+        >>> edges = [("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")]
+        >>> forman_ricci(edges, "augmented").edge_values.tolist()
+        [3.0, 2.0, 2.0, 0.0]
+    """
+    check_choice("variant", variant, tuple(FORMAN_METHODS))
+    check_threads(threads)
+    options = ReadOptions(source, target, encoding, bipartite, weight)
+    definition = Definition(FORMAN_METHODS[variant], weighted=options.weight_name is not None)
+    return _measured(read_described(graph, None, options), definition, edges, threads, progress)
+
+
+def _measured(
+    read: Described,
+    definition: Definition,
+    edges: Iterable[Any] | None,
     threads: int | None,
     progress: bool,
 ) -> Curvature:
-    """:func:`ollivier_ricci` for arguments that have been checked."""
-    if not len(pairs):
-        return Curvature(graph, pairs, np.empty(0))
-
-    solver = _METHODS[method] if graph.lengths is None else exact_with_lengths
-    lin_lu_yau = idleness == "lin-lu-yau"
-    threads = threads or usable_cores(ranks.local_size)
-
-    def solve(own: Array) -> Array:
-        with progress_bar("Curvature", len(own), progress and ranks.leads) as update:
-            workers = Workers(threads, lambda done: update(done, ""))
-            return solver(graph, own, 0.5 if lin_lu_yau else float(idleness), workers)
-
-    values = solve_together(graph, pairs, ranks, solve, (idleness, method))
-    values *= 2 if lin_lu_yau else 1
-    values += 0.0  # Turns -0.0 into 0.0.
-    return Curvature(graph, pairs, values)
+    graph = read.graph
+    definition.check(graph)
+    pairs = graph.edges if edges is None else graph.find_edges(edges)
+    values = measure_edges(graph, pairs, definition, joined_ranks.get(), threads, progress)
+    return Curvature(graph, pairs, values, definition, read.columns)

@@ -40,8 +40,8 @@ def solve_together(
     """Each rank solves its share, and all get every value."""
     if ranks.size == 1:
         return solve(pairs)
-    lengths = b"" if graph.lengths is None else graph.lengths.tobytes()
-    digest = hashlib.sha256(pairs.tobytes() + lengths).digest()
+    numbers = (own.tobytes() for own in (pairs, graph.lengths, graph.weights) if own is not None)
+    digest = hashlib.sha256(b"".join(numbers)).digest()
     ranks.check_same((graph.fingerprint(), digest, options), "edges or options")
     own, values = share_of(graph, pairs, ranks.rank, ranks.size), np.zeros(len(pairs))
     if len(own):

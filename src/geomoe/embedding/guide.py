@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from geomoe._util.compiled import Array
-from geomoe._util.ranks import ALONE
-from geomoe.curvature.ollivier.ricci import Method, measure_edges
+from geomoe.curvature.definition import Definition, Method
+from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph
 
 Guide = Callable[[Graph, Array, int], Array]
@@ -27,9 +27,7 @@ def node_curvature(graph: Graph, nodes: Array, threads: int) -> Array:
     is_exact, in_hops = graph.degrees[pairs].prod(1) <= _EXACT_PRODUCT, replace(graph, lengths=None)
     ways: dict[Method, Array] = {"exact": is_exact, "jost-liu": ~is_exact}
     for method, own in ways.items():
-        values[own] = measure_edges(
-            in_hops, pairs[own], 0.5, method, ALONE, threads, False
-        ).edge_values
+        values[own] = measure_edges(in_hops, pairs[own], Definition(method), threads=threads)
     means: Array = np.bincount(owner, values) / counts
     return means
 

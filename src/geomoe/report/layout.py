@@ -1,6 +1,7 @@
 """Chooses a part of a graph that can be drawn, and places its nodes."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from geomoe.graph import adjacency
@@ -25,21 +27,37 @@ class Drawing(NamedTuple):
     edges: NDArray[Any]  # As positions in `nodes`.
 
 
-def draw(edges: NDArray[Any], num_nodes: int) -> Drawing:
+def draw(edges: NDArray[Any], num_nodes: int, first: Iterable[int] = ()) -> Drawing:
+    """A sample grows from the nodes ``first``, if there are any."""
     rng = np.random.default_rng(0)
     indptr, indices = adjacency(edges.astype(np.int64), num_nodes)
     matrix = sparse.csr_array((np.ones(len(indices)), indices, indptr), (num_nodes, num_nodes))
-    nodes = np.arange(num_nodes) if num_nodes <= MOST_NODES else _snowball(matrix, rng)
+    nodes = np.arange(num_nodes) if num_nodes <= MOST_NODES else _snowball(matrix, [*first], rng)
     kept = _backbone(matrix[nodes][:, nodes])
     return Drawing(nodes, _place(kept, rng), np.stack(kept.coords, axis=1))
 
 
-def _snowball(matrix: sparse.csr_array, rng: np.random.Generator) -> NDArray[Any]:
+def spread_out(positions: NDArray[Any]) -> NDArray[Any]:
+    """Fits the nodes into the unit square, and pushes apart those that would hide each other."""
+    positions = (positions - positions.min(0)) / np.maximum(np.ptp(positions, axis=0), 1e-9)
+    room = min(0.5 / len(positions) ** 0.5, 0.05)
+    positions += np.random.default_rng(0).normal(scale=room / 20, size=positions.shape)
+    for _ in range(_ROUNDS):
+        pairs = KDTree(positions).query_pairs(room, output_type="ndarray")
+        apart = positions[pairs[:, 0]] - positions[pairs[:, 1]]
+        push = 0.3 * apart * (room / np.linalg.norm(apart, axis=1, keepdims=True) - 1)
+        np.add.at(positions, pairs, np.stack([push, -push], axis=1))
+    rounded: NDArray[Any] = positions.round(4)
+    return rounded
+
+
+def _snowball(matrix: sparse.csr_array, first: list[int], rng: np.random.Generator) -> NDArray[Any]:
     """Grows from a node through a few neighbours at a time, so that the sample hangs together."""
     _, component = csgraph.connected_components(matrix)
     shuffled = rng.permutation(len(component))
     seeds = iter(shuffled[np.argsort(-np.bincount(component)[component[shuffled]], kind="stable")])
-    taken, waiting, count = np.zeros(len(component), bool), deque[int](), 0
+    taken, waiting, count = np.zeros(len(component), bool), deque(first), len(first)
+    taken[first] = True
     while count < MOST_NODES:
         if waiting:
             near = matrix.indices[matrix.indptr[waiting[0]] : matrix.indptr[waiting[0] + 1]]

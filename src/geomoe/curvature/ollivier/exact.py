@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from geomoe._util.compiled import Array, kernel, pasted, subroutine
+from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.ollivier.min_cost_flow import (
     UNREACHED,
     FlowNetwork,
@@ -29,12 +30,18 @@ from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
 _ARCS_PER_NODE = 4
+_LEAST_EDGES_PER_PAIR = 1000  # For solving in place.
+_MASS_BITS = 58
 
 
-def exact(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
+def exact(
+    graph: Graph, pairs: Array, idleness: float, workers: Workers, steps: Steps | None = None
+) -> Array:
+    """``steps`` gives the masses, if they are not even."""
+
     def solver(around: Neighbourhoods, owned: Array, values: Array, signal: Array) -> None:
         others = owned[:, 1]
-        rows = int((around.indptr[others + 1] - around.indptr[others]).max())
+        rows = int((around.indptr[others + 1] - around.indptr[others]).max()) + bool(steps)
         words = around.near.shape[1]
         arcs, solved = _ARCS_PER_NODE * (rows + 64 * words), 0
         while solved < len(owned) and not signal[STOP]:
@@ -42,7 +49,8 @@ def exact(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Arra
             solved += _solve_edges(around, net, owned[solved:], idleness, values[solved:], signal)
             arcs *= 2
 
-    return solve_by_owner(graph, pairs, workers, solver, edge_cost)
+    in_place = len(pairs) * _LEAST_EDGES_PER_PAIR < graph.num_edges
+    return solve_by_owner(graph, pairs, workers, solver, edge_cost, steps, in_place)
 
 
 def exact_if_linked(graph: Graph, pairs: Array, workers: Workers) -> Array:
@@ -98,6 +106,10 @@ def _curvature(
     idle = float(column_mass)
     if idleness * (high + 1) < 1:
         idle = min(idle, idleness * spread_mass / (1 - idleness))
+    if len(around.totals):
+        both = around.totals[owner] * around.totals[other]
+        spread_mass = int(both * _unit(both))
+        idle = np.floor(spread_mass * (idleness / (1 - idleness) if idleness < 0.5 else 1.0))
     below = int(idle)
     saving = 0.0
     for whole in range(below, math.ceil(idle) + 1):
@@ -120,13 +132,17 @@ def _transport_cost(
     """
     columns, rows = degree(around, owner), degree(around, other)
     added = int(around.column_of[other] < 0)
-    if rows + added == 1:  # A leaf's only row is the owner, one hop from every column.
+    if len(around.totals):
+        cost = _load_weighted_edge(around, net, owner, other, idle)
+        columns, rows = columns + 1, rows + 1
+    elif rows + added == 1:  # A leaf's only row is the owner, one hop from every column.
         return columns * column_mass - idle
-    row_mass = column_mass * (columns + added) // (rows + added)
-    cost = added * row_mass + _load_edge(around, net, owner, other, row_mass, column_mass, idle)
+    else:
+        row_mass = column_mass * (columns + added) // (rows + added)
+        cost = added * row_mass + _load_edge(around, net, owner, other, row_mass, column_mass, idle)
     for hops in range(1, 3):
         if hops == 2:
-            _allow_two_hops(around, net, owner, other)
+            _allow_two_hops(around, net, owner, other, rows)
         left = maximise_flow(net, rows, columns)
         if left < 0:
             return -1
@@ -169,6 +185,50 @@ def _load_edge(
 
 
 @subroutine
+def _unit(total: float) -> float:
+    """The power of two that makes masses whole numbers, as finely as 64 bits allow."""
+    return math.ldexp(1.0, _MASS_BITS - math.frexp(total)[1])
+
+
+@subroutine
+def _load_weighted_edge(
+    around: Neighbourhoods, net: FlowNetwork, owner: int, other: int, idle: int
+) -> int:
+    """The same for uneven masses. A last column is the owner, and a last row the other end."""
+    columns, rows = degree(around, owner), degree(around, other)
+    unit = _unit(around.totals[owner] * around.totals[other])
+    clear_flow(net, rows + 1, columns + 1)
+    for column in range(columns):
+        mass = around.masses[around.indptr[owner] + column] * around.totals[other]
+        net.room[column] = int(mass * unit)
+    net.room[columns], moving = idle, 0
+    for row in range(rows + 1):
+        node, supply = _node_of_row(around, other, row), idle
+        if row < rows:
+            supply = int(around.masses[around.indptr[other] + row] * around.totals[owner] * unit)
+        column = columns if node == owner else around.column_of[node]
+        write_near(around, node, net.allowed, row)
+        if column >= 0:
+            shared = min(supply, net.room[column])
+            net.room[column] -= shared
+            supply -= shared
+            net.allowed[row, columns >> 6] |= 1 << (columns & 63)
+        net.supply[row] = supply
+        moving += supply
+    for word in range(len(net.has_room)):
+        net.has_room[word] = 0
+    for column in range(columns + 1):
+        net.has_room[column >> 6] |= np.int64(net.room[column] > 0) << (column & 63)
+    return moving
+
+
+@subroutine
+def _node_of_row(around: Neighbourhoods, other: int, row: int) -> int:
+    is_neighbour = row < degree(around, other)
+    return np.int64(around.indices[around.indptr[other] + row]) if is_neighbour else other  # type: ignore[return-value]
+
+
+@subroutine
 def _cancel(net: FlowNetwork, column: int, mass: int) -> None:
     net.room[column] -= mass
     if net.room[column] == 0:
@@ -176,12 +236,17 @@ def _cancel(net: FlowNetwork, column: int, mass: int) -> None:
 
 
 @pasted
-def _allow_two_hops(around: Neighbourhoods, net: FlowNetwork, owner: int, other: int) -> None:
+def _allow_two_hops(
+    around: Neighbourhoods, net: FlowNetwork, owner: int, other: int, rows: int
+) -> None:
     """Keeps the pairs that the first flow's minimum cut leaves at zero reduced cost."""
-    for row in range(degree(around, other)):
+    columns = degree(around, owner)
+    for row in range(rows):
         if net.level[row] == UNREACHED:
-            node = np.int64(around.indices[around.indptr[other] + row])
+            node = _node_of_row(around, other, row)
             write_far(around, owner, node, net.frontier, 0)  # Frontiers are idle between flows.
+            if len(around.totals):  # The owner is within two hops of every row.
+                net.frontier[0, columns >> 6] |= 1 << (columns & 63)
             for word in range(len(net.reached)):
                 net.allowed[row, word] |= net.frontier[0, word] & net.reached[word]
         else:

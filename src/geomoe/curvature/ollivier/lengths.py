@@ -1,10 +1,9 @@
-"""Exact curvature when edges have lengths: uniform masses, moved along shortest paths.
+"""Exact curvature along shortest paths, for edges that have lengths or directions.
 
-Edges are solved in batches. Each batch measures one bounded block of distances, from the
-neighbourhoods of its edges' lighter ends to those of their heavier ends.
+Mass moves from around an edge's *start* to around its *end*. Edges are solved in batches, and each
+batch measures one bounded block of distances between those neighbourhoods.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,144 +11,144 @@ import numpy as np
 
 from geomoe._util.compiled import Array, kernel, subroutine
 from geomoe._util.errors import InputError, examples
-from geomoe.curvature.ollivier.shortest_paths import Roads, measure_distances, new_search
-from geomoe.curvature.ollivier.transport import Transport, least_cost, new_transport
+from geomoe.curvature.definition import Definition
+from geomoe.curvature.ollivier.lanes import SOURCES, WIDTH, gather
+from geomoe.curvature.ollivier.many_sources import measure_distances, new_sweep, without_detours
+from geomoe.curvature.ollivier.masses import Steps, steps_of
+from geomoe.curvature.ollivier.shortest_paths import Roads
+from geomoe.curvature.ollivier.transport import Transport, least_cost, new_transport, padded
 from geomoe.curvature.workers import DONE, STOP, Work, Workers
-from geomoe.graph import Graph
+from geomoe.graph import Graph, arcs_from, heavier_first
 
 MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
-MAX_LENGTH_RATIO = 1e9
-_BLOCK_ENTRIES = 1 << 23
+_BLOCK_ENTRIES = 1 << 24
+_NEGLIGIBLE = 2.0**-64  # Of a measure. Exponential masses are often far smaller.
 
 
 class Distances(NamedTuple):
-    """A block of distances, and where each node stands in it."""
+    """The distance from ``x`` to ``y`` is ``block[from_node[x] + to_node[y]]``."""
 
     block: Array
-    row_of: Array
-    column_of: Array
+    from_node: Array
+    to_node: Array
 
 
 class Ends(NamedTuple):
     """Scratch for turning two measures into a transport problem."""
 
     excess: Array  # Per node: one measure less the other. Zero between edges.
-    node_of: Array  # Per vertex of the problem.
+    mass: Array  # Of the nodes that send, and then of those that receive.
+    offset: Array  # Of the same, in the block.
+    row_offset: Array  # Those of the rows, padded.
 
 
-def exact_with_lengths(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
-    too_large = pairs[graph.degrees[pairs].prod(axis=1) > MAX_DEGREE_PRODUCT]
-    if len(too_large):
+def exact_along_paths(
+    graph: Graph, pairs: Array, idleness: float, definition: Definition, workers: Workers
+) -> Array:
+    onward = steps_of(graph, definition)
+    if graph.directed:
+        backward = steps_of(graph.reversed(), definition)
+    else:  # Searches start from the smaller neighbourhood.
+        backward, pairs = onward, np.ascontiguousarray(heavier_first(graph, pairs)[:, ::-1])
+    sizes = np.stack([np.diff(backward.indptr)[pairs[:, 0]], graph.degrees[pairs[:, 1]]], axis=1)
+    if len(too_large := pairs[sizes.prod(axis=1) > MAX_DEGREE_PRODUCT]):
         raise InputError(
-            f"With lengths, the degrees of an edge's ends may multiply to {MAX_DEGREE_PRODUCT:,} "
-            f"at most. The edge between {examples(graph.ids[too_large[0]])} is past that."
+            "With lengths or directions, the degrees of an edge's ends may multiply to "
+            f"{MAX_DEGREE_PRODUCT:,} at most. The edge between "
+            f"{examples(graph.ids[too_large[0]])} is past that."
         )
-    roads = _roads(graph)
-    heavier_last = graph.degrees[pairs[:, 0]] < graph.degrees[pairs[:, 1]]
-    pairs = np.where(heavier_last[:, None], pairs[:, ::-1], pairs)
-    order = np.lexsort((pairs[:, 0], pairs[:, 1]))
-    values = np.empty(len(pairs))
-    for batch in _batches(graph, pairs, order):
-        distances = _measure(graph, roads, pairs[batch], workers)
-        values[batch] = _solve(graph, roads, distances, pairs[batch], idleness, workers)
+    values, roads = np.empty(len(pairs)), Roads(onward.indptr, onward.indices, onward.lengths)
+    roads = roads if graph.directed else without_detours(roads)
+    for batch in _batches(backward, onward, pairs, np.lexsort((pairs[:, 1], pairs[:, 0]))):
+        distances = _measure(backward, onward, roads, pairs[batch], workers)
+        batch = batch[np.argsort(-(sizes[batch, 1] << 32 | pairs[batch, 1]), kind="stable")]
+        values[batch] = _solve(
+            backward, onward, distances, pairs[batch], sizes[batch] + 1, idleness, workers
+        )
     return values
 
 
-def _roads(graph: Graph) -> Roads:
-    assert graph.lengths is not None
-    if graph.lengths.max() / MAX_LENGTH_RATIO > graph.lengths.min():
-        longest = examples(graph.ids[graph.edges[graph.lengths.argmax()]])
-        raise InputError(
-            f"The edge between {longest} is over {MAX_LENGTH_RATIO:.0e} times as long as the "
-            "shortest, so rounding would swamp the result."
-        )
-    # Curvature has no unit, and scaling by a power of two rounds nothing.
-    lengths = np.ldexp(graph.lengths, -np.frexp(graph.lengths.max())[1])
-    return Roads(graph.indptr, graph.indices, np.tile(lengths, 2)[graph.arc_order()])
-
-
-def _arcs_from(graph: Graph, nodes: Array) -> Array:
-    counts = graph.degrees[nodes]
-    starts = np.repeat(graph.indptr[nodes] - np.cumsum(counts) + counts, counts)
-    arcs: Array = starts + np.arange(len(starts))
-    return arcs
-
-
-def _closed_neighbourhood(graph: Graph, nodes: Array) -> Array:
+def _around(steps: Steps, nodes: Array) -> Array:
+    """The nodes and their neighbours. Hubs, which most edges need, come together at the front."""
     nodes = np.unique(nodes)
-    return np.union1d(nodes, graph.indices[_arcs_from(graph, nodes)])
+    near = np.union1d(nodes, steps.indices[arcs_from(steps.indptr, nodes)])
+    return near[np.argsort(steps.indptr[near] - steps.indptr[near + 1], kind="stable")]
 
 
-def _batches(graph: Graph, pairs: Array, edges: Array) -> Iterator[Array]:
-    heavy, light = (len(_closed_neighbourhood(graph, ends)) for ends in pairs[edges].T)
-    if heavy * light <= _BLOCK_ENTRIES or len(edges) == 1:
+def _batches(backward: Steps, onward: Steps, pairs: Array, edges: Array) -> Iterator[Array]:
+    starts, ends = pairs[edges].T
+    entries = len(_around(backward, starts)) * len(_around(onward, ends))
+    if entries <= _BLOCK_ENTRIES or len(edges) == 1:
         yield edges
     else:
         for half in np.array_split(edges, 2):
-            yield from _batches(graph, pairs, half)
+            yield from _batches(backward, onward, pairs, half)
 
 
-def _radii(graph: Graph, roads: Roads, pairs: Array, sources: Array) -> Array:
-    """For each source, a bound on every distance asked of it: the way through the edge itself."""
-    ends, end_of = np.unique(pairs, return_inverse=True)
-    counts, arcs = graph.degrees[ends], _arcs_from(graph, ends)
-    longest = np.maximum.reduceat(roads.lengths[arcs], np.cumsum(counts) - counts)
-    heavy, light = end_of.reshape(-1, 2).T
-    beyond = np.full(len(ends), -np.inf)
-    np.maximum.at(beyond, light, np.minimum(longest[heavy], longest[light]) + longest[heavy])
-    nodes = np.concatenate([ends, graph.indices[arcs]])
-    bounds = np.concatenate([beyond, np.repeat(beyond, counts) + roads.lengths[arcs]])
-    radii, asked = np.zeros(len(sources)), bounds > 0
-    np.maximum.at(radii, np.searchsorted(sources, nodes[asked]), bounds[asked])
-    return radii * (1 + 1e-9)
+def _radii(backward: Steps, onward: Steps, pairs: Array) -> Array:
+    """For each node, a bound on every distance asked of it: the way through the edge itself."""
+    longest, radii = np.zeros((2, len(onward.totals)))
+    ends, starts = np.unique(pairs), np.unique(pairs[:, 0])
+    arcs, counts = arcs_from(onward.indptr, ends), np.diff(onward.indptr)[ends]
+    np.maximum.at(longest, np.repeat(ends, counts), onward.lengths[arcs])
+    keys = np.repeat(ends, counts) << 32 | onward.indices[arcs]
+    own = onward.lengths[arcs[keys.searchsorted(pairs[:, 0] << 32 | pairs[:, 1])]]
+    np.maximum.at(radii, pairs[:, 0], own + longest[pairs[:, 1]])
+    arcs, counts = arcs_from(backward.indptr, starts), np.diff(backward.indptr)[starts]
+    farther = np.repeat(radii[starts], counts) + backward.lengths[arcs]
+    np.maximum.at(radii, backward.indices[arcs], farther)
+    bounds: Array = radii * (1 + 1e-9)
+    return bounds
 
 
-def _measure(graph: Graph, roads: Roads, pairs: Array, workers: Workers) -> Distances:
-    targets, sources = (_closed_neighbourhood(graph, ends) for ends in pairs.T)
-    radii = _radii(graph, roads, pairs, sources)
-    block = np.empty((len(sources), len(targets)))
+def _measure(
+    backward: Steps, onward: Steps, roads: Roads, pairs: Array, workers: Workers
+) -> Distances:
+    sources, targets = _around(backward, pairs[:, 0]), _around(onward, pairs[:, 1])
+    groups = np.pad(sources, (0, -len(sources) % SOURCES), "edge").reshape(-1, SOURCES)
+    radii, nodes = _radii(backward, onward, pairs)[groups], len(onward.totals)
+    block = np.empty((len(targets), groups.size))
 
     def new_worker() -> Work:
-        search = new_search(graph.num_nodes)
+        sweep = new_sweep(nodes)
         return lambda span, signal: measure_distances(
-            roads, search, sources[span], radii[span], targets, block[span], signal
+            roads, sweep, groups[span], radii[span], targets, block, span.start, signal
         )
 
-    workers.run(workers.even_spans(len(sources), cost=10_000), new_worker)
-    row_of, column_of = np.empty((2, graph.num_nodes), np.uint32)
-    row_of[sources], column_of[targets] = np.arange(len(sources)), np.arange(len(targets))
-    return Distances(block, row_of, column_of)
+    workers.run(workers.even_spans(len(groups), cost=100 * len(targets)), new_worker)
+    from_node, to_node = np.empty((2, nodes), np.uint64)
+    from_node[sources] = np.arange(len(sources))
+    to_node[targets] = groups.size * np.arange(len(targets))
+    return Distances(block.ravel(), from_node, to_node)
 
 
 def _solve(
-    graph: Graph,
-    roads: Roads,
+    backward: Steps,
+    onward: Steps,
     distances: Distances,
     pairs: Array,
+    sizes: Array,
     idleness: float,
     workers: Workers,
 ) -> Array:
-    degrees = graph.degrees[pairs]
-    values = np.empty(len(pairs))
+    values, cells, vertices = np.empty(len(pairs)), sizes.prod(axis=1), sizes.sum(axis=1)
 
     def new_worker() -> Work:
-        excess = np.zeros(graph.num_nodes, np.int64)
+        most = int(vertices.max()) + WIDTH
+        ends = Ends(np.zeros(len(onward.totals)), np.empty(most), *np.empty((2, most), np.uint64))
+        job = new_transport(int(cells.max()), most, 3 * int(sizes.min(axis=1).max()))
+        return lambda span, signal: _solve_edges(
+            backward, onward, distances, ends, job, pairs[span], idleness, values[span], signal
+        )
 
-        def work(span: slice, signal: Array) -> None:
-            sinks, sources = degrees[span].max(axis=0) + 1
-            ends = Ends(excess, np.empty(sources + sinks, np.int64))
-            job = new_transport(sources, sinks)
-            _solve_edges(roads, distances, ends, job, pairs[span], idleness, values[span], signal)
-
-        return work
-
-    workers.run(workers.spans(100 * degrees.prod(axis=1)), new_worker)
+    workers.run(workers.spans(5 * cells + 100 * vertices), new_worker)
     return values
 
 
 @kernel
 def _solve_edges(
-    roads: Roads,
+    backward: Steps,
+    onward: Steps,
     distances: Distances,
     ends: Ends,
     job: Transport,
@@ -161,49 +160,58 @@ def _solve_edges(
     for edge in range(len(pairs)):
         if signal[STOP]:
             return
-        heavy, light = pairs[edge, 0], pairs[edge, 1]
-        high = roads.indptr[heavy + 1] - roads.indptr[heavy]
-        low = roads.indptr[light + 1] - roads.indptr[light]
-        spread_mass = high // math.gcd(high, low) * low
-        apart = distances.block[distances.row_of[light], distances.column_of[heavy]]
-        # As on hop distances, whole idle masses suffice; past idleness 1/2 the rest is linear.
-        idle = spread_mass * (idleness / (1 - idleness) if idleness < 0.5 else 1.0)
-        saving = 0.0
-        for whole in range(int(idle), math.ceil(idle) + 1):
-            _add_measure(roads, ends, heavy, whole, spread_mass // high)
-            _add_measure(roads, ends, light, -whole, -spread_mass // low)
-            sinks = _collect(roads, ends, job, heavy, 1, 0)
-            sources = _collect(roads, ends, job, light, -1, sinks) - sinks
-            _load_costs(distances, ends, job, sources, sinks)
-            cost = least_cost(job, sources, sinks, signal)
-            saving += (1 - abs(idle - whole)) * (spread_mass + whole - cost / apart)
-        values[edge] = (1 - idleness) * saving / spread_mass
+        start, end = pairs[edge, 0], pairs[edge, 1]
+        spread = backward.totals[start] * onward.totals[end]
+        # Past idleness 1/2, curvature is linear.
+        idle = spread * (idleness / (1 - idleness) if idleness < 0.5 else 1.0)
+        _add_measure(backward, ends, start, idle, onward.totals[end])
+        _add_measure(onward, ends, end, -idle, -backward.totals[start])
+        least = _NEGLIGIBLE * spread
+        senders = _collect(backward, ends, distances.from_node, start, 1.0, least, 0)
+        vertices = _collect(onward, ends, distances.to_node, end, -1.0, least, senders)
+        rows, cost = senders if senders < 3 * (vertices - senders) else vertices - senders, 0.0
+        if rows:
+            _load_problem(distances, ends, job, rows, senders, vertices)
+            cost = least_cost(job, rows, vertices - rows, signal)
+        apart = distances.block[distances.from_node[start] + distances.to_node[end]]
+        values[edge] = (1 - idleness) * (spread + idle - cost / apart) / spread
         signal[DONE] += 1
 
 
 @subroutine
-def _add_measure(roads: Roads, ends: Ends, centre: int, idle: int, each: int) -> None:
-    ends.excess[centre] += idle
-    for arc in range(roads.indptr[centre], roads.indptr[centre + 1]):
-        ends.excess[roads.indices[arc]] += each
+def _add_measure(steps: Steps, ends: Ends, centre: int, idle: float, unit: float) -> None:
+    """A node with nowhere to step keeps all of its mass."""
+    ends.excess[centre] += idle + unit * (steps.indptr[centre] == steps.indptr[centre + 1])
+    for arc in range(np.uint64(steps.indptr[centre]), np.uint64(steps.indptr[centre + 1])):
+        ends.excess[steps.indices[arc]] += unit * steps.masses[arc]
 
 
 @subroutine
-def _collect(roads: Roads, ends: Ends, job: Transport, centre: int, sign: int, vertex: int) -> int:
+def _collect(
+    steps: Steps, ends: Ends, offsets: Array, centre: int, sign: float, least: float, vertex: int
+) -> int:
     """Makes vertices of the excesses of one sign around ``centre``. Returns the next vertex."""
-    end = roads.indptr[centre + 1]
-    for arc in range(roads.indptr[centre], end + 1):
-        node = np.int64(roads.indices[arc]) if arc < end else centre
-        if sign * ends.excess[node] > 0:
-            ends.node_of[vertex], job.mass[vertex] = node, sign * ends.excess[node]
-            ends.excess[node] = 0
-            vertex += 1
+    end = steps.indptr[centre + 1]
+    for arc in range(steps.indptr[centre], end + 1):
+        node = np.uint64(steps.indices[np.uint64(arc)] if arc < end else centre)
+        mass = sign * ends.excess[node]
+        ends.mass[np.uint64(vertex)], ends.offset[np.uint64(vertex)] = mass, offsets[node]
+        ends.excess[node] = 0.0 if mass > 0 else ends.excess[node]
+        vertex += mass > least
     return vertex
 
 
 @subroutine
-def _load_costs(distances: Distances, ends: Ends, job: Transport, sources: int, sinks: int) -> None:
-    for source in range(sources):
-        row = distances.row_of[ends.node_of[sinks + source]]
-        for sink in range(sinks):
-            job.cost[source, sink] = distances.block[row, distances.column_of[ends.node_of[sink]]]
+def _load_problem(
+    distances: Distances, ends: Ends, job: Transport, rows: int, senders: int, vertices: int
+) -> None:
+    """Senders lie together in the block, so they are the rows unless they are far too many."""
+    first_row, first_column = (0, senders) if rows == senders else (senders, 0)
+    for row in range(rows):
+        job.mass[row] = ends.mass[first_row + row]
+    for row in range(padded(rows)):
+        ends.row_offset[row] = ends.offset[first_row + min(row, rows - 1)]
+    for column in range(vertices - rows):
+        job.mass[rows + column] = ends.mass[first_column + column]
+        offset, width = ends.offset[first_column + column], padded(rows)
+        gather(job.cost, column * width, distances.block, offset, ends.row_offset, width)

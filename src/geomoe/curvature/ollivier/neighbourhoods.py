@@ -4,6 +4,9 @@ Nodes are renumbered by rising degree, and each edge belongs to its later end, t
 owner's neighbours are *columns*, one bit each; the other end's neighbours are *rows*. A node's
 *near* mask marks the columns one hop from it, and its *far* mask those that two hops reach. Both
 depend on the owner alone, so they are shared by all of its edges.
+
+For a few edges of a large graph that preparation would cost the most. They are solved *in place*:
+nodes keep their numbers, and every mask is made on demand.
 """
 
 from collections.abc import Callable
@@ -12,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._util.compiled import Array, Index, kernel, prefetch, subroutine
+from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.workers import Work, Workers
-from geomoe.graph import Graph, adjacency
+from geomoe.graph import Graph, adjacency, heavier_first
 
 # Words in each mask table. A large graph gets two per edge, which holds the mask of every node
 # that has more neighbours than a mask has words.
@@ -34,6 +38,8 @@ class Neighbourhoods(NamedTuple):
 
     indptr: Array
     indices: Array
+    masses: Array  # Per arc, and
+    totals: Array  # per node, as in `Steps`. Both are empty if mass is spread evenly.
     owner: Array  # One element; -1 before the first.
     most_marks: Array  # Per owner: the highest degree of a hub that is worth marking as a column.
     marked: Array  # One element: how many columns `near` holds. The later ones are hubs.
@@ -55,20 +61,34 @@ Solver = Callable[[Neighbourhoods, Array, Array, Array], None]
 
 
 def solve_by_owner(
-    graph: Graph, pairs: Array, workers: Workers, solver: Solver, cost: Callable[..., Array]
+    graph: Graph,
+    pairs: Array,
+    workers: Workers,
+    solver: Solver,
+    cost: Callable[..., Array],
+    steps: Steps | None = None,
+    in_place: bool = False,
 ) -> Array:
     """Hands the edges to ``solver``, grouped by owner. ``cost`` estimates work from two degrees."""
-    rank = np.empty(graph.num_nodes, np.int64)
-    rank[np.argsort(graph.degrees, kind="stable")] = np.arange(graph.num_nodes)
-    indptr, indices = adjacency(rank[graph.edges], graph.num_nodes)
-    first, second = rank[pairs].T
-    owners, others = np.maximum(first, second), np.minimum(first, second)
-    order = np.argsort(-owners)  # Hubs go first, so that no thread is left with one at the end.
-    owned = np.stack([owners[order], others[order]], axis=1)
+    indptr, indices, owned = graph.indptr, graph.indices, heavier_first(graph, pairs)
+    masses, totals = (steps.masses, steps.totals) if steps else np.empty((2, 0))
+    # Hubs go first, so that no thread is left with one at the end.
+    order = np.argsort(-(graph.degrees[owned[:, 0]] << 32 | owned[:, 0]))
+    owned = owned[order]
+    if not in_place:
+        by_rank, rank = np.argsort(graph.degrees, kind="stable"), np.empty_like(graph.degrees)
+        rank[by_rank] = np.arange(graph.num_nodes)
+        if steps:
+            arcs = np.argsort(np.repeat(rank, graph.degrees) << 32 | rank[indices])
+            masses, totals = masses[arcs], totals[by_rank]
+        owned, (indptr, indices) = rank[owned], adjacency(rank[graph.edges], graph.num_nodes)
     degrees = np.diff(indptr)[owned]
-    words = (degrees[:, 0] + 63) // 64
+    words = (degrees[:, 0] + bool(steps) + 63) // 64  # With weights, the owner is a column too.
     table_words = min(max(_LEAST_TABLE_WORDS, len(indices)), graph.num_nodes * int(words[0]))
-    first_hub, hubs_adjacent, hubs_two_away = _index_hubs(indptr, indices, len(pairs))
+    table_words *= not in_place
+    first_hub, hubs_adjacent, hubs_two_away = _index_hubs(
+        indptr, indices, 0 if in_place else len(pairs)
+    )
     most_marks = _MOST_MARKS_PER_ROW * np.bincount(owned[:, 0], degrees[:, 1])
     is_large = graph.num_nodes >= _LEAST_NODES_OUT_OF_CACHE
     most_remote_walks = int(_REMOTE_SHARE * graph.num_nodes) if is_large else 0
@@ -84,6 +104,8 @@ def solve_by_owner(
             around = Neighbourhoods(
                 indptr,
                 indices,
+                masses,
+                totals,
                 owner=np.array([-1]),
                 most_marks=most_marks,
                 marked=np.array([0]),
