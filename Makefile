@@ -17,8 +17,10 @@ lint: .venv/installed
 	$(BIN)/lint-imports --no-cache
 
 benchmark-curvature: .venv/installed .venv-peer/installed
-	$(if $(TABLES),,$(error Set TABLES to the folder with the arxiv and GitHub edge files))
-	$(BIN)/python benchmarks/curvature.py --peer .venv-peer/bin/python --tables $(TABLES)
+	$(if $(DATA),,$(error Set DATA to the folder with tables/ and communities/))
+	$(BIN)/pip install --constraint constraints.txt leidenalg
+	$(BIN)/python benchmarks/curvature.py --peer .venv-peer/bin/python --tables $(DATA)/tables
+	$(BIN)/python benchmarks/curvature_features.py --peer .venv-peer/bin/python --data $(DATA)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,8 +1,8 @@
 """Curvature's speed beside GraphRicciCurvature 0.6.1, and the error of each approximation.
 
-    make benchmark-curvature TABLES=folder
+    make benchmark-curvature DATA=folder
 
-TABLES holds arxiv-edges.parquet and github-edges.csv.gz. Run it on an idle machine.
+DATA/tables holds arxiv-edges.parquet and github-edges.csv.gz. Run it on an idle machine.
 """
 
 import argparse
@@ -29,19 +29,21 @@ def dataset_edges(name):
     return as_graph(load_dataset(name)).edges
 
 
-def against_peer(options, name, with_lengths=False):
-    edges = dataset_edges(name)
-    lengths = np.random.default_rng(0).uniform(1, 10, len(edges)) if with_lengths else None
+def ask_peer(options, job, edges, lengths=None, directed=False):
+    lengths = np.ones(len(edges)) if lengths is None else lengths
     with tempfile.TemporaryDirectory() as folder:
         given, solved = Path(folder, "graph.npz"), Path(folder, "result.npz")
-        np.savez(given, edges=edges, lengths=lengths if with_lengths else np.ones(len(edges)))
+        np.savez(given, edges=edges, lengths=lengths, directed=directed)
         script = Path(__file__).with_name("curvature_peer.py")
-        subprocess.run([options.peer, script, given, solved, str(CORES)], check=True)
-        peer = dict(np.load(solved))
-    # Our time includes making the graph from the array, and node values; the peer gets its graph.
-    measure = partial(ollivier_ricci, edges, lengths=lengths, progress=False)
+        subprocess.run([options.peer, script, given, solved, job, str(CORES)], check=True)
+        return dict(np.load(solved))
+
+
+def against_peer(options, job, measure, *graph):
+    """Our time includes making the graph, and node values; the peer gets its graph."""
+    peer = ask_peer(options, job, *graph)
     difference = np.abs(measure().edge_values - peer["values"]).max()
-    assert difference < 1e-9, f"{name}: the values differ by {difference}"
+    assert difference < 1e-9, f"{job}: the values differ by {difference}"
     seconds = median_seconds(lambda: measure().node_values, 5)
     return {
         "peer_seconds": float(peer["seconds"]),
@@ -52,8 +54,11 @@ def against_peer(options, name, with_lengths=False):
 
 
 def peer(options):
-    figures = {name: against_peer(options, name) for name in ("cora", "airport", "photo")}
-    return figures | {"airport with lengths": against_peer(options, "airport", with_lengths=True)}
+    graphs = {name: dataset_edges(name) for name in ("cora", "airport", "photo")}
+    return {
+        name: against_peer(options, "even", partial(ollivier_ricci, edges, progress=False), edges)
+        for name, edges in graphs.items()
+    }
 
 
 def measure_file(path):

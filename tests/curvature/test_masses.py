@@ -42,7 +42,7 @@ def test_weights_around_hubs_with_and_without_an_index(monkeypatch):
     graph = oracles.with_numbers(oracles.hubs(0))
     assert_as_defined(graph, weight="calls", idleness=0.01)
     indexed = [ollivier_ricci(graph, weight=weight).edge_values for weight in (None, "calls")]
-    monkeypatch.setattr(exact, "_LEAST_EDGES_PER_PAIR", 0)
+    monkeypatch.setattr(exact, "_WALKS_PER_EDGE", math.inf)
     in_place = [ollivier_ricci(graph, weight=weight).edge_values for weight in (None, "calls")]
     np.testing.assert_array_equal(in_place, indexed)
 

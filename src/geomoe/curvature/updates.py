@@ -78,7 +78,7 @@ def _places(graph: Graph, pairs: Array) -> Array:
 def _find_among(edges: Array, is_near: Array, found: Array) -> int:
     count = 0
     for edge in range(len(edges)):
-        if is_near[np.uint64(edges[edge, 0])] & is_near[np.uint64(edges[edge, 1])]:
+        if is_near[np.uint64(edges[edge, 0])] and is_near[np.uint64(edges[edge, 1])]:
             found[count] = edge
             count += 1
     return count

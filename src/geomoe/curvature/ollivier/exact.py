@@ -30,7 +30,7 @@ from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
 _ARCS_PER_NODE = 4
-_LEAST_EDGES_PER_PAIR = 1000  # For solving in place.
+_WALKS_PER_EDGE = 16  # Indexing a graph takes about as long as this many two-hop walks an edge.
 _MASS_BITS = 58
 
 
@@ -49,7 +49,10 @@ def exact(
             solved += _solve_edges(around, net, owned[solved:], idleness, values[solved:], signal)
             arcs *= 2
 
-    in_place = len(pairs) * _LEAST_EDGES_PER_PAIR < graph.num_edges
+    walks = graph.degrees[pairs].min(axis=1).sum() * (
+        graph.degrees @ graph.degrees / graph.num_nodes
+    )
+    in_place = walks < _WALKS_PER_EDGE * graph.num_edges
     return solve_by_owner(graph, pairs, workers, solver, edge_cost, steps, in_place)
 
 

@@ -75,6 +75,7 @@ def solve_by_owner(
     # Hubs go first, so that no thread is left with one at the end.
     order = np.argsort(-(graph.degrees[owned[:, 0]] << 32 | owned[:, 0]))
     owned = owned[order]
+    degrees = graph.degrees[owned]
     if not in_place:
         by_rank, rank = np.argsort(graph.degrees, kind="stable"), np.empty_like(graph.degrees)
         rank[by_rank] = np.arange(graph.num_nodes)
@@ -82,14 +83,13 @@ def solve_by_owner(
             arcs = np.argsort(np.repeat(rank, graph.degrees) << 32 | rank[indices])
             masses, totals = masses[arcs], totals[by_rank]
         owned, (indptr, indices) = rank[owned], adjacency(rank[graph.edges], graph.num_nodes)
-    degrees = np.diff(indptr)[owned]
     words = (degrees[:, 0] + bool(steps) + 63) // 64  # With weights, the owner is a column too.
     table_words = min(max(_LEAST_TABLE_WORDS, len(indices)), graph.num_nodes * int(words[0]))
     table_words *= not in_place
     first_hub, hubs_adjacent, hubs_two_away = _index_hubs(
         indptr, indices, 0 if in_place else len(pairs)
     )
-    most_marks = _MOST_MARKS_PER_ROW * np.bincount(owned[:, 0], degrees[:, 1])
+    most_marks = np.bincount(owned[:, 0], _MOST_MARKS_PER_ROW * degrees[:, 1])
     is_large = graph.num_nodes >= _LEAST_NODES_OUT_OF_CACHE
     most_remote_walks = int(_REMOTE_SHARE * graph.num_nodes) if is_large else 0
     solved = np.empty(len(pairs))
@@ -135,7 +135,7 @@ def solve_by_owner(
 def _index_hubs(indptr: Array, indices: Array, edges: int) -> tuple[int, Array, Array]:
     nodes = len(indptr) - 1
     affordable = 64 * (_LEAST_TABLE_WORDS // nodes + 1)
-    hubs = int(np.count_nonzero(np.diff(indptr) >= _LEAST_HUB_DEGREE))
+    hubs = edges and int(np.count_nonzero(np.diff(indptr) >= _LEAST_HUB_DEGREE))
     hubs = min(hubs, _MOST_HUBS, affordable, edges)
     adjacent, two_away = (np.zeros((nodes, (hubs + 63) // 64), np.int64) for _ in range(2))
     if hubs:

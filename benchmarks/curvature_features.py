@@ -1,0 +1,129 @@
+"""Lengths, weights, directions, Forman, flow and communities beside GraphRicciCurvature 0.6.1 and
+Leiden, and updates beside a fresh run.
+
+    make benchmark-curvature DATA=folder
+
+DATA holds communities/NAME.gml, with each node's known community in `gt`, and
+tables/arxiv-edges.parquet. All but the section `communities` need an idle machine.
+"""
+
+import argparse
+import math
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import median_seconds, run_sections
+from curvature import against_peer, ask_peer, dataset_edges
+from sklearn.metrics import adjusted_rand_score
+
+from geomoe.curvature import forman_ricci, ollivier_ricci, ricci_communities, ricci_flow
+from geomoe.curvature.modularity import links_of, modularity
+from geomoe.tables.edges import read_graph
+from geomoe.tables.graph_reader import read_graph_and_nodes
+
+KNOWN = ("karate", "football", "polbooks", "polblogs", "eu-core")
+SEEDS = range(10)
+
+
+def known_communities(options, name):
+    graph, nodes = read_graph_and_nodes(options.data / "communities" / f"{name}.gml")
+    return graph.edges, nodes.table.columns[nodes.table.find("gt")].astype(str)
+
+
+def airport(options):
+    edges, rng = dataset_edges("airport"), np.random.default_rng(0)
+    numbers = rng.uniform(1, 10, len(edges))
+    one_way = np.where(rng.random((len(edges), 1)) < 0.5, edges, edges[:, ::-1])
+    table = pd.DataFrame({"source": edges[:, 0], "target": edges[:, 1], "weight": numbers})
+    ollivier, forman = (partial(own, progress=False) for own in (ollivier_ricci, forman_ricci))
+    compare = partial(against_peer, options)
+    figures = {
+        "lengths": compare("even", partial(ollivier, edges, lengths=numbers), edges, numbers),
+        "exponential": compare(
+            "exponential", partial(ollivier, edges, lengths=numbers, base=math.e), edges, numbers
+        ),
+        "directed": compare("even", partial(ollivier, one_way, directed=True), one_way, None, True),
+        "augmented": compare(
+            "augmented", partial(forman, table, "augmented", weight="weight"), edges, numbers
+        ),
+        "balanced": compare("balanced", partial(forman, edges, "balanced"), edges),
+    }
+    # The peer cannot weigh masses without changing distances, so there is nothing to agree with.
+    weighted = partial(ollivier, table, weight="weight")
+    return figures | {"weights": {"seconds": median_seconds(lambda: weighted().node_values, 5)}}
+
+
+def flow(options):
+    edges, _ = known_communities(options, "polblogs")
+    peer = ask_peer(options, "flow", edges)
+    ours = partial(ricci_flow, edges, progress=False)
+    difference, seconds = np.abs(ours().lengths - peer["values"]).max(), median_seconds(ours, 3)
+    assert difference < 1e-5, f"the lengths differ by {difference}"
+    return {
+        "peer_seconds": float(peer["seconds"]),
+        "seconds": seconds,
+        "ratio": float(peer["seconds"]) / seconds,
+        "largest_difference": difference,
+    }
+
+
+def communities(options):
+    return {name: _communities_of(options, *known_communities(options, name)) for name in KNOWN}
+
+
+def _communities_of(options, edges, known):
+    import igraph
+    import leidenalg
+
+    flowed = ricci_flow(edges, progress=False)
+    leiden = partial(
+        leidenalg.find_partition,
+        igraph.Graph(edges.tolist()),
+        leidenalg.ModularityVertexPartition,
+        n_iterations=-1,
+    )
+    shuffled = (np.random.default_rng(seed).permutation(flowed.lengths) for seed in SEEDS)
+    found = {
+        "ours": [ricci_communities(flowed).labels],
+        "cut": [ricci_communities(flowed, tidy=False).labels],
+        "shuffled": [
+            ricci_communities(replace(flowed, length_history=own[None])).labels for own in shuffled
+        ],
+        "peer": [ask_peer(options, "communities", edges)["values"]],
+        "leiden": [np.array(leiden(seed=seed).membership) for seed in SEEDS],
+    }
+    links = links_of(flowed.start.graph)
+    return {
+        name: {
+            "rand": np.mean([adjusted_rand_score(known, labels) for labels in runs]),
+            "modularity": np.mean([modularity(links, labels) for labels in runs]),
+        }
+        for name, runs in found.items()
+    }
+
+
+def updates(options):
+    """Each edge joins two nodes of the median degree, and is added to the same first result."""
+    graph = read_graph(options.data / "tables" / "arxiv-edges.parquet")
+    ollivier_ricci([(0, 1), (1, 2)]).update([(0, 2)])
+    start = time.perf_counter()
+    result = ollivier_ricci(graph, progress=False)
+    fresh, rng = time.perf_counter() - start, np.random.default_rng(0)
+    typical = graph.ids[graph.degrees == np.median(graph.degrees)]
+    pairs = [rng.choice(typical, (1, 2), replace=False) for _ in range(101)]
+    seconds = [median_seconds(partial(result.update, pair, progress=False), 1) for pair in pairs]
+    slowest = result.update(pairs[np.argmax(seconds)], progress=False)
+    assert np.array_equal(slowest.edge_values, ollivier_ricci(slowest.graph).edge_values)
+    taken = {"median": np.median(seconds), "mean": np.mean(seconds), "slowest": max(seconds)}
+    return {"fresh_seconds": fresh, "seconds": taken | {"first": seconds[0]}}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", help="the Python of an environment with GraphRicciCurvature")
+    parser.add_argument("--data", type=Path)
+    run_sections({f.__name__: f for f in (airport, flow, updates, communities)}, parser)
