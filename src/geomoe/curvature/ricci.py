@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
+from geomoe._util.console import log
 from geomoe._util.ranks import joined_ranks
 from geomoe.curvature.definition import (
     Definition,
@@ -83,6 +84,8 @@ def ollivier_ricci(
     options = ReadOptions(source, target, encoding, bipartite, weight)
     definition = Definition(method, idleness, options.weight_name is not None, base, power)
     read = read_described(graph, lengths, options, directed)
+    if base != 1 and read.graph.lengths is None:
+        log.warning("`base=` has no effect without `lengths=`.")
     return _measured(read, definition, edges, threads, progress)
 
 

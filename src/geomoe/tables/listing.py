@@ -119,7 +119,7 @@ class Listing:
             self.origin,
             ("column" if self.columns else "attribute") + "s" * (len(self.unused) > 1),
             shown,
-            f" {', and '.join(uses)}." if uses else "",
+            f" {', '.join([*uses[:-1], 'and ' * (len(uses) > 1) + uses[-1]])}." if uses else "",
             f" A row counts as an edge even where {_shown(self.zero_in)} is 0; {remedy}."
             if self.zero_in and self.weights is None
             else "",

@@ -11,6 +11,7 @@ import numpy as np
 
 from geomoe._util.compiled import Array, kernel, subroutine
 from geomoe._util.errors import InputError, examples
+from geomoe._util.machine import usable_memory
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.ollivier.lanes import SOURCES, WIDTH, gather
 from geomoe.curvature.ollivier.many_sources import measure_distances, new_sweep, without_detours
@@ -21,8 +22,9 @@ from geomoe.curvature.workers import DONE, STOP, Work, Workers
 from geomoe.graph import Graph, arcs_from, heavier_first
 
 MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
-_BLOCK_ENTRIES = 1 << 24
-_NEGLIGIBLE = 2.0**-64  # Of a measure. Exponential masses are often far smaller.
+_BLOCK_ENTRIES = 1 << 27  # Or a sixteenth of the memory, if that is less.
+_SMALL_BLOCK = 1 << 21
+_NEGLIGIBLE = 2.0**-53  # Of a measure. Exponential masses are often far smaller.
 
 
 class Distances(NamedTuple):
@@ -59,7 +61,8 @@ def exact_along_paths(
         )
     values, roads = np.empty(len(pairs)), Roads(onward.indptr, onward.indices, onward.lengths)
     roads = roads if graph.directed else without_detours(roads)
-    for batch in _batches(backward, onward, pairs, np.lexsort((pairs[:, 1], pairs[:, 0]))):
+    order, most = np.lexsort((pairs[:, 1], pairs[:, 0])), min(_BLOCK_ENTRIES, usable_memory() >> 7)
+    for batch in _batches(backward, onward, pairs, order, most):
         distances = _measure(backward, onward, roads, pairs[batch], workers)
         batch = batch[np.argsort(-(sizes[batch, 1] << 32 | pairs[batch, 1]), kind="stable")]
         values[batch] = _solve(
@@ -75,14 +78,23 @@ def _around(steps: Steps, nodes: Array) -> Array:
     return near[np.argsort(steps.indptr[near] - steps.indptr[near + 1], kind="stable")]
 
 
-def _batches(backward: Steps, onward: Steps, pairs: Array, edges: Array) -> Iterator[Array]:
+def _batches(
+    backward: Steps, onward: Steps, pairs: Array, edges: Array, most: int
+) -> Iterator[Array]:
+    """Halves a batch that would not fit, or whose halves would repeat few searches."""
     starts, ends = pairs[edges].T
-    entries = len(_around(backward, starts)) * len(_around(onward, ends))
-    if entries <= _BLOCK_ENTRIES or len(edges) == 1:
-        yield edges
-    else:
+    searches = len(_around(backward, starts))
+    entries = searches * len(_around(onward, ends))
+    is_split = entries > most
+    if max(_SMALL_BLOCK, SOURCES * len(onward.totals)) < entries <= most:
+        is_split = (
+            sum(len(_around(backward, own)) for own in np.array_split(starts, 2)) < 1.3 * searches
+        )
+    if is_split and len(edges) > 1:
         for half in np.array_split(edges, 2):
-            yield from _batches(backward, onward, pairs, half)
+            yield from _batches(backward, onward, pairs, half, most)
+    else:
+        yield edges
 
 
 def _radii(backward: Steps, onward: Steps, pairs: Array) -> Array:
