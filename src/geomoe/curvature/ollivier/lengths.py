@@ -4,7 +4,9 @@ Mass moves from around an edge's *start* to around its *end*. Edges are solved i
 batch measures one bounded block of distances between those neighbourhoods.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,12 @@ from geomoe._util.errors import InputError, examples
 from geomoe._util.machine import usable_memory
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.ollivier.lanes import SOURCES, WIDTH, gather
-from geomoe.curvature.ollivier.many_sources import measure_distances, new_sweep, without_detours
+from geomoe.curvature.ollivier.many_sources import (
+    Sweep,
+    measure_distances,
+    new_sweep,
+    without_detours,
+)
 from geomoe.curvature.ollivier.masses import Steps, steps_of
 from geomoe.curvature.ollivier.shortest_paths import Roads
 from geomoe.curvature.ollivier.transport import Transport, least_cost, new_transport, padded
@@ -61,9 +68,10 @@ def exact_along_paths(
         )
     values, roads = np.empty(len(pairs)), Roads(onward.indptr, onward.indices, onward.lengths)
     roads = roads if graph.directed else without_detours(roads)
+    sweeps = cache(lambda _thread: new_sweep(graph.num_nodes))  # Too large to make for each batch.
     order, most = np.lexsort((pairs[:, 1], pairs[:, 0])), min(_BLOCK_ENTRIES, usable_memory() >> 7)
     for batch in _batches(backward, onward, pairs, order, most):
-        distances = _measure(backward, onward, roads, pairs[batch], workers)
+        distances = _measure(backward, onward, roads, sweeps, pairs[batch], workers)
         batch = batch[np.argsort(-(sizes[batch, 1] << 32 | pairs[batch, 1]), kind="stable")]
         values[batch] = _solve(
             backward, onward, distances, pairs[batch], sizes[batch] + 1, idleness, workers
@@ -73,8 +81,10 @@ def exact_along_paths(
 
 def _around(steps: Steps, nodes: Array) -> Array:
     """The nodes and their neighbours. Hubs, which most edges need, come together at the front."""
-    nodes = np.unique(nodes)
-    near = np.union1d(nodes, steps.indices[arcs_from(steps.indptr, nodes)])
+    is_near = np.zeros(len(steps.totals), bool)
+    is_near[nodes] = True
+    is_near[steps.indices[arcs_from(steps.indptr, np.flatnonzero(is_near))]] = True
+    near = np.flatnonzero(is_near)
     return near[np.argsort(steps.indptr[near] - steps.indptr[near + 1], kind="stable")]
 
 
@@ -114,15 +124,22 @@ def _radii(backward: Steps, onward: Steps, pairs: Array) -> Array:
 
 
 def _measure(
-    backward: Steps, onward: Steps, roads: Roads, pairs: Array, workers: Workers
+    backward: Steps,
+    onward: Steps,
+    roads: Roads,
+    sweeps: Callable[[int], Sweep],
+    pairs: Array,
+    workers: Workers,
 ) -> Distances:
     sources, targets = _around(backward, pairs[:, 0]), _around(onward, pairs[:, 1])
     groups = np.pad(sources, (0, -len(sources) % SOURCES), "edge").reshape(-1, SOURCES)
     radii, nodes = _radii(backward, onward, pairs)[groups], len(onward.totals)
     block = np.empty((len(targets), groups.size))
 
+    threads = count()
+
     def new_worker() -> Work:
-        sweep = new_sweep(nodes)
+        sweep = sweeps(next(threads))
         return lambda span, signal: measure_distances(
             roads, sweep, groups[span], radii[span], targets, block, span.start, signal
         )
