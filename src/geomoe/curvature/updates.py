@@ -1,8 +1,11 @@
 """Curvature after a change, measured again only where the change can reach."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._util.machine import usable_cores
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph, adjacency, arcs_from
@@ -24,10 +27,13 @@ def updated(
     progress: bool = False,
 ) -> tuple[Graph, Array]:
     """The changed graph, and the curvature of all of its edges."""
-    new = change.applied(old)
-    definition.check(new)
-    values = change.carry(values, np.zeros(len(change.added)))
-    stale = reached_edges(old, new, definition, change)
+    threads = threads or usable_cores()
+    with ThreadPoolExecutor(min(threads, 2)) as pool:
+        new = change.applied(old, pool)
+        definition.check(new)
+        carrying = pool.submit(change.carry, values, np.zeros(len(change.added)))
+        stale = pool.submit(reached_edges, old, new, definition, change).result()
+        values = carrying.result()
     values[stale] = measure_edges(
         new, new.edges[stale], definition, threads=threads, progress=progress
     )

@@ -1,6 +1,7 @@
 """A graph with some edges added and some removed."""
 
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -41,12 +42,14 @@ class Change:
         runs = pairwise([-1, *self.removed.tolist(), len(per_edge)])
         return np.concatenate([*(per_edge[gap + 1 : end] for gap, end in runs), of_added])
 
-    def applied(self, graph: Graph) -> Graph:
-        edges = self.carry(graph.edges, self.added)
+    def applied(self, graph: Graph, pool: Executor) -> Graph:
+        """A small change takes little but two large copies, so ``pool`` makes them side by side."""
+        copying = pool.submit(self.carry, graph.edges, self.added)
         if len(self.removed) + len(self.added) > _MOST_SPLICED:
+            edges = copying.result()
             indptr, indices = (successors if graph.directed else adjacency)(edges, len(self.ids))
         else:
-            indptr, indices = self._spliced(graph)
+            (indptr, indices), edges = pool.submit(self._spliced, graph).result(), copying.result()
         lengths, weights = (
             None if old is None or new is None else self.carry(old, new)
             for old, new in [(graph.lengths, self.lengths), (graph.weights, self.weights)]
