@@ -11,6 +11,7 @@ import re
 from pathlib import Path
 
 import accuracy as plan
+import curvature_tables
 import embedding_tables
 import link_tables
 import node_tables
@@ -207,9 +208,8 @@ def estimates():
 
 def with_current_tables(page):
     def markdown(match):
-        table = (vars(embedding_tables) | vars(link_tables) | vars(node_tables) | globals())[
-            match[1]
-        ]()
+        others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
+        table = (others | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"
         return "\n".join([f"<!-- table: {match[1]} -->", header, rule, *rows, "<!-- end -->"])

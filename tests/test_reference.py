@@ -15,7 +15,10 @@ ROOT = Path(__file__).parents[1]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
 PUBLIC = [
     "geomoe",
-    *(f"geomoe.{m}" for m in ("curvature", "datasets", "nn", "report", "transforms")),
+    *(
+        f"geomoe.{m}"
+        for m in ("curvature", "datasets", "nn", "report", "report.curvature", "transforms")
+    ),
 ]
 
 

@@ -1,0 +1,80 @@
+"""The tables of docs/curvature.md, communities.md and changes.md, from curvature_features.json."""
+
+import json
+
+import numpy as np
+from common import RESULTS
+
+FINDERS = {
+    "ours": "**`geomoe communities`**",
+    "leiden": "Leiden",
+    "peer": "GraphRicciCurvature",
+    "cut": "Ours, the cut alone (`--no-tidy`)",
+    "shuffled": "Ours, with the lengths shuffled",
+}
+
+
+def _results(section):
+    return json.loads((RESULTS / "curvature_features.json").read_text())[section]
+
+
+def _time(seconds):
+    return (
+        f"{1000 * seconds:.2g} ms" if seconds < 0.0995 else f"{seconds:.{2 + (seconds >= 10)}g} s"
+    )
+
+
+def _beside_peer(cases):
+    rows = [["", "Peer", "Ours", "Ratio", "Largest difference"]]
+    for title, own in cases.items():
+        peer, ratio, difference = ["", "", ""]
+        if "ratio" in own:
+            peer, ratio = _time(own["peer_seconds"]), f"{own['ratio']:.0f}"
+            difference = f"{own['largest_difference']:.0e}".replace("0e+00", "0")
+        rows.append([title, peer, _time(own["seconds"]), ratio, difference])
+    return rows
+
+
+def curvature_on_airport():
+    titles = {
+        "lengths": "Lengths",
+        "exponential": "Lengths, and exponential masses",
+        "weights": "Weights, which the peer lacks",
+        "directed": "Directions",
+        "augmented": "Augmented Forman, with weights",
+        "balanced": "Balanced Forman",
+    }
+    return _beside_peer({title: _results("airport")[key] for key, title in titles.items()})
+
+
+def flow_on_polblogs():
+    return _beside_peer({"Ten rounds": _results("flow")})
+
+
+def _communities(score, title):
+    graphs = _results("communities")
+    rows = [[title, *graphs, "Mean"]]
+    for finder, name in FINDERS.items():
+        scores = [own[finder][score] for own in graphs.values()]
+        rows.append([name, *(f"{value:.3f}" for value in [*scores, np.mean(scores)])])
+    return rows
+
+
+def communities_rand():
+    return _communities("rand", "Adjusted Rand index")
+
+
+def communities_modularity():
+    return _communities("modularity", "Modularity")
+
+
+def updates_on_arxiv():
+    fresh, seconds = _results("updates")["fresh_seconds"], _results("updates")["seconds"]
+    titles = {
+        "median": "An update: the median",
+        "first": "The first, which indexes the ids",
+        "mean": "The mean",
+        "slowest": "The slowest",
+    }
+    rows = [[t, _time(seconds[k]), f"1/{fresh / seconds[k]:,.0f}"] for k, t in titles.items()]
+    return [["", "Time", "Of a fresh run"], ["A fresh run", _time(fresh), ""], *rows]
