@@ -11,7 +11,9 @@ import re
 from pathlib import Path
 
 import accuracy as plan
+import curvature_tables
 import embedding_tables
+import explanation_tables
 import link_tables
 import node_tables
 import numpy as np
@@ -207,9 +209,8 @@ def estimates():
 
 def with_current_tables(page):
     def markdown(match):
-        table = (vars(embedding_tables) | vars(link_tables) | vars(node_tables) | globals())[
-            match[1]
-        ]()
+        others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
+        table = (others | vars(explanation_tables) | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"
         return "\n".join([f"<!-- table: {match[1]} -->", header, rule, *rows, "<!-- end -->"])

@@ -30,12 +30,13 @@ def docstrings(name, export):
             yield f"{name}.{member.name}", getattr(export, member.name).__doc__
 
 
-EXAMPLES = [
-    pytest.param(export, title, docstring, id=title)
+# By their text, so that an inherited one runs once.
+EXAMPLES = {
+    docstring: pytest.param(export, title, docstring, id=title)
     for name, export in EXPORTS.items()
     for title, docstring in docstrings(name, export)
     if ">>>" in (docstring or "")
-]
+}
 
 
 @pytest.mark.parametrize("name", EXPORTS)
@@ -43,7 +44,7 @@ def test_every_export_has_an_example(name):
     assert has_example(EXPORTS[name].__doc__)
 
 
-@pytest.mark.parametrize(("export", "title", "docstring"), EXAMPLES)
+@pytest.mark.parametrize(("export", "title", "docstring"), [*EXAMPLES.values()])
 def test_an_example_prints_what_it_shows(export, title, docstring, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GEOMOE_DATA", str(tmp_path / "datasets"))  # So none is found downloaded.

@@ -104,7 +104,16 @@ class GraphEstimator(Summarised, Habits):
     def embed(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
-        """Each node's embedding in the blend's first network, as a tangent vector at the origin."""
+        """Each node's embedding in the blend's first network, as a tangent vector at the origin.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> len(model.embed(graph))
+            34
+        """
         inference, rows = self._infer_for(data, nodes, id, reading)
         return inference.embedding[rows]
 
@@ -124,6 +133,14 @@ class GraphEstimator(Summarised, Habits):
         together; and ``source``, for the own and the neighbours' features, the neighbours' labels
         and the structure. ``importance`` ± ``spread`` is a 95% interval, over ``repeats`` shuffles
         and the held-out examples. The table's ``attrs`` have the ``metric`` and its ``score``.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model.importance(graph)["name"][0]
+            'structure'
         """
         with self._runtime().in_use(gradients=False):
             read = self._read(data, nodes, id, reading)
@@ -146,6 +163,14 @@ class GraphEstimator(Summarised, Habits):
         A row's ``effect`` is what its input adds to the log odds, or to the number, and ``without``
         is the prediction without it. That is of the predicted class or the likeliest label, or else
         of ``for_class``. A link model explains ``pairs``, or each node's best suggestion.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model.why(graph, node=11)[["kind", "name"]].to_numpy().tolist()
+            [['neighbour', '0'], ['source', 'structure']]
         """
         return reasons_table(self.accounts(data, nodes, id, reading, node, pairs, top, for_class))
 
@@ -157,7 +182,15 @@ class GraphEstimator(Summarised, Habits):
             return accounts(self._bench(data, nodes, id, reading), *question)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Writes the run. A folder that holds anything is refused without ``overwrite``."""
+        """Writes the run. A folder that holds anything is refused without ``overwrite``.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model.save("run")
+        """
         check_is_fitted(self, "blend_")
         with RunKeeper.claim(folder, False, overwrite, ALONE) as keeper:
             self._diagnose()
@@ -167,7 +200,16 @@ class GraphEstimator(Summarised, Habits):
     def load(
         cls, folder: PathLike, device: str = "auto", experts: OwnExperts | None = None
     ) -> Self:
-        """Opens a saved run. One that was trained with ``experts`` of your own needs them again."""
+        """Opens a saved run. One that was trained with ``experts`` of your own needs them again.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club", out="run")
+            >>> NodeClassifier.load("run").scores_ == model.scores_
+            True
+        """
         run, files = open_run(folder := Path(folder))
         if run.task != cls.task.name:
             raise InputError(f"{folder} holds a {run.task} run, which {cls.__name__} cannot open.")

@@ -44,6 +44,14 @@ class LabelledEstimator(GraphEstimator):
             overwrite: Allows ``out`` to hold other files, or a run to replace.
             reading: ``source``, ``target``, ``weight``, ``encoding``, ``bipartite``, ``features``,
                 ``unlabelled``, ``ignore``, ``text`` and ``text_model``, as the reference has them.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> sorted(model.scores_["test"])
+            ['accuracy', 'average_precision', 'macro_f1', 'roc_auc']
         """
         nodes, label = _sorted_out(nodes, label)
         values, label = (label, None) if are_labels(label) else (None, label)
@@ -64,6 +72,14 @@ class LabelledEstimator(GraphEstimator):
 
         It is that of the nodes in ``only``, or else of the test nodes, or without any of those with
         a label that is new to the model. ``label`` is as in ``fit``, and by default the same.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model.score(graph) == model.scores_["test"]["accuracy"]
+            True
         """
         nodes, label = _sorted_out(nodes, label)
         inference, rows = self._infer_for(data, nodes, id, reading)

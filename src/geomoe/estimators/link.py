@@ -52,13 +52,28 @@ class LinkPredictor(GraphEstimator):
         All inputs come from the training edges alone. With ``time``, those are the earliest.
         ``split`` names a column of the edges that says each one's part instead, and ``label`` one
         that is 0 for the pairs that are no links.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = LinkPredictor("gcn").fit(graph)
+            >>> model.scores_["baseline"]["name"]
+            'common neighbours'
         """
         return self.fit_to(Targets(label, split), data, nodes, id, reading, out, resume, overwrite)
 
     def score(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Reading]
     ) -> float:
-        """ROC AUC of the edges that it did not train on, hidden from it, against random pairs."""
+        """ROC AUC of the edges that it did not train on, hidden from it, against random pairs.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = LinkPredictor("gcn").fit(graph)
+            >>> 0 <= model.score(graph) <= 1
+            True
+        """
         runtime = self._runtime()
         with runtime.in_use(gradients=False):
             read = self._read(data, nodes, id, reading)
@@ -80,6 +95,13 @@ class LinkPredictor(GraphEstimator):
 
         The probability is that the pair is a missing link rather than a random pair, if both were
         equally likely beforehand.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = LinkPredictor("gcn").fit(graph)
+            >>> list(model.score_pairs(graph, pairs=[(0, 33)]))
+            ['source', 'target', 'probability']
         """
         if pairs is None:
             raise InputError("`pairs=` must list pairs of node ids.")
@@ -99,5 +121,12 @@ class LinkPredictor(GraphEstimator):
 
         Each has a ``reason``, and the ``chance`` that it is among a missing tenth of the
         links. ``only`` lists the ids of the nodes to suggest links for.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = LinkPredictor("gcn").fit(graph)
+            >>> model.suggest(graph, only=9, top=2)["source"].tolist()
+            [9, 9]
         """
         return self.results(data, nodes, id, reading, top=top, only=only)

@@ -30,13 +30,29 @@ class MultilabelClassifier(NodeClassifier):
     def predict(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
-        """A row of 0 and 1 for each node, with a column for each of ``classes_``."""
+        """A row of 0 and 1 for each node, with a column for each of ``classes_``.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = MultilabelClassifier("gcn").fit(graph, label=[[n % 2, n > 9] for n in graph])
+            >>> model.predict(graph).shape
+            (34, 2)
+        """
         inference, rows = self._infer_for(data, nodes, id, reading)
         return MultilabelTask.decisions(inference)[rows].astype(int)
 
     def predict_proba(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
-        """Each node's probability of each label."""
+        """Each node's probability of each label.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = MultilabelClassifier("gcn").fit(graph, label=[[n % 2, n > 9] for n in graph])
+            >>> model.predict_proba(graph, only=0).shape
+            (1, 2)
+        """
         inference, rows = self._infer_for(data, nodes, id, reading)
         return label_probabilities(inference)[rows]

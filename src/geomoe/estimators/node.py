@@ -46,10 +46,6 @@ class NodeClassifier(LabelledEstimator):
         >>> model = NodeClassifier(settings={"max_epochs": 20}).fit(data)
         >>> model.score(data) > model.scores_["baseline"]["test"]["accuracy"]
         True
-        >>> model.predict(data, only=[0, 7]).shape
-        (2,)
-        >>> list(model.importance(data, repeats=1))
-        ['kind', 'name', 'importance', 'spread']
         >>> list(model.why(data, node=7))
         ['id', 'prediction', 'probability', 'kind', 'name', 'value', 'effect', 'without']
     """
@@ -64,14 +60,32 @@ class NodeClassifier(LabelledEstimator):
     def predict(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
-        """Each node's likeliest class; or of two classes, the one that the threshold gives."""
+        """Each node's likeliest class; or of two classes, the one that the threshold gives.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> set(model.predict(graph)) <= {"Mr. Hi", "Officer"}
+            True
+        """
         inference, rows = self._infer_for(data, nodes, id, reading)
         return np.asarray(class_array(inference.classes)[NodeTask.decisions(inference)[rows]])
 
     def predict_proba(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
-        """Each node's probability of each class."""
+        """Each node's probability of each class.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model.predict_proba(graph, only=[0, 33]).shape
+            (2, 2)
+        """
         inference, rows = self._infer_for(data, nodes, id, reading)
         return class_probabilities(inference)[rows]
 
@@ -89,6 +103,14 @@ class NodeClassifier(LabelledEstimator):
 
         Then ``known_label`` and ``known_split`` as in training, and the table's own id column.
         On request, also a ``probability_CLASS`` per class and an ``embedding_N`` per dimension.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> list(model.explain(graph))
+            ['id', 'prediction', 'confidence', 'curvature', 'known_label', 'known_split']
         """
         return self.results(
             data, nodes, id, reading, probabilities=probabilities, embeddings=embeddings

@@ -33,14 +33,30 @@ class NodeRegressor(LabelledEstimator):
     def predict(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
-        """Each node's number."""
+        """Each node's number.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeRegressor("gcn").fit(graph, label=[d for _, d in graph.degree])
+            >>> model.predict(graph).shape
+            (34,)
+        """
         numbers: NDArray[Any] = self.results(data, nodes, id, reading)["prediction"].to_numpy()
         return numbers
 
     def predict_interval(
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
     ) -> NDArray[Any]:
-        """Shape ``(nodes, 2)``. The setting ``interval_coverage`` says how often it should hold."""
+        """Shape ``(nodes, 2)``. The setting ``interval_coverage`` says how often it should hold.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeRegressor("gcn").fit(graph, label=[d for _, d in graph.degree])
+            >>> model.predict_interval(graph).shape
+            (34, 2)
+        """
         bounds: NDArray[Any] = self.results(data, nodes, id, reading)[["lower", "upper"]].to_numpy()
         return bounds
 
@@ -53,7 +69,15 @@ class NodeRegressor(LabelledEstimator):
         embeddings: bool = False,
         **reading: Unpack[ForNodes],
     ) -> pd.DataFrame:
-        """Per node: ``id``, ``prediction``, ``lower``, ``upper``, ``curvature`` and the routing."""
+        """Per node: ``id``, ``prediction``, ``lower``, ``upper``, ``curvature`` and the routing.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeRegressor("gcn").fit(graph, label=[d for _, d in graph.degree])
+            >>> list(model.explain(graph))[:4]
+            ['id', 'prediction', 'lower', 'upper']
+        """
         return self.results(data, nodes, id, reading, embeddings=embeddings)
 
     def __sklearn_tags__(self) -> Any:

@@ -12,8 +12,14 @@ COLOURS = {"hyperbolic": "#2f6fd6", "euclidean": "#1f9e78", "spherical": "#e8833
 
 INK, FAINT = "#1d2433", "#9aa3b2"
 # Whatever colour tells apart, a shape or a dash does too.
-_SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
-_SHAPES += ["triangle-right", "triangle-left", "M-1,-.4H1V.4H-1Z", "M-.4,-1H.4V1H-.4Z"]
+SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
+SHAPES += [
+    "triangle-right",
+    "triangle-left",
+    "M-1,-.4H1V.4H-1Z",
+    "M-.4,-1H.4V1H-.4Z",
+    "M-1,-1H1L-1,1H1Z",
+]
 PERCENT = {"format": "%"}
 
 
@@ -54,9 +60,9 @@ def _dots(frame: pd.DataFrame, field: str) -> dict[str, Any]:
     """A colour and a shape for each value, in one legend."""
     present = set(frame[field])
     names = [name for name in COLOURS if name in present]
-    shapes = alt.Scale(range=_SHAPES)
+    shapes = alt.Scale(range=SHAPES)
     if present <= COLOURS.keys():
-        shapes = alt.Scale(domain=names, range=[_SHAPES[[*COLOURS].index(name)] for name in names])
+        shapes = alt.Scale(domain=names, range=[SHAPES[[*COLOURS].index(name)] for name in names])
     return {"color": _colour(frame, field), "shape": alt.Shape(f"{field}:N", scale=shapes)}
 
 
@@ -95,18 +101,18 @@ def accuracy_by_region(rows: pd.DataFrame) -> Any:
     return bars + base.mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
 
 
-def _plane(frame: pd.DataFrame) -> Any:
-    bare: dict[str, Any] = {"axis": None, "scale": alt.Scale(zero=False, nice=False, padding=8)}
+def plane(frame: pd.DataFrame) -> Any:
+    bare: dict[str, Any] = {"axis": None, "scale": alt.Scale(zero=False, nice=False, padding=16)}
     return alt.Chart(frame).encode(x=alt.X("x:Q", **bare), y=alt.Y("y:Q", **bare))
 
 
 def graph(drawing: Drawing, details: pd.DataFrame) -> Any:
     """``details`` has ``id``, ``expert`` and ``curvature`` for each drawn node."""
     ends = drawing.positions[drawing.edges].reshape(-1, 4)
-    lines = _plane(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
+    lines = plane(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
     nodes = details.assign(x=drawing.positions[:, 0], y=drawing.positions[:, 1])
     size = float(np.clip(30_000 / len(nodes), 18, 160))
-    dots = _plane(nodes).mark_point(filled=True, size=size, opacity=0.9)
+    dots = plane(nodes).mark_point(filled=True, size=size, opacity=0.9)
     return lines.mark_rule(color=FAINT, opacity=0.6, strokeWidth=0.8).encode(
         x2="x2:Q", y2="y2:Q"
     ) + dots.encode(
@@ -116,14 +122,14 @@ def graph(drawing: Drawing, details: pd.DataFrame) -> Any:
 
 
 def embedding(points: pd.DataFrame) -> Any:
-    dots = _plane(points).mark_point(filled=True, size=34, opacity=0.7)
+    dots = plane(points).mark_point(filled=True, size=34, opacity=0.7)
     return dots.encode(**_dots(points, "group"), tooltip=["id:N", "group:N"])
 
 
 def embedding_map(nodes: pd.DataFrame, edges: Any, colour: str, is_disk: bool) -> Any:
     """``nodes`` has ``id``, ``x``, ``y`` within 1 of 0, ``colour`` and ``error``."""
     scale = alt.Scale(domain=[-1.03, 1.03], nice=False)
-    plane = {"x": alt.X("x:Q", scale=scale, axis=None), "y": alt.Y("y:Q", scale=scale, axis=None)}
+    axes = {"x": alt.X("x:Q", scale=scale, axis=None), "y": alt.Y("y:Q", scale=scale, axis=None)}
     ends = nodes[["x", "y"]].to_numpy()[edges].reshape(-1, 4)
     if is_disk:
         turns = np.exp(2j * np.pi * np.arange(121) / 120)
@@ -138,8 +144,8 @@ def embedding_map(nodes: pd.DataFrame, edges: Any, colour: str, is_disk: bool) -
     size = float(np.clip(30_000 / len(nodes), 18, 160))
     dots = alt.Chart(nodes).mark_point(filled=True, size=size, opacity=0.85, invalid="show")
     tooltip = ["id:N", *[told] * (colour != "error"), alt.Tooltip("error:Q", format=".2%")]
-    return lines.encode(**plane, x2="x2:Q", y2="y2:Q") + dots.encode(
-        **plane, **shade, tooltip=tooltip
+    return lines.encode(**axes, x2="x2:Q", y2="y2:Q") + dots.encode(
+        **axes, **shade, tooltip=tooltip
     )
 
 

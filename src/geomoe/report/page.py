@@ -5,15 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import vl_convert
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from geomoe._util.errors import InputError
 from geomoe._util.files import check_writable, write_file
 from geomoe.report.embedding import embedding_contents
+from geomoe.report.rendering import render_page
 from geomoe.store.disk import EMBED, read_fields
-
-_EXPORT_VEGA = "window.vegaEmbed = vegaEmbed;"
 
 
 def write_report(run: Any, out: str | os.PathLike[str] | None = None) -> Path:
@@ -52,9 +48,5 @@ def _write(folder: Path, path: Path) -> Path:
         from geomoe.report.model import model_contents  # Which loads PyTorch.
 
         template, contents = "model.html", model_contents(folder)
-    pages = Environment(
-        loader=PackageLoader("geomoe.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    vega = vl_convert.javascript_bundle(_EXPORT_VEGA).replace("</script", r"<\/script")
-    write_file(path, pages.get_template(template).render(contents, vega=vega).encode())
+    write_file(path, render_page(template, **contents).encode())
     return path
