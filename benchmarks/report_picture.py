@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 EXCERPT = """<style>
   main { padding-top: 18px; }
   h2 { margin-top: 16px; }
-  main > :not(h1, .facts, #verdict, :has(#columns)), figcaption { display: none; }
+  main > :not(h1, .facts, h2:first-of-type, #verdict, :has(#columns)), figcaption { display: none; }
 </style></head>"""
 
 if __name__ == "__main__":
@@ -26,7 +26,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         page = write_report(model, Path(scratch, "report.html"))
         page.write_text(page.read_text("utf-8").replace("</head>", EXCERPT, 1), "utf-8")
-        flags = "--headless --hide-scrollbars --virtual-time-budget=8000 --window-size=1080,560"
+        flags = "--headless --hide-scrollbars --virtual-time-budget=8000 --window-size=1080,615"
         flags += " --force-device-scale-factor=1.5" + " --no-sandbox" * (os.geteuid() == 0)
         picture = f"--screenshot={ROOT / 'docs' / 'report.png'}"
         subprocess.run(

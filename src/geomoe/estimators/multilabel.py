@@ -35,7 +35,8 @@ class MultilabelClassifier(NodeClassifier):
         Example:
             >>> import networkx as nx
             >>> graph = nx.karate_club_graph()
-            >>> model = MultilabelClassifier("gcn").fit(graph, label=[[n % 2, n > 9] for n in graph])
+            >>> labels = [[node % 2, node > 9] for node in graph]
+            >>> model = MultilabelClassifier("gcn").fit(graph, label=labels)
             >>> model.predict(graph).shape
             (34, 2)
         """
@@ -50,7 +51,8 @@ class MultilabelClassifier(NodeClassifier):
         Example:
             >>> import networkx as nx
             >>> graph = nx.karate_club_graph()
-            >>> model = MultilabelClassifier("gcn").fit(graph, label=[[n % 2, n > 9] for n in graph])
+            >>> labels = [[node % 2, node > 9] for node in graph]
+            >>> model = MultilabelClassifier("gcn").fit(graph, label=labels)
             >>> model.predict_proba(graph, only=0).shape
             (1, 2)
         """

@@ -38,8 +38,7 @@ class NodeExam(Exam):
         return node_probe(self.bench, nodes, self.task.label[nodes])
 
     def baseline(self) -> Comparison:
-        usual = self._targets(np.flatnonzero(self.task.split == TRAIN)).mean(axis=0)
-        guessed = np.broadcast_to(usual, self.logits.shape)
+        guessed = np.broadcast_to(self._usual, self.logits.shape)
         return self.compared(self.task.baseline_name, self.logits, guessed, self.truth)
 
     def no_edges(self) -> Comparison:
@@ -98,11 +97,22 @@ class NodeExam(Exam):
         return shown_label(self.task.shown(self.task.label[[node]], self.task.classes)[0])
 
     def _surprise(self, logits: NDArray[Any], nodes: Nodes) -> NDArray[Any]:
-        """The widest gap between a target and its prediction: a number, or a probability."""
-        predicted = (
-            logits[nodes] if self.task.predicts_numbers else self.task.chances(logits[nodes])
-        )
-        return np.asarray(np.abs(self._targets(nodes) - predicted).max(axis=1))
+        return np.asarray(self._gaps(logits[nodes], nodes).max(axis=1))
+
+    def _gaps(self, logits: NDArray[Any], nodes: Nodes) -> NDArray[Any]:
+        """Between each target and its prediction.
+
+        A rare label is unlikely on any node, so its probability is set against twice its share.
+        """
+        targets = self._targets(nodes)
+        if self.task.predicts_numbers:
+            return np.asarray(np.abs(targets - logits))
+        chances, ample = self.task.chances(logits), np.clip(2 * self._usual, 1e-6, 1)
+        return np.where(targets > 0, 1 - chances / ample, chances)
+
+    @cached_property
+    def _usual(self) -> NDArray[Any]:
+        return np.asarray(self._targets(np.flatnonzero(self.task.split == TRAIN)).mean(axis=0))
 
     def _doubtful(self) -> list[list[str]]:
         task, logits = self.task, self._unprompted
@@ -122,7 +132,7 @@ class NodeExam(Exam):
             return shown_label(float(logits[0]))
         chances, place = self.task.chances(logits[None])[0], logits.argmax()
         if self.task.has_several:
-            place = np.abs(self._targets(np.array([node]))[0] - chances).argmax()
+            place = self._gaps(logits[None], np.array([node])).argmax()
         name, chance = shown_label(self.task.classes[int(place)]), chances[place]
         is_denied = self.task.has_several and chance < 0.5
         return (

@@ -109,8 +109,8 @@ def _importance_figures(diagnosis: Diagnosis, task: type[Task]) -> list[Figure]:
         ),
         ("sources", "Where the evidence comes from"): (
             rows[is_source],
-            "The same for each kind of input. Structure is a node's place in the graph, such as "
-            "its degree, curvature and community"
+            "How far the held-out score falls when one kind of input is shuffled. Structure is a "
+            "node's place in the graph, such as its degree, curvature and community"
             + ("." if task.blends else ", and a pair's paths."),
         ),
     }
