@@ -4,7 +4,7 @@ import torch
 from torch_geometric.data import Batch
 from torch_geometric.utils import add_self_loops, from_networkx
 
-from geomoe.transforms import FormanRicci, OllivierRicci
+from geomoe.transforms import SDRF, FormanRicci, OllivierRicci
 
 
 def test_values_line_up_with_edge_index():
@@ -35,3 +35,9 @@ def test_directions_weights_and_forman():
 def test_repr_carries_the_arguments():
     expected = "OllivierRicci(idleness=0, method='jaccard', lengths=None)"
     assert repr(OllivierRicci(0, "jaccard")) == expected
+
+
+def test_rewiring_gives_new_edges_a_weight_and_drops_stale_curvature():
+    data = SDRF(3)(OllivierRicci()(from_networkx(nx.karate_club_graph())))
+    assert set(data.weight[data.edge_added].tolist()) == {1}
+    assert not {"curvature", "edge_curvature"} & set(data.keys())

@@ -181,6 +181,8 @@ def _rewired(data: Data, start: Curvature, end: Curvature) -> Data:
     added = end.edge_positions[start.graph.locate(end.edge_positions) < 0]
     new = torch.as_tensor(np.concatenate([added, added[:, ::-1]]).T).to(old)
     places, nodes = torch.as_tensor(kept, device=old.device), data.num_nodes
+    if "edge_curvature" in data:  # It was that of the old edges.
+        del data["edge_curvature"], data["curvature"]
     if "edge_added" not in data:
         data.edge_added = old.new_zeros(len(pairs), dtype=torch.bool)
     # A split's labels are about other pairs, yet may be just as many as the edges.
@@ -205,6 +207,6 @@ def _carried(data: Data, name: str, places: torch.Tensor, new: torch.Tensor) -> 
     filler = (
         new
         if name == "edge_index"
-        else values.new_full(shape, name in ("edge_weight", "edge_added"))
+        else values.new_full(shape, name in ("edge_weight", "weight", "edge_added"))
     )
     return torch.cat([values.index_select(axis, places.to(values.device)), filler], axis)

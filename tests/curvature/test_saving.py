@@ -118,3 +118,35 @@ def test_what_cannot_be_written_is_refused(tmp_path, edges, name, message):
     with pytest.raises(InputError, match=message):
         ollivier_ricci(edges).write(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_codes_and_declared_text_stay_text(tmp_path):
+    (tmp_path / "e.csv").write_text(
+        "source,target,version,phone,part,dose\na,b,1.10,+4912,1E5,1e-05\nb,c,1.1,+4913,2E5,0.5\n"
+    )
+    assert ollivier_ricci(tmp_path / "e.csv").to_frame().iloc[0, 3:].tolist() == [
+        "1.10",
+        "+4912",
+        "1E5",
+        1e-5,
+    ]
+    frame = pd.DataFrame({"source": ["a"], "target": ["b"], "zip": ["10115"], "key": [2**60 + 1]})
+    grown = ollivier_ricci(frame).update(add=[("b", "c")]).to_frame()
+    assert (grown["zip"][0], grown["key"][0]) == ("10115", 2**60 + 1)
+
+
+def test_a_repeated_name_and_a_carriage_return_lose_no_cell(tmp_path):
+    (tmp_path / "e.csv").write_bytes(b'source,target,w,w,note\na,b,1,7,"x\ry"\nb,c,2,8,z\n')
+    ollivier_ricci(tmp_path / "e.csv", weight=4).write(tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").iloc[:, 3:].to_numpy().tolist() == [
+        [1, 7, "x\ry"],
+        [2, 8, "z"],
+    ]
+
+
+def test_a_graph_files_edge_of_weight_zero_gives_no_cells(tmp_path):
+    rows = [("a", "b", {"w": 0, "note": "none"}), ("a", "b", {"w": 3, "note": "three"})]
+    nx.write_graphml(nx.MultiGraph(rows), tmp_path / "g.graphml")
+    assert ollivier_ricci(tmp_path / "g.graphml", weight="w").to_frame()["note"].tolist() == [
+        "three"
+    ]

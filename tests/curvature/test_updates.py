@@ -180,3 +180,19 @@ def test_the_default_period_and_bad_ones():
     ]:
         with pytest.raises(InputError, match=message):
             curvature_over_time(log, "when", every=every)
+
+
+@pytest.mark.parametrize("kind", [str, int])
+def test_an_id_is_one_node_as_text_or_as_a_number(kind):
+    start = ollivier_ricci([(kind(1), kind(2)), (kind(2), kind(3))])
+    grown = start.update(add=[(3, 4)]).update(add=[("4", "1"), (4.0, "5")])
+    assert grown.nodes[-5:].tolist() == [*map(kind, range(1, 6))]
+    expected = ollivier_ricci([(1, 2), (2, 3), (3, 4), (4, 1), (4, 5)]).edge_values
+    np.testing.assert_array_equal(grown.edge_values, expected)
+
+
+def test_the_two_sides_stay_apart():
+    pairs = [(1, 1), (1, 2), (2, 1), (2, 3), (2, 2), (3, 3)]
+    grown = ollivier_ricci(pairs[:3], bipartite=True).update(pairs[3:5]).update(pairs[5:])
+    fresh = ollivier_ricci(pairs, bipartite=True)
+    assert grown.to_frame().equals(fresh.to_frame())

@@ -69,9 +69,9 @@ def communities(
     write_out(found, out, level, data)
     sizes = [f"{size:,}" for size in found.sizes[:8]] + ["and so on"] * (len(found.sizes) > 8)
     log.info(
-        "Found %s with modularity %.4f, after %s of flow. Their sizes: %s.",
+        "Found %s with modularity %s, after %s of flow. Their sizes: %s.",
         counted(len(found.sizes), "community").replace("ys", "ies"),
-        found.modularity,
+        f"{found.modularity:z.4f}",
         counted(len(found.flow.length_history) - 1, "round"),
         ", ".join(sizes),
     )

@@ -83,6 +83,8 @@ def ollivier_ricci(
     check_threads(threads)
     options = ReadOptions(source, target, encoding, bipartite, weight)
     definition = Definition(method, idleness, options.weight_name is not None, base, power)
+    if base == 1 and power != 2:
+        log.warning("`power=` has no effect without `base=`.")
     read = read_described(graph, lengths, options, directed)
     if base != 1 and read.graph.lengths is None:
         log.warning("`base=` has no effect without `lengths=`.")

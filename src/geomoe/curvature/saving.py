@@ -41,7 +41,11 @@ class Result(ABC):
         """
         import pandas as pd
 
-        return pd.DataFrame(self._columns(level or self._usual_level, True)).infer_objects()
+        frame = pd.DataFrame(self._columns(level or self._usual_level, True))
+        for name, column in frame.items():  # Beside blanks, whole numbers would become floats.
+            if column.hasnans and pd.api.types.infer_dtype(column) == "integer":
+                frame[name] = pd.array(column.tolist())
+        return frame.infer_objects()
 
     def write(self, path: PathLike | None, level: str | None = None) -> None:
         """Writes :meth:`to_frame`'s table, or a ``.graphml`` or ``.gexf`` file with both levels.

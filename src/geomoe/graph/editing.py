@@ -1,9 +1,11 @@
 """A graph with some edges added and some removed."""
 
+import re
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from geomoe.graph.core import Graph
 from geomoe.graph.edge_values import checked_lengths, checked_weights
 from geomoe.graph.simplify import adjacency, listed_pairs, successors
 
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
 _MOST_SPLICED = 200  # Past this many changes, sorting the edges again is as quick.
 
 
@@ -54,8 +57,12 @@ class Change:
             None if old is None or new is None else self.carry(old, new)
             for old, new in [(graph.lengths, self.lengths), (graph.weights, self.weights)]
         )
+        if (sides := graph.sides) and self.ids is not graph.ids:
+            of_nodes = np.pad(sides.of_nodes, (0, len(self.ids) - graph.num_nodes))
+            of_nodes[self.added[self.added[:, 1] >= graph.num_nodes, 1]] = 1
+            sides = replace(sides, of_nodes=of_nodes)
         new = Graph(
-            self.ids, edges, indptr, indices, lengths, None, weights, directed=graph.directed
+            self.ids, edges, indptr, indices, lengths, sides, weights, directed=graph.directed
         )
         if self.ids is graph.ids and "position_of" in vars(graph):
             vars(new)["position_of"] = graph.position_of  # Making it again would cost the most.
@@ -139,12 +146,25 @@ def change_between(old: Graph, new: Graph) -> Change:
 
 def _positions(graph: Graph, pairs: list[Any], fresh: dict[Any, int]) -> NDArray[np.int64]:
     known, ends = graph.position_of, []
-    for end in (end for pair in pairs for end in pair):
+    for side, end in (own for pair in pairs for own in enumerate(pair)):
         if end is None or end != end:
             raise InputError("An edge has a missing end (None or NaN).")
-        found = known.get(end, known.get(str(end)))  # Ids from a text file are text.
-        ends.append(fresh.setdefault(end, len(known) + len(fresh)) if found is None else found)
+        if end not in known:
+            end = _as_the_graph_has_it(graph, side, end)
+        ends.append(known[end] if end in known else fresh.setdefault(end, len(known) + len(fresh)))
     return np.array(ends, np.int64).reshape(-1, 2)
+
+
+def _as_the_graph_has_it(graph: Graph, side: int, end: Any) -> Any:
+    """Ids from a text file are text, and those of two sides may start with their side's name."""
+    text = str(int(end)) if isinstance(end, float) and end.is_integer() else str(end)
+    if (sides := graph.sides) and sides.prefixed:
+        has_prefix = text.startswith((sides.id(0, ""), sides.id(1, "")))
+        return text if has_prefix else sides.id(side, text)
+    usual = graph.ids[0] if graph.num_nodes else end
+    if text in graph.position_of or (isinstance(usual, str) and isinstance(end, Real)):
+        return text
+    return int(text) if isinstance(usual, Integral) and _WHOLE.fullmatch(text) else end
 
 
 def _with_nodes(ids: NDArray[Any], fresh: list[Any]) -> NDArray[Any]:

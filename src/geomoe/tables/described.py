@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from geomoe.tables.table import Table
 
 Columns = dict[str, Column]
 
+_LIKE_A_CODE = re.compile(r"(?<!\S)(\+|\d+[eE]\d)")  # A telephone number, or such as 12E3.
+
 
 @dataclass(frozen=True, eq=False)
 class UserColumns:
@@ -28,12 +31,14 @@ class UserColumns:
     Attributes:
         numbers: The names of those that gave the graph its ``lengths`` and ``weights``.
         separator: That of the text file, which tells how its numbers are written.
+        are_typed: Whether the source has types, so that its text is meant as text.
     """
 
     edges: Columns = field(default_factory=dict)
     nodes: Columns = field(default_factory=dict)
     numbers: Mapping[str, str] = field(default_factory=dict)
     separator: str | None = None
+    are_typed: bool = False
 
     def of_edges(self, graph: Graph, typed: bool) -> Columns:
         """Lengths and weights are as they counted, after any repeats were merged."""
@@ -59,9 +64,14 @@ class UserColumns:
         return replace(self, edges=edges, nodes=nodes)
 
     def _typed(self, cells: Column) -> Column:
-        """Text that is plainly numbers, as numbers. Long ones are codes, and stay text."""
+        """Text that is plainly numbers, as numbers. Codes stay text, and so do 1.1 and 1.10."""
+        if self.are_typed or cells.dtype != object:
+            return cells
         found = plain_numbers(Table("", [cells], separator=self.separator), 0)
-        if cells.dtype != object or found is None or (np.abs(found.values) >= 2**53).any():
+        if found is None or (np.abs(found.values) >= 2**53).any():
+            return cells
+        texts = set(filter(None, cells.tolist()))
+        if _LIKE_A_CODE.search(" ".join(texts)) or len(set(map(float, texts))) < len(texts):
             return cells
         return found.values if found.mark else _whole(found.values)
 
@@ -97,6 +107,8 @@ class ListedCells:
         self._pairs = listing.pairs if pairs is None else pairs
         has_weights = pairs is None and listing.weights is not None
         self._is_edge = listing.weights != 0 if has_weights else np.ones(len(self._pairs), bool)
+        if pairs is not None and table.has(name := listing.number_columns.get("weights", "")):
+            self._is_edge = np.asarray(table.columns[table.find(name)] != 0)
 
     def of(self, graph: Graph, rows: Column | bool = True) -> UserColumns:
         """An edge gets the cells of the first of ``rows`` that lists it."""
@@ -109,7 +121,8 @@ class ListedCells:
         if listing.columns and nodes:  # The nodes of a table start with their ids.
             del nodes[next(iter(nodes))]
         numbers = {kind: name for kind, name in listing.number_columns.items() if name in edges}
-        return UserColumns(edges, nodes, numbers, self._table.separator)
+        table = self._table
+        return UserColumns(edges, nodes, numbers, table.separator, table.is_typed)
 
 
 def beside(ours: Columns, theirs: Columns) -> Columns:

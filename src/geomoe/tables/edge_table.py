@@ -82,7 +82,11 @@ def list_rows(
         zero_in=next((name for name in likely if _often_zero(others[name])), None),
         weights=weights,
         marks=marks,
-        number_columns={kind: _column_name(table, name) for kind, name in numbers.items()},
+        number_columns={
+            kind: _column_name(table, name)
+            for kind, name in numbers.items()
+            if names.count(name) < 2
+        },
         cells=lambda: (_beside_ends(table, ends), None),
     )
     sides = (names[ends[0]], names[ends[1]]) if table.names else ("source", "target")
@@ -218,7 +222,8 @@ def _beside_ends(table: Table, ends: Ends) -> Table:
     names = table.names or table.numerals
     kept = [index for index, name in enumerate(names) if index not in ends and name]
     named = [_column_name(table, names[index]) for index in kept]
-    return Table(table.origin, [table.columns[i] for i in kept], named, table.separator)
+    places = table.places and [table.places[index] for index in kept]
+    return replace(table, columns=[table.columns[i] for i in kept], names=named, places=places)
 
 
 def _column_name(table: Table, name: str) -> str:

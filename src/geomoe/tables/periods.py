@@ -42,7 +42,10 @@ def periods_of(times: NDArray[np.float64], are_dates: bool, every: Any) -> Perio
             )
         numbers = _calendar_numbers(times, every)
     elif isinstance(every, Real) and 0 < float(every) < math.inf:
-        numbers = np.floor(np.round(times / float(every), 9))  # So that 0.3 starts the third tenth.
+        with np.errstate(over="ignore"):  # Rounded, so that 0.3 starts the third tenth.
+            numbers = np.floor(np.round(times / float(every), 9))
+        if np.isinf(numbers).any():
+            raise InputError(f"`every=` is too short for these times: {every!r}.")
     else:
         raise InputError(f"`every=` takes {', '.join(_UNITS)} or a positive number, not {every!r}.")
     first, count = numbers.min(), np.ptp(numbers) + 1

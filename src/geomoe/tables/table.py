@@ -53,6 +53,11 @@ class Table:
         return replace(self, columns=[column[which] for column in self.columns])
 
     @property
+    def is_typed(self) -> bool:
+        """Not so for a text file or a sheet, whose numbers are text too."""
+        return self.separator is None and self.places is None
+
+    @property
     def numerals(self) -> list[str]:
         """Each column's number, which is its name where there is no header."""
         return list(map(str, self.places or range(1, len(self.columns) + 1)))[: len(self.columns)]

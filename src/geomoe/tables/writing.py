@@ -3,7 +3,8 @@
 import csv
 import gzip
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -60,8 +61,15 @@ def _cells(column: Column) -> list[Any]:
 
 
 def _write_text(columns: Mapping[str, Column], stream: TextIO, separator: str) -> None:
-    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
-    writer.writerow(map(inert, columns))
-    for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-        chunks = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns.values())
+    def write(chunks: list[list[Any]], texts: Iterable[list[Any]]) -> None:
+        # The writer quotes a line feed by itself, but not a lone carriage return.
+        has_return = any(isinstance(cell, str) and "\r" in cell for own in texts for cell in own)
+        quoting: Any = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
+        writer = csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting)
         writer.writerows(zip(*chunks, strict=True))
+
+    write(header := [[inert(name)] for name in columns], header)
+    are_text = [column.dtype.kind in "OU" for column in columns.values()]
+    for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
+        chunks = [_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns.values()]
+        write(chunks, compress(chunks, are_text))
