@@ -1,6 +1,6 @@
 """Every run behind the published accuracy figures, through the engine of `geomoe benchmark`.
 
-    python benchmarks/accuracy.py [--jobs N] [--graphs A,B] [SECTION]...
+    python benchmarks/accuracy.py [--jobs N] [--graphs A,B] [--models A,B] [SECTION]...
 
 Runs already in results/accuracy are not made again. `tables.py` and `figures.py` publish them.
 """
@@ -21,8 +21,9 @@ KEPT = Results(RESULTS / "accuracy")
 GATE_WEIGHTS = RESULTS / "gate-weights.json"
 DATASETS = ("cora", "citeseer", "pubmed", "photo", "airport")
 BASELINES = (
-    *("mlp", "gcn", "gat", "sgc", "sgformer", "hgnn", "hgcn", "gil", "hgat", "lgcn"),
-    *("hybonet", "lresnet", "graphmore", "kappa-gcn"),
+    *("mlp", "gcn", "gat", "sgc", "graphcon", "nodeformer", "acmp", "sgformer", "rncgln", "dgmae"),
+    *("hgnn", "hgcn", "gil", "hgat", "lgcn", "hybonet", "motifrgc", "lresnet", "graphmore"),
+    "kappa-gcn",
 )
 SMALL_SEARCH, PAPER_SEARCH = 5, 20
 
@@ -105,8 +106,7 @@ def sections():
         "tuned": [tuned(d) for d in DATASETS],
         "controls": [tuned(d, control, 5) for d in DATASETS for control in CONTROLS.values()],
         "airport": [tuned("airport", check, 5) for check in AIRPORT_CHECKS.values()],
-        "table-1": [at_width_16(d, model) for d in DATASETS for model in BASELINES],
-        "table-1-geomoe": [at_width_16(d, "geomoe") for d in DATASETS],
+        "table-1": [at_width_16(d, model) for d in DATASETS for model in (*BASELINES, "geomoe")],
         "table-2": [paper(d, variant) for d in DATASETS for variant in ABLATIONS.values()],
         "shapes": [paper(d, s) for d in SHAPES for s in [{}, *(ABLATIONS[v] for v in "abc")]],
         "sweeps": [swept(d, key, v) for d in SWEPT for key in SWEEPS for v in SWEEPS[key]],
@@ -139,6 +139,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=", ".join([*sections(), "gate"]))
     parser.add_argument("--jobs", type=int, default=CORES)
     parser.add_argument("--graphs", help="only these, separated by commas")
+    parser.add_argument("--models", help="likewise")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     planned = sections()
@@ -147,4 +148,7 @@ if __name__ == "__main__":
             record_gate_weights()
             continue
         cases = [c for c in planned[name] if c.data in (options.graphs or c.data).split(",")]
+        if options.models:
+            models = options.models.split(",")
+            cases = [c for c in cases if c.settings.get("model", "geomoe") in models]
         run_benchmark(cases, Results(KEPT.folder, commit_name()), options.jobs)

@@ -111,15 +111,10 @@ def table_1():
         quotes = [f" ({claim:.1f})" for claim in claims or []] or [""] * len(plan.DATASETS)
         return [title, *(spread(case(d)) + q for d, q in zip(plan.DATASETS, quotes, strict=True))]
 
-    shipped = (*plan.BASELINES, "geomoe")
+    models = (*plan.BASELINES, "geomoe")
     return [
         HEADER,
-        *(row(f"`{m}`", lambda d, m=m: plan.at_width_16(d, m), TABLE_1.get(m)) for m in shipped),
-        *(
-            [f"{name}, quoted only", *(f"({claim:.1f})" for claim in claims)]
-            for name, claims in TABLE_1.items()
-            if name not in shipped
-        ),
+        *(row(f"`{m}`", lambda d, m=m: plan.at_width_16(d, m), TABLE_1.get(m)) for m in models),
     ]
 
 

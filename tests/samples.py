@@ -6,6 +6,8 @@ import pandas as pd
 import torch
 from torch_geometric.utils import from_networkx
 
+from geomoe.config.models import MODELS
+
 QUICK = {"max_epochs": 30, "validation_interval": 1}
 
 
@@ -47,3 +49,7 @@ def data():
     made.y = torch.arange(90) // 30
     made.x = torch.randn(90, 8, generator=generator) + 1.5 * torch.eye(8)[made.y]
     return made
+
+
+def brief_stages(model, epochs=2):
+    return {"pretrain_epochs": epochs} if "pretrain_epochs" in MODELS[model].takes else {}

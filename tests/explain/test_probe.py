@@ -23,11 +23,11 @@ def bench_of(model, data, nodes=None, **reading):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_on_a_nodes_surroundings(name):
     data = samples.data()
-    model = NodeClassifier(name, settings=BRIEF).fit(data)
+    model = NodeClassifier(name, settings=BRIEF | samples.brief_stages(name)).fit(data)
     reasons = model.why(data, node=5, top=2)
     assert reasons["probability"][0] == pytest.approx(model.predict_proba(data)[5].max(), abs=1e-4)
     assert reasons["effect"].abs().max() > 0
-    assert ("neighbour" in set(reasons["kind"])) == (name != "mlp")
+    assert ("neighbour" in set(reasons["kind"])) == (name not in ("mlp", "rncgln"))
 
 
 @pytest.mark.parametrize(

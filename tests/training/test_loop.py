@@ -103,14 +103,15 @@ def test_test_labels_change_nothing():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_learns_both_tasks_and_reloads(model, tmp_path):
-    data, settings = samples.data(), SMALL | {"max_epochs": 60}
+    data, settings = samples.data(), SMALL | samples.brief_stages(model, 20) | {"max_epochs": 60}
     nodes = NodeClassifier(model, settings=settings).fit(data, out=tmp_path)
     # The features alone allow about 0.77.
     assert nodes.scores_["test"]["accuracy"] > (0.6 if model == "mlp" else 0.8)
     np.testing.assert_array_equal(
         NodeClassifier.load(tmp_path).predict_proba(data), nodes.predict_proba(data)
     )
-    assert LinkPredictor(model, settings=settings).fit(data).scores_["test"]["roc_auc"] > 0.6
+    if "link" in (MODELS[model].tasks or ["link"]):
+        assert LinkPredictor(model, settings=settings).fit(data).scores_["test"]["roc_auc"] > 0.6
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -118,7 +119,9 @@ def test_huge_features_zero_rows_and_a_huge_step(model):
     data = samples.data()
     data.x = 1e4 * data.x * (torch.arange(90) % 3 > 0)[:, None]
     wild = SMALL | {"learning_rate": 1, "feature_scaling": "none", "learn_curvature": True}
-    assert np.isfinite(fit(data, model=model, **wild).predict_proba(data)).all()
+    assert np.isfinite(
+        fit(data, model=model, **wild, **samples.brief_stages(model)).predict_proba(data)
+    ).all()
 
 
 def test_divergence_says_what_diverged():

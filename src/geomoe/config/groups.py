@@ -247,7 +247,7 @@ class Baselines(Group):
     activation: Literal["relu", "elu", "selu", "none"] = "relu"
     """The function between the layers of `gat` and of most curved baselines."""
     heads: PositiveInt = 1
-    """Attention heads of `gat`, `hgat` and `gil`. They divide `hidden_channels` among them."""
+    """Attention heads of the baselines. Most models divide `hidden_channels` among them."""
     margin: PositiveFloat = 1.0
     """How far `hybonet` and `lresnet` ask the right class's score to lead the others."""
     exchange_dropout: Rate = 0.0
@@ -256,3 +256,5 @@ class Baselines(Group):
     """The share of edges that `graphmore`'s classifier leaves out of each step."""
     distortion_weight: NonNegativeFloat = 1e-4
     """The weight of `graphmore`'s loss that asks an edge's ends to lie one unit apart."""
+    pretrain_epochs: int = Field(0, ge=0)
+    """Epochs of each stage without labels, in `dgmae`, `motifrgc` and `graphmore`."""

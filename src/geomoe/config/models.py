@@ -1,7 +1,7 @@
 """The registry of models.
 
 A model is a class or function ``(in_channels, out_channels, *, ...) -> Network``. Its keyword
-arguments are named after settings, and so say which settings it takes.
+arguments say which settings it takes. Those that are named after no setting keep their defaults.
 """
 
 from __future__ import annotations
@@ -11,11 +11,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from torch import nn
 
 from geomoe._util.errors import InputError
-from geomoe.nn import GeometricLoss, GeoMoE
-from geomoe.nn.baselines import curved, flat, gil, graphmore
+from geomoe.graph import Graph
+from geomoe.nn import GeometricLoss, GeoMoE, baselines
 from geomoe.nn.layerwise import LayerwiseGeoMoE
 from geomoe.nn.network import Network
 from geomoe.nn.regions import GEOMETRIES
@@ -36,15 +37,41 @@ def _arguments(function: Callable[..., Any]) -> set[str]:
 
 @dataclass(frozen=True)
 class Model:
-    """``stacks`` is how many stacks of graph layers it runs, for the estimate of memory."""
+    """An entry of the registry.
+
+    Attributes:
+        stacks: How many stacks of graph layers it runs, for the estimate of memory.
+        tasks: Those that it can learn, if not all.
+        no_batches: Why it cannot train in mini-batches, if it cannot.
+        too_large: Says by what limit a graph is too large for it, if it is.
+        is_transductive: Whether it has weights for each node, and so serves no other nodes.
+        splits_width: Whether its heads, if it has any, share ``hidden_channels`` among them.
+    """
 
     network: Callable[..., Network]
     stacks: int = 1
+    tasks: tuple[str, ...] | None = None
+    no_batches: str | None = None
+    too_large: Callable[[Graph], str | None] | None = None
+    is_transductive: bool = False
+    splits_width: bool = True
 
     @property
     def takes(self) -> set[str]:
         """The settings of its own. Those of training and of the data apply to every model."""
         return _arguments(self.network)
+
+    def check(self, settings: Settings, task: str, graph: Graph) -> None:
+        """Refuses what it cannot train on, before any long work."""
+        name = f"The model {settings.model}"
+        if self.tasks and task not in self.tasks:
+            raise InputError(f"{name} cannot do the task {task}, only: {', '.join(self.tasks)}.")
+        if self.too_large and (limit := self.too_large(graph)):
+            raise InputError(f"{name} needs memory that grows quadratically. {limit}")
+        if self.no_batches and isinstance(settings.batch_size, int):
+            raise InputError(
+                f"{name} cannot train in mini-batches: {self.no_batches}. Set batch_size=full."
+            )
 
     def build(
         self,
@@ -101,22 +128,56 @@ class Mixture(Model):
         return len(settings.experts)
 
 
+def _too_many_nodes(graph: Graph) -> str | None:
+    is_over = graph.num_nodes > _MOST_NODES
+    return (
+        f"There are {graph.num_nodes:,} nodes; the limit is {_MOST_NODES:,}." if is_over else None
+    )
+
+
+def _too_many_near_pairs(graph: Graph) -> str | None:
+    walks = np.append(0, (graph.degrees[graph.indices] + 1).cumsum())[graph.indptr]
+    if (pairs := int(np.minimum(np.diff(walks), graph.num_nodes).sum())) <= _MOST_NEAR_PAIRS:
+        return None
+    return f"Up to {pairs:,} pairs lie within two hops; the limit is {_MOST_NEAR_PAIRS:,}."
+
+
+_OF_NODES = ("node", "regression", "multilabel")
+_MOST_NODES, _MOST_NEAR_PAIRS = 20_000, 100_000_000
+_ATTENDS_TO_ALL, _REACHES_FAR = (
+    "each node attends to all others",
+    "its steps reach too far to sample",
+)
+
 MODELS: dict[str, Model] = {
     "geomoe": Mixture(GeoMoE),
-    "mlp": Model(flat.Perceptron),
-    "gcn": Model(flat.gcn),
-    "gat": Model(flat.gat),
-    "sgc": Model(flat.SGC),
-    "sgformer": Model(flat.GraphTransformer),
-    "hgnn": Model(curved.HGNN),
-    "hgcn": Model(curved.hgcn),
-    "hgat": Model(curved.hgat),
-    "lgcn": Model(curved.lgcn),
-    "hybonet": Model(curved.hybonet),
-    "lresnet": Model(curved.lresnet),
-    "gil": Model(gil.GIL, stacks=3),
-    "kappa-gcn": Model(curved.KappaGCN),
-    "graphmore": Model(graphmore.GraphMoRE, stacks=10),
+    "mlp": Model(baselines.MLP),
+    "gcn": Model(baselines.GCN),
+    "gat": Model(baselines.GAT),
+    "sgc": Model(baselines.SGC),
+    "sgformer": Model(baselines.SGFormer),
+    "graphcon": Model(baselines.GraphCON, no_batches=_REACHES_FAR, splits_width=False),
+    "acmp": Model(baselines.ACMP, no_batches=_REACHES_FAR, splits_width=False),
+    "nodeformer": Model(
+        baselines.NodeFormer,
+        no_batches=_ATTENDS_TO_ALL,
+        too_large=_too_many_near_pairs,
+        splits_width=False,
+    ),
+    "rncgln": Model(
+        baselines.RNCGLN, tasks=("node",), no_batches=_ATTENDS_TO_ALL, too_large=_too_many_nodes
+    ),
+    "dgmae": Model(baselines.DGMAE, stacks=3, tasks=_OF_NODES),
+    "hgnn": Model(baselines.HGNN),
+    "hgcn": Model(baselines.HGCN),
+    "hgat": Model(baselines.HGAT),
+    "lgcn": Model(baselines.LGCN),
+    "hybonet": Model(baselines.HyboNet),
+    "lresnet": Model(baselines.LResNet),
+    "gil": Model(baselines.GIL, stacks=3),
+    "kappa-gcn": Model(baselines.KappaGCN),
+    "motifrgc": Model(baselines.MotifRGC, stacks=5, tasks=_OF_NODES, is_transductive=True),
+    "graphmore": Model(baselines.GraphMoRE, stacks=10),
 }
 
 
@@ -144,7 +205,8 @@ def build_network(
 
 
 def _values_for(function: Callable[..., Any], settings: Settings) -> dict[str, Any]:
-    return {name: getattr(settings, name) for name in _arguments(function)}
+    names = _arguments(function)
+    return {name: value for name, value in settings if name in names}
 
 
 def _check_replaced(own_experts: OwnExperts, geometries: tuple[str, ...]) -> None:

@@ -35,7 +35,8 @@ class Settings(
         for geometry, layer in self.layers.items():
             if layer not in LAYERS[geometry]:
                 raise ValueError(f"{geometry}_layer must be one of {', '.join(LAYERS[geometry])}")
-        if self.hidden_channels % self.heads and "heads" in MODELS[self.model].takes:
+        model = MODELS[self.model]
+        if self.hidden_channels % self.heads and "heads" in model.takes and model.splits_width:
             raise ValueError(f"{self.heads} heads must divide hidden_channels evenly")
         return self
 

@@ -27,7 +27,7 @@ _OF_THE_GATE = (
 def unused_settings(settings: Settings) -> dict[str, str]:
     """Each with the reason."""
     reasons = {name: why for names, why in _unmet_conditions(settings) for name in names}
-    for name in own_settings() - MODELS[settings.model].takes:
+    for name in (own_settings() - MODELS[settings.model].takes) & Settings.model_fields.keys():
         takers = ", ".join(key for key, model in MODELS.items() if name in model.takes)
         reasons[name] = f"the model {settings.model} does not take it; it is for {takers}"
     return reasons

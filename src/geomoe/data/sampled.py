@@ -33,6 +33,10 @@ class SampledGraph(MessageGraph):
         self.pattern = Pattern(indptr, columns, len(sample.nodes))
         self._blocks: dict[int, Adjacency] = {}
 
+    @property
+    def nodes(self) -> Tensor:
+        return torch.from_numpy(self.sample.nodes)
+
     def within(self, hops: int) -> int:
         return self.sample.within[hops]
 

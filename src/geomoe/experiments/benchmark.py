@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from geomoe._util.console import log, progress_bar, quietly
 from geomoe._util.errors import DivergenceError
 from geomoe._util.files import claimed_folder
+from geomoe.config.models import MODELS
 from geomoe.config.recipes import RECIPES, chosen_names, resolve_settings
 from geomoe.config.settings import Settings
 from geomoe.data.labels import Targets
@@ -128,6 +129,8 @@ def _check(cases: Sequence[Case], results: Results) -> None:
         task = own[0].read(0)
         presets = [p for c in own for p in resolve_settings(c.recipe, c.settings, task.facts)]
         names = dict.fromkeys(name for c in own for name in chosen_names(c.recipe, c.settings))
+        for preset in presets:
+            MODELS[preset.model].check(preset, task.name, task.data.graph)
         results.of(own[0])
         task.inspect()
         task.warn_of_unused(names, presets)

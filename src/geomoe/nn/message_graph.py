@@ -28,6 +28,11 @@ class MessageGraph(ABC):
     def whole(self) -> Adjacency:
         """All the nodes at once, for a model that cannot go hop by hop."""
 
+    @property
+    def nodes(self) -> Tensor | None:
+        """For a sample, each node's position in the graph that it came from."""
+        return None
+
     @abstractmethod
     def take(self, step: Step, x: Features, later: int) -> Tensor:
         """The step's result for the first ``within(later)`` nodes."""

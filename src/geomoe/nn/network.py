@@ -41,6 +41,8 @@ class Output(NamedTuple):
     logits: Tensor
     embedding: Tensor
     routing: Routing | None = None
+    own: Tensor | None = None
+    """What the model's own :meth:`Network.penalty` needs of the pass."""
 
     def first(self, nodes: int) -> "Output":
         """The part that is about the leading nodes."""
@@ -62,7 +64,10 @@ class Stage(NamedTuple):
     loss: Callable[[Features, MessageGraph, Tensor], Tensor]
     """Takes what :meth:`Network.encode` does."""
     freezes: Sequence[nn.Parameter] = ()
-    """Weights that stay as this stage leaves them."""
+    """Weights that stay as this stage leaves them, unless it has no epochs."""
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    """These two are by default the task's."""
 
 
 class Network(nn.Module):
@@ -126,6 +131,9 @@ class Network(nn.Module):
     def stages(self) -> Sequence[Stage]:
         """Its pre-training, in order."""
         return ()
+
+    def learn_from_best(self, epoch: int, predict: Callable[[], Output]) -> None:
+        """Is called after each epoch that is the best so far, for a model that teaches itself."""
 
     def spared_from_decay(self) -> list[nn.Parameter]:
         return []

@@ -22,6 +22,8 @@ def batch_size(
     """``None`` stands for the full batch."""
     if settings.batch_size != "auto":
         return None if settings.batch_size == "full" else settings.batch_size
+    if MODELS[settings.model].no_batches:
+        return None
     needed = full_batch_bytes(settings, graph, in_channels, classes, runtime.device)
     fits = runtime.ranks.from_leader(lambda: needed < _MEMORY_SHARE * runtime.memory)
     return None if fits else _USUAL_SIZE

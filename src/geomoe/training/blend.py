@@ -13,6 +13,7 @@ from torch import Tensor
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError
+from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
 from geomoe.data.encoding import Encoding
 from geomoe.data.graph_data import GraphData
@@ -20,6 +21,7 @@ from geomoe.data.labels import Targets
 from geomoe.data.memory import Memory
 from geomoe.nn.network import Network, Output
 from geomoe.nn.routed import RoutedNetwork
+from geomoe.tables.cells import as_text
 from geomoe.tasks.base import Inference, Readout, Task, WhichLabels
 from geomoe.training.loop import Epoch, last_epoch
 from geomoe.training.preparation import MeasuredGraph, Scene
@@ -96,7 +98,15 @@ class Blend:
     ) -> tuple[Scene, NDArray[np.int64]]:
         """A graph with what is remembered of it, and each node's row in that memory or -1."""
         memory, takes_labels = self.memory, any(m.settings.takes_labels for m in self.members)
-        scene = Scene(data, self.seed, runtime, len(self.classes))
+        scene, name = (
+            Scene(data, self.seed, runtime, len(self.classes)),
+            self.members[0].settings.model,
+        )
+        if MODELS[name].is_transductive and memory and as_text(data.graph.ids) != memory.ids:
+            raise InputError(
+                f"The model {name} has weights for each node, so it needs the nodes that it was "
+                "trained on, in their order."
+            )
         rows, encoding = np.full(data.graph.num_nodes, -1), self.members[0].encoding
         if memory is not None and (memory.label is not None or memory.positions is not None):
             rows = memory.rows_for(data.graph, data.sketch(encoding.columns, encoding.x_width > 0))

@@ -10,7 +10,7 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import DivergenceError
-from geomoe.config.models import OwnExperts, build_network
+from geomoe.config.models import MODELS, OwnExperts, build_network
 from geomoe.config.settings import Settings
 from geomoe.config.space import varied
 from geomoe.data.encoding import Encoding
@@ -53,6 +53,8 @@ class Job:
         memory: Memory | None = None,
     ) -> "Job":
         data, graph = task.data, task.data.graph
+        for preset in presets:
+            MODELS[preset.model].check(preset, task.name, graph)
         if memory is None:
             kept: dict[str, Any] = task.remembered()
             if placed := [p for p in presets if p.has_context and p.graph_positions]:

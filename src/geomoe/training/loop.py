@@ -83,9 +83,9 @@ class Trainer:
             if self.pretrained < self._stage_end:
                 self.stage = stage
                 break
-            for parameter in stage.freezes:
+            for parameter in stage.freezes if stage.epochs else ():
                 parameter.requires_grad, parameter.grad = False, None
-        self.optimiser = _adam(self.network, self.settings)
+        self.optimiser = _adam(self.network, self.settings, self.stage)
         self._shared_objective: nn.Module = self.objective
         if self.ranks.size > 1:  # A stage or a task may leave some weights unused.
             self._shared_objective = DistributedDataParallel(
@@ -143,6 +143,8 @@ class Trainer:
         if self._is_best(self.history[-1]):
             self.best_epoch = number
             self.best_weights = {k: v.clone() for k, v in self.judged.state_dict().items()}
+            with torch.no_grad():
+                self.network.learn_from_best(number, lambda: self.inputs.through(self.judged))
 
     def _mean_terms(self, show: Callable[[float], None], validate: bool) -> dict[str, float]:
         """Takes an epoch's steps. Returns each loss and score, as its mean over steps and ranks."""
@@ -172,7 +174,7 @@ class Trainer:
 
     def _set_rate(self, epochs_done: float) -> None:
         settings = self.settings
-        if settings.anneal_learning_rate:
+        if settings.anneal_learning_rate and not (self.stage and self.stage.learning_rate):
             left = (1 - epochs_done / settings.max_epochs) / _ANNEALED_SHARE
             factor = min(1, (self.steps + 1) / _WARM_UP_STEPS, left)
             for group in self.optimiser.param_groups:
@@ -208,11 +210,14 @@ class Trainer:
         return epoch.merit > self.best.merit
 
 
-def _adam(network: Network, settings: Settings) -> torch.optim.Adam:
+def _adam(network: Network, settings: Settings, stage: Stage | None) -> torch.optim.Adam:
     spared = network.spared_from_decay()
     decayed = [p for p in network.parameters() if not any(p is other for other in spared)]
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": spared, "weight_decay": 0.0}]
     rate, decay = settings.learning_rate, settings.weight_decay
+    if stage:
+        rate = stage.learning_rate or rate
+        decay = decay if stage.weight_decay is None else stage.weight_decay
     return torch.optim.Adam(
         groups,
         rate,

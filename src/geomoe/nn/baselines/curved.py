@@ -58,66 +58,78 @@ class TangentClassifier(Curved):
         return Output(self.classifier(self.stack.activation(embedding)), embedding)
 
 
-def hgcn(
-    in_channels: int,
-    out_channels: int,
-    *,
-    hidden_channels: int,
-    num_layers: int,
-    dropout: float,
-    hyperbolic_curvature: float,
-    learn_curvature: bool,
-    input_dropout: float | None,
-    activation: str,
-) -> TangentClassifier:
-    layers = [
-        HGCNConv(*size, PoincareBall(hyperbolic_curvature, learn_curvature), dropout)
-        for size in layer_sizes(in_channels, hidden_channels, num_layers)
-    ]
-    return TangentClassifier(layers, out_channels, activation, dropout, input_dropout)
+class HGCN(TangentClassifier):
+    """Graph convolutions in the Poincare ball (Chami et al. 2019)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 16,
+        num_layers: int = 1,
+        dropout: float = 0.6,
+        hyperbolic_curvature: float = -1.0,
+        learn_curvature: bool = False,
+        input_dropout: float | None = 0.0,
+        activation: str = "relu",
+    ) -> None:
+        layers = [
+            HGCNConv(*size, PoincareBall(hyperbolic_curvature, learn_curvature), dropout)
+            for size in layer_sizes(in_channels, hidden_channels, num_layers)
+        ]
+        super().__init__(layers, out_channels, activation, dropout, input_dropout)
 
 
-def hgat(
-    in_channels: int,
-    out_channels: int,
-    *,
-    hidden_channels: int,
-    num_layers: int,
-    dropout: float,
-    hyperbolic_curvature: float,
-    learn_curvature: bool,
-    input_dropout: float | None,
-    activation: str,
-    heads: int,
-) -> TangentClassifier:
-    layers = [
-        HGATConv(*size, PoincareBall(hyperbolic_curvature, learn_curvature), dropout, heads)
-        for size in layer_sizes(in_channels, hidden_channels, num_layers)
-    ]
-    return TangentClassifier(layers, out_channels, activation, dropout, input_dropout)
+class HGAT(TangentClassifier):
+    """Graph attention in the Poincare ball (Zhang et al. 2021)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 16,
+        num_layers: int = 2,
+        dropout: float = 0.6,
+        hyperbolic_curvature: float = -1.0,
+        learn_curvature: bool = False,
+        input_dropout: float | None = 0.0,
+        activation: str = "elu",
+        heads: int = 8,
+    ) -> None:
+        layers = [
+            HGATConv(*size, PoincareBall(hyperbolic_curvature, learn_curvature), dropout, heads)
+            for size in layer_sizes(in_channels, hidden_channels, num_layers)
+        ]
+        super().__init__(layers, out_channels, activation, dropout, input_dropout)
 
 
-def lgcn(
-    in_channels: int,
-    out_channels: int,
-    *,
-    hidden_channels: int,
-    num_layers: int,
-    dropout: float,
-    hyperbolic_curvature: float,
-    learn_curvature: bool,
-    input_dropout: float | None,
-    activation: str,
-) -> TangentClassifier:
-    layers = [
-        LGCNConv(*size, Lorentz(hyperbolic_curvature, learn_curvature), dropout)
-        for size in layer_sizes(in_channels, hidden_channels, num_layers)
-    ]
-    return TangentClassifier(layers, out_channels, activation, dropout, input_dropout)
+class LGCN(TangentClassifier):
+    """Centroids of neighbours on the hyperboloid (Zhang et al. 2021)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 63,
+        num_layers: int = 1,
+        dropout: float = 0.5,
+        hyperbolic_curvature: float = -1.0,
+        learn_curvature: bool = False,
+        input_dropout: float | None = 0.0,
+        activation: str = "elu",
+    ) -> None:
+        layers = [
+            LGCNConv(*size, Lorentz(hyperbolic_curvature, learn_curvature), dropout)
+            for size in layer_sizes(in_channels, hidden_channels, num_layers)
+        ]
+        super().__init__(layers, out_channels, activation, dropout, input_dropout)
 
 
 class HGNN(Curved):
-    """One layer applied repeatedly, and a classifier on distances to learned centroids."""
+    """One layer applied repeatedly, then distances to learned centroids (Liu et al. 2019)."""
 
     manifold: PoincareBall
 
@@ -126,10 +138,10 @@ class HGNN(Curved):
         in_channels: int,
         out_channels: int,
         *,
-        hidden_channels: int,
-        num_layers: int,
-        dropout: float,
-        activation: str,
+        hidden_channels: int = 600,
+        num_layers: int = 2,
+        dropout: float = 0.5,
+        activation: str = "selu",
     ) -> None:
         super().__init__(PoincareBall(), num_layers)
         self.input = nn.Linear(in_channels, hidden_channels)
@@ -152,7 +164,7 @@ class HGNN(Curved):
 
 
 class KappaGCN(Curved):
-    """Gyro-midpoint layers, and class hyperplanes whose scores are propagated once more."""
+    """Gyro-midpoints, then class hyperplanes whose scores spread a hop (Bachmann et al. 2020)."""
 
     manifold: Stereographic
 
@@ -161,11 +173,11 @@ class KappaGCN(Curved):
         in_channels: int,
         out_channels: int,
         *,
-        hidden_channels: int,
-        num_layers: int,
-        dropout: float,
-        hyperbolic_curvature: float,
-        learn_curvature: bool,
+        hidden_channels: int = 16,
+        num_layers: int = 1,
+        dropout: float = 0.5,
+        hyperbolic_curvature: float = -1.0,
+        learn_curvature: bool = True,
     ) -> None:
         super().__init__(PoincareBall(hyperbolic_curvature, learn_curvature), num_layers + 1)
         sizes, self.dropout = layer_sizes(in_channels, hidden_channels, num_layers), dropout
@@ -216,42 +228,50 @@ class PrototypeClassifier(Curved):
         return shortfalls.mean(1) @ class_weights[labels] / class_weights[labels].sum()
 
 
-def hybonet(
-    in_channels: int,
-    out_channels: int,
-    *,
-    hidden_channels: int,
-    num_layers: int,
-    dropout: float,
-    hyperbolic_curvature: float,
-    learn_curvature: bool,
-    activation: str,
-    margin: float,
-) -> PrototypeClassifier:
-    space, between = Lorentz(hyperbolic_curvature, learn_curvature), ACTIVATIONS[activation]()
-    first, *rest = layer_sizes(in_channels, hidden_channels, num_layers)
-    later = [HyboNetConv(*size, space, dropout, between) for size in rest]
-    layers = [HyboNetConv(*first, space, dropout), *later]
-    return PrototypeClassifier(layers, out_channels, margin)
+class HyboNet(PrototypeClassifier):
+    """Layers that never leave the hyperboloid (Chen et al. 2022)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 15,
+        num_layers: int = 2,
+        dropout: float = 0.9,
+        hyperbolic_curvature: float = -1.0,
+        learn_curvature: bool = False,
+        activation: str = "none",
+        margin: float = 1.0,
+    ) -> None:
+        space, between = Lorentz(hyperbolic_curvature, learn_curvature), ACTIVATIONS[activation]()
+        first, *rest = layer_sizes(in_channels, hidden_channels, num_layers)
+        later = [HyboNetConv(*size, space, dropout, between) for size in rest]
+        layers = [HyboNetConv(*first, space, dropout), *later]
+        super().__init__(layers, out_channels, margin)
 
 
-def lresnet(
-    in_channels: int,
-    out_channels: int,
-    *,
-    hidden_channels: int,
-    num_layers: int,
-    dropout: float,
-    hyperbolic_curvature: float,
-    learn_curvature: bool,
-    activation: str,
-    margin: float,
-) -> PrototypeClassifier:
-    space, between = Lorentz(hyperbolic_curvature, learn_curvature), ACTIVATIONS[activation]()
-    first, *rest = layer_sizes(in_channels, hidden_channels, num_layers)
-    later = [LResNetConv(*size, space, dropout, between) for size in rest]
-    layers = [
-        LResNetConv(*first, space, dropout, None if activation == "none" else between),
-        *later,
-    ]
-    return PrototypeClassifier(layers, out_channels, margin)
+class LResNet(PrototypeClassifier):
+    """HyboNet with a residual connection on the hyperboloid (He et al. 2025)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 15,
+        num_layers: int = 5,
+        dropout: float = 0.9,
+        hyperbolic_curvature: float = -0.8,
+        learn_curvature: bool = False,
+        activation: str = "none",
+        margin: float = 1.0,
+    ) -> None:
+        space, between = Lorentz(hyperbolic_curvature, learn_curvature), ACTIVATIONS[activation]()
+        first, *rest = layer_sizes(in_channels, hidden_channels, num_layers)
+        later = [LResNetConv(*size, space, dropout, between) for size in rest]
+        layers = [
+            LResNetConv(*first, space, dropout, None if activation == "none" else between),
+            *later,
+        ]
+        super().__init__(layers, out_channels, margin)

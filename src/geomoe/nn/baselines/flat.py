@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn.models import MLP
+from torch_geometric.nn.models import MLP as PygMLP
 from torch_geometric.nn.models.sgformer import SGModule
 
 from geomoe.nn.activations import ACTIVATIONS, Activation
@@ -46,41 +46,49 @@ class FlatStack(Network):
         return Output(logits, logits)
 
 
-def gcn(
-    in_channels: int,
-    out_channels: int,
-    *,
-    hidden_channels: int,
-    num_layers: int,
-    dropout: float,
-    input_dropout: float | None,
-) -> FlatStack:
-    widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
-    layers = [EuclideanGCNConv(*size) for size in pairwise(widths)]
-    return FlatStack(layers, dropout, input_dropout, nn.ReLU())
+class GCN(FlatStack):
+    """Graph convolutions (Kipf and Welling 2017)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 16,
+        num_layers: int = 2,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+    ) -> None:
+        widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
+        layers = [EuclideanGCNConv(*size) for size in pairwise(widths)]
+        super().__init__(layers, dropout, input_dropout, nn.ReLU())
 
 
-def gat(
-    in_channels: int,
-    out_channels: int,
-    *,
-    hidden_channels: int,
-    num_layers: int,
-    dropout: float,
-    input_dropout: float | None,
-    heads: int,
-    activation: str,
-) -> FlatStack:
-    *inner, last = pairwise([in_channels, *[hidden_channels] * (num_layers - 1), out_channels])
-    layers = [EuclideanGATConv(*size, dropout, heads, drop_weights=False) for size in inner]
-    layers.append(EuclideanGATConv(*last, dropout, drop_weights=False))
-    return FlatStack(layers, dropout, input_dropout, ACTIVATIONS[activation]())
+class GAT(FlatStack):
+    """Graph attention (Velickovic et al. 2018)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int = 64,
+        num_layers: int = 2,
+        dropout: float = 0.6,
+        input_dropout: float | None = None,
+        heads: int = 8,
+        activation: str = "elu",
+    ) -> None:
+        *inner, last = pairwise([in_channels, *[hidden_channels] * (num_layers - 1), out_channels])
+        layers = [EuclideanGATConv(*size, dropout, heads, drop_weights=False) for size in inner]
+        layers.append(EuclideanGATConv(*last, dropout, drop_weights=False))
+        super().__init__(layers, dropout, input_dropout, ACTIVATIONS[activation]())
 
 
 class SGC(Network):
-    """A linear map of the features, averaged ``num_layers`` times."""
+    """A linear map of the features, averaged ``num_layers`` times (Wu et al. 2019)."""
 
-    def __init__(self, in_channels: int, out_channels: int, *, num_layers: int) -> None:
+    def __init__(self, in_channels: int, out_channels: int, *, num_layers: int = 2) -> None:
         super().__init__(reach=num_layers)
         self.map = nn.Linear(in_channels, out_channels)
 
@@ -92,23 +100,23 @@ class SGC(Network):
         return Output(logits, logits)
 
 
-class Perceptron(Network):
-    """An MLP, which reads no edges."""
+class MLP(Network):
+    """A perceptron, which reads no edges."""
 
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
         *,
-        hidden_channels: int,
-        num_layers: int,
-        dropout: float,
-        input_dropout: float | None,
+        hidden_channels: int = 16,
+        num_layers: int = 2,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
     ) -> None:
         super().__init__(reach=0)
         widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.first = nn.Linear(widths[0], widths[1])
-        self.later = MLP(widths[1:], dropout=dropout, norm=None) if widths[2:] else None
+        self.later = PygMLP(widths[1:], dropout=dropout, norm=None) if widths[2:] else None
         self.dropout = dropout
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
@@ -120,8 +128,8 @@ class Perceptron(Network):
         return Output(out, out)
 
 
-class GraphTransformer(Network):
-    """SGFormer: PyG's attention over all nodes, beside a GCN."""
+class SGFormer(Network):
+    """PyG's attention over all nodes, beside a GCN (Wu et al. 2023)."""
 
     sees_all = True
 
@@ -130,9 +138,10 @@ class GraphTransformer(Network):
         in_channels: int,
         out_channels: int,
         *,
-        hidden_channels: int,
-        num_layers: int,
-        dropout: float,
+        hidden_channels: int = 64,
+        num_layers: int = 4,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
     ) -> None:
         super().__init__(reach=num_layers)
         self.attention = SGModule(in_channels, hidden_channels, 1, dropout=_ATTENTION_DROPOUT)
@@ -142,8 +151,10 @@ class GraphTransformer(Network):
         widths = pairwise([in_channels] + [hidden_channels] * num_layers)
         self.graph = Expert([EuclideanGCNConv(*size) for size in widths], dropout)
         self.classifier = nn.Linear(hidden_channels, out_channels)
+        self.input_dropout = input_dropout or 0.0
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+        x = drop_features(x, self.input_dropout, self.training)
         mapped = linear(x, self.input.weight) + self.input.bias
         attended = self.attention(mapped, mapped.new_zeros(len(x), dtype=torch.long))
         local = self.graph.alone(x, graph)

@@ -16,6 +16,8 @@ from geomoe.nn.network import Output
 
 
 class GIL(Curved):
+    """Graph attention in both spaces, whose states pull on each other (Zhu et al. 2020)."""
+
     manifold: Stereographic
 
     def __init__(
@@ -23,14 +25,14 @@ class GIL(Curved):
         in_channels: int,
         out_channels: int,
         *,
-        hidden_channels: int,
-        num_layers: int,
-        dropout: float,
-        hyperbolic_curvature: float,
-        learn_curvature: bool,
-        activation: str,
-        heads: int,
-        exchange_dropout: float,
+        hidden_channels: int = 16,
+        num_layers: int = 1,
+        dropout: float = 0.6,
+        hyperbolic_curvature: float = -1.0,
+        learn_curvature: bool = False,
+        activation: str = "elu",
+        heads: int = 8,
+        exchange_dropout: float = 0.9,
     ) -> None:
         super().__init__(PoincareBall(hyperbolic_curvature, learn_curvature), num_layers + 1)
         width, between = hidden_channels, ACTIVATIONS[activation]()

@@ -1,9 +1,11 @@
 """GraphMoRE (Guo et al. 2025): five Riemannian experts, a topology gate and a distortion loss."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv
@@ -14,11 +16,12 @@ from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.message_graph import MessageGraph
-from geomoe.nn.network import FLAT, Network, Output, Routing
+from geomoe.nn.network import FLAT, Network, Output, Routing, Stage
 from geomoe.nn.pairs import Listed, Pairs
 
 CURVATURES = (-3.0, -1.0, 0.0, 1.0, 3.0)
 _RADII = (2, 3)
+_RADIUS_SQUARED, _LINK_DISTORTION = 2.0, 0.1
 
 
 def _linear_stack(widths: list[int], curvature: float) -> Expert:
@@ -32,16 +35,28 @@ def _linear_stack(widths: list[int], curvature: float) -> Expert:
     return Expert(layers, activation=nn.Identity())
 
 
+def _some_edges(adjacency: Adjacency) -> Tensor:
+    """At most one for each node, drawn anew."""
+    edges, nodes = adjacency.edge_index, adjacency.pattern.height
+    if edges.size(1) <= nodes:
+        return edges
+    return edges[:, torch.randint(edges.size(1), (nodes,), device=edges.device)]
+
+
 class GraphMoRE(Network):
+    """The experts and the gate first learn links. Then they learn the task, under a GCN."""
+
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
         *,
-        hidden_channels: int,
-        dropout: float,
-        edge_dropout: float,
-        distortion_weight: float,
+        hidden_channels: int = 32,
+        dropout: float = 0.7,
+        edge_dropout: float = 0.4,
+        distortion_weight: float = 0.0001,
+        input_dropout: float | None = None,
+        pretrain_epochs: int = 200,
     ) -> None:
         super().__init__(reach=2 + max(_RADII) + 2)
         widths = [in_channels, 2 * hidden_channels, hidden_channels]
@@ -54,18 +69,35 @@ class GraphMoRE(Network):
         self.classifier = EuclideanGCNConv(hidden_channels, out_channels)
         self.in_channels, self.distortion_weight = in_channels, distortion_weight
         self.dropout, self.edge_dropout = dropout, edge_dropout
+        self.input_dropout = dropout if input_dropout is None else input_dropout
+        self.epochs = pretrain_epochs
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
-        adjacency = graph.whole
+        routed = self.route(x, graph.whole)
+        return routed._replace(logits=self._classify(x, routed.embedding, graph.whole))
+
+    def route(self, x: Features, adjacency: Adjacency) -> Output:
+        """The experts and the gate, without logits."""
         stacks = [stack for stack in (*self.experts, self.topology) if isinstance(stack, Expert)]
-        thinned = drop_features(x, self.dropout, self.training)
+        thinned = drop_features(x, self.input_dropout, self.training)
         pairs = zip(stacks, shared_products(thinned, adjacency, stacks), strict=True)
         *results, local = (stack(thinned, adjacency, products) for stack, products in pairs)
         experts, log_weights = torch.stack(results), self._gate(local, adjacency)
         embedding = (log_weights.exp()[..., None] * experts).transpose(0, 1).flatten(1)
         names = tuple(f"curvature_{curvature:g}" for curvature in CURVATURES)
-        logits = self._classify(x, embedding, adjacency)
-        return Output(logits, embedding, Routing(names, experts, log_weights))
+        return Output(embedding[:, :0], embedding, Routing(names, experts, log_weights))
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage("links", self.epochs, self.link_loss, (), 0.01, 5e-4)]
+
+    def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
+        output, edges = self.route(x, graph.whole), _some_edges(graph.whole)
+        pairs = Listed(torch.cat([edges, torch.randint_like(edges, len(x))], 1))
+        linked, unlinked = self.squared_distances(output, pairs).view(2, -1)
+        errors = functional.softplus(linked - _RADIUS_SQUARED) + functional.softplus(
+            _RADIUS_SQUARED - unlinked
+        )
+        return (errors + _LINK_DISTORTION * (linked - 1).abs()).sum() / max(len(linked), 1)
 
     def spared_from_decay(self) -> list[nn.Parameter]:
         return [*self.hidden.parameters(), *self.classifier.parameters()]
@@ -82,7 +114,7 @@ class GraphMoRE(Network):
         kept = dropout(adjacency.symmetric.values, self.edge_dropout, self.training)
         thinned = adjacency.weighted(kept)
         weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
-        parts = (drop_features(part, self.dropout, self.training) for part in (x, embedding))
+        parts = (drop_features(part, self.input_dropout, self.training) for part in (x, embedding))
         of_features, of_experts = map(linear, parts, weights)
         hidden = (thinned @ (of_features + of_experts) + self.hidden.bias).relu()
         scores = linear(dropout(hidden, self.dropout, self.training), self.classifier.weight)
@@ -99,10 +131,6 @@ class GraphMoRE(Network):
         return (shares * gaps).sum(-1)
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        """Distortion: an edge's ends should be one unit apart. It draws about an edge per node."""
-        edges = graph.whole.edge_index
-        if edges.size(1) > len(output.embedding):
-            drawn = torch.randint(edges.size(1), output.embedding.shape[:1], device=edges.device)
-            edges = edges[:, drawn]
-        distortion = (self.squared_distances(output, Listed(edges)) - 1).abs()
+        """Distortion: an edge's ends should be one unit apart."""
+        distortion = (self.squared_distances(output, Listed(_some_edges(graph.whole))) - 1).abs()
         return self.distortion_weight * distortion.sum() / max(len(distortion), 1)
