@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.features import Features, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
@@ -87,7 +87,6 @@ class NodeFormer(Network):
         hidden_channels: int = 32,
         num_layers: int = 2,
         dropout: float = 0.0,
-        input_dropout: float | None = None,
         heads: int = 4,
         random_features: int = 30,
         gumbel_draws: int = 10,
@@ -101,10 +100,8 @@ class NodeFormer(Network):
         self.norms = nn.ModuleList(nn.LayerNorm(hidden_channels) for _ in range(num_layers + 1))
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.dropout, self.edge_loss_weight = dropout, edge_loss_weight
-        self.input_dropout = input_dropout or 0.0
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
-        x = drop_features(x, self.input_dropout, self.training)
         z = functional.elu(self.norms[0](linear(x, self.input.weight) + self.input.bias))
         z, losses = dropout(z, self.dropout, self.training), []
         for depth, layer in enumerate(self.layers, 1):
