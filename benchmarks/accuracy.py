@@ -12,10 +12,12 @@ import logging
 import numpy as np
 import torch
 from common import CORES, RESULTS, commit_name
+from torch_geometric.transforms import RandomNodeSplit
 
 from geomoe import NodeClassifier
 from geomoe.datasets import load_dataset
 from geomoe.experiments.benchmark import Case, Results, run_benchmark
+from geomoe.tasks.node import NodeTask
 
 KEPT = Results(RESULTS / "accuracy")
 GATE_WEIGHTS = RESULTS / "gate-weights.json"
@@ -25,6 +27,7 @@ BASELINES = (
     *("hgnn", "hgcn", "gil", "hgat", "lgcn", "hybonet", "motifrgc", "lresnet", "graphmore"),
     "kappa-gcn",
 )
+TOO_SLOW = {("pubmed", "rncgln")}  # For table 1.
 SMALL_SEARCH, PAPER_SEARCH = 5, 20
 
 NO_ALIGNMENT, NO_CONTRAST = {"alignment_weight": 0}, {"contrastive_weight": 0}
@@ -89,8 +92,34 @@ def swept(dataset, setting, value):
     return paper(dataset, {} if is_default else {setting: value}, seeds=3)
 
 
-def as_released(model):
-    return Case("cora", "auto", {"model": model})
+def as_released(model, **settings):
+    return Case("cora", "auto", {"model": model, **settings})
+
+
+class OnHalfTheLabels(Case):
+    """Under a random split of 50, 25 and 25 percent, as NodeFormer's authors score it."""
+
+    @property
+    def key(self):
+        return f"{super().key} split=50/25/25"
+
+    def read(self, seed):
+        split = RandomNodeSplit(num_val=0.25, num_test=0.25)
+        torch.manual_seed(seed)
+        return NodeTask.read(split(load_dataset(self.data)), split_seed=seed)
+
+
+def baseline_checks():
+    """Each beside the model's own settings, to show what a departure or a stage is worth."""
+    return {
+        "`graphmore` without its first stage": as_released("graphmore", pretrain_epochs=0),
+        "A GCN like its classifier, with no experts": as_released(
+            "gcn", hidden_channels=32, dropout=0.7, weight_decay=0.0
+        ),
+        "`nodeformer` on its authors' split": OnHalfTheLabels(
+            "cora", "auto", {"model": "nodeformer"}, 3
+        ),
+    }
 
 
 def links(dataset, model):
@@ -106,7 +135,12 @@ def sections():
         "tuned": [tuned(d) for d in DATASETS],
         "controls": [tuned(d, control, 5) for d in DATASETS for control in CONTROLS.values()],
         "airport": [tuned("airport", check, 5) for check in AIRPORT_CHECKS.values()],
-        "table-1": [at_width_16(d, model) for d in DATASETS for model in (*BASELINES, "geomoe")],
+        "table-1": [
+            at_width_16(d, model)
+            for d in DATASETS
+            for model in (*BASELINES, "geomoe")
+            if (d, model) not in TOO_SLOW
+        ],
         "table-2": [paper(d, variant) for d in DATASETS for variant in ABLATIONS.values()],
         "shapes": [paper(d, s) for d in SHAPES for s in [{}, *(ABLATIONS[v] for v in "abc")]],
         "sweeps": [swept(d, key, v) for d in SWEPT for key in SWEEPS for v in SWEEPS[key]],

@@ -13,13 +13,8 @@ from geomoe.cli import app
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
-PUBLIC = [
-    "geomoe",
-    *(
-        f"geomoe.{m}"
-        for m in ("curvature", "datasets", "nn", "report", "report.curvature", "transforms")
-    ),
-]
+PARTS = ("curvature", "datasets", "nn", "nn.baselines", "report", "report.curvature", "transforms")
+PUBLIC = ["geomoe", *(f"geomoe.{part}" for part in PARTS)]
 
 
 def rows(start):

@@ -11,6 +11,7 @@ OTHER_VALUES = {
     **{"hidden_channels": 8, "num_layers": 3, "dropout": 0.2, "input_dropout": 0.1, "heads": 2},
     **{"activation": "elu", "margin": 3, "exchange_dropout": 0.5, "edge_dropout": 0.5},
     **{"hyperbolic_curvature": -2, "learn_curvature": True, "distortion_weight": 1},
+    "pretrain_epochs": 1,
     **{
         "residual": True,
         "label_inputs": True,
@@ -26,7 +27,7 @@ OTHER_VALUES = {
     [
         ("gcn", "feature_bins", 8, "without layerwise, it is for a matrix"),
         ("geomoe", "feature_scaling", "row", "it is for a matrix"),
-        ("geomoe", "heads", 3, "the model geomoe does not take it; it is for gat, hgat, gil"),
+        ("geomoe", "heads", 3, "the model geomoe does not take it; it is for gat, graphcon"),
         ("geomoe", "link_length", 1, "it is for predicting links"),
         ("sgc", "dropout", 0.5, "the model sgc does not take it"),
     ],

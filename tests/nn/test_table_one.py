@@ -1,5 +1,6 @@
 """Each later baseline's distinctive step, against its equations written out slowly."""
 
+import inspect
 import itertools
 import math
 
@@ -10,6 +11,8 @@ from scipy.integrate import solve_ivp
 from torch.nn import functional
 from torch_geometric.utils import from_networkx
 
+from geomoe.config.models import MODELS
+from geomoe.config.recipes import Facts, resolve_settings
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.baselines import (
     ACMP,
@@ -232,3 +235,11 @@ def test_motifrgcs_triples_and_contrast(adjacency):
     powers = (functional.cosine_similarity(waves[:, None], other[None], 2) / 0.2).exp()
     ways = [-(own.diag() / (own.sum(1) - own.diag())).log().mean() for own in (powers, powers.T)]
     same(motifrgc.symmetric_contrast(waves, other), sum(ways) / 2, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "geomoe"])
+def test_a_class_defaults_to_its_recipes_settings(name):
+    [settings] = resolve_settings("auto", {"model": name}, Facts())
+    arguments = inspect.signature(MODELS[name].network).parameters
+    defaults = {key: own.default for key, own in arguments.items() if hasattr(settings, key)}
+    assert defaults == {key: getattr(settings, key) for key in defaults}

@@ -16,7 +16,7 @@ from geomoe.training.runtime import Runtime
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 FILES = FIXTURES / "edges.csv", FIXTURES / "nodes.csv"
-FINISHED = ["run", "gcn", "hybonet", "shared-hops", "feature-bins", "link"]
+FINISHED = ["run", "gcn", "hybonet", "sgformer", "graphmore", "shared-hops", "feature-bins", "link"]
 
 
 def assert_gives(found, name, ids=("id",)):
@@ -63,13 +63,16 @@ def test_an_unfinished_run_resumes_to_the_unbroken_result(tmp_path):
     assert_gives(model.explain(*FILES, probabilities=True), "resumed")
 
 
-def test_a_search_under_the_default_goes_on(tmp_path):
-    for path in FIXTURES.glob("searched.*"):
+@pytest.mark.parametrize(
+    ("name", "model"), [("searched", {}), ("searched-graphmore", {"model": "graphmore"})]
+)
+def test_a_search_goes_on_though_its_recipe_has_changed(name, model, tmp_path):
+    for path in FIXTURES.glob(f"{name}.*"):
         shutil.copy(path, tmp_path)
-    task, out = NodeTask.read(*FILES, Targets("kind")), tmp_path / "searched.toml"
-    fixed = {"max_epochs": 5}
+    task, out = NodeTask.read(*FILES, Targets("kind")), tmp_path / f"{name}.toml"
+    fixed = {"max_epochs": 5} | model
     tune_to_file(lambda: task, 0, Runtime.choose("cpu"), "auto", fixed, out, False, 3, 60)
-    before, after = ((f / "searched.trials.jsonl").read_text() for f in (FIXTURES, tmp_path))
+    before, after = ((f / f"{name}.trials.jsonl").read_text() for f in (FIXTURES, tmp_path))
     assert after.startswith(before)
     assert after.count("\n") == 3
 

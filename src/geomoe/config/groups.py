@@ -52,7 +52,7 @@ class Architecture(Group):
     dropout: Rate = 0.5
     """The share of hidden values that each step sets to zero, against overfitting."""
     input_dropout: Annotated[Rate | None, _OR_NONE] = None
-    """The same for the features. `none` follows `dropout`."""
+    """The same for the features. `none` follows `dropout`, or for `sgformer` means 0."""
 
     @field_validator("model")
     @classmethod

@@ -33,6 +33,11 @@ with needs_extra("tune", "optuna"):
 # Within a few dozen trials, varying every setting at once almost never beats a good start.
 _VARIED_SHARE = 0.3
 _MOST_DRAWS = 50
+_AS_IN_FORMAT_1: dict[str, dict[str, Any]] = {
+    "geomoe": {"layerwise": False},  # And `auto` began from the presets of `tuned`.
+    "graphmore": {"pretrain_epochs": 0},
+    "sgformer": {"input_dropout": None},
+}
 
 
 class Trial(BaseModel):
@@ -181,13 +186,13 @@ class Search:
 def _search(
     task: Task, seed: int, runtime: Runtime, recipe: Recipe, fixed: Mapping[str, Any], journal: Path
 ) -> Search:
-    """Format 1's ``auto`` began from the presets of ``tuned``, and such a search goes on so."""
+    """A search that began under format 1's recipes goes on under them."""
     search = Search(task, seed, runtime, recipe, fixed, journal)
-    if search.trials or base_of(recipe) != "auto":
+    if search.trials or not (as_then := _AS_IN_FORMAT_1.get(search.presets[0].model)):
         return search
     with suppress(InputError):  # A preset that was named may be only today's.
-        as_then = "tuned" if recipe == "auto" else recipe, {"layerwise": False, **fixed}
-        if (older := Search(task, seed, runtime, *as_then, journal)).trials:
+        start = "tuned" if recipe == "auto" and "layerwise" in as_then else recipe
+        if (older := Search(task, seed, runtime, start, as_then | dict(fixed), journal)).trials:
             return older
     return search
 

@@ -59,7 +59,14 @@ class TangentClassifier(Curved):
 
 
 class HGCN(TangentClassifier):
-    """Graph convolutions in the Poincare ball (Chami et al. 2019)."""
+    """Graph convolutions in the Poincare ball (Chami et al. 2019).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> HGCN(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -82,7 +89,14 @@ class HGCN(TangentClassifier):
 
 
 class HGAT(TangentClassifier):
-    """Graph attention in the Poincare ball (Zhang et al. 2021)."""
+    """Graph attention in the Poincare ball (Zhang et al. 2021).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> HGAT(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -106,7 +120,14 @@ class HGAT(TangentClassifier):
 
 
 class LGCN(TangentClassifier):
-    """Centroids of neighbours on the hyperboloid (Zhang et al. 2021)."""
+    """Centroids of neighbours on the hyperboloid (Zhang et al. 2021).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> LGCN(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -129,7 +150,14 @@ class LGCN(TangentClassifier):
 
 
 class HGNN(Curved):
-    """One layer applied repeatedly, then distances to learned centroids (Liu et al. 2019)."""
+    """One layer applied repeatedly, then distances to learned centroids (Liu et al. 2019).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> HGNN(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     manifold: PoincareBall
 
@@ -164,7 +192,14 @@ class HGNN(Curved):
 
 
 class KappaGCN(Curved):
-    """Gyro-midpoints, then class hyperplanes whose scores spread a hop (Bachmann et al. 2020)."""
+    """Gyro-midpoints, then class hyperplanes whose scores spread a hop (Bachmann et al. 2020).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> KappaGCN(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     manifold: Stereographic
 
@@ -229,7 +264,14 @@ class PrototypeClassifier(Curved):
 
 
 class HyboNet(PrototypeClassifier):
-    """Layers that never leave the hyperboloid (Chen et al. 2022)."""
+    """Layers that never leave the hyperboloid (Chen et al. 2022).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> HyboNet(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -252,7 +294,14 @@ class HyboNet(PrototypeClassifier):
 
 
 class LResNet(PrototypeClassifier):
-    """HyboNet with a residual connection on the hyperboloid (He et al. 2025)."""
+    """HyboNet with a residual connection on the hyperboloid (He et al. 2025).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> LResNet(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,

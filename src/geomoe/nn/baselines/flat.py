@@ -47,7 +47,14 @@ class FlatStack(Network):
 
 
 class GCN(FlatStack):
-    """Graph convolutions (Kipf and Welling 2017)."""
+    """Graph convolutions (Kipf and Welling 2017).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> GCN(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -65,7 +72,14 @@ class GCN(FlatStack):
 
 
 class GAT(FlatStack):
-    """Graph attention (Velickovic et al. 2018)."""
+    """Graph attention (Velickovic et al. 2018).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> GAT(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -86,7 +100,14 @@ class GAT(FlatStack):
 
 
 class SGC(Network):
-    """A linear map of the features, averaged ``num_layers`` times (Wu et al. 2019)."""
+    """A linear map of the features, averaged ``num_layers`` times (Wu et al. 2019).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> SGC(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(self, in_channels: int, out_channels: int, *, num_layers: int = 2) -> None:
         super().__init__(reach=num_layers)
@@ -101,7 +122,14 @@ class SGC(Network):
 
 
 class MLP(Network):
-    """A perceptron, which reads no edges."""
+    """A perceptron, which reads no edges.
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> MLP(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -129,7 +157,14 @@ class MLP(Network):
 
 
 class SGFormer(Network):
-    """PyG's attention over all nodes, beside a GCN (Wu et al. 2023)."""
+    """PyG's attention over all nodes, beside a GCN (Wu et al. 2023).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> SGFormer(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     sees_all = True
 

@@ -16,7 +16,14 @@ from geomoe.nn.network import Output
 
 
 class GIL(Curved):
-    """Graph attention in both spaces, whose states pull on each other (Zhu et al. 2020)."""
+    """Graph attention in both spaces, whose states pull on each other (Zhu et al. 2020).
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> GIL(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     manifold: Stereographic
 

@@ -44,7 +44,14 @@ def _some_edges(adjacency: Adjacency) -> Tensor:
 
 
 class GraphMoRE(Network):
-    """The experts and the gate first learn links. Then they learn the task, under a GCN."""
+    """The experts and the gate first learn links. Then they learn the task, under a GCN.
+
+    Example:
+        >>> import torch
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> GraphMoRE(8, 3)(x, edge_index).shape
+        torch.Size([3, 3])
+    """
 
     def __init__(
         self,
@@ -94,10 +101,9 @@ class GraphMoRE(Network):
         output, edges = self.route(x, graph.whole), _some_edges(graph.whole)
         pairs = Listed(torch.cat([edges, torch.randint_like(edges, len(x))], 1))
         linked, unlinked = self.squared_distances(output, pairs).view(2, -1)
-        errors = functional.softplus(linked - _RADIUS_SQUARED) + functional.softplus(
-            _RADIUS_SQUARED - unlinked
-        )
-        return (errors + _LINK_DISTORTION * (linked - 1).abs()).sum() / max(len(linked), 1)
+        errors: Tensor = functional.softplus(linked - _RADIUS_SQUARED)
+        errors = errors + functional.softplus(_RADIUS_SQUARED - unlinked)
+        return errors.add((linked - 1).abs(), alpha=_LINK_DISTORTION).sum() / max(len(linked), 1)
 
     def spared_from_decay(self) -> list[nn.Parameter]:
         return [*self.hidden.parameters(), *self.classifier.parameters()]

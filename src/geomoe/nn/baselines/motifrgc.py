@@ -98,7 +98,8 @@ class MotifRGC(Pretrained):
         """Each space's points as flat features: eigenfunctions of its Laplacian."""
         if not len(self.tangents):
             self.adapt_to(x)
-        tangents, found = self.tangents, []
+        tangents: Tensor = self.tangents
+        found = []
         if (nodes := graph.nodes) is not None:
             tangents = gather(tangents, nodes.to(tangents.device))
         for factor, space in enumerate(self.spaces):

@@ -1,5 +1,6 @@
 """NodeFormer (Wu et al. 2022): attention over all nodes, made linear by random features."""
 
+import math
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -59,12 +60,12 @@ class KernelAttention(nn.Module):
 
     def kernel(self, u: Tensor, directions: Tensor, shifted_over: tuple[int, ...]) -> Tensor:
         """Features whose dot products are ``exp(q . k / (temperature sqrt(width)))`` on average."""
-        u = u / (u.size(2) ** 0.25 * self.temperature**0.5)
+        u = u / math.sqrt(self.temperature * math.sqrt(u.size(2)))
         along = u @ directions.T
         exponents = (
             along - u.square().sum(2, keepdim=True) / 2 - along.detach().amax(shifted_over, True)
         )
-        return (exponents.exp() + _FLOOR) / len(directions) ** 0.5
+        return (exponents.exp() + _FLOOR) / math.sqrt(len(directions))
 
 
 class NodeFormer(Network):
