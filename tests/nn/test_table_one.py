@@ -243,3 +243,23 @@ def test_a_class_defaults_to_its_recipes_settings(name):
     arguments = inspect.signature(MODELS[name].network).parameters
     defaults = {key: own.default for key, own in arguments.items() if hasattr(settings, key)}
     assert defaults == {key: getattr(settings, key) for key in defaults}
+
+
+@pytest.mark.parametrize("make", [DGMAE, MotifRGC])
+def test_a_frozen_representation_follows_its_features_and_thaws(make):
+    model, x = make(5, 2, hidden_channels=4, dropout=0), torch.randn(NODES, 5)
+    frozen = model.stages()[-1].freezes
+    for own in frozen:
+        own.requires_grad_(False)
+    first = model.run(x, EDGES).embedding
+    assert model.run(x, EDGES).embedding is first
+    _, changed, _ = model.run(x.mul_(-3), EDGES)
+    assert not torch.allclose(changed, first)
+    model.requires_grad_()(x, EDGES).sum().backward()
+    assert any(own.grad is not None for own in frozen)
+
+
+def test_rncgln_keeps_a_lone_feature_and_unpacks_as_any_output():
+    logits, _, routing = RNCGLN(1, 2, **SIZES, heads=2).run(torch.randn(NODES, 1), EDGES)
+    assert logits.std(0).min() > 0.01
+    assert routing is None

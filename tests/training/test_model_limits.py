@@ -1,9 +1,12 @@
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 
 from geomoe import InputError, LinkPredictor, NodeClassifier, NodeRegressor
+from geomoe.config import models
 from geomoe.training import preparation
+from geomoe.training.runtime import Runtime
 from tests import samples
 from tests.interrupts import interrupt_after
 
@@ -35,6 +38,26 @@ def test_weights_for_each_node_serve_no_other_order():
     model = NodeClassifier("motifrgc", settings=BRIEF | {"pretrain_epochs": 1})
     with pytest.raises(InputError, match="in their order"):
         model.fit(edges, nodes, label="kind").predict(edges, nodes[::-1])
+
+
+def test_nor_another_graph_whose_nodes_are_numbered_alike():
+    data = samples.data()
+    model = NodeClassifier("motifrgc", settings=BRIEF | {"pretrain_epochs": 1}).fit(data)
+    data.edge_index = torch.randperm(90, generator=torch.Generator().manual_seed(0))[
+        data.edge_index
+    ]
+    with pytest.raises(InputError, match="the graph that it was trained on"):
+        model.predict(data)
+
+
+def test_the_limits_hold_for_prediction_and_for_a_full_batch_that_cannot_fit(monkeypatch):
+    model = NodeClassifier("nodeformer", settings=BRIEF).fit(data := samples.data())
+    monkeypatch.setattr(models, "_MOST_NEAR_PAIRS", 10)
+    with pytest.raises(InputError, match="the limit is 10"):
+        model.predict(data)
+    monkeypatch.setattr(Runtime, "memory", 1000)
+    with pytest.raises(InputError, match="over half of the memory, and the model acmp cannot"):
+        NodeClassifier("acmp").fit(data)
 
 
 @pytest.mark.parametrize(

@@ -66,12 +66,15 @@ class Model:
         name = f"The model {settings.model}"
         if self.tasks and task not in self.tasks:
             raise InputError(f"{name} cannot do the task {task}, only: {', '.join(self.tasks)}.")
-        if self.too_large and (limit := self.too_large(graph)):
-            raise InputError(f"{name} needs memory that grows quadratically. {limit}")
+        self.check_size(settings.model, graph)
         if self.no_batches and isinstance(settings.batch_size, int):
             raise InputError(
                 f"{name} cannot train in mini-batches: {self.no_batches}. Set batch_size=full."
             )
+
+    def check_size(self, name: str, graph: Graph) -> None:
+        if self.too_large and (limit := self.too_large(graph)):
+            raise InputError(f"The model {name} needs memory that grows quadratically. {limit}")
 
     def build(
         self,

@@ -41,8 +41,6 @@ class Output(NamedTuple):
     logits: Tensor
     embedding: Tensor
     routing: Routing | None = None
-    own: Tensor | None = None
-    """What the model's own :meth:`Network.penalty` needs of the pass."""
 
     def first(self, nodes: int) -> "Output":
         """The part that is about the leading nodes."""
@@ -54,6 +52,16 @@ class Output(NamedTuple):
                 routing[0], routing.experts[:, :nodes], routing.log_weights[:, :nodes]
             )
         return Output(self.logits[:nodes], self.embedding[:nodes], routing)
+
+
+class ExtendedOutput(Output):
+    """With what a model's own :meth:`Network.penalty` needs of the pass. It unpacks as three."""
+
+    own: Tensor
+
+    def keeping(self, own: Tensor) -> "ExtendedOutput":
+        self.own = own
+        return self
 
 
 class Stage(NamedTuple):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from geomoe._util.errors import InputError
 from geomoe._util.ranks import Ranks
 from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
@@ -22,10 +23,14 @@ def batch_size(
     """``None`` stands for the full batch."""
     if settings.batch_size != "auto":
         return None if settings.batch_size == "full" else settings.batch_size
-    if MODELS[settings.model].no_batches:
-        return None
     needed = full_batch_bytes(settings, graph, in_channels, classes, runtime.device)
     fits = runtime.ranks.from_leader(lambda: needed < _MEMORY_SHARE * runtime.memory)
+    if not fits and (reason := MODELS[settings.model].no_batches):
+        raise InputError(
+            f"The full batch needs about {needed / 2**30:.1f} GB, over half of the memory, and the "
+            f"model {settings.model} cannot train in mini-batches: {reason}. "
+            "Set batch_size=full to try all the same."
+        )
     return None if fits else _USUAL_SIZE
 
 

@@ -19,9 +19,9 @@ from geomoe.data.encoding import Encoding
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import Targets
 from geomoe.data.memory import Memory
+from geomoe.graph import Graph
 from geomoe.nn.network import Network, Output
 from geomoe.nn.routed import RoutedNetwork
-from geomoe.tables.cells import as_text
 from geomoe.tasks.base import Inference, Readout, Task, WhichLabels
 from geomoe.training.loop import Epoch, last_epoch
 from geomoe.training.preparation import MeasuredGraph, Scene
@@ -98,15 +98,8 @@ class Blend:
     ) -> tuple[Scene, NDArray[np.int64]]:
         """A graph with what is remembered of it, and each node's row in that memory or -1."""
         memory, takes_labels = self.memory, any(m.settings.takes_labels for m in self.members)
-        scene, name = (
-            Scene(data, self.seed, runtime, len(self.classes)),
-            self.members[0].settings.model,
-        )
-        if MODELS[name].is_transductive and memory and as_text(data.graph.ids) != memory.ids:
-            raise InputError(
-                f"The model {name} has weights for each node, so it needs the nodes that it was "
-                "trained on, in their order."
-            )
+        self._check(data.graph)
+        scene = Scene(data, self.seed, runtime, len(self.classes))
         rows, encoding = np.full(data.graph.num_nodes, -1), self.members[0].encoding
         if memory is not None and (memory.label is not None or memory.positions is not None):
             rows = memory.rows_for(data.graph, data.sketch(encoding.columns, encoding.x_width > 0))
@@ -125,6 +118,17 @@ class Blend:
         elif known_labels == "given":
             log.warning("This model takes no labels as input, so `known_labels=` has no effect.")
         return scene, rows
+
+    def _check(self, graph: Graph) -> None:
+        name, memory = self.members[0].settings.model, self.memory
+        MODELS[name].check_size(name, graph)
+        if not (MODELS[name].is_transductive and memory):
+            return
+        if not np.array_equal(memory.rows_by_edges(graph), np.arange(len(memory.ids))):
+            raise InputError(
+                f"The model {name} has weights for each node, so it needs the graph that it was "
+                "trained on, with the nodes in their order. A node table (`nodes=`) sets that."
+            )
 
     def inferences(
         self, scene: Scene, rows: NDArray[np.int64], count: int = 1

@@ -73,6 +73,7 @@ class MotifRGC(Pretrained):
         self.classifier = EuclideanGCNConv(hidden_channels, out_channels)
         self.in_channels, self.dropout, self.epochs = in_channels, dropout, pretrain_epochs
 
+    @torch.inference_mode(False)
     @torch.no_grad()
     def adapt_to(self, x: Features) -> None:
         """Points start in random directions, all at one random share of the ball's radius."""
@@ -102,6 +103,8 @@ class MotifRGC(Pretrained):
         found = []
         if (nodes := graph.nodes) is not None:
             tangents = gather(tangents, nodes.to(tangents.device))
+        elif len(x) != len(tangents):
+            raise ValueError(f"The model has points for {len(tangents)} nodes, and got {len(x)}.")
         for factor, space in enumerate(self.spaces):
             assert isinstance(space, Stereographic)
             points = space.exp0(_POINT_RATE * tangents[:, factor])

@@ -13,7 +13,7 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.features import Features, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
-from geomoe.nn.network import Network, Output
+from geomoe.nn.network import ExtendedOutput, Network, Output
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
 _FLOOR = 1e-6
@@ -109,10 +109,10 @@ class NodeFormer(Network):
             change, loss = layer(z, graph.whole)
             z = dropout(self.norms[depth](z + change), self.dropout, self.training)
             losses.append(loss)
-        return Output(self.classifier(z), z, own=torch.stack(losses).mean())
+        return ExtendedOutput(self.classifier(z), z).keeping(torch.stack(losses).mean())
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        assert output.own is not None
+        assert isinstance(output, ExtendedOutput)
         return self.edge_loss_weight * output.own
 
 

@@ -1,6 +1,6 @@
 """What the models share whose representation is frozen once their stages end."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,12 +10,24 @@ from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network
 
 
+class _Kept(NamedTuple):
+    x: Features
+    edits: int
+    graph: MessageGraph
+    embedding: Tensor
+
+
+def _edits(x: Features) -> int:
+    """How often the features have been changed in place."""
+    return x._version if isinstance(x, Tensor) and not x.is_inference() else 0
+
+
 class Pretrained(Network):
     """While only the classifier trains, the representation of one graph is computed once."""
 
     def __init__(self, reach: int) -> None:
         super().__init__(reach)
-        self._kept: tuple[Features, MessageGraph, Tensor] | None = None
+        self._kept: _Kept | None = None
         self.register_load_state_dict_post_hook(Pretrained._forget)
 
     def represent(self, x: Features, graph: MessageGraph) -> Tensor:
@@ -26,15 +38,21 @@ class Pretrained(Network):
         return [own for own in self.parameters() if own not in left_out]
 
     def embedding(self, x: Features, graph: MessageGraph) -> Tensor:
-        if self._kept and self._kept[0] is x and self._kept[1] is graph:
-            return self._kept[2]
-        is_frozen = not any(own.requires_grad for own in self.stages()[-1].freezes)
-        if not (is_frozen and self.training):
+        if any(own.requires_grad for own in self.stages()[-1].freezes):
+            self._forget()
+            return self.represent(x, graph)
+        kept = self._kept
+        if kept and kept.x is x and kept.graph is graph and kept.edits == _edits(x):
+            return kept.embedding
+        if not self.training:
             return self.represent(x, graph)
         with torch.no_grad():
-            self._kept = x, graph, self.eval().represent(x, graph)
+            self._kept = _Kept(x, _edits(x), graph, self.eval().represent(x, graph))
         self.train()
-        return self._kept[2]
+        return self._kept.embedding
 
-    def _forget(self, _: Any) -> None:
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": None}
+
+    def _forget(self, _: Any = None) -> None:
         self._kept = None

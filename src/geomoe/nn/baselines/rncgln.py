@@ -11,13 +11,14 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.features import Features, linear, squared_norms
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
-from geomoe.nn.network import Network, Output
+from geomoe.nn.network import ExtendedOutput, Network, Output
 from geomoe.nn.per_node import resized_on_load
 from geomoe.nn.sparse import SparseMatrix
 
 _WALK, _WIDENING = 4, 16
 _CONFIDENT, _CERTAIN = 0.9, 0.95
 _ROWS_AT_ONCE = 128
+_FEWEST_NORMED = 3  # Of fewer features, a layer norm leaves only their order.
 
 
 class Block(nn.Module):
@@ -74,6 +75,8 @@ class RNCGLN(Network):
         kept_share: float = 0.1,
     ) -> None:
         super().__init__(reach=0)
+        if hidden_channels % heads:
+            raise ValueError(f"{heads} heads must divide hidden_channels evenly.")
         self.norm, self.input = nn.LayerNorm(in_channels), nn.Linear(in_channels, hidden_channels)
         self.state_norm = nn.LayerNorm(hidden_channels)
         self.blocks = nn.Sequential(
@@ -91,10 +94,12 @@ class RNCGLN(Network):
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         z = dropout(self.normed_input(x), self.dropout, self.training)
         embedding, states = self.blocks(z), functional.normalize(self.state_norm(z))
-        return Output(self.classifier(embedding), embedding, own=states)
+        return ExtendedOutput(self.classifier(embedding), embedding).keeping(states)
 
     def normed_input(self, x: Features) -> Tensor:
         """``input(norm(x))``. Sparse features stay so, since the norm is applied afterwards."""
+        if self.input.in_features < _FEWEST_NORMED:
+            return linear(x, self.input.weight) + self.input.bias
         if not isinstance(x, SparseMatrix):
             return torch.as_tensor(self.input(self.norm(x.to_dense())))
         mean = x.pattern.sum(x.values)[:, None] / x.pattern.width
@@ -112,7 +117,7 @@ class RNCGLN(Network):
         return functional.cross_entropy(logits.softmax(1), labels, class_weights)
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        assert output.own is not None
+        assert isinstance(output, ExtendedOutput)
         loss = self.graph_loss_weight * graph_loss(output.own, self.walks(graph.whole))
         if not len(self.taught_chances):
             return loss
@@ -126,7 +131,7 @@ class RNCGLN(Network):
     def learn_from_best(self, epoch: int, predict: Callable[[], Output]) -> None:
         if epoch >= self.self_training_from:
             output = predict()
-            assert output.own is not None
+            assert isinstance(output, ExtendedOutput)
             self.taught_chances, self.taught_states = output.logits.softmax(1), output.own
             self._walks = None
 
