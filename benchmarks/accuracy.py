@@ -12,7 +12,7 @@ import logging
 import numpy as np
 import torch
 from common import CORES, RESULTS, commit_name
-from torch_geometric.transforms import RandomNodeSplit
+from torch_geometric.transforms import LargestConnectedComponents, RandomNodeSplit
 
 from geomoe import NodeClassifier
 from geomoe.datasets import load_dataset
@@ -96,29 +96,33 @@ def as_released(model, **settings):
     return Case("cora", "auto", {"model": model, **settings})
 
 
-class OnHalfTheLabels(Case):
-    """Under a random split of 50, 25 and 25 percent, as NodeFormer's authors score it."""
+class OnLargestComponent(Case):
+    """As ACMP's authors score it: a random 20 nodes of each class train, and 1,360 validate."""
 
     @property
     def key(self):
-        return f"{super().key} split=50/25/25"
+        return f"{super().key} largest-component"
 
     def read(self, seed):
-        split = RandomNodeSplit(num_val=0.25, num_test=0.25)
         torch.manual_seed(seed)
-        return NodeTask.read(split(load_dataset(self.data)), split_seed=seed)
+        split = RandomNodeSplit("test_rest", num_train_per_class=20, num_val=1360)
+        data = split(LargestConnectedComponents()(load_dataset(self.data)))
+        return NodeTask.read(data, split_seed=seed)
 
 
 def baseline_checks():
-    """Each beside the model's own settings, to show what a departure or a stage is worth."""
+    """What a stage or a departure is worth, for the models that miss the paper's figure."""
+    classifier = {"hidden_channels": 32, "dropout": 0.7, "weight_decay": 0.0}
+    longer = {"model": "dgmae", "pretrain_epochs": 1000}
     return {
-        "`graphmore` without its first stage": as_released("graphmore", pretrain_epochs=0),
-        "A GCN like its classifier, with no experts": as_released(
-            "gcn", hidden_channels=32, dropout=0.7, weight_decay=0.0
+        "`acmp`, under its authors' split": OnLargestComponent("cora", "auto", {"model": "acmp"}),
+        "`acmp`, with `input_dropout=0.8`": as_released("acmp", input_dropout=0.8),
+        "`graphmore`, with no first stage": as_released("graphmore", pretrain_epochs=0),
+        "`graphmore`, with three times the first stage": as_released(
+            "graphmore", pretrain_epochs=600
         ),
-        "`nodeformer` on its authors' split": OnHalfTheLabels(
-            "cora", "auto", {"model": "nodeformer"}, 3
-        ),
+        "A GCN like `graphmore`'s classifier, with no experts": as_released("gcn", **classifier),
+        "`dgmae`, with five times the pre-training": Case("cora", "auto", longer, seeds=2),
     }
 
 
@@ -150,6 +154,7 @@ def sections():
         "paper-shuffled": [paper(d, SHUFFLED) for d in DATASETS],
         "batches": [tuned("photo", IN_BATCHES, 5)],
         "as-released": [as_released(model) for model in BASELINES[1:]],
+        "baseline-checks": [*baseline_checks().values()],
         "links": [links(d, m) for d in ("cora", "airport") for m in ("geomoe", "gcn", "hgcn")],
     }
 

@@ -8,6 +8,8 @@ or in one of the `*_tables.py`.
 
 import json
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import accuracy as plan
@@ -107,15 +109,13 @@ def airport():
 
 
 def table_1():
-    def row(title, case, claims):
-        quotes = [f" ({claim:.1f})" for claim in claims or []] or [""] * len(plan.DATASETS)
-        return [title, *(spread(case(d)) + q for d, q in zip(plan.DATASETS, quotes, strict=True))]
+    def cell(model, dataset):
+        is_empty = (dataset, model) in plan.TOO_SLOW
+        ours = "not run" if is_empty else spread(plan.at_width_16(dataset, model))
+        claims = dict(zip(plan.DATASETS, TABLE_1.get(model, ()), strict=False))
+        return ours + (f" ({claims[dataset]:.1f})" if claims else "")
 
-    models = (*plan.BASELINES, "geomoe")
-    return [
-        HEADER,
-        *(row(f"`{m}`", lambda d, m=m: plan.at_width_16(d, m), TABLE_1.get(m)) for m in models),
-    ]
+    return [HEADER, *(across(f"`{m}`", partial(cell, m)) for m in (*plan.BASELINES, "geomoe"))]
 
 
 def against_the_paper_recipe(title, variants):
@@ -142,6 +142,15 @@ def as_released():
     for model in plan.BASELINES[1:]:
         claim = f"{TABLE_1[model][0]:.2f}" if model in TABLE_1 else "not listed"
         rows.append([f"`{model}`", spread(plan.as_released(model)), claim])
+    return rows
+
+
+def baseline_checks():
+    rows = [["Cora", "Seeds", "Test accuracy", "The model as it ships, on those seeds"]]
+    for title, case in plan.baseline_checks().items():
+        model = re.search("`(.+?)`", title)[1]
+        usual = replace(plan.as_released(model), seeds=case.seeds)
+        rows.append([title, str(case.seeds), spread(case), spread(usual)])
     return rows
 
 
