@@ -105,8 +105,8 @@ def test_test_labels_change_nothing():
 def test_every_model_learns_both_tasks_and_reloads(model, tmp_path):
     data, settings = samples.data(), SMALL | samples.brief_stages(model, 20) | {"max_epochs": 60}
     nodes = NodeClassifier(model, settings=settings).fit(data, out=tmp_path)
-    # The features alone allow about 0.77.
-    assert nodes.scores_["test"]["accuracy"] > (0.6 if model == "mlp" else 0.8)
+    # The features alone allow about 0.77, and these two predict from nothing else.
+    assert nodes.scores_["test"]["accuracy"] > {"mlp": 0.6, "rncgln": 0.5}.get(model, 0.8)
     np.testing.assert_array_equal(
         NodeClassifier.load(tmp_path).predict_proba(data), nodes.predict_proba(data)
     )
