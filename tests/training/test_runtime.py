@@ -5,10 +5,7 @@ import torch
 
 from geomoe import InputError, NodeClassifier, distributed
 from geomoe._util.ranks import Ranks
-from geomoe.config.settings import Settings
-from geomoe.graph import as_graph
 from geomoe.training import runtime
-from geomoe.training.batches import full_batch_bytes
 from geomoe.training.runtime import Runtime
 from tests import samples
 from tests.interrupts import interrupt_after
@@ -35,15 +32,6 @@ def test_nccl_is_chosen_only_where_it_is_built_in(two_gpus, monkeypatch):
 def test_apples_gpu_is_refused_with_the_reason():
     with pytest.raises(InputError, match="segment_reduce"):
         Runtime.choose("mps")
-
-
-def test_on_a_gpu_wide_features_count_in_full():
-    graph, width = as_graph(samples.villages()), 100_000
-    on_cpu, on_gpu = (
-        full_batch_bytes(Settings(), graph, width, 3, torch.device(name))
-        for name in ("cpu", "cuda")
-    )
-    assert on_cpu < 4 * width * graph.num_nodes < on_gpu
 
 
 def test_ranks_on_one_machine_share_its_memory():

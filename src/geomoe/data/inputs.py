@@ -56,11 +56,11 @@ class Inputs:
             edge_index = torch.from_numpy(graph.edge_index()).to(like.device)
             weights = None if arc_weights is None else torch.from_numpy(arc_weights).to(like)
             adjacency = Adjacency.from_edge_index(edge_index, graph.num_nodes, weights)
-            return cls(compact(features(slice(None)).to(like)), adjacency, placed)
+            return cls(compact(features(slice(None)), like), adjacency, placed)
 
         def rows(nodes: Tensor) -> Tensor | SparseMatrix:
-            x = features(nodes.numpy()).to(like)
-            return compact(x) if x.is_sparse else x
+            x = features(nodes.numpy())
+            return compact(x, like) if x.is_sparse else x.to(like)
 
         chunks = ChunkedGraph(Sampler(graph, arc_weights), like, ranks)
         return cls(StoredFeatures(rows, graph.num_nodes), chunks, placed, batch_size)

@@ -80,12 +80,9 @@ class Surroundings:
     def _tensor(self, rows: Rows) -> Tensor | SparseMatrix:
         if not sparse.issparse(rows):
             return torch.from_numpy(rows).to(self.like)
-        indptr, columns = (
-            torch.from_numpy(own.astype(np.int32)).to(self.like.device)
-            for own in (rows.indptr, rows.indices)
-        )
-        values = torch.from_numpy(rows.data).to(self.like)
-        return SparseMatrix(Pattern(indptr, columns, rows.shape[1]), values)
+        indptr, columns = (torch.from_numpy(own).int() for own in (rows.indptr, rows.indices))
+        pattern = Pattern(indptr, columns, rows.shape[1])
+        return SparseMatrix(pattern, torch.from_numpy(rows.data)).to(self.like)
 
 
 def _sample(sampler: Sampler, member: Member, ends: Nodes) -> tuple[Sample, bool]:

@@ -78,9 +78,9 @@ def is_mostly_zero(x: Tensor) -> bool:
     return bool(filled < _SPARSE_BELOW * x.numel())
 
 
-def compact(x: Tensor) -> Tensor | SparseMatrix:
-    """The form in which products with ``x`` are fastest."""
-    return SparseMatrix.from_tensor(x) if x.is_cpu and is_mostly_zero(x) else x.to_dense()
+def compact(x: Tensor, like: Tensor) -> Tensor | SparseMatrix:
+    """Takes ``x`` from the CPU to where ``like`` is, without its zeros if they are most of it."""
+    return (SparseMatrix.from_tensor(x) if is_mostly_zero(x) else x.to_dense()).to(like)
 
 
 def linear(x: Features, weight: Tensor) -> Tensor:

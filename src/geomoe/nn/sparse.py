@@ -109,6 +109,11 @@ class SparseMatrix:
     def with_values(self, values: Tensor) -> SparseMatrix:
         return SparseMatrix(self.pattern, values)
 
+    def to(self, like: Tensor) -> SparseMatrix:
+        """On the device of ``like``, and in its dtype."""
+        indptr, columns = self.pattern.indptr.to(like.device), self.pattern.columns.to(like.device)
+        return SparseMatrix(Pattern(indptr, columns, self.pattern.width), self.values.to(like))
+
     def first_rows(self, count: int) -> SparseMatrix:
         entries, width = int(self.pattern.indptr[count]), self.pattern.width
         return SparseMatrix(self.pattern.first_rows(count, entries, width), self.values[:entries])

@@ -1,6 +1,5 @@
 """Whether to train in mini-batches, and how an epoch's examples are dealt out."""
 
-import torch
 from torch import Tensor
 
 from geomoe._util.errors import InputError
@@ -23,7 +22,7 @@ def batch_size(
     """``None`` stands for the full batch."""
     if settings.batch_size != "auto":
         return None if settings.batch_size == "full" else settings.batch_size
-    needed = full_batch_bytes(settings, graph, in_channels, classes, runtime.device)
+    needed = full_batch_bytes(settings, graph, in_channels, classes)
     fits = runtime.ranks.from_leader(lambda: needed < _MEMORY_SHARE * runtime.memory)
     if not fits and (reason := MODELS[settings.model].no_batches):
         raise InputError(
@@ -34,11 +33,9 @@ def batch_size(
     return None if fits else _USUAL_SIZE
 
 
-def full_batch_bytes(
-    settings: Settings, graph: Graph, in_channels: int, classes: int, device: torch.device
-) -> int:
-    """A rough estimate. Very wide features are taken to be sparse, which on a GPU none are."""
-    width = min(in_channels, _WIDEST_DENSE) if device.type == "cpu" else in_channels
+def full_batch_bytes(settings: Settings, graph: Graph, in_channels: int, classes: int) -> int:
+    """A rough estimate. Very wide features are taken to be sparse."""
+    width = min(in_channels, _WIDEST_DENSE)
     layers = MODELS[settings.model].stacks_under(settings) * settings.num_layers
     floats = 3 * width + settings.views * (
         _TENSORS_PER_LAYER * layers * settings.hidden_channels + 4 * classes
