@@ -10,20 +10,18 @@ from geomoe.training.loop import Trainer
 from tests import samples
 
 SMALL = {"hidden_channels": 16, "dropout": 0.1, "num_layers": 2, "learning_rate": 0.02}
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-def fit(data=None, seed=0, device="cpu", recipe="paper", **settings):
+def fit(data=None, seed=0, recipe="paper", **settings):
     model = NodeClassifier(
-        recipe=recipe, settings=samples.QUICK | settings, seed=seed, device=device
+        recipe=recipe, settings=samples.QUICK | settings, seed=seed, device="cpu"
     )
     return model.fit(samples.data() if data is None else data)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_a_seed_fixes_the_result_and_spares_the_callers_generator(device):
+def test_a_seed_fixes_the_result_and_spares_the_callers_generator():
     before = torch.get_rng_state()
-    first, again, other = (fit(seed=seed, device=device) for seed in (1, 1, 2))
+    first, again, other = (fit(seed=seed) for seed in (1, 1, 2))
     assert first.history_ == again.history_ != other.history_
     assert torch.equal(torch.get_rng_state(), before)
 
@@ -161,30 +159,3 @@ def test_the_paper_recipe_on_real_graphs(real_datasets, name, least):
     assert (
         NodeClassifier(recipe="paper").fit(load_dataset(name)).scores_["test"]["accuracy"] >= least
     )
-
-
-@needs_cuda
-def test_cuda_predicts_what_the_cpu_does(tmp_path):
-    model, data = fit(recipe="auto"), samples.data()
-    model.save(tmp_path)
-    on_gpu = NodeClassifier.load(tmp_path, "cuda").predict_proba(data)
-    np.testing.assert_allclose(on_gpu, model.predict_proba(data), atol=1e-4)
-
-
-@needs_cuda
-@pytest.mark.parametrize("estimator", [NodeClassifier, LinkPredictor])
-def test_cuda_waits_only_to_read_the_epochs_results(estimator, monkeypatch):
-    def without_waiting(method):
-        def guarded(self, *lesson):
-            torch.cuda.set_sync_debug_mode("error" if self.history else "default")
-            try:
-                return method(self, *lesson)
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-
-        return guarded
-
-    monkeypatch.setattr(Trainer, "step", without_waiting(Trainer.step))
-    monkeypatch.setattr(Trainer, "validate", without_waiting(Trainer.validate))
-    model = estimator(settings=samples.QUICK, device="cuda").fit(samples.data())
-    assert len(model.history_) == 30

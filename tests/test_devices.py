@@ -1,0 +1,135 @@
+"""Work away from the CPU: on CUDA where there is one, and on a stand-in for it everywhere."""
+
+import numpy as np
+import pytest
+import torch
+
+from geomoe import LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
+from geomoe.config.models import MODELS
+from geomoe.config.settings import Settings
+from geomoe.nn.sparse import SparseMatrix
+from geomoe.tasks.node import NodeTask
+from geomoe.training.candidates import Candidate, Job
+from geomoe.training.loop import Trainer
+from geomoe.training.runtime import Runtime
+from tests import samples
+from tests.stand_in_device import stand_in_device
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
+
+BRIEF = {"max_epochs": 2}
+ONE_NETWORK = BRIEF | {"preset": "blocks", "num_layers": 1}
+ESTIMATORS = [NodeClassifier, NodeRegressor, MultilabelClassifier, LinkPredictor]
+
+
+@pytest.fixture(params=["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    if request.param == "cuda":
+        yield "cuda"
+    else:
+        with stand_in_device() as name:
+            yield name
+
+
+def with_words(estimator=NodeClassifier):
+    data = samples.data()
+    data.x = (torch.rand(90, 120, generator=torch.Generator().manual_seed(0)) < 0.05).float()
+    if estimator is NodeRegressor:
+        data.y = data.y + torch.linspace(0, 1, 90)
+    elif estimator is MultilabelClassifier:
+        data.y = torch.stack([data.y > 0, data.y < 2], 1).float()
+    return data
+
+
+def copy_on_the_cpu(model, folder):
+    if model.device != "cuda":
+        model._undiagnosed = None  # The stand-in would take half a minute over the diagnosis.
+    model.save(folder)
+    return type(model).load(folder, "cpu")
+
+
+def predictions(model, data):
+    if isinstance(model, LinkPredictor):
+        return model.score_pairs(data, pairs=[(0, 1), (5, 70)])["probability"]
+    return model.predict(data) if isinstance(model, NodeRegressor) else model.predict_proba(data)
+
+
+def assert_predicts_as_on_the_cpu(model, data, folder):
+    on_cpu = copy_on_the_cpu(model, folder)
+    np.testing.assert_allclose(model.embed(data), on_cpu.embed(data), rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(predictions(model, data), predictions(on_cpu, data), atol=1e-3)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_every_task_trains_by_default_and_predicts_as_on_the_cpu(estimator, device, tmp_path):
+    data = with_words(estimator)
+    model = estimator(settings=BRIEF, device=device).fit(data)
+    assert next(model.network_.parameters()).device.type == device
+    assert_predicts_as_on_the_cpu(model, data, tmp_path)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_trains_on_sparse_features_and_predicts_as_on_the_cpu(name, device, tmp_path):
+    data, settings = with_words(), BRIEF | samples.brief_stages(name)
+    model = NodeClassifier(name, recipe="paper", settings=settings, device=device).fit(data)
+    assert_predicts_as_on_the_cpu(model, data, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "settings"),
+    [
+        (NodeClassifier, ONE_NETWORK | {"batch_size": 32}),
+        (LinkPredictor, BRIEF | {"batch_size": 2048}),
+    ],
+)
+def test_mini_batches(estimator, settings, device, tmp_path):
+    data = with_words()
+    model = estimator(settings=settings, device=device).fit(data)
+    assert_predicts_as_on_the_cpu(model, data, tmp_path)
+
+
+def test_sparse_features_stay_sparse(device):
+    data = with_words()
+    job = Job.of(NodeTask.read(data), [], 0, Runtime.choose(device))
+    x = Candidate(job, Settings(feature_scaling="none")).trainer.inputs.x
+    assert isinstance(x, SparseMatrix)
+    assert x.values.device.type == x.pattern.columns.device.type == device
+    assert torch.equal(x.to_dense().cpu(), data.x)
+
+
+def test_a_prediction_is_explained_as_on_the_cpu(device, tmp_path):
+    data = samples.data()
+    model = NodeClassifier(settings=ONE_NETWORK, device=device).fit(data)
+    both = model, copy_on_the_cpu(model, tmp_path)
+    found, wanted = (own.why(data, node=3).select_dtypes("floating") for own in both)
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
+
+
+@pytest.mark.cuda
+def test_a_seed_fixes_the_result():
+    first, again, other = (
+        NodeClassifier(recipe="paper", settings=samples.QUICK, seed=seed, device="cuda")
+        .fit(with_words())
+        .history_
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("estimator", [NodeClassifier, LinkPredictor])
+def test_cuda_waits_only_to_read_the_epochs_results(estimator, monkeypatch):
+    def without_waiting(method):
+        def guarded(self, *lesson):
+            torch.cuda.set_sync_debug_mode("error" if self.history else "default")
+            try:
+                return method(self, *lesson)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+        return guarded
+
+    monkeypatch.setattr(Trainer, "step", without_waiting(Trainer.step))
+    monkeypatch.setattr(Trainer, "validate", without_waiting(Trainer.validate))
+    model = estimator(settings=samples.QUICK, device="cuda").fit(with_words())
+    assert len(model.history_) == 30
