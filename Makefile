@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark-curvature
+.PHONY: demo test lint gpu benchmark-curvature
 
 demo: .venv/installed
 	$(BIN)/geomoe train demo
@@ -15,6 +15,13 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# In the Python that has PyTorch for CUDA, since .venv has the CPU's. It installs nothing.
+gpu: export PYTHONPATH := $(CURDIR)/src:$(PYTHONPATH)
+gpu:
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU.')"
+	$(PYTHON) -m pytest tests/test_devices.py -m cuda; tests=$$?; \
+	$(PYTHON) benchmarks/gpu.py && exit $$tests
 
 benchmark-curvature: .venv/installed .venv-peer/installed
 	$(if $(DATA),,$(error Set DATA to the folder with tables/ and communities/))

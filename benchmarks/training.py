@@ -1,6 +1,6 @@
 """An epoch of GeoMoE beside PyG's stock GAT and GCN: time, memory, scaling, and where time goes.
 
-    python benchmarks/training.py [SECTION...] [--device cuda]
+    python benchmarks/training.py [SECTION...]
 
 An epoch is one optimiser step and one validation pass. Run it on an idle machine.
 """
@@ -18,7 +18,7 @@ from common import in_fresh_process, memory_mb, random_edges, run_sections
 from scipy import stats
 from torch_geometric.data import Data
 from torch_geometric.nn.models import GAT, GCN
-from torch_geometric.utils import to_undirected
+from torch_geometric.utils import to_torch_csr_tensor, to_undirected
 
 from geomoe import NodeClassifier
 from geomoe.config.settings import Settings
@@ -36,19 +36,22 @@ def geomoe_trainer(data, device):
     return Candidate(Job.of(NodeTask.read(data), [], 0, Runtime.choose(device)), Settings()).trainer
 
 
-def stock_epoch(kind, data, device):
+def stock_epoch(kind, data, device, sparse=False):
     data = data.clone().to(device) if device != "cpu" else data
+    x, graph = data.x, data.edge_index
+    if sparse:
+        x, graph = x.to_sparse_csr(), to_torch_csr_tensor(graph, size=len(x))
     model = kind(data.num_features, 16, 2, int(data.y.max()) + 1, dropout=0.5).to(device)
     optimiser = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4, fused=True)
     train, val = data.train_mask.nonzero()[:, 0], data.val_mask.nonzero()[:, 0]
 
     def epoch():
         optimiser.zero_grad()
-        logits = model.train()(data.x, data.edge_index)
+        logits = model.train()(x, graph)
         torch.nn.functional.cross_entropy(logits[train], data.y[train]).backward()
         optimiser.step()
         with torch.no_grad():
-            predicted = model.eval()(data.x, data.edge_index)[val].argmax(1)
+            predicted = model.eval()(x, graph)[val].argmax(1)
             return (predicted == data.y[val]).float().mean().item()
 
     return epoch
@@ -58,6 +61,7 @@ EPOCH_OF = {
     "geomoe": lambda data, device: geomoe_trainer(data, device).epoch,
     "gat": partial(stock_epoch, GAT),
     "gcn": partial(stock_epoch, GCN),
+    "sparse_gcn": partial(stock_epoch, partial(GCN, cached=True), sparse=True),
 }
 
 
@@ -74,22 +78,24 @@ def interleaved_ms(epochs):
     return {name: float(np.median([times[name] for times in rounds[1:]])) for name in epochs}
 
 
-def speed(options):
-    device = torch.cuda.get_device_name() if options.device == "cuda" else "cpu"
-    figures = {"device": device}
-    for name in DATASETS:
-        data = load_dataset(name)
-        ms = interleaved_ms({model: make(data, options.device) for model, make in EPOCH_OF.items()})
-        figures[name] = ms | {f"over_{peer}": ms["geomoe"] / ms[peer] for peer in ("gat", "gcn")}
-    return figures
+def beside_peers(data, device):
+    """Every epoch ends by reading its score, so a GPU has finished when the clock stops."""
+    ms = interleaved_ms({model: make(data, device) for model, make in EPOCH_OF.items()})
+    return ms | {f"over_{peer}": ms["geomoe"] / ms[peer] for peer in ms if peer != "geomoe"}
 
 
-def generated(nodes):
+def speed(_options):
+    return {name: beside_peers(load_dataset(name), "cpu") for name in DATASETS}
+
+
+def generated(nodes, edges=None, features=64, filled=None):
+    """With ``filled``, that share of the features are 1, and the others 0."""
     torch.manual_seed(0)
-    edge_index = to_undirected(torch.from_numpy(random_edges(nodes, 5 * nodes).T))
+    edge_index = to_undirected(torch.from_numpy(random_edges(nodes, edges or 5 * nodes).T))
     part = torch.randint(5, (nodes,))
     masks = {"train_mask": part > 1, "val_mask": part == 1, "test_mask": part == 0}
-    return Data(torch.randn(nodes, 64), edge_index, y=torch.randint(8, (nodes,)), **masks)
+    x = (torch.rand(nodes, features) < filled).float() if filled else torch.randn(nodes, features)
+    return Data(x, edge_index, y=torch.randint(8, (nodes,)), **masks)
 
 
 def peak_memory(model, load):
@@ -174,5 +180,4 @@ def mining(_options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu", help="for the section named speed")
     run_sections({f.__name__: f for f in (speed, memory, scaling, breakdown, mining)}, parser)
