@@ -25,6 +25,7 @@ from geomoe.curvature.ollivier.neighbourhoods import (
     write_far,
     write_near,
 )
+from geomoe.curvature.ollivier.twins import distinct_pairs
 from geomoe.curvature.shares import edge_cost
 from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
@@ -49,11 +50,14 @@ def exact(
             solved += _solve_edges(around, net, owned[solved:], idleness, values[solved:], signal)
             arcs *= 2
 
+    asked = len(pairs)
+    pairs, places = (pairs, slice(None)) if steps else distinct_pairs(graph, pairs)
+    workers.finished += asked - len(pairs)
     walks = graph.degrees[pairs].min(axis=1).sum() * (
         graph.degrees @ graph.degrees / graph.num_nodes
     )
     in_place = walks < _WALKS_PER_EDGE * graph.num_edges
-    return solve_by_owner(graph, pairs, workers, solver, edge_cost, steps, in_place)
+    return solve_by_owner(graph, pairs, workers, solver, edge_cost, steps, in_place)[places]
 
 
 def exact_if_linked(graph: Graph, pairs: Array, workers: Workers) -> Array:
