@@ -114,6 +114,7 @@ def baseline_checks():
     """What a stage or a departure is worth, for the models that miss the paper's figure."""
     classifier = {"hidden_channels": 32, "dropout": 0.7, "weight_decay": 0.0}
     longer = {"model": "dgmae", "pretrain_epochs": 1000}
+    longest = {"model": "dgmae", "pretrain_epochs": 2000, "feature_scaling": "row"}
     return {
         "`acmp`, under its authors' split": OnLargestComponent("cora", "auto", {"model": "acmp"}),
         "`acmp`, with `input_dropout=0.8`": as_released("acmp", input_dropout=0.8),
@@ -123,6 +124,7 @@ def baseline_checks():
         ),
         "A GCN like `graphmore`'s classifier, with no experts": as_released("gcn", **classifier),
         "`dgmae`, with five times the pre-training": Case("cora", "auto", longer, seeds=2),
+        "`dgmae`, with ten times, and row scaling": Case("cora", "auto", longest, seeds=2),
     }
 
 
