@@ -96,25 +96,6 @@ def scaling(_options):
     return figures
 
 
-def twins(_options):
-    """Graphs whose nodes share their neighbours, beside joined hubs with leaves of their own."""
-    leaves, hubs = 2 + np.arange(100_000), np.arange(100_000) % 2
-    shapes = {
-        "own leaves": np.r_[[[0, 1]], np.c_[hubs, leaves]],
-        "shared leaves": np.r_[[[0, 1]], np.c_[hubs, 2 + (leaves - 2) // 2]],
-        "clique": np.transpose(np.triu_indices(1000, 1)),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        path, figures = Path(folder, "edges.csv"), {}
-        command = [sys.executable, "-m", "geomoe", "curvature", path]
-        for name, edges in shapes.items():
-            np.savetxt(path, edges, "%d", ",", header="source,target", comments="")
-            run = partial(subprocess.run, command, capture_output=True, check=True)
-            measure = partial(ollivier_ricci, edges, progress=False)
-            figures[name] = {"command": median_seconds(run, 5), "call": median_seconds(measure, 5)}
-    return figures
-
-
 def startup(_options):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "edges.csv").write_text("source,target\na,b\nb,c\nc,a\nc,d\n")
@@ -152,5 +133,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="the Python of an environment with GraphRicciCurvature")
     parser.add_argument("--tables", type=Path)
-    sections = peer, large, threads, scaling, twins, startup, methods
-    run_sections({section.__name__: section for section in sections}, parser)
+    run_sections({f.__name__: f for f in (peer, large, threads, scaling, startup, methods)}, parser)

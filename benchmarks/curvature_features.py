@@ -1,5 +1,5 @@
 """Lengths, weights, directions, Forman, flow and communities beside GraphRicciCurvature 0.6.1 and
-Leiden, and updates beside a fresh run.
+Leiden, updates beside a fresh run, and graphs of twins.
 
     make benchmark-curvature DATA=folder
 
@@ -9,6 +9,9 @@ tables/arxiv-edges.parquet. All but the section `communities` need an idle machi
 
 import argparse
 import math
+import subprocess
+import sys
+import tempfile
 import time
 from dataclasses import replace
 from functools import partial
@@ -122,8 +125,27 @@ def updates(options):
     return {"fresh_seconds": fresh, "seconds": taken | {"first": seconds[0]}}
 
 
+def twins(_options):
+    """Graphs whose nodes share their neighbours, beside joined hubs with leaves of their own."""
+    leaves, hubs = 2 + np.arange(100_000), np.arange(100_000) % 2
+    shapes = {
+        "own leaves": np.r_[[[0, 1]], np.c_[hubs, leaves]],
+        "shared leaves": np.r_[[[0, 1]], np.c_[hubs, 2 + (leaves - 2) // 2]],
+        "clique": np.transpose(np.triu_indices(1000, 1)),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path, figures = Path(folder, "edges.csv"), {}
+        command = [sys.executable, "-m", "geomoe", "curvature", path]
+        for name, edges in shapes.items():
+            np.savetxt(path, edges, "%d", ",", header="source,target", comments="")
+            run = partial(subprocess.run, command, capture_output=True, check=True)
+            measure = partial(ollivier_ricci, edges, progress=False)
+            figures[name] = {"command": median_seconds(run, 5), "call": median_seconds(measure, 5)}
+    return figures
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="the Python of an environment with GraphRicciCurvature")
     parser.add_argument("--data", type=Path)
-    run_sections({f.__name__: f for f in (airport, flow, updates, communities)}, parser)
+    run_sections({f.__name__: f for f in (airport, flow, updates, twins, communities)}, parser)

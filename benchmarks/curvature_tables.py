@@ -51,6 +51,22 @@ def flow_on_polblogs():
     return _beside_peer({"Ten rounds": _results("flow")})
 
 
+def curvature_of_twins():
+    titles = {
+        "own leaves": "Two joined hubs, each with 50,000 leaves of its own",
+        "shared leaves": "Two joined hubs that share 50,000 leaves",
+        "clique": "A clique of 1,000, which has five times the edges",
+    }
+    found = _results("twins")
+    rows = [["", "From an array", "`geomoe curvature`", "Over the first"]]
+    for key, title in titles.items():
+        ratio = found[key]["command"] / found["own leaves"]["command"]
+        rows.append(
+            [title, *(_time(found[key][way]) for way in ("call", "command")), f"{ratio:.1f}"]
+        )
+    return rows
+
+
 def _communities(score, title):
     graphs = _results("communities")
     rows = [[title, *graphs, "Mean"]]
