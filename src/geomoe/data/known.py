@@ -10,7 +10,7 @@ from torch import Tensor
 
 from geomoe.graph import Graph
 from geomoe.nn.context import nearby_labels
-from geomoe.nn.sparse import Pattern, SparseMatrix
+from geomoe.nn.sparse import SparseMatrix
 
 
 class Evidence(NamedTuple):
@@ -33,12 +33,8 @@ class KnownLabels:
     def prepare(
         cls, graph: Graph, arc_weights: NDArray[Any] | None, evidence: Evidence, like: Tensor
     ) -> Self:
-        indptr, columns = (
-            torch.from_numpy(own.astype(np.int32)).to(like.device)
-            for own in (graph.indptr, graph.indices)
-        )
-        values = torch.ones(len(columns)) if arc_weights is None else torch.from_numpy(arc_weights)
-        links = SparseMatrix(Pattern(indptr, columns, graph.num_nodes), values.to(like))
+        values = np.ones(len(graph.indices), np.float32) if arc_weights is None else arc_weights
+        links = SparseMatrix.from_csr(graph.indptr, graph.indices, values, graph.num_nodes).to(like)
         # Other labels are wiped here, so that no later step could let one through.
         targets = np.where(evidence.is_known[:, None], evidence.targets, 0)
         arrays = targets, evidence.is_known, evidence.prior

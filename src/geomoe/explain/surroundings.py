@@ -21,7 +21,7 @@ from geomoe.nn.context import Context
 from geomoe.nn.features import StoredFeatures
 from geomoe.nn.network import Output
 from geomoe.nn.routed import RoutedNetwork
-from geomoe.nn.sparse import Pattern, SparseMatrix
+from geomoe.nn.sparse import SparseMatrix
 from geomoe.training.blend import Member
 
 _MOST_NODES, _MOST_ENTRIES, _MOST_CELLS = 50_000, 1_000_000, 50_000_000
@@ -80,9 +80,8 @@ class Surroundings:
     def _tensor(self, rows: Rows) -> Tensor | SparseMatrix:
         if not sparse.issparse(rows):
             return torch.from_numpy(rows).to(self.like)
-        indptr, columns = (torch.from_numpy(own).int() for own in (rows.indptr, rows.indices))
-        pattern = Pattern(indptr, columns, rows.shape[1])
-        return SparseMatrix(pattern, torch.from_numpy(rows.data)).to(self.like)
+        matrix = SparseMatrix.from_csr(rows.indptr, rows.indices, rows.data, rows.shape[1])
+        return matrix.to(self.like)
 
 
 def _sample(sampler: Sampler, member: Member, ends: Nodes) -> tuple[Sample, bool]:

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.fused.dropout import dropout, sparse_dropout
@@ -87,6 +87,11 @@ def linear(x: Features, weight: Tensor) -> Tensor:
     if isinstance(x, StoredFeatures):
         return x.map(lambda chunk: linear(chunk, weight))
     return x @ weight.T if isinstance(x, SparseMatrix) else functional.linear(x, weight)
+
+
+def affine(x: Features, layer: nn.Linear) -> Tensor:
+    """``layer(x)``, for features in any form."""
+    return linear(x, layer.weight) + layer.bias
 
 
 def drop_features(x: Features, rate: float, training: bool) -> Features:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
@@ -96,6 +97,14 @@ class SparseMatrix:
         entries = x.to_sparse_coo().coalesce()
         rows, columns = entries.indices()
         return cls(Pattern.from_sorted(rows.contiguous(), columns, *x.shape), entries.values())
+
+    @classmethod
+    def from_csr(
+        cls, indptr: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], width: int
+    ) -> SparseMatrix:
+        indptr, columns = indptr.astype(np.int32), columns.astype(np.int32)
+        pattern = Pattern(torch.from_numpy(indptr), torch.from_numpy(columns), width)
+        return cls(pattern, torch.from_numpy(values))
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         if len(dense) != self.pattern.width:

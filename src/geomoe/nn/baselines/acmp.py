@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.baselines.dot_attention import DotAttention, minus_identity
-from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.features import Features, affine, drop_features
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
@@ -56,7 +56,7 @@ class ACMP(Network):
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
-        state = linear(x, self.input.weight) + self.input.bias
+        state = affine(x, self.input)
         slope = self.slope(state, self.attention(state, graph.whole))
         for _ in range(self.steps):
             first = slope(state)

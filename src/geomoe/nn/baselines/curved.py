@@ -12,7 +12,7 @@ from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.lorentz import HyboNetConv, LGCNConv, LResNetConv
 from geomoe.nn.conv.stereographic import HGCNConv, HGNNConv, KappaGCNConv
 from geomoe.nn.expert import Expert
-from geomoe.nn.features import Features, drop_features, leading, linear
+from geomoe.nn.features import Features, affine, drop_features, leading
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, norm
@@ -181,7 +181,7 @@ class HGNN(Curved):
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         ball = self.manifold
-        tangent = self.activation(linear(x, self.input.weight) + self.input.bias)
+        tangent = self.activation(affine(x, self.input))
         for later in reversed(range(self.reach)):
             mean = graph.take(self.conv.in_tangent_space, tangent, later)
             active = self.activation(ball.exp0(dropout(mean, self.dropout, self.training)))

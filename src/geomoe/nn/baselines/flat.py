@@ -17,7 +17,7 @@ from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.expert import Expert
-from geomoe.nn.features import Features, drop_features, leading, linear
+from geomoe.nn.features import Features, affine, drop_features, leading, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph, average
 from geomoe.nn.network import Network, Output
@@ -150,7 +150,7 @@ class MLP(Network):
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
-        out = linear(x, self.first.weight) + self.first.bias
+        out = affine(x, self.first)
         if self.later:
             out = self.later(dropout(out.relu(), self.dropout, self.training))
         return Output(out, out)
@@ -190,7 +190,7 @@ class SGFormer(Network):
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
-        mapped = linear(x, self.input.weight) + self.input.bias
+        mapped = affine(x, self.input)
         attended = self.attention(mapped, mapped.new_zeros(len(x), dtype=torch.long))
         local = self.graph.alone(x, graph)
         logits = self.classifier(leading(attended, len(local)).lerp(local, _GRAPH_SHARE))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from geomoe.nn.baselines.dot_attention import DotAttention, minus_identity
-from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.features import Features, affine, drop_features
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
@@ -48,7 +48,7 @@ class GraphCON(Network):
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
-        start = linear(x, self.input.weight) + self.input.bias
+        start = affine(x, self.input)
         position = self.oscillate(start, self.attention(start, graph.whole))
         logits = self.classifier(dropout(position.relu(), self.dropout, self.training))
         return Output(logits, position)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.features import Features, linear
+from geomoe.nn.features import Features, affine
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import ExtendedOutput, Network, Output
@@ -103,7 +103,7 @@ class NodeFormer(Network):
         self.dropout, self.edge_loss_weight = dropout, edge_loss_weight
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
-        z = functional.elu(self.norms[0](linear(x, self.input.weight) + self.input.bias))
+        z = functional.elu(self.norms[0](affine(x, self.input)))
         z, losses = dropout(z, self.dropout, self.training), []
         for depth, layer in enumerate(self.layers, 1):
             change, loss = layer(z, graph.whole)
@@ -157,13 +157,8 @@ def two_hops(adjacency: Adjacency) -> SparseMatrix:
         square.sort_indices()
         counts = np.diff(square.indptr)
         roots = (counts**-0.5).astype(np.float32)
+        values = roots.repeat(counts) * roots[square.indices]
         with torch.inference_mode(False):
-            parts = (
-                torch.tensor(own, dtype=torch.int32).to(like.device)
-                for own in (square.indptr, square.indices)
-            )
-            values = torch.from_numpy(roots.repeat(counts) * roots[square.indices]).to(like)
-            _TWO_HOPS[adjacency] = SparseMatrix(
-                Pattern(next(parts), next(parts), pattern.height), values
-            )
+            matrix = SparseMatrix.from_csr(square.indptr, square.indices, values, pattern.height)
+            _TWO_HOPS[adjacency] = matrix.to(like)
     return _TWO_HOPS[adjacency]

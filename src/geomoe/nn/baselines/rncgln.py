@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.features import Features, linear, squared_norms
+from geomoe.nn.features import Features, affine, linear, squared_norms
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import ExtendedOutput, Network, Output
@@ -99,7 +99,7 @@ class RNCGLN(Network):
     def normed_input(self, x: Features) -> Tensor:
         """``input(norm(x))``. Sparse features stay so, since the norm is applied afterwards."""
         if self.input.in_features < _FEWEST_NORMED:
-            return linear(x, self.input.weight) + self.input.bias
+            return affine(x, self.input)
         if not isinstance(x, SparseMatrix):
             return torch.as_tensor(self.input(self.norm(x.to_dense())))
         mean = x.pattern.sum(x.values)[:, None] / x.pattern.width
