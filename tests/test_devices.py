@@ -57,7 +57,7 @@ def predictions(model, data):
 def assert_predicts_as_on_the_cpu(model, data, folder):
     on_cpu = copy_on_the_cpu(model, folder)
     np.testing.assert_allclose(model.embed(data), on_cpu.embed(data), rtol=1e-3, atol=1e-4)
-    np.testing.assert_allclose(predictions(model, data), predictions(on_cpu, data), atol=1e-3)
+    np.testing.assert_allclose(predictions(model, data), predictions(on_cpu, data), atol=1e-4)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -88,6 +88,14 @@ def test_mini_batches(estimator, settings, device, tmp_path):
     assert_predicts_as_on_the_cpu(model, data, tmp_path)
 
 
+def test_a_model_from_the_cpu_predicts_the_same(device, tmp_path):
+    data = samples.data()
+    model = NodeClassifier(settings=samples.QUICK, device="cpu").fit(data)
+    model.save(tmp_path)
+    moved = NodeClassifier.load(tmp_path, device)
+    np.testing.assert_allclose(moved.predict_proba(data), model.predict_proba(data), atol=1e-4)
+
+
 def test_sparse_features_stay_sparse(device):
     data = with_words()
     job = Job.of(NodeTask.read(data), [], 0, Runtime.choose(device))
@@ -106,7 +114,8 @@ def test_a_prediction_is_explained_as_on_the_cpu(device, tmp_path):
 
 
 @pytest.mark.cuda
-def test_a_seed_fixes_the_result():
+def test_a_seed_fixes_the_result_and_spares_the_callers_generator():
+    before = torch.get_rng_state()
     first, again, other = (
         NodeClassifier(recipe="paper", settings=samples.QUICK, seed=seed, device="cuda")
         .fit(with_words())
@@ -114,6 +123,7 @@ def test_a_seed_fixes_the_result():
         for seed in (1, 1, 2)
     )
     assert first == again != other
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 @pytest.mark.cuda

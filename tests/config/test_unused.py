@@ -27,7 +27,13 @@ OTHER_VALUES = {
     [
         ("gcn", "feature_bins", 8, "without layerwise, it is for a matrix"),
         ("geomoe", "feature_scaling", "row", "it is for a matrix"),
-        ("geomoe", "heads", 3, "the model geomoe does not take it; it is for gat, graphcon"),
+        (
+            "geomoe",
+            "heads",
+            3,
+            "the model geomoe does not take it; it is for "
+            "gat, graphcon, acmp, nodeformer, rncgln, dgmae, hgat, gil",
+        ),
         ("geomoe", "link_length", 1, "it is for predicting links"),
         ("sgc", "dropout", 0.5, "the model sgc does not take it"),
     ],
