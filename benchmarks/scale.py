@@ -6,22 +6,29 @@ FOLDER holds arxiv-edges.parquet and arxiv-nodes.parquet.
 """
 
 import argparse
+import hashlib
+import io
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from collections import Counter
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from statistics import median
 from unittest import mock
 
 import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 from common import in_fresh_process, memory_mb, run_sections
 
 FEATURES, CLASSES, EDGES_PER_NODE, LARGEST_DEGREE = 64, 8, 10, 2000
 ROUNDS = 3
+ONE_NETWORK = {"max_epochs": 1, "preset": "large", "batch_size": 1024}
 TWO_RANKS = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 # The default GCN is made for Cora. This one is wider, and never stops early.
 STRONG_GCN = {
@@ -93,13 +100,34 @@ def write_skewed_graph(nodes, folder):
     rng, edges = np.random.default_rng(0), EDGES_PER_NODE * nodes
     expected = np.minimum(EDGES_PER_NODE / np.sqrt(1 - rng.random(nodes)), LARGEST_DEGREE)
     ends = rng.choice(nodes, (int(1.01 * edges), 2), p=expected / expected.sum())
-    keys = np.unique(np.sort(ends[ends[:, 0] != ends[:, 1]]) @ [nodes, 1])
-    pairs = np.stack(np.divmod(rng.permutation(keys)[:edges], nodes))
+    keys = np.sort(np.sort(ends[ends[:, 0] != ends[:, 1]]) @ [nodes, 1])
+    pairs = np.stack(np.divmod(rng.permutation(keys[np.diff(keys, prepend=-1) > 0])[:edges], nodes))
     labels, x = rng.integers(CLASSES, size=nodes), rng.standard_normal((nodes, FEATURES), "float32")
     x[np.arange(nodes), labels] += 2
-    for name, array in [("pairs", pairs), ("labels", labels), ("x", x)]:
-        np.save(folder / f"{name}.npy", array)
-    return {"edges": pairs.shape[1], "largest_degree": int(np.bincount(pairs.ravel()).max())}
+    np.save(folder / "x.npy", x)
+    pq.write_table(pa.table({"source": pairs[0], "target": pairs[1]}), folder / "edges.parquet")
+    pq.write_table(pa.table({"id": np.arange(nodes), "label": labels}), folder / "nodes.parquet")
+    facts = {"edges": pairs.shape[1], "largest_degree": int(np.bincount(pairs.ravel()).max())}
+    (folder / "facts.json").write_text(json.dumps(facts))
+
+
+def skewed_graph(options, nodes):
+    """Its folder, and what is known of it."""
+    folder = options.graphs / str(nodes)
+    if not (folder / "facts.json").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        in_fresh_process(write_skewed_graph, nodes, folder)
+    return folder, json.loads((folder / "facts.json").read_text())
+
+
+def files_in(folder):
+    return (
+        folder / "edges.parquet",
+        "--nodes",
+        folder / "nodes.parquet",
+        "--features",
+        folder / "x.npy",
+    )
 
 
 def one_epoch(folder):
@@ -112,9 +140,10 @@ def one_epoch(folder):
     from geomoe.datasets import load_dataset
     from geomoe.graph import as_graph
 
-    model = NodeClassifier(settings={"max_epochs": 1, "preset": "large", "batch_size": 1024})
+    model = NodeClassifier(settings=ONE_NETWORK)
     model.fit(load_dataset("demo"))  # Loads the kernels.
-    pairs, labels = (torch.from_numpy(np.load(folder / f"{n}.npy")) for n in ("pairs", "labels"))
+    pairs = torch.from_numpy(np.array(pq.read_table(folder / "edges.parquet").columns))
+    labels = torch.from_numpy(np.array(pq.read_table(folder / "nodes.parquet")["label"]))
     x = np.load(folder / "x.npy", mmap_mode="r")
     data = Data(x, to_undirected(pairs), y=labels, num_nodes=len(labels))
     del pairs
@@ -131,22 +160,153 @@ def one_epoch(folder):
     return seconds | {"work": sum(seconds.values()), "mb": memory_mb()}
 
 
-def million(_options):
+def million(options):
     """The two sizes take turns, since the machine's speed drifts. Each figure is a median."""
-    sizes, figures = (100_000, 1_000_000), {}
-    with scratch() as root:
-        for nodes in sizes:
-            (root / str(nodes)).mkdir()
-            figures[nodes] = in_fresh_process(write_skewed_graph, nodes, root / str(nodes))
-        rounds = []
-        for _ in range(ROUNDS):
-            with scratch():
-                rounds.append({n: in_fresh_process(one_epoch, root / str(n)) for n in sizes})
+    sizes, folders, figures, rounds = (100_000, 1_000_000), {}, {}, []
+    for nodes in sizes:
+        folders[nodes], figures[nodes] = skewed_graph(options, nodes)
+    for _ in range(ROUNDS):
+        with scratch():
+            rounds.append({n: in_fresh_process(one_epoch, folders[n]) for n in sizes})
     for nodes in sizes:
         runs = [both[nodes] for both in rounds]
         figures[nodes] |= {key: median(run[key] for run in runs) for key in runs[0]}
     ratios = [both[sizes[1]]["work"] / both[sizes[0]]["work"] for both in rounds]
     return figures | {"ratio_of_each_round": ratios}
+
+
+def clocked(stages):
+    """Starts to add up the seconds of some functions, each given as its owner and its name."""
+    spent = Counter()
+
+    def clock(stage, function):
+        def timed(*arguments, **options):
+            start = time.perf_counter()
+            result = function(*arguments, **options)
+            spent[stage] += time.perf_counter() - start
+            return result
+
+        return timed
+
+    for stage, (owner, name) in stages.items():
+        setattr(owner, name, clock(stage, getattr(owner, name)))
+    return spent
+
+
+def command_by_stage(*arguments):
+    from geomoe import cli
+    from geomoe.curvature import cache
+    from geomoe.data import graph_data
+    from geomoe.estimators import base
+    from geomoe.training.loop import Trainer
+
+    spent = clocked(
+        {
+            "read": (graph_data, "read_graph_and_nodes"),
+            "curvature": (cache, "_kept_or_measured"),
+            "epoch": (Trainer, "epoch"),
+            "scores": (base, "evaluate"),
+            "diagnosis": (base, "diagnose"),
+        }
+    )
+    sys.argv, start = ["geomoe", *map(str, arguments)], time.perf_counter()
+    with redirect_stdout(io.StringIO()):
+        try:
+            cli.main()
+        except SystemExit as end:
+            if end.code:
+                raise
+    return dict(spent) | {"seconds": time.perf_counter() - start, "mb": memory_mb()}
+
+
+def from_files(options, nodes):
+    """`train` and `predict`. Peak memory counts the pages of mapped files too."""
+    graph, figures = skewed_graph(options, nodes)
+    settings = [f"--set={key}={value}" for key, value in ONE_NETWORK.items()]
+    with scratch() as folder:
+        run, out = folder / "run", folder / "predictions.parquet"
+        commands = {
+            "train": (*files_in(graph), "--label=label", "--out", run, *settings),
+            "predict": (run, *files_in(graph), "--out", out),
+        }
+        for name, arguments in commands.items():
+            figures[name] = in_fresh_process(command_by_stage, name, *arguments)
+            print(name, figures[name], flush=True)
+        found = pq.read_table(out, columns=["prediction", "known_label", "known_split"]).to_pandas()
+    tested = found[found["known_split"] == "test"]
+    return figures | {
+        "test_accuracy": float((tested["prediction"] == tested["known_label"]).mean())
+    }
+
+
+def hundred_million(options):
+    return from_files(options, 10_000_000)
+
+
+def fit_on_threads(tables, count):
+    from geomoe import NodeClassifier
+    from geomoe.training.loop import Trainer
+
+    edges, _, nodes = arxiv_files(tables)
+    spent, start = clocked({"training": (Trainer, "epoch")}), time.perf_counter()
+    model = NodeClassifier(settings={"max_epochs": 1}, threads=count, progress=False)
+    model.fit(edges, nodes, label="subject")
+    weights = [w.numpy() for m in model.blend_.members for w in m.network.state_dict().values()]
+    return dict(spent) | {
+        "fit": time.perf_counter() - start,
+        "weights": hashlib.sha256(b"".join(own.tobytes() for own in weights)).hexdigest()[:12],
+        "val_accuracy": model.scores_["val"]["accuracy"],
+    }
+
+
+def threads(options):
+    """An epoch of each of the default's presets on arxiv. The counts take turns."""
+    runs = [in_fresh_process(fit_on_threads, options.tables, count) for count in (2, 1, 2, 1, 2)]
+    one, two = runs[1::2], runs[2::2]  # The first fills the caches.
+    ratios = {
+        stage: sum(run[stage] for run in one) / sum(run[stage] for run in two)
+        for stage in ("training", "fit")
+    }
+    return {"one": one, "two": two, "ratios": ratios}
+
+
+def shared_peak_mb(ranks, *arguments):
+    """The peak of the ranks' proportional set sizes together, where a shared page counts once."""
+    launcher = [*TWO_RANKS[:-1], f"--nproc-per-node={ranks}"]
+    command, peak = [sys.executable, *launcher, "-m", "geomoe", *map(str, arguments)], 0
+    with scratch(), psutil.Popen(command, stdout=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(rank.memory_full_info().pss for rank in job.children()))
+            time.sleep(0.2)
+    assert job.returncode == 0, command
+    return peak / 2**20
+
+
+def second_rank(options):
+    """`train` from files, less what the same number of ranks take on a graph of 2,000 nodes."""
+
+    def peaks(*arguments):
+        return [
+            shared_peak_mb(ranks, "train", *arguments, "--set=max_epochs=1") for ranks in (1, 2)
+        ]
+
+    def generated(nodes):
+        return peaks(
+            *files_in(skewed_graph(options, nodes)[0]),
+            "--label=label",
+            "--set=preset=large",
+            "--set=batch_size=1024",
+        )
+
+    figures = {"runtime": (runtime := generated(2000))}
+    for name, (one, two) in {
+        "million": generated(1_000_000),
+        "arxiv": peaks(*arxiv_files(options.tables), "--label=subject"),
+    }.items():
+        first, both = one - runtime[0], two - runtime[1]
+        figures[name] = {"first_mb": first, "second_mb": both - first, "share": both / first - 1}
+    return figures
 
 
 def ranks_curvature(options):
@@ -181,5 +341,9 @@ def ranks_accuracy(_options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path, default=Path())
-    sections = arxiv, arxiv_gcns, million, ranks_curvature, ranks_accuracy
+    parser.add_argument(
+        "--graphs", type=Path, default=Path("build/graphs"), help="keeps the generated ones: 5 GB"
+    )
+    sections = [arxiv, arxiv_gcns, threads, million, hundred_million]
+    sections += [second_rank, ranks_curvature, ranks_accuracy]
     run_sections({section.__name__: section for section in sections}, parser)

@@ -52,12 +52,19 @@ def test_the_shortest_of_repeated_lengths_counts(caplog):
     assert "shortest" in caplog.text
 
 
-def test_summaries_match_numpy():
+@pytest.mark.parametrize("arcs_at_once", [7, 1000])
+def test_summaries_match_numpy(arcs_at_once, monkeypatch):
+    monkeypatch.setattr("geomoe.graph.summaries._ARCS_AT_ONCE", arcs_at_once)
     graph = as_graph(nx.gnp_random_graph(30, 0.06, seed=1))
-    values = np.random.default_rng(0).normal(size=len(graph.indices))
-    rows = np.split(values, graph.indptr[1:-1])
-    expected = [[r.mean(), r.min(), r.max(), r.std()] if len(r) else [0] * 4 for r in rows]
-    np.testing.assert_allclose(graph.summarise(values), expected, atol=1e-12)
+    values = np.random.default_rng(0).normal(size=30)
+    of_edges = values[graph.edges].sum(axis=1)
+    for found, per_arc in [
+        (graph.summarise(values), values[graph.indices]),
+        (graph.summarise_edges(of_edges), values[graph.edge_index()].sum(axis=0)),
+    ]:
+        rows = np.split(per_arc, graph.indptr[1:-1])
+        expected = [[r.mean(), r.min(), r.max(), r.std()] if len(r) else [0] * 4 for r in rows]
+        np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(

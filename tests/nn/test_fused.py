@@ -1,18 +1,24 @@
 """Each kernel against its plain twin in double precision, in value and in gradient."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.testing import assert_close
 
 from geomoe.nn import PoincareBall, Sphere
 from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv import make_layer
 from geomoe.nn.fused.attention import attention, plain_attention
 from geomoe.nn.fused.ball import mobius_bias, plain_mobius_bias
 from geomoe.nn.fused.contrast import plain_similarities, similarities
-from geomoe.nn.fused.dropout import dropout, sparse_dropout
+from geomoe.nn.fused.dense import dense, normed_maps, plain_dense, plain_normed_maps
+from geomoe.nn.fused.dropout import dropout, relu_dropout, sparse_dropout
 from geomoe.nn.fused.fusion import fuse, plain_fuse
 from geomoe.nn.fused.sphere import plain_spherical_mean, spherical_mean
+from geomoe.nn.fused.three_spaces import are_three_spaces, mixed_spaces
 from geomoe.nn.sparse import SparseMatrix
+from geomoe.training.runtime import Runtime
 from tests.nn.graphs import random_graph
 
 NODES = 40
@@ -38,7 +44,7 @@ def assert_twins(fused, plain, *arguments, parameters=()):
         strict=True,
     )
     for ours, theirs in results:
-        tolerance = 3e-4 * max(float(theirs.detach().abs().max()), 1)
+        tolerance = 3e-4 * max([1, *theirs.detach().abs().flatten().tolist()])
         assert_close(ours.double(), theirs.double(), rtol=1e-3, atol=tolerance)
 
 
@@ -95,6 +101,139 @@ def test_similarities(width, count):
         lambda *a: plain_similarities(*a, others),
         fused,
         torch.randn(3, NODES, width),
+    )
+
+
+def sampled_rows(nodes, rows):
+    """As a batch's sample is: only the leading nodes have a row, and they have no symmetry."""
+    whole = Adjacency.from_edge_index(random_graph(nodes, 4 * nodes), nodes)
+    entries = int(whole.pattern.indptr[rows])
+    pattern = whole.pattern.first_rows(rows, entries, nodes)
+    return Adjacency(pattern, *(SparseMatrix(pattern, torch.rand(entries)) for _ in range(2)))
+
+
+def mixed_layers(layers, adjacency, sent, own, weights, rate):
+    experts = torch.stack([layer.propagate(sent, adjacency) for layer in layers])
+    return dropout((plain_fuse(experts, weights) + own).relu(), rate, True), experts
+
+
+def three_layers(width, bias_size):
+    names = {"gcn": 0, "hgcn": -0.4, "spherical-gcn": 0.7}
+    layers = [make_layer(name, width, width, k, False) for name, k in names.items()]
+    for layer in layers:
+        layer.bias.data = bias_size * torch.randn(width) / width**0.5
+    return layers
+
+
+@every_width
+@every_size
+@pytest.mark.parametrize("bias_size", [0, 0.6])
+@pytest.mark.parametrize("taken", [(0,), (1,), (0, 1)])
+def test_three_spaces_in_one_pass(width, size, bias_size, taken):
+    adjacency, layers = sampled_rows(300, 140), three_layers(width, bias_size)
+    assert are_three_spaces(layers)
+
+    def through(mix, *tensors):
+        results = mix(layers, adjacency, *tensors, 0)
+        unused = 0 * sum(map(torch.sum, tensors))  # So that each has a gradient.
+        return torch.cat([results[place].flatten() for place in taken]) + unused
+
+    assert_twins(
+        partial(through, mixed_spaces),
+        partial(through, mixed_layers),
+        size * torch.randn(300, width) / width**0.5,
+        torch.randn(140, width),
+        torch.rand(3, 140),
+        parameters=[layer.bias for layer in layers],
+    )
+
+
+def test_three_spaces_drop_what_their_twin_does():
+    adjacency, layers = sampled_rows(300, 140), three_layers(37, 0.6)
+    tensors = [own.requires_grad_() for own in map(torch.randn, [(300, 37), (140, 37), (3, 140)])]
+
+    def results(mix):
+        torch.manual_seed(1)
+        out = mix(layers, adjacency, *tensors, 0.3)[0]
+        return out, *torch.autograd.grad(out.square().sum(), tensors)
+
+    assert_close(results(mixed_spaces), results(mixed_layers), rtol=1e-3, atol=1e-3)
+
+
+def test_no_kernel_depends_on_the_number_of_threads():
+    adjacency, layers = sampled_rows(3000, 2000), three_layers(70, 0.6)
+    tensors = [
+        own.requires_grad_() for own in map(torch.randn, [(3000, 70), (2000, 70), (3, 2000)])
+    ]
+    vectors, others = torch.randn(2, 70, requires_grad=True), torch.randint(2000, (2, 2000))
+
+    norm, second = torch.nn.LayerNorm(70), torch.nn.Linear(70, 70)
+
+    def results(threads):
+        with Runtime.choose("cpu", threads=threads).in_use(gradients=True):
+            torch.manual_seed(1)
+            out, experts = mixed_spaces(layers, adjacency, *tensors, 0.3)
+            found = [
+                similarities(out, experts, others),
+                mobius_bias(PoincareBall(), dropout(tensors[0], 0.5, True), layers[1].bias),
+                spherical_mean(Sphere(), adjacency.mean, tensors[0]),
+                attention(adjacency.pattern, tensors[0], vectors),
+                fuse(experts, tensors[2]),
+                dense(tensors[0], vectors),
+                *normed_maps(tensors[0], norm, second.weight, second, 2000),
+            ]
+            inputs = [
+                *tensors,
+                vectors,
+                *norm.parameters(),
+                *second.parameters(),
+                *(layer.bias for layer in layers),
+            ]
+            return *found, *torch.autograd.grad(found, inputs, [own.detach() for own in found])
+
+    assert_close(results(3), results(1), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7, 300])
+@pytest.mark.parametrize("shape", [(1, 5), (16, 3), (37, 70)])
+@pytest.mark.parametrize("adds", [False, True])
+def test_a_narrow_map(rows, shape, adds):
+    tensors = [torch.randn(rows, shape[1]), torch.randn(shape)]
+    if adds:
+        assert_twins(
+            dense, plain_dense, *tensors, torch.randn(shape[0]), torch.randn(rows, shape[0])
+        )
+    else:
+        assert_twins(dense, torch.nn.functional.linear, *tensors)
+
+
+@every_width
+@pytest.mark.parametrize("rows", [0, 70, 301])
+def test_two_maps_of_normed_rows(width, rows):
+    norm, second = torch.nn.LayerNorm(width), torch.nn.Linear(width, width)
+    for parameter in norm.parameters():
+        parameter.data.normal_()
+    x, first = (torch.randn(n, width).add(1).requires_grad_() for n in (301, width))
+
+    def results(maps):
+        outs = maps(x, norm, first, second, rows)
+        inputs = [x, first, *norm.parameters(), *second.parameters()]
+        return *outs, *torch.autograd.grad(outs, inputs, [out.detach().sin() for out in outs])
+
+    assert_close(results(normed_maps), results(plain_normed_maps), rtol=1e-3, atol=2e-3)
+
+
+def test_relu_and_dropout_in_one_pass():
+    x = torch.randn(50, 37, requires_grad=True)
+
+    def results(function):
+        torch.manual_seed(1)
+        out = function(x)
+        return out, torch.autograd.grad(out, x, x.detach())
+
+    assert_close(
+        results(lambda x: relu_dropout(x, 0.3, True)),
+        results(lambda x: dropout(x.relu(), 0.3, True)),
     )
 
 

@@ -23,7 +23,6 @@ from geomoe._util.console import log
 
 Array = NDArray[Any]
 Index = int | np.integer[Any]
-LANES = 16
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _OPTIONS = {
@@ -118,32 +117,6 @@ def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
 
     return types.void(array, types.int64), generate
 
-
-def _add_scaled_lanes(_context: Any, out: Any, _at: Any, _by: Any, source: Any, _from: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        target, origin = (
-            builder.bitcast(
-                builder.gep(context.make_array(kind)(context, builder, value).data, [index]),
-                vector.as_pointer(),
-            )
-            for kind, value, index in [(out, *args[:2]), (source, *args[3:])]
-        )
-        factors = vector(ir.Undefined)
-        for lane in range(LANES):
-            factors = builder.insert_element(factors, args[2], cgutils.int32_t(lane))
-        scaled = builder.fmul(factors, builder.load(origin, align=4), flags=["contract"])
-        total = builder.fadd(builder.load(target, align=4), scaled, flags=["contract"])
-        builder.store(total, target, align=4)
-
-    return types.void(out, types.int64, types.float32, source, types.int64), generate
-
-
-add_scaled_lanes: Callable[..., None] = intrinsic(_add_scaled_lanes)
-"""``out[i : i + LANES] += factor * source[j : j + LANES]`` on float32, by flat indices.
-
-LLVM's own vector loops check for overlap first, which on a short row costs more than the work.
-"""
 
 popcount: Callable[[int], int] = intrinsic(_popcount)
 """The number of set bits in a 64-bit word."""

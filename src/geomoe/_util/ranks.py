@@ -18,6 +18,7 @@ class Ranks:
     local_rank: int = 0
     local_size: int = 1  # Ranks on this machine.
     is_restart: bool = False
+    stands_for: int = 1  # Ranks whose cores this one may use, while they wait for it.
 
     @property
     def leads(self) -> bool:
@@ -30,6 +31,14 @@ class Ranks:
     def from_leader(self, work: Callable[[], Value]) -> Value:
         """The leader alone does the work. All get its result, or its ``InputError``."""
         return work()
+
+    def once_per_machine(self, work: Callable[["Ranks"], Value]) -> Value:
+        """Each machine's first rank does the work, with the other firsts. All map its result."""
+        return work(self)
+
+    def agree_locally(self, value: object) -> bool:
+        """Whether every rank on this machine has this value."""
+        return True
 
     def check_same(self, value: object, what: str) -> None:
         """Raises ``InputError`` unless every rank has the leader's value."""

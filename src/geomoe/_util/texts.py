@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 def packed(values: Sequence[str | float]) -> NDArray[np.uint8]:
     """The bytes of the list's JSON."""
-    return np.frombuffer(json.dumps(values).encode(), np.uint8)
+    return np.frombuffer(bytearray(json.dumps(values), "ascii"), np.uint8)
 
 
 def unpacked(array: NDArray[np.uint8]) -> list[Any]:

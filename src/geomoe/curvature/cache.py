@@ -31,16 +31,26 @@ def curvature_profile(
     """
     assert graph.lengths is None
     name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_REVISION}.safetensors"
-    path = cache_folder() / "curvature" / name
+    ranks.check_same(name, "edges or options")
+    path, definition = cache_folder() / "curvature" / name, Definition(method, idleness)
+    return ranks.once_per_machine(
+        lambda machines: _kept_or_measured(graph, definition, path, machines, threads, progress)
+    )
+
+
+def _kept_or_measured(
+    graph: Graph,
+    definition: Definition,
+    path: Path,
+    ranks: Ranks,
+    threads: int | None,
+    progress: bool,
+) -> NDArray[np.float64]:
     if (kept := ranks.from_leader(lambda: _read(path))) is not None:
         return kept
-    values = measure_edges(
-        graph, graph.edges, Definition(method, idleness), ranks, threads, progress
-    )
-    if method in (
-        "forman",
-        "augmented-forman",
-    ):  # They grow with the degrees; the gate needs a range.
+    values = measure_edges(graph, graph.edges, definition, ranks, threads, progress)
+    # These grow with the degrees, and the gate needs a range.
+    if definition.method in ("forman", "augmented-forman"):
         values /= graph.degrees[graph.edges].sum(axis=1)
     values = graph.summarise_edges(values)
     if ranks.leads:

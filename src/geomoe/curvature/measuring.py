@@ -13,7 +13,7 @@ from geomoe.curvature.ollivier.lengths import exact_along_paths
 from geomoe.curvature.ollivier.masses import steps_of
 from geomoe.curvature.ollivier.overlap import jaccard, jost_liu
 from geomoe.curvature.ollivier.sinkhorn import sinkhorn
-from geomoe.curvature.shares import solve_together
+from geomoe.curvature.shares import check_same_edges, solve_together
 from geomoe.curvature.workers import Workers
 from geomoe.graph import Graph
 
@@ -31,16 +31,21 @@ def measure_edges(
     """The curvature of each of ``pairs``, which are edges as positions in the graph's ids."""
     if not len(pairs):
         return np.empty(0)
-    threads = threads or usable_cores(ranks.local_size)
+    check_same_edges(graph, pairs, ranks, definition)
 
-    def solve(own: Array) -> Array:
-        with progress_bar("Curvature", len(own), progress and ranks.leads) as update:
-            return _solve(graph, own, definition, Workers(threads, lambda done: update(done, "")))
+    def measure(machines: Ranks) -> Array:
+        count = machines.stands_for * (threads or usable_cores(machines.stands_for))
 
-    values = solve_together(graph, pairs, ranks, solve, definition)
-    values *= 2 if definition.idleness == "lin-lu-yau" else 1
-    values += 0.0  # Turns -0.0 into 0.0.
-    return values
+        def solve(own: Array) -> Array:
+            with progress_bar("Curvature", len(own), progress and ranks.leads) as update:
+                return _solve(graph, own, definition, Workers(count, lambda done: update(done, "")))
+
+        values = solve_together(graph, pairs, machines, solve)
+        values *= 2 if definition.idleness == "lin-lu-yau" else 1
+        values += 0.0  # Turns -0.0 into 0.0.
+        return values
+
+    return ranks.once_per_machine(measure)
 
 
 def _solve(graph: Graph, pairs: Array, definition: Definition, workers: Workers) -> Array:

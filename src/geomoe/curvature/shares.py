@@ -1,4 +1,4 @@
-"""Divides the edges among the ranks of a job, by estimated cost."""
+"""Divides the edges among the machines of a job, by estimated cost."""
 
 import hashlib
 from collections.abc import Callable
@@ -34,15 +34,20 @@ def share_of(graph: Graph, pairs: Array, rank: int, size: int) -> Array:
     return own
 
 
+def check_same_edges(graph: Graph, pairs: Array, ranks: Ranks, options: object) -> None:
+    if ranks.size > 1:
+        digest = hashlib.sha256()
+        for own in (pairs, graph.lengths, graph.weights):
+            digest.update(b"" if own is None else np.ascontiguousarray(own).data)
+        ranks.check_same((graph.fingerprint(), digest.digest(), options), "edges or options")
+
+
 def solve_together(
-    graph: Graph, pairs: Array, ranks: Ranks, solve: Callable[[Array], Array], options: object
+    graph: Graph, pairs: Array, ranks: Ranks, solve: Callable[[Array], Array]
 ) -> Array:
     """Each rank solves its share, and all get every value."""
     if ranks.size == 1:
         return solve(pairs)
-    numbers = (own.tobytes() for own in (pairs, graph.lengths, graph.weights) if own is not None)
-    digest = hashlib.sha256(b"".join(numbers)).digest()
-    ranks.check_same((graph.fingerprint(), digest, options), "edges or options")
     own, values = share_of(graph, pairs, ranks.rank, ranks.size), np.zeros(len(pairs))
     if len(own):
         values[own] = solve(pairs[own])

@@ -14,6 +14,8 @@ from scipy import sparse
 from torch import Tensor
 
 from geomoe._util.errors import InputError
+from geomoe._util.portions import by_portions, let_go
+from geomoe._util.ranks import ALONE, Ranks
 from geomoe.config.settings import Settings
 from geomoe.data.context_encoding import STRUCTURE, ContextEncoding
 from geomoe.data.graph_data import GraphData, as_csr, table_is_words
@@ -117,13 +119,11 @@ class Encoding(BaseModel):
             encoding.structure = Standardiser.fit(structural_features(data.graph, profile))
         return encoding
 
-    def features(self, data: GraphData, profile: NDArray[Any]) -> FeatureRows:
+    def features(self, data: GraphData, profile: NDArray[Any], ranks: Ranks = ALONE) -> FeatureRows:
         """A function from nodes to their features, dense or sparse, on the CPU."""
         blocks: list[FeatureRows] = []
-        if len(kept := self._table_features):
-            cells = data.encoded(self.columns).astype(np.float32).tocsc()[:, kept].tocoo()
-            is_narrow = cells.shape[1] <= _WIDEST_DENSE_TABLE
-            of_table = _reader(torch.from_numpy(cells.toarray()) if is_narrow else cells)
+        if len(self._table_features):
+            of_table = _reader(ranks.once_per_machine(lambda _: self._table(data)))
             blocks.append(lambda nodes: _scaled(of_table(nodes), self.table_scaling))
         if self.x_width and ((x := data.x) is None or x.size(1) != self.x_width):
             raise InputError(
@@ -131,10 +131,12 @@ class Encoding(BaseModel):
                 f"or `features=`; this graph has {'none' if x is None else x.size(1)}."
             )
         if self.scales_matrix:
-            of_matrix = _reader(data.x)
+            of_matrix = partial(_matrix_rows, _reader(data.x), data.matrix)
             blocks.append(lambda nodes: _scaled(self._binned(of_matrix(nodes)), self.x_scaling))
-        if self.structure:
-            structure = self.structure(structural_features(data.graph, profile))
+        if scaling := self.structure:
+            structure = ranks.once_per_machine(
+                lambda _: by_portions(scaling, structural_features(data.graph, profile))
+            )
             blocks.append(_reader(torch.from_numpy(structure)))
         blocks = blocks or [_reader(torch.empty(data.graph.num_nodes, 0))]
 
@@ -145,6 +147,11 @@ class Encoding(BaseModel):
             return torch.cat(found, 1) if len(found) > 1 else found[0]
 
         return rows
+
+    def _table(self, data: GraphData) -> Tensor | sparse.csr_array:
+        cells = data.encoded(self.columns).astype(np.float32).tocsc()[:, self._table_features]
+        is_narrow = cells.shape[1] <= _WIDEST_DENSE_TABLE
+        return torch.from_numpy(cells.toarray("C")) if is_narrow else cells.tocsr()
 
     def _binned(self, x: Tensor) -> Tensor:
         return torch.from_numpy(self.x_bins(x.to_dense().numpy())) if self.x_bins else x
@@ -159,17 +166,23 @@ def _scaled(x: Tensor, scaling: RowScaling | Standardiser) -> Tensor:
     return x * (sizes if scaling == "row" else sizes.sqrt()).clamp_min(1e-12).reciprocal()
 
 
+def _matrix_rows(read: FeatureRows, matrix: object, nodes: Nodes) -> Tensor:
+    if isinstance(nodes, slice):  # A pass over a mapped file need not keep what it has passed.
+        let_go(matrix)
+    return read(nodes)
+
+
 def _dense_rows(matrix: Tensor, nodes: Nodes) -> Tensor:
     if isinstance(nodes, slice):
         return matrix[nodes].float()
     return matrix.index_select(0, torch.from_numpy(nodes)).float()
 
 
-def _reader(matrix: Tensor | sparse.coo_array) -> FeatureRows:
+def _reader(matrix: Tensor | sparse.csr_array) -> FeatureRows:
     """Reads rows as float32. A dense matrix is not copied, so it may be memory-mapped."""
     if isinstance(matrix, Tensor) and not matrix.is_sparse:
         return partial(_dense_rows, matrix)
-    by_row = as_csr(matrix) if isinstance(matrix, Tensor) else matrix.tocsr()
+    by_row = as_csr(matrix) if isinstance(matrix, Tensor) else matrix
 
     def read(nodes: Nodes) -> Tensor:
         rows = by_row[nodes].tocoo()

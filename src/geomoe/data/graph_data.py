@@ -16,6 +16,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError, examples
+from geomoe._util.portions import let_go
 from geomoe.features.columns import ColumnChoices, ColumnEncoding, encode_columns
 from geomoe.features.pairs import Likeness
 from geomoe.features.structure import centralities
@@ -77,6 +78,10 @@ class GraphData:
     dataset: str | None = None
     _of_edges: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     _of_nodes: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without :attr:`x`, which would be a copy of a matrix that may be memory-mapped."""
+        return {name: value for name, value in vars(self).items() if name != "x"}
 
     @property
     def lasting_options(self) -> dict[str, str | int | bool]:
@@ -166,6 +171,7 @@ class GraphData:
             onto = torch.from_numpy(directions(x.size(1)))
             chunks = [x] if x.is_sparse else x.split(_CELLS_AT_ONCE // x.size(1) + 1)
             sketch += torch.cat([chunk.float() @ onto for chunk in chunks]).numpy()
+            let_go(self.matrix)
         return sketch
 
     @cached_property
@@ -185,6 +191,7 @@ class GraphData:
         for chunk in [x.values()] if x.is_sparse else x.split(_CELLS_AT_ONCE // x.size(1) + 1):
             if not np.isfinite(chunk.float().numpy()).all():
                 raise InputError("x holds NaN or infinite values. Fill them in first.")
+        let_go(self.matrix)
         return x
 
 

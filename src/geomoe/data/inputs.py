@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,14 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from geomoe._util.ranks import Ranks
+from geomoe._util.ranks import ALONE, Ranks, Value
 from geomoe.data.encoding import FeatureRows
 from geomoe.data.known import KnownLabels
 from geomoe.data.sampled import ChunkedGraph, SampledGraph
 from geomoe.data.sampler import Sampler
 from geomoe.graph import Graph
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.context import Context
+from geomoe.nn.context import Context, Focus
 from geomoe.nn.features import Features, StoredFeatures, compact
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
@@ -58,28 +59,44 @@ class Inputs:
             adjacency = Adjacency.from_edge_index(edge_index, graph.num_nodes, weights)
             return cls(compact(features(slice(None)), like), adjacency, placed)
 
-        def rows(nodes: Tensor) -> Tensor | SparseMatrix:
-            x = features(nodes.numpy())
+        def rows(nodes: Tensor | slice) -> Tensor | SparseMatrix:
+            x = features(nodes if isinstance(nodes, slice) else nodes.numpy())
             return compact(x, like) if x.is_sparse else x.to(like)
 
         chunks = ChunkedGraph(Sampler(graph, arc_weights), like, ranks)
         return cls(StoredFeatures(rows, graph.num_nodes), chunks, placed, batch_size)
 
-    def hiding(self, nodes: Tensor) -> Inputs:
-        """As if the labels of these nodes had never been known."""
-        if self.known is None or self.context is None:
-            return self
-        return replace(self, context=self.context._replace(labels=self.known.nearby(nodes)))
+    def once(self, work: Callable[[Ranks], Value]) -> Value:
+        """Work on all nodes. With mini-batches on the CPU, a machine's ranks share one result."""
+        if not isinstance(graph := self.graph, ChunkedGraph):
+            return work(ALONE)
+        return graph.ranks.once_per_machine(work) if graph.like.is_cpu else work(graph.ranks)
+
+    def hiding(self, *groups: Tensor) -> list[Inputs]:
+        """For each group of nodes, as if their labels had never been known."""
+        if (known := self.known) is None or self.context is None:
+            return [self] * len(groups)
+        each = self.once(lambda _: known.nearby_without(groups))
+        return [replace(self, context=self.context._replace(labels=labels)) for labels in each]
 
     def unfamiliar(self) -> Inputs:
         """As on a graph that the model has not seen, with no labels and no positions."""
         if self.context is None:
             return self
-        numbers, labels, prior = self.context
-        numbers = numbers.clone()
-        numbers[:, numbers.size(1) - self.remembered :] = 0
+        numbers, labels = self.context.numbers, self.context.labels
+        if self.remembered:
+            numbers = numbers.clone()
+            numbers[:, -self.remembered :] = 0
         labels = None if labels is None else torch.zeros_like(labels)
-        return replace(self, context=Context(numbers, labels, prior))
+        return replace(self, context=self.context._replace(numbers=numbers, labels=labels))
+
+    def focused(self, nodes: Tensor | None) -> Inputs:
+        """A network may then leave out all that does not reach the logits of these nodes."""
+        if nodes is None or self.context is None or not nodes.is_cpu:  # A GPU would have to wait.
+            return self
+        nodes = nodes.sort().values
+        focus = Focus(nodes, self.graph.whole.of_rows(nodes))
+        return replace(self, context=self.context._replace(focus=focus))
 
     def around(self, batch: Tensor, fanouts: list[int]) -> Inputs:
         """A sample of the neighbourhoods of distinct nodes, drawn by PyTorch's generator."""
@@ -98,4 +115,9 @@ class Inputs:
         )
 
     def through(self, network: Network) -> Output:
-        return network.run(self.x, self.graph, self.curvature, self.context)
+        def run(ranks: Ranks) -> Output:
+            graph = self.graph
+            graph = replace(graph, ranks=ranks) if isinstance(graph, ChunkedGraph) else graph
+            return network.run(self.x, graph, self.curvature, self.context)
+
+        return self.once(run)

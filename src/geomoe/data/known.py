@@ -1,5 +1,6 @@
 """Labels that a network is shown, as the input of other nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -40,6 +41,10 @@ class KnownLabels:
         arrays = targets, evidence.is_known, evidence.prior
         return cls(links, *(torch.from_numpy(own).to(like) for own in arrays))
 
-    def nearby(self, hidden: Tensor | None = None) -> Tensor:
-        is_known = self.is_known if hidden is None else self.is_known.index_fill(0, hidden, 0)
-        return nearby_labels(self.links, self.targets, is_known, self.prior)
+    def nearby(self) -> Tensor:
+        return nearby_labels(self.links, self.targets, self.is_known[:, None], self.prior)[0]
+
+    def nearby_without(self, groups: Sequence[Tensor]) -> Tensor:
+        """For each group, with its nodes' labels hidden. One pass over the edges serves all."""
+        known = torch.stack([self.is_known.index_fill(0, nodes, 0) for nodes in groups], 1)
+        return nearby_labels(self.links, self.targets, known, self.prior)

@@ -16,7 +16,7 @@ from geomoe.graph import Graph, pair_keys
 from geomoe.tables.cells import as_text
 
 _LEAST_EDGES_KEPT = 0.75
-_LEAST_CORRELATION = 0.5
+_LEAST_CORRELATION, _MOST_COMPARED = 0.5, 100_000
 
 
 @dataclass(frozen=True)
@@ -26,24 +26,30 @@ class Memory:
     ``sketch`` is that of the nodes' features, where there is a label or a position to carry over.
     """
 
-    ids: list[str]
+    packed_ids: NDArray[np.uint8]
     edges: NDArray[Any]
     label: NDArray[Any] | None = None
     part: NDArray[Any] | None = None
     positions: NDArray[Any] | None = None
     sketch: NDArray[Any] | None = None
 
+    @property
+    def ids(self) -> list[str]:
+        return unpacked(self.packed_ids)
+
     def to_tensors(self) -> dict[str, Tensor]:
         arrays = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
-        return {
-            name: torch.tensor(own) for name, own in ({"ids": packed(self.ids)} | arrays).items()
+        arrays |= {
+            "ids": arrays.pop("packed_ids"),
+            "edges": self.edges.astype(np.int32, copy=False),
         }
+        return {name: torch.from_numpy(own) for name, own in arrays.items()}
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
-        names = cls.__annotations__.keys() & tensors.keys() - {"ids"}
+        names = cls.__annotations__.keys() & tensors.keys()
         arrays = {name: tensors[name].numpy() for name in names}
-        return cls(unpacked(tensors["ids"].numpy()), **arrays)
+        return cls(tensors["ids"].numpy(), **arrays)
 
     def rows_for(self, graph: Graph, sketch: NDArray[Any]) -> NDArray[np.int64]:
         """Each node's row here, or -1. In another graph that only shares its ids, none has one.
@@ -57,12 +63,14 @@ class Memory:
         return rows if is_same else np.full_like(rows, -1)
 
     def rows_by_edges(self, graph: Graph) -> NDArray[np.int64]:
-        texts = as_text(graph.ids)
-        if texts == self.ids and np.array_equal(graph.edges, self.edges):
-            return np.arange(len(texts))
-        row_of = {text: row for row, text in enumerate(self.ids)}
-        rows = np.array([row_of.get(text, -1) for text in texts], np.int64)
-        is_shared = np.zeros(len(self.ids), bool)
+        if np.array_equal(graph.edges, self.edges) and np.array_equal(
+            pack_ids(graph), self.packed_ids
+        ):
+            return np.arange(graph.num_nodes)
+        ids = self.ids
+        row_of = {text: row for row, text in enumerate(ids)}
+        rows = np.array([row_of.get(text, -1) for text in as_text(graph.ids)], np.int64)
+        is_shared = np.zeros(len(ids), bool)
         is_shared[rows[rows >= 0]] = True
         before = self.edges[is_shared[self.edges].all(axis=1)].astype(np.int64)
         now = rows[graph.edges]
@@ -85,8 +93,14 @@ class Memory:
         return positions
 
 
+def pack_ids(graph: Graph) -> NDArray[np.uint8]:
+    """As Python's strings, they would take six times the memory."""
+    return packed(as_text(graph.ids))
+
+
 def _are_alike(before: NDArray[Any], now: NDArray[Any]) -> bool:
     """By ranks, so that features may drift. Those that do not vary tell nothing."""
+    before, now = (own[:: len(own) // _MOST_COMPARED + 1] for own in (before, now))
     correlations = [
         spearmanr(old, new).statistic
         for old, new in zip(before.T, now.T, strict=True)

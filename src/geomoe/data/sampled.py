@@ -1,9 +1,10 @@
 """A graph that is never in a network whole: samples for training, and chunks for exact results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +14,8 @@ from torch.nn import functional
 from geomoe._util.ranks import Ranks
 from geomoe.data.sampler import ALL, Sample, Sampler
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.features import Features, StoredFeatures, leading, stack_rows
-from geomoe.nn.message_graph import MessageGraph, Step
+from geomoe.nn.features import Features, StoredFeatures, as_tuple, by_chunks, leading, stack_rows
+from geomoe.nn.message_graph import MessageGraph, Result
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
 
 _ENTRIES_AT_ONCE = 1 << 16  # Small enough that a chunk's rows stay in a CPU's cache.
@@ -40,13 +41,14 @@ class SampledGraph(MessageGraph):
     def within(self, hops: int) -> int:
         return self.sample.within[hops]
 
-    def take(self, step: Step, x: Features, later: int) -> Tensor:
+    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
         if later not in self._blocks:
             rows = self.within(later)
             entries = int(self.sample.indptr[rows])
             pattern = self.pattern.first_rows(rows, entries, self.within(later + 1))
             self._blocks[later] = _weighted(pattern, self.weights[:, :entries])
-        return step(leading(x, self.within(later + 1)), self._blocks[later])
+        kept = (leading(rows, self.within(later)) for rows in own)
+        return step(leading(x, self.within(later + 1)), self._blocks[later], *kept)
 
     @cached_property
     def whole(self) -> Adjacency:
@@ -73,27 +75,29 @@ class ChunkedGraph(MessageGraph):
     like: Tensor
     ranks: Ranks
 
+    spares_memory = True
+
     def within(self, hops: int) -> int:
         return self.sampler.graph.num_nodes
 
-    def take(self, step: Step, x: Features, later: int) -> Tensor:
-        def results(cuts: list[int]) -> Iterator[Tensor]:
-            for ends in pairwise(cuts):
-                chunk = self._chunk(*ends)
-                nodes = torch.from_numpy(chunk.sample.nodes)
-                if isinstance(x, StoredFeatures):
-                    rows = x.rows(nodes)
-                else:
-                    rows = gather(x.to_dense(), nodes.to(self.like.device))
-                yield chunk.take(step, rows, 0)
+    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
+        def result(start: int, stop: int) -> Result:
+            chunk = self._chunk(start, stop)
+            nodes = torch.from_numpy(chunk.sample.nodes)
+            if isinstance(x, StoredFeatures):
+                rows = x.rows(nodes)
+            else:
+                rows = gather(x.to_dense(), nodes.to(self.like.device))
+            return chunk.take(step, rows, 0, *(tensor[start:stop] for tensor in own))
 
         cuts = self._own_cuts
-        own = stack_rows(results(cuts), cuts[-1] - cuts[0])
-        if self.ranks.size == 1:
-            return own
-        everyone = functional.pad(own, (0, 0, cuts[0], len(x) - cuts[-1]))
-        self.ranks.add_up(everyone)
-        return everyone
+        results = stack_rows(starmap(result, pairwise(cuts)), len(x), cuts[0])
+        for tensor in as_tuple(results):
+            self.ranks.add_up(tensor)
+        return results
+
+    def each(self, function: Callable[..., Result], *rows: Any) -> Result:
+        return by_chunks(function, *rows)
 
     @cached_property
     def whole(self) -> Adjacency:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import LANES, Array, kernel, prefetch, subroutine
+from geomoe._util.compiled import Array, kernel, prefetch, subroutine
 from geomoe.curvature.workers import STOP
 from geomoe.embedding.components import Components, Neighbours
 from geomoe.embedding.descent import Descent, begin, move, move_radii, pace_at, reached
@@ -89,7 +89,7 @@ def _fit(
     """``every`` has the points of ``start``, and then any that stay where they are."""
     shape, descent, count = shape_of(start.space), begin(start), len(every.table)
     room = np.clip(np.diff(neighbours.indptr), _LEAST_INTRUDERS, _MOST_INTRUDERS)
-    width = -(-shape.rows // LANES) * LANES  # Whole cache lines.
+    width = -(-shape.rows // 16) * 16  # Whole cache lines.
     lists = _Lists(
         neighbours,
         bounds,

@@ -41,6 +41,7 @@ from geomoe.tables.pairs import find_nodes
 from geomoe.tasks.base import Inference, Scores, Task, WhichLabels
 from geomoe.training.candidates import Extension, Job, train
 from geomoe.training.loop import Epoch
+from geomoe.training.reading import read_once
 from geomoe.training.runtime import Runtime
 from geomoe.training.scoring import evaluate
 
@@ -253,7 +254,8 @@ class GraphEstimator(Summarised, Habits):
         ):
             seed = self._seed(keeper)
             split_seed = seed if self.split_seed is None else self.split_seed
-            task = self.task.read(data, nodes, targets, split_seed, id=id, **reading)
+            read = partial(self.task.read, data, nodes, targets, split_seed, id=id, **reading)
+            task = read_once(read, runtime.ranks)
             inference = self._train(task, seed, runtime, keeper)
             self.run_.warnings = warnings
             keeper.save(self.run_, self._files)  # First, so that stopping now loses no training.
@@ -327,7 +329,7 @@ class GraphEstimator(Summarised, Habits):
             ]
         if runtime.ranks.size > 1:
             runtime.ranks.check_same((task.fingerprint, seed, presets), "data, seed or settings")
-        task.inspect()
+        runtime.ranks.once_per_machine(lambda _: task.inspect())
         used = task.warn_of_unused(chosen, presets)
         job = Job.of(task, presets, seed, runtime, experts, memory)
         save = partial(keeper.save_progress, job) if keeper.folder else None

@@ -1,6 +1,5 @@
 """The rival that sees the features and no edges: the best of some unlike models and their means."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -14,11 +13,11 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils.extmath import randomized_svd
 
+from geomoe._util.texts import packed
 from geomoe.config.recipes import resolve_settings
 from geomoe.data.memory import Memory
 from geomoe.explain.bench import Bench
-from geomoe.explain.changes import Rows
-from geomoe.graph import Graph
+from geomoe.explain.changes import Nodes, Rows
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.training import candidates
 from geomoe.training.blend import Blend
@@ -26,6 +25,7 @@ from geomoe.training.preparation import Scene
 
 MOST_ROWS = 20_000
 
+_MOST_NODES = 250_000
 _BLIND = {"experts": "euclidean"} | dict.fromkeys(
     ["label_inputs", "structural_features", "graph_positions"], False
 )
@@ -87,20 +87,27 @@ def without_edges(
     return np.asarray(max(means, key=lambda own: merit(own[0]))[1])
 
 
-def network_without_edges(task: LabelledTask, scene: Scene) -> NDArray[Any]:
-    """Each node's probabilities or number, by the default recipe's first preset, made flat."""
-    task, runtime = copy.copy(task), replace(scene.runtime, progress=False)
-    task.data = task.data.on(Graph.from_positions(np.empty((0, 2)), task.data.graph.ids))
+def network_without_edges(task: LabelledTask, scene: Scene, *parts: Nodes) -> list[NDArray[Any]]:
+    """Probabilities or numbers for each part, by the default recipe's first preset, made flat.
+
+    Of a very large graph, it sees the parts alone.
+    """
+    runtime, ids = replace(scene.runtime, progress=False), task.data.graph.ids
+    if len(ids) > _MOST_NODES:
+        seen = np.unique(np.concatenate(parts))
+        task, parts = task.without_edges(seen), tuple(map(seen.searchsorted, parts))
+    else:
+        task = task.without_edges()
     presets = resolve_settings("auto", _BLIND, task.facts)[:1]
     with runtime.in_use(gradients=True):
         job = candidates.Job.of(
-            task, presets, scene.seed, runtime, memory=Memory([], task.data.graph.edges)
+            task, presets, scene.seed, runtime, memory=Memory(packed([]), task.data.graph.edges)
         )
         members = candidates.train(job, presets)
     blend = Blend.of(task, members, job.scene, job.memory)
     bench = Bench(blend, job.scene, np.arange(task.data.graph.num_nodes))
     logits = bench.read_out(bench.inference.output.logits).cpu().numpy()
-    return logits if task.predicts_numbers else task.chances(logits)
+    return [logits[own] if task.predicts_numbers else task.chances(logits[own]) for own in parts]
 
 
 def _reduced(train: Rows, asked: Sequence[Rows], width: int) -> list[NDArray[Any]]:

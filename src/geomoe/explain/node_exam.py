@@ -46,13 +46,13 @@ class NodeExam(Exam):
         parts = task.split == TRAIN, task.split == VAL, task.fairest
         train, val, test = (np.sort(rng.permutation(np.flatnonzero(p))[:MOST_ROWS]) for p in parts)
         learned, *asked = self.bench.raw_rows(train, val, test)
-        of_network = network_without_edges(task, self.bench.scene)
+        of_network = network_without_edges(task, self.bench.scene, train, val, test)
         predicted = without_edges(
             learned,
             self._targets(train),
             asked,
             lambda own: float(task.credit(own, task.label[val]).values.mean()),
-            [[of_network[val], of_network[test]]],
+            [of_network[1:]],
         )
         return self.compared(NO_EDGES, self.all_logits[test], predicted, task.label[test])
 
@@ -152,7 +152,8 @@ class NodeExam(Exam):
         for fold in np.array_split(train, _FOLDS):
             hidden = torch.from_numpy(fold).to(bench.scene.runtime.device)
             parts = [
-                member.share * inputs.hiding(hidden).through(member.network.eval()).logits[hidden]
+                member.share
+                * inputs.hiding(hidden)[0].through(member.network.eval()).logits[hidden]
                 for member, inputs, _ in bench.prepared
             ]
             logits[fold] = bench.read_out(torch.stack(parts).sum(0)).cpu().numpy()

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geomoe._util.compiled import Array, kernel
+from geomoe._util.portions import portions
 from geomoe.curvature.ollivier.overlap import common_neighbours
 from geomoe.graph import Graph
 
@@ -16,7 +17,7 @@ _DAMPING, _PAGERANK_ROUNDS = 0.85, 40
 def structural_features(graph: Graph, profile: NDArray[Any]) -> NDArray[np.float64]:
     """A node's log degree, a summary of its neighbours', and its curvature profile."""
     log_degree = np.log1p(graph.degrees)
-    return np.column_stack([log_degree, graph.summarise(log_degree[graph.indices]), profile])
+    return np.column_stack([log_degree, graph.summarise(log_degree), profile])
 
 
 def centralities(graph: Graph, arc_weights: NDArray[Any] | None) -> NDArray[np.float64]:
@@ -42,8 +43,9 @@ def pagerank(links: sparse.csr_array) -> NDArray[np.float64]:
 
 
 def clustering(graph: Graph) -> NDArray[np.float64]:
-    shared = np.repeat(common_neighbours(graph, graph.edges), 2) if graph.num_edges else None
-    closed = np.bincount(graph.edges.ravel(), shared, graph.num_nodes)
+    closed = np.zeros(graph.num_nodes)
+    for edges in (graph.edges[some] for some in portions(graph.num_edges) if graph.num_edges):
+        np.add.at(closed, edges.ravel(), common_neighbours(graph, edges).repeat(2))
     return closed / np.maximum(graph.degrees * (graph.degrees - 1.0), 1)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from geomoe.graph.simplify import (
     report_changes,
     successors,
 )
+from geomoe.graph.summaries import at_ends, summarised
 
 MAX_NODES = 2**31 - 1
 
@@ -203,27 +204,17 @@ class Graph:
         scaled = self.weights / self.weights.max()  # The sum of huge weights would overflow.
         return self.per_arc((scaled / scaled.mean()).astype(np.float32))
 
-    def summarise(self, per_arc: NDArray[Any]) -> NDArray[np.float64]:
-        """Each node's mean, least, greatest and standard deviation; zeros for an isolated node."""
-        linked, summary = self.degrees > 0, np.zeros((self.num_nodes, 4))
-        starts, counts = self.indptr[:-1][linked], self.degrees[linked]
-        mean = np.add.reduceat(per_arc, starts) / counts
-        variance = np.add.reduceat((per_arc - np.repeat(mean, counts)) ** 2, starts) / counts
-        extremes = [extreme.reduceat(per_arc, starts) for extreme in (np.minimum, np.maximum)]
-        summary[linked] = np.stack([mean, *extremes, np.sqrt(variance)], axis=1)
-        return summary
+    def summarise(self, per_node: NDArray[Any]) -> NDArray[np.float64]:
+        """The mean, least, greatest and standard deviation over each node's neighbours."""
+        indptr = self.indptr
+        return summarised(indptr, lambda a, b: per_node[self.indices[indptr[a] : indptr[b]]])
 
     def summarise_edges(self, per_edge: NDArray[Any]) -> NDArray[np.float64]:
         """The same over the edges at each node, whichever way they lead."""
-        ends = self.edges.T.ravel()
-        both_ways = replace(
-            self, indptr=np.cumsum(np.bincount(ends + 1, minlength=self.num_nodes + 1))
-        )
-        # The order of the arcs is fixed, so the sums do not depend on how the edges were listed.
-        per_arc = np.tile(per_edge, 2)
-        if self.directed:  # Two edges may join the same nodes.
-            return both_ways.summarise(per_arc[np.lexsort((per_arc, ends))])
-        return both_ways.summarise(per_arc[self.arc_order()])
+        indptr = self.indptr
+        if self.directed:
+            indptr = np.cumsum(np.bincount(self.edges.ravel() + 1, minlength=self.num_nodes + 1))
+        return summarised(indptr, partial(at_ends, self.edges, per_edge, self.directed))
 
     def fingerprint(self) -> str:
         """A hash of which positions are joined, whatever the order of the edges."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
+from geomoe._util.portions import by_portions
 
 
 def as_rows(pairs: Any) -> Any:
@@ -48,16 +49,20 @@ def arc_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def adjacency(
-    edges: NDArray[np.int64], num_nodes: int
+    edges: NDArray[np.int64], num_nodes: int, renamed: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """CSR arrays, with sorted rows, of the distinct undirected edges that are not loops."""
-    first, second = edges.T
-    arcs = np.concatenate([first << 32 | second, second << 32 | first])
+
+    def both_ways(some: NDArray[np.int64]) -> NDArray[np.int64]:
+        first, second = some.T if renamed is None else renamed[some.T]
+        return np.stack([first << 32 | second, second << 32 | first], axis=1)
+
+    arcs = by_portions(both_ways, edges).ravel()
     arcs.sort()
     distinct = np.ones(len(arcs), bool)
     np.not_equal(arcs[1:], arcs[:-1], out=distinct[1:])
     if not distinct.all():  # A loop shows up here too, as two equal arcs.
-        arcs = arcs[distinct & (arcs >> 32 != arcs & 0xFFFFFFFF)]
+        arcs = arcs[distinct & by_portions(lambda some: some >> 32 != some & 0xFFFFFFFF, arcs)]
     return arcs.searchsorted(np.arange(num_nodes + 1) << 32), arcs.astype(np.uint32)
 
 

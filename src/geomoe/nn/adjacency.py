@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from geomoe.nn.features import Features
-from geomoe.nn.message_graph import MessageGraph, Step
+from geomoe.nn.message_graph import MessageGraph, Result
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
 
@@ -68,6 +70,21 @@ class Adjacency(MessageGraph):
         """The same entries with other values."""
         return SparseMatrix(self.pattern, values)
 
+    def of_rows(self, rows: Tensor) -> Adjacency:
+        """Only for a layer that takes no row's own node to be the column of its number."""
+        starts, counts = self.pattern.indptr[rows], self.pattern.indptr.diff()[rows]
+        indptr = functional.pad(counts.cumsum(0), (1, 0)).int()
+        entries = (starts - indptr[:-1]).repeat_interleave(counts)
+        entries += torch.arange(len(entries), dtype=entries.dtype, device=entries.device)
+        columns, *values = (
+            own.index_select(0, entries)
+            for own in (self.pattern.columns, self.symmetric.values, self.mean.values)
+        )
+        pattern = Pattern(indptr, columns, self.pattern.width)
+        return Adjacency(
+            pattern, SparseMatrix(pattern, values[0]), SparseMatrix(pattern, values[1])
+        )
+
     @cached_property
     def edge_index(self) -> Tensor:
         if self.made_from is not None:
@@ -79,8 +96,8 @@ class Adjacency(MessageGraph):
     def whole(self) -> Adjacency:
         return self
 
-    def take(self, step: Step, x: Features, later: int) -> Tensor:
-        return step(x, self)
+    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
+        return step(x, self, *own)
 
     def within(self, hops: int) -> int:
         return self.pattern.height

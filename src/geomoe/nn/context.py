@@ -5,12 +5,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.sparse import SparseMatrix
 
 LABEL_RANGES = 3
 
 _LONGEST_WALK = 9
 _PSEUDO_COUNTS = (1.0, 0.1, 0.1)  # How many labels the prior is worth, at each range.
+
+
+class Focus(NamedTuple):
+    """The nodes whose logits are all that a step reads, and their rows of the adjacency."""
+
+    nodes: Tensor
+    adjacency: Adjacency
 
 
 class Context(NamedTuple):
@@ -20,6 +28,7 @@ class Context(NamedTuple):
     """Shape ``(nodes, LABEL_RANGES, targets + 1)``, from :func:`nearby_labels`."""
     prior: Tensor | None = None
     """Where the targets are shares, each one's mean over the training nodes."""
+    focus: "Focus | None" = None
 
     def rows(self, nodes: Tensor) -> "Context":
         labels = None if self.labels is None else self.labels.index_select(0, nodes)
@@ -31,20 +40,26 @@ def nearby_labels(links: SparseMatrix, targets: Tensor, known: Tensor, prior: Te
 
     The ranges are one step, two steps, and walks of up to nine. A step spreads a node's evidence
     over its neighbours, so hubs do not drown the rest. Nodes that are not ``known`` give nothing.
+    That has shape ``(nodes, cases)``, and the result ``(cases, nodes, ranges, targets + 1)``.
     """
-    degrees = links @ targets.new_ones(len(targets), 1)
+    degrees = links.pattern.sum(links.values)[:, None]
     spread = torch.where(degrees > 0, 1 / degrees, 0)
-    evidence = torch.cat([targets - prior, torch.ones_like(degrees)], 1) * known[:, None]
-    totals = evidence.new_empty(len(targets), LABEL_RANGES, evidence.size(1))
-    totals[:, 0] = totals[:, 2] = reached = links @ evidence
-    for length in range(2, _LONGEST_WALK + 1):
-        reached = links @ (reached * spread)
-        totals[:, 2] += reached
-        if length == 2:
-            returned = links.with_values(links.values.square()) @ spread
-            totals[:, 1] = reached - returned * evidence
-    for place, pseudo_count in enumerate(_PSEUDO_COUNTS):
-        count = totals[:, place, -1:].clamp_min(0)
-        totals[:, place, :-1] /= count + pseudo_count
-        totals[:, place, -1:] = count.log1p() / 2
+    evidence = torch.cat([targets - prior, torch.ones_like(degrees)], 1)[:, None] * known[..., None]
+    totals = evidence.new_empty(known.size(1), len(targets), LABEL_RANGES, evidence.size(2))
+
+    def keep(place: int, sums: Tensor) -> None:
+        sums = sums.view_as(evidence).transpose(0, 1)
+        count = sums[..., -1:].clamp_min(0)
+        totals[:, :, place] = sums / (count + _PSEUDO_COUNTS[place])
+        totals[:, :, place, -1:] = count.log1p() / 2
+
+    keep(0, walks := links @ evidence.flatten(1))
+    reached = links @ (walks * spread)
+    returned = links.with_values(links.values.square()) @ spread
+    keep(1, reached - returned * evidence.flatten(1))
+    walks += reached
+    for _ in range(2, _LONGEST_WALK):
+        reached = links @ reached.mul_(spread)
+        walks += reached
+    keep(2, walks)
     return totals

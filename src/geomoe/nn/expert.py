@@ -1,14 +1,17 @@
 """Experts: graph networks whose results are tangent vectors at the origin (equation 3)."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, leading, linear
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.fused.dropout import dropout, relu_dropout
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.message_graph import MessageGraph, average
 from geomoe.nn.network import FLAT
@@ -29,9 +32,16 @@ class Branch(nn.Module):
         """Each matrix, and over how many hops its product will travel within the branch."""
         return []
 
-    def forward(self, x: Features, graph: MessageGraph, products: Sequence[Tensor]) -> Tensor:
-        """``products`` holds ``x`` times each of :meth:`input_weights`."""
+    def forward(
+        self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
+    ) -> Tensor:
+        """``products`` holds ``x`` times each of :meth:`input_weights`, and is used up."""
         raise NotImplementedError
+
+    def alone(self, x: Features, graph: MessageGraph, later: int = 0) -> Tensor:
+        """For a branch that shares its pass over ``x`` with no other."""
+        out: Tensor = self(x, graph, *shared_products(x, graph, [self], later), later)
+        return out
 
 
 def shared_products(
@@ -103,32 +113,38 @@ class Expert(Branch):
         return own + [(skip.get_parameter("weight"), depth - 1) for skip in self.skips[:1]]
 
     def forward(
-        self, x: Features, graph: MessageGraph, products: Sequence[Tensor], later: int = 0
+        self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
     ) -> Tensor:
-        first, *rest = (layer for layer in self.layers if isinstance(layer, ManifoldConv))
-        later += len(rest)
-        if isinstance(first, TangentConv):
-            hidden = graph.take(first.propagate, products[0], later)
-        else:
-            hidden = graph.take(first.in_tangent_space, x, later)
-        if self.skips:
-            hidden = hidden + products[-1]
-        for depth, layer in enumerate(rest):
-            normed = self.norms[depth](hidden) if self.norms else hidden
-            active = dropout(self.activation(normed), self.dropout, self.training)
-            if isinstance(layer, TangentConv):  # Once per node, not in each chunk that needs it.
-                mapped = linear(active, layer.matrix())
-                hidden = graph.take(layer.propagate, mapped, later - depth - 1)
-            else:
-                hidden = graph.take(layer.in_tangent_space, active, later - depth - 1)
-            if self.skips:
-                hidden = hidden + self.skips[depth + 1](leading(active, len(hidden)))
+        later += len(self.layers)
+        sent = products.pop(0) if isinstance(self.layers[0], TangentConv) else x
+        hidden = graph.take(partial(self._layer, 0), sent, later - 1, *products)
+        products.clear()
+        for depth in range(1, len(self.layers)):
+            del sent  # On a large graph, each of these is a good part of the memory.
+            sent, *kept = graph.each(partial(self._between, depth), hidden)
+            del hidden
+            hidden = graph.take(partial(self._layer, depth), sent, later - depth - 1, *kept)
         return hidden
 
-    def alone(self, x: Features, graph: MessageGraph, later: int = 0) -> Tensor:
-        """For a stack that shares its pass over ``x`` with no other."""
-        out: Tensor = self(x, graph, *shared_products(x, graph, [self], later), later)
-        return out
+    def _between(self, depth: int, hidden: Tensor) -> tuple[Tensor, ...]:
+        """What each node sends in the next layer, and what it keeps for a skip."""
+        layer, normed = self.layers[depth], self.norms[depth - 1](hidden) if self.norms else hidden
+        if self.activation is torch.relu:
+            active = relu_dropout(normed, self.dropout, self.training)
+        else:
+            active = dropout(self.activation(normed), self.dropout, self.training)
+        sent = linear(active, layer.matrix()) if isinstance(layer, TangentConv) else active
+        return (sent, active) if self.skips else (sent,)
+
+    def _layer(self, depth: int, sent: Any, adjacency: Adjacency, *kept: Tensor) -> Tensor:
+        layer = self.layers[depth]
+        assert isinstance(layer, ManifoldConv)
+        step = layer.propagate if isinstance(layer, TangentConv) else layer.in_tangent_space
+        hidden = step(sent, adjacency)
+        if not kept:
+            return hidden
+        skipped: Tensor = self.skips[depth](*kept) if depth else kept[0]
+        return hidden + skipped
 
 
 class OwnExpert(Branch):
@@ -146,7 +162,9 @@ class OwnExpert(Branch):
         manifold = getattr(self.module, "manifold", None)
         return manifold if isinstance(manifold, Manifold) else FLAT
 
-    def forward(self, x: Features, graph: MessageGraph, products: Sequence[Tensor]) -> Tensor:
+    def forward(
+        self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
+    ) -> Tensor:
         edge_index = graph.whole.edge_index
         if len(x) < graph.whole.pattern.height:  # A shared layer has used up the outer hops.
             edge_index = edge_index[:, edge_index.amax(0) < len(x)]
@@ -156,4 +174,4 @@ class OwnExpert(Branch):
                 f"{type(self.module).__name__} gave shape {tuple(out.shape)}, and an expert must "
                 f"give {(len(x), self.width)}: one row of hidden_channels per node."
             )
-        return leading(out, graph.within(0))
+        return leading(out, graph.within(later))

@@ -11,17 +11,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.fused.dropout import dropout, sparse_dropout
+from geomoe.nn.message_graph import Result
 from geomoe.nn.sparse import SparseMatrix, gather
 
 _SPARSE_BELOW = 0.4
-_ROWS_AT_ONCE = 1 << 14
+_ROWS_AT_ONCE = 1 << 13
 
 
 @dataclass(frozen=True)
 class StoredFeatures:
     """Features that stay where they are kept, perhaps on disk, until rows are asked for."""
 
-    rows: Callable[[Tensor], "Tensor | SparseMatrix"]
+    rows: Callable[[Tensor | slice], "Tensor | SparseMatrix"]
     height: int
 
     def __len__(self) -> int:
@@ -29,8 +30,7 @@ class StoredFeatures:
 
     def map(self, function: Callable[["Tensor | SparseMatrix"], Tensor]) -> Tensor:
         """Applies a function of each row alone, to a chunk of rows at a time."""
-        chunks = torch.arange(self.height).split(_ROWS_AT_ONCE)
-        return stack_rows((function(self.rows(chunk)) for chunk in chunks), self.height)
+        return by_chunks(function, self)
 
     def to_dense(self) -> Tensor:
         return self.map(lambda chunk: chunk.to_dense())
@@ -39,14 +39,41 @@ class StoredFeatures:
 Features = Tensor | SparseMatrix | StoredFeatures
 
 
-def stack_rows(chunks: Iterator[Tensor], height: int) -> Tensor:
-    """``torch.cat``, without holding every chunk beside the result."""
+def by_chunks(function: Callable[..., Result], *rows: Features | None) -> Result:
+    """``function(*rows)``, for one that treats each row apart, with small temporaries."""
+
+    def part(x: Features | None, chunk: slice) -> Features | None:
+        if isinstance(x, StoredFeatures):
+            return x.rows(chunk)
+        return None if x is None else x.to_dense()[chunk]
+
+    assert rows[0] is not None
+    height = len(rows[0])
+    chunks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, height, _ROWS_AT_ONCE))
+    return stack_rows((function(*(part(x, chunk) for x in rows)) for chunk in chunks), height)
+
+
+def stack_rows(chunks: Iterator[Result], height: int, start: int = 0) -> Result:
+    """``torch.cat`` of each result, without holding every chunk beside it. Other rows are 0."""
     first = next(chunks)
-    out, done = first.new_empty(height, first.size(1)), 0
-    for chunk in chain([first], chunks):
-        out[done : done + len(chunk)] = chunk
-        done += len(chunk)
-    return out
+    outs = [_zeros_like(own, height) for own in as_tuple(first)]
+    for chunk in map(as_tuple, chain([first], chunks)):
+        for out, own in zip(outs, chunk, strict=True):
+            out[start : start + len(own)] = own
+        start += len(chunk[0])
+    return cast(Result, outs[0] if isinstance(first, Tensor) else tuple(outs))
+
+
+def as_tuple(result: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return (result,) if isinstance(result, Tensor) else result
+
+
+def _zeros_like(rows: Tensor, height: int) -> Tensor:
+    shape = height, *rows.shape[1:]
+    if rows.is_cpu and rows.dtype == torch.float32:
+        # NumPy asks for huge pages, which make scattered reads of a large array far quicker.
+        return torch.from_numpy(np.zeros(shape, np.float32))
+    return rows.new_zeros(shape)
 
 
 _Rows = TypeVar("_Rows", bound=Features)

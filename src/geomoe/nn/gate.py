@@ -1,13 +1,13 @@
 """The graph-aware gate (equations 5 and 6)."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
+from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.expert import Branch
 from geomoe.nn.features import Features
+from geomoe.nn.fused.dense import dense
 from geomoe.nn.message_graph import MessageGraph
 
 _INITIAL_LEAN = 3.0  # About nine tenths of the weight, among three experts.
@@ -26,10 +26,15 @@ class Gate(Branch):
         return [(self.conv.weight, 1)]
 
     def forward(
-        self, x: Features, graph: MessageGraph, products: Sequence[Tensor], later: int = 0
+        self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
     ) -> Tensor:
-        hidden = self.hidden(graph.take(self.conv.propagate, products[0], later).relu()).relu()
-        return torch.addmm(self.out.bias[:, None], self.out.weight, hidden.T)
+        return graph.take(self._logits, products.pop(), later).T.contiguous()
+
+    def _logits(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
+        hidden = self.conv.propagate(mapped, adjacency)
+        for layer in (self.hidden, self.out):
+            hidden = dense(hidden.relu(), layer.weight, layer.bias)
+        return hidden
 
 
 class CurvatureLean(nn.Module):

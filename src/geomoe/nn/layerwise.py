@@ -2,18 +2,23 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.context import LABEL_RANGES, Context
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.context import LABEL_RANGES, Context, Focus
 from geomoe.nn.conv import make_layer
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, drop_features, leading, linear, spaced_rows
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.fused.dense import dense, normed_maps
+from geomoe.nn.fused.dispatch import is_fusable
+from geomoe.nn.fused.dropout import relu_dropout
 from geomoe.nn.fused.fusion import fuse
+from geomoe.nn.fused.three_spaces import are_three_spaces, mixed_spaces
 from geomoe.nn.gate import CurvatureLean, Gate
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.message_graph import MessageGraph
@@ -45,9 +50,42 @@ class Block(nn.Module):
             layer.weight = self._sharing[0].weight
 
     def forward(
+        self, state: Tensor, graph: MessageGraph, later: int, weights: Tensor, keeps_experts: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The new state, and each expert's result, which may have no width unless it is kept."""
+        if not self.is_fused(state):
+            return self._layer_by_layer(state, graph, later, weights)
+        shared, rows = self._sharing[0].weight, graph.within(later)
+        mapped, own, state = graph.each(
+            lambda some: normed_maps(some, self.norm, shared, self.own, rows), state
+        )
+
+        def step(sent: Tensor, adjacency: Adjacency, *of_rows: Tensor) -> tuple[Tensor, Tensor]:
+            own, state, weights = of_rows
+            rate = self.dropout * self.training
+            change, experts = mixed_spaces(self.layers, adjacency, sent, own, weights.T, rate)
+            kept = experts if keeps_experts else experts[..., :0]
+            return self._added(state, change), kept.transpose(0, 1)
+
+        state, experts = graph.take(step, mapped, later, own, state, weights.T)
+        return state, experts.transpose(0, 1)
+
+    def is_fused(self, state: Tensor) -> bool:
+        return is_fusable(state) and self.dropout < 1 and are_three_spaces(self.layers)
+
+    def at(self, focus: Focus, state: Tensor, weights: Tensor) -> Tensor:
+        """Some nodes' new state alone. The block must be fused."""
+        (nodes, adjacency), maps = focus, (self.norm, self._sharing[0].weight, self.own)
+        mapped = normed_maps(state, *maps, 0)[0]
+        _, own, state = normed_maps(state.index_select(0, nodes), *maps, len(nodes))
+        weights, rate = weights.index_select(1, nodes), self.dropout * self.training
+        change, _ = mixed_spaces(self.layers, adjacency, mapped, own, weights, rate, nodes)
+        return self._added(state, change)
+
+    def _layer_by_layer(
         self, state: Tensor, graph: MessageGraph, later: int, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The new state, and each expert's result."""
+        """For any layers, device and dtype."""
         normed, rows = self.norm(state), graph.within(later)
         mapped = linear(normed, self._sharing[0].weight) if self._sharing else normed
         results = [
@@ -59,8 +97,13 @@ class Block(nn.Module):
         ]
         experts = torch.stack(results)
         change = fuse(experts, weights[:, :rows]) + self.own(leading(normed, rows))
-        change = self.out(dropout(change.relu(), self.dropout, self.training))
-        return leading(state, rows) + change, experts
+        change = relu_dropout(change, self.dropout, self.training)
+        return self._added(leading(state, rows), change), experts
+
+    def _added(self, state: Tensor, change: Tensor) -> Tensor:
+        if isinstance(self.out, nn.Linear):
+            return dense(change, self.out.weight, self.out.bias, state)
+        return state + change
 
 
 class Votes(nn.Module):
@@ -75,12 +118,17 @@ class Votes(nn.Module):
         self.bias = nn.Parameter(torch.zeros(2 * LABEL_RANGES))
 
     def forward(self, state: Tensor, labels: Tensor, prior: Tensor | None) -> Tensor:
-        votes = leading(labels, len(state))[..., :-1]
-        if prior is not None:
-            ratios = ((votes + prior).clamp_min(0) + _LEAST_SHARE) / (prior + _LEAST_SHARE)
-            votes = torch.cat([votes, ratios.log() / 4], 1)
-        trust = functional.linear(state, self.weight, _VOTE_RATE * self.bias)
-        return (trust[:, : votes.size(1), None] * votes).sum(1)
+        labels = leading(labels, len(state))
+        if (
+            prior is not None
+        ):  # On whole rows, which is quicker. The counts' column is dropped below.
+            usual = functional.pad(prior, (0, 1)).repeat(LABEL_RANGES)
+            ratios = ((labels.flatten(1) + usual).clamp_min(0) + _LEAST_SHARE) / (
+                usual + _LEAST_SHARE
+            )
+            labels = torch.cat([labels, (ratios.log() / 4).view_as(labels)], 1)
+        trust = dense(state, self.weight, _VOTE_RATE * self.bias)
+        return torch.bmm(trust[:, None, : labels.size(1)], labels)[:, 0, :-1]
 
 
 class LayerwiseGeoMoE(RoutedNetwork):
@@ -152,40 +200,71 @@ class LayerwiseGeoMoE(RoutedNetwork):
         self.components[: directions.size(1)] = directions.T / deviation
 
     def spaces(self) -> list[Manifold]:
-        last: Any = self.blocks[-1]
-        return [layer.manifold for layer in last.layers]
+        layers: Any = self._blocks[-1].layers
+        return [layer.manifold for layer in layers]
+
+    @property
+    def _blocks(self) -> list[Block]:
+        return [block for block in self.blocks if isinstance(block, Block)]
 
     def encode_in_context(
         self, x: Features, graph: MessageGraph, curvature: Tensor | None, context: Context
     ) -> Output:
-        state = self._input(x, context)
-        if self.gate:
+        state = graph.each(self._input, x, context.numbers, context.labels)
+        if gate := self.gate:
             # The gate follows curvature. Its loss would only disturb the input layer.
-            mapped = linear(state.detach(), self.gate.conv.weight)
-            gate_logits = self.gate(state, graph, [mapped], self.reach - 1)
+            mapped = graph.each(partial(dense, weight=gate.conv.weight), state.detach())
+            gate_logits = gate(state, graph, [mapped], self.reach - 1)
         else:
             gate_logits = state.new_zeros(1, graph.within(self.reach - 1))
         log_weights = self.log_weights(gate_logits, curvature)
-        weights = log_weights.exp()
-        for depth, block in enumerate(self.blocks, 1):
-            state, experts = block(state, graph, self.reach - depth, weights)
-        state = self.norm(state)
-        hidden = dropout(self.head_in(state).relu(), self.dropout, self.training)
-        state = state + self.head_out(hidden)
-        logits = self.classifier(state)
-        if self.votes and context.labels is not None:
-            logits = logits + self.votes(state, context.labels, context.prior)
+        weights, keeps_experts = log_weights.exp(), self.measures_pairs or not graph.spares_memory
+        for depth, block in enumerate(self._blocks, 1):
+            if depth == self.reach and context.focus and block.is_fused(state):
+                return self._in_focus(context, context.focus, state, log_weights)
+            state, experts = block(state, graph, self.reach - depth, weights, keeps_experts)
+        logits, state = graph.each(partial(self._head, context.prior), state, context.labels)
         return Output(
             logits, state, Routing(self.geometries, experts, log_weights[:, : len(state)])
         )
 
-    def _input(self, x: Features, context: Context) -> Tensor:
-        weight, width = self.of_context.weight, context.numbers.size(1)
-        state = functional.linear(context.numbers, weight[:, :width], self.of_context.bias)
-        if context.labels is not None:
-            state = state + functional.linear(context.labels.flatten(1), weight[:, width:])
+    def _in_focus(
+        self, context: Context, focus: Focus, state: Tensor, log_weights: Tensor
+    ) -> Output:
+        """The last block and the head. Other nodes' logits are 0, and no vector has any width."""
+        nodes, labels, nothing = focus.nodes, context.labels, state.detach()[:, :0]
+        state = self._blocks[-1].at(focus, state, log_weights.exp())
+        own, _ = self._head(
+            context.prior, state, labels if labels is None else labels[nodes], nodes
+        )
+        logits = own.new_zeros(len(nothing), own.size(1)).index_copy(0, nodes, own)
+        experts = nothing.expand(len(log_weights), -1, -1)
+        return Output(logits, nothing, Routing(self.geometries, experts, log_weights))
+
+    def _input(self, x: Features, numbers: Tensor, labels: Tensor | None) -> Tensor:
+        weight, width = self.of_context.weight, numbers.size(1)
+        state = dense(numbers, weight[:, :width], self.of_context.bias)
+        if labels is not None:
+            state = dense(labels.flatten(1), weight[:, width:], onto=state)
         if self.of_features:
             x = drop_features(x, self.input_dropout, self.training)
             x = x if self.components is None else linear(x, self.components)
-            state = state + linear(x, self.of_features.weight)
-        return dropout(state.relu(), self.dropout, self.training)
+            weight = self.of_features.weight
+            state = (
+                dense(x, weight, onto=state) if isinstance(x, Tensor) else state + linear(x, weight)
+            )
+        return relu_dropout(state, self.dropout, self.training)
+
+    def _head(
+        self,
+        prior: Tensor | None,
+        state: Tensor,
+        labels: Tensor | None,
+        nodes: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        same = torch.eye(state.size(1), dtype=state.dtype, device=state.device)
+        state, hidden, _ = normed_maps(state, self.norm, same, self.head_in, len(state))
+        hidden = relu_dropout(hidden, self.dropout, self.training, nodes)
+        state = dense(hidden, self.head_out.weight, self.head_out.bias, state)
+        votes = self.votes(state, labels, prior) if self.votes and labels is not None else None
+        return dense(state, self.classifier.weight, self.classifier.bias, votes), state

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from torch import Tensor
 
@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from geomoe.nn.adjacency import Adjacency
     from geomoe.nn.features import Features
 
-# A graph layer: a row for each column of the adjacency in, and one for each of its rows out.
-Step = Callable[[Any, "Adjacency"], Tensor]
+Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 
 
 class MessageGraph(ABC):
@@ -22,6 +21,9 @@ class MessageGraph(ABC):
     A sample lists its nodes by their distance from its batch. So each layer need only serve the
     leading nodes, which are within that many hops, and the last layer serves the batch alone.
     """
+
+    spares_memory: ClassVar[bool] = False
+    """Whether a network should hold as few results for all nodes as it can. It is not training."""
 
     @property
     @abstractmethod
@@ -34,8 +36,16 @@ class MessageGraph(ABC):
         return None
 
     @abstractmethod
-    def take(self, step: Step, x: Features, later: int) -> Tensor:
-        """The step's result for the first ``within(later)`` nodes."""
+    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
+        """``step(x, adjacency, *own)`` for the first ``within(later)`` nodes.
+
+        The step is a graph layer. It gets a row of ``x`` for each column of the adjacency, and one
+        of each of ``own`` for each of its rows.
+        """
+
+    def each(self, function: Callable[..., Result], *rows: Any) -> Result:
+        """``function(*rows)``, which treats each node's row apart from the others."""
+        return function(*rows)
 
     @abstractmethod
     def within(self, hops: int) -> int:

@@ -138,14 +138,33 @@ class GeoMoE(RoutedNetwork):
         x, nodes = drop_features(x, self.input_dropout, self.training), graph.within(0)
         if self.shared:
             x = self.shared(x, graph, self.reach - self.shared.length)
-        branches = [b for b in (*self.experts.values(), self.gate) if isinstance(b, Branch)]
-        products = shared_products(x, graph, branches)
-        results = [branch(x, graph, products.pop(0)) for branch in branches]
-        gate_logits = results.pop() if self.gate else results[0].new_zeros(1, nodes)
+        if graph.spares_memory and not self.measures_pairs:
+            fused, experts, log_weights = self._in_turn(x, graph, curvature)
+        else:
+            branches = [b for b in (*self.experts.values(), self.gate) if isinstance(b, Branch)]
+            products = shared_products(x, graph, branches)
+            results = [branch(x, graph, products.pop(0)) for branch in branches]
+            gate_logits = results.pop() if self.gate else results[0].new_zeros(1, nodes)
+            log_weights = self.log_weights(gate_logits, curvature)
+            experts = self._with_shared(x, torch.stack(results))
+            fused = fuse(experts, log_weights.exp())
+        logits = self.classifier(dropout(fused, self.dropout, self.training))
+        return Output(logits, fused, Routing(self.geometries, experts, log_weights))
+
+    def _in_turn(
+        self, x: Features, graph: MessageGraph, curvature: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Adds each expert's result to the sum before the next begins, and keeps none of them."""
+        bias, experts = self.classifier.bias, self.experts.values()
+        gate_logits = self.gate.alone(x, graph) if self.gate else bias.new_zeros(1, len(x))
         log_weights = self.log_weights(gate_logits, curvature)
-        experts = torch.stack(results)
-        if self.shared:
-            experts = torch.lerp(leading(x, nodes).to_dense(), experts, self.expert_share)
-        routing = Routing(self.geometries, experts, log_weights)
-        fused = fuse(routing.experts, log_weights.exp())
-        return Output(self.classifier(dropout(fused, self.dropout, self.training)), fused, routing)
+        serving = [e for e in experts if isinstance(e, Branch)][: 1 if self._is_unrouted else None]
+        fused = serving[0].alone(x, graph) * log_weights[0, :, None].exp()
+        for place, expert in enumerate(serving[1:], 1):
+            fused.addcmul_(expert.alone(x, graph), log_weights[place, :, None].exp())
+        return self._with_shared(x, fused), bias.new_empty(len(experts), len(x), 0), log_weights
+
+    def _with_shared(self, x: Features, results: Tensor) -> Tensor:
+        if not self.shared:
+            return results
+        return torch.lerp(leading(x, results.size(-2)).to_dense(), results, self.expert_share)

@@ -82,6 +82,7 @@ class Network(nn.Module):
     """A whole model. Subclasses write :meth:`encode`."""
 
     link_length: float | None = None  # If set, only an embedding's direction counts for links.
+    measures_pairs = False  # If not, its results on a large graph leave out each expert's own.
     sees_all = False  # Whether a node's result depends on nodes beyond its reach too.
 
     def __init__(self, reach: int) -> None:

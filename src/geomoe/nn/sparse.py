@@ -14,7 +14,12 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe.nn.fused.dispatch import is_fusable
-from geomoe.nn.fused.products import paired_dots, paired_gaps, scatter_product
+from geomoe.nn.fused.products import (
+    paired_dots,
+    paired_gaps,
+    scatter_product,
+    transposed_entries,
+)
 
 # While a transposed product's result fits in cache, scattering into it beats reordering the values.
 _MOST_SCATTERED = 1 << 20
@@ -54,6 +59,9 @@ class Pattern:
     @cached_property
     def transposed(self) -> tuple[Pattern, Tensor]:
         """The transpose, and for each of its entries the entry here that it came from."""
+        if self.columns.is_cpu and not torch.compiler.is_compiling():
+            indptr, rows, order = transposed_entries(self.indptr, self.columns, self.width)
+            return Pattern(indptr, rows, self.height), order
         columns, order = self.columns.sort(stable=True)
         return Pattern.from_sorted(columns, self.rows[order], self.width, self.height), order.int()
 
@@ -114,6 +122,12 @@ class SparseMatrix:
 
     def __len__(self) -> int:
         return self.pattern.height
+
+    @cached_property
+    def transposed(self) -> SparseMatrix:
+        """For values that neither change nor need a gradient."""
+        pattern, order = self.pattern.transposed
+        return SparseMatrix(pattern, self.values.index_select(0, order))
 
     def with_values(self, values: Tensor) -> SparseMatrix:
         return SparseMatrix(self.pattern, values)

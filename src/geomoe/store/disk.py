@@ -7,7 +7,7 @@ save writes new files first and replaces ``run.json`` last, so the folder always
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -24,6 +24,7 @@ EMBED = "embed"  # The one task whose run holds no network.
 TensorFile = Literal["weights", "members", "checkpoint", "outcome"]
 Checksums = dict[TensorFile, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]]
 Manifest = TypeVar("Manifest", bound=BaseModel)
+Content = TypeVar("Content")
 
 # The faults of a name that this version does not know, as against those of a broken value.
 _UNKNOWN = ("extra_forbidden", "literal_error", "union_tag_invalid")
@@ -93,15 +94,17 @@ def validated(folder: Path, kind: type[Manifest], fields: dict[str, Any]) -> Man
         raise damaged(folder, f"{MANIFEST} cannot be read") from None
 
 
-def read_checked(folder: Path, kind: TensorFile, checksum: str) -> bytes:
+def read_checked(
+    folder: Path, kind: TensorFile, checksum: str, read: Callable[[Path], Content]
+) -> Content:
     path = folder / _file_name(kind, checksum)
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != checksum:
+                raise damaged(folder, f"{path.name} has changed since it was saved")
+        return read(path)
     except FileNotFoundError:
         raise damaged(folder, f"{path.name} is missing") from None
-    if hashlib.sha256(content).hexdigest() != checksum:
-        raise damaged(folder, f"{path.name} has changed since it was saved")
-    return content
 
 
 def damaged(folder: Path, cause: str) -> InputError:

@@ -113,4 +113,4 @@ def _content(arrays: dict[str, Array]) -> bytes:
 def _arrays(folder: Path, run: EmbeddingRun, kind: TensorFile) -> dict[str, Array]:
     if kind not in run.checksums:
         raise damaged(folder, f"{MANIFEST} lists no {kind}")
-    return load(read_checked(folder, kind, run.checksums[kind]))
+    return load(read_checked(folder, kind, run.checksums[kind], Path.read_bytes))

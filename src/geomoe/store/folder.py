@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from safetensors.torch import load, save
+from safetensors.numpy import save
+from safetensors.torch import load_file
 from torch import Tensor
 
 from geomoe._util.errors import InputError
@@ -13,6 +14,8 @@ from geomoe.store.outcome import Outcome
 from geomoe.tasks import TASKS
 
 Tensors = dict[str, Tensor]
+
+_MOST_COPIED = 1 << 26  # Bytes.
 
 
 def write_run(folder: Path, run: Run, files: Mapping[TensorFile, Tensors]) -> None:
@@ -37,9 +40,11 @@ def open_run(folder: Path) -> tuple[Run, dict[TensorFile, Tensors]]:
 
 
 def _content(tensors: Tensors) -> bytes:
-    # Copies, since safetensors refuses tensors that share memory.
-    return save({key: value.cpu().contiguous().clone() for key, value in tensors.items()})
+    # As arrays, since safetensors refuses tensors that share memory.
+    return save({key: own.cpu().contiguous().numpy(force=True) for key, own in tensors.items()})
 
 
 def _read(folder: Path, kind: TensorFile, checksum: str) -> Tensors:
-    return load(read_checked(folder, kind, checksum))
+    """A large graph's arrays stay on disk until they are used."""
+    mapped = read_checked(folder, kind, checksum, load_file)
+    return {key: own if own.nbytes > _MOST_COPIED else own.clone() for key, own in mapped.items()}

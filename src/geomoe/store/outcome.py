@@ -37,7 +37,9 @@ class Outcome:
             "weights": np.array([*weights.values()], np.float32).reshape(-1, nodes).T,
             "experts": packed(list(weights)),
         }
-        return {name: torch.tensor(array) for name, array in arrays.items()}
+        return {
+            name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in arrays.items()
+        }
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:

@@ -47,6 +47,8 @@ def is_number(cell: object) -> bool:
 
 def as_text(values: Column) -> list[str]:
     """Cells as text, in which the numbers 7 and 7.0 are both ``"7"``."""
+    if values.dtype.kind in "iu":
+        return list(map(str, values.tolist()))
     return [
         str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
         for value in values.tolist()

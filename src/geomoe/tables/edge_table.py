@@ -11,6 +11,7 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
+from geomoe._util.portions import portions
 from geomoe.graph import Lengths, pair_keys
 from geomoe.graph.edge_values import checked_weights
 from geomoe.tables import misreading
@@ -189,9 +190,18 @@ def _distinct(cells: Column) -> tuple[Column, Column]:
         position: dict[Any, int] = defaultdict(count().__next__)
         positions = np.fromiter(map(position.__getitem__, cells), np.int64, len(cells))
         return np.fromiter(position, object), positions
-    ids, first, positions = np.unique(cells, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return ids[order], np.argsort(order)[positions]
+    ordered = np.sort(cells)
+    ids = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    del ordered
+    positions, first = np.empty(len(cells), np.int64), np.full(len(ids), len(cells))
+    for portion in portions(len(cells)):
+        order = np.argsort(cells[portion])  # A search in order stays in the cache.
+        positions[portion][order] = found = ids.searchsorted(cells[portion][order])
+        np.minimum.at(first, found, portion.start + order)
+    place = np.argsort(order := np.argsort(first))
+    for portion in portions(len(cells)):
+        positions[portion] = place[positions[portion]]
+    return ids[order], positions
 
 
 def _is_plainly_bipartite(pairs: Column, nodes: int) -> bool:

@@ -45,10 +45,30 @@ def join_nodes(
     takes_lengths: bool = False,
 ) -> tuple[Graph, NodeTable]:
     """The graph whose nodes are the table's rows. A row without edges is an isolated node."""
+    listing, table = _joined(edges, nodes, id, usual_id, label, options, lengths)
+    graph = listing.graph()
+    listing.report(graph, takes_lengths)
+    if len(alone := graph.ids[graph.degrees == 0]):
+        log.warning(
+            "No edge reaches %s, such as %s.", counted(len(alone), "node"), examples(alone, 3)
+        )
+    return graph, table
+
+
+def _joined(
+    edges: Any,
+    nodes: Any,
+    id: str | None,
+    usual_id: str | None,
+    label: str | None,
+    options: ReadOptions,
+    lengths: Lengths,
+) -> tuple[Listing, NodeTable]:
     read = read_table(nodes, options.encoding, _SHEETS)
     expected = [name for name in (label, id, usual_id) if name]
     table = _with_header(read, expected, id or usual_id, ())
     listing = read_edges(edges, _likely_ids(table, id or usual_id), options, lengths)
+    listing = replace(listing, cells=None)  # Which would keep the whole table of edges.
     is_end = np.bincount(listing.pairs.ravel(), minlength=len(listing.ids)) > 0
     texts = as_text(listing.ids)
     if read.names is None and table.names and not set(texts).isdisjoint(table.names):
@@ -78,14 +98,8 @@ def join_nodes(
         of_nodes = np.full(len(ids), -1 if side is None else side, np.int8)
         of_nodes[rows[is_end]] = sides.of_nodes[is_end]
         sides = replace(sides, of_nodes=of_nodes)
-    listing = replace(listing, ids=ids, pairs=rows[listing.pairs], sides=sides)
-    graph = listing.graph()
-    listing.report(graph, takes_lengths)
-    if len(alone := ids[graph.degrees == 0]):
-        log.warning(
-            "No edge reaches %s, such as %s.", counted(len(alone), "node"), examples(alone, 3)
-        )
-    return graph, NodeTable(table, id_index)
+    joined = replace(listing, ids=ids, pairs=rows[listing.pairs], sides=sides)
+    return joined, NodeTable(table, id_index)
 
 
 def _with_header(table: Table, expected: list[str], id: str | None, ends: Container[str]) -> Table:

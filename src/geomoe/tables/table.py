@@ -11,7 +11,7 @@ import numpy as np
 from geomoe._util.errors import InputError, examples
 from geomoe.tables.cells import Column, blank, plain
 
-MAX_CELLS = 100_000_000
+MAX_CELLS = 300_000_000
 MOST_TITLE_ROWS = 20
 
 

@@ -113,6 +113,11 @@ class Exercise(ABC):
     def examples(self) -> int:
         """How many there are."""
 
+    @property
+    def scored(self) -> Tensor | None:
+        """The nodes whose logits are all that :meth:`loss` reads, if it is so."""
+        return None
+
     @abstractmethod
     def loss(self, network: Network, output: Output) -> Tensor:
         """Of a step on the whole graph."""

@@ -1,8 +1,9 @@
 """What the tasks that predict a label for each node share."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from geomoe.data.known import Evidence
 from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.memory import Memory
 from geomoe.data.splits import Split
+from geomoe.graph import Graph
 from geomoe.nn.network import Network, Output
 from geomoe.tables.split_words import TEST, TRAIN, VAL
 from geomoe.tasks.base import Exercise, Inference, Loss, Scores, Task, WhichLabels
@@ -44,13 +46,22 @@ class LabelledTask(Task, Exercise):
         self, label: NDArray[Any], strata: NDArray[np.int64], split: Split, wanted: NDArray[Any]
     ) -> None:
         """``label`` is as the run keeps it, and ``wanted`` is what the loss takes."""
-        self.label, self.strata, self.split = label, strata, split
+        self.label, self.strata, self.split, self._wanted = label, strata, split, wanted
         train, val = (np.flatnonzero(split == role) for role in (TRAIN, VAL))
         # In order of class, so that splitting them by class does not wait on the device.
         val = val[strata[val].argsort(kind="stable")]
         self.train, self.val, self.train_wanted, self.val_wanted = map(
             torch.from_numpy, (train, val, wanted[train], wanted[val])
         )
+
+    def without_edges(self, nodes: NDArray[np.int64] | None = None) -> Self:
+        """The same task on all the nodes, or on some."""
+        task, kept = copy.copy(self), slice(None) if nodes is None else nodes
+        graph = Graph.from_positions(np.empty((0, 2)), self.data.graph.ids[kept])
+        task.data = self.data.on(graph, nodes)
+        vars(task).pop("cells", None)
+        task.hold(*(own[kept] for own in (self.label, self.strata, self.split, self._wanted)))
+        return task
 
     @abstractmethod
     def error(self, logits: Tensor, wanted: Tensor, network: Network | None = None) -> Tensor:
@@ -150,6 +161,10 @@ class LabelledTask(Task, Exercise):
     @property
     def examples(self) -> int:
         return len(self.train)
+
+    @property
+    def scored(self) -> Tensor:
+        return self.train
 
     def loss(self, network: Network, output: Output) -> Tensor:
         return self.error(output.logits[self.train], self.train_wanted, network)

@@ -20,7 +20,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.classes import MAX_CLASSES
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import GivenLabels, Targets, read_labels
-from geomoe.data.splits import complete_split
+from geomoe.data.splits import Split, complete_split
 from geomoe.features.columns import list_items
 from geomoe.nn.network import Network
 from geomoe.tables.split_words import TRAIN
@@ -66,6 +66,11 @@ class MultilabelTask(LabelledTask):
             raise InputError("The validation nodes must have some labels, and lack some.")
         self.shares = (label[split == TRAIN].sum(axis=0) + 0.5) / (self.examples + 1)
         self.log_odds = torch.tensor(logit(self.shares), dtype=torch.float32)
+
+    def hold(
+        self, label: NDArray[Any], strata: NDArray[np.int64], split: Split, wanted: NDArray[Any]
+    ) -> None:
+        super().hold(label, strata, split, wanted)
         self.val_order = self.val_wanted.flatten().argsort(stable=True)
         self.val_counts = self.val_wanted.flatten().long().bincount().tolist()
 

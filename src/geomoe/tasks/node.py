@@ -18,6 +18,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.classes import class_cells, read_classes
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import GivenLabels, Targets
+from geomoe.data.splits import Split
 from geomoe.nn.network import Network
 from geomoe.tables.cells import as_text, blank
 from geomoe.tables.split_words import TRAIN
@@ -49,6 +50,11 @@ class NodeTask(LabelledTask):
         self.classes, self.answer_columns, codes = labels.classes, labels.columns, labels.codes
         self.hold(codes.astype(np.int16), codes, labels.split, codes)
         self.counts = np.bincount(codes[labels.split == TRAIN], minlength=len(self.classes))
+
+    def hold(
+        self, label: NDArray[Any], strata: NDArray[np.int64], split: Split, wanted: NDArray[Any]
+    ) -> None:
+        super().hold(label, strata, split, wanted)
         self.val_counts = self.val_wanted.bincount(minlength=len(self.classes)).tolist()
 
     @property

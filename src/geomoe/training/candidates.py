@@ -10,17 +10,17 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import DivergenceError
+from geomoe._util.ranks import Ranks
 from geomoe.config.models import MODELS, OwnExperts, build_network
 from geomoe.config.settings import Settings
 from geomoe.config.space import varied
 from geomoe.data.encoding import Encoding
 from geomoe.data.graph_data import GraphData
 from geomoe.data.inputs import Inputs
-from geomoe.data.memory import Memory
+from geomoe.data.memory import Memory, pack_ids
 from geomoe.features.positions import spectral_positions
 from geomoe.features.scaling import Standardiser
 from geomoe.features.structure import adjacency_matrix
-from geomoe.tables.cells import as_text
 from geomoe.tasks.base import Task
 from geomoe.training.blend import Member
 from geomoe.training.checkpoint import Checkpoint
@@ -56,21 +56,27 @@ class Job:
         for preset in presets:
             MODELS[preset.model].check(preset, task.name, graph)
         if memory is None:
-            kept: dict[str, Any] = task.remembered()
-            if placed := [p for p in presets if p.has_context and p.graph_positions]:
-                links = adjacency_matrix(
-                    graph, data.arc_weights if placed[0].edge_weights else None
-                )
-                kept["positions"] = runtime.ranks.from_leader(lambda: spectral_positions(links))
-            if kept:
-                kept["sketch"] = data.sketch(task.columns, with_matrix=True)
-            memory = Memory(as_text(graph.ids), graph.edges.astype(np.int32), **kept)
+            kept = runtime.ranks.once_per_machine(partial(_remembered, task, presets))
+            memory = Memory(edges=graph.edges, **kept)
         scene = Scene(data, seed, runtime, len(task.classes), positions=memory.positions)
         if any(preset.takes_labels for preset in presets):
-            rows = np.arange(graph.num_nodes)
-            evidence = task.evidence(memory, rows, data, "trained", None, task.classes)
+            given = memory, np.arange(graph.num_nodes), data
+            evidence = runtime.ranks.once_per_machine(
+                lambda _: task.evidence(*given, "trained", None, task.classes)
+            )
             scene = replace(scene, evidence=evidence)
         return cls(task, scene, memory, own_experts or {})
+
+
+def _remembered(task: Task, presets: Sequence[Settings], ranks: Ranks) -> dict[str, Any]:
+    """A :class:`Memory`'s arrays, apart from the edges."""
+    data, kept = task.data, task.remembered()
+    if placed := [p for p in presets if p.has_context and p.graph_positions]:
+        links = adjacency_matrix(data.graph, data.arc_weights if placed[0].edge_weights else None)
+        kept["positions"] = ranks.from_leader(lambda: spectral_positions(links))
+    if kept:
+        kept["sketch"] = data.sketch(task.columns, with_matrix=True)
+    return kept | {"packed_ids": pack_ids(data.graph)}
 
 
 class Candidate:
@@ -79,7 +85,7 @@ class Candidate:
     def __init__(self, job: Job, settings: Settings, encoding: Encoding | None = None) -> None:
         runtime, self.settings = job.scene.runtime, settings
         task, graph = job.task.under(settings, runtime.device), MeasuredGraph(job.scene, settings)
-        self.encoding = encoding or Encoding.fit(task.data, task.columns, graph.profile, settings)
+        self.encoding = encoding or graph.fitted_encoding(task.columns)
         random = RandomStream(_own_seed(job.scene.seed, settings), runtime.device)
         with random.in_use():
             out_channels = task.out_channels(settings, task.classes)

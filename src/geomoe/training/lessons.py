@@ -1,7 +1,8 @@
 """An epoch's steps: what the network is shown in each, and what it is asked."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ class Syllabus:
     reach: int
     seed: int
     ranks: Ranks
+    _planned: dict[int, Lesson] = field(default_factory=dict, init=False)  # By epoch.
 
     def lessons(self, epoch: int, steps_done: int, stage: Stage | None) -> Iterator[Lesson]:
         inputs, size = self.inputs, self.inputs.batch_size
@@ -51,7 +53,7 @@ class Syllabus:
         hides = inputs.known is not None and not stage
         folds = order.tensor_split(min(_FOLDS, examples) if hides else 1)
         for number, fold in enumerate(folds):
-            shown = inputs.hiding(self.exercise.batch(fold)[0]) if hides else inputs
+            shown = inputs.hiding(self.exercise.batch(fold)[0])[0] if hides else inputs
             batches = deal(fold, size, self.ranks)
             for place, positions in enumerate(batches):
                 nodes, loss = (positions, stage) if stage else self.exercise.batch(positions)
@@ -67,15 +69,35 @@ class Syllabus:
         return fanouts(self.settings, self.reach)
 
     def _whole(self, epoch: int, stage: Stage | None) -> Lesson:
-        inputs, exercise = self.inputs, self.exercise
-        if stage or not epoch % _UNFAMILIAR_EVERY:
-            return Lesson(0, inputs.unfamiliar(), stage or exercise.loss)
-        if inputs.known is None:
-            return Lesson(0, inputs, exercise.loss)
-        order = _shuffled(exercise.examples, self.seed, epoch // _FOLDS)
-        folds = order.tensor_split(min(_FOLDS, exercise.examples))
-        nodes, loss = exercise.among_all(folds[epoch % len(folds)])
-        return Lesson(0, inputs.hiding(nodes), loss)
+        if stage:
+            return Lesson(0, self.inputs.unfamiliar(), stage)
+        if not epoch % _UNFAMILIAR_EVERY:
+            return Lesson(0, self._for_all_examples.unfamiliar(), self.exercise.loss)
+        if self.inputs.known is None:
+            return Lesson(0, self._for_all_examples, self.exercise.loss)
+        if epoch not in self._planned:
+            self._plan(epoch // _FOLDS)
+        return self._planned.pop(epoch)
+
+    def _plan(self, turn: int) -> None:
+        """The lessons of the few epochs that share one shuffle."""
+        examples = self.exercise.examples
+        folds = _shuffled(examples, self.seed, turn).tensor_split(min(_FOLDS, examples))
+        epochs = [n for n in range(turn * _FOLDS, (turn + 1) * _FOLDS) if n % _UNFAMILIAR_EVERY]
+        nodes, losses = zip(
+            *(self.exercise.among_all(folds[n % len(folds)]) for n in epochs), strict=True
+        )
+        for place, inputs in enumerate(self.inputs.hiding(*nodes)):
+            focused = self._focused(inputs, nodes[place])
+            self._planned[epochs[place]] = Lesson(0, focused, losses[place])
+
+    @cached_property
+    def _for_all_examples(self) -> Inputs:
+        return self._focused(self.inputs, self.exercise.scored)
+
+    def _focused(self, inputs: Inputs, nodes: Tensor | None) -> Inputs:
+        reads_all = self.settings.contrastive_weight or self.settings.consistency_weight
+        return inputs if reads_all else inputs.focused(nodes)
 
 
 def _shuffled(examples: int, seed: int, turn: int) -> Tensor:

@@ -14,6 +14,7 @@ from geomoe.data.encoding import Encoding
 from geomoe.data.graph_data import GraphData
 from geomoe.data.inputs import Inputs
 from geomoe.data.known import Evidence, KnownLabels
+from geomoe.features.columns import ColumnEncoding
 from geomoe.features.positions import POSITION_WIDTH
 from geomoe.nn.context import Context
 from geomoe.nn.network import Network
@@ -68,25 +69,28 @@ class MeasuredGraph:
     def curvature(self) -> NDArray[np.float64]:
         return self.profile[:, 0]
 
+    def fitted_encoding(self, columns: list[ColumnEncoding]) -> Encoding:
+        given = self.scene.data, columns, self.profile, self.settings
+        return self.scene.runtime.ranks.once_per_machine(lambda _: Encoding.fit(*given))
+
     def inputs(self, encoding: Encoding, network: Network) -> Inputs:
         scene, settings, data = self.scene, self.settings, self.scene.data
         like = next(network.parameters()).new_empty(0)
         width = encoding.width + encoding.context_width
         size = batch_size(settings, data.graph, width, scene.classes, scene.runtime)
-        features = encoding.features(data, self.profile)
+        ranks, profile = scene.runtime.ranks, self.profile
+        features = encoding.features(data, profile, ranks)
         weights = data.arc_weights if settings.edge_weights else None
-        inputs = Inputs.prepare(
-            data.graph, weights, features, self.curvature, like, size, scene.runtime.ranks
-        )
-        if encoding.context is None:
+        inputs = Inputs.prepare(data.graph, weights, features, self.curvature, like, size, ranks)
+        if (of_context := encoding.context) is None:
             return inputs
-        numbers = encoding.context.numbers(
-            data, encoding.columns, self.profile, settings, scene.positions
+        numbers = ranks.once_per_machine(
+            lambda _: of_context.numbers(data, encoding.columns, profile, settings, scene.positions)
         )
         context, known = Context(torch.from_numpy(numbers).to(like)), None
         if settings.label_inputs and (evidence := scene.evidence):
-            known = KnownLabels.prepare(data.graph, weights, evidence, like)
+            known = inputs.once(lambda _: KnownLabels.prepare(data.graph, weights, evidence, like))
             prior = known.prior if evidence.are_shares else None
-            context = Context(context.numbers, known.nearby(), prior)
-        remembered = POSITION_WIDTH * encoding.context.has_positions
+            context = Context(context.numbers, inputs.once(lambda _: known.nearby()), prior)
+        remembered = POSITION_WIDTH * of_context.has_positions
         return replace(inputs, context=context, known=known, remembered=remembered)

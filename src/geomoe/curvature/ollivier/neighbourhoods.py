@@ -15,13 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._util.compiled import Array, Index, kernel, prefetch, subroutine
+from geomoe._util.portions import by_portions, portions
 from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.workers import Work, Workers
 from geomoe.graph import Graph, adjacency, heavier_first
 
 # Words in each mask table. A large graph gets two per edge, which holds the mask of every node
 # that has more neighbours than a mask has words.
-_LEAST_TABLE_WORDS = 1 << 22
+_LEAST_TABLE_WORDS, _MOST_TABLE_WORDS = 1 << 22, 1 << 25
 _MOST_HUBS, _LEAST_HUB_DEGREE = 1024, 128
 # Marking a column visits all of its neighbours, which an owner with few rows never earns back. So
 # a hub with more neighbours than this for each of those rows is looked up instead, row by row.
@@ -70,66 +71,85 @@ def solve_by_owner(
     in_place: bool = False,
 ) -> Array:
     """Hands the edges to ``solver``, grouped by owner. ``cost`` estimates work from two degrees."""
-    indptr, indices, owned = graph.indptr, graph.indices, heavier_first(graph, pairs)
     masses, totals = (steps.masses, steps.totals) if steps else np.empty((2, 0))
-    # Hubs go first, so that no thread is left with one at the end.
-    order = np.argsort(-(graph.degrees[owned[:, 0]] << 32 | owned[:, 0]))
-    owned = owned[order]
-    degrees = graph.degrees[owned]
+    indptr, indices, rank = graph.indptr, graph.indices, None
     if not in_place:
         by_rank, rank = np.argsort(graph.degrees, kind="stable"), np.empty_like(graph.degrees)
         rank[by_rank] = np.arange(graph.num_nodes)
         if steps:
             arcs = np.argsort(np.repeat(rank, graph.degrees) << 32 | rank[indices])
             masses, totals = masses[arcs], totals[by_rank]
-        owned, (indptr, indices) = rank[owned], adjacency(rank[graph.edges], graph.num_nodes)
-    words = (degrees[:, 0] + bool(steps) + 63) // 64  # With weights, the owner is a column too.
-    table_words = min(max(_LEAST_TABLE_WORDS, len(indices)), graph.num_nodes * int(words[0]))
-    table_words *= not in_place
-    first_hub, hubs_adjacent, hubs_two_away = _index_hubs(
-        indptr, indices, 0 if in_place else len(pairs)
-    )
-    most_marks = np.bincount(owned[:, 0], _MOST_MARKS_PER_ROW * degrees[:, 1])
-    is_large = graph.num_nodes >= _LEAST_NODES_OUT_OF_CACHE
-    most_remote_walks = int(_REMOTE_SHARE * graph.num_nodes) if is_large else 0
-    solved = np.empty(len(pairs))
+        indptr, indices = adjacency(graph.edges, graph.num_nodes, rank)
+    hubs = _index_hubs(indptr, indices, 0 if in_place else len(pairs))
+    most_words = min(max(_LEAST_TABLE_WORDS, len(indices)), _MOST_TABLE_WORDS) * (not in_place)
 
-    def new_worker() -> Work:
-        near, far = np.empty((2, table_words), np.int64)
+    def solve(some: Array) -> Array:
+        owned = heavier_first(graph, some)
+        degrees, owned = graph.degrees[owned], owned if rank is None else rank[owned]
+        words = (degrees[:, 0] + bool(steps) + 63) // 64  # With weights, the owner is a column too.
+        table_words = min(most_words, graph.num_nodes * int(words[0]))
+        most_marks = np.bincount(owned[:, 0], _MOST_MARKS_PER_ROW * degrees[:, 1])
+        solved = np.empty(len(some))
 
-        def work(span: slice, signal: Array) -> None:
-            width = int(words[span.start])
-            stored = min(graph.num_nodes, table_words // width)
-            near[: stored * width] = 0
-            around = Neighbourhoods(
-                indptr,
-                indices,
-                masses,
-                totals,
-                owner=np.array([-1]),
-                most_marks=most_marks,
-                marked=np.array([0]),
-                is_remote=np.array([False]),
-                two_away=np.zeros((graph.num_nodes + 63) // 64, np.int64),
-                most_remote_walks=most_remote_walks,
-                column_of=np.full(graph.num_nodes, -1, np.int32),
-                first_stored=graph.num_nodes - stored,
-                near=near[: stored * width].reshape(stored, width),
-                far=far[: stored * width].reshape(stored, width),
-                far_owner=np.full(stored, -1, np.int32),
-                first_hub=first_hub,
-                hubs_adjacent=hubs_adjacent,
-                hubs_two_away=hubs_two_away,
-            )
-            solver(around, owned[span], solved[span], signal)
+        def new_worker() -> Work:
+            tables = np.empty((2, table_words), np.int64)
 
-        return work
+            def work(span: slice, signal: Array) -> None:
+                given = indptr, indices, masses, totals, most_marks
+                around = _unvisited(*given, hubs, tables, int(words[span.start]))
+                solver(around, owned[span], solved[span], signal)
 
-    width_changes = (np.flatnonzero(np.diff(words)) + 1).tolist()
-    workers.run(workers.spans(cost(*degrees.T), width_changes), new_worker)
-    values = np.empty_like(solved)
-    values[order] = solved
+            return work
+
+        width_changes = (np.flatnonzero(np.diff(words)) + 1).tolist()
+        workers.run(workers.spans(cost(*degrees.T), width_changes), new_worker)
+        return solved
+
+    # Hubs go first, so that no thread is left with one at the end.
+    order = by_portions(
+        lambda some: -np.maximum(*(graph.degrees[some] << 32 | some).T), pairs
+    ).argsort()
+    values = np.empty(len(pairs))
+    for portion in portions(len(pairs)):
+        values[order[portion]] = solve(pairs.take(order[portion], axis=0))
     return values
+
+
+def _unvisited(
+    indptr: Array,
+    indices: Array,
+    masses: Array,
+    totals: Array,
+    most_marks: Array,
+    hubs: tuple[int, Array, Array],
+    tables: Array,
+    width: int,
+) -> Neighbourhoods:
+    """For owners whose masks have ``width`` words, on a thread's own two ``tables``."""
+    nodes = len(indptr) - 1
+    stored = min(nodes, tables.shape[1] // width)
+    near, far = (table[: stored * width].reshape(stored, width) for table in tables)
+    near[:] = 0
+    return Neighbourhoods(
+        indptr,
+        indices,
+        masses,
+        totals,
+        owner=np.array([-1]),
+        most_marks=most_marks,
+        marked=np.array([0]),
+        is_remote=np.array([False]),
+        two_away=np.zeros((nodes + 63) // 64, np.int64),
+        most_remote_walks=int(_REMOTE_SHARE * nodes) if nodes >= _LEAST_NODES_OUT_OF_CACHE else 0,
+        column_of=np.full(nodes, -1, np.int32),
+        first_stored=nodes - stored,
+        near=near,
+        far=far,
+        far_owner=np.full(stored, -1, np.int32),
+        first_hub=hubs[0],
+        hubs_adjacent=hubs[1],
+        hubs_two_away=hubs[2],
+    )
 
 
 def _index_hubs(indptr: Array, indices: Array, edges: int) -> tuple[int, Array, Array]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from geomoe._util.compiled import Array
+from geomoe._util.portions import by_portions, portions
 from geomoe.curvature.shares import edge_cost
-from geomoe.graph import Graph
+from geomoe.graph import Graph, pair_keys
 
 _NANOSECONDS_PER_EDGE, _NANOSECONDS_PER_NODE = 40, 250
 _MOST_TIME_SEARCHING = 0.03
@@ -15,18 +16,27 @@ def distinct_pairs(graph: Graph, pairs: Array) -> tuple[Array, Array | slice]:
 
     Twins are looked for only where that costs little beside solving the pairs.
     """
-    degrees = graph.degrees[pairs.T]
-    solving = edge_cost(np.maximum(*degrees), np.minimum(*degrees)).sum(dtype=np.float64)
+    solving = sum(_cost(graph, pairs[some]) for some in portions(len(pairs)))
     searching = _NANOSECONDS_PER_EDGE * graph.num_edges + _NANOSECONDS_PER_NODE * graph.num_nodes
     if searching > _MOST_TIME_SEARCHING * solving:
         return pairs, slice(None)
     first = first_twins(graph)
-    kinds, places = first[pairs.T], np.arange(len(pairs))
-    shared = np.flatnonzero(np.logical_or(*(np.bincount(first) > 1)[kinds]))
-    keys = np.minimum(*kinds[:, shared]) << 32 | np.maximum(*kinds[:, shared])
-    places[shared] = shared[_first_equal(keys)]
+    has_twin = (np.bincount(first) > 1)[first]
+    shared = np.flatnonzero(by_portions(lambda some: np.logical_or(*has_twin[some.T]), pairs))
+    stand_ins = shared[_first_equal(pair_keys(first[pairs[shared]]))]
+    if (
+        _cost(graph, pairs[shared[stand_ins != shared]]) < searching
+    ):  # Not worth a copy of the rest.
+        return pairs, slice(None)
+    places = np.arange(len(pairs))
+    places[shared] = stand_ins
     is_kept = places == np.arange(len(pairs))
     return pairs[is_kept], (is_kept.cumsum() - 1)[places]
+
+
+def _cost(graph: Graph, pairs: Array) -> float:
+    degrees = graph.degrees[pairs.T]
+    return float(edge_cost(np.maximum(*degrees), np.minimum(*degrees)).sum(dtype=np.float64))
 
 
 def first_twins(graph: Graph) -> Array:

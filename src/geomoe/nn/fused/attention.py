@@ -10,7 +10,10 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe._util.compiled import Array, kernel
-from geomoe.nn.fused.dispatch import add_scaled_row, array, empty, is_fusable, row_dot
+from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
+from geomoe.nn.fused.lanes import LANES, load, row_dot, store, zeros
+from geomoe.nn.fused.products import entries_of
+from geomoe.nn.fused.team import BLOCK, block_sums, blocks
 from geomoe.nn.sparse import Pattern, gather
 
 SLOPE = 0.2
@@ -40,9 +43,9 @@ class _Attention(torch.autograd.Function):
         scores = ctx.scores = np.empty((len(messages), 2), np.float32)
         coefficients = empty(len(columns))
         values = array(coefficients)
-        _score(array(messages), array(vectors), scores)
-        _shifted_scores(indptr, columns, scores, values)
-        _normalise(indptr, np.exp(values, out=values))  # NumPy's exp is vectorised.
+        launch(_score, messages, vectors, scores)
+        launch(_shifted_scores, indptr, columns, scores, values)
+        launch(_normalise, indptr, np.exp(values, out=values))  # NumPy's exp is vectorised.
         ctx.save_for_backward(messages, vectors, coefficients)
         return coefficients
 
@@ -53,50 +56,60 @@ class _Attention(torch.autograd.Function):
         grad_scores = np.zeros_like(ctx.scores)
         indptr, columns = ctx.csr
         _backward(indptr, columns, ctx.scores, coefficients, array(grad), grad_scores)
-        grads = np.zeros_like(messages), np.zeros_like(vectors)
-        _score_backward(messages, vectors, grad_scores, *grads)
-        return None, torch.from_numpy(grads[0]), torch.from_numpy(grads[1])
+        of_messages, of_vectors = empty(*messages.shape), block_sums(len(messages), *vectors.shape)
+        launch(_score_backward, messages, vectors, grad_scores, of_messages, of_vectors)
+        return None, of_messages, torch.from_numpy(of_vectors.sum(0))
 
 
 @kernel
-def _score(messages: Array, vectors: Array, scores: Array) -> None:
-    for row in range(len(messages)):
-        for side in range(2):
-            scores[row, side] = row_dot(messages, row, vectors, side)
+def _score(team: Array, messages: Array, vectors: Array, scores: Array) -> None:
+    for start, stop in blocks(team, len(scores), BLOCK):
+        for row in range(start, stop):
+            for side in range(2):
+                scores[row, side] = row_dot(messages, row, vectors, side)
 
 
 @kernel
 def _score_backward(
-    messages: Array, vectors: Array, grad: Array, grad_messages: Array, grad_vectors: Array
+    team: Array, messages: Array, vectors: Array, grad: Array, of_messages: Array, of_vectors: Array
 ) -> None:
-    for row in range(len(messages)):
-        for side in range(2):
-            add_scaled_row(grad_messages, row, grad[row, side], vectors, side)
-            add_scaled_row(grad_vectors, side, grad[row, side], messages, row)
+    for start, stop in blocks(team, len(grad), BLOCK):
+        for column in range(0, messages.shape[1], LANES):
+            own, other = load(vectors, 0, column), load(vectors, 1, column)
+            of_own = of_other = zeros()
+            for row in range(start, stop):
+                store(of_messages, row, column, grad[row, 0] * own + grad[row, 1] * other)
+                message = load(messages, row, column)
+                of_own += grad[row, 0] * message
+                of_other += grad[row, 1] * message
+            store(of_vectors[start // BLOCK], 0, column, of_own)
+            store(of_vectors[start // BLOCK], 1, column, of_other)
 
 
 @kernel
-def _shifted_scores(indptr: Array, columns: Array, scores: Array, out: Array) -> None:
-    for row in range(len(indptr) - 1):
-        start, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        largest = np.float32(-math.inf)
-        for entry in range(start, end):
-            summed = scores[row, 0] + scores[np.uint64(columns[entry]), 1]
-            out[entry] = max(summed, np.float32(SLOPE) * summed)
-            largest = max(largest, out[entry])
-        for entry in range(start, end):
-            out[entry] -= largest
+def _shifted_scores(team: Array, indptr: Array, columns: Array, scores: Array, out: Array) -> None:
+    rows = len(indptr) - 1
+    for start, stop in blocks(team, rows, BLOCK):
+        for row in range(start, stop):
+            largest = np.float32(-math.inf)
+            for entry in entries_of(indptr, row):
+                summed = scores[row, 0] + scores[np.uint64(columns[entry]), 1]
+                out[entry] = max(summed, np.float32(SLOPE) * summed)
+                largest = max(largest, out[entry])
+            for entry in entries_of(indptr, row):
+                out[entry] -= largest
 
 
 @kernel
-def _normalise(indptr: Array, values: Array) -> None:
-    for row in range(len(indptr) - 1):
-        start, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        total = np.float32(0)
-        for entry in range(start, end):
-            total += values[entry]
-        for entry in range(start, end):
-            values[entry] /= total
+def _normalise(team: Array, indptr: Array, values: Array) -> None:
+    rows = len(indptr) - 1
+    for start, stop in blocks(team, rows, BLOCK):
+        for row in range(start, stop):
+            total = np.float32(0)
+            for entry in entries_of(indptr, row):
+                total += values[entry]
+            for entry in entries_of(indptr, row):
+                values[entry] /= total
 
 
 @kernel
@@ -104,11 +117,10 @@ def _backward(
     indptr: Array, columns: Array, scores: Array, coefficients: Array, grad: Array, out: Array
 ) -> None:
     for row in range(len(indptr) - 1):
-        start, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         mean, row_total = np.float32(0), np.float32(0)
-        for entry in range(start, end):
+        for entry in entries_of(indptr, row):
             mean += coefficients[entry] * grad[entry]
-        for entry in range(start, end):
+        for entry in entries_of(indptr, row):
             column = np.uint64(columns[entry])
             slope = np.float32(1 if scores[row, 0] + scores[column, 1] > 0 else SLOPE)
             share = coefficients[entry] * (grad[entry] - mean) * slope

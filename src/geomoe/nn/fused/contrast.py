@@ -9,7 +9,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe._util.compiled import Array, kernel
-from geomoe.nn.fused.dispatch import add_scaled_row, empty, is_fusable, launch, row_dot
+from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
+from geomoe.nn.fused.lanes import add_scaled_row, row_dot
+from geomoe.nn.fused.team import BLOCK, blocks
 from geomoe.nn.sparse import gather
 
 _LEAST_NORM = 1e-6
@@ -42,6 +44,7 @@ class _Similarities(torch.autograd.Function):
         first = len(vectors) - len(fused)
         partners = torch.cat([torch.arange(first).view(len(experts), -1), others + first])
         cosines, inverse_norms = empty(*partners.shape), empty(len(vectors))
+        launch(_invert_norms, vectors, inverse_norms)
         launch(_forward, vectors, partners, inverse_norms, cosines)
         ctx.save_for_backward(vectors, partners, inverse_norms, cosines)
         ctx.experts_shape = experts.shape
@@ -51,21 +54,29 @@ class _Similarities(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         out = torch.zeros_like(ctx.saved_tensors[0])
-        launch(_backward, *ctx.saved_tensors, grad, out)
+        _backward(*map(array, [*ctx.saved_tensors, grad, out]))
         first = len(out) - grad.size(1)
         return out[first:], out[:first].view(ctx.experts_shape), None
 
 
 @kernel
-def _forward(vectors: Array, partners: Array, inverse_norms: Array, cosines: Array) -> None:
-    for row in range(len(vectors)):
-        inverse_norms[row] = 1 / max(math.sqrt(row_dot(vectors, row, vectors, row)), _LEAST_NORM)
-    first = len(vectors) - partners.shape[1]
-    for slot in range(len(partners)):
-        for node in range(partners.shape[1]):
-            anchor, partner = first + node, partners[slot, node]
-            product = row_dot(vectors, anchor, vectors, partner)
-            cosines[slot, node] = product * inverse_norms[anchor] * inverse_norms[partner]
+def _invert_norms(team: Array, vectors: Array, out: Array) -> None:
+    for start, stop in blocks(team, len(out), BLOCK):
+        for row in range(start, stop):
+            out[row] = 1 / max(math.sqrt(row_dot(vectors, row, vectors, row)), _LEAST_NORM)
+
+
+@kernel
+def _forward(
+    team: Array, vectors: Array, partners: Array, inverse_norms: Array, cosines: Array
+) -> None:
+    nodes = partners.shape[1]
+    for start, stop in blocks(team, nodes, BLOCK):
+        for slot in range(len(partners)):
+            for node in range(start, stop):
+                anchor, partner = len(vectors) - nodes + node, partners[slot, node]
+                product = row_dot(vectors, anchor, vectors, partner)
+                cosines[slot, node] = product * inverse_norms[anchor] * inverse_norms[partner]
 
 
 @kernel

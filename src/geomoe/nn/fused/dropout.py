@@ -1,15 +1,34 @@
 """Dropout whose mask is a hash of each position, so that it is quick to draw and never stored."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from geomoe._util.compiled import Array, Index, kernel, subroutine
-from geomoe.nn.fused.dispatch import array, empty, is_fusable
+from geomoe._util.compiled import Array, Index, kernel, lowest_bit, popcount, subroutine
+from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
+from geomoe.nn.fused.lanes import LANES, Lanes, drawn_bits, load, store, where_positive, where_set
+from geomoe.nn.fused.team import BLOCK, blocks
 from geomoe.nn.sparse import Pattern, SparseMatrix
+
+_AT_ONCE = BLOCK * LANES
+
+
+class Mask(NamedTuple):
+    """A position is kept, times ``gain``, if its hash is at least ``least``."""
+
+    gain: float = 1.0
+    least: int = 0
+    seed: int = 0
+
+    @classmethod
+    def draw(cls, rate: float) -> Self:
+        if not rate:
+            return cls()
+        return cls(1 / (1 - rate), int(rate * 2**32), int(torch.randint(1 << 32, (), device="cpu")))
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -18,7 +37,15 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
         return x
     if not (is_fusable(x) and 0 < rate < 1):
         return functional.dropout(x, rate)
-    dropped: Tensor = _Dropout.apply(x, rate, _new_seed())
+    dropped: Tensor = _Dropout.apply(x, Mask.draw(rate))
+    return dropped
+
+
+def relu_dropout(x: Tensor, rate: float, training: bool, rows: Tensor | None = None) -> Tensor:
+    """``dropout(x.relu())``, in one pass. If ``x`` is some ``rows`` of a matrix, as in that."""
+    if not (training and is_fusable(x) and 0 < rate < 1):
+        return dropout(x.relu(), rate, training)
+    dropped: Tensor = _ReluDropout.apply(x, Mask.draw(rate), rows)
     return dropped
 
 
@@ -28,45 +55,85 @@ def sparse_dropout(x: SparseMatrix, rate: float, training: bool) -> SparseMatrix
         return SparseMatrix(x.pattern, dropout(x.values, rate, training))
     given = x.pattern.indptr, x.pattern.columns, x.values
     indptr, columns, values = thinned = [torch.empty_like(tensor) for tensor in given]
-    count = _thin(rate, _new_seed(), *map(array, [*given, *thinned]))
+    count = _thin(*Mask.draw(rate), *map(array, [*given, *thinned]))
     return SparseMatrix(Pattern(indptr, columns[:count], x.pattern.width), values[:count])
-
-
-def _new_seed() -> int:
-    return int(torch.randint(1 << 32, (), device="cpu"))
 
 
 class _Dropout(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rate: float, seed: int) -> Tensor:
-        ctx.rate, ctx.seed = rate, seed
-        out = empty(*x.shape)
-        _drop(array(x).ravel(), rate, seed, array(out).ravel())
+    def forward(ctx: Any, x: Tensor, mask: Mask) -> Tensor:
+        ctx.mask = mask
+        return _dropped(x, x, False, mask)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _Dropout.apply(grad, ctx.mask), None
+
+
+class _ReluDropout(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mask: Mask, rows: Tensor | None) -> Tensor:
+        if rows is None:
+            out = _dropped(x, x, True, mask)
+        else:
+            launch(_relu_drop_rows, x, rows, out := empty(*x.shape), *mask)
+        ctx.gain = mask.gain
+        ctx.save_for_backward(out)
         return out
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _Dropout.apply(grad, ctx.rate, ctx.seed), None, None
+        return _dropped(grad, ctx.saved_tensors[0], True, Mask(ctx.gain)), None, None
+
+
+def _dropped(x: Tensor, signs: Tensor, rectifies: bool, mask: Mask) -> Tensor:
+    out = empty(*x.shape)
+    flat = [array(own).reshape(1, x.numel()) for own in (x, signs, out)]
+    launch(_drop, *flat, rectifies, *mask)
+    return out
 
 
 @subroutine
-def _is_kept(index: Index, rate: float, seed: int) -> bool:
-    bits = np.uint32(index * 0x9E3779B1 ^ seed)  # Then the finaliser of MurmurHash3.
-    bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
-    bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)
-    return bool(bits >= np.uint32(rate * 2**32))
+def masked(lanes: Lanes, position: Index, gain: float, least: int, seed: int) -> Lanes:
+    return where_set(drawn_bits(position, least, seed), gain * lanes) if least else gain * lanes
 
 
 @kernel
-def _drop(x: Array, rate: float, seed: int, out: Array) -> None:
-    gain = np.float32(1 / (1 - rate))
-    for index in range(len(x)):
-        out[index] = x[index] * (gain if _is_kept(index, rate, seed) else np.float32(0))
+def _drop(
+    team: Array,
+    x: Array,
+    signs: Array,
+    out: Array,
+    rectifies: bool,
+    gain: float,
+    least: int,
+    seed: int,
+) -> None:
+    for start, stop in blocks(team, x.size, _AT_ONCE):
+        for position in range(start, stop, LANES):
+            lanes = load(x, 0, position)
+            if rectifies:
+                lanes = where_positive(load(signs, 0, position), lanes)
+            store(out, 0, position, masked(lanes, position, gain, least, seed))
+
+
+@kernel
+def _relu_drop_rows(
+    team: Array, x: Array, rows: Array, out: Array, gain: float, least: int, seed: int
+) -> None:
+    for start, stop in blocks(team, len(x), BLOCK):
+        for row in range(start, stop):
+            for column in range(0, x.shape[1], LANES):
+                lanes, position = load(x, row, column), rows[row] * x.shape[1] + column
+                kept = masked(where_positive(lanes, lanes), position, gain, least, seed)
+                store(out, row, column, kept)
 
 
 @kernel
 def _thin(
-    rate: float,
+    gain: float,
+    least: int,
     seed: int,
     indptr: Array,
     columns: Array,
@@ -75,13 +142,16 @@ def _thin(
     new_columns: Array,
     new_values: Array,
 ) -> int:
-    gain, count = np.float32(1 / (1 - rate)), 0
-    new_indptr[0] = 0
-    for row in range(len(indptr) - 1):
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            # Written whether kept or not: a branch here would be a coin toss.
+    count = row = 0
+    for start in range(0, len(values) + 1, LANES):
+        kept = drawn_bits(start, least, seed) & ((1 << min(LANES, len(values) - start)) - 1)
+        while row < len(indptr) and indptr[row] < start + LANES:
+            new_indptr[row] = count + popcount(kept & ((1 << (indptr[row] - start)) - 1))
+            row += 1
+        while kept:
+            entry = np.uint64(start + lowest_bit(kept))
             new_columns[np.uint64(count)] = columns[entry]
-            new_values[np.uint64(count)] = gain * values[entry]
-            count += _is_kept(np.int64(entry), rate, seed)
-        new_indptr[row + 1] = count
+            new_values[np.uint64(count)] = np.float32(gain) * values[entry]
+            kept &= kept - 1
+            count += 1
     return count

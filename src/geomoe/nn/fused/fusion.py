@@ -7,7 +7,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from geomoe._util.compiled import Array, kernel
-from geomoe.nn.fused.dispatch import add_scaled_row, empty, is_fusable, launch, row_dot
+from geomoe.nn.fused.dispatch import empty, is_fusable, launch
+from geomoe.nn.fused.lanes import LANES, load, row_dot, store, zeros
+from geomoe.nn.fused.team import BLOCK, blocks
 
 
 def fuse(experts: Tensor, weights: Tensor) -> Tensor:
@@ -25,7 +27,7 @@ def plain_fuse(experts: Tensor, weights: Tensor) -> Tensor:
 class _Fuse(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, experts: Tensor, weights: Tensor) -> Tensor:
-        fused = empty(*experts.shape[1:]).zero_()
+        fused = empty(*experts.shape[1:])
         launch(_forward, experts.flatten(0, 1), weights, fused)
         ctx.save_for_backward(experts, weights)
         return fused
@@ -34,20 +36,32 @@ class _Fuse(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         experts, weights = ctx.saved_tensors
-        grad_weights = empty(*weights.shape)
-        launch(_weights_backward, experts.flatten(0, 1), grad, grad_weights)
-        return weights[..., None] * grad, grad_weights
+        grads = empty(*experts.shape), empty(*weights.shape)
+        launch(_backward, experts.flatten(0, 1), weights, grad, grads[0].flatten(0, 1), grads[1])
+        return grads
 
 
 @kernel
-def _forward(experts: Array, weights: Array, fused: Array) -> None:
-    for node in range(len(fused)):
+def _forward(team: Array, experts: Array, weights: Array, fused: Array) -> None:
+    nodes = len(fused)
+    for start, stop in blocks(team, nodes, BLOCK):
+        for node in range(start, stop):
+            for column in range(0, fused.shape[1], LANES):
+                sums = zeros()
+                for expert in range(len(weights)):
+                    sums += weights[expert, node] * load(experts, expert * nodes + node, column)
+                store(fused, node, column, sums)
+
+
+@kernel
+def _backward(
+    team: Array, experts: Array, weights: Array, grad: Array, of_experts: Array, of_weights: Array
+) -> None:
+    nodes = len(grad)
+    for start, stop in blocks(team, nodes, BLOCK):
         for expert in range(len(weights)):
-            add_scaled_row(fused, node, weights[expert, node], experts, expert * len(fused) + node)
-
-
-@kernel
-def _weights_backward(experts: Array, grad: Array, out: Array) -> None:
-    for expert in range(len(out)):
-        for node in range(len(grad)):
-            out[expert, node] = row_dot(experts, expert * len(grad) + node, grad, node)
+            for node in range(start, stop):
+                row = expert * nodes + node
+                of_weights[expert, node] = row_dot(experts, row, grad, node)
+                for column in range(0, grad.shape[1], LANES):
+                    store(of_experts, row, column, weights[expert, node] * load(grad, node, column))

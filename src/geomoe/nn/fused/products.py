@@ -1,10 +1,15 @@
 """The gradients of a sparse product, with no entries-by-width tensor."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from geomoe._util.compiled import Array, kernel
-from geomoe.nn.fused.dispatch import add_scaled_row, empty, is_fusable, launch, row_dot
+from geomoe._util.compiled import Array, Index, kernel, subroutine
+from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
+from geomoe.nn.fused.lanes import LANES, add_to, load, row_dot, total, zeros
+from geomoe.nn.fused.team import BLOCK, blocks
+
+_PAIRS_AT_ONCE = 8 * BLOCK
 
 
 def paired_dots(left: Tensor, rows: Tensor, right: Tensor, columns: Tensor) -> Tensor:
@@ -33,28 +38,64 @@ def scatter_product(
     indptr: Tensor, columns: Tensor, values: Tensor, dense: Tensor, width: int
 ) -> Tensor:
     """A CSR matrix's transpose times ``dense``. Its twin is the product with a stored transpose."""
-    out = empty(width, dense.size(1)).zero_()
+    channels = dense.size(1)
+    # Each thread takes some channels, in memory of their own.
+    out = empty(-(-channels // LANES), width, min(channels, LANES)).zero_()
     launch(_scatter, indptr, columns, values, dense, out)
-    return out
+    return out[0] if len(out) == 1 else out.transpose(0, 1).flatten(1)[:, :channels]
+
+
+def transposed_entries(indptr: Tensor, columns: Tensor, width: int) -> list[Tensor]:
+    """The transpose in CSR form, and the place that each of its entries had. For the CPU."""
+    found = [torch.zeros(width + 2, dtype=torch.int32, device="cpu")]
+    found += [torch.empty_like(columns) for _ in range(2)]
+    _transpose(*map(array, [indptr, columns, *found]))
+    return [found[0][:-1], *found[1:]]
+
+
+@subroutine
+def entries_of(indptr: Array, row: Index) -> range:
+    return range(np.uint64(indptr[np.uint64(row)]), np.uint64(indptr[np.uint64(row + 1)]))
 
 
 @kernel
-def _scatter(indptr: Array, columns: Array, values: Array, dense: Array, out: Array) -> None:
-    for row in range(len(dense)):
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            add_scaled_row(out, np.int64(columns[entry]), values[entry], dense, row)
+def _scatter(
+    team: Array, indptr: Array, columns: Array, values: Array, dense: Array, out: Array
+) -> None:
+    for part, _ in blocks(team, len(out), 1):
+        own = out[part]
+        for row in range(len(dense)):
+            lanes = load(dense, row, part * LANES)
+            for entry in entries_of(indptr, row):
+                add_to(own, columns[entry], 0, values[entry] * lanes)
 
 
 @kernel
-def _dots(left: Array, right: Array, rows: Array, columns: Array, out: Array) -> None:
-    for pair in range(len(out)):
-        out[pair] = row_dot(left, np.uint64(rows[pair]), right, np.uint64(columns[pair]))
+def _transpose(indptr: Array, columns: Array, starts: Array, rows: Array, order: Array) -> None:
+    for column in columns:
+        starts[column + 2] += 1
+    for column in range(2, len(starts)):
+        starts[column] += starts[column - 1]
+    for row in range(len(indptr) - 1):
+        for entry in entries_of(indptr, row):
+            place = starts[columns[entry] + 1]
+            starts[columns[entry] + 1] += 1
+            rows[place], order[place] = row, entry
 
 
 @kernel
-def _gaps(x: Array, rows: Array, columns: Array, out: Array) -> None:
-    for pair in range(len(out)):
-        row, column, total = np.uint64(rows[pair]), np.uint64(columns[pair]), np.float32(0)
-        for channel in range(x.shape[1]):
-            total += (x[row, channel] - x[column, channel]) ** 2
-        out[pair] = total
+def _dots(team: Array, left: Array, right: Array, rows: Array, columns: Array, out: Array) -> None:
+    for start, stop in blocks(team, len(out), _PAIRS_AT_ONCE):
+        for pair in range(np.uint64(start), np.uint64(stop)):
+            out[pair] = row_dot(left, rows[pair], right, columns[pair])
+
+
+@kernel
+def _gaps(team: Array, x: Array, rows: Array, columns: Array, out: Array) -> None:
+    for start, stop in blocks(team, len(out), _PAIRS_AT_ONCE):
+        for pair in range(np.uint64(start), np.uint64(stop)):
+            sums = zeros()
+            for channel in range(0, x.shape[1], LANES):
+                gap = load(x, rows[pair], channel) + -1 * load(x, columns[pair], channel)
+                sums += gap * gap
+            out[pair] = total(sums)

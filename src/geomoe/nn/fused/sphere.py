@@ -3,13 +3,15 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from geomoe._util.compiled import Array, kernel, subroutine
-from geomoe.nn.fused.dispatch import at_unit_curvature, empty, is_fusable, launch, row_dot
+from geomoe._util.compiled import Array, kernel
+from geomoe.nn.fused.dispatch import at_unit_curvature, empty, is_fusable, launch
+from geomoe.nn.fused.elementary import angle_ratio, sine_ratio_and_cosine
+from geomoe.nn.fused.lanes import LANES, load, row_dot, store
+from geomoe.nn.fused.team import BLOCK, blocks, scratch
 from geomoe.nn.manifolds import Sphere
 from geomoe.nn.manifolds.radial import SERIES_BELOW, TINY
 from geomoe.nn.manifolds.sphere import SPHERE_REACH
@@ -36,15 +38,15 @@ class _Exp(torch.autograd.Function):
     def forward(ctx: Any, v: Tensor) -> Tensor:
         v, points = v.contiguous(), empty(len(v), v.size(1) + 1)
         launch(_exp, v, points)
-        ctx.save_for_backward(v, points)
+        ctx.save_for_backward(v)
         return points
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        v, points = ctx.saved_tensors
+        (v,) = ctx.saved_tensors
         grad_v = empty(*v.shape)
-        launch(_exp_backward, v, points, grad, grad_v)
+        launch(_exp_backward, v, grad, grad_v)
         return grad_v
 
 
@@ -66,63 +68,96 @@ class _Log(torch.autograd.Function):
 
 
 @kernel
-def _exp(v: Array, points: Array) -> None:
-    width = v.shape[1]
-    for row in range(len(v)):
-        length = math.sqrt(row_dot(v, row, v, row))
-        angle = np.float32(min(length, SPHERE_REACH))
-        gain = np.float32(math.sin(angle) / length if length > 0 else 1.0)
-        points[row, width] = math.cos(angle)
-        for column in range(width):
-            points[row, column] = gain * v[row, column]
+def find_exp(found: Array, count: int) -> None:
+    """From squared lengths in the first row: the gain of exp0, its height, and the gain's slope.
+
+    The slope is in half the squared length. A fourth row gets the height's.
+    """
+    for place in range(count):
+        squared = found[0, place]
+        gain, height = sine_ratio_and_cosine(min(squared, SPHERE_REACH**2))
+        gain *= min(1.0, SPHERE_REACH / math.sqrt(squared))
+        is_free = squared < SPHERE_REACH**2
+        slope = (is_free * height - gain) / squared
+        found[0, place], found[1, place] = gain, height
+        found[2, place] = -1 / 3 if squared < SERIES_BELOW else slope
+        found[3, place] = -gain * is_free
 
 
 @kernel
-def _exp_backward(v: Array, points: Array, grad: Array, grad_v: Array) -> None:
-    width = v.shape[1]
-    for row in range(len(v)):
-        squared = row_dot(v, row, v, row)
-        gain, gain_slope, free = 1.0, -1 / 3, squared < SPHERE_REACH**2
-        if squared >= SERIES_BELOW:
-            gain = row_dot(v, row, points, row) / squared
-            gain_slope = (free * points[row, width] - gain) / squared
-        radial = np.float32(
-            row_dot(v, row, grad, row) * gain_slope - free * gain * grad[row, width]
-        )
-        for column in range(width):
-            grad_v[row, column] = np.float32(gain) * grad[row, column] + radial * v[row, column]
-
-
-@subroutine
-def _log_gain(squared: float, height: float) -> tuple[float, float, float]:
-    """``angle_over_rise``, twice its slope in the squared rise, and its slope in the height."""
-    if squared < SERIES_BELOW * height**2 and height > TINY**0.5:
-        return (1 - squared / (3 * height**2)) / height, -2 / (3 * height**3), -1 / height**2
-    rise = math.sqrt(max(squared, TINY))
-    gain, radius_squared = (math.pi / 2 - math.atan(height / rise)) / rise, rise**2 + height**2
-    slope = (height / radius_squared - gain) / squared if squared > TINY else 0.0
-    return gain, slope, -1 / radius_squared
+def find_log(found: Array, count: int) -> None:
+    """From squared rises and heights: ``angle_over_rise``, and its slopes as above."""
+    for place in range(count):
+        given, height = found[0, place], found[1, place]
+        is_ahead = (given < SERIES_BELOW * height * height) & (height > TINY**0.5)
+        squared = given if is_ahead else max(given, TINY)
+        gain, over_radius = angle_ratio(squared, height), 1 / (squared + height * height)
+        slope = (given > TINY) * (height * over_radius - gain) / squared
+        found[0, place], found[2, place] = gain, -over_radius
+        found[1, place] = -2 / 3 * gain * over_radius if is_ahead else slope
 
 
 @kernel
-def _log(points: Array, v: Array, gains: Array) -> None:
-    width = v.shape[1]
-    for row in range(len(v)):
-        squared = np.float32(0)
-        for column in range(width):
-            squared += points[row, column] ** 2
-        found = _log_gain(np.float64(squared), np.float64(points[row, width]))
-        gains[row, 0], gains[row, 1], gains[row, 2] = found
-        for column in range(width):
-            v[row, column] = np.float32(found[0]) * points[row, column]
+def _exp(team: Array, v: Array, points: Array) -> None:
+    found, width = scratch(), v.shape[1]
+    for start, stop in blocks(team, len(v), BLOCK):
+        count = stop - start
+        for place in range(count):
+            found[0, place] = row_dot(v, start + place, v, start + place)
+        find_exp(found, count)
+        for place in range(count):
+            row = start + place
+            for column in range(0, width, LANES):
+                store(points, row, column, found[0, place] * load(v, row, column))
+            points[row, width] = found[1, place]
 
 
 @kernel
-def _log_backward(points: Array, gains: Array, grad: Array, grad_points: Array) -> None:
-    width = grad.shape[1]
-    for row in range(len(grad)):
-        along = row_dot(grad, row, points, row)
-        gain, radial = np.float32(gains[row, 0]), np.float32(along * gains[row, 1])
-        grad_points[row, width] = along * gains[row, 2]
-        for column in range(width):
-            grad_points[row, column] = gain * grad[row, column] + radial * points[row, column]
+def _exp_backward(team: Array, v: Array, grad: Array, grad_v: Array) -> None:
+    found, width = scratch(), v.shape[1]
+    for start, stop in blocks(team, len(v), BLOCK):
+        count = stop - start
+        for place in range(count):
+            found[0, place] = row_dot(v, start + place, v, start + place)
+        find_exp(found, count)
+        for place in range(count):
+            row = start + place
+            radial = (
+                row_dot(v, row, grad, row) * found[2, place] + grad[row, width] * found[3, place]
+            )
+            for column in range(0, width, LANES):
+                own = found[0, place] * load(grad, row, column) + radial * load(v, row, column)
+                store(grad_v, row, column, own)
+
+
+@kernel
+def _log(team: Array, points: Array, v: Array, gains: Array) -> None:
+    found, width = scratch(), v.shape[1]
+    for start, stop in blocks(team, len(v), BLOCK):
+        count = stop - start
+        for row in range(start, stop):  # A row of v has no room for the height.
+            for column in range(0, width, LANES):
+                store(v, row, column, load(points, row, column))
+        for place in range(count):
+            found[0, place] = row_dot(v, start + place, v, start + place)
+            found[1, place] = points[start + place, width]
+        find_log(found, count)
+        for place in range(count):
+            row = start + place
+            for kind in range(3):
+                gains[row, kind] = found[kind, place]
+            for column in range(0, width, LANES):
+                store(v, row, column, found[0, place] * load(v, row, column))
+
+
+@kernel
+def _log_backward(
+    team: Array, points: Array, gains: Array, grad: Array, grad_points: Array
+) -> None:
+    for start, stop in blocks(team, len(grad), BLOCK):
+        for row in range(start, stop):
+            along = row_dot(grad, row, points, row)
+            for column in range(0, grad.shape[1], LANES):
+                radial = along * gains[row, 1] * load(points, row, column)
+                store(grad_points, row, column, gains[row, 0] * load(grad, row, column) + radial)
+            grad_points[row, grad.shape[1]] = along * gains[row, 2]

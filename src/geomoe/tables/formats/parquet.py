@@ -18,7 +18,10 @@ def read_parquet(path: Path) -> Table:
         file = pq.ParquetFile(stream)
         check_size(file.metadata.num_rows * file.metadata.num_columns, path)
         stored = file.read()
-        return Table(str(path), list(map(_cells, stored.columns)), stored.column_names)
+        table = Table(str(path), list(map(_cells, stored.columns)), stored.column_names)
+    del stored, file
+    pa.default_memory_pool().release_unused()  # Nothing else would use what it has freed.
+    return table
 
 
 def _cells(stored: Any) -> Column:
@@ -27,7 +30,8 @@ def _cells(stored: Any) -> Column:
         texts = stored.cast(pa.string())
         return _cells(texts.cast(pa.float64()) if kind.scale else texts)
     if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not stored.null_count:
-        return np.from_dlpack(stored.combine_chunks())  # PyArrow's own way would load pandas.
+        # PyArrow's own way would load pandas.
+        return np.concatenate([*map(np.from_dlpack, stored.chunks or [stored.combine_chunks()])])
     if pa.types.is_primitive(kind) and not stored.null_count:
         return np.asarray(stored)
     return as_column(map(_value, stored.to_pylist()))

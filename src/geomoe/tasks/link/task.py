@@ -106,6 +106,7 @@ class LinkTask(Task):
 
     @staticmethod
     def add_head(network: Network, settings: Settings) -> None:
+        network.measures_pairs = True
         if settings.link_decoder != "distance":
             channels = settings.hidden_channels * (settings.link_decoder == "learned")
             network.pair_decoder = PairDecoder(PAIR_WIDTH, network.distance_count, channels)

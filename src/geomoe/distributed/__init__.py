@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
@@ -13,35 +13,13 @@ from torch import distributed
 from torch.distributed.rendezvous import rendezvous
 
 from geomoe._util.console import quietly
-from geomoe._util.errors import InputError, RankLostError
-from geomoe._util.ranks import Ranks, Value, joined_ranks, ranks_started
+from geomoe._util.errors import RankLostError
+from geomoe._util.ranks import Ranks, joined_ranks, ranks_started
+from geomoe.distributed.several import Job
 
 # A rank that dies is noticed at once. This bounds the wait for a machine that falls silent. It must
 # cover the slowest rank's delay in reading files or measuring curvature.
 _PATIENCE = timedelta(minutes=30)
-
-
-class _SeveralRanks(Ranks):
-    def add_up(self, values: Any) -> None:
-        distributed.all_reduce(torch.as_tensor(values))
-
-    def from_leader(self, work: Callable[[], Value]) -> Value:
-        outcome: list[Any] = [None, None]
-        try:
-            outcome[0] = work() if self.leads else None
-        except InputError as error:
-            outcome[1] = error
-        distributed.broadcast_object_list(outcome)
-        if outcome[1]:
-            raise outcome[1]
-        result: Value = outcome[0]
-        return result
-
-    def check_same(self, value: object, what: str) -> None:
-        values = [None] * self.size
-        distributed.all_gather_object(values, value)
-        if odd := [rank for rank, own in enumerate(values) if own != values[0]]:
-            raise InputError(f"Ranks 0 and {odd[0]} differ in their {what}. Give all the same.")
 
 
 def _fresh_prefix(store: Any, rank: int, size: int) -> str:
@@ -111,7 +89,7 @@ def joined_job() -> Iterator[Ranks]:
     # Each machine counts only the restarts that its own ranks caused.
     restarts = torch.tensor(int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0)))
     distributed.all_reduce(restarts)
-    ranks = _SeveralRanks(rank, size, local_rank, local_size, bool(restarts))
+    ranks = Job.joined(local_rank, local_size, bool(restarts))
     alone = joined_ranks.set(ranks)
     try:
         with quietly() if rank else nullcontext():

@@ -1,0 +1,52 @@
+"""A value that one process writes to a file, and several map, so that its arrays are held once.
+
+The file is private to its user, and is gone as soon as all have opened it. So unlike a saved run,
+it may rest on pickle.
+"""
+
+import io
+import mmap
+import pickle
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import torch
+
+_ALIGNMENT = 64
+
+
+class Parcel(NamedTuple):
+    """All of a value but its arrays, and where those lie in the file."""
+
+    pickled: bytes
+    spans: list[tuple[int, int]]
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided:
+            return torch.from_numpy, (value.contiguous().numpy(),)
+        if isinstance(value, np.memmap) and isinstance(value.base, mmap.mmap):  # A whole file.
+            order = "C" if value.flags.c_contiguous else "F"
+            return np.memmap, (value.filename, value.dtype, "r", value.offset, value.shape, order)
+        return NotImplemented
+
+
+def write_mapped(value: object, file: IO[bytes]) -> Parcel:
+    pickled, spans = io.BytesIO(), []
+
+    def write(buffer: pickle.PickleBuffer) -> None:
+        start = file.tell()
+        spans.append((start, start + file.write(buffer.raw())))
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+
+    file.write(bytes(_ALIGNMENT))  # An empty file cannot be mapped.
+    _Pickler(pickled, 5, buffer_callback=write).dump(value)
+    file.flush()
+    return Parcel(pickled.getvalue(), spans)
+
+
+def read_mapped(parcel: Parcel, file: IO[bytes]) -> Any:
+    """A page that this process writes to becomes its own."""
+    pages = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    return pickle.loads(parcel.pickled, buffers=[pages[start:stop] for start, stop in parcel.spans])

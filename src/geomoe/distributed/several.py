@@ -1,0 +1,112 @@
+"""What several ranks do together."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import distributed
+
+from geomoe._util.errors import InputError
+from geomoe._util.files import writing_to
+from geomoe._util.machine import allotted_cores
+from geomoe._util.ranks import Ranks, Value
+from geomoe.distributed.mapped import read_mapped, write_mapped
+
+# The ranks of one machine cannot fall silent on each other, and their first may work for hours.
+_LOCAL_PATIENCE = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class Group(Ranks):
+    """Ranks that work together. ``None`` is the group of all."""
+
+    group: Any = None
+
+    def add_up(self, values: Any) -> None:
+        distributed.all_reduce(torch.as_tensor(values), group=self.group)
+
+    def from_leader(self, work: Callable[[], Value]) -> Value:
+        return _from_first(work, self.leads, self.group)
+
+    def check_same(self, value: object, what: str) -> None:
+        values = _of_each(value, self.group)
+        if odd := [rank for rank, own in enumerate(values) if own != values[0]]:
+            raise InputError(f"Ranks 0 and {odd[0]} differ in their {what}. Give all the same.")
+
+
+@dataclass(frozen=True)
+class Job(Group):
+    """All ranks. ``machines`` are each machine's first, and ``local`` is this machine's group."""
+
+    machines: Any = None
+    local: Any = None
+
+    @classmethod
+    def joined(cls, local_rank: int, local_size: int, is_restart: bool) -> Self:
+        rank, size = distributed.get_rank(), distributed.get_world_size()
+        first_of = _of_each(rank - local_rank, None)
+        firsts = sorted(set(first_of))
+        members = [[other for other in range(size) if first_of[other] == own] for own in firsts]
+        # Every rank must take part in making every group.
+        groups = [distributed.new_group(own, _LOCAL_PATIENCE, "gloo") for own in members]
+        place, machines = firsts.index(rank - local_rank), Ranks(stands_for=local_size)
+        if len(firsts) > 1:
+            of_firsts = distributed.new_group(firsts, backend="gloo")
+            machines = Group(place, len(firsts), stands_for=local_size, group=of_firsts)
+        return cls(
+            rank, size, local_rank, local_size, is_restart, machines=machines, local=groups[place]
+        )
+
+    def agree_locally(self, value: object) -> bool:
+        return all(own == value for own in _of_each(value, self.local))
+
+    def once_per_machine(self, work: Callable[[Ranks], Value]) -> Value:
+        if self.local_size == 1:
+            return work(self)
+        if self.local_rank:
+            name, parcel = _from_first(lambda: ("", None), False, self.local)
+            with Path(name).open("rb") as given:
+                value: Value = read_mapped(parcel, given)  # type: ignore[arg-type]
+            distributed.barrier(self.local)
+            return value
+        with tempfile.NamedTemporaryFile(prefix="geomoe-") as file:
+
+            def written() -> Any:
+                found = self._with_all_threads(work)
+                with writing_to(Path(file.name)):
+                    return file.name, write_mapped(found, file)
+
+            value = read_mapped(_from_first(written, True, self.local)[1], file)
+            distributed.barrier(self.local)
+        return value
+
+    def _with_all_threads(self, work: Callable[[Ranks], Value]) -> Value:
+        own = torch.get_num_threads()
+        torch.set_num_threads(max(own, min(own * self.local_size, allotted_cores())))
+        try:
+            return work(self.machines)
+        finally:
+            torch.set_num_threads(own)
+
+
+def _from_first(work: Callable[[], Value], is_first: bool, group: Any) -> Value:
+    outcome: list[Any] = [None, None]
+    try:
+        outcome[0] = work() if is_first else None
+    except InputError as error:
+        outcome[1] = error
+    distributed.broadcast_object_list(outcome, group=group, group_src=0)
+    if outcome[1]:
+        raise outcome[1]
+    result: Value = outcome[0]
+    return result
+
+
+def _of_each(value: object, group: Any) -> list[Any]:
+    values: list[Any] = [None] * distributed.get_world_size(group)
+    distributed.all_gather_object(values, value, group)
+    return values

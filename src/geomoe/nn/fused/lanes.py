@@ -1,0 +1,209 @@
+"""Runs of float32 that kernels hold in registers, and add and multiply as they would numbers.
+
+LLVM's own vector loops check for overlap first, which on a short row costs more than the work, and
+they keep no sum in a register from one row to the next. A processor with narrower registers gets
+several instructions for one.
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from geomoe._util.compiled import Array, Index, subroutine
+
+LANES = 32
+Lanes = Any
+
+_HALF = LANES // 2
+_int, _word = ir.IntType(32), ir.IntType(64)
+_FLOATS, _HALF_FLOATS = (ir.VectorType(ir.FloatType(), count) for count in (LANES, _HALF))
+_INTS = ir.VectorType(_int, LANES)
+_CONTRACT = ["contract"]
+
+
+class LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+_LANES = LanesType()
+register_model(LanesType)(partial(models.PrimitiveModel, be_type=_FLOATS))
+
+
+def _picked(builder: Any, one: Any, other: Any, places: Any) -> Any:
+    return builder.shuffle_vector(one, other, ir.VectorType(_int, len(places))(list(places)))
+
+
+def _spread(builder: Any, value: Any, count: int = LANES) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _int(0))
+    return _picked(builder, first, first, [0] * count)
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+def _arithmetic(instruction: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    operands = [
+        own if kind == _LANES else _spread(builder, context.cast(builder, own, kind, types.float32))
+        for kind, own in zip(signature.args, args, strict=True)
+    ]
+    return getattr(builder, instruction)(*operands, flags=_CONTRACT)
+
+
+for _operation, _name in [(operator.add, "fadd"), (operator.iadd, "fadd"), (operator.mul, "fmul")]:
+    type_callable(_operation)(
+        lambda _: lambda one, other: _LANES if other == _LANES else None  # A number stands left.
+    )
+    for _left in (LanesType, types.Number):
+        lower_builtin(_operation, _left, LanesType)(partial(_arithmetic, _name))
+
+
+def _halves(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[tuple[Any, Any]]:
+    """The address of each half of a run, and how much of its row is left from there."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    row, column = (context.cast(builder, args[n], signature.args[n], types.int64) for n in (1, 2))
+    width = builder.extract_value(array.shape, 1)
+    for offset in (0, _HALF):
+        start = builder.add(column, _word(offset))
+        address = builder.gep(array.data, [builder.add(builder.mul(row, width), start)])
+        yield builder.bitcast(address, _HALF_FLOATS.as_pointer()), builder.sub(width, start)
+
+
+@contextmanager
+def _if_partial(builder: Any, left: Any, whole: Callable[[], object]) -> Iterator[Any]:
+    """Yields the mask of a half that its row ends in. Masks are slow on some processors."""
+    with builder.if_else(builder.icmp_signed(">=", left, _word(_HALF))) as (full, other):
+        with full:
+            whole()
+        with other, builder.if_then(builder.icmp_signed(">", left, _word(0))):
+            places = ir.VectorType(_int, _HALF)(list(range(_HALF)))
+            yield builder.icmp_signed(
+                "<", places, _spread(builder, builder.trunc(left, _int), _HALF)
+            )
+
+
+def _is_matrix(array: Any) -> bool:
+    return bool((array.ndim, array.layout, array.dtype) == (2, "C", types.float32))
+
+
+def _load(_context: Any, array: Any, row: Any, column: Any) -> Any:
+    def half(builder: Any, address: Any, left: Any) -> Any:
+        nothing = _HALF_FLOATS(None)
+        found = cgutils.alloca_once_value(builder, nothing)
+        with _if_partial(
+            builder, left, lambda: builder.store(builder.load(address, align=4), found)
+        ) as mask:
+            name = f"llvm.masked.load.v{_HALF}f32.p0"
+            builder.store(
+                _call(builder, name, _HALF_FLOATS, address, _int(4), mask, nothing), found
+            )
+        return builder.load(found)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        low, high = (half(builder, *own) for own in _halves(context, builder, signature, args))
+        return _picked(builder, low, high, range(LANES))
+
+    return (_LANES(array, row, column), generate) if _is_matrix(array) else None
+
+
+def _store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for half, (address, left) in enumerate(_halves(context, builder, signature, args)):
+            own = _picked(builder, args[3], args[3], range(half * _HALF, (half + 1) * _HALF))
+            with _if_partial(builder, left, partial(builder.store, own, address, align=4)) as mask:
+                name = f"llvm.masked.store.v{_HALF}f32.p0"
+                _call(builder, name, ir.VoidType(), own, address, _int(4), mask)
+
+    return (types.void(array, row, column, lanes), generate) if _is_matrix(array) else None
+
+
+def _zeros(_context: Any) -> Any:
+    return _LANES(), lambda *_: _FLOATS(None)
+
+
+def _total(_context: Any, lanes: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        sums, count = args[0], LANES
+        while count := count // 2:
+            halves = (_picked(builder, sums, sums, range(n, n + count)) for n in (0, count))
+            sums = builder.fadd(*halves)
+        return builder.extract_element(sums, _int(0))
+
+    return types.float32(lanes), generate
+
+
+def _where_positive(_context: Any, signs: Any, lanes: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        is_kept = builder.fcmp_unordered(">", args[0], _FLOATS(None))
+        return builder.select(is_kept, args[1], _FLOATS(None))
+
+    return _LANES(signs, lanes), generate
+
+
+def _drawn_bits(_context: Any, _index: Any, _least: Any, _seed: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        index, least, seed = (_spread(builder, builder.trunc(arg, _int)) for arg in args)
+        bits = builder.mul(builder.add(index, _INTS(list(range(LANES)))), _INTS(0x9E3779B1))
+        bits = builder.xor(bits, seed)
+        for shift, factor in [(16, 0x85EBCA6B), (13, 0xC2B2AE35)]:  # MurmurHash3's finaliser.
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, _INTS(shift))), _INTS(factor))
+        return builder.zext(builder.bitcast(builder.icmp_unsigned(">=", bits, least), _int), _word)
+
+    return types.int64(types.int64, types.int64, types.int64), generate
+
+
+def _where_set(_context: Any, _bits: Any, lanes: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.trunc(args[0], _int), ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(mask, args[1], _FLOATS(None))
+
+    return _LANES(types.int64, lanes), generate
+
+
+load: Callable[[Array, Index, Index], Lanes] = intrinsic(_load)
+"""``array[row, column : column + LANES]`` of a contiguous matrix, with zeros past the row's end."""
+
+store: Callable[[Array, Index, Index, Lanes], None] = intrinsic(_store)
+"""Writes to the same place, as far as the row goes."""
+
+zeros: Callable[[], Lanes] = intrinsic(_zeros)
+
+total: Callable[[Lanes], float] = intrinsic(_total)
+
+where_positive: Callable[[Lanes, Lanes], Lanes] = intrinsic(_where_positive)
+"""The second, with zeros where the first is 0 or less. NaN gets through."""
+
+drawn_bits: Callable[[Index, int, int], int] = intrinsic(_drawn_bits)
+"""For ``LANES`` positions from ``index``, whether a seeded 32-bit hash is at least ``least``."""
+
+where_set: Callable[[int, Lanes], Lanes] = intrinsic(_where_set)
+"""With zeros where the bit is not set."""
+
+
+@subroutine
+def add_to(array: Array, row: Index, column: Index, lanes: Lanes) -> None:
+    store(array, row, column, load(array, row, column) + lanes)
+
+
+@subroutine
+def row_dot(left: Array, left_row: Index, right: Array, right_row: Index) -> float:
+    sums = zeros()
+    for column in range(0, left.shape[1], LANES):
+        sums += load(left, left_row, column) * load(right, right_row, column)
+    return total(sums)
+
+
+@subroutine
+def add_scaled_row(
+    out: Array, out_row: Index, factor: float, source: Array, source_row: Index
+) -> None:
+    for column in range(0, out.shape[1], LANES):
+        add_to(out, out_row, column, factor * load(source, source_row, column))
