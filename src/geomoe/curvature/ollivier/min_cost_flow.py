@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, lowest_bit, popcount, subroutine
+from geomoe._util.compiled import Array, Index, lowest_bit, popcount, subroutine
+from geomoe.curvature.ollivier.masks import new_masks, overlap, unite
 
 UNREACHED = np.iinfo(np.int32).max
 _NONE = 0  # Arc 0 ends each list.
@@ -37,17 +38,17 @@ class FlowNetwork(NamedTuple):
 
 def new_network(rows: int, words: int, arcs: int) -> FlowNetwork:
     return FlowNetwork(
-        allowed=np.empty((rows, words), np.int64),
+        allowed=new_masks(rows, words),
         supply=np.empty(rows, np.int64),
         room=np.empty(64 * words, np.int64),
         has_room=np.empty(words, np.int64),
-        held=np.empty((rows, words), np.int64),
+        held=new_masks(rows, words),
         first_arc=np.empty(64 * words, np.uint32),
         arcs=np.empty((arcs, 3), np.int64),
         spare_arcs=np.empty(2, np.int64),
         level=np.empty(rows, np.int32),
         by_level=np.empty(rows, np.uint32),
-        frontier=np.empty((rows + 1, words), np.int64),
+        frontier=new_masks(rows + 1, words),
         reached=np.empty(words, np.int64),
         buckets=np.empty(48, np.uint32),
     )
@@ -65,14 +66,27 @@ def clear_flow(net: FlowNetwork, rows: int, columns: int) -> None:
 
 
 @subroutine
+def _add_to_arc(net: FlowNetwork, row: int, column: Index, amount: int) -> None:
+    arc = net.first_arc[column]
+    while net.arcs[arc, _ROW] != row:
+        arc = np.uint32(net.arcs[arc, _NEXT])
+    net.arcs[arc, _AMOUNT] += amount
+
+
+@subroutine
+def _link_arc(net: FlowNetwork, arc: Index, row: int, column: Index, amount: int) -> None:
+    net.arcs[arc, _ROW] = row
+    net.arcs[arc, _AMOUNT] = amount
+    net.arcs[arc, _NEXT] = net.first_arc[column]
+    net.first_arc[column] = arc
+
+
+@subroutine
 def _send(net: FlowNetwork, row: int, column: int, amount: int) -> None:
     net.supply[row] -= amount
     word, bit = np.uint64(column >> 6), 1 << (column & 63)
     if net.held[row, word] & bit:
-        arc = net.first_arc[column]
-        while net.arcs[arc, _ROW] != row:
-            arc = np.uint32(net.arcs[arc, _NEXT])
-        net.arcs[arc, _AMOUNT] += amount
+        _add_to_arc(net, row, np.uint64(column), amount)
         return
     arc = np.uint32(net.spare_arcs[_RECYCLED])
     if arc != _NONE:
@@ -80,20 +94,30 @@ def _send(net: FlowNetwork, row: int, column: int, amount: int) -> None:
     else:
         arc = np.uint32(net.spare_arcs[_FRESH])
         net.spare_arcs[_FRESH] += 1
-    net.arcs[arc, _ROW] = row
-    net.arcs[arc, _AMOUNT] = amount
-    net.arcs[arc, _NEXT] = net.first_arc[column]
-    net.first_arc[column] = arc
+    _link_arc(net, arc, row, np.uint64(column), amount)
     net.held[row, word] |= bit
 
 
 @subroutine
-def _take_room(net: FlowNetwork, row: int, column: int) -> int:
-    amount: int = min(net.supply[row], net.room[column])
-    net.room[column] -= amount
-    if net.room[column] == 0:
-        net.has_room[column >> 6] &= ~(1 << (column & 63))
-    return amount
+def _fill(net: FlowNetwork, row: int) -> None:
+    """Sends a row's supply to columns with room. Most flow moves here, so it works in registers."""
+    supply, fresh = net.supply[row], net.spare_arcs[_FRESH]
+    for word in range(np.uint64(net.allowed.shape[1])):
+        choices, held = net.allowed[row, word] & net.has_room[word], net.held[row, word]
+        taken = bit = left = 0
+        while (choices != 0) & (supply != 0):
+            bit, column = choices & -choices, np.uint64(64 * np.int64(word) + lowest_bit(choices))
+            amount = min(supply, net.room[column])
+            net.room[column] = left = net.room[column] - amount
+            supply, choices, taken = supply - amount, choices ^ bit, taken | bit
+            if held & bit:
+                _add_to_arc(net, row, column, amount)
+            else:
+                _link_arc(net, np.uint32(fresh), row, column, amount)
+                fresh += 1
+        net.has_room[word] &= ~taken | (bit if left else 0)  # Only the last may have room still.
+        net.held[row, word] = held | taken
+    net.supply[row], net.spare_arcs[_FRESH] = supply, fresh
 
 
 @subroutine
@@ -125,28 +149,19 @@ def _evict_nearer_rows(net: FlowNetwork, row: int, column: int) -> int:
 def _push(net: FlowNetwork, row: int) -> None:
     """Places as much of a row's supply as its level allows."""
     level = net.level[row]
+    if level == 0:
+        _fill(net, row)
+        return
     for word in range(net.allowed.shape[1]):
-        targets = net.has_room[word] if level == 0 else net.frontier[level, word]
-        choices = net.allowed[row, word] & targets
+        choices = net.allowed[row, word] & net.frontier[level, word]
         while choices:
             column = 64 * word + lowest_bit(choices)
             choices &= choices - 1
-            if level == 0:
-                amount = _take_room(net, row, column)
-            else:
-                amount = _evict_nearer_rows(net, row, column)
+            amount = _evict_nearer_rows(net, row, column)
             if amount:
                 _send(net, row, column, amount)
                 if net.supply[row] == 0:
                     return
-
-
-@subroutine
-def _touches_frontier(net: FlowNetwork, row: int, level: int) -> bool:
-    for word in range(net.allowed.shape[1]):
-        if net.allowed[row, word] & net.frontier[level, word]:
-            return True
-    return False
 
 
 @subroutine
@@ -163,20 +178,23 @@ def _label_rows(net: FlowNetwork, rows: int, left: int) -> int:
     labelled = met = 0
     for level in range(rows):
         start = labelled
-        for place in range(start, rows):
+        # Every row is swapped, and only the count depends on it: a branch would be a coin toss.
+        for place in range(np.uint64(start), np.uint64(rows)):
             row = net.by_level[place]
-            if _touches_frontier(net, row, level):
-                net.by_level[place] = net.by_level[labelled]
-                net.by_level[labelled] = row
-                net.level[row] = level
-                met += net.supply[row]
-                labelled += 1
+            net.by_level[place] = net.by_level[np.uint64(labelled)]
+            net.by_level[np.uint64(labelled)] = row
+            labelled += overlap(net.allowed, row, net.frontier, level)
+        for word in range(words):
+            net.frontier[level + 1, word] = 0
+        for place in range(np.uint64(start), np.uint64(labelled)):
+            row = net.by_level[place]
+            net.level[row] = level
+            met += net.supply[row]
+            unite(net.frontier, level + 1, net.held, row)
         if labelled == start or met == left:
             break
         for word in range(words):
-            held = 0
-            for place in range(start, labelled):
-                held |= net.held[net.by_level[place], word]
+            held = net.frontier[level + 1, word]
             net.frontier[level + 1, word] = held & ~net.reached[word]
             net.reached[word] |= held
     return labelled if met else 0
