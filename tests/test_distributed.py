@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -22,7 +23,7 @@ from geomoe.graph import as_graph
 from geomoe.store.manifest import read_run
 from tests import samples
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 TRAIN = "-m geomoe train edges.csv --nodes nodes.csv --label kind --out run --json"
 STEADY = {"recipe": "paper", "dropout": 0.0, "negatives": 2, "fanouts": 99, "max_epochs": 4}
 
@@ -54,10 +55,32 @@ with open(f"rank{os.environ['RANK']}.json", "w") as file:
 """
 
 
-def start(folder, *arguments):
+FROM_FILES = """
+import json, os
+import geomoe
+from geomoe.curvature import ollivier_ricci
+
+with geomoe.all_ranks():
+    found = {"curvature": ollivier_ricci("edges.csv").edge_values.tolist()}
+    settings = {"preset": "positional", "batch_size": 18, "max_epochs": 2}
+    model = geomoe.NodeClassifier(settings=settings)
+    model.fit("edges.csv", "nodes.csv", label="kind", out="run")
+    if os.path.exists("/proc"):
+        found["mapped"] = "/geomoe-" in open("/proc/self/maps").read()
+    found["chances"] = model.predict_proba("edges.csv", "nodes.csv").tolist()
+    try:
+        geomoe.NodeClassifier().fit("edges.csv", "nodes.csv", label="kind", typo=1)
+    except (TypeError, RuntimeError) as error:
+        found["fault"] = str(error)
+with open(f"rank{os.environ['RANK']}.json", "w") as file:
+    json.dump(found, file)
+"""
+
+
+def start(folder, *arguments, places=("--standalone", "--nproc-per-node=2")):
     loopback = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     return subprocess.Popen(
-        [*TORCHRUN, "--local-addr=127.0.0.1", *arguments],
+        [*TORCHRUN, *places, "--local-addr=127.0.0.1", *arguments],
         cwd=folder,
         env=os.environ | loopback | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdout=subprocess.PIPE,
@@ -118,6 +141,30 @@ def test_two_ranks_give_what_one_does(tmp_path):
         LinkPredictor.load(tmp_path / "links").scores_["test"]["roc_auc"] == first["links"] > 0.65
     )
     assert "Ranks 0 and 1 differ" in first["refusal"]
+
+
+def test_machines_with_two_ranks_and_one_give_what_one_process_does(tmp_path):
+    files = samples.write_tables(tmp_path)
+    (tmp_path / "script.py").write_text(FROM_FILES)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
+    jobs = [
+        start(
+            tmp_path,
+            "script.py",
+            places=(*meeting, f"--node-rank={n}", f"--nproc-per-node={2 - n}"),
+        )
+        for n in range(2)
+    ]
+    for job, (_, errors) in zip(jobs, [*map(finish, jobs)], strict=True):
+        assert job.returncode == 0, errors
+    alone = NodeClassifier.load(tmp_path / "run").predict_proba(*files)
+    for rank in range(3):
+        found = json.loads((tmp_path / f"rank{rank}.json").read_text())
+        assert found["curvature"] == ollivier_ricci(files[0]).edge_values.tolist()
+        np.testing.assert_allclose(found["chances"], alone, atol=1e-5)
+        assert found.get("mapped") in (rank < 2, None)
+        assert "typo" in found["fault"]
 
 
 def test_the_curvature_command_prints_once(tmp_path):

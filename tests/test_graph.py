@@ -59,7 +59,7 @@ def test_summaries_match_numpy(arcs_at_once, monkeypatch):
     values = np.random.default_rng(0).normal(size=30)
     of_edges = values[graph.edges].sum(axis=1)
     for found, per_arc in [
-        (graph.summarise(values), values[graph.indices]),
+        (graph.summarise_neighbours(values), values[graph.indices]),
         (graph.summarise_edges(of_edges), values[graph.edge_index()].sum(axis=0)),
     ]:
         rows = np.split(per_arc, graph.indptr[1:-1])

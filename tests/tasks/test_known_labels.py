@@ -1,6 +1,8 @@
 """Labels as input: what they add, and every way in which they could leak."""
 
 import logging
+from dataclasses import replace
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -63,16 +65,24 @@ def test_no_step_is_shown_a_label_that_it_learns_on(size):
     task = NodeTask.read(samples.data())
     presets = resolve_settings("auto", BRIEF | {"batch_size": size}, task.facts)
     trainer = Candidate(Job.of(task, presets, 0, Runtime.choose("cpu")), presets[0]).trainer
-    known, asked, shown_some = trainer.inputs.known, [], False
+    known, nodes_of, shown_some = (
+        trainer.inputs.known,
+        {trainer.task.loss: trainer.task.train},
+        False,
+    )
+
+    def noted(method, positions):
+        nodes, loss = method(positions)
+        nodes_of[loss] = nodes
+        return nodes, loss
+
     for name in ("batch", "among_all"):
-        method = getattr(trainer.task, name)
-        setattr(trainer.task, name, lambda p, m=method: asked.append(m(p)[0]) or m(p))
+        setattr(trainer.task, name, partial(noted, getattr(trainer.task, name)))
 
     def lessons(epoch):
         torch.manual_seed(0)
-        for lesson in trainer.syllabi[0].lessons(epoch, 0, None):
-            is_whole = lesson.loss == trainer.task.loss
-            yield lesson.inputs.context.labels, trainer.task.train if is_whole else asked[-1]
+        for lesson in replace(trainer.syllabi[0]).lessons(epoch, 0, None):  # With nothing planned.
+            yield lesson.inputs.context.labels, nodes_of[lesson.loss]
 
     for epoch in (1, 2, 3):
         for place, (labels, nodes) in enumerate(list(lessons(epoch))):

@@ -1,13 +1,16 @@
-"""Work on long arrays, a portion at a time, so that its temporaries stay small."""
+"""Work on long arrays, a portion at a time, so that little of them is in memory at once."""
 
 import mmap
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _ROWS_AT_ONCE = 1 << 20
+_LEAST_ON_DISK = 1 << 29  # Bytes.
 
 
 def portions(rows: int) -> list[slice]:
@@ -30,8 +33,21 @@ def by_portions(
     return out
 
 
-def let_go(matrix: object) -> None:
-    """Gives back the pages of a file that is mapped for reading. They load again when needed."""
-    if isinstance(matrix, np.memmap) and matrix.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
-        mapping: Any = getattr(matrix, "_mmap", None)
+def on_disk(array: NDArray[Any]) -> NDArray[Any]:
+    """A very large array moves to a temporary file, whose pages :func:`let_go` can give back."""
+    if array.nbytes >= _LEAST_ON_DISK:
+        with suppress(OSError), tempfile.TemporaryFile() as file:
+            array.tofile(file)
+            return np.memmap(file, array.dtype, "r+", shape=array.shape)
+    return array
+
+
+def let_go(array: object) -> None:
+    """Gives back the pages of a mapped file. They load again when they are needed."""
+    if (
+        isinstance(array, np.memmap)
+        and array.mode in ("r", "r+")
+        and hasattr(mmap, "MADV_DONTNEED")
+    ):
+        mapping: Any = getattr(array, "_mmap", None)
         mapping.madvise(mmap.MADV_DONTNEED)

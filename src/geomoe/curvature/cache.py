@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from geomoe._util.files import cache_folder, replacing
+from geomoe._util.portions import let_go
 from geomoe._util.ranks import ALONE, Ranks
 from geomoe.curvature.definition import AnyMethod, Definition
 from geomoe.curvature.measuring import measure_edges
@@ -53,6 +54,7 @@ def _kept_or_measured(
     if definition.method in ("forman", "augmented-forman"):
         values /= graph.degrees[graph.edges].sum(axis=1)
     values = graph.summarise_edges(values)
+    let_go(graph.edges)
     if ranks.leads:
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)

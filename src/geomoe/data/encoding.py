@@ -14,7 +14,7 @@ from scipy import sparse
 from torch import Tensor
 
 from geomoe._util.errors import InputError
-from geomoe._util.portions import by_portions, let_go
+from geomoe._util.portions import let_go
 from geomoe._util.ranks import ALONE, Ranks
 from geomoe.config.settings import Settings
 from geomoe.data.context_encoding import STRUCTURE, ContextEncoding
@@ -135,7 +135,7 @@ class Encoding(BaseModel):
             blocks.append(lambda nodes: _scaled(self._binned(of_matrix(nodes)), self.x_scaling))
         if scaling := self.structure:
             structure = ranks.once_per_machine(
-                lambda _: by_portions(scaling, structural_features(data.graph, profile))
+                lambda _: scaling(structural_features(data.graph, profile))
             )
             blocks.append(_reader(torch.from_numpy(structure)))
         blocks = blocks or [_reader(torch.empty(data.graph.num_nodes, 0))]

@@ -117,7 +117,8 @@ class Inputs:
     def through(self, network: Network) -> Output:
         def run(ranks: Ranks) -> Output:
             graph = self.graph
-            graph = replace(graph, ranks=ranks) if isinstance(graph, ChunkedGraph) else graph
+            if isinstance(graph, ChunkedGraph) and ranks is not graph.ranks:
+                graph = replace(graph, ranks=ranks)
             return network.run(self.x, graph, self.curvature, self.context)
 
         return self.once(run)

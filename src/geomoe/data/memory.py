@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.stats import spearmanr
 from torch import Tensor
 
+from geomoe._util.portions import let_go
 from geomoe._util.texts import packed, unpacked
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, pair_keys
@@ -43,6 +44,7 @@ class Memory:
             "ids": arrays.pop("packed_ids"),
             "edges": self.edges.astype(np.int32, copy=False),
         }
+        let_go(self.edges)
         return {name: torch.from_numpy(own) for name, own in arrays.items()}
 
     @classmethod
@@ -63,9 +65,9 @@ class Memory:
         return rows if is_same else np.full_like(rows, -1)
 
     def rows_by_edges(self, graph: Graph) -> NDArray[np.int64]:
-        if np.array_equal(graph.edges, self.edges) and np.array_equal(
-            pack_ids(graph), self.packed_ids
-        ):
+        has_same_edges = np.array_equal(graph.edges, self.edges)
+        let_go(graph.edges)
+        if has_same_edges and np.array_equal(pack_ids(graph), self.packed_ids):
             return np.arange(graph.num_nodes)
         ids = self.ids
         row_of = {text: row for row, text in enumerate(ids)}

@@ -58,7 +58,7 @@ class Sampler:
             levels.append(frontier)
             within.append(within[-1] + new)
         nodes = np.concatenate(levels)
-        self._known[nodes, 0] = -1
+        _forget(self._known, nodes)
         indptr = np.concatenate(counts).cumsum().astype(np.int32)
         return Sample(nodes, within, indptr, np.concatenate(columns), np.concatenate(weights, 1))
 
@@ -74,6 +74,12 @@ class Sampler:
         of_row = np.repeat(self._rescale[frontier], counts)
         factors: Array = own * of_row * np.stack([self._rescale[chosen], of_row])
         return factors
+
+
+@kernel
+def _forget(known: Array, nodes: Array) -> None:
+    for node in nodes:
+        known[node, 0] = -1
 
 
 @kernel

@@ -26,7 +26,9 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided:
             return torch.from_numpy, (value.contiguous().numpy(),)
-        if isinstance(value, np.memmap) and isinstance(value.base, mmap.mmap):  # A whole file.
+        if isinstance(value, np.memmap):
+            if value.filename is None or not isinstance(value.base, mmap.mmap):  # No whole file.
+                return np.asarray, (np.asarray(value),)
             order = "C" if value.flags.c_contiguous else "F"
             return np.memmap, (value.filename, value.dtype, "r", value.offset, value.shape, order)
         return NotImplemented

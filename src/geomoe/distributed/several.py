@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -10,11 +11,11 @@ from typing import Any, Self
 import torch
 from torch import distributed
 
-from geomoe._util.errors import InputError
+from geomoe._util.errors import InputError, OutputError, RankLostError
 from geomoe._util.files import writing_to
 from geomoe._util.machine import allotted_cores
 from geomoe._util.ranks import Ranks, Value
-from geomoe.distributed.mapped import read_mapped, write_mapped
+from geomoe.distributed.mapped import Parcel, read_mapped, write_mapped
 
 # The ranks of one machine cannot fall silent on each other, and their first may work for hours.
 _LOCAL_PATIENCE = timedelta(days=30)
@@ -66,22 +67,26 @@ class Job(Group):
 
     def once_per_machine(self, work: Callable[[Ranks], Value]) -> Value:
         if self.local_size == 1:
-            return work(self)
-        if self.local_rank:
-            name, parcel = _from_first(lambda: ("", None), False, self.local)
-            with Path(name).open("rb") as given:
-                value: Value = read_mapped(parcel, given)  # type: ignore[arg-type]
-            distributed.barrier(self.local)
-            return value
-        with tempfile.NamedTemporaryFile(prefix="geomoe-") as file:
+            return work(self.machines)
+        with ExitStack() as cleanup:
 
-            def written() -> Any:
+            def written() -> tuple[Path, Parcel]:
                 found = self._with_all_threads(work)
-                with writing_to(Path(file.name)):
-                    return file.name, write_mapped(found, file)
+                with writing_to(Path(tempfile.gettempdir())):
+                    folder = tempfile.TemporaryDirectory(
+                        prefix="geomoe-", ignore_cleanup_errors=True
+                    )
+                    path = Path(cleanup.enter_context(folder), "shared")
+                    with path.open("wb") as file:
+                        return path, write_mapped(found, file)
 
-            value = read_mapped(_from_first(written, True, self.local)[1], file)
-            distributed.barrier(self.local)
+            value: Value = self._mapped(*_from_first(written, not self.local_rank, self.local))
+        return value
+
+    def _mapped(self, path: Path, parcel: Parcel) -> Any:
+        with path.open("rb") as file:
+            value = read_mapped(parcel, file)
+        distributed.barrier(self.local)  # Then the file may go.
         return value
 
     def _with_all_threads(self, work: Callable[[Ranks], Value]) -> Value:
@@ -94,11 +99,15 @@ class Job(Group):
 
 
 def _from_first(work: Callable[[], Value], is_first: bool, group: Any) -> Value:
+    """Any fault reaches the others too, or a script that went on would leave them waiting."""
     outcome: list[Any] = [None, None]
     try:
         outcome[0] = work() if is_first else None
-    except InputError as error:
-        outcome[1] = error
+    except Exception as error:
+        is_ours = type(error) in (InputError, OutputError)  # Others may not survive pickling.
+        outcome[1] = error if is_ours else RankLostError(f"Another rank failed: {error!r}")
+        distributed.broadcast_object_list(outcome, group=group, group_src=0)
+        raise
     distributed.broadcast_object_list(outcome, group=group, group_src=0)
     if outcome[1]:
         raise outcome[1]

@@ -1,13 +1,14 @@
 """The diagnosis of a model that predicts a class, a number or labels for each node."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from geomoe._util.portions import by_portions
 from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Nodes
 from geomoe.explain.exam import LISTED, NO_EDGES, Exam, calibration, precision_recall
@@ -117,7 +118,7 @@ class NodeExam(Exam):
     def _doubtful(self) -> list[list[str]]:
         task, logits = self.task, self._unprompted
         nodes = np.flatnonzero(np.isin(task.split, (TRAIN, VAL, TEST)))
-        surprise, bar = self._surprise(logits, nodes), 1 - _DOUBTFUL_CHANCE
+        surprise, bar = by_portions(partial(self._surprise, logits), nodes), 1 - _DOUBTFUL_CHANCE
         if task.predicts_numbers:
             bar = _DOUBTFUL_INTERVALS * (self.bench.blend.readout.half_width or np.inf)
         worst = np.argsort(-surprise, kind="stable")[: min(LISTED, (surprise > bar).sum())]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import ndtr, ndtri
 
+from geomoe._util.compiled import Array, kernel
 from geomoe._util.errors import InputError
 
 MOST_RAMPS = 4096
@@ -40,7 +41,24 @@ class Standardiser(BaseModel):
         return cls(means=means.tolist(), deviations=deviations.tolist())
 
     def __call__(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        return np.asarray((values - self.means) / self.deviations, np.float32)
+        if values.shape[1:] != (len(self.means),):
+            raise ValueError(f"Expected {len(self.means)} columns, and got shape {values.shape}.")
+        out = np.empty(values.shape, np.float32)
+        _standardise(
+            np.ascontiguousarray(values, np.result_type(values, np.float32)),
+            np.array(self.means),
+            1 / np.array(self.deviations),
+            out,
+        )
+        return out
+
+
+@kernel
+def _standardise(values: Array, means: Array, factors: Array, out: Array) -> None:
+    """In double precision, without an array of doubles."""
+    for row in range(len(values)):
+        for column in range(len(means)):
+            out[row, column] = (values[row, column] - means[column]) * factors[column]
 
 
 class NormalScores(BaseModel):

@@ -17,7 +17,7 @@ _DAMPING, _PAGERANK_ROUNDS = 0.85, 40
 def structural_features(graph: Graph, profile: NDArray[Any]) -> NDArray[np.float64]:
     """A node's log degree, a summary of its neighbours', and its curvature profile."""
     log_degree = np.log1p(graph.degrees)
-    return np.column_stack([log_degree, graph.summarise(log_degree), profile])
+    return np.column_stack([log_degree, graph.summarise_neighbours(log_degree), profile])
 
 
 def centralities(graph: Graph, arc_weights: NDArray[Any] | None) -> NDArray[np.float64]:

@@ -204,7 +204,7 @@ class Graph:
         scaled = self.weights / self.weights.max()  # The sum of huge weights would overflow.
         return self.per_arc((scaled / scaled.mean()).astype(np.float32))
 
-    def summarise(self, per_node: NDArray[Any]) -> NDArray[np.float64]:
+    def summarise_neighbours(self, per_node: NDArray[Any]) -> NDArray[np.float64]:
         """The mean, least, greatest and standard deviation over each node's neighbours."""
         indptr = self.indptr
         return summarised(indptr, lambda a, b: per_node[self.indices[indptr[a] : indptr[b]]])

@@ -36,4 +36,4 @@ def at_ends(
     ends, values = listed[places], per_edge[places >> 1]
     # Two directed edges may join the same nodes.
     order = np.lexsort((values, ends)) if directed else np.argsort(ends << 32 | listed[places ^ 1])
-    return values.take(order)
+    return np.asarray(values[order])

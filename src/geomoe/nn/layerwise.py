@@ -119,13 +119,11 @@ class Votes(nn.Module):
 
     def forward(self, state: Tensor, labels: Tensor, prior: Tensor | None) -> Tensor:
         labels = leading(labels, len(state))
-        if (
-            prior is not None
-        ):  # On whole rows, which is quicker. The counts' column is dropped below.
+        if prior is not None:
+            # On whole rows, which is quicker. The counts' column is dropped below.
             usual = functional.pad(prior, (0, 1)).repeat(LABEL_RANGES)
-            ratios = ((labels.flatten(1) + usual).clamp_min(0) + _LEAST_SHARE) / (
-                usual + _LEAST_SHARE
-            )
+            shares = (labels.flatten(1) + usual).clamp_min(0)
+            ratios = (shares + _LEAST_SHARE) / (usual + _LEAST_SHARE)
             labels = torch.cat([labels, (ratios.log() / 4).view_as(labels)], 1)
         trust = dense(state, self.weight, _VOTE_RATE * self.bias)
         return torch.bmm(trust[:, None, : labels.size(1)], labels)[:, 0, :-1]

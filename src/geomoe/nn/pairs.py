@@ -31,7 +31,8 @@ class Block:
         return per_node[self.rows, None], per_node[None]
 
     def distance(self, manifold: Manifold, points: Tensor) -> Tensor:
-        return manifold.distance_matrix(points[self.rows], points)
+        precise = points.double()  # A matrix of distances cancels digits between close points.
+        return manifold.distance_matrix(precise[self.rows], precise).to(points.dtype)
 
 
 Pairs = Listed | Block

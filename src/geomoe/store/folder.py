@@ -1,10 +1,11 @@
 """The files of a trained model, as tensors."""
 
+import math
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from safetensors.numpy import save
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from geomoe._util.errors import InputError
@@ -15,7 +16,8 @@ from geomoe.tasks import TASKS
 
 Tensors = dict[str, Tensor]
 
-_MOST_COPIED = 1 << 26  # Bytes.
+# In bytes. Windows could not replace or remove a run that stayed mapped.
+_MOST_COPIED = math.inf if sys.platform == "win32" else 1 << 26
 
 
 def write_run(folder: Path, run: Run, files: Mapping[TensorFile, Tensors]) -> None:
@@ -40,8 +42,13 @@ def open_run(folder: Path) -> tuple[Run, dict[TensorFile, Tensors]]:
 
 
 def _content(tensors: Tensors) -> bytes:
-    # As arrays, since safetensors refuses tensors that share memory.
-    return save({key: own.cpu().contiguous().numpy(force=True) for key, own in tensors.items()})
+    stored, seen = {}, set()
+    for key, tensor in tensors.items():
+        own = tensor.cpu().contiguous()
+        place = own.untyped_storage().data_ptr()
+        stored[key] = own.clone() if place in seen else own  # safetensors refuses shared memory.
+        seen.add(place)
+    return save(stored)
 
 
 def _read(folder: Path, kind: TensorFile, checksum: str) -> Tensors:

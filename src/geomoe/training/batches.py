@@ -6,7 +6,7 @@ from geomoe._util.errors import InputError
 from geomoe._util.ranks import Ranks
 from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
-from geomoe.graph import Graph
+from geomoe.data.graph_data import GraphData
 from geomoe.training.runtime import Runtime
 
 _USUAL_SIZE = 1024
@@ -14,15 +14,16 @@ _MEMORY_SHARE = 0.5
 _WIDEST_DENSE = 4096
 # Measured on GeoMoE: tensors of a row per node that a layer keeps, and bytes for each of its edges.
 _TENSORS_PER_LAYER, _BYTES_PER_EDGE = 16, 60
+_FLOATS_PER_KNOWN_CLASS = 30  # The labels around a node, for three lessons, and their walks.
 
 
 def batch_size(
-    settings: Settings, graph: Graph, in_channels: int, classes: int, runtime: Runtime
+    settings: Settings, data: GraphData, in_channels: int, classes: int, runtime: Runtime
 ) -> int | None:
     """``None`` stands for the full batch."""
     if settings.batch_size != "auto":
         return None if settings.batch_size == "full" else settings.batch_size
-    needed = full_batch_bytes(settings, graph, in_channels, classes)
+    needed = full_batch_bytes(settings, data, in_channels, classes)
     fits = runtime.ranks.from_leader(lambda: needed < _MEMORY_SHARE * runtime.memory)
     if not fits and (reason := MODELS[settings.model].no_batches):
         raise InputError(
@@ -33,11 +34,14 @@ def batch_size(
     return None if fits else _USUAL_SIZE
 
 
-def full_batch_bytes(settings: Settings, graph: Graph, in_channels: int, classes: int) -> int:
-    """A rough estimate. Very wide features are taken to be sparse."""
-    width = min(in_channels, _WIDEST_DENSE)
+def full_batch_bytes(settings: Settings, data: GraphData, in_channels: int, classes: int) -> int:
+    """A rough estimate. Very wide features are taken to be sparse, unless a matrix is dense."""
+    graph, width = data.graph, min(in_channels, _WIDEST_DENSE)
+    if data.x is not None and not data.matrix_is_words:
+        width = max(width, data.x.size(1))
     layers = MODELS[settings.model].stacks_under(settings) * settings.num_layers
-    floats = 3 * width + settings.views * (
+    floats = 3 * width + _FLOATS_PER_KNOWN_CLASS * classes * settings.takes_labels
+    floats += settings.views * (
         _TENSORS_PER_LAYER * layers * settings.hidden_channels + 4 * classes
     )
     return 4 * floats * graph.num_nodes + _BYTES_PER_EDGE * (2 + layers) * graph.num_edges

@@ -77,7 +77,7 @@ class MeasuredGraph:
         scene, settings, data = self.scene, self.settings, self.scene.data
         like = next(network.parameters()).new_empty(0)
         width = encoding.width + encoding.context_width
-        size = batch_size(settings, data.graph, width, scene.classes, scene.runtime)
+        size = batch_size(settings, data, width, scene.classes, scene.runtime)
         ranks, profile = scene.runtime.ranks, self.profile
         features = encoding.features(data, profile, ranks)
         weights = data.arc_weights if settings.edge_weights else None

@@ -24,9 +24,8 @@ def distinct_pairs(graph: Graph, pairs: Array) -> tuple[Array, Array | slice]:
     has_twin = (np.bincount(first) > 1)[first]
     shared = np.flatnonzero(by_portions(lambda some: np.logical_or(*has_twin[some.T]), pairs))
     stand_ins = shared[_first_equal(pair_keys(first[pairs[shared]]))]
-    if (
-        _cost(graph, pairs[shared[stand_ins != shared]]) < searching
-    ):  # Not worth a copy of the rest.
+    spared = _cost(graph, pairs[shared[stand_ins != shared]])
+    if spared < searching:  # Not worth a copy of the rest.
         return pairs, slice(None)
     places = np.arange(len(pairs))
     places[shared] = stand_ins

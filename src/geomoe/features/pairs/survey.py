@@ -125,7 +125,7 @@ class Survey:
         graph, components = self.graph, self._terrain.components
         pagerank, cores, clustering = centralities(graph, self.arc_weights).T
         columns = [
-            graph.summarise(np.log1p(graph.degrees))[:, :3],
+            graph.summarise_neighbours(np.log1p(graph.degrees))[:, :3],
             np.log(pagerank),
             np.log1p(cores),
             clustering,

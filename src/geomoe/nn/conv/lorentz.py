@@ -57,7 +57,7 @@ class LGCNConv(TangentConv):
         )
         receivers = leading(queries, adjacency.pattern.height)
         inner = adjacency.pattern.dots(space.flip_time(receivers), queries)
-        weights = (inner - 1 / space.curvature).clamp_min(-1).exp()
+        weights = (inner - 1 / space.curvature).clamp(-1, 0).exp()  # Rounding may pass 0.
         return space.log0(space.centroid(adjacency.weighted(weights) @ points))
 
 

@@ -65,7 +65,7 @@ class Shift(NamedTuple):
         if squared >= SERIES_BELOW:
             into = math.tanh(min(math.sqrt(squared), BALL_REACH)) / math.sqrt(squared)
             slope = ((squared < BALL_REACH**2) * (1 - into * into * squared) - into) / (2 * squared)
-        return cls(into * bias, bias.copy(), into, bend * slope)
+        return cls((into * bias.astype(float)).astype(np.float32), bias.copy(), into, bend * slope)
 
     def backward(self, grad: Array) -> Tensor:
         radial = 2 * self.slope * (grad * self.bias).sum()

@@ -63,7 +63,7 @@ def are_three_spaces(layers: Iterable[Any]) -> bool:
 def mixed_spaces(
     layers: Iterable[Any],
     adjacency: Adjacency,
-    sent: Tensor,
+    mapped: Tensor,
     own: Tensor,
     weights: Tensor,
     rate: float,
@@ -79,7 +79,7 @@ def mixed_spaces(
         [n.bias for n in layers],
     )
     mixed: tuple[Tensor, Tensor] = _MixedSpaces.apply(
-        adjacency, curvatures, Mask.draw(rate), nodes, sent, own, weights, *biases
+        adjacency, curvatures, Mask.draw(rate), nodes, mapped, own, weights, *biases
     )
     return mixed
 
@@ -142,14 +142,14 @@ class _MixedSpaces(torch.autograd.Function):
 
 
 @subroutine
-def column_ahead(columns: Array, entry: Index) -> int:
+def _column_ahead(columns: Array, entry: Index) -> int:
     """One whose row should start to load now."""
     ahead: int = columns[np.uint64(min(int(np.int64(entry)) + _ENTRIES_AHEAD, len(columns) - 1))]
     return ahead
 
 
 @subroutine
-def prefetch_row(dense: Array, row: Index) -> None:
+def _prefetch_row(dense: Array, row: Index) -> None:
     for column in range(0, dense.shape[1], 16):
         prefetch(dense, row * dense.shape[1] + column)
 
@@ -216,11 +216,11 @@ def _receive(
                 of_shift = gain = height = np.float32(0)
                 for entry in entries_of(links.indptr, row):
                     ahead, node = (
-                        column_ahead(links.columns, entry),
+                        _column_ahead(links.columns, entry),
                         np.uint64(links.columns[entry]),
                     )
                     if not channel:
-                        prefetch_row(mapped, ahead)
+                        _prefetch_row(mapped, ahead)
                         prefetch(sent, 4 * ahead)
                     lanes, symmetric = load(mapped, node, channel), links.symmetric[entry]
                     flat += symmetric * lanes
@@ -309,12 +309,12 @@ def _send_backward(
                 of_height = np.float32(0)
                 for entry in entries_of(links.indptr, row):
                     ahead, node = (
-                        column_ahead(links.columns, entry),
+                        _column_ahead(links.columns, entry),
                         np.uint64(links.columns[entry]),
                     )
                     if not channel:
-                        prefetch_row(of_flat, ahead)
-                        prefetch_row(on_sphere, ahead)
+                        _prefetch_row(of_flat, ahead)
+                        _prefetch_row(on_sphere, ahead)
                         prefetch(returned, 5 * ahead)
                     symmetric = links.symmetric[entry]
                     flat += symmetric * returned[node, _FLAT] * load(of_flat, node, channel)
