@@ -301,7 +301,7 @@ def second_rank(options):
 
     figures = {"runtime": (runtime := generated(2000))}
     for name, (one, two) in {
-        "million": generated(1_000_000),
+        "generated": generated(300_000),
         "arxiv": peaks(*arxiv_files(options.tables), "--label=subject"),
     }.items():
         first, both = one - runtime[0], two - runtime[1]
