@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from geomoe.nn import PoincareBall, Sphere
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import make_layer
-from geomoe.nn.fused.attention import attention, plain_attention
+from geomoe.nn.fused.attention import attended, plain_attended
 from geomoe.nn.fused.ball import mobius_bias, plain_mobius_bias
 from geomoe.nn.fused.contrast import plain_similarities, similarities
 from geomoe.nn.fused.dense import dense, normed_maps, plain_dense, plain_normed_maps
@@ -69,9 +69,10 @@ def test_mobius_bias(width, size, k, learnable, bias_size):
 def test_spherical_mean(width, size, k, learnable):
     sphere = Sphere(k, learnable)
     assert_twins(
-        lambda v: spherical_mean(sphere, ADJACENCY.symmetric, v),
-        lambda v: plain_spherical_mean(sphere, ADJACENCY.symmetric, v),
+        partial(spherical_mean, sphere, ADJACENCY.symmetric),
+        partial(plain_spherical_mean, sphere, ADJACENCY.symmetric),
         size * torch.randn(NODES, width) / width**0.5,
+        size * torch.randn(width) / (2 * width**0.5),
         parameters=list(sphere.parameters()),
     )
 
@@ -80,11 +81,24 @@ def test_spherical_mean(width, size, k, learnable):
 @pytest.mark.parametrize("size", [0.1, 30])
 def test_attention(width, size):
     assert_twins(
-        lambda *a: attention(ADJACENCY.pattern, *a),
-        lambda *a: plain_attention(ADJACENCY.pattern, *a),
+        lambda *a: attended(ADJACENCY.pattern, *a, 0),
+        lambda *a: plain_attended(ADJACENCY.pattern, *a, 0),
         size * torch.randn(NODES, width),
         torch.randn(2, width),
+        torch.randn(width),
     )
+
+
+def test_attention_on_a_sample_drops_what_its_twin_does():
+    pattern = sampled_rows(300, 140).pattern
+    tensors = [own.requires_grad_() for own in map(torch.randn, [(300, 37), (2, 37), 37])]
+
+    def results(mean):
+        torch.manual_seed(1)
+        out = mean(pattern, *tensors, 0.3)
+        return out, *torch.autograd.grad(out.square().sum(), tensors)
+
+    assert_close(results(attended), results(plain_attended), rtol=1e-3, atol=1e-3)
 
 
 @every_width
@@ -176,8 +190,8 @@ def test_no_kernel_depends_on_the_number_of_threads():
             found = [
                 similarities(out, experts, others),
                 mobius_bias(PoincareBall(), dropout(tensors[0], 0.5, True), layers[1].bias),
-                spherical_mean(Sphere(), adjacency.mean, tensors[0]),
-                attention(adjacency.pattern, tensors[0], vectors),
+                spherical_mean(Sphere(), adjacency.mean, tensors[0], layers[2].bias),
+                attended(adjacency.pattern, tensors[0], vectors, layers[0].bias, 0.2),
                 fuse(experts, tensors[2]),
                 dense(tensors[0], vectors),
                 *normed_maps(tensors[0], norm, second.weight, second, 2000),

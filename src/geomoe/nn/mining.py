@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from geomoe.nn.fused.best import best_of_other_groups
+
 _SIMILARITIES_AT_ONCE = 1 << 19  # Small enough to stay in cache on a CPU.
 _SIMILARITIES_AT_ONCE_ON_GPU = 1 << 25
 
@@ -31,7 +33,6 @@ def hard_negatives(
     for queries, own, out in zip(
         *(t.split(rows) for t in (positives, groups, chosen)), strict=True
     ):
-        similarity = (queries @ directions).masked_fill_(own[:, None] == their_groups, -torch.inf)
-        best, position = similarity.topk(found)
-        out[:, :found] = torch.where(best > -torch.inf, candidates[position], -1)
+        position = best_of_other_groups(queries @ directions, own, their_groups, found)
+        out[:, :found] = torch.where(position >= 0, candidates[position], -1)
     return chosen.T.contiguous()

@@ -5,9 +5,8 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.fused.attention import attention
+from geomoe.nn.fused.attention import attended
 from geomoe.nn.fused.ball import mobius_bias
-from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.manifolds import Euclidean, Manifold, PoincareBall, Stereographic
 
 
@@ -30,15 +29,12 @@ class AttentionConv(TangentConv):
         glorot_bound = (6 / (2 * width + heads)) ** 0.5
         nn.init.uniform_(self.attention, -glorot_bound, glorot_bound)
 
-    def attend(self, messages: Tensor, adjacency: Adjacency) -> Tensor:
-        def head(group: Tensor, vectors: Tensor) -> Tensor:
-            coefficients = attention(adjacency.pattern, group, vectors)
-            kept = dropout(coefficients, self.attention_dropout, self.training)
-            return adjacency.weighted(kept) @ group
-
-        if len(self.attention) == 1:
-            return head(messages, self.attention[0])
-        return torch.cat(list(map(head, messages.chunk(len(self.attention), 1), self.attention)), 1)
+    def attend(self, messages: Tensor, adjacency: Adjacency, bias: Tensor) -> Tensor:
+        heads, rate = len(self.attention), self.attention_dropout * self.training
+        if heads == 1:
+            return attended(adjacency.pattern, messages, self.attention[0], bias, rate)
+        each = zip(messages.chunk(heads, 1), self.attention, bias.chunk(heads), strict=True)
+        return torch.cat([attended(adjacency.pattern, *head, rate) for head in each], 1)
 
 
 class EuclideanGATConv(AttentionConv):
@@ -62,7 +58,7 @@ class EuclideanGATConv(AttentionConv):
         self.dropout = dropout if drop_weights else 0.0
 
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
-        return self.attend(mapped, adjacency) + self.bias
+        return self.attend(mapped, adjacency, self.bias)
 
 
 class HGATConv(AttentionConv):
@@ -105,4 +101,4 @@ class HGATConv(AttentionConv):
         nn.init.zeros_(self.out_bias)
 
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
-        return self.attend(mobius_bias(self.manifold, mapped, self.bias), adjacency) + self.out_bias
+        return self.attend(mobius_bias(self.manifold, mapped, self.bias), adjacency, self.out_bias)

@@ -20,7 +20,7 @@ class EuclideanGCNConv(TangentConv):
         super().__init__(in_channels, out_channels, Euclidean())
 
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
-        return adjacency.symmetric @ mapped + self.bias
+        return (adjacency.symmetric @ mapped).add_(self.bias)
 
 
 class SphericalGCNConv(TangentConv):
@@ -49,4 +49,4 @@ class SphericalGCNConv(TangentConv):
         super().__init__(in_channels, out_channels, manifold or Sphere())
 
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
-        return spherical_mean(self.manifold, adjacency.symmetric, mapped + self.bias)
+        return spherical_mean(self.manifold, adjacency.symmetric, mapped, self.bias)

@@ -20,7 +20,7 @@ from geomoe.nn.sparse import gather
 class DistanceGATConv(HGATConv):
     """HGAT with each score scaled by the softmax, over neighbours, of their distance."""
 
-    def attend(self, messages: Tensor, adjacency: Adjacency) -> Tensor:
+    def attend(self, messages: Tensor, adjacency: Adjacency, bias: Tensor) -> Tensor:
         pattern, ball = adjacency.pattern, self.manifold
         points = ball.exp0(messages)
         factor = ball.conformal_factor(points)[:, 0]
@@ -33,7 +33,8 @@ class DistanceGATConv(HGATConv):
             scaled = nn.functional.leaky_relu(remoteness * scores, SLOPE)
             return adjacency.weighted(self.dropped(pattern.softmax(scaled))) @ group
 
-        return torch.cat(list(map(head, messages.chunk(len(self.attention), 1), self.attention)), 1)
+        groups = messages.chunk(len(self.attention), 1)
+        return torch.cat(list(map(head, groups, self.attention)), 1) + bias
 
 
 class GILConv(ManifoldConv):

@@ -1,4 +1,4 @@
-"""Graph attention coefficients between neighbours."""
+"""The mean of neighbours' messages under graph attention."""
 
 import math
 from typing import Any
@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from geomoe._util.compiled import Array, kernel
 from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
-from geomoe.nn.fused.lanes import LANES, load, row_dot, store, zeros
+from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.fused.lanes import LANES, add_scaled_row, add_to, load, row_dot, store, zeros
 from geomoe.nn.fused.products import entries_of
 from geomoe.nn.fused.team import BLOCK, block_sums, blocks
-from geomoe.nn.sparse import Pattern, gather
+from geomoe.nn.sparse import Pattern, SparseMatrix, gather
 
 SLOPE = 0.2
 
@@ -24,41 +25,57 @@ def attention(pattern: Pattern, messages: Tensor, vectors: Tensor) -> Tensor:
 
     ``messages`` holds the rows ``t``, and ``vectors`` the two rows ``a`` and ``b``.
     """
-    if not is_fusable(messages, vectors):
-        return plain_attention(pattern, messages, vectors)
-    coefficients: Tensor = _Attention.apply(pattern, messages.contiguous(), vectors)
-    return coefficients
-
-
-def plain_attention(pattern: Pattern, messages: Tensor, vectors: Tensor) -> Tensor:
     own, other = vectors @ messages.T
     summed = gather(own, pattern.rows) + gather(other, pattern.columns)
     return pattern.softmax(functional.leaky_relu(summed, SLOPE))
 
 
-class _Attention(torch.autograd.Function):
+def attended(
+    pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, rate: float
+) -> Tensor:
+    """``bias`` and the messages under their :func:`attention`, of which ``rate`` is dropped."""
+    if not is_fusable(messages, vectors):
+        return plain_attended(pattern, messages, vectors, bias, rate)
+    kept = dropout(messages.new_ones(len(pattern.columns) if rate else 0), rate, training=True)
+    mean: Tensor = _Attended.apply(pattern, messages, vectors, bias, kept)
+    return mean
+
+
+def plain_attended(
+    pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, rate: float
+) -> Tensor:
+    shares = dropout(attention(pattern, messages, vectors), rate, training=True)
+    return SparseMatrix(pattern, shares) @ messages + bias
+
+
+class _Attended(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor) -> Tensor:
-        indptr, columns = ctx.csr = array(pattern.indptr), array(pattern.columns)
-        scores = ctx.scores = np.empty((len(messages), 2), np.float32)
-        coefficients = empty(len(columns))
-        values = array(coefficients)
+    def forward(
+        ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, kept: Tensor
+    ) -> Tensor:
+        messages, out = messages.contiguous(), empty(pattern.height, messages.size(1))
+        scores, shares = np.empty((len(messages), 2), "f4"), np.empty(len(pattern.columns), "f4")
+        links = array(pattern.indptr), array(pattern.columns)
         launch(_score, messages, vectors, scores)
-        launch(_shifted_scores, indptr, columns, scores, values)
-        launch(_normalise, indptr, np.exp(values, out=values))  # NumPy's exp is vectorised.
-        ctx.save_for_backward(messages, vectors, coefficients)
-        return coefficients
+        launch(_shifted_scores, *links, scores, shares)
+        np.exp(shares, out=shares)  # NumPy's is vectorised.
+        launch(_average, *links, shares, kept, messages, array(bias)[None], out)
+        ctx.pattern, ctx.found = pattern, (*links, scores, shares, array(kept))
+        ctx.save_for_backward(messages, vectors)
+        return out
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
-        messages, vectors, coefficients = map(array, ctx.saved_tensors)
-        grad_scores = np.zeros_like(ctx.scores)
-        indptr, columns = ctx.csr
-        _backward(indptr, columns, ctx.scores, coefficients, array(grad), grad_scores)
-        of_messages, of_vectors = empty(*messages.shape), block_sums(len(messages), *vectors.shape)
-        launch(_score_backward, messages, vectors, grad_scores, of_messages, of_vectors)
-        return None, of_messages, torch.from_numpy(of_vectors.sum(0))
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (messages, vectors), (transposed, order) = ctx.saved_tensors, ctx.pattern.transposed
+        of_entries, of_own = np.empty((len(order), 2), "f4"), np.empty(len(grad), "f4")
+        of_messages, sums = empty(*messages.shape), block_sums(len(messages), 3, grad.size(1))
+        given = array(messages), array(grad), of_entries, of_own
+        launch(_receiver_backward, *ctx.found, *given)
+        links = transposed.indptr, transposed.columns, order
+        launch(_sender_backward, *links, vectors, *given, of_messages, sums)
+        totals = torch.from_numpy(sums.sum(0))
+        return None, of_messages, totals[:2], totals[2], None
 
 
 @kernel
@@ -70,26 +87,8 @@ def _score(team: Array, messages: Array, vectors: Array, scores: Array) -> None:
 
 
 @kernel
-def _score_backward(
-    team: Array, messages: Array, vectors: Array, grad: Array, of_messages: Array, of_vectors: Array
-) -> None:
-    for start, stop in blocks(team, len(grad), BLOCK):
-        for column in range(0, messages.shape[1], LANES):
-            own, other = load(vectors, 0, column), load(vectors, 1, column)
-            of_own = of_other = zeros()
-            for row in range(start, stop):
-                store(of_messages, row, column, grad[row, 0] * own + grad[row, 1] * other)
-                message = load(messages, row, column)
-                of_own += grad[row, 0] * message
-                of_other += grad[row, 1] * message
-            store(of_vectors[start // BLOCK], 0, column, of_own)
-            store(of_vectors[start // BLOCK], 1, column, of_other)
-
-
-@kernel
 def _shifted_scores(team: Array, indptr: Array, columns: Array, scores: Array, out: Array) -> None:
-    rows = len(indptr) - 1
-    for start, stop in blocks(team, rows, BLOCK):
+    for start, stop in blocks(team, len(indptr) - 1, BLOCK):
         for row in range(start, stop):
             largest = np.float32(-math.inf)
             for entry in entries_of(indptr, row):
@@ -101,29 +100,87 @@ def _shifted_scores(team: Array, indptr: Array, columns: Array, scores: Array, o
 
 
 @kernel
-def _normalise(team: Array, indptr: Array, values: Array) -> None:
-    rows = len(indptr) - 1
-    for start, stop in blocks(team, rows, BLOCK):
+def _average(
+    team: Array,
+    indptr: Array,
+    columns: Array,
+    shares: Array,
+    kept: Array,
+    messages: Array,
+    bias: Array,
+    out: Array,
+) -> None:
+    """``shares`` need not add up to 1 in a row. ``kept`` is empty if none is dropped."""
+    for start, stop in blocks(team, len(out), BLOCK):
         for row in range(start, stop):
-            total = np.float32(0)
-            for entry in entries_of(indptr, row):
-                total += values[entry]
-            for entry in entries_of(indptr, row):
-                values[entry] /= total
+            for channel in range(0, out.shape[1], LANES):
+                sums, whole = zeros(), np.float32(0)
+                for entry in entries_of(indptr, row):
+                    share = shares[entry] * kept[entry] if len(kept) else shares[entry]
+                    sums += share * load(messages, columns[entry], channel)
+                    whole += shares[entry]
+                # The largest is 1, so this spares only a row with no entry.
+                store(out, row, channel, 1 / max(whole, 1) * sums + load(bias, 0, channel))
 
 
 @kernel
-def _backward(
-    indptr: Array, columns: Array, scores: Array, coefficients: Array, grad: Array, out: Array
+def _receiver_backward(
+    team: Array,
+    indptr: Array,
+    columns: Array,
+    scores: Array,
+    shares: Array,
+    kept: Array,
+    messages: Array,
+    grad: Array,
+    of_entries: Array,
+    of_own: Array,
 ) -> None:
-    for row in range(len(indptr) - 1):
-        mean, row_total = np.float32(0), np.float32(0)
-        for entry in entries_of(indptr, row):
-            mean += coefficients[entry] * grad[entry]
-        for entry in entries_of(indptr, row):
-            column = np.uint64(columns[entry])
-            slope = np.float32(1 if scores[row, 0] + scores[column, 1] > 0 else SLOPE)
-            share = coefficients[entry] * (grad[entry] - mean) * slope
-            row_total += share
-            out[column, 1] += share
-        out[row, 0] = row_total
+    """Finds each entry's weight in the mean, the slope in its score, and a row's sum of those."""
+    for start, stop in blocks(team, len(grad), BLOCK):
+        for row in range(start, stop):
+            whole = mean = slopes = np.float32(0)
+            for entry in entries_of(indptr, row):
+                share = shares[entry] * kept[entry] if len(kept) else shares[entry]
+                along = share * row_dot(grad, row, messages, columns[entry])
+                of_entries[entry, 0], of_entries[entry, 1] = share, along
+                whole, mean = whole + shares[entry], mean + along
+            inverse = np.float32(1) / whole
+            for entry in entries_of(indptr, row):
+                summed = scores[row, 0] + scores[np.uint64(columns[entry]), 1]
+                slope = inverse * (of_entries[entry, 1] - inverse * mean * shares[entry])
+                of_entries[entry, 0] *= inverse
+                of_entries[entry, 1] = slope * np.float32(1 if summed > 0 else SLOPE)
+                slopes += of_entries[entry, 1]
+            of_own[row] = slopes
+
+
+@kernel
+def _sender_backward(
+    team: Array,
+    indptr: Array,
+    rows: Array,
+    order: Array,
+    vectors: Array,
+    messages: Array,
+    grad: Array,
+    of_entries: Array,
+    of_own: Array,
+    of_messages: Array,
+    sums: Array,
+) -> None:
+    for start, stop in blocks(team, len(messages), BLOCK):
+        own_sums = sums[start // BLOCK]
+        for node in range(start, stop):
+            as_receiver = of_own[node] if node < len(grad) else np.float32(0)
+            for channel in range(0, grad.shape[1], LANES):
+                lanes, as_sender = as_receiver * load(vectors, 0, channel), np.float32(0)
+                for entry in entries_of(indptr, node):
+                    place = np.uint64(order[entry])
+                    lanes += of_entries[place, 0] * load(grad, rows[entry], channel)
+                    as_sender += of_entries[place, 1]
+                store(of_messages, node, channel, lanes + as_sender * load(vectors, 1, channel))
+                add_to(own_sums, 0, channel, as_receiver * load(messages, node, channel))
+                add_to(own_sums, 1, channel, as_sender * load(messages, node, channel))
+            if node < len(grad):
+                add_scaled_row(own_sums, 2, 1, grad, node)

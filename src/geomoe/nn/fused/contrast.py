@@ -3,14 +3,15 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from geomoe._util.compiled import Array, kernel
+from geomoe._util.compiled import Array, kernel, subroutine
 from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
-from geomoe.nn.fused.lanes import add_scaled_row, row_dot
+from geomoe.nn.fused.lanes import LANES, add_to, load, row_dot, store, zeros
 from geomoe.nn.fused.team import BLOCK, blocks
 from geomoe.nn.sparse import gather
 
@@ -36,60 +37,111 @@ def plain_similarities(fused: Tensor, experts: Tensor, others: Tensor) -> Tensor
 
 
 class _Similarities(torch.autograd.Function):
-    """Stacks all vectors in one table, the fused ones last, and names each cosine's partner row."""
-
     @staticmethod
     def forward(ctx: Any, fused: Tensor, experts: Tensor, others: Tensor) -> Tensor:
-        vectors = torch.cat([experts.flatten(0, 1), fused])
-        first = len(vectors) - len(fused)
-        partners = torch.cat([torch.arange(first).view(len(experts), -1), others + first])
-        cosines, inverse_norms = empty(*partners.shape), empty(len(vectors))
-        launch(_invert_norms, vectors, inverse_norms)
-        launch(_forward, vectors, partners, inverse_norms, cosines)
-        ctx.save_for_backward(vectors, partners, inverse_norms, cosines)
-        ctx.experts_shape = experts.shape
+        fused, experts = fused.contiguous(), experts.contiguous()
+        cosines = empty(len(experts) + len(others), len(fused))
+        # Inverse norms, with the fused vectors' in the last row.
+        inverses = ctx.inverses = np.empty((len(experts) + 1, len(fused)), "f4")
+        launch(_invert_norms, fused, experts, inverses)
+        launch(_forward, fused, experts, others, inverses, cosines)
+        ctx.save_for_backward(fused, experts, others, cosines)
         return cosines
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        out = torch.zeros_like(ctx.saved_tensors[0])
-        _backward(*map(array, [*ctx.saved_tensors, grad, out]))
-        first = len(out) - grad.size(1)
-        return out[first:], out[:first].view(ctx.experts_shape), None
+        fused, experts, others, cosines = map(array, ctx.saved_tensors)
+        of_fused, of_experts = empty(*fused.shape), empty(*experts.shape)
+        given = others, ctx.inverses, cosines, array(grad), array(of_fused)
+        launch(_backward, fused, experts, *given, of_experts)
+        _others_backward(fused, *given)
+        return of_fused, of_experts, None
+
+
+@subroutine
+def _inverse_norm(vectors: Array, row: int) -> float:
+    return 1 / max(math.sqrt(row_dot(vectors, row, vectors, row)), _LEAST_NORM)
 
 
 @kernel
-def _invert_norms(team: Array, vectors: Array, out: Array) -> None:
-    for start, stop in blocks(team, len(out), BLOCK):
-        for row in range(start, stop):
-            out[row] = 1 / max(math.sqrt(row_dot(vectors, row, vectors, row)), _LEAST_NORM)
+def _invert_norms(team: Array, fused: Array, experts: Array, out: Array) -> None:
+    for start, stop in blocks(team, len(fused), BLOCK):
+        for slot in range(len(out)):
+            vectors = experts[slot] if slot < len(experts) else fused
+            for node in range(start, stop):
+                out[slot, node] = _inverse_norm(vectors, node)
+
+
+@subroutine
+def _partner(experts: Array, others: Array, slot: int, node: int) -> tuple[int, int]:
+    """Its row of the inverse norms, and its node."""
+    return (
+        (slot, node) if slot < len(experts) else (len(experts), others[slot - len(experts), node])
+    )
 
 
 @kernel
 def _forward(
-    team: Array, vectors: Array, partners: Array, inverse_norms: Array, cosines: Array
+    team: Array, fused: Array, experts: Array, others: Array, inverses: Array, cosines: Array
 ) -> None:
-    nodes = partners.shape[1]
-    for start, stop in blocks(team, nodes, BLOCK):
-        for slot in range(len(partners)):
+    for start, stop in blocks(team, len(fused), BLOCK):
+        for slot in range(len(cosines)):
+            vectors = experts[slot] if slot < len(experts) else fused
             for node in range(start, stop):
-                anchor, partner = len(vectors) - nodes + node, partners[slot, node]
-                product = row_dot(vectors, anchor, vectors, partner)
-                cosines[slot, node] = product * inverse_norms[anchor] * inverse_norms[partner]
+                kind, other = _partner(experts, others, slot, node)
+                scale = inverses[-1, node] * inverses[kind, other]
+                cosines[slot, node] = scale * row_dot(fused, node, vectors, other)
 
 
 @kernel
 def _backward(
-    vectors: Array, partners: Array, inverse_norms: Array, cosines: Array, grad: Array, out: Array
+    team: Array,
+    fused: Array,
+    experts: Array,
+    others: Array,
+    inverses: Array,
+    cosines: Array,
+    grad: Array,
+    of_fused: Array,
+    of_experts: Array,
 ) -> None:
-    first = len(vectors) - partners.shape[1]
-    for slot in range(len(partners)):
-        for node in range(partners.shape[1]):
-            anchor, partner = first + node, partners[slot, node]
-            across = grad[slot, node] * inverse_norms[anchor] * inverse_norms[partner]
-            along = grad[slot, node] * cosines[slot, node]
-            add_scaled_row(out, anchor, across, vectors, partner)
-            add_scaled_row(out, partner, across, vectors, anchor)
-            add_scaled_row(out, anchor, -along * inverse_norms[anchor] ** 2, vectors, anchor)
-            add_scaled_row(out, partner, -along * inverse_norms[partner] ** 2, vectors, partner)
+    """All that a node gives to its own vectors."""
+    for start, stop in blocks(team, len(fused), BLOCK):
+        for node in range(start, stop):
+            for channel in range(0, fused.shape[1], LANES):
+                own, sums = inverses[-1, node] * load(fused, node, channel), zeros()
+                for slot in range(len(cosines)):
+                    kind, other = _partner(experts, others, slot, node)
+                    vectors = experts[slot] if slot < len(experts) else fused
+                    unit = inverses[kind, other] * load(vectors, other, channel)
+                    sums += grad[slot, node] * (unit + -cosines[slot, node] * own)
+                    if slot < len(experts):
+                        across = own + -cosines[slot, node] * unit
+                        store(
+                            of_experts[slot],
+                            node,
+                            channel,
+                            grad[slot, node] * inverses[slot, node] * across,
+                        )
+                store(of_fused, node, channel, inverses[-1, node] * sums)
+
+
+@kernel
+def _others_backward(
+    fused: Array, others: Array, inverses: Array, cosines: Array, grad: Array, of_fused: Array
+) -> None:
+    """On one thread, since many nodes give to the same other."""
+    for place in range(len(others)):
+        slot = len(cosines) - len(others) + place
+        for node in range(len(fused)):
+            other = others[place, node]
+            factor, along = (
+                grad[slot, node] * inverses[-1, other],
+                -cosines[slot, node] * inverses[-1, other],
+            )
+            for channel in range(0, fused.shape[1], LANES):
+                across = inverses[-1, node] * load(fused, node, channel) + along * load(
+                    fused, other, channel
+                )
+                add_to(of_fused, other, channel, factor * across)

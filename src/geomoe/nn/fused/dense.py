@@ -75,7 +75,8 @@ class _Dense(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
-        step, sums = _parts(len(x), x.size(1) + 1, len(weight))
+        step = _rows_of_a_part(len(x), weight)
+        sums = _zeros_by_part(len(x), step, x.size(1) + 1, len(weight))
         of_x = empty(len(x) * needed[0], x.size(1))
         launch(_backward, step, x, weight, grad, _nothing(x.size(1)), of_x, sums)
         grads = of_x, *_weight_and_bias(sums.sum(0)), grad
@@ -102,8 +103,9 @@ class _NormedMaps(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         x, *maps = ctx.saved_tensors
         (rows, width), of_x = x.shape, empty(*x.shape)
-        step, of_norm = _parts(rows, 2, width)
-        sums = [_parts(rows, width + 1, len(weight))[1] for weight in maps]
+        step = _rows_of_a_part(rows, maps[0])
+        of_norm = _zeros_by_part(rows, step, 2, width)
+        sums = [_zeros_by_part(len(own), step, width + 1, own.size(1)) for own in grads[:2]]
         given = step, x, *ctx.norm, *maps, _nothing(width), *grads
         launch(_normed_backward, *given, of_x, of_norm, *sums)
         first, second = (_weight_and_bias(own.sum(0)) for own in sums)
@@ -118,10 +120,14 @@ def _transposed(weight: Tensor) -> Array:
     return array(weight.T)  # PyTorch's copy starts on a cache line, and NumPy's need not.
 
 
-def _parts(rows: int, *shape: int) -> tuple[int, Array]:
-    """How many rows a part has, and zeros for each part's sums."""
-    step = _TILE * max(2, -(-rows // (_TILE * _MOST_PARTS)))
-    return step, np.zeros((-(-rows // step), *shape), np.float32)
+def _rows_of_a_part(rows: int, weight: Tensor) -> int:
+    """Enough that a part's sums are small beside its rows."""
+    parts = min(2 * (rows // (8 * min(weight.shape) + 4 * _TILE)) + 2, _MOST_PARTS)
+    return _TILE * (rows // (_TILE * parts) + 1)
+
+
+def _zeros_by_part(rows: int, step: int, *shape: int) -> Array:
+    return np.zeros((-(-rows // step), *shape), np.float32)
 
 
 def _weight_and_bias(sums: Array) -> tuple[Tensor, Tensor]:

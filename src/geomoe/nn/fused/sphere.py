@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -10,61 +11,57 @@ from torch.autograd.function import once_differentiable
 from geomoe._util.compiled import Array, kernel
 from geomoe.nn.fused.dispatch import at_unit_curvature, empty, is_fusable, launch
 from geomoe.nn.fused.elementary import angle_ratio, sine_ratio_and_cosine
-from geomoe.nn.fused.lanes import LANES, load, row_dot, store
-from geomoe.nn.fused.team import BLOCK, blocks, scratch
+from geomoe.nn.fused.lanes import LANES, add_to, load, row_dot, store, total, zeros
+from geomoe.nn.fused.products import entries_of
+from geomoe.nn.fused.team import BLOCK, block_sums, blocks, scratch
 from geomoe.nn.manifolds import Sphere
 from geomoe.nn.manifolds.radial import SERIES_BELOW, TINY
 from geomoe.nn.manifolds.sphere import SPHERE_REACH
 from geomoe.nn.sparse import SparseMatrix
 
 
-def spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor) -> Tensor:
-    r"""For each row of weights, :math:`\log_0` of the centroid of the :math:`\exp_0(v_j)`."""
-    if not is_fusable(v):
-        return plain_spherical_mean(sphere, weights, v)
-    return at_unit_curvature(sphere, lambda unit: _Log.apply(weights @ _Exp.apply(unit)), v)
+def spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
+    r"""For each row of weights, :math:`\log_0` of the centroid of the :math:`\exp_0(v_j + b)`."""
+    if not is_fusable(v, weights.values) or weights.values.requires_grad:
+        return plain_spherical_mean(sphere, weights, v, bias)
+    if not sphere.has_unit_curvature:
+        bias = sphere.scale * bias
+    return at_unit_curvature(sphere, lambda unit: _Mean.apply(weights, unit, bias), v)
 
 
-def plain_spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor) -> Tensor:
-    return sphere.log0(weights @ sphere.exp0(v))
+def plain_spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
+    return sphere.log0(weights @ sphere.exp0(v + bias))
 
 
-# Between the two kernels a point has its height last, so that its other coordinates line up with
-# those of its tangent vector.
-
-
-class _Exp(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, v: Tensor) -> Tensor:
-        v, points = v.contiguous(), empty(len(v), v.size(1) + 1)
-        launch(_exp, v, points)
-        ctx.save_for_backward(v)
-        return points
+class _Mean(torch.autograd.Function):
+    """No point is ever written down: it is a multiple of its tangent vector, and a height."""
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (v,) = ctx.saved_tensors
-        grad_v = empty(*v.shape)
-        launch(_exp_backward, v, grad, grad_v)
-        return grad_v
-
-
-class _Log(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, points: Tensor) -> Tensor:
-        v, gains = empty(len(points), points.size(1) - 1), empty(len(points), 3)
-        launch(_log, points, v, gains)
-        ctx.save_for_backward(points, gains)
-        return v
+    def forward(ctx: Any, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
+        if len(v) != weights.pattern.width:
+            raise ValueError(f"Expected {weights.pattern.width} rows, and got {len(v)}.")
+        moved, out = (v + bias).contiguous(), empty(len(weights), v.size(1))
+        sent, logs = np.empty((len(v), 4), "f4"), np.empty((len(out), 3), "f4")
+        launch(_send, moved, sent)
+        launch(_receive, *_entries(weights), moved, sent, logs, out)
+        ctx.weights, ctx.tables = weights, (sent, logs)
+        ctx.save_for_backward(moved, out)
+        return out
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        points, gains = ctx.saved_tensors
-        grad_points = empty(*points.shape)
-        launch(_log_backward, points, gains, grad, grad_points)
-        return grad_points
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        (moved, out), (sent, logs) = ctx.saved_tensors, ctx.tables
+        of_sums, of_heights = empty(*out.shape), np.empty(len(out), "f4")
+        of_v, of_bias = empty(*moved.shape), block_sums(*moved.shape)
+        launch(_receive_backward, out, logs, grad, of_sums, of_heights)
+        entries = _entries(ctx.weights.transposed)
+        launch(_send_backward, *entries, moved, sent, of_sums, of_heights, of_v, of_bias)
+        return None, of_v, torch.from_numpy(of_bias.sum(0))
+
+
+def _entries(matrix: SparseMatrix) -> tuple[Tensor, Tensor, Tensor]:
+    return matrix.pattern.indptr, matrix.pattern.columns, matrix.values
 
 
 @kernel
@@ -98,66 +95,92 @@ def find_log(found: Array, count: int) -> None:
 
 
 @kernel
-def _exp(team: Array, v: Array, points: Array) -> None:
-    found, width = scratch(), v.shape[1]
+def _send(team: Array, v: Array, sent: Array) -> None:
+    found = scratch()
     for start, stop in blocks(team, len(v), BLOCK):
-        count = stop - start
-        for place in range(count):
-            found[0, place] = row_dot(v, start + place, v, start + place)
-        find_exp(found, count)
-        for place in range(count):
-            row = start + place
-            for column in range(0, width, LANES):
-                store(points, row, column, found[0, place] * load(v, row, column))
-            points[row, width] = found[1, place]
-
-
-@kernel
-def _exp_backward(team: Array, v: Array, grad: Array, grad_v: Array) -> None:
-    found, width = scratch(), v.shape[1]
-    for start, stop in blocks(team, len(v), BLOCK):
-        count = stop - start
-        for place in range(count):
-            found[0, place] = row_dot(v, start + place, v, start + place)
-        find_exp(found, count)
-        for place in range(count):
-            row = start + place
-            radial = (
-                row_dot(v, row, grad, row) * found[2, place] + grad[row, width] * found[3, place]
-            )
-            for column in range(0, width, LANES):
-                own = found[0, place] * load(grad, row, column) + radial * load(v, row, column)
-                store(grad_v, row, column, own)
-
-
-@kernel
-def _log(team: Array, points: Array, v: Array, gains: Array) -> None:
-    found, width = scratch(), v.shape[1]
-    for start, stop in blocks(team, len(v), BLOCK):
-        count = stop - start
-        for row in range(start, stop):  # A row of v has no room for the height.
-            for column in range(0, width, LANES):
-                store(v, row, column, load(points, row, column))
-        for place in range(count):
-            found[0, place] = row_dot(v, start + place, v, start + place)
-            found[1, place] = points[start + place, width]
-        find_log(found, count)
-        for place in range(count):
-            row = start + place
-            for kind in range(3):
-                gains[row, kind] = found[kind, place]
-            for column in range(0, width, LANES):
-                store(v, row, column, found[0, place] * load(v, row, column))
-
-
-@kernel
-def _log_backward(
-    team: Array, points: Array, gains: Array, grad: Array, grad_points: Array
-) -> None:
-    for start, stop in blocks(team, len(grad), BLOCK):
         for row in range(start, stop):
-            along = row_dot(grad, row, points, row)
-            for column in range(0, grad.shape[1], LANES):
-                radial = along * gains[row, 1] * load(points, row, column)
-                store(grad_points, row, column, gains[row, 0] * load(grad, row, column) + radial)
-            grad_points[row, grad.shape[1]] = along * gains[row, 2]
+            found[0, row - start] = row_dot(v, row, v, row)
+        find_exp(found, stop - start)
+        for row in range(start, stop):
+            for kind in range(4):
+                sent[row, kind] = found[kind, row - start]
+
+
+@kernel
+def _receive(
+    team: Array,
+    indptr: Array,
+    columns: Array,
+    weights: Array,
+    v: Array,
+    sent: Array,
+    logs: Array,
+    out: Array,
+) -> None:
+    found = scratch()
+    for start, stop in blocks(team, len(out), BLOCK):
+        for row in range(start, stop):
+            squares = zeros()
+            for channel in range(0, v.shape[1], LANES):
+                sums, height = zeros(), np.float32(0)
+                for entry in entries_of(indptr, row):
+                    node = np.uint64(columns[entry])
+                    sums += weights[entry] * sent[node, 0] * load(v, node, channel)
+                    height += weights[entry] * sent[node, 1]
+                store(out, row, channel, sums)
+                squares += sums * sums
+                found[1, row - start] = height
+            found[0, row - start] = total(squares)
+        find_log(found, stop - start)
+        for row in range(start, stop):
+            gain = logs[row, 0] = found[0, row - start]
+            # The slopes are for products with the result, which is `gain` times the sum.
+            logs[row, 1], logs[row, 2] = (
+                found[1, row - start] / gain**2,
+                found[2, row - start] / gain,
+            )
+            for channel in range(0, v.shape[1], LANES):
+                store(out, row, channel, gain * load(out, row, channel))
+
+
+@kernel
+def _receive_backward(
+    team: Array, out: Array, logs: Array, grad: Array, of_sums: Array, of_heights: Array
+) -> None:
+    for start, stop in blocks(team, len(out), BLOCK):
+        for row in range(start, stop):
+            along = row_dot(grad, row, out, row)
+            of_heights[row] = along * logs[row, 2]
+            for channel in range(0, out.shape[1], LANES):
+                radial = along * logs[row, 1] * load(out, row, channel)
+                store(of_sums, row, channel, logs[row, 0] * load(grad, row, channel) + radial)
+
+
+@kernel
+def _send_backward(
+    team: Array,
+    indptr: Array,
+    rows: Array,
+    weights: Array,
+    v: Array,
+    sent: Array,
+    of_sums: Array,
+    of_heights: Array,
+    of_v: Array,
+    of_bias: Array,
+) -> None:
+    for start, stop in blocks(team, len(v), BLOCK):
+        for node in range(start, stop):
+            along, of_height = zeros(), np.float32(0)
+            for channel in range(0, v.shape[1], LANES):
+                sums, of_height = zeros(), np.float32(0)
+                for entry in entries_of(indptr, node):
+                    sums += weights[entry] * load(of_sums, rows[entry], channel)
+                    of_height += weights[entry] * of_heights[np.uint64(rows[entry])]
+                store(of_v, node, channel, sums)
+                along += sums * load(v, node, channel)
+            radial = total(along) * sent[node, 2] + of_height * sent[node, 3]
+            for channel in range(0, v.shape[1], LANES):
+                lanes = sent[node, 0] * load(of_v, node, channel) + radial * load(v, node, channel)
+                store(of_v, node, channel, lanes)
+                add_to(of_bias, start // BLOCK, channel, lanes)
