@@ -120,7 +120,7 @@ def _average(
                     sums += share * load(messages, columns[entry], channel)
                     whole += shares[entry]
                 # The largest is 1, so this spares only a row with no entry.
-                store(out, row, channel, 1 / max(whole, 1) * sums + load(bias, 0, channel))
+                store(out, row, channel, 1 / np.maximum(whole, 1) * sums + load(bias, 0, channel))
 
 
 @kernel
