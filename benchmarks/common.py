@@ -65,13 +65,16 @@ def commit_name():
 def record(benchmark, section, figures, made_by):
     """Replaces one section of a benchmark's results file, and prints it.
 
-    ``made_by`` goes under ``commits``. An entry there with only ``published_in`` names the commit
+    ``made_by`` goes under ``commits``, with the machine. There, ``published_in`` names the commit
     that first held the figures, where the one that made them is not known.
     """
     path = RESULTS / f"{benchmark}.json"
     results = json.loads(path.read_text()) if path.exists() else {}
     cpu = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t: ")
-    results["machine"] = f"{cpu}, {CORES} cores, Python {platform.python_version()}"
+    machine = f"{cpu}, {CORES} cores, Python {platform.python_version()}"
+    for earlier in results.get("commits", {}).values():
+        earlier.setdefault("machine", results["machine"])
+    results["machine"], made_by = machine, made_by | {"machine": machine}
     results[section] = json.loads(
         json.dumps(figures), parse_float=lambda x: float(f"{float(x):.4g}")
     )

@@ -1,4 +1,4 @@
-"""The tables of docs/curvature.md, communities.md and changes.md, from curvature_features.json."""
+"""The tables of docs/curvature.md, communities.md and changes.md."""
 
 import json
 
@@ -14,8 +14,8 @@ FINDERS = {
 }
 
 
-def _results(section):
-    return json.loads((RESULTS / "curvature_features.json").read_text())[section]
+def _results(section, benchmark="curvature_features"):
+    return json.loads((RESULTS / f"{benchmark}.json").read_text())[section]
 
 
 def _time(seconds):
@@ -33,6 +33,10 @@ def _beside_peer(cases):
             difference = f"{own['largest_difference']:.0e}".replace("0e+00", "0")
         rows.append([title, peer, _time(own["seconds"]), ratio, difference])
     return rows
+
+
+def curvature_beside_peer():
+    return _beside_peer({name.title(): own for name, own in _results("peer", "curvature").items()})
 
 
 def curvature_on_airport():

@@ -19,6 +19,7 @@ import explanation_tables
 import link_tables
 import node_tables
 import numpy as np
+import scale_tables
 from common import RESULTS
 from node_tables import gap
 from quoted import TABLE_1
@@ -28,11 +29,6 @@ from geomoe.experiments.summary import mean_and_deviation, percentages
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
 SCALE = json.loads((RESULTS / "scale.json").read_text())
-STAGES = {
-    "curvature": "Curvature",
-    "epoch_and_scores": "One epoch, with validation and final scores",
-    "prediction": "Prediction",
-}
 TITLES = {
     **{"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed", "photo": "Photo"},
     "airport": "Airport",
@@ -190,30 +186,10 @@ def arxiv():
     return rows
 
 
-def million():
-    small, large = SCALE["million"]["100000"], SCALE["million"]["1000000"]
-    rows = [["", "100,000 nodes, 1M edges", "1M nodes, 10M edges", "Ratio"]]
-    for key, title in (STAGES | {"work": "All three", "mb": "Peak memory"}).items():
-        unit, per = ("GB", 1024) if key == "mb" else ("s", 1)
-        both = (f"{size[key] / per:.1f} {unit}" for size in (small, large))
-        rows.append([title, *both, f"{large[key] / small[key]:.1f}"])
-    return rows
-
-
-def estimates():
-    small, large = SCALE["million"]["100000"], SCALE["million"]["1000000"]
-    sizes = 10**8, 10**9
-    rows = [["Estimate", "10M nodes, 100M edges", "100M nodes, 1B edges"]]
-    for key, title in STAGES.items():
-        rows.append([title, *(f"{large[key] * m / large['edges'] / 60:.0f} min" for m in sizes)])
-    mb_per_edge = (large["mb"] - small["mb"]) / (large["edges"] - small["edges"])
-    peaks = (large["mb"] + mb_per_edge * (m - large["edges"]) for m in sizes)
-    return [*rows, ["Memory of each rank", *(f"{mb / 1024:.0f} GB" for mb in peaks)]]
-
-
 def with_current_tables(page):
     def markdown(match):
         others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
+        others |= vars(scale_tables)
         table = (others | vars(explanation_tables) | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"

@@ -27,7 +27,8 @@ def dense(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, onto: Tensor | None = None
 ) -> Tensor:
     """``onto + linear(x, weight, bias)``."""
-    if not (is_fusable(x, weight) and 0 < min(weight.shape) <= max(weight.shape) <= _WIDEST):
+    is_narrow = 0 < min(weight.shape) <= max(weight.shape) <= _WIDEST
+    if not (is_fusable(x, weight) and is_narrow and x.shape[1:] == weight.shape[1:]):
         return plain_dense(x, weight, bias, onto)
     out: Tensor = _Dense.apply(x, weight, bias, onto)
     return out

@@ -1,0 +1,120 @@
+"""The tables of docs/speed.md and scale.md that come from training.json and scale.json."""
+
+import json
+
+import numpy as np
+from common import RESULTS
+
+GRAPHS = {"cora": "Cora", "pubmed": "PubMed", "photo": "Photo"}
+PEERS = {"gat": "GAT", "gcn": "GCN", "sparse_gcn": "Sparse GCN"}
+STAGES = {
+    "curvature": "Curvature",
+    "epoch_and_scores": "One epoch, with validation and final scores",
+    "prediction": "Prediction",
+}
+PARTS = {
+    "feature product": "Product with the features",
+    "euclidean": "Euclidean expert",
+    "hyperbolic": "Hyperbolic expert",
+    "spherical": "Spherical expert",
+    "gate": "Gate",
+    "mining": "Mining",
+    "contrastive loss": "Contrastive loss",
+    "backward": "The whole backward pass",
+    "the rest": "Input dropout, fusion, other losses, Adam",
+}
+
+
+def results(benchmark, section):
+    return json.loads((RESULTS / f"{benchmark}.json").read_text())[section]
+
+
+def _gb(mb):
+    return f"{mb / 1024:.1f} GB"
+
+
+def epoch_times():
+    rows = [["Graph", "GeoMoE", *PEERS.values(), *(f"Over {peer}" for peer in PEERS.values())]]
+    for name, own in results("training", "speed").items():
+        times = (f"{own[model]:.0f} ms" for model in ("geomoe", *PEERS))
+        rows.append([GRAPHS[name], *times, *(f"{own[f'over_{peer}']:.2f}" for peer in PEERS)])
+    return rows
+
+
+def epoch_memory():
+    found, titles = results("training", "memory"), {"geomoe": "GeoMoE"} | PEERS
+    kinds = {"peak_mb": "Of the process", "added_mb": "Added by preparing and training"}
+    rows = ([title, *(f"{found[m][key]:.0f} MB" for m in titles)] for key, title in kinds.items())
+    return [["Peak memory on Photo", *titles.values()], *rows]
+
+
+def epoch_scaling():
+    rows = [["Five edges and 64 features a node", "20,000 nodes", "200,000 nodes", "Ratio"]]
+    for key, title, unit in [("ms", "An epoch", "ms"), ("added_mb", "Memory added", "MB")]:
+        own = results("training", "scaling")[key]
+        rows.append(
+            [title, *(f"{own[n]:,.0f} {unit}" for n in ("20k", "200k")), f"{own['ratio']:.1f}"]
+        )
+    return rows
+
+
+def epoch_parts():
+    found = results("training", "breakdown").values()
+    rows = (
+        [title, *(f"{own[key] / own['total']:.0%}" for own in found)]
+        for key, title in PARTS.items()
+    )
+    return [["Share of an epoch", *GRAPHS.values()], *rows]
+
+
+def two_threads():
+    found, rows = results("scale", "threads"), [["arxiv", "One thread", "Two", "Ratio"]]
+    for key, title in {
+        "training": "The two epochs",
+        "fit": "The whole `fit`, but for curvature",
+    }.items():
+        times = (f"{np.mean([run[key] for run in found[count]]):.1f} s" for count in ("one", "two"))
+        rows.append([title, *times, f"{found['ratios'][key]:.2f}"])
+    return rows
+
+
+def million():
+    small, large = (results("scale", "million")[nodes] for nodes in ("100000", "1000000"))
+    rows = [["", "100,000 nodes, 1M edges", "1M nodes, 10M edges", "Ratio"]]
+    for key, title in (STAGES | {"work": "All three", "mb": "Peak memory"}).items():
+        both = (_gb(size[key]) if key == "mb" else f"{size[key]:.1f} s" for size in (small, large))
+        rows.append([title, *both, f"{large[key] / small[key]:.1f}"])
+    return rows
+
+
+def hundred_million():
+    train, predict = (results("scale", "hundred_million")[name] for name in ("train", "predict"))
+    seconds = {
+        "Reading the files": train["read"],
+        "Curvature": train["curvature"],
+        "One epoch, with validation": train["epoch"],
+        "All of `train`, with scores, diagnosis and saving": train["seconds"],
+        "All of `predict`, from the files to a file": predict["seconds"],
+    }
+    peaks = {"Peak memory in `train`": train["mb"], "In `predict`": predict["mb"]}
+    return [
+        ["", "10M nodes, 100M edges: measured", "100M nodes, 1B edges: ten times that"],
+        *([title, f"{own / 60:.0f} min", f"{own / 360:.1f} h"] for title, own in seconds.items()),
+        *([title, _gb(own), f"{own / 102.4:.0f} GB"] for title, own in peaks.items()),
+    ]
+
+
+def second_rank():
+    titles = {"arxiv": "arxiv, by default", "generated": "300,000 nodes, 3M edges, one network"}
+    rows = [["Memory of `train`", "One rank", "A second adds", "Share"]]
+    for name, title in titles.items():
+        own = results("scale", "second_rank")[name]
+        rows.append(
+            [
+                title,
+                f"{own['first_mb']:.0f} MB",
+                f"{own['second_mb']:.0f} MB",
+                f"{own['share']:.0%}",
+            ]
+        )
+    return rows
