@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 from common import RESULTS
 
 GRAPHS = {"cora": "Cora", "pubmed": "PubMed", "photo": "Photo"}
@@ -65,17 +64,6 @@ def epoch_parts():
         for key, title in PARTS.items()
     )
     return [["Share of an epoch", *GRAPHS.values()], *rows]
-
-
-def two_threads():
-    found, rows = results("scale", "threads"), [["arxiv", "One thread", "Two", "Ratio"]]
-    for key, title in {
-        "training": "The two epochs",
-        "fit": "The whole `fit`, but for curvature",
-    }.items():
-        times = (f"{np.mean([run[key] for run in found[count]]):.1f} s" for count in ("one", "two"))
-        rows.append([title, *times, f"{found['ratios'][key]:.2f}"])
-    return rows
 
 
 def million():
