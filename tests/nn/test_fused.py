@@ -1,21 +1,23 @@
 """Each kernel against its plain twin in double precision, in value and in gradient."""
 
+import copy
 from functools import partial
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from geomoe.nn import PoincareBall, Sphere
+from geomoe.nn import GeoMoE, PoincareBall, Sphere
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import make_layer
 from geomoe.nn.fused.attention import attended, plain_attended
 from geomoe.nn.fused.ball import mobius_bias, plain_mobius_bias
 from geomoe.nn.fused.contrast import plain_similarities, similarities
 from geomoe.nn.fused.dense import dense, normed_maps, plain_dense, plain_normed_maps
-from geomoe.nn.fused.dropout import dropout, relu_dropout, sparse_dropout
+from geomoe.nn.fused.dropout import Mask, dropout, relu_dropout, sparse_dropout
 from geomoe.nn.fused.fusion import fuse, plain_fuse
 from geomoe.nn.fused.sphere import plain_spherical_mean, spherical_mean
+from geomoe.nn.fused.three_experts import are_three_experts, three_experts
 from geomoe.nn.fused.three_spaces import are_three_spaces, mixed_spaces
 from geomoe.nn.sparse import SparseMatrix
 from geomoe.training.runtime import Runtime
@@ -174,6 +176,63 @@ def test_three_spaces_drop_what_their_twin_does():
     assert_close(results(mixed_spaces), results(mixed_layers), rtol=1e-3, atol=1e-3)
 
 
+def paper_layers(width, k, bias_size):
+    kinds = [("gcn", 0), ("hgat", -k), ("spherical-gcn", k)]
+    layers = [make_layer(name, width, width, k, False) for name, k in kinds]
+    for bias in [layers[1].out_bias, *(layer.bias for layer in layers)]:
+        bias.data = bias_size * torch.randn(width) / width**0.5
+    return layers
+
+
+@every_width
+@every_size
+@pytest.mark.parametrize(("k", "bias_size", "parts"), [(1.0, 0, 3), (0.3, 0.6, 4)])
+def test_the_papers_three_experts(width, size, k, bias_size, parts):
+    adjacency, layers = sampled_rows(300, 140), paper_layers(width, k, bias_size)
+    assert are_three_experts(layers)
+    in_doubles = [copy.deepcopy(layer).double() for layer in layers]
+    mapped, gate_bias = size * torch.randn(300, parts, width) / width**0.5, torch.randn(width)
+
+    def fused(mapped, gate_bias):
+        if parts == 3:  # As a later layer gets them.
+            mapped = mapped.transpose(0, 1).contiguous().transpose(0, 1)
+        experts, gated = three_experts(layers, None, gate_bias, mapped, adjacency)
+        return torch.cat([*experts, gated])
+
+    def plain(mapped, gate_bias):
+        each = zip(in_doubles, mapped.unbind(1), strict=False)
+        gated = (adjacency.symmetric @ mapped[:, -1] + gate_bias).relu()[: 140 * (parts - 3)]
+        return torch.cat([*(layer.propagate(own, adjacency) for layer, own in each), gated])
+
+    assert_twins(fused, plain, mapped, gate_bias)
+    upstream = torch.randn(140 * parts, width)
+    ours, theirs = (
+        torch.autograd.grad(out, [p for own in used for p in own.parameters() if p.dim() != 2], grad)
+        for out, used, grad in [
+            (fused(mapped, gate_bias), layers, upstream),
+            (plain(mapped.double(), gate_bias.double()), in_doubles, upstream.double()),
+        ]
+    )
+    assert_close(ours, theirs, rtol=2e-3, atol=5e-3, check_dtype=False)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+@pytest.mark.parametrize("shared_hops", [None, 2])
+def test_the_papers_model_trains_alike_when_a_hook_keeps_its_experts_apart(depth, shared_hops):
+    model, x = GeoMoE(9, 37, 4, num_layers=depth, shared_hops=shared_hops), torch.randn(NODES, 9)
+
+    def results():
+        torch.manual_seed(1)
+        output = model.run(x, ADJACENCY)
+        loss = output.logits.square().sum() + output.routing.experts.sin().sum()
+        return output.logits, *torch.autograd.grad(loss, [*model.parameters()])
+
+    together, heard = results(), []
+    model.experts["spherical"].register_forward_hook(lambda *_: heard.append(True))
+    assert_close(together, results(), rtol=1e-3, atol=1e-3)
+    assert heard
+
+
 def test_no_kernel_depends_on_the_number_of_threads():
     adjacency, layers = sampled_rows(3000, 2000), three_layers(70, 0.6)
     tensors = [
@@ -182,6 +241,7 @@ def test_no_kernel_depends_on_the_number_of_threads():
     vectors, others = torch.randn(2, 70, requires_grad=True), torch.randint(2000, (2, 2000))
 
     norm, second = torch.nn.LayerNorm(70), torch.nn.Linear(70, 70)
+    papers, mapped = paper_layers(70, 1.0, 0.6), torch.randn(3000, 4, 70, requires_grad=True)
 
     def results(threads):
         with Runtime.choose("cpu", threads=threads).in_use(gradients=True):
@@ -195,10 +255,13 @@ def test_no_kernel_depends_on_the_number_of_threads():
                 fuse(experts, tensors[2]),
                 dense(tensors[0], vectors),
                 *normed_maps(tensors[0], norm, second.weight, second, 2000),
+                *three_experts(papers, [Mask.draw(0.5)] * 3, second.bias, mapped, adjacency),
             ]
             inputs = [
                 *tensors,
                 vectors,
+                mapped,
+                papers[1].attention,
                 *norm.parameters(),
                 *second.parameters(),
                 *(layer.bias for layer in layers),

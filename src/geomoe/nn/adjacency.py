@@ -8,7 +8,6 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from geomoe.nn.features import Features
 from geomoe.nn.message_graph import MessageGraph, Result
@@ -72,18 +71,12 @@ class Adjacency(MessageGraph):
 
     def of_rows(self, rows: Tensor) -> Adjacency:
         """Only for a layer that takes no row's own node to be the column of its number."""
-        starts, counts = self.pattern.indptr[rows], self.pattern.indptr.diff()[rows]
-        indptr = functional.pad(counts.cumsum(0), (1, 0)).int()
-        entries = (starts - indptr[:-1]).repeat_interleave(counts)
-        entries += torch.arange(len(entries), dtype=entries.dtype, device=entries.device)
-        columns, *values = (
-            own.index_select(0, entries)
-            for own in (self.pattern.columns, self.symmetric.values, self.mean.values)
+        pattern, entries = self.pattern.of_rows(rows)
+        symmetric, mean = (
+            SparseMatrix(pattern, own.values.index_select(0, entries))
+            for own in (self.symmetric, self.mean)
         )
-        pattern = Pattern(indptr, columns, self.pattern.width)
-        return Adjacency(
-            pattern, SparseMatrix(pattern, values[0]), SparseMatrix(pattern, values[1])
-        )
+        return Adjacency(pattern, symmetric, mean)
 
     @cached_property
     def edge_index(self) -> Tensor:

@@ -31,10 +31,12 @@ class Gate(Branch):
         return graph.take(self._logits, products.pop(), later).T.contiguous()
 
     def _logits(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
-        hidden = self.conv.propagate(mapped, adjacency)
-        for layer in (self.hidden, self.out):
-            hidden = dense(hidden.relu(), layer.weight, layer.bias)
-        return hidden
+        return self.decide(self.conv.propagate(mapped, adjacency).relu())
+
+    def decide(self, active: Tensor) -> Tensor:
+        """The MLP, giving a row of logits for each node."""
+        hidden = dense(active, self.hidden.weight, self.hidden.bias).relu()
+        return dense(hidden, self.out.weight, self.out.bias)
 
 
 class CurvatureLean(nn.Module):

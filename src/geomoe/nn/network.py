@@ -83,6 +83,7 @@ class Network(nn.Module):
 
     link_length: float | None = None  # If set, only an embedding's direction counts for links.
     measures_pairs = False  # If not, its results on a large graph leave out each expert's own.
+    is_local = False  # Whether a node's neighbourhood alone is known to give its exact result.
     sees_all = False  # Whether a node's result depends on nodes beyond its reach too.
 
     def __init__(self, reach: int) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from geomoe.graph.simplify import arcs_from
 from geomoe.nn.fused.dispatch import is_fusable
 from geomoe.nn.fused.products import (
     paired_dots,
@@ -50,6 +51,12 @@ class Pattern:
     def first_rows(self, count: int, entries: int, width: int) -> Pattern:
         """The top left corner. Those rows must hold ``entries``, all within ``width``."""
         return Pattern(self.indptr[: count + 1], self.columns[:entries], width)
+
+    def of_rows(self, rows: Tensor) -> tuple[Pattern, Tensor]:
+        """Some rows, and the places here of their entries. For the CPU."""
+        entries = torch.from_numpy(arcs_from(self.indptr.numpy(), rows.numpy()))
+        indptr = functional.pad(self.indptr.diff()[rows].cumsum(0), (1, 0)).int()
+        return Pattern(indptr, self.columns.index_select(0, entries), self.width), entries
 
     @cached_property
     def rows(self) -> Tensor:
@@ -140,6 +147,10 @@ class SparseMatrix:
     def first_rows(self, count: int) -> SparseMatrix:
         entries, width = int(self.pattern.indptr[count]), self.pattern.width
         return SparseMatrix(self.pattern.first_rows(count, entries, width), self.values[:entries])
+
+    def of_rows(self, rows: Tensor) -> SparseMatrix:
+        pattern, entries = self.pattern.of_rows(rows)
+        return SparseMatrix(pattern, self.values.index_select(0, entries))
 
     def to_dense(self) -> Tensor:
         dense = self.values.new_zeros(self.pattern.height, self.pattern.width)

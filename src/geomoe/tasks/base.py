@@ -291,9 +291,14 @@ class Task(ABC):
     def validation_metric(cls, settings: Settings) -> str:
         return next(iter(cls.metrics))
 
+    @property
+    def validated(self) -> Tensor | None:
+        """The nodes whose logits are all that :meth:`validate` reads, if it is so."""
+        return None
+
     @abstractmethod
     def validate(self, network: Network, output: Output, metric: str) -> tuple[Tensor, Tensor]:
-        """The loss and the score on the validation data."""
+        """The loss and the score on the validation data. Any :attr:`validated` are all the rows."""
 
     def remembered(self) -> dict[str, NDArray[Any]]:
         """The ``label`` and ``part`` of the run's :class:`Memory`."""

@@ -181,8 +181,12 @@ class LabelledTask(Task, Exercise):
         nodes, wanted = self.train[positions], self.train_wanted[positions]
         return nodes, lambda network, output: self.error(output.logits[nodes], wanted, network)
 
+    @property
+    def validated(self) -> Tensor:
+        return self.val
+
     def validate(self, network: Network, output: Output, metric: str) -> tuple[Tensor, Tensor]:
-        logits = output.logits[self.val]
+        logits = output.logits
         return self.error(logits, self.val_wanted, network), self.score(logits, metric)
 
     def needs_validation_logits(self, settings: Settings) -> bool:

@@ -21,6 +21,7 @@ from geomoe.training.lessons import Syllabus
 from geomoe.training.objective import Objective
 from geomoe.training.random_stream import RandomStream
 from geomoe.training.runtime import Runtime
+from geomoe.training.validation import Validation
 
 _SECONDS_BETWEEN_SAVES = 1.0
 _MOST_TIME_SAVING = 0.05
@@ -69,6 +70,7 @@ class Trainer:
         ]
         # The network that is validated, and whose best weights are kept.
         self.judged = copy.deepcopy(network) if settings.weight_averaging else network
+        self._validation = Validation.of(task, inputs, network, settings)
         self.history: list[Epoch] = []
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
@@ -182,7 +184,8 @@ class Trainer:
 
     def step(self, inputs: Inputs, task_loss: Loss | Stage) -> dict[str, Tensor]:
         """Minimises equation 12. Returns its terms."""
-        self.network.train()
+        if not self.network.training:
+            self.network.train()
         total, terms = self._shared_objective(inputs, task_loss, len(self.history) + 1)
         self.optimiser.zero_grad()
         torch.autograd.backward(total)
@@ -198,7 +201,7 @@ class Trainer:
 
     @torch.no_grad()
     def validate(self) -> dict[str, Tensor]:
-        output = self.inputs.through(self.judged.eval())
+        output = self._validation.output(self.judged.eval())
         loss, score = self.task.validate(self.judged, output, self.metric)
         return {"validation": loss, "score": score}
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from geomoe._util.compiled import Array, kernel
 from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
 from geomoe.nn.fused.dropout import dropout
-from geomoe.nn.fused.lanes import LANES, add_scaled_row, add_to, load, row_dot, store, zeros
+from geomoe.nn.fused.lanes import LANES, add_to, load, row_dot, store, zeros
 from geomoe.nn.fused.products import entries_of
 from geomoe.nn.fused.team import BLOCK, block_sums, blocks
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
@@ -48,17 +48,23 @@ def plain_attended(
     return SparseMatrix(pattern, shares) @ messages + bias
 
 
+def attention_shares(indptr: Array, columns: Array, scores: Array) -> Array:
+    """Each entry's, where the largest in a row is 1. A node has a score as receiver and sender."""
+    shares = np.empty(len(columns), "f4")
+    launch(_shifted_scores, indptr, columns, scores, shares)
+    return np.exp(shares, out=shares)  # NumPy's is vectorised.
+
+
 class _Attended(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, kept: Tensor
     ) -> Tensor:
         messages, out = messages.contiguous(), empty(pattern.height, messages.size(1))
-        scores, shares = np.empty((len(messages), 2), "f4"), np.empty(len(pattern.columns), "f4")
+        scores = np.empty((len(messages), 2), "f4")
         links = array(pattern.indptr), array(pattern.columns)
         launch(_score, messages, vectors, scores)
-        launch(_shifted_scores, *links, scores, shares)
-        np.exp(shares, out=shares)  # NumPy's is vectorised.
+        shares = attention_shares(*links, scores)
         launch(_average, *links, shares, kept, messages, array(bias)[None], out)
         ctx.pattern, ctx.found = pattern, (*links, scores, shares, array(kept))
         ctx.save_for_backward(messages, vectors)
@@ -182,5 +188,5 @@ def _sender_backward(
                 store(of_messages, node, channel, lanes + as_sender * load(vectors, 1, channel))
                 add_to(own_sums, 0, channel, as_receiver * load(messages, node, channel))
                 add_to(own_sums, 1, channel, as_sender * load(messages, node, channel))
-            if node < len(grad):
-                add_scaled_row(own_sums, 2, 1, grad, node)
+                if node < len(grad):
+                    add_to(own_sums, 2, channel, load(grad, node, channel))

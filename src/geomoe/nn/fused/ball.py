@@ -22,9 +22,7 @@ def mobius_bias(manifold: Stereographic, v: Tensor, bias: Tensor) -> Tensor:
     r""":math:`\log_0(\exp_0(v) \oplus \exp_0(b))` for each row ``v``."""
     if not (manifold.is_ball and is_fusable(v, bias)):
         return plain_mobius_bias(manifold, v, bias)
-    if not manifold.has_unit_curvature:
-        bias = manifold.scale * bias
-    return at_unit_curvature(manifold, lambda unit: _MobiusBias.apply(unit, bias), v)
+    return at_unit_curvature(manifold, _MobiusBias.apply, v, bias)
 
 
 def plain_mobius_bias(manifold: Stereographic, v: Tensor, bias: Tensor) -> Tensor:

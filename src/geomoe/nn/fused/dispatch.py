@@ -31,8 +31,8 @@ def launch(function: Callable[..., None], *arguments: Any) -> None:
     function(new_team(), *(array(own) if isinstance(own, Tensor) else own for own in arguments))
 
 
-def at_unit_curvature(manifold: Manifold, apply: Callable[[Tensor], Tensor], v: Tensor) -> Tensor:
+def at_unit_curvature(manifold: Manifold, apply: Callable[..., Tensor], *vectors: Tensor) -> Tensor:
     """For kernels that assume curvature of magnitude 1. Any other is a change of units."""
     if manifold.has_unit_curvature:
-        return apply(v)
-    return apply(manifold.scale * v) / manifold.scale
+        return apply(*vectors)
+    return apply(*(manifold.scale * own for own in vectors)) / manifold.scale

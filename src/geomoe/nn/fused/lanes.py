@@ -199,11 +199,3 @@ def row_dot(left: Array, left_row: Index, right: Array, right_row: Index) -> flo
     for column in range(0, left.shape[1], LANES):
         sums += load(left, left_row, column) * load(right, right_row, column)
     return total(sums)
-
-
-@subroutine
-def add_scaled_row(
-    out: Array, out_row: Index, factor: float, source: Array, source_row: Index
-) -> None:
-    for column in range(0, out.shape[1], LANES):
-        add_to(out, out_row, column, factor * load(source, source_row, column))

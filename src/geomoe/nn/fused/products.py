@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geomoe._util.compiled import Array, Index, kernel, subroutine
+from geomoe._util.compiled import Array, Index, kernel, prefetch, subroutine
 from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
 from geomoe.nn.fused.lanes import LANES, add_to, load, row_dot, total, zeros
 from geomoe.nn.fused.team import BLOCK, blocks
 
 _PAIRS_AT_ONCE = 8 * BLOCK
+_ENTRIES_AHEAD = 12
 
 
 def paired_dots(left: Tensor, rows: Tensor, right: Tensor, columns: Tensor) -> Tensor:
@@ -56,6 +57,19 @@ def transposed_entries(indptr: Tensor, columns: Tensor, width: int) -> list[Tens
 @subroutine
 def entries_of(indptr: Array, row: Index) -> range:
     return range(np.uint64(indptr[np.uint64(row)]), np.uint64(indptr[np.uint64(row + 1)]))
+
+
+@subroutine
+def column_ahead(columns: Array, entry: Index) -> int:
+    """One whose row should start to load now."""
+    ahead: int = columns[np.uint64(min(int(np.int64(entry)) + _ENTRIES_AHEAD, len(columns) - 1))]
+    return ahead
+
+
+@subroutine
+def prefetch_row(dense: Array, row: Index) -> None:
+    for column in range(0, dense.shape[1], 16):
+        prefetch(dense, row * dense.shape[1] + column)
 
 
 @kernel

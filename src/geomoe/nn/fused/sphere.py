@@ -1,6 +1,7 @@
 """Averaging over neighbours on the sphere, from tangent vectors to tangent vectors."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,7 @@ def spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias: Tenso
     r"""For each row of weights, :math:`\log_0` of the centroid of the :math:`\exp_0(v_j + b)`."""
     if not is_fusable(v, weights.values) or weights.values.requires_grad:
         return plain_spherical_mean(sphere, weights, v, bias)
-    if not sphere.has_unit_curvature:
-        bias = sphere.scale * bias
-    return at_unit_curvature(sphere, lambda unit: _Mean.apply(weights, unit, bias), v)
+    return at_unit_curvature(sphere, partial(_Mean.apply, weights), v, bias)
 
 
 def plain_spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:

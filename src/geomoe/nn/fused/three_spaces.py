@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from geomoe._util.compiled import Array, Index, kernel, prefetch, subroutine
+from geomoe._util.compiled import Array, kernel, prefetch
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.gcn import EuclideanGCNConv, SphericalGCNConv
 from geomoe.nn.conv.stereographic import HGCNConv
@@ -20,12 +20,11 @@ from geomoe.nn.fused.ball import Shift, find_factors, find_slopes
 from geomoe.nn.fused.dispatch import array, empty, launch
 from geomoe.nn.fused.dropout import Mask, masked
 from geomoe.nn.fused.lanes import LANES, add_to, load, row_dot, store, total, where_positive, zeros
-from geomoe.nn.fused.products import entries_of
+from geomoe.nn.fused.products import column_ahead, entries_of, prefetch_row
 from geomoe.nn.fused.sphere import find_exp, find_log
 from geomoe.nn.fused.team import BLOCK, block_sums, blocks, scratch
 from geomoe.nn.sparse import SparseMatrix
 
-_ENTRIES_AHEAD = 12
 _FLAT, _BALL, _SPHERE = range(3)
 _OF_ROW, _OF_SHIFT, _GAIN, _HEIGHT = range(4)  # What a node sends beside its row.
 _RADIAL, _OF_HEIGHT = 3, 4  # What it sends back, after a factor for each space.
@@ -141,19 +140,6 @@ class _MixedSpaces(torch.autograd.Function):
         return None, None, None, None, of_mapped, of_own, of_weights, *of_biases
 
 
-@subroutine
-def _column_ahead(columns: Array, entry: Index) -> int:
-    """One whose row should start to load now."""
-    ahead: int = columns[np.uint64(min(int(np.int64(entry)) + _ENTRIES_AHEAD, len(columns) - 1))]
-    return ahead
-
-
-@subroutine
-def _prefetch_row(dense: Array, row: Index) -> None:
-    for column in range(0, dense.shape[1], 16):
-        prefetch(dense, row * dense.shape[1] + column)
-
-
 @kernel
 def _measure(
     spaces: Spaces, mapped: Array, start: int, count: int, ball: Array, sphere: Array
@@ -216,11 +202,11 @@ def _receive(
                 of_shift = gain = height = np.float32(0)
                 for entry in entries_of(links.indptr, row):
                     ahead, node = (
-                        _column_ahead(links.columns, entry),
+                        column_ahead(links.columns, entry),
                         np.uint64(links.columns[entry]),
                     )
                     if not channel:
-                        _prefetch_row(mapped, ahead)
+                        prefetch_row(mapped, ahead)
                         prefetch(sent, 4 * ahead)
                     lanes, symmetric = load(mapped, node, channel), links.symmetric[entry]
                     flat += symmetric * lanes
@@ -309,12 +295,12 @@ def _send_backward(
                 of_height = np.float32(0)
                 for entry in entries_of(links.indptr, row):
                     ahead, node = (
-                        _column_ahead(links.columns, entry),
+                        column_ahead(links.columns, entry),
                         np.uint64(links.columns[entry]),
                     )
                     if not channel:
-                        _prefetch_row(of_flat, ahead)
-                        _prefetch_row(on_sphere, ahead)
+                        prefetch_row(of_flat, ahead)
+                        prefetch_row(on_sphere, ahead)
                         prefetch(returned, 5 * ahead)
                     symmetric = links.symmetric[entry]
                     flat += symmetric * returned[node, _FLAT] * load(of_flat, node, channel)
