@@ -207,7 +207,9 @@ def test_the_papers_three_experts(width, size, k, bias_size, parts):
     assert_twins(fused, plain, mapped, gate_bias)
     upstream = torch.randn(140 * parts, width)
     ours, theirs = (
-        torch.autograd.grad(out, [p for own in used for p in own.parameters() if p.dim() != 2], grad)
+        torch.autograd.grad(
+            out, [p for own in used for p in own.parameters() if p.dim() != 2], grad
+        )
         for out, used, grad in [
             (fused(mapped, gate_bias), layers, upstream),
             (plain(mapped.double(), gate_bias.double()), in_doubles, upstream.double()),

@@ -11,6 +11,8 @@ from geomoe.nn.mining import hard_negatives
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import check_curvature, log_targets, regions
 
+_LEAST_LOG_TARGET = -50.0  # As good as 0, and `exp` is many times slower where it underflows.
+
 
 def alignment_loss(log_weights: Tensor, log_target: Tensor) -> Tensor:
     """Equation 8: the mean over nodes of KL(target || weights). Shapes are ``(experts, nodes)``."""
@@ -132,6 +134,7 @@ class GeometricLoss(nn.Module):
             if last is not None:
                 self._mined = None
             target = log_targets(curvature.detach(), self.threshold, self.smoothing, geometries)
+            target = target.clamp_min(_LEAST_LOG_TARGET)
             region = regions(curvature, self.threshold, geometries)
             last = self._guide = _Guide(curvature, key, target, region)
         return last

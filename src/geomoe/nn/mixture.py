@@ -180,7 +180,9 @@ class GeoMoE(RoutedNetwork):
         masks, depth = [*zip(*drawn, strict=True), None], len(stacks)
         weight = torch.cat([*(layer.matrix() for layer in stacks[0]), gate.conv.weight])
         mapped = linear(leading(x, graph.within(depth)), weight).unflatten(1, (4, -1))
-        steps = [partial(three_experts, *own, gate.conv.bias) for own in zip(stacks, masks, strict=True)]
+        steps = [
+            partial(three_experts, *own, gate.conv.bias) for own in zip(stacks, masks, strict=True)
+        ]
         hidden, gated = graph.take(steps[0], mapped, depth - 1)
         for place in range(1, depth):
             mapped = hidden @ torch.stack([layer.matrix() for layer in stacks[place]]).mT

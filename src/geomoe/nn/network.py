@@ -1,6 +1,7 @@
 """What the training loop asks of a model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -115,7 +116,9 @@ class Network(nn.Module):
         if not isinstance(graph, MessageGraph) or isinstance(graph, Adjacency):
             graph = self.prepare(graph, len(x))
         # Half precision cannot tell a point near the ball's rim from one on it.
-        with torch.autocast(next(self.parameters()).device.type, enabled=False):
+        device = next(self.parameters()).device.type
+        is_cast = torch.is_autocast_enabled(device)
+        with torch.autocast(device, enabled=False) if is_cast else nullcontext():
             if context is None:
                 return self.encode(x, graph, curvature)
             return self.encode_in_context(x, graph, curvature, context)

@@ -1,11 +1,11 @@
 """The few largest numbers in each row, among the columns that a row may take."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from geomoe._util.compiled import Array, kernel
+from geomoe._util.compiled import Array, kernel, lowest_bit, subroutine
 from geomoe.nn.fused.dispatch import empty, is_fusable, launch
+from geomoe.nn.fused.lanes import LANES, bits_above, load
 from geomoe.nn.fused.team import BLOCK, blocks
 
 
@@ -16,7 +16,8 @@ def best_of_other_groups(scores: Tensor, of_rows: Tensor, of_columns: Tensor, co
         return torch.where(best > -torch.inf, columns, -1)
     columns = torch.full((len(scores), count), -1, device="cpu")
     if count:
-        launch(_best, scores, of_rows, of_columns, empty(*columns.shape).fill_(-torch.inf), columns)
+        best = empty(*columns.shape).fill_(-torch.inf)
+        launch(_best, scores, of_rows.float(), of_columns.float()[None], best, columns)
     return columns
 
 
@@ -24,15 +25,24 @@ def best_of_other_groups(scores: Tensor, of_rows: Tensor, of_columns: Tensor, co
 def _best(
     team: Array, scores: Array, of_rows: Array, of_columns: Array, best: Array, columns: Array
 ) -> None:
+    width = scores.shape[1]
     for start, stop in blocks(team, len(scores), BLOCK):
         for row in range(start, stop):
-            own, group, least = scores[row], of_rows[row], best[row, -1]
-            for column in range(np.uint64(len(own))):
-                if (own[column] > least) & (of_columns[column] != group):
-                    place = best.shape[1] - 1
-                    while place and best[row, place - 1] < own[column]:
-                        best[row, place] = best[row, place - 1]
-                        columns[row, place] = columns[row, place - 1]
-                        place -= 1
-                    best[row, place], columns[row, place] = own[column], column
-                    least = best[row, -1]
+            for first in range(0, width, LANES):
+                gaps = -of_rows[row] + load(of_columns, 0, first)
+                bits = bits_above(load(scores, row, first), best[row, -1])
+                bits &= bits_above(gaps * gaps, 0) & ((1 << min(LANES, width - first)) - 1)
+                while bits:
+                    column = first + lowest_bit(bits)
+                    bits &= bits - 1
+                    _insert(scores[row, column], column, best[row], columns[row])
+
+
+@subroutine
+def _insert(score: float, column: int, best: Array, columns: Array) -> None:
+    place = len(best) - 1
+    if score > best[place]:
+        while place and best[place - 1] < score:
+            best[place], columns[place] = best[place - 1], columns[place - 1]
+            place -= 1
+        best[place], columns[place] = score, column

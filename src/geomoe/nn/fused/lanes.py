@@ -160,6 +160,14 @@ def _drawn_bits(_context: Any, _index: Any, _least: Any, _seed: Any) -> Any:
     return types.int64(types.int64, types.int64, types.int64), generate
 
 
+def _bits_above(_context: Any, lanes: Any, _least: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        is_above = builder.fcmp_ordered(">", args[0], _spread(builder, args[1]))
+        return builder.zext(builder.bitcast(is_above, _int), _word)
+
+    return types.int64(lanes, types.float32), generate
+
+
 def _where_set(_context: Any, _bits: Any, lanes: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         mask = builder.bitcast(builder.trunc(args[0], _int), ir.VectorType(ir.IntType(1), LANES))
@@ -167,6 +175,29 @@ def _where_set(_context: Any, _bits: Any, lanes: Any) -> Any:
 
     return _LANES(types.int64, lanes), generate
 
+
+def _assume_width(_context: Any, known: Any, matrices: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        for place, kind in enumerate(matrices if len(known) else ()):
+            array = context.make_array(kind)(
+                context, builder, builder.extract_value(args[1], place)
+            )
+            width = builder.extract_value(array.shape, 1)
+            builder.assume(builder.icmp_signed("==", width, _word(len(known) * _HALF)))
+
+    return types.void(known, matrices), generate
+
+
+def known_width(width: int) -> tuple[int, ...]:
+    """A value whose type tells a kernel the width, if that is half a run or a whole one.
+
+    At those, finding a row's end costs more than the work. Each is compiled for apart.
+    """
+    return (0,) * (width // _HALF) if width in (_HALF, LANES) else ()
+
+
+assume_width: Callable[[tuple[int, ...], tuple[Array, ...]], None] = intrinsic(_assume_width)
+"""Promises that the matrices have the width that :func:`known_width` was given."""
 
 load: Callable[[Array, Index, Index], Lanes] = intrinsic(_load)
 """``array[row, column : column + LANES]`` of a contiguous matrix, with zeros past the row's end."""
@@ -183,6 +214,9 @@ where_positive: Callable[[Lanes, Lanes], Lanes] = intrinsic(_where_positive)
 
 drawn_bits: Callable[[Index, int, int], int] = intrinsic(_drawn_bits)
 """For ``LANES`` positions from ``index``, whether a seeded 32-bit hash is at least ``least``."""
+
+bits_above: Callable[[Lanes, float], int] = intrinsic(_bits_above)
+"""A bit for each lane that is greater than the number."""
 
 where_set: Callable[[int, Lanes], Lanes] = intrinsic(_where_set)
 """With zeros where the bit is not set."""

@@ -24,6 +24,8 @@ from geomoe.nn.fused.lanes import (
     LANES,
     Lanes,
     add_to,
+    assume_width,
+    known_width,
     load,
     row_dot,
     store,
@@ -65,6 +67,7 @@ class Layer(NamedTuple):
     sphere: float
     rectifies: bool
     kept_gain: float
+    width: tuple[int, ...]  # From `known_width`.
 
 
 class Found(NamedTuple):
@@ -126,7 +129,8 @@ class _ThreeExperts(torch.autograd.Function):
         vectors[_BALL] = shift.point
         gain, least, _ = masks[0] if masks else Mask()
         seeds = np.array([mask.seed for mask in masks or [Mask()] * 3])
-        layer, given = Layer(vectors, *curvatures, bool(masks), gain), Mapped.of(mapped)
+        layer = Layer(vectors, *curvatures, bool(masks), gain, known_width(width))
+        given = Mapped.of(mapped)
         out, gated = empty(3, rows, width), empty(rows * (parts - 3), width)
         tables = (np.empty(shape, "f4") for shape in [(nodes, 4), (nodes, 2), (rows, 4)])
         saved = *array(empty(2, rows, width)), array(out).reshape(-1, width), array(gated)
@@ -176,6 +180,7 @@ def _measure(
     layer: Layer, mapped: Mapped, start: int, count: int, ball: Array, sphere: Array
 ) -> None:
     """The products that the ball's factors and the sphere's depend on, for one block."""
+    assume_width(layer.width, (layer.vectors, mapped.rows))
     for place in range(count):
         squared = with_shift = moved_squared = zeros()
         for channel in range(0, mapped.rows.shape[1], LANES):
@@ -191,6 +196,7 @@ def _measure(
 
 @kernel
 def _send(team: Array, layer: Layer, mapped: Mapped, sent: Array, scores: Array) -> None:
+    assume_width(layer.width, (layer.vectors, mapped.rows))
     ball, sphere, vectors = scratch(), scratch(), layer.vectors
     yy = layer.ball * row_dot(vectors, _BALL, vectors, _BALL)
     for start, stop in blocks(team, len(sent), BLOCK):
@@ -236,6 +242,8 @@ def _receive(
     seeds: Array,
     found: Found,
 ) -> None:
+    assume_width(layer.width, (layer.vectors, mapped.rows))
+    assume_width(layer.width, (found.on_sphere, found.lean, found.out, found.gated))
     logs, (rows, width), vectors, sent = scratch(), found.lean.shape, layer.vectors, found.sent
     for start, stop in blocks(team, rows, BLOCK):
         for row in range(start, stop):
@@ -247,8 +255,9 @@ def _receive(
                     node, weight, share = np.uint64(columns[entry]), symmetric[entry], shares[entry]
                     if not channel:
                         ahead = column_ahead(columns, entry)
-                        for part in range(3 + mapped.has_gate):
+                        for part in range(3):
                             prefetch_row(mapped.rows, _place(mapped, ahead, part))
+                        prefetch_row(mapped.rows, _place(mapped, ahead, 2 + mapped.has_gate))
                         prefetch(sent, 4 * ahead)
                         prefetch(found.scores, 2 * ahead)
                     steepness = _steepness(score + found.scores[node, 1])
@@ -315,6 +324,8 @@ def _receive_backward(
 
     ``numbers`` gets its score, the mean slope in its shares, and those in its score and height.
     """
+    assume_width(layer.width, (layer.vectors, grad, of_gated, returned, sums[0]))
+    assume_width(layer.width, (found.on_sphere, found.lean, found.out, found.gated))
     (rows, width), parts = found.lean.shape, 3 + (len(of_gated) > 0)
     for start, stop in blocks(team, rows, BLOCK):
         own = sums[start // BLOCK]
@@ -364,6 +375,7 @@ def _send_backward(
     of_mapped: Array,
     sums: Array,
 ) -> None:
+    assume_width(layer.width, (layer.vectors, mapped.rows, returned, of_mapped, sums[0]))
     in_ball, in_sphere, vectors, sent = scratch(), scratch(), layer.vectors, found.sent
     yy = layer.ball * row_dot(vectors, _BALL, vectors, _BALL)
     width, parts = vectors.shape[1], 3 + mapped.has_gate
@@ -381,7 +393,7 @@ def _send_backward(
                     first, share = parts * np.int64(row), shares[np.uint64(order[entry])]
                     if not channel:
                         ahead = column_ahead(rows, entry)
-                        for part in range(parts):
+                        for part in range(4):
                             prefetch_row(returned, parts * ahead + part)
                         prefetch(numbers, 4 * ahead)
                         prefetch(shares, column_ahead(order, entry))
