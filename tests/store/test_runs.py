@@ -3,6 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import save
 from torch_geometric.nn import SAGEConv
 
 from geomoe import InputError, LinkPredictor, NodeClassifier
@@ -27,6 +29,25 @@ def test_a_loaded_run_saves_the_same_files_and_no_pickle(fitted, tmp_path):
     first, second = ({p.name: p.read_bytes() for p in (tmp_path / n).iterdir()} for n in "ab")
     assert first == second
     assert {Path(name).suffix for name in first} == {".json", ".safetensors"}
+
+
+def test_tensors_are_written_as_safetensors_would_and_without_a_copy(fitted, tmp_path):
+    large = torch.rand(1 << 20)
+    kinds = torch.bool, torch.int8, torch.int64, torch.bfloat16, torch.float64
+    tensors = {str(kind): torch.arange(6).view(2, 3).T.to(kind) for kind in kinds} | {
+        "large": large,
+        "shared": large[7:9],
+        "one of a column": torch.eye(3)[1:2, 1],
+        'é "scalar"': torch.tensor(2.0, requires_grad=True),
+        "empty": torch.from_numpy(np.empty((5, 0))),
+    }
+    assert any(np.shares_memory(np.asarray(own), large) for own in folder._content(tensors))
+    folder.write_run(tmp_path, fitted.run_, {"weights": tensors})
+    plain = {
+        key: own.detach().clone(memory_format=torch.contiguous_format)
+        for key, own in tensors.items()
+    }
+    assert next(tmp_path.glob("weights-*")).read_bytes() == save(plain)
 
 
 def test_nothing_is_written_over_unasked(fitted, tmp_path):

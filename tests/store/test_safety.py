@@ -82,10 +82,14 @@ def test_a_folder_that_cannot_be_made_is_named_before_training(tmp_path, no_trai
 
 
 def fill_the_disk(monkeypatch):
-    def full(path, _content):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+    real = Path.open
 
-    monkeypatch.setattr(Path, "write_bytes", full)
+    def full(path, mode="r", *given, **named):
+        if mode == "wb":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+        return real(path, mode, *given, **named)
+
+    monkeypatch.setattr(Path, "open", full)
 
 
 def test_a_full_disk_is_found_before_training(tmp_path, monkeypatch, no_training):

@@ -53,9 +53,9 @@ def writing_to(shown: Path) -> Iterator[None]:
         raise OutputError(f"Cannot write {shown}: {cause}.") from error
 
 
-def write_file(path: Path, content: bytes, shown: Path | None = None) -> None:
-    with writing_to(shown or path), replacing(path) as draft:
-        draft.write_bytes(content)
+def write_file(path: Path, *pieces: bytes | memoryview, shown: Path | None = None) -> None:
+    with writing_to(shown or path), replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(pieces)
 
 
 def check_writable(path: Path) -> None:

@@ -7,7 +7,7 @@ save writes new files first and replaces ``run.json`` last, so the folder always
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -25,6 +25,7 @@ TensorFile = Literal["weights", "members", "checkpoint", "outcome"]
 Checksums = dict[TensorFile, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]]
 Manifest = TypeVar("Manifest", bound=BaseModel)
 Content = TypeVar("Content")
+Pieces = Sequence[bytes | memoryview]  # A file, which is never joined in memory.
 
 # The faults of a name that this version does not know, as against those of a broken value.
 _UNKNOWN = ("extra_forbidden", "literal_error", "union_tag_invalid")
@@ -54,13 +55,16 @@ def check_free(folder: Path, can_resume: bool = True) -> None:
 
 
 def write_folder(
-    folder: Path, manifest: BaseModel, files: Iterable[tuple[TensorFile, bytes]]
+    folder: Path, manifest: BaseModel, files: Iterable[tuple[TensorFile, Pieces]]
 ) -> None:
     """Replaces the run in a folder that was claimed, and leaves any other file there alone."""
     checksums = {}
-    for kind, content in files:
-        checksums[kind] = hashlib.sha256(content).hexdigest()
-        write_file(folder / _file_name(kind, checksums[kind]), content, shown=folder)
+    for kind, pieces in files:
+        digest = hashlib.sha256()
+        for piece in pieces:
+            digest.update(piece)
+        checksums[kind] = digest.hexdigest()
+        write_file(folder / _file_name(kind, checksums[kind]), *pieces, shown=folder)
     text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=1)
     write_file(folder / MANIFEST, text.encode() + b"\n", shown=folder)
     current = {_file_name(kind, checksum) for kind, checksum in checksums.items()}

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, field_validator
-from safetensors.numpy import load, save
+from safetensors.numpy import load_file, save
 
 from geomoe._util.compiled import Array
 from geomoe._util.errors import InputError
@@ -20,6 +20,7 @@ from geomoe.store.disk import (
     FORMAT,
     MANIFEST,
     Checksums,
+    Pieces,
     TensorFile,
     damaged,
     read_checked,
@@ -106,11 +107,11 @@ def open_embedding(folder: Path) -> SavedEmbedding:
     return SavedEmbedding(run, embedding, Evidence(**outcome, colours=colours))
 
 
-def _content(arrays: dict[str, Array]) -> bytes:
-    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+def _content(arrays: dict[str, Array]) -> Pieces:
+    return [save({name: np.ascontiguousarray(array) for name, array in arrays.items()})]
 
 
 def _arrays(folder: Path, run: EmbeddingRun, kind: TensorFile) -> dict[str, Array]:
     if kind not in run.checksums:
         raise damaged(folder, f"{MANIFEST} lists no {kind}")
-    return load(read_checked(folder, kind, run.checksums[kind], Path.read_bytes))
+    return read_checked(folder, kind, run.checksums[kind], load_file)

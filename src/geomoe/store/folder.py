@@ -1,15 +1,17 @@
 """The files of a trained model, as tensors."""
 
+import json
 import math
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from geomoe._util.errors import InputError
-from geomoe.store.disk import MANIFEST, TensorFile, damaged, read_checked, write_folder
+from geomoe.store.disk import MANIFEST, Pieces, TensorFile, damaged, read_checked, write_folder
 from geomoe.store.manifest import Run, read_run
 from geomoe.store.outcome import Outcome
 from geomoe.tasks import TASKS
@@ -41,14 +43,21 @@ def open_run(folder: Path) -> tuple[Run, dict[TensorFile, Tensors]]:
     return run, files
 
 
-def _content(tensors: Tensors) -> bytes:
-    stored, seen = {}, set()
-    for key, tensor in tensors.items():
-        own = tensor.cpu().contiguous()
-        place = own.untyped_storage().data_ptr()
-        stored[key] = own.clone() if place in seen else own  # safetensors refuses shared memory.
-        seen.add(place)
-    return save(stored)
+def _content(tensors: Tensors) -> Pieces:
+    """What safetensors' ``save`` gives, without its two copies.
+
+    Its ``save_file`` would hide why a write failed, and make a file that only its owner can read.
+    """
+    # Empty stand-ins leave the order and the names of the types to the library.
+    empty = {key: torch.empty(0, dtype=own.dtype) for key, own in tensors.items()}
+    header, pieces, start = json.loads(save(empty)[8:]), [], 0
+    for key, entry in header.items():
+        own = tensors[key].detach().cpu().contiguous()
+        entry.update(shape=own.shape, data_offsets=[start, start := start + own.nbytes])
+        pieces.append(own.as_strided([own.numel()], [1]).view(torch.uint8).numpy().data)
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [len(text).to_bytes(8, "little"), text, *pieces]
 
 
 def _read(folder: Path, kind: TensorFile, checksum: str) -> Tensors:
