@@ -87,14 +87,16 @@ def without_edges(
     return np.asarray(max(means, key=lambda own: merit(own[0]))[1])
 
 
-def network_without_edges(task: LabelledTask, scene: Scene, *parts: Nodes) -> list[NDArray[Any]]:
+def network_without_edges(
+    task: LabelledTask, scene: Scene, train: Nodes, *parts: Nodes
+) -> list[NDArray[Any]]:
     """Probabilities or numbers for each part, by the default recipe's first preset, made flat.
 
-    Of a very large graph, it sees the parts alone.
+    Of a very large graph, it sees ``train`` and the parts alone.
     """
     runtime, ids = replace(scene.runtime, progress=False), task.data.graph.ids
     if len(ids) > _MOST_NODES:
-        seen = np.unique(np.concatenate(parts))
+        seen = np.unique(np.concatenate([train, *parts]))
         task, parts = task.without_edges(seen), tuple(map(seen.searchsorted, parts))
     else:
         task = task.without_edges()

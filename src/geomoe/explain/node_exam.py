@@ -53,7 +53,7 @@ class NodeExam(Exam):
             self._targets(train),
             asked,
             lambda own: float(task.credit(own, task.label[val]).values.mean()),
-            [of_network[1:]],
+            [of_network],
         )
         return self.compared(NO_EDGES, self.all_logits[test], predicted, task.label[test])
 
