@@ -1,9 +1,11 @@
 """What only a very large graph meets, on a small one, with the thresholds lowered."""
 
+import sys
 import tempfile
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import torch
 from torch_geometric.data import Data
@@ -22,6 +24,8 @@ from tests import samples
 def lower_thresholds(monkeypatch, tmp_path):
     monkeypatch.setattr(portions, "_ROWS_AT_ONCE", 37)
     monkeypatch.setattr(portions, "_LEAST_ON_DISK", 1)
+    monkeypatch.setattr("geomoe.data.graph_data._CELLS_AT_ONCE", 1000)
+    monkeypatch.setattr("geomoe.data.graph_data._BYTES_MAPPED_AT_ONCE", 5000)
     monkeypatch.setattr("geomoe.graph.summaries._ARCS_AT_ONCE", 50)
     monkeypatch.setattr("geomoe.nn.features._ROWS_AT_ONCE", 41)
     monkeypatch.setattr("geomoe.store.folder._MOST_COPIED", 0)
@@ -61,6 +65,41 @@ def test_portions_and_the_disk_change_no_prediction(preset, files, monkeypatch, 
     lower_thresholds(monkeypatch, tmp_path)
     assert isinstance(read_data(edges).graph.edges, np.memmap)
     np.testing.assert_allclose(chances(tmp_path / "parts"), whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("has_words", [False, True])
+def test_reading_by_stretches_changes_no_saved_run(has_words, files, monkeypatch, tmp_path):
+    edges, nodes, x = files
+    if has_words:  # Then the features are sparse.
+        words = np.random.default_rng(0).integers(300, size=(120, 20)).astype(str)
+        nodes = pd.read_parquet(nodes).assign(tags=[[f"w{n}" for n in own] for own in words])
+
+    def saved(run):
+        model = NodeClassifier(settings={"preset": "large", "max_epochs": 1, "batch_size": 32})
+        model.fit(edges, nodes, label="kind", features=x, out=run)
+        return {path.name: path.read_bytes() for path in run.iterdir()}
+
+    whole = saved(tmp_path / "whole")
+    monkeypatch.setattr("geomoe.data.graph_data._BYTES_MAPPED_AT_ONCE", 5000)
+    assert saved(tmp_path / "parts") == whole
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It asks Linux for the resident pages.")
+def test_a_file_of_features_does_not_stay_in_memory(files, monkeypatch, tmp_path):
+    lower_thresholds(monkeypatch, tmp_path)
+    edges, nodes, x = files
+    model = NodeClassifier(settings={"preset": "large", "max_epochs": 1, "batch_size": 32})
+    features = np.load(x, mmap_mode="r")
+
+    def resident():
+        return sum(own.rss for own in psutil.Process().memory_maps() if own.path == str(x))
+
+    model.fit(edges, nodes, label="kind", features=features)
+    model.save(tmp_path / "run")
+    assert model.run_.diagnosis
+    assert not resident()
+    features.sum()
+    assert resident()
 
 
 @pytest.mark.parametrize("estimator", [NodeClassifier, NodeRegressor, MultilabelClassifier])

@@ -2,12 +2,14 @@
 
 import mmap
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+Part = TypeVar("Part")
 
 _ROWS_AT_ONCE = 1 << 20
 _LEAST_ON_DISK = 1 << 29  # Bytes.
@@ -28,9 +30,16 @@ def by_portions(
         return found
     out = np.empty((len(rows), *found.shape[1:]), found.dtype)
     out[first] = found
-    for portion in others:
+    for portion in passing(others, rows):
         out[portion] = function(rows[portion])
     return out
+
+
+def passing(parts: Iterable[Part], array: object) -> Iterator[Part]:
+    """The parts of a pass over an array. If it is a mapped file, what was passed is not kept."""
+    for part in parts:
+        yield part
+        let_go(array)
 
 
 def on_disk(array: NDArray[Any]) -> NDArray[Any]:

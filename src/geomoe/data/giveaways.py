@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
@@ -46,7 +45,7 @@ def warn_of_giveaways(
         return
 
     def of_matrix(some: NDArray[np.int64]) -> NDArray[Any]:
-        return x.index_select(0, torch.from_numpy(some)).to_dense().float().numpy()
+        return data.x_rows(some).to_dense().float().numpy()
 
     if found := _telling(of_matrix, rows, codes, x.size(1)):
         log.warning(

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError, examples
-from geomoe._util.portions import let_go, on_disk
+from geomoe._util.portions import on_disk, passing
 from geomoe.features.columns import ColumnChoices, ColumnEncoding, encode_columns
 from geomoe.features.pairs import Likeness
 from geomoe.features.structure import centralities
@@ -36,6 +36,7 @@ MASKS = ("train_mask", "val_mask", "test_mask")
 
 _LEAST_WORDS = 100
 _CELLS_AT_ONCE = 1 << 22
+_BYTES_MAPPED_AT_ONCE = 1 << 27
 _SKETCH_WIDTH = 4
 
 
@@ -92,7 +93,7 @@ class GraphData:
         """With other edges among the same nodes, or among some ``nodes`` of them."""
         if nodes is not None:
             table = self.nodes and replace(self.nodes, table=self.nodes.table.rows(nodes))
-            x = None if self.x is None else self.x.index_select(0, torch.from_numpy(nodes))
+            x = None if self.x is None else self.x_rows(nodes)
             return replace(self, graph=graph, nodes=table, matrix=x)
         other = replace(self, graph=graph)
         vars(other)["_of_nodes"] = self._of_nodes
@@ -152,8 +153,7 @@ class GraphData:
         if of_matrix and x is not None and x.is_sparse:
             counts += np.bincount(x.indices()[0][x.values() != 0], minlength=nodes)
         elif of_matrix and x is not None:
-            chunks = x.split(_CELLS_AT_ONCE // x.size(1) + 1)
-            counts += np.concatenate([np.count_nonzero(c.numpy(), axis=1) for c in chunks])
+            counts += np.concatenate([np.count_nonzero(c.numpy(), axis=1) for c in self.chunks(x)])
         return counts
 
     def sketch(self, columns: list[ColumnEncoding], with_matrix: bool) -> NDArray[np.float32]:
@@ -169,9 +169,7 @@ class GraphData:
             sketch += cells @ directions(cells.shape[1])
         if with_matrix and (x := self.x) is not None:
             onto = torch.from_numpy(directions(x.size(1)))
-            chunks = [x] if x.is_sparse else x.split(_CELLS_AT_ONCE // x.size(1) + 1)
-            sketch += torch.cat([chunk.float() @ onto for chunk in chunks]).numpy()
-            let_go(self.matrix)
+            sketch += torch.cat([chunk.float() @ onto for chunk in self.chunks(x)]).numpy()
         return sketch
 
     @cached_property
@@ -188,11 +186,37 @@ class GraphData:
         x = x.reshape(len(x), -1) if x.layout == torch.strided else x.to_sparse_coo().coalesce()
         if len(x) != self.graph.num_nodes:
             raise InputError(f"x has {len(x):,} rows for {self.graph.num_nodes:,} nodes.")
-        for chunk in [x.values()] if x.is_sparse else x.split(_CELLS_AT_ONCE // x.size(1) + 1):
+        for chunk in [x.values()] if x.is_sparse else self.chunks(x):
             if not np.isfinite(chunk.float().numpy()).all():
                 raise InputError("x holds NaN or infinite values. Fill them in first.")
-        let_go(self.matrix)
         return x
+
+    def chunks(self, x: Tensor) -> Iterator[Tensor]:
+        """A pass over the rows of :attr:`x` that leaves a mapped file on disk."""
+        chunks = [x] if x.is_sparse else x.split(_CELLS_AT_ONCE // x.size(1) + 1)
+        return passing(chunks, self.matrix)
+
+    def x_rows(self, nodes: NDArray[np.int64]) -> Tensor:
+        """Some of its rows, in the same way."""
+        x = self.x
+        assert x is not None
+        if x.is_sparse:
+            return x.index_select(0, torch.from_numpy(nodes))
+        return torch.from_numpy(self.scattered(x.numpy().__getitem__, nodes))
+
+    def scattered(self, read: Callable[[NDArray[np.int64]], Any], nodes: NDArray[np.int64]) -> Any:
+        """``read(nodes)``, an array or a CSR array, from a stretch of a mapped file at a time.
+
+        The system maps much around each row, so a few thousand at once would bring in all of it.
+        """
+        mapped = self.matrix.nbytes if isinstance(self.matrix, np.memmap) else 0
+        if (count := min(mapped // _BYTES_MAPPED_AT_ONCE, len(nodes))) < 2:
+            return read(nodes)
+        order = nodes.argsort()
+        found = [read(own) for own in passing(np.array_split(nodes[order], count), self.matrix)]
+        if any(map(sparse.issparse, found)):
+            return sparse.vstack([*map(sparse.csr_array, found)], "csr")[order.argsort()]
+        return np.concatenate(found)[order.argsort()]
 
 
 def are_sparse(columns: list[ColumnEncoding]) -> NDArray[np.bool_]:

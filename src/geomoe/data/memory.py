@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.stats import spearmanr
 from torch import Tensor
 
-from geomoe._util.portions import let_go
+from geomoe._util.portions import by_portions, passing, portions
 from geomoe._util.texts import packed, unpacked
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, pair_keys
@@ -34,17 +34,13 @@ class Memory:
     positions: NDArray[Any] | None = None
     sketch: NDArray[Any] | None = None
 
-    @property
-    def ids(self) -> list[str]:
-        return unpacked(self.packed_ids)
-
     def to_tensors(self) -> dict[str, Tensor]:
         arrays = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
         arrays |= {
             "ids": arrays.pop("packed_ids"),
-            "edges": self.edges.astype(np.int32, copy=False),
+            # Anew each time, since keeping them would add to the peak of training.
+            "edges": by_portions(lambda edges: edges.astype(np.int32, copy=False), self.edges),
         }
-        let_go(self.edges)
         return {name: torch.from_numpy(own) for name, own in arrays.items()}
 
     @classmethod
@@ -65,11 +61,13 @@ class Memory:
         return rows if is_same else np.full_like(rows, -1)
 
     def rows_by_edges(self, graph: Graph) -> NDArray[np.int64]:
-        has_same_edges = np.array_equal(graph.edges, self.edges)
-        let_go(graph.edges)
+        has_same_edges = graph.num_edges == len(self.edges) and all(
+            np.array_equal(graph.edges[some], self.edges[some])
+            for some in passing(portions(graph.num_edges), graph.edges)
+        )
         if has_same_edges and np.array_equal(pack_ids(graph), self.packed_ids):
             return np.arange(graph.num_nodes)
-        ids = self.ids
+        ids = unpacked(self.packed_ids)
         row_of = {text: row for row, text in enumerate(ids)}
         rows = np.array([row_of.get(text, -1) for text in as_text(graph.ids)], np.int64)
         is_shared = np.zeros(len(ids), bool)

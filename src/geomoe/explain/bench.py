@@ -75,7 +75,7 @@ class Bench:
             found = [block[nodes].astype(np.float32) for block in blocks]
             return sparse.hstack([*map(sparse.csr_array, found)], "csr") if found[1:] else found[0]
 
-        return in_best_form(*map(rows, parts))
+        return in_best_form(*(self.data.scattered(rows, own) for own in parts))
 
     def read_out(self, logits: Tensor) -> Tensor:
         """In double precision, where a label's large mean does not swallow the differences."""

@@ -37,7 +37,7 @@ class Probe:
         self.places = torch.from_numpy(places.reshape(examples.shape)).to(
             bench.scene.runtime.device
         )
-        self.views = [Surroundings(*own, self.ends, bench.pool) for own in bench.prepared]
+        self.views = [Surroundings(bench, *own, self.ends) for own in bench.prepared]
 
     @property
     def is_whole(self) -> bool:

@@ -110,9 +110,8 @@ def _words(bench: Bench, ends: Nodes, leads: Leads, count: int) -> list[tuple[st
 def _cells(bench: Bench, column: int, nodes: Nodes) -> NDArray[Any]:
     data, encodings = bench.data, bench.blend.members[0].encoding.columns
     if column >= len(encodings):
-        assert data.x is not None
-        rows = data.x.index_select(1, torch.tensor([column - len(encodings)]))
-        return rows.to_dense()[torch.from_numpy(nodes), 0].double().numpy()
+        cells = data.x_rows(nodes).index_select(1, torch.tensor([column - len(encodings)]))
+        return cells.to_dense()[:, 0].double().numpy()
     if data.nodes is None or not data.nodes.table.has(name := encodings[column].name):
         return np.full(len(nodes), None)
     return data.nodes.table.columns[data.nodes.table.find(name)][nodes]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from geomoe.data.context_encoding import KNOWN_LABELS, STRUCTURE
 from geomoe.data.inputs import Inputs
 from geomoe.data.sampled import ChunkedGraph, SampledGraph
 from geomoe.data.sampler import ALL, Sample, Sampler
+from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Block, Change, Nodes, Rows, in_best_form
 from geomoe.explain.label_cuts import LabelCuts
 from geomoe.nn.context import Context
@@ -33,14 +34,14 @@ class Surroundings:
     """Results are the whole graph's if ``is_whole``. Otherwise neighbours had to be sampled."""
 
     def __init__(
-        self, member: Member, inputs: Inputs, cuts: LabelCuts | None, ends: Nodes, pool: Nodes
+        self, bench: Bench, member: Member, inputs: Inputs, cuts: LabelCuts | None, ends: Nodes
     ) -> None:
         assert isinstance(inputs.graph, ChunkedGraph)
         self.member, self.inputs, self.ends, self.like = member, inputs, ends, inputs.graph.like
         self.sampler, self.cuts = inputs.graph.sampler, cuts
         self.sample, self.is_whole = _sample(self.sampler, member, ends)
         self.graph = SampledGraph(self.sample, self.like)
-        self.blocks = _blocks(member, inputs, self.sample.nodes, pool)
+        self.blocks = _blocks(bench, member, inputs, self.sample.nodes)
 
     @cached_property
     def tensors(self) -> list[Any]:
@@ -99,15 +100,15 @@ def _sample(sampler: Sampler, member: Member, ends: Nodes) -> tuple[Sample, bool
     return sample, fanout == ALL and (len(ends) == count or not network.sees_all)
 
 
-def _blocks(member: Member, inputs: Inputs, nodes: Nodes, pool: Nodes) -> list[Block]:
+def _blocks(bench: Bench, member: Member, inputs: Inputs, nodes: Nodes) -> list[Block]:
     """The features, the curvature, and then any numbers and labels of a context."""
+    encoding, pool, read = member.encoding, bench.pool, partial(_features, inputs)
 
     def block(of_all: Tensor, origins: Any, is_zero_typical: bool = False) -> Block:
         rows, pooled = (_array(of_all, own).reshape(len(own), -1) for own in (nodes, pool))
         return Block(nodes, rows, pooled, np.broadcast_to(origins, rows.shape[1:]), is_zero_typical)
 
-    encoding = member.encoding
-    pooled, rows = in_best_form(_features(inputs, pool), _features(inputs, nodes))
+    pooled, rows = in_best_form(*(bench.data.scattered(read, own) for own in (pool, nodes)))
     blocks = [Block(nodes, rows, pooled, encoding.origins), block(inputs.curvature, STRUCTURE)]
     if (context := inputs.context) and encoding.context:
         origins = encoding.context.origins(encoding.columns, encoding.x_width)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -236,10 +237,11 @@ class Task(ABC):
         data, arrays = self.data, self.answers()
         if (cells := self.cells) is not None:
             arrays += [*cells.coords, cells.data]
-        if (x := data.x) is not None:
-            arrays += [x.indices().numpy(), x.values().numpy()] if x.is_sparse else [x.numpy()]
+        if (x := data.x) is not None and x.is_sparse:
+            arrays += [x.indices().numpy(), x.values().numpy()]
+        dense = [] if x is None or x.is_sparse else data.chunks(x)
         digest = hashlib.sha256(data.graph.fingerprint().encode())
-        for array in arrays:
+        for array in chain(arrays, map(Tensor.numpy, dense)):
             for block in np.array_split(array, array.nbytes // _BYTES_AT_ONCE + 1):
                 digest.update(np.ascontiguousarray(block).data)
         return digest.hexdigest()

@@ -122,9 +122,9 @@ class Blend:
     def _check(self, graph: Graph) -> None:
         name, memory = self.members[0].settings.model, self.memory
         MODELS[name].check_size(name, graph)
-        if not (MODELS[name].is_transductive and memory):
+        if not (MODELS[name].is_transductive and memory and memory.label is not None):
             return
-        if not np.array_equal(memory.rows_by_edges(graph), np.arange(len(memory.ids))):
+        if not np.array_equal(memory.rows_by_edges(graph), np.arange(len(memory.label))):
             raise InputError(
                 f"The model {name} has weights for each node, so it needs the graph that it was "
                 "trained on, with the nodes in their order. A node table (`nodes=`) sets that."
