@@ -200,9 +200,13 @@ class GraphData:
         """Some of its rows, in the same way."""
         x = self.x
         assert x is not None
+
+        def rows(some: NDArray[np.int64]) -> Tensor:
+            return x.index_select(0, torch.from_numpy(some))
+
         if x.is_sparse:
-            return x.index_select(0, torch.from_numpy(nodes))
-        return torch.from_numpy(self.scattered(x.numpy().__getitem__, nodes))
+            return rows(nodes)
+        return torch.from_numpy(self.scattered(lambda some: rows(some).numpy(), nodes))
 
     def scattered(self, read: Callable[[NDArray[np.int64]], Any], nodes: NDArray[np.int64]) -> Any:
         """``read(nodes)``, an array or a CSR array, from a stretch of a mapped file at a time.
