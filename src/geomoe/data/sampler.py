@@ -78,8 +78,9 @@ class Sampler:
 
 @kernel
 def _forget(known: Array, nodes: Array) -> None:
-    for node in nodes:
-        known[node, 0] = -1
+    for place in range(len(nodes)):
+        prefetch(known, 2 * nodes[min(place + 16, len(nodes) - 1)])
+        known[nodes[place], 0] = -1
 
 
 @kernel

@@ -15,7 +15,7 @@ from torch.distributed.rendezvous import rendezvous
 from geomoe._util.console import quietly
 from geomoe._util.errors import RankLostError
 from geomoe._util.ranks import Ranks, joined_ranks, ranks_started
-from geomoe.distributed.several import Job
+from geomoe.distributed.several import AllRanks
 
 # A rank that dies is noticed at once. This bounds the wait for a machine that falls silent. It must
 # cover the slowest rank's delay in reading files or measuring curvature.
@@ -89,7 +89,7 @@ def joined_job() -> Iterator[Ranks]:
     # Each machine counts only the restarts that its own ranks caused.
     restarts = torch.tensor(int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0)))
     distributed.all_reduce(restarts)
-    ranks = Job.joined(local_rank, local_size, bool(restarts))
+    ranks = AllRanks.joined(local_rank, local_size, bool(restarts))
     alone = joined_ranks.set(ranks)
     try:
         with quietly() if rank else nullcontext():

@@ -40,7 +40,7 @@ class Group(Ranks):
 
 
 @dataclass(frozen=True)
-class Job(Group):
+class AllRanks(Group):
     """All ranks. ``machines`` are each machine's first, and ``local`` is this machine's group."""
 
     machines: Any = None

@@ -33,6 +33,7 @@ _LEAST_INTRUDERS, _MOST_INTRUDERS, _FRESH = 8, 64, 6
 _SCALING_ARCS, _PLACING_STEPS = 100_000, 600
 _NEIGHBOUR_DISTANCE = 0.1  # The mean at the start, to which the three below are suited.
 _RATE, _FIRST_SHARPNESS, _LAST_SHARPNESS = 0.015, 40, 160
+_CACHE_LINE = 16  # In floats.
 
 
 class _Lists(NamedTuple):
@@ -89,7 +90,7 @@ def _fit(
     """``every`` has the points of ``start``, and then any that stay where they are."""
     shape, descent, count = shape_of(start.space), begin(start), len(every.table)
     room = np.clip(np.diff(neighbours.indptr), _LEAST_INTRUDERS, _MOST_INTRUDERS)
-    width = -(-shape.rows // 16) * 16  # Whole cache lines.
+    width = -(-shape.rows // _CACHE_LINE) * _CACHE_LINE
     lists = _Lists(
         neighbours,
         bounds,

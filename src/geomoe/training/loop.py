@@ -150,7 +150,8 @@ class Trainer:
 
     def _mean_terms(self, show: Callable[[float], None], validate: bool) -> dict[str, float]:
         """Takes an epoch's steps. Returns each loss and score, as its mean over steps and ranks."""
-        number, steps = self.pretrained + len(self.history) + 1, []
+        number, first_step = self.pretrained + len(self.history) + 1, self.steps
+        sums: dict[str, Tensor] = {}  # Small tensors kept for each step would fragment the heap.
         with self.random.in_use():
             if self.ranks.size > 1:  # Each rank needs dropout and samples of its own.
                 self.random.branch(number, self.ranks.rank)
@@ -158,10 +159,9 @@ class Trainer:
             for done, inputs, loss in syllabus.lessons(number, self.steps, self.stage):
                 show(done)
                 self._set_rate(len(self.history) + done)
-                steps.append(self.step(inputs, loss))
-            measured = {
-                name: torch.stack([step[name] for step in steps]).mean() for name in steps[0]
-            }
+                terms = self.step(inputs, loss)
+                sums = {name: own + terms[name] for name, own in sums.items()} or terms
+            measured = {name: own / (self.steps - first_step) for name, own in sums.items()}
             measured |= self.validate() if validate else {}
         totals = torch.stack([*measured.values()])
         self.ranks.add_up(totals)  # So all ranks keep the same epoch, and stop together.
