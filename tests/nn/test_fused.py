@@ -288,15 +288,16 @@ def test_a_narrow_map(rows, shape, adds):
 
 @every_width
 @pytest.mark.parametrize("rows", [0, 70, 301])
-def test_two_maps_of_normed_rows(width, rows):
+@pytest.mark.parametrize("has_first", [False, True])
+def test_two_maps_of_normed_rows(width, rows, has_first):
     norm, second = torch.nn.LayerNorm(width), torch.nn.Linear(width, width)
     for parameter in norm.parameters():
         parameter.data.normal_()
     x, first = (torch.randn(n, width).add(1).requires_grad_() for n in (301, width))
 
     def results(maps):
-        outs = maps(x, norm, first, second, rows)
-        inputs = [x, first, *norm.parameters(), *second.parameters()]
+        outs = maps(x, norm, first if has_first else None, second, rows)
+        inputs = [x, *[first] * has_first, *norm.parameters(), *second.parameters()]
         return *outs, *torch.autograd.grad(outs, inputs, [out.detach().sin() for out in outs])
 
     assert_close(results(normed_maps), results(plain_normed_maps), rtol=1e-3, atol=2e-3)

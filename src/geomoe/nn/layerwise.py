@@ -75,9 +75,11 @@ class Block(nn.Module):
 
     def at(self, focus: Focus, state: Tensor, weights: Tensor) -> Tensor:
         """Some nodes' new state alone. The block must be fused."""
-        (nodes, adjacency), maps = focus, (self.norm, self._sharing[0].weight, self.own)
-        mapped = normed_maps(state, *maps, 0)[0]
-        _, own, state = normed_maps(state.index_select(0, nodes), *maps, len(nodes))
+        nodes, adjacency = focus
+        mapped = normed_maps(state, self.norm, self._sharing[0].weight, self.own, 0)[0]
+        _, own, state = normed_maps(
+            state.index_select(0, nodes), self.norm, None, self.own, len(nodes)
+        )
         weights, rate = weights.index_select(1, nodes), self.dropout * self.training
         change, _ = mixed_spaces(self.layers, adjacency, mapped, own, weights, rate, nodes)
         return self._added(state, change)
@@ -260,8 +262,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
         labels: Tensor | None,
         nodes: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        same = torch.eye(state.size(1), dtype=state.dtype, device=state.device)
-        state, hidden, _ = normed_maps(state, self.norm, same, self.head_in, len(state))
+        state, hidden, _ = normed_maps(state, self.norm, None, self.head_in, len(state))
         hidden = relu_dropout(hidden, self.dropout, self.training, nodes)
         state = dense(hidden, self.head_out.weight, self.head_out.bias, state)
         votes = self.votes(state, labels, prior) if self.votes and labels is not None else None

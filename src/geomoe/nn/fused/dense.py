@@ -40,12 +40,16 @@ def plain_dense(x: Tensor, weight: Tensor, bias: Tensor | None, onto: Tensor | N
 
 
 def normed_maps(
-    x: Tensor, norm: nn.LayerNorm, of_all: Tensor, of_leading: nn.Linear, rows: int
+    x: Tensor, norm: nn.LayerNorm, of_all: Tensor | None, of_leading: nn.Linear, rows: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Two maps of ``norm(x)``, the second for its leading rows alone, and those rows of ``x``."""
+    """Two maps of ``norm(x)``, the second for its leading rows alone, and those rows of ``x``.
+
+    The first may be ``None``, which leaves ``norm(x)`` as it is.
+    """
     if not (is_fusable(x) and x.size(1) <= _WIDEST):
         return plain_normed_maps(x, norm, of_all, of_leading, rows)
-    weights = norm.weight, norm.bias, of_all, of_leading.weight, of_leading.bias
+    first = empty(0, 0) if of_all is None else of_all
+    weights = norm.weight, norm.bias, first, of_leading.weight, of_leading.bias
     maps: tuple[Tensor, Tensor, Tensor] = _NormedMaps.apply(
         x, min(rows, len(x)), norm.eps, *weights
     )
@@ -53,12 +57,13 @@ def normed_maps(
 
 
 def plain_normed_maps(
-    x: Tensor, norm: nn.LayerNorm, of_all: Tensor, of_leading: nn.Linear, rows: int
+    x: Tensor, norm: nn.LayerNorm, of_all: Tensor | None, of_leading: nn.Linear, rows: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     normed = norm(x)
+    first = normed if of_all is None else functional.linear(normed, of_all)
     if rows >= len(x):
-        return functional.linear(normed, of_all), of_leading(normed), x
-    return functional.linear(normed, of_all), of_leading(normed[:rows]), x[:rows]
+        return first, of_leading(normed), x
+    return first, of_leading(normed[:rows]), x[:rows]
 
 
 class _Dense(torch.autograd.Function):
@@ -93,7 +98,7 @@ class _NormedMaps(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         gain, shift, first, second, bias = weights
         ctx.norm = np.stack([array(gain), array(shift), np.ones_like(array(gain))]), least
-        outs = empty(len(x), len(first)), empty(rows, len(second))
+        outs = empty(len(x), len(first) or len(gain)), empty(rows, len(second))
         maps = _transposed(first), _transposed(second), array(bias)[None], _nothing(x.size(1))
         launch(_normed_forward, x, *ctx.norm, *maps, *outs)
         ctx.save_for_backward(x, first, second)
@@ -104,13 +109,14 @@ class _NormedMaps(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         x, *maps = ctx.saved_tensors
         (rows, width), of_x = x.shape, empty(*x.shape)
-        step = _rows_of_a_part(rows, maps[0])
+        step = _rows_of_a_part(rows, maps[1])
         of_norm = _zeros_by_part(rows, step, 2, width)
         sums = [_zeros_by_part(len(own), step, width + 1, own.size(1)) for own in grads[:2]]
         given = step, x, *ctx.norm, *maps, _nothing(width), *grads
         launch(_normed_backward, *given, of_x, of_norm, *sums)
         first, second = (_weight_and_bias(own.sum(0)) for own in sums)
-        return of_x, None, None, *torch.from_numpy(of_norm.sum(0)), first[0], *second
+        of_first = first[0] if len(maps[0]) else None
+        return of_x, None, None, *torch.from_numpy(of_norm.sum(0)), of_first, *second
 
 
 def _nothing(width: int) -> Array:
@@ -260,21 +266,16 @@ def _normed_forward(
     of_first: Array,
     of_second: Array,
 ) -> None:
-    normed, moments = scratch_rows(_TILE, x.shape[1]), scratch_rows(2, _TILE)
+    scratch, moments = scratch_rows(_TILE, x.shape[1]), scratch_rows(2, _TILE)
     for start, stop in blocks(team, len(x), 2 * _TILE):
         for row in range(start, stop, _TILE):
             tile = slice(row, row + _TILE)
-            _normalise(x[tile], norm, least, moments, normed)
-            _multiply(
-                normed[: len(x[tile])], first, nothing, of_first[tile], (x[tile], of_first[tile])
-            )
-            _multiply(
-                normed[: len(of_second[tile])],
-                second,
-                bias,
-                of_second[tile],
-                (of_second[tile], x[:0]),
-            )
+            own, mapped, leading = x[tile], of_first[tile], of_second[tile]
+            normed = scratch[: len(own)] if len(first) else mapped
+            _normalise(own, norm, least, moments, normed)
+            if len(first):
+                _multiply(normed, first, nothing, mapped, (own, mapped))
+            _multiply(normed[: len(leading)], second, bias, leading, (leading, x[:0]))
 
 
 @kernel
@@ -304,8 +305,12 @@ def _normed_backward(
             tile = slice(row, row + _TILE)
             own, count, leading = x[tile], len(x[tile]), len(grad_second[tile])
             _normalise(own, norm, least, moments, normed)
-            _add_gradients(normed[:count], grad_first[tile], of_first[part])
-            _multiply(grad_first[tile], first, nothing, back, (own, of_x[tile]))
+            if len(first):
+                _add_gradients(normed[:count], grad_first[tile], of_first[part])
+                _multiply(grad_first[tile], first, nothing, back, (own, of_x[tile]))
+            for place in range(0 if len(first) else count):
+                for column in range(0, width, LANES):
+                    store(back, place, column, load(grad_first, row + place, column))
             if leading:
                 _add_gradients(normed[:leading], grad_second[tile], of_second[part])
                 _multiply(grad_second[tile], second, back, back, (grad_rows[tile], x[:0]))

@@ -21,6 +21,7 @@ LANES = 32
 Lanes = Any
 
 _HALF = LANES // 2
+_KNOWN_WIDTHS = (16, 32, 48)
 _int, _word = ir.IntType(32), ir.IntType(64)
 _FLOATS, _HALF_FLOATS = (ir.VectorType(ir.FloatType(), count) for count in (LANES, _HALF))
 _INTS = ir.VectorType(_int, LANES)
@@ -189,11 +190,11 @@ def _assume_width(_context: Any, known: Any, matrices: Any) -> Any:
 
 
 def known_width(width: int) -> tuple[int, ...]:
-    """A value whose type tells a kernel the width, if that is half a run or a whole one.
+    """A value whose type tells a kernel the width, if that is a usual and narrow one.
 
     At those, finding a row's end costs more than the work. Each is compiled for apart.
     """
-    return (0,) * (width // _HALF) if width in (_HALF, LANES) else ()
+    return (0,) * (width // _HALF) if width in _KNOWN_WIDTHS else ()
 
 
 assume_width: Callable[[tuple[int, ...], tuple[Array, ...]], None] = intrinsic(_assume_width)

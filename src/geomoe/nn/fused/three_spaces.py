@@ -19,7 +19,18 @@ from geomoe.nn.conv.stereographic import HGCNConv
 from geomoe.nn.fused.ball import Shift, find_factors, find_slopes
 from geomoe.nn.fused.dispatch import array, empty, launch
 from geomoe.nn.fused.dropout import Mask, masked
-from geomoe.nn.fused.lanes import LANES, add_to, load, row_dot, store, total, where_positive, zeros
+from geomoe.nn.fused.lanes import (
+    LANES,
+    add_to,
+    assume_width,
+    known_width,
+    load,
+    row_dot,
+    store,
+    total,
+    where_positive,
+    zeros,
+)
 from geomoe.nn.fused.products import column_ahead, entries_of, prefetch_row
 from geomoe.nn.fused.sphere import find_exp, find_log
 from geomoe.nn.fused.team import BLOCK, block_sums, blocks, scratch
@@ -36,6 +47,7 @@ class Spaces(NamedTuple):
     biases: Array
     ball: float
     sphere: float
+    width: tuple[int, ...]  # From `known_width`.
 
 
 class Links(NamedTuple):
@@ -98,7 +110,8 @@ class _MixedSpaces(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         flat, ball, sphere = map(array, biases)
         ctx.shift = Shift.of(ball, abs(curvatures[0]))
-        ctx.spaces = Spaces(np.stack([flat, ctx.shift.point, sphere]), *map(abs, curvatures))
+        vectors = np.stack([flat, ctx.shift.point, sphere])
+        ctx.spaces = Spaces(vectors, abs(curvatures[0]), abs(curvatures[1]), known_width(len(flat)))
         ctx.adjacency, ctx.gain = adjacency, mask.gain
         mapped, weights = mapped.contiguous(), weights.contiguous()
         sent, logs = empty(len(mapped), 4), empty(3, len(own))
@@ -119,8 +132,8 @@ class _MixedSpaces(torch.autograd.Function):
         of_own, of_weights = empty(*out.shape), empty(*weights.shape)
         of_flat, of_curved = block_sums(*out.shape), block_sums(len(mapped), 2, out.size(1))
         grad = torch.zeros_like(out) if grad is None else grad
-        rows = experts.flatten(0, 1)
-        launch(_mix_backward, rows, weights, out, grad, ctx.gain, of_own, of_weights, of_flat)
+        mixed = ctx.spaces, experts.flatten(0, 1), weights, out
+        launch(_mix_backward, *mixed, grad, ctx.gain, of_own, of_weights, of_flat)
         if given is None:  # Each expert's gradient is a multiple of one row.
             upstream, factors = [of_own] * 3, array(weights)
             along, flat = factors[_SPHERE] * array(of_weights)[_SPHERE], of_flat.sum(0)
@@ -145,6 +158,7 @@ def _measure(
     spaces: Spaces, mapped: Array, start: int, count: int, ball: Array, sphere: Array
 ) -> None:
     """The products that the ball's factors and the sphere's depend on, for one block."""
+    assume_width(spaces.width, (spaces.biases, mapped))
     for place in range(count):
         squared = with_shift = moved_squared = zeros()
         for channel in range(0, mapped.shape[1], LANES):
@@ -192,6 +206,7 @@ def _receive(
     logs: Array,
     out: Array,
 ) -> None:
+    assume_width(spaces.width, (spaces.biases, mapped, own, experts, out))
     found, (rows, width), biases = scratch(), out.shape, spaces.biases
     for start, stop in blocks(team, rows, BLOCK):
         count = stop - start
@@ -246,6 +261,7 @@ def _receive(
 @kernel
 def _mix_backward(
     team: Array,
+    spaces: Spaces,
     experts: Array,
     weights: Array,
     out: Array,
@@ -255,6 +271,7 @@ def _mix_backward(
     of_weights: Array,
     of_flat: Array,
 ) -> None:
+    assume_width(spaces.width, (experts, out, grad, of_own, of_flat))
     rows, width = out.shape
     for start, stop in blocks(team, rows, BLOCK):
         for row in range(start, stop):
@@ -283,6 +300,8 @@ def _send_backward(
     of_mapped: Array,
     of_biases: Array,
 ) -> None:
+    assume_width(spaces.width, (spaces.biases, mapped, of_mapped, of_biases[0]))
+    assume_width(spaces.width, (of_flat, of_ball, of_sphere, on_sphere))
     in_ball, in_sphere, (rows, width), biases = scratch(), scratch(), mapped.shape, spaces.biases
     yy = spaces.ball * row_dot(biases, _BALL, biases, _BALL)
     for start, stop in blocks(team, rows, BLOCK):
