@@ -7,9 +7,12 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -24,6 +27,27 @@ def median_seconds(work, repeats):
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+@contextmanager
+def clocked(stages):
+    """Adds up the seconds of some functions, each given as its owner and its name."""
+    spent = Counter()
+
+    def clock(stage, function):
+        def timed(*arguments, **options):
+            start = time.perf_counter()
+            result = function(*arguments, **options)
+            spent[stage] += time.perf_counter() - start
+            return result
+
+        return timed
+
+    with ExitStack() as patches:
+        for stage, (owner, name) in stages.items():
+            timed = clock(stage, getattr(owner, name))
+            patches.enter_context(mock.patch.object(owner, name, timed))
+        yield spent
 
 
 def memory_mb(field="VmHWM"):
@@ -62,6 +86,10 @@ def commit_name():
     return state["commit"] and state["commit"][:12] + "-dirty" * state["dirty"]
 
 
+def recorded(benchmark, section):
+    return json.loads((RESULTS / f"{benchmark}.json").read_text())[section]
+
+
 def record(benchmark, section, figures, made_by):
     """Replaces one section of a benchmark's results file, and prints it.
 
@@ -72,13 +100,10 @@ def record(benchmark, section, figures, made_by):
     results = json.loads(path.read_text()) if path.exists() else {}
     cpu = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t: ")
     machine = f"{cpu}, {CORES} cores, Python {platform.python_version()}"
-    for earlier in results.get("commits", {}).values():
-        earlier.setdefault("machine", results["machine"])
-    results["machine"], made_by = machine, made_by | {"machine": machine}
     results[section] = json.loads(
         json.dumps(figures), parse_float=lambda x: float(f"{float(x):.4g}")
     )
-    results["commits"] = results.pop("commits", {}) | {section: made_by}
+    results["commits"] = results.pop("commits", {}) | {section: made_by | {"machine": machine}}
     RESULTS.mkdir(exist_ok=True)
     path.write_text(json.dumps(results, indent=1) + "\n")
     print(section, json.dumps(results[section]), flush=True)

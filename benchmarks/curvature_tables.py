@@ -1,9 +1,9 @@
 """The tables of docs/curvature.md, communities.md and changes.md."""
 
-import json
+from functools import partial
 
 import numpy as np
-from common import RESULTS
+from common import recorded
 
 FINDERS = {
     "ours": "**`geomoe communities`**",
@@ -14,8 +14,7 @@ FINDERS = {
 }
 
 
-def _results(section, benchmark="curvature_features"):
-    return json.loads((RESULTS / f"{benchmark}.json").read_text())[section]
+_results = partial(recorded, "curvature_features")
 
 
 def _time(seconds):
@@ -36,7 +35,7 @@ def _beside_peer(cases):
 
 
 def curvature_beside_peer():
-    return _beside_peer({name.title(): own for name, own in _results("peer", "curvature").items()})
+    return _beside_peer({name.title(): own for name, own in recorded("curvature", "peer").items()})
 
 
 def curvature_on_airport():

@@ -32,7 +32,7 @@ def explanation_times():
     }
     shares = [own["diagnosis_over_fit"] for own in results["faithful"].values()]
     return [
-        [results["machine"].partition(", Python")[0], "Time"],
+        [results["commits"]["arxiv"]["machine"].partition(", Python")[0], "Time"],
         *([title, f"{results['arxiv'][key]:.1f} s"] for key, title in titles.items()),
         [
             "The report's diagnosis, on the graphs above",

@@ -124,6 +124,11 @@ def run(folder, split, name):
     return {k: round(v, 3) for k, v in found.items() if v is not None} | {"shares": shares}
 
 
+def load_kernels():
+    """The first task would otherwise pay for them."""
+    NodeClassifier(settings={"max_epochs": 1}, threads=1, progress=False).fit(load_dataset("demo"))
+
+
 def run_variant(data, name, tasks):
     done = {(row["task"], row["variant"], row["split"]) for row in read_results(OURS)}
     commit = commit_name()
@@ -143,8 +148,7 @@ if __name__ == "__main__":
     parser.add_argument("--tasks", default=",".join(TASKS))
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    # Loads the kernels, which the first task would otherwise pay for.
-    NodeClassifier(settings={"max_epochs": 1}, threads=1).fit(load_dataset("demo"))
+    load_kernels()
     for section in options.sections or [*VARIANTS, "rivals"]:
         if section == "rivals":
             from node_rivals import run_rivals

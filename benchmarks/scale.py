@@ -14,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from statistics import median
@@ -24,7 +23,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
-from common import in_fresh_process, memory_mb, run_sections
+from common import clocked, in_fresh_process, memory_mb, run_sections
 
 FEATURES, CLASSES, EDGES_PER_NODE, LARGEST_DEGREE = 64, 8, 10, 2000
 ROUNDS = 3
@@ -175,24 +174,6 @@ def million(options):
     return figures | {"ratio_of_each_round": ratios}
 
 
-def clocked(stages):
-    """Starts to add up the seconds of some functions, each given as its owner and its name."""
-    spent = Counter()
-
-    def clock(stage, function):
-        def timed(*arguments, **options):
-            start = time.perf_counter()
-            result = function(*arguments, **options)
-            spent[stage] += time.perf_counter() - start
-            return result
-
-        return timed
-
-    for stage, (owner, name) in stages.items():
-        setattr(owner, name, clock(stage, getattr(owner, name)))
-    return spent
-
-
 def command_by_stage(*arguments):
     from geomoe import cli
     from geomoe.curvature import cache
@@ -200,17 +181,15 @@ def command_by_stage(*arguments):
     from geomoe.estimators import base
     from geomoe.training.loop import Trainer
 
-    spent = clocked(
-        {
-            "read": (graph_data, "read_graph_and_nodes"),
-            "curvature": (cache, "_kept_or_measured"),
-            "epoch": (Trainer, "epoch"),
-            "scores": (base, "evaluate"),
-            "diagnosis": (base, "diagnose"),
-        }
-    )
+    stages = {
+        "read": (graph_data, "read_graph_and_nodes"),
+        "curvature": (cache, "_kept_or_measured"),
+        "epoch": (Trainer, "epoch"),
+        "scores": (base, "evaluate"),
+        "diagnosis": (base, "diagnose"),
+    }
     sys.argv, start = ["geomoe", *map(str, arguments)], time.perf_counter()
-    with redirect_stdout(io.StringIO()):
+    with clocked(stages) as spent, redirect_stdout(io.StringIO()):
         try:
             cli.main()
         except SystemExit as end:
@@ -219,9 +198,9 @@ def command_by_stage(*arguments):
     return dict(spent) | {"seconds": time.perf_counter() - start, "mb": memory_mb()}
 
 
-def from_files(options, nodes):
+def hundred_million(options):
     """`train` and `predict`. Peak memory counts the pages of mapped files too."""
-    graph, figures = skewed_graph(options, nodes)
+    graph, figures = skewed_graph(options, 10_000_000)
     settings = [f"--set={key}={value}" for key, value in ONE_NETWORK.items()]
     with scratch() as folder:
         run, out = folder / "run", folder / "predictions.parquet"
@@ -239,18 +218,15 @@ def from_files(options, nodes):
     }
 
 
-def hundred_million(options):
-    return from_files(options, 10_000_000)
-
-
 def fit_on_threads(tables, count):
     from geomoe import NodeClassifier
     from geomoe.training.loop import Trainer
 
     edges, _, nodes = arxiv_files(tables)
-    spent, start = clocked({"training": (Trainer, "epoch")}), time.perf_counter()
+    start = time.perf_counter()
     model = NodeClassifier(settings={"max_epochs": 1}, threads=count, progress=False)
-    model.fit(edges, nodes, label="subject")
+    with clocked({"training": (Trainer, "epoch")}) as spent:
+        model.fit(edges, nodes, label="subject")
     weights = [w.numpy() for m in model.blend_.members for w in m.network.state_dict().values()]
     return dict(spent) | {
         "fit": time.perf_counter() - start,
@@ -301,7 +277,8 @@ def second_rank(options):
 
     figures = {"runtime": (runtime := generated(2000))}
     for name, (one, two) in {
-        "generated": generated(300_000),
+        "300000": generated(300_000),
+        "1000000": generated(1_000_000),
         "arxiv": peaks(*arxiv_files(options.tables), "--label=subject"),
     }.items():
         first, both = one - runtime[0], two - runtime[1]

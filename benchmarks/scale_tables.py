@@ -1,8 +1,6 @@
 """The tables of docs/speed.md and scale.md that come from training.json and scale.json."""
 
-import json
-
-from common import RESULTS
+from common import recorded
 
 GRAPHS = {"cora": "Cora", "pubmed": "PubMed", "photo": "Photo"}
 PEERS = {"gat": "GAT", "gcn": "GCN", "sparse_gcn": "Sparse GCN"}
@@ -13,19 +11,13 @@ STAGES = {
 }
 PARTS = {
     "feature product": "Product with the features",
-    "euclidean": "Euclidean expert",
-    "hyperbolic": "Hyperbolic expert",
-    "spherical": "Spherical expert",
-    "gate": "Gate",
+    "experts": "The three experts and the gate, over the edges",
+    "gate": "The gate's MLP",
     "mining": "Mining",
     "contrastive loss": "Contrastive loss",
     "backward": "The whole backward pass",
-    "the rest": "Input dropout, fusion, other losses, Adam",
+    "the rest": "Input dropout, other maps and losses, fusion, Adam",
 }
-
-
-def results(benchmark, section):
-    return json.loads((RESULTS / f"{benchmark}.json").read_text())[section]
 
 
 def _gb(mb):
@@ -34,14 +26,14 @@ def _gb(mb):
 
 def epoch_times():
     rows = [["Graph", "GeoMoE", *PEERS.values(), *(f"Over {peer}" for peer in PEERS.values())]]
-    for name, own in results("training", "speed").items():
+    for name, own in recorded("training", "speed").items():
         times = (f"{own[model]:.0f} ms" for model in ("geomoe", *PEERS))
         rows.append([GRAPHS[name], *times, *(f"{own[f'over_{peer}']:.2f}" for peer in PEERS)])
     return rows
 
 
 def epoch_memory():
-    found, titles = results("training", "memory"), {"geomoe": "GeoMoE"} | PEERS
+    found, titles = recorded("training", "memory"), {"geomoe": "GeoMoE"} | PEERS
     kinds = {"peak_mb": "Of the process", "added_mb": "Added by preparing and training"}
     rows = ([title, *(f"{found[m][key]:.0f} MB" for m in titles)] for key, title in kinds.items())
     return [["Peak memory on Photo", *titles.values()], *rows]
@@ -50,7 +42,7 @@ def epoch_memory():
 def epoch_scaling():
     rows = [["Five edges and 64 features a node", "20,000 nodes", "200,000 nodes", "Ratio"]]
     for key, title, unit in [("ms", "An epoch", "ms"), ("added_mb", "Memory added", "MB")]:
-        own = results("training", "scaling")[key]
+        own = recorded("training", "scaling")[key]
         rows.append(
             [title, *(f"{own[n]:,.0f} {unit}" for n in ("20k", "200k")), f"{own['ratio']:.1f}"]
         )
@@ -58,7 +50,7 @@ def epoch_scaling():
 
 
 def epoch_parts():
-    found = results("training", "breakdown").values()
+    found = recorded("training", "breakdown").values()
     rows = (
         [title, *(f"{own[key] / own['total']:.0%}" for own in found)]
         for key, title in PARTS.items()
@@ -67,7 +59,7 @@ def epoch_parts():
 
 
 def million():
-    small, large = (results("scale", "million")[nodes] for nodes in ("100000", "1000000"))
+    small, large = (recorded("scale", "million")[nodes] for nodes in ("100000", "1000000"))
     rows = [["", "100,000 nodes, 1M edges", "1M nodes, 10M edges", "Ratio"]]
     for key, title in (STAGES | {"work": "All three", "mb": "Peak memory"}).items():
         both = (_gb(size[key]) if key == "mb" else f"{size[key]:.1f} s" for size in (small, large))
@@ -76,7 +68,7 @@ def million():
 
 
 def hundred_million():
-    train, predict = (results("scale", "hundred_million")[name] for name in ("train", "predict"))
+    train, predict = (recorded("scale", "hundred_million")[name] for name in ("train", "predict"))
     seconds = {
         "Reading the files": train["read"],
         "Curvature": train["curvature"],
@@ -93,10 +85,14 @@ def hundred_million():
 
 
 def second_rank():
-    titles = {"arxiv": "arxiv, by default", "generated": "300,000 nodes, 3M edges, one network"}
+    titles = {
+        "arxiv": "arxiv, by default",
+        "300000": "300,000 nodes, 3M edges, one network",
+        "1000000": "1M nodes, 10M edges, one network",
+    }
     rows = [["Memory of `train`", "One rank", "A second adds", "Share"]]
     for name, title in titles.items():
-        own = results("scale", "second_rank")[name]
+        own = recorded("scale", "second_rank")[name]
         rows.append(
             [
                 title,
@@ -105,4 +101,13 @@ def second_rank():
                 f"{own['share']:.0%}",
             ]
         )
+    return rows
+
+
+def threads():
+    found = recorded("scale", "threads")
+    rows = [["arxiv", "One thread", "Two", "Ratio"]]
+    for stage, title in {"training": "The epochs", "fit": "All of `fit`"}.items():
+        one, two = (sum(run[stage] for run in found[n]) / len(found[n]) for n in ("one", "two"))
+        rows.append([title, f"{one:.1f} s", f"{two:.1f} s", f"{found['ratios'][stage]:.2f}"])
     return rows

@@ -8,13 +8,12 @@ An epoch is one optimiser step and one validation pass. Run it on an idle machin
 import argparse
 import ctypes
 import time
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import in_fresh_process, memory_mb, random_edges, run_sections
+from common import clocked, in_fresh_process, memory_mb, random_edges, run_sections
 from scipy import stats
 from torch_geometric.data import Data
 from torch_geometric.nn.models import GAT, GCN
@@ -24,6 +23,7 @@ from geomoe import NodeClassifier
 from geomoe.config.settings import Settings
 from geomoe.datasets import load_dataset
 from geomoe.nn import losses, mixture
+from geomoe.nn.gate import Gate
 from geomoe.tasks.node import NodeTask
 from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
@@ -131,32 +131,22 @@ def scaling(_options):
 
 def breakdown(_options):
     """Milliseconds per epoch. Forward parts count both the training and the validation pass."""
-    spent = Counter()
-
-    def clock(owner, attribute, name):
-        function = getattr(owner, attribute)
-
-        def timed(*arguments):
-            start = time.perf_counter()
-            result = function(*arguments)
-            spent[name] += (time.perf_counter() - start) * 1e3 / (5 * EPOCHS)
-            return result
-
-        setattr(owner, attribute, timed)
-
-    clock(mixture, "shared_products", "feature product")
-    clock(losses, "hard_negatives", "mining")
-    clock(losses, "contrastive_loss", "contrastive loss")
-    clock(torch.autograd, "backward", "backward")
+    stages = {
+        "feature product": (mixture, "linear"),
+        "experts": (mixture, "three_experts"),
+        "gate": (Gate, "decide"),
+        "mining": (losses, "hard_negatives"),
+        "contrastive loss": (losses, "contrastive_loss"),
+        "backward": (torch.autograd, "backward"),
+    }
     figures = {}
     for name in DATASETS:
         trainer = geomoe_trainer(load_dataset(name), "cpu")
         mean_ms(trainer.epoch)
-        for part, module in [*trainer.network.experts.items(), ("gate", trainer.network.gate)]:
-            clock(module, "forward", part)
-        spent.clear()
-        total = np.mean([mean_ms(trainer.epoch) for _ in range(5)])
-        figures[name] = dict(spent) | {"the rest": total - spent.total(), "total": total}
+        with clocked(stages) as spent:
+            total = np.mean([mean_ms(trainer.epoch) for _ in range(5)])
+        parts = {stage: seconds * 1e3 / (5 * EPOCHS) for stage, seconds in spent.items()}
+        figures[name] = parts | {"the rest": total - sum(parts.values()), "total": total}
     return figures
 
 
