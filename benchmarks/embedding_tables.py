@@ -1,9 +1,7 @@
 """The tables of embeddings, for `tables.py`."""
 
-import json
-
 import pandas as pd
-from common import RESULTS
+from common import recorded
 from embedding import CONTROLS, DIMENSIONS, GRAPHS, PUBLISHED, RUNS, SEEDS
 from nodes import read_results
 
@@ -29,10 +27,6 @@ def _spread(values, digits=2):
 
 def _winners(runs):
     return ", ".join(runs["space"].value_counts().index)
-
-
-def _timed(section):
-    return json.loads((RESULTS / "embedding.json").read_text())[section]
 
 
 def _published(index, form):
@@ -85,7 +79,9 @@ def embedding_speed():
         "classical_mds": "scikit-learn's `MDS`, from classical scaling",
         "random": "scikit-learn's `MDS`, from a random start",
     }
-    means = {name: pd.DataFrame(runs).mean() for name, runs in _timed("speed").items()}
+    means = {
+        name: pd.DataFrame(runs).mean() for name, runs in recorded("embedding", "speed").items()
+    }
     rows = [["`inf-power`, 10 dimensions", "Seconds", "Times the default's", "Distortion"]]
     for name, title in titles.items():
         seconds, distortion = means[name][["seconds", "distortion"]]
@@ -102,7 +98,7 @@ def embedding_arxiv():
 
     rows = [["arxiv", "Seed", "Space", "Score", "Euclidean", "Seconds", "Peak memory"]]
     for objective, name in [("distance", "distortion"), ("ranking", "mean_average_precision")]:
-        for seed, run in enumerate(_timed("arxiv")[objective]):
+        for seed, run in enumerate(recorded("embedding", "arxiv")[objective]):
             scores = estimate(run, name), estimate(run["euclidean"], name)
             cost = f"{run['seconds']:.0f}", f"{run['mb'] / 1024:.1f} GB"
             rows.append(

@@ -1,9 +1,7 @@
 """The tables of link prediction, for `tables.py`."""
 
-import json
-
 import pandas as pd
-from common import RESULTS
+from common import recorded
 from links import CONTROLLED, RUNS, SEAL, SPLITS, VARIANTS
 from nodes import read_results
 
@@ -95,7 +93,7 @@ def link_times():
 
 def link_scale():
     rows = [["The top ten for every node", "Suggestions", "`train`", "`predict`"]]
-    for graph, own in json.loads((RESULTS / "links.json").read_text())["suggestions"].items():
+    for graph, own in recorded("links", "suggestions").items():
         costs = (
             f"{own[c]['seconds']:.0f} s, {own[c]['mb'] / 1024:.1f} GB" for c in ("train", "predict")
         )
