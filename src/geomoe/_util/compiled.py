@@ -95,6 +95,14 @@ def pasted(function: _Function) -> _Function:
     return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
+def broadcast(builder: Any, value: Any, count: int) -> Any:
+    """For use in an intrinsic: a vector with ``value`` in each of ``count`` lanes."""
+    first = builder.insert_element(
+        ir.VectorType(value.type, count)(None), value, cgutils.int32_t(0)
+    )
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, count)(None))
+
+
 def _popcount(_context: Any, _word: Any) -> Any:
     return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
 

@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from numba.core.types.containers import Tuple
 from numba.extending import intrinsic
 
-from geomoe._util.compiled import Array, Index
+from geomoe._util.compiled import Array, Index, broadcast
 
 WIDTH = 8
 MASK_WORDS = 4
@@ -52,11 +52,6 @@ def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, places)
 
 
-def _spread(builder: Any, value: Any, vector: Any = _DOUBLES) -> Any:
-    first = builder.insert_element(vector(ir.Undefined), value, cgutils.int32_t(0))
-    return _shuffled(builder, first, [0] * vector.count)
-
-
 def _lesser(builder: Any, one: Any, other: Any) -> Any:
     """``other`` if ``one`` is NaN."""
     return builder.select(builder.fcmp_ordered("<", one, other), one, other)
@@ -78,7 +73,7 @@ def _least_gap(_context: Any, costs: Any, start: Any, prices: Any, count: Any) -
         costs, start, prices, count = _operands(context, builder, signature, args)
         # Each difference carries its place in its last bits. That turns infinity into NaN.
         tag = builder.lshr(_word(-1), builder.ctlz(builder.sub(count, _word(1)), cgutils.true_bit))
-        kept = _spread(builder, builder.not_(tag), _PLACES)
+        kept = broadcast(builder, builder.not_(tag), WIDTH)
         least = cgutils.alloca_once_value(builder, _DOUBLES([float("inf")] * WIDTH))
         places = cgutils.alloca_once_value(builder, _PLACES([*range(WIDTH)]))
         with _chunks(builder, count) as (place, _):
@@ -158,7 +153,7 @@ def _add_where(_context: Any, values: Any, count: Any, masks: Any, word: Any, am
             byte = builder.load(builder.gep(first, [builder.lshr(place, _word(3))]))
             is_set = builder.bitcast(byte, ir.VectorType(ir.IntType(1), WIDTH))
             old = _load(builder, values, place)
-            new = builder.select(is_set, builder.fadd(old, _spread(builder, amount)), old)
+            new = builder.select(is_set, builder.fadd(old, broadcast(builder, amount, WIDTH)), old)
             _store(builder, new, values, place)
 
     return types.void(values, count, masks, word, amount), generate
@@ -170,7 +165,7 @@ def _shorten(_context: Any, table: Any, to: Any, through: Any, length: Any, radi
         row = ir.VectorType(ir.DoubleType(), SOURCES)
         to, through = (builder.mul(node, _word(SOURCES)) for node in (to, through))
         old = _load(builder, table, to, row)
-        new = builder.fadd(_load(builder, table, through, row), _spread(builder, length, row))
+        new = builder.fadd(_load(builder, table, through, row), broadcast(builder, length, SOURCES))
         is_near = builder.fcmp_ordered("<=", new, _load(builder, radii, _word(0), row))
         is_better = builder.and_(builder.fcmp_ordered("<", new, old), is_near)
         _store(builder, builder.select(is_better, new, old), table, to)

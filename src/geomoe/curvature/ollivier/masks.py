@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from geomoe._util.compiled import Array, Index
+from geomoe._util.compiled import Array, Index, broadcast
 
 _AT_ONCE = 4
 _word = ir.IntType(64)
@@ -35,8 +35,7 @@ def _chunks(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[t
     with cgutils.for_range_slice(builder, _word(0), width, _word(_AT_ONCE)) as (word, _):
         places = [builder.bitcast(builder.gep(own, [word]), _WORDS.as_pointer()) for own in starts]
         one, other = (builder.load(place, align=8) for place in places)
-        left = builder.insert_element(_WORDS(None), builder.sub(width, word), cgutils.int32_t(0))
-        left = builder.shuffle_vector(left, left, ir.VectorType(cgutils.int32_t, _AT_ONCE)(None))
+        left = broadcast(builder, builder.sub(width, word), _AT_ONCE)
         is_within = builder.icmp_signed("<", _WORDS([*range(_AT_ONCE)]), left)
         yield places[0], one, builder.select(is_within, other, _WORDS(None))
 
