@@ -218,6 +218,10 @@ class Graph:
 
     def fingerprint(self) -> str:
         """A hash of which positions are joined, whatever the order of the edges."""
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
         digest = hashlib.sha256(self.num_nodes.to_bytes(8))
         digest.update(self.indptr.data)
         digest.update(self.indices.data)
