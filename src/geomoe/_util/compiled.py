@@ -1,4 +1,4 @@
-"""How this package uses Numba: three decorators and a few machine instructions.
+"""How this package uses Numba: two decorators and a few machine instructions.
 
 Kernels release the GIL and run on ordinary threads. ``parallel=True`` is avoided because it shares
 OpenMP with PyTorch and resets its thread count. Kernels never allocate: callers pass in every
@@ -15,8 +15,17 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import caching, cgutils, event, types
-from numba.extending import intrinsic
+from numba.core import caching, cgutils, codegen, compiler, event, types
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    lower_cast,
+    lower_getattr_generic,
+    models,
+    register_model,
+)
 from numpy.typing import NDArray
 
 from geomoe._util.console import log
@@ -33,6 +42,7 @@ _OPTIONS = {
     # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
     "fastmath": {"reassoc", "contract", "nsz"},
 }
+_INLINED = {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
 
 
 @cache
@@ -84,15 +94,85 @@ def kernel(function: _Function) -> _Function:
         return cast(_Function, compiled)
 
 
+class _ByAddress(types.Type):  # type: ignore[misc]
+    """A named tuple as a subroutine gets it. Numba would pass every word of every array in it."""
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
+        super().__init__(f"{record.instance_class.__name__}@{record._code}")
+
+
+@register_model(_ByAddress)
+def _address_model(manager: Any, kind: _ByAddress) -> Any:
+    return models.PrimitiveModel(manager, kind, cgutils.voidptr_t)
+
+
+@lower_cast(types.BaseNamedTuple, _ByAddress)
+def _address_of(_context: Any, builder: Any, _record: Any, _kind: Any, value: Any) -> Any:
+    return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
+
+
+@templates.infer_getattr
+class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
+    key = _ByAddress
+
+    def generic_resolve(self, kind: _ByAddress, name: str) -> Any:
+        return self.context.resolve_getattr(kind.record, name)
+
+
+@lower_getattr_generic(_ByAddress)
+def _field(context: Any, builder: Any, kind: _ByAddress, address: Any, name: str) -> Any:
+    start = builder.bitcast(address, context.get_value_type(kind.record).as_pointer())
+    return builder.load(cgutils.gep_inbounds(builder, start, 0, kind.record.fields.index(name)))
+
+
+class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Leaves optimising, and making machine code, to the kernel that inlines this."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def subroutine(function: _Function) -> _Function:
-    """A part of a kernel. It is inlined there, and cannot be called from Python."""
-    compile_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(_Function, compile_inline(function))
+    """A part of a kernel, which is inlined there. Of a named tuple it can only read fields."""
 
+    @cache
+    def compiled(*kinds: Any) -> Any:
+        flags, target = compiler.Flags(), cpu_target.target_context
+        cpu_target.options.parse_as_flags(flags, _OPTIONS | _INLINED)
+        flags.no_compile = True
+        library = _Unfinished(target.codegen(), function.__name__)
+        return compiler.compile_extra(
+            target.typing_context, target, function, kinds, None, flags, {}, library
+        )
 
-def pasted(function: _Function) -> _Function:
-    """A subroutine that calls large ones. Pasting it in saves optimising them all once more."""
-    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
+    def received(kind: Any) -> Any:
+        has_arrays = isinstance(kind, types.BaseNamedTuple) and any(
+            isinstance(own, types.Array) for own in kind
+        )
+        return _ByAddress(kind) if has_arrays else kind
+
+    class Call(templates.AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, kinds: Any, _named: Any) -> Any:
+            return compiled(*map(received, kinds)).signature.return_type(*kinds)
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        callee = compiled(*map(received, signature.args))
+        context.add_linking_libs([callee.library])
+        args = [
+            context.cast(builder, own, kind, received(kind))
+            for own, kind in zip(args, signature.args, strict=True)
+        ]
+        return context.call_internal(builder, callee.fndesc, callee.signature, args)
+
+    templates.infer_global(function, types.Function(Call))
+    return function
 
 
 def broadcast(builder: Any, value: Any, count: int) -> Any:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, pasted, subroutine
+from geomoe._util.compiled import Array, kernel, subroutine
 from geomoe._util.portions import portions
 from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.ollivier.min_cost_flow import (
@@ -18,6 +18,7 @@ from geomoe.curvature.ollivier.min_cost_flow import (
     new_network,
 )
 from geomoe.curvature.ollivier.neighbourhoods import (
+    Masses,
     Neighbourhoods,
     degree,
     load_ahead,
@@ -89,20 +90,26 @@ def _solve_edges(
         owner, other = owned[edge, 0], owned[edge, 1]
         load_ahead(around, owned, edge)
         visit_owner(around, owner)
-        values[edge] = _curvature(around, net, owner, other, idleness)
+        values[edge] = _curvature(around, around.masses, net, owner, other, idleness)
         if math.isnan(values[edge]):
             return edge
         signal[DONE] += 1
     return len(owned)
 
 
-@pasted
+@subroutine
 def _curvature(
-    around: Neighbourhoods, net: FlowNetwork, owner: int, other: int, idleness: float
+    around: Neighbourhoods,
+    masses: Masses | None,
+    net: FlowNetwork,
+    owner: int,
+    other: int,
+    idleness: float,
 ) -> float:
     """Equation 1, in units that give each neighbour a whole mass.
 
     A pair that is no edge is measured as if it were one, which holds only at idleness 0.
+    ``masses`` is an argument so that Numba compiles only the branches that it takes.
     """
     added = int(around.column_of[other] < 0)
     high, low = degree(around, owner) + added, degree(around, other) + added
@@ -113,23 +120,29 @@ def _curvature(
     idle = float(column_mass)
     if idleness * (high + 1) < 1:
         idle = min(idle, idleness * spread_mass / (1 - idleness))
-    if len(around.totals):
-        both = around.totals[owner] * around.totals[other]
+    if masses is not None:
+        both = masses.totals[owner] * masses.totals[other]
         spread_mass = int(both * _unit(both))
         idle = np.floor(spread_mass * (idleness / (1 - idleness) if idleness < 0.5 else 1.0))
     below = int(idle)
     saving = 0.0
     for whole in range(below, math.ceil(idle) + 1):
-        cost = _transport_cost(around, net, owner, other, column_mass, whole)
+        cost = _transport_cost(around, masses, net, owner, other, column_mass, whole)
         if cost < 0:
             return np.nan
         saving += (1 - abs(idle - whole)) * (spread_mass + whole - cost)
     return (1 - idleness) * saving / spread_mass
 
 
-@pasted
+@subroutine
 def _transport_cost(
-    around: Neighbourhoods, net: FlowNetwork, owner: int, other: int, column_mass: int, idle: int
+    around: Neighbourhoods,
+    masses: Masses | None,
+    net: FlowNetwork,
+    owner: int,
+    other: int,
+    column_mass: int,
+    idle: int,
 ) -> int:
     """Equation 13 in integers, or -1 if the arcs ran out.
 
@@ -139,8 +152,8 @@ def _transport_cost(
     """
     columns, rows = degree(around, owner), degree(around, other)
     added = int(around.column_of[other] < 0)
-    if len(around.totals):
-        cost = _load_weighted_edge(around, net, owner, other, idle)
+    if masses is not None:
+        cost = _load_weighted_edge(around, masses, net, owner, other, idle)
         columns, rows = columns + 1, rows + 1
     elif rows + added == 1:  # A leaf's only row is the owner, one hop from every column.
         return columns * column_mass - idle
@@ -149,7 +162,7 @@ def _transport_cost(
         cost = added * row_mass + _load_edge(around, net, owner, other, row_mass, column_mass, idle)
     for hops in range(1, 3):
         if hops == 2:
-            _allow_two_hops(around, net, owner, other, rows)
+            _allow_two_hops(around, masses, net, owner, other, rows)
         left = maximise_flow(net, rows, columns)
         if left < 0:
             return -1
@@ -199,20 +212,20 @@ def _unit(total: float) -> float:
 
 @subroutine
 def _load_weighted_edge(
-    around: Neighbourhoods, net: FlowNetwork, owner: int, other: int, idle: int
+    around: Neighbourhoods, masses: Masses, net: FlowNetwork, owner: int, other: int, idle: int
 ) -> int:
     """The same for uneven masses. A last column is the owner, and a last row the other end."""
     columns, rows = degree(around, owner), degree(around, other)
-    unit = _unit(around.totals[owner] * around.totals[other])
+    unit = _unit(masses.totals[owner] * masses.totals[other])
     clear_flow(net, rows + 1, columns + 1)
     for column in range(columns):
-        mass = around.masses[around.indptr[owner] + column] * around.totals[other]
+        mass = masses.per_arc[around.indptr[owner] + column] * masses.totals[other]
         net.room[column] = int(mass * unit)
     net.room[columns], moving = idle, 0
     for row in range(rows + 1):
         node, supply = _node_of_row(around, other, row), idle
         if row < rows:
-            supply = int(around.masses[around.indptr[other] + row] * around.totals[owner] * unit)
+            supply = int(masses.per_arc[around.indptr[other] + row] * masses.totals[owner] * unit)
         column = columns if node == owner else around.column_of[node]
         write_near(around, node, net.allowed, row)
         if column >= 0:
@@ -242,9 +255,14 @@ def _cancel(net: FlowNetwork, column: int, mass: int) -> None:
         net.has_room[column >> 6] &= ~(1 << (column & 63))
 
 
-@pasted
+@subroutine
 def _allow_two_hops(
-    around: Neighbourhoods, net: FlowNetwork, owner: int, other: int, rows: int
+    around: Neighbourhoods,
+    masses: Masses | None,
+    net: FlowNetwork,
+    owner: int,
+    other: int,
+    rows: int,
 ) -> None:
     """Keeps the pairs that the first flow's minimum cut leaves at zero reduced cost."""
     columns = degree(around, owner)
@@ -252,7 +270,7 @@ def _allow_two_hops(
         if net.level[row] == UNREACHED:
             node = _node_of_row(around, other, row)
             write_far(around, owner, node, net.frontier, 0)  # Frontiers are idle between flows.
-            if len(around.totals):  # The owner is within two hops of every row.
+            if masses is not None:  # The owner is within two hops of every row.
                 net.frontier[0, columns >> 6] |= 1 << (columns & 63)
             for word in range(len(net.reached)):
                 net.allowed[row, word] |= net.frontier[0, word] & net.reached[word]

@@ -34,13 +34,19 @@ _REMOTE_SHARE = 0.25
 _LEAST_NODES_OUT_OF_CACHE = 1 << 15
 
 
+class Masses(NamedTuple):
+    """As in ``Steps``, for the renumbered nodes."""
+
+    per_arc: Array
+    totals: Array
+
+
 class Neighbourhoods(NamedTuple):
     """One thread's view of the graph around the current owner."""
 
     indptr: Array
     indices: Array
-    masses: Array  # Per arc, and
-    totals: Array  # per node, as in `Steps`. Both are empty if mass is spread evenly.
+    masses: Masses | None  # None if mass is spread evenly.
     owner: Array  # One element; -1 before the first.
     most_marks: Array  # Per owner: the highest degree of a hub that is worth marking as a column.
     marked: Array  # One element: how many columns `near` holds. The later ones are hubs.
@@ -71,14 +77,14 @@ def solve_by_owner(
     in_place: bool = False,
 ) -> Array:
     """Hands the edges to ``solver``, grouped by owner. ``cost`` estimates work from two degrees."""
-    masses, totals = (steps.masses, steps.totals) if steps else np.empty((2, 0))
+    masses = Masses(steps.masses, steps.totals) if steps else None
     indptr, indices, rank = graph.indptr, graph.indices, None
     if not in_place:
         by_rank, rank = np.argsort(graph.degrees, kind="stable"), np.empty_like(graph.degrees)
         rank[by_rank] = np.arange(graph.num_nodes)
-        if steps:
+        if masses:
             arcs = np.argsort(np.repeat(rank, graph.degrees) << 32 | rank[indices])
-            masses, totals = masses[arcs], totals[by_rank]
+            masses = Masses(masses.per_arc[arcs], masses.totals[by_rank])
         indptr, indices = adjacency(graph.edges, graph.num_nodes, rank)
     hubs = _index_hubs(indptr, indices, 0 if in_place else len(pairs))
     most_words = min(max(_LEAST_TABLE_WORDS, len(indices)), _MOST_TABLE_WORDS) * (not in_place)
@@ -95,8 +101,8 @@ def solve_by_owner(
             tables = np.empty((2, table_words), np.int64)
 
             def work(span: slice, signal: Array) -> None:
-                given = indptr, indices, masses, totals, most_marks
-                around = _unvisited(*given, hubs, tables, int(words[span.start]))
+                width = int(words[span.start])
+                around = _unvisited(indptr, indices, masses, most_marks, hubs, tables, width)
                 solver(around, owned[span], solved[span], signal)
 
             return work
@@ -118,8 +124,7 @@ def solve_by_owner(
 def _unvisited(
     indptr: Array,
     indices: Array,
-    masses: Array,
-    totals: Array,
+    masses: Masses | None,
     most_marks: Array,
     hubs: tuple[int, Array, Array],
     tables: Array,
@@ -134,7 +139,6 @@ def _unvisited(
         indptr,
         indices,
         masses,
-        totals,
         owner=np.array([-1]),
         most_marks=most_marks,
         marked=np.array([0]),
