@@ -97,16 +97,22 @@ def scaling(_options):
 
 
 def startup(_options):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "edges.csv").write_text("source,target\na,b\nb,c\nc,a\nc,d\n")
-        run = partial(
-            subprocess.run,
-            [sys.executable, "-m", "geomoe", "curvature", Path(folder, "edges.csv")],
-            env=os.environ | {"NUMBA_CACHE_DIR": folder},
-            capture_output=True,
-            check=True,
-        )
-        return {"first_seconds": median_seconds(run, 1), "later_seconds": median_seconds(run, 5)}
+    """The command solves a small graph without the kernel, so only the larger one compiles it."""
+    figures = {}
+    for prefix, name in (("", "cora"), ("airport_", "airport")):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "edges.csv")
+            np.savetxt(path, dataset_edges(name), "%d", ",", header="source,target", comments="")
+            run = partial(
+                subprocess.run,
+                [sys.executable, "-m", "geomoe", "curvature", path],
+                env=os.environ | {"NUMBA_CACHE_DIR": folder},
+                capture_output=True,
+                check=True,
+            )
+            figures[f"{prefix}first_seconds"] = median_seconds(run, 1)
+            figures[f"{prefix}later_seconds"] = median_seconds(run, 5)
+    return figures
 
 
 def methods(_options):

@@ -83,6 +83,7 @@ def curvature(
 ) -> None:
     """Measure the Ollivier-Ricci or Forman curvature of edges or nodes."""
     from geomoe.curvature import curvature_over_time, forman_ricci, ollivier_ricci
+    from geomoe.curvature.ollivier.uncompiled import measuring_once
     from geomoe.curvature.ricci import FORMAN_METHODS
 
     of_transport = given(idleness=idleness, base=base, power=power) | given(
@@ -109,7 +110,7 @@ def curvature(
     if periods:
         raise InputError(f"`{next(iter(periods))}=` needs `time=`.")
     check_out(out, data)
-    with shared_among_ranks() as ranks:
+    with shared_among_ranks() as ranks, measuring_once():
         if variant:
             result = forman_ricci(open_data(data), variant, **common)
         else:

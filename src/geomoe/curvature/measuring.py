@@ -8,6 +8,7 @@ from geomoe._util.machine import usable_cores
 from geomoe._util.ranks import ALONE, Ranks
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.forman import forman
+from geomoe.curvature.ollivier import uncompiled
 from geomoe.curvature.ollivier.exact import exact
 from geomoe.curvature.ollivier.lengths import exact_along_paths
 from geomoe.curvature.ollivier.masses import steps_of
@@ -56,4 +57,6 @@ def _solve(graph: Graph, pairs: Array, definition: Definition, workers: Workers)
         return exact_along_paths(graph, pairs, idleness, definition, workers)
     if definition.weighted:
         return exact(graph, pairs, idleness, workers, steps_of(graph, definition))
+    if definition.method == "exact" and uncompiled.suits(graph, idleness):
+        return uncompiled.exact_uncompiled(graph, pairs, idleness)
     return _IN_HOPS[definition.method](graph, pairs, idleness, workers)
