@@ -4,10 +4,14 @@ import runpy
 import sys
 import tempfile
 from types import ModuleType
+from typing import NamedTuple
 
 import numba
+import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
+
+from geomoe._util.compiled import subroutine
 
 SOURCE = """
 from geomoe._util.compiled import kernel
@@ -66,3 +70,36 @@ def test_a_kernel_runs_with_no_cache_at_all(new_kernel, monkeypatch):
     forbid_writing(monkeypatch)
     double = new_kernel()
     assert (double(2), hits_and_misses(double)) == (4, (0, 1))
+
+
+class Inner(NamedTuple):
+    values: np.ndarray
+    scale: float
+
+
+class Outer(NamedTuple):
+    out: np.ndarray
+    inner: Inner
+
+
+@subroutine
+def scaled(inner, place):
+    return inner.scale * inner.values[place]
+
+
+@subroutine
+def add_scaled(outer, place):
+    outer.out[place] += scaled(outer.inner, place)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+def test_subroutines_read_nested_tuples_of_any_types(dtype):
+    @numba.njit
+    def both(one, other):
+        for place in range(3):
+            add_scaled(one, place)
+            add_scaled(other, place)
+
+    out, values = np.zeros(3), np.array([1, 2, 3], dtype)
+    both(Outer(out, Inner(values, 0.5)), Outer(out, Inner(values[::-1].copy(), 10.0)))
+    np.testing.assert_array_equal(out, 0.5 * values + 10 * values[::-1])

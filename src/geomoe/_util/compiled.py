@@ -99,7 +99,7 @@ class _ByAddress(types.Type):  # type: ignore[misc]
 
     def __init__(self, record: Any) -> None:
         self.record = record
-        super().__init__(f"{record.instance_class.__name__}@{record._code}")
+        super().__init__(f"address({record})")
 
 
 @register_model(_ByAddress)
@@ -136,8 +136,18 @@ class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
+def _as_received(kind: Any) -> Any:
+    is_record = isinstance(kind, types.BaseNamedTuple)
+    is_large = is_record and any(isinstance(field, types.Array) for field in kind)
+    return _ByAddress(kind) if is_large else kind
+
+
 def subroutine(function: _Function) -> _Function:
-    """A part of a kernel, which is inlined there. Of a named tuple it can only read fields."""
+    """A part of a kernel, which is inlined there.
+
+    It takes every argument by position. A named tuple of arrays can only be passed on, or have
+    its fields read by name.
+    """
 
     @cache
     def compiled(*kinds: Any) -> Any:
@@ -149,29 +159,23 @@ def subroutine(function: _Function) -> _Function:
             target.typing_context, target, function, kinds, None, flags, {}, library
         )
 
-    def received(kind: Any) -> Any:
-        has_arrays = isinstance(kind, types.BaseNamedTuple) and any(
-            isinstance(own, types.Array) for own in kind
-        )
-        return _ByAddress(kind) if has_arrays else kind
-
     class Call(templates.AbstractTemplate):  # type: ignore[misc]
         key = function
 
         def generic(self, kinds: Any, _named: Any) -> Any:
-            return compiled(*map(received, kinds)).signature.return_type(*kinds)
+            return compiled(*map(_as_received, kinds)).signature.return_type(*kinds)
 
-    @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        callee = compiled(*map(received, signature.args))
+        kinds = [_as_received(kind) for kind in signature.args]
+        callee = compiled(*kinds)
         context.add_linking_libs([callee.library])
         args = [
-            context.cast(builder, own, kind, received(kind))
-            for own, kind in zip(args, signature.args, strict=True)
+            context.cast(builder, *own) for own in zip(args, signature.args, kinds, strict=True)
         ]
         return context.call_internal(builder, callee.fndesc, callee.signature, args)
 
     templates.infer_global(function, types.Function(Call))
+    lower_builtin(function, types.VarArg(types.Any))(call)
     return function
 
 
@@ -205,6 +209,13 @@ def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
 
     return types.void(array, types.int64), generate
 
+
+def _keep_loops_small(_context: Any) -> Any:
+    return types.void(), lambda _c, builder, _s, _args: builder.function.attributes.add("optsize")
+
+
+keep_loops_small: Callable[[], None] = intrinsic(_keep_loops_small)
+"""Stops LLVM from unrolling the kernel's loops. For those of a few turns it only takes long."""
 
 popcount: Callable[[int], int] = intrinsic(_popcount)
 """The number of set bits in a 64-bit word."""

@@ -7,14 +7,17 @@ import math
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._util.compiled import Array, keep_loops_small, kernel, subroutine
 from geomoe._util.portions import portions
+from geomoe.curvature.ollivier.masks import unite
 from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.ollivier.min_cost_flow import (
     UNREACHED,
     FlowNetwork,
     clear_flow,
-    maximise_flow,
+    fill_greedily,
+    finish_flow,
+    list_senders,
     new_network,
 )
 from geomoe.curvature.ollivier.neighbourhoods import (
@@ -84,6 +87,7 @@ def _solve_edges(
     signal: Array,
 ) -> int:
     """Returns how many edges were solved before a stop, or before the arcs ran out."""
+    keep_loops_small()
     for edge in range(len(owned)):
         if signal[STOP]:
             return edge
@@ -161,9 +165,14 @@ def _transport_cost(
         row_mass = column_mass * (columns + added) // (rows + added)
         cost = added * row_mass + _load_edge(around, net, owner, other, row_mass, column_mass, idle)
     for hops in range(1, 3):
+        senders = list_senders(net, rows)
         if hops == 2:
-            _allow_two_hops(around, masses, net, owner, other, rows)
-        left = maximise_flow(net, rows, columns)
+            _allow_two_hops(around, masses, net, owner, other, net.waiting, senders)
+        left = fill_greedily(net, senders, columns)
+        if left > 0:
+            if hops == 2:  # The other rows matter only if they must make room.
+                _allow_two_hops(around, masses, net, owner, other, net.live, rows - senders)
+            left = finish_flow(net, rows, senders, columns, left)
         if left < 0:
             return -1
         left -= added * column_mass
@@ -188,18 +197,21 @@ def _load_edge(
     clear_flow(net, rows, columns)
     for column in range(columns):
         net.room[column] = column_mass
+    write_near(around, other, net.frontier, 0)  # The shared neighbours, whose columns cancel.
     for word in range(len(net.has_room)):
-        net.has_room[word] = -1 if columns >= 64 * (word + 1) else (1 << (columns & 63)) - 1
+        own = -1 if columns >= 64 * (word + 1) else (1 << (columns & 63)) - 1
+        net.has_room[word] = own & ~net.frontier[0, word]
     if idle:  # The other end of an added edge has no column.
-        _cancel(net, around.column_of[other], idle)
-    moving = 0
+        column = around.column_of[other]
+        net.room[column] -= idle
+        net.has_room[column >> 6] ^= np.int64(idle == column_mass) << (column & 63)
+    moving, start = 0, around.indptr[other]
     for row in range(rows):
-        node = np.int64(around.indices[around.indptr[other] + row])
-        net.supply[row] = row_mass - idle if node == owner else row_mass
-        if around.column_of[node] >= 0:
-            net.supply[row] -= column_mass
-            _cancel(net, around.column_of[node], column_mass)
-        moving += net.supply[row]
+        node = np.int64(around.indices[np.uint64(start + row)])
+        supply = row_mass - column_mass * (around.column_of[node] >= 0)
+        moving += supply - idle * (node == owner)
+        # The owner is one hop from every column, so it can fill whatever room the flows leave.
+        net.supply[row] = 0 if node == owner else supply
         write_near(around, node, net.allowed, row)
     return moving
 
@@ -249,26 +261,25 @@ def _node_of_row(around: Neighbourhoods, other: int, row: int) -> int:
 
 
 @subroutine
-def _cancel(net: FlowNetwork, column: int, mass: int) -> None:
-    net.room[column] -= mass
-    if net.room[column] == 0:
-        net.has_room[column >> 6] &= ~(1 << (column & 63))
-
-
-@subroutine
 def _allow_two_hops(
     around: Neighbourhoods,
     masses: Masses | None,
     net: FlowNetwork,
     owner: int,
     other: int,
-    rows: int,
+    listed: Array,
+    count: int,
 ) -> None:
-    """Keeps the pairs that the first flow's minimum cut leaves at zero reduced cost."""
+    """Keeps the listed rows' pairs that the first flow's cut leaves at zero reduced cost."""
     columns = degree(around, owner)
-    for row in range(rows):
+    for place in range(count):
+        row = listed[place]
         if net.level[row] == UNREACHED:
             node = _node_of_row(around, other, row)
+            if masses is None and around.column_of[node] >= 0:
+                net.supply[row] = 0  # It is two hops from whatever room the flow leaves.
+                unite(net.allowed, row, net.reached, 0)
+                continue
             write_far(around, owner, node, net.frontier, 0)  # Frontiers are idle between flows.
             if masses is not None:  # The owner is within two hops of every row.
                 net.frontier[0, columns >> 6] |= 1 << (columns & 63)

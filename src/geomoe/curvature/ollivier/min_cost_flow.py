@@ -1,21 +1,23 @@
 """Maximum flow from rows to columns, where bit masks say which pairs are allowed.
 
-This is push-relabel in waves. Each wave labels the rows by their distance from a column with room,
-then lets every row with supply take columns from rows one step nearer, farthest first. What a row
-loses becomes supply that it places later in the same wave, so no path is ever traced.
+A greedy pass places most of the supply, and push-relabel in waves the rest. Each wave labels the
+rows by their distance from a column with room, then lets every row with supply take columns from
+rows one step nearer, farthest first. What a row loses becomes supply that it places later in the
+same wave, so no path is ever traced.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, Index, lowest_bit, popcount, subroutine
-from geomoe.curvature.ollivier.masks import new_masks, overlap, unite
+from geomoe._util.compiled import Array, Index, lowest_bit, subroutine
+from geomoe.curvature.ollivier.masks import new_masks, overlap, shared_bits, unite
 
 UNREACHED = np.iinfo(np.int32).max
 _NONE = 0  # Arc 0 ends each list.
 _ROW, _AMOUNT, _NEXT = 0, 1, 2
 _RECYCLED, _FRESH = 0, 1
+_BUCKETS = 48
 
 
 class FlowNetwork(NamedTuple):
@@ -23,7 +25,7 @@ class FlowNetwork(NamedTuple):
 
     allowed: Array  # (rows, words): the columns that each row may send to.
     supply: Array  # Per row: what it has yet to send.
-    room: Array  # Per column: what it can still take.
+    room: Array  # Per column in `has_room`: what it can still take.
     has_room: Array  # (words,)
     held: Array  # (rows, words): the columns that each row sends to now.
     first_arc: Array  # Per column: the head of a list of the arcs that feed it.
@@ -33,7 +35,11 @@ class FlowNetwork(NamedTuple):
     by_level: Array  # The rows, nearest first.
     frontier: Array  # (rows + 1, words): the columns first reached at each level.
     reached: Array  # (words,): the union of the frontiers.
-    buckets: Array  # For sorting rows.
+    live: Array  # The rows whose flow may still change.
+    live_columns: Array  # (words,): the columns that those hold, and those with room.
+    waiting: Array  # The rows that a sort or a search has yet to place.
+    choices: Array  # Per waiting row: how many columns with room it may send to.
+    buckets: Array  # For sorting by that.
 
 
 def new_network(rows: int, words: int, arcs: int) -> FlowNetwork:
@@ -41,7 +47,7 @@ def new_network(rows: int, words: int, arcs: int) -> FlowNetwork:
         allowed=new_masks(rows, words),
         supply=np.empty(rows, np.int64),
         room=np.empty(64 * words, np.int64),
-        has_room=np.empty(words, np.int64),
+        has_room=new_masks(1, words)[0],
         held=new_masks(rows, words),
         first_arc=np.empty(64 * words, np.uint32),
         arcs=np.empty((arcs, 3), np.int64),
@@ -49,8 +55,12 @@ def new_network(rows: int, words: int, arcs: int) -> FlowNetwork:
         level=np.empty(rows, np.int32),
         by_level=np.empty(rows, np.uint32),
         frontier=new_masks(rows + 1, words),
-        reached=np.empty(words, np.int64),
-        buckets=np.empty(48, np.uint32),
+        reached=new_masks(1, words)[0],
+        live=np.empty(rows, np.uint32),
+        live_columns=new_masks(1, words)[0],
+        waiting=np.empty(rows, np.uint32),
+        choices=np.empty(rows, np.uint32),
+        buckets=np.empty(_BUCKETS, np.uint32),
     )
 
 
@@ -60,9 +70,8 @@ def clear_flow(net: FlowNetwork, rows: int, columns: int) -> None:
     net.spare_arcs[_FRESH] = _NONE + 1
     for column in range(columns):
         net.first_arc[column] = _NONE
-    for row in range(rows):
-        for word in range(net.held.shape[1]):
-            net.held[row, word] = 0
+    for word in range(np.uint64(rows * net.held.shape[1])):  # One run through all of the rows.
+        net.held[0, word] = 0
 
 
 @subroutine
@@ -146,12 +155,12 @@ def _evict_nearer_rows(net: FlowNetwork, row: int, column: int) -> int:
 
 
 @subroutine
-def _push(net: FlowNetwork, row: int) -> None:
-    """Places as much of a row's supply as its level allows."""
-    level = net.level[row]
+def _push(net: FlowNetwork, row: int) -> int:
+    """Places as much of a row's supply as its level allows. Returns how much of it found room."""
+    level, supply = net.level[row], net.supply[row]
     if level == 0:
         _fill(net, row)
-        return
+        return supply - net.supply[row]
     for word in range(net.allowed.shape[1]):
         choices = net.allowed[row, word] & net.frontier[level, word]
         while choices:
@@ -161,11 +170,12 @@ def _push(net: FlowNetwork, row: int) -> None:
             if amount:
                 _send(net, row, column, amount)
                 if net.supply[row] == 0:
-                    return
+                    return 0
+    return 0
 
 
 @subroutine
-def _label_rows(net: FlowNetwork, rows: int, left: int) -> int:
+def _label_rows(net: FlowNetwork, live: int, left: int) -> int:
     """Searches backward from the columns with room, until it has met all the supply that is left.
 
     Returns how many rows it reached, or 0 if none of them has supply.
@@ -173,17 +183,18 @@ def _label_rows(net: FlowNetwork, rows: int, left: int) -> int:
     words = net.allowed.shape[1]
     for word in range(words):
         net.frontier[0, word] = net.reached[word] = net.has_room[word]
-    for row in range(rows):
+    for place in range(live):
+        net.waiting[place] = row = net.live[place]
         net.level[row] = UNREACHED
     labelled = met = 0
-    for level in range(rows):
-        start = labelled
-        # Every row is swapped, and only the count depends on it: a branch would be a coin toss.
-        for place in range(np.uint64(start), np.uint64(rows)):
-            row = net.by_level[place]
-            net.by_level[place] = net.by_level[np.uint64(labelled)]
-            net.by_level[np.uint64(labelled)] = row
-            labelled += overlap(net.allowed, row, net.frontier, level)
+    for level in range(live):
+        start, kept = labelled, 0
+        # A row goes on both lists, and only the counts depend on it: a branch would be a coin toss.
+        for place in range(live - start):
+            row = net.waiting[place]
+            net.by_level[np.uint64(labelled)] = net.waiting[np.uint64(kept)] = row
+            is_reached = overlap(net.allowed, row, net.frontier, level)
+            labelled, kept = labelled + is_reached, kept + 1 - is_reached
         for word in range(words):
             net.frontier[level + 1, word] = 0
         for place in range(np.uint64(start), np.uint64(labelled)):
@@ -201,42 +212,99 @@ def _label_rows(net: FlowNetwork, rows: int, left: int) -> int:
 
 
 @subroutine
-def _order_by_choices(net: FlowNetwork, rows: int) -> None:
-    """A counting sort that puts rows with few choices last, where a wave serves them first."""
-    for bucket in range(len(net.buckets)):
-        net.buckets[bucket] = 0
+def list_senders(net: FlowNetwork, rows: int) -> int:
+    """Puts the rows with supply in ``waiting`` and the others in ``live``. Counts the first."""
+    senders = 0
     for row in range(rows):
-        choices = 0
-        for word in range(net.allowed.shape[1]):
-            choices += popcount(net.allowed[row, word] & net.has_room[word])
-        net.level[row] = min(choices, len(net.buckets) - 1)  # Levels are idle until the first wave.
-        net.buckets[net.level[row]] += 1
-    for bucket in range(len(net.buckets) - 1, 0, -1):
-        net.buckets[bucket - 1] += net.buckets[bucket]
-    for row in range(rows):
-        net.buckets[net.level[row]] -= 1
-        net.by_level[net.buckets[net.level[row]]] = row
-        net.level[row] = 0
+        net.waiting[np.uint64(senders)] = net.live[np.uint64(row - senders)] = row
+        senders += net.supply[row] > 0
+    return senders
 
 
 @subroutine
-def maximise_flow(net: FlowNetwork, rows: int, columns: int) -> int:
-    """Extends the flow to a maximum. Returns the supply left, or -1 if arcs may run out.
+def _order_by_choices(net: FlowNetwork, senders: int) -> None:
+    """A counting sort into ``by_level`` that puts rows with few choices first."""
+    for bucket in range(_BUCKETS):
+        net.buckets[bucket] = 0
+    most = 0
+    for place in range(senders):
+        row = net.waiting[place]
+        choices = min(shared_bits(net.allowed, row, net.has_room, 0), _BUCKETS - 1)
+        net.choices[place], most = choices, max(most, choices)
+        net.buckets[np.uint64(choices)] += 1
+    before = 0
+    for bucket in range(most + 1):
+        net.buckets[bucket], before = before, before + net.buckets[bucket]
+    for place in range(senders):
+        rank = net.buckets[net.choices[place]]
+        net.by_level[rank], net.buckets[net.choices[place]] = net.waiting[place], rank + 1
 
-    If any is left, ``level`` and ``reached`` describe a minimum cut.
+
+@subroutine
+def _may_run_out(net: FlowNetwork, rows: int, columns: int) -> bool:
+    """A wave adds at most one arc for each row that it empties and each column that it fills."""
+    return net.spare_arcs[_FRESH] + rows + columns > len(net.arcs)
+
+
+@subroutine
+def fill_greedily(net: FlowNetwork, senders: int, columns: int) -> int:
+    """Sends what needs no room made. Returns the supply left, or -1 if arcs may run out."""
+    if _may_run_out(net, senders, columns):
+        return -1
+    _order_by_choices(net, senders)
+    for word in range(len(net.has_room)):
+        net.live_columns[word] = 0
+    left = 0
+    for place in range(senders):
+        row = net.by_level[place]
+        unite(net.live_columns, 0, net.held, row)
+        _fill(net, row)
+        left += net.supply[row]
+    return left
+
+
+@subroutine
+def _drop_stuck_rows(net: FlowNetwork, rows: int, senders: int) -> tuple[int, int]:
+    """Adds the senders that are not stuck to ``live``. Returns its length and the stuck supply.
+
+    A row is stuck if it has supply, and only stuck rows hold the columns that it may send to.
     """
-    _order_by_choices(net, rows)
-    labelled = rows  # The first wave is greedy: every row is at level 0.
-    while True:
-        # A wave adds at most one arc for each row that it empties and each column that it fills.
-        if net.spare_arcs[_FRESH] + rows + columns > len(net.arcs):
+    live, stuck = rows - senders, 0
+    for place in range(live):
+        unite(net.live_columns, 0, net.held, net.live[place])
+    for place in range(senders):
+        row = net.by_level[place]
+        if net.supply[row] and not overlap(net.allowed, row, net.live_columns, 0):
+            net.level[row] = UNREACHED
+            stuck += net.supply[row]
+        else:
+            unite(net.live_columns, 0, net.held, row)
+            net.live[np.uint64(live)] = row
+            live += 1
+    unite(net.live_columns, 0, net.has_room, 0)
+    return live, stuck
+
+
+@subroutine
+def finish_flow(net: FlowNetwork, rows: int, senders: int, columns: int, left: int) -> int:
+    """Extends the greedy flow to a maximum. Returns the supply left, or -1 if arcs may run out.
+
+    ``level`` and ``reached`` then describe a minimum cut.
+    """
+    live, stuck = _drop_stuck_rows(net, rows, senders)
+    left -= stuck
+    while left:
+        labelled = _label_rows(net, live, left)
+        if labelled == 0:
+            return stuck + left
+        if _may_run_out(net, rows, columns):
             return -1
         for place in range(labelled - 1, -1, -1):
-            if net.supply[net.by_level[place]] > 0:
-                _push(net, net.by_level[place])
-        left: int = net.supply[0]
-        for row in range(1, rows):
-            left += net.supply[row]
-        labelled = _label_rows(net, rows, left) if left else 0
-        if labelled == 0:
-            return left
+            row = net.by_level[np.uint64(place)]
+            if net.supply[row] > 0:
+                left -= _push(net, row)
+    for place in range(live):  # Only stuck rows have supply, so they are one side of the cut.
+        net.level[net.live[place]] = 0
+    for word in range(len(net.reached)):
+        net.reached[word] = net.live_columns[word]
+    return stuck

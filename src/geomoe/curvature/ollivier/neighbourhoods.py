@@ -16,6 +16,7 @@ import numpy as np
 
 from geomoe._util.compiled import Array, Index, kernel, prefetch, subroutine
 from geomoe._util.portions import by_portions, portions
+from geomoe.curvature.ollivier.masks import copy, gather, new_masks, unite
 from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.workers import Work, Workers
 from geomoe.graph import Graph, adjacency, heavier_first
@@ -27,7 +28,6 @@ _MOST_HUBS, _LEAST_HUB_DEGREE = 1024, 128
 # Marking a column visits all of its neighbours, which an owner with few rows never earns back. So
 # a hub with more neighbours than this for each of those rows is looked up instead, row by row.
 _MOST_MARKS_PER_ROW = 1
-_WIDE = 16  # Masks of this many words are best united one whole mask at a time.
 # An owner is *remote* if its two-hop walks number under this share of the nodes. Most near masks
 # are then empty, and a bit per node, which stays in the cache, spares reading them.
 _REMOTE_SHARE = 0.25
@@ -98,7 +98,7 @@ def solve_by_owner(
         solved = np.empty(len(some))
 
         def new_worker() -> Work:
-            tables = np.empty((2, table_words), np.int64)
+            tables = new_masks(2, table_words)
 
             def work(span: slice, signal: Array) -> None:
                 width = int(words[span.start])
@@ -285,9 +285,11 @@ def _add_unmarked_columns(
 def write_near(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
     """Sets ``masks[row]`` to the columns one hop from ``node``."""
     stored = node - around.first_stored
-    for word in range(masks.shape[1]):
-        masks[row, word] = around.near[stored, word] if stored >= 0 else 0
-    if stored < 0:
+    if stored >= 0:
+        copy(masks, row, around.near, stored)
+    else:
+        for word in range(masks.shape[1]):
+            masks[row, word] = 0
         _mark_adjacent_columns(around, node, masks, row)
     _add_unmarked_columns(around, around.hubs_adjacent, node, masks, row)
 
@@ -298,19 +300,7 @@ def _unite_near_masks(around: Neighbourhoods, node: Index, masks: Array, row: In
     middle = start
     while middle < end and around.indices[middle] < around.first_stored:
         middle += 1
-    if masks.shape[1] < _WIDE:
-        for word in range(masks.shape[1]):
-            union = 0
-            for slot in range(np.uint64(middle), np.uint64(end)):
-                union |= around.near[np.uint64(around.indices[slot] - around.first_stored), word]
-            masks[row, word] = union
-    else:
-        for word in range(masks.shape[1]):
-            masks[row, word] = 0
-        for slot in range(middle, end):
-            stored = np.uint64(around.indices[slot] - around.first_stored)
-            for word in range(masks.shape[1]):
-                masks[row, word] |= around.near[stored, word]
+    gather(masks, row, around.near, around.indices, middle, end, around.first_stored)
     for slot in range(start, middle):
         _mark_adjacent_columns(around, np.int64(around.indices[slot]), masks, np.int64(row))
 
@@ -324,9 +314,8 @@ def _unite_few_near_masks(around: Neighbourhoods, node: Index, masks: Array, row
         if around.two_away[np.uint64(step >> 6)] >> (step & 63) & 1:
             if step < around.first_stored:
                 _mark_adjacent_columns(around, step, masks, np.int64(row))
-                continue
-            for word in range(masks.shape[1]):
-                masks[row, word] |= around.near[step - around.first_stored, word]
+            else:
+                unite(masks, row, around.near, step - around.first_stored)
 
 
 @subroutine
@@ -348,10 +337,10 @@ def write_far(around: Neighbourhoods, owner: int, node: Index, masks: Array, row
         for word in range(masks.shape[1]):
             masks[row, word] = -1
     elif stored >= 0 and around.far_owner[stored] == owner:
-        for word in range(masks.shape[1]):
-            masks[row, word] = around.far[stored, word]
+        copy(masks, row, around.far, stored)
     else:
-        if node >= around.first_hub:
+        is_long = around.first_stored > 0 or degree(around, node) > 2 * degree(around, owner)
+        if node >= around.first_hub and is_long:  # Else uniting stored masks is quicker.
             _look_up_hub(around, owner, node - around.first_hub, masks, row)
         elif around.is_remote[0]:
             _unite_few_near_masks(around, node, masks, row)

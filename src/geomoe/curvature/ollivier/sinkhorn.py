@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe.curvature.ollivier.masks import new_masks
 from geomoe.curvature.ollivier.neighbourhoods import (
     Neighbourhoods,
     degree,
@@ -41,7 +42,7 @@ def sinkhorn(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> A
         others = owned[:, 1]
         rows = int((around.indptr[others + 1] - around.indptr[others]).max())
         words = around.near.shape[1]
-        near, far = np.empty((2, rows, words), np.int64)
+        near, far = new_masks(rows, words), new_masks(rows, words)
         problem = Scaling(near, far, np.empty(rows), *np.empty((4, 64 * words)))
         _solve_edges(around, problem, owned, idleness, values, signal)
 
