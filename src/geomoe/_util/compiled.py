@@ -17,6 +17,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import caching, cgutils, codegen, compiler, event, types
 from numba.core.registry import cpu_target
+from numba.core.types.containers import BaseNamedTuple
+from numba.core.types.misc import VarArg
 from numba.core.typing import templates
 from numba.extending import (
     intrinsic,
@@ -94,7 +96,7 @@ def kernel(function: _Function) -> _Function:
         return cast(_Function, compiled)
 
 
-class _ByAddress(types.Type):  # type: ignore[misc]
+class _ByAddress(types.Type):
     """A named tuple as a subroutine gets it. Numba would pass every word of every array in it."""
 
     def __init__(self, record: Any) -> None:
@@ -102,12 +104,10 @@ class _ByAddress(types.Type):  # type: ignore[misc]
         super().__init__(f"address({record})")
 
 
-@register_model(_ByAddress)
 def _address_model(manager: Any, kind: _ByAddress) -> Any:
     return models.PrimitiveModel(manager, kind, cgutils.voidptr_t)
 
 
-@lower_cast(types.BaseNamedTuple, _ByAddress)
 def _address_of(_context: Any, builder: Any, _record: Any, _kind: Any, value: Any) -> Any:
     return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
 
@@ -120,10 +120,14 @@ class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
         return self.context.resolve_getattr(kind.record, name)
 
 
-@lower_getattr_generic(_ByAddress)
 def _field(context: Any, builder: Any, kind: _ByAddress, address: Any, name: str) -> Any:
     start = builder.bitcast(address, context.get_value_type(kind.record).as_pointer())
     return builder.load(cgutils.gep_inbounds(builder, start, 0, kind.record.fields.index(name)))
+
+
+register_model(_ByAddress)(_address_model)
+lower_cast(BaseNamedTuple, _ByAddress)(_address_of)
+lower_getattr_generic(_ByAddress)(_field)
 
 
 class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -137,7 +141,7 @@ class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 def _as_received(kind: Any) -> Any:
-    is_record = isinstance(kind, types.BaseNamedTuple)
+    is_record = isinstance(kind, BaseNamedTuple)
     is_large = is_record and any(isinstance(field, types.Array) for field in kind)
     return _ByAddress(kind) if is_large else kind
 
@@ -175,7 +179,7 @@ def subroutine(function: _Function) -> _Function:
         return context.call_internal(builder, callee.fndesc, callee.signature, args)
 
     templates.infer_global(function, types.Function(Call))
-    lower_builtin(function, types.VarArg(types.Any))(call)
+    lower_builtin(function, VarArg(types.Any))(call)
     return function
 
 

@@ -160,7 +160,8 @@ def _push(net: FlowNetwork, row: int) -> int:
     level, supply = net.level[row], net.supply[row]
     if level == 0:
         _fill(net, row)
-        return supply - net.supply[row]
+        placed: int = supply - net.supply[row]
+        return placed
     for word in range(net.allowed.shape[1]):
         choices = net.allowed[row, word] & net.frontier[level, word]
         while choices:
@@ -243,7 +244,8 @@ def _order_by_choices(net: FlowNetwork, senders: int) -> None:
 @subroutine
 def _may_run_out(net: FlowNetwork, rows: int, columns: int) -> bool:
     """A wave adds at most one arc for each row that it empties and each column that it fills."""
-    return net.spare_arcs[_FRESH] + rows + columns > len(net.arcs)
+    most: int = net.spare_arcs[_FRESH] + rows + columns
+    return most > len(net.arcs)
 
 
 @subroutine

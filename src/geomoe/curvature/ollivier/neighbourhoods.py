@@ -296,7 +296,7 @@ def write_near(around: Neighbourhoods, node: Index, masks: Array, row: Index) ->
 
 @subroutine
 def _unite_near_masks(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
-    start, end = around.indptr[node], around.indptr[node + 1]
+    start, end = around.indptr[node], np.int64(around.indptr[node + 1])
     middle = start
     while middle < end and around.indices[middle] < around.first_stored:
         middle += 1
