@@ -72,6 +72,24 @@ def test_a_kernel_runs_with_no_cache_at_all(new_kernel, monkeypatch):
     assert (double(2), hits_and_misses(double)) == (4, (0, 1))
 
 
+def test_a_kernel_calls_its_own_copy_of_another(tmp_path, monkeypatch):
+    """A weak copy would give way to the original, but only in the process that compiled both."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    steps = "".join(
+        f"    x = x * x % {1000 + step}\n" for step in range(100)
+    )  # Too long to inline.
+    caller = "@kernel\ndef outer(x):\n    return inner(x) + inner(x + 1)\n"
+    source = f"{SOURCE}\n@kernel\ndef inner(x):\n{steps}    return x\n{caller}"
+    (tmp_path / "sample.py").write_text(source)
+    monkeypatch.setitem(sys.modules, "sample.kernels", ModuleType("sample.kernels"))
+    found = runpy.run_path(str(tmp_path / "sample.py"), run_name="sample.kernels")
+    inner, outer = found["inner"].py_func, found["outer"]
+    assert outer(3) == inner(3) + inner(4)
+    code = outer.inspect_llvm(outer.signatures[0]).splitlines()
+    (copy,) = (line for line in code if line.startswith("define") and "inner" in line)
+    assert copy.startswith("define internal")
+
+
 class Inner(NamedTuple):
     values: np.ndarray
     scale: float

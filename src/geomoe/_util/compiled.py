@@ -8,7 +8,7 @@ array, which lets Numba drop reference counting from inner loops.
 import hashlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -82,15 +82,37 @@ class _ReadOnlyCache(caching.FunctionCache):  # type: ignore[misc]
         return suppress(OSError)  # What cannot be read is compiled, and then not saved.
 
 
+class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Uses its own copies of the kernels that it calls.
+
+    Otherwise the process that compiles it would use the originals, which may round differently.
+    """
+
+    def _finalize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+        super()._finalize_final_module()
+
+
+class _KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _SelfContained(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
 def kernel(function: _Function) -> _Function:
     """Compiles on the first call, and keeps the machine code on disk."""
     # Numba checks only the kernel's own file, but subroutines and constants come from others.
     # The name is part of the cache's key.
     function.__qualname__ += f"_{_source_digest(function.__module__.split('.')[1])}"
+    jit = partial(numba.njit, pipeline_class=_KernelCompiler, **_OPTIONS)
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(_Function, jit(cache=True)(function))
     except RuntimeError:  # No cache folder can be written.
-        compiled = numba.njit(**_OPTIONS)(function)
+        compiled = jit()(function)
         with suppress(RuntimeError):  # Nor does any have this kernel.
             compiled._cache = _ReadOnlyCache(function)
         return cast(_Function, compiled)
