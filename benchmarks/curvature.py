@@ -99,7 +99,7 @@ def scaling(_options):
 def startup(_options):
     """The command solves a small graph without the kernel, so only the larger one compiles it."""
     figures = {}
-    for prefix, name in (("", "cora"), ("airport_", "airport")):
+    for name in ("cora", "airport"):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "edges.csv")
             np.savetxt(path, dataset_edges(name), "%d", ",", header="source,target", comments="")
@@ -110,8 +110,8 @@ def startup(_options):
                 capture_output=True,
                 check=True,
             )
-            figures[f"{prefix}first_seconds"] = median_seconds(run, 1)
-            figures[f"{prefix}later_seconds"] = median_seconds(run, 5)
+            first, later = median_seconds(run, 1), median_seconds(run, 5)
+            figures[name] = {"first_seconds": first, "later_seconds": later, "ratio": first / later}
     return figures
 
 

@@ -275,10 +275,13 @@ def second_rank(options):
             "--set=batch_size=1024",
         )
 
+    geomoe(
+        "train", "demo", batch_size=64, max_epochs=1
+    )  # Compiling would count as a rank's memory.
+    generated(2000)
     figures = {"runtime": (runtime := generated(2000))}
     for name, (one, two) in {
-        "300000": generated(300_000),
-        "1000000": generated(1_000_000),
+        "generated": generated(300_000),
         "arxiv": peaks(*arxiv_files(options.tables), "--label=subject"),
     }.items():
         first, both = one - runtime[0], two - runtime[1]

@@ -87,8 +87,7 @@ def hundred_million():
 def second_rank():
     titles = {
         "arxiv": "arxiv, by default",
-        "300000": "300,000 nodes, 3M edges, one network",
-        "1000000": "1M nodes, 10M edges, one network",
+        "generated": "300,000 nodes, 3M edges, one network",
     }
     rows = [["Memory of `train`", "One rank", "A second adds", "Share"]]
     for name, title in titles.items():

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from geomoe._util.compiled import Array, Index, subroutine
+from geomoe._util.compiled import Array, Index, broadcast, subroutine
 
 LANES = 32
 Lanes = Any
@@ -41,9 +41,7 @@ def _picked(builder: Any, one: Any, other: Any, places: Any) -> Any:
     return builder.shuffle_vector(one, other, ir.VectorType(_int, len(places))(list(places)))
 
 
-def _spread(builder: Any, value: Any, count: int = LANES) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _int(0))
-    return _picked(builder, first, first, [0] * count)
+_spread = partial(broadcast, count=LANES)
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -87,7 +85,7 @@ def _if_partial(builder: Any, left: Any, whole: Callable[[], object]) -> Iterato
         with other, builder.if_then(builder.icmp_signed(">", left, _word(0))):
             places = ir.VectorType(_int, _HALF)(list(range(_HALF)))
             yield builder.icmp_signed(
-                "<", places, _spread(builder, builder.trunc(left, _int), _HALF)
+                "<", places, broadcast(builder, builder.trunc(left, _int), _HALF)
             )
 
 
