@@ -275,9 +275,8 @@ def second_rank(options):
             "--set=batch_size=1024",
         )
 
-    geomoe(
-        "train", "demo", batch_size=64, max_epochs=1
-    )  # Compiling would count as a rank's memory.
+    # Compiling would count as a rank's memory, so these come first.
+    geomoe("train", "demo", batch_size=64, max_epochs=1)
     generated(2000)
     figures = {"runtime": (runtime := generated(2000))}
     for name, (one, two) in {

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from geomoe.nn import GeoMoE, PoincareBall, Sphere
+from geomoe.nn import GeoMoE, PoincareBall, Sphere, Stereographic
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import make_layer
 from geomoe.nn.fused.attention import attended, plain_attended
@@ -19,6 +19,7 @@ from geomoe.nn.fused.fusion import fuse, plain_fuse
 from geomoe.nn.fused.sphere import plain_spherical_mean, spherical_mean
 from geomoe.nn.fused.three_experts import are_three_experts, three_experts
 from geomoe.nn.fused.three_spaces import are_three_spaces, mixed_spaces
+from geomoe.nn.gate import Gate
 from geomoe.nn.sparse import SparseMatrix
 from geomoe.training.runtime import Runtime
 from tests.nn.graphs import random_graph
@@ -233,6 +234,38 @@ def test_the_papers_model_trains_alike_when_a_hook_keeps_its_experts_apart(depth
     model.experts["spherical"].register_forward_hook(lambda *_: heard.append(True))
     assert_close(together, results(), rtol=1e-3, atol=1e-3)
     assert heard
+
+
+class DoubledGate(Gate):
+    def forward(self, *given):
+        return 2 * super().forward(*given)
+
+
+def bend_outward(model):
+    for layer in model.experts["hyperbolic"].layers:
+        layer.manifold = Stereographic(1.0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.gate.register_forward_hook(lambda *given: -given[2]),
+        lambda model: setattr(model, "gate", DoubledGate(8, 5, 3)),
+        lambda model: setattr(model, "gate", Gate(8, 7, 3)),
+        lambda model: setattr(model.gate, "conv", make_layer("hgat", 8, 5, -1.0, False)),
+        lambda model: model.experts["euclidean"].layers.append(make_layer("gcn", 5, 5, 0, False)),
+        bend_outward,
+    ],
+)
+def test_a_changed_part_of_the_papers_model_is_honoured(change):
+    model, x = GeoMoE(8, 5, 4).eval(), torch.randn(NODES, 8)
+    change(model)
+    assert_close(model(x, ADJACENCY), model.double()(x.double(), ADJACENCY).float())
+
+
+def test_attention_refuses_too_few_rows():
+    with pytest.raises(ValueError, match="Expected 40 rows, and got 30"):
+        make_layer("hgat", 8, 5, -1.0, False).in_tangent_space(torch.randn(30, 8), ADJACENCY)
 
 
 def test_no_kernel_depends_on_the_number_of_threads():

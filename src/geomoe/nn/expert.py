@@ -107,12 +107,6 @@ class Expert(Branch):
         assert isinstance(last, ManifoldConv)
         return last.manifold
 
-    @property
-    def is_bare(self) -> bool:
-        """Whether only ReLU and dropout stand between its layers, and nothing listens to it."""
-        extras = self.skips, self.norms, self._forward_hooks, self._forward_pre_hooks
-        return self.activation is torch.relu and self.dropout < 1 and not any(extras)
-
     def input_weights(self) -> list[tuple[Tensor, int]]:
         first, depth = self.layers[0], len(self.layers)
         own = [(first.matrix(), depth)] if isinstance(first, TangentConv) else []

@@ -1,9 +1,7 @@
 """The geometric mixture of experts."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +9,11 @@ from torch import Tensor, nn
 from geomoe.nn.conv import LAYERS, make_layer
 from geomoe.nn.conv.base import TangentConv
 from geomoe.nn.expert import Branch, Expert, OwnExpert, SharedInput, shared_products
-from geomoe.nn.features import Features, drop_features, leading, linear
-from geomoe.nn.fused.dispatch import is_fusable
-from geomoe.nn.fused.dropout import Mask, dropout
+from geomoe.nn.features import Features, drop_features, leading
+from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.fused.fusion import fuse
-from geomoe.nn.fused.three_experts import are_three_experts, three_experts
 from geomoe.nn.gate import CurvatureLean, Gate
+from geomoe.nn.lockstep import Lockstep
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output, Routing
@@ -146,8 +143,8 @@ class GeoMoE(RoutedNetwork):
         if graph.spares_memory and not self.measures_pairs:
             fused, experts, log_weights = self._in_turn(x, graph, curvature)
         else:
-            run = self._fused if self._is_fused(graph) else self._side_by_side
-            experts, gate_logits = run(x, graph)
+            lockstep = Lockstep.of([*self.experts.values()], self.gate, graph)
+            experts, gate_logits = (lockstep.run if lockstep else self._side_by_side)(x, graph)
             log_weights = self.log_weights(gate_logits, curvature)
             experts = self._with_shared(x, experts)
             fused = fuse(experts, log_weights.exp())
@@ -161,33 +158,6 @@ class GeoMoE(RoutedNetwork):
         results = [branch(x, graph, products.pop(0)) for branch in branches]
         gate_logits = results.pop() if self.gate else results[0].new_zeros(1, graph.within(0))
         return torch.stack(results), gate_logits
-
-    def _is_fused(self, graph: MessageGraph) -> bool:
-        experts = [own for own in self.experts.values() if isinstance(own, Expert) and own.is_bare]
-        if len(experts) < 3 or graph.spares_memory or not is_fusable(self.classifier.weight):
-            return False
-        rates = {own.dropout * own.training for own in experts}
-        stacks = zip(*(own.layers for own in experts), strict=True)
-        return len(rates) == 1 and all(map(are_three_experts, stacks))
-
-    def _fused(self, x: Features, graph: MessageGraph) -> tuple[Tensor, Tensor]:
-        """The same for the paper's three, a layer of all of them at a time."""
-        experts: list[Any] = [*self.experts.values()]
-        gate: Any = self.gate
-        stacks = list(zip(*(own.layers for own in experts), strict=True))
-        # Drawn expert by expert, so that a seed drops the same as it does side by side.
-        drawn = [[Mask.draw(own.dropout * own.training) for _ in stacks[1:]] for own in experts]
-        masks, depth = [*zip(*drawn, strict=True), None], len(stacks)
-        weight = torch.cat([*(layer.matrix() for layer in stacks[0]), gate.conv.weight])
-        mapped = linear(leading(x, graph.within(depth)), weight).unflatten(1, (4, -1))
-        steps = [
-            partial(three_experts, *own, gate.conv.bias) for own in zip(stacks, masks, strict=True)
-        ]
-        hidden, gated = graph.take(steps[0], mapped, depth - 1)
-        for place in range(1, depth):
-            mapped = hidden @ torch.stack([layer.matrix() for layer in stacks[place]]).mT
-            hidden, _ = graph.take(steps[place], mapped.transpose(0, 1), depth - place - 1)
-        return hidden, gate.decide(leading(gated, graph.within(0))).T.contiguous()
 
     def _in_turn(
         self, x: Features, graph: MessageGraph, curvature: Tensor | None

@@ -48,6 +48,11 @@ class Pattern:
     def height(self) -> int:
         return len(self.indptr) - 1
 
+    def check_fits(self, dense: Tensor) -> None:
+        """It must have a row for each column here. Kernels check no bounds."""
+        if len(dense) != self.width:
+            raise ValueError(f"Expected {self.width} rows, and got {len(dense)}.")
+
     def first_rows(self, count: int, entries: int, width: int) -> Pattern:
         """The top left corner. Those rows must hold ``entries``, all within ``width``."""
         return Pattern(self.indptr[: count + 1], self.columns[:entries], width)
@@ -122,8 +127,7 @@ class SparseMatrix:
         return cls(pattern, torch.from_numpy(values))
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        if len(dense) != self.pattern.width:
-            raise ValueError(f"Expected {self.pattern.width} rows, and got {len(dense)}.")
+        self.pattern.check_fits(dense)
         product: Tensor = _Product.apply(self.pattern, self.values.to(dense.dtype), dense)
         return product
 

@@ -124,7 +124,8 @@ class Blend:
         MODELS[name].check_size(name, graph)
         if not (MODELS[name].is_transductive and memory and memory.label is not None):
             return
-        if not np.array_equal(memory.rows_by_edges(graph), np.arange(len(memory.label))):
+        nodes = len(memory.label)  # Such models are for labels alone, and each node has a row.
+        if not np.array_equal(memory.rows_by_edges(graph), np.arange(nodes)):
             raise InputError(
                 f"The model {name} has weights for each node, so it needs the graph that it was "
                 "trained on, with the nodes in their order. A node table (`nodes=`) sets that."

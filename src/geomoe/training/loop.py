@@ -71,6 +71,7 @@ class Trainer:
         # The network that is validated, and whose best weights are kept.
         self.judged = copy.deepcopy(network) if settings.weight_averaging else network
         self._validation = Validation.of(task, inputs, network, settings)
+        network.train()  # A user's expert may come in the other mode.
         self.history: list[Epoch] = []
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}

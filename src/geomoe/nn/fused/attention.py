@@ -60,6 +60,7 @@ class _Attended(torch.autograd.Function):
     def forward(
         ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, kept: Tensor
     ) -> Tensor:
+        pattern.check_fits(messages)
         messages, out = messages.contiguous(), empty(pattern.height, messages.size(1))
         scores = np.empty((len(messages), 2), "f4")
         links = array(pattern.indptr), array(pattern.columns)

@@ -308,9 +308,10 @@ def _normed_backward(
             if len(first):
                 _add_gradients(normed[:count], grad_first[tile], of_first[part])
                 _multiply(grad_first[tile], first, nothing, back, (own, of_x[tile]))
-            for place in range(0 if len(first) else count):
-                for column in range(0, width, LANES):
-                    store(back, place, column, load(grad_first, row + place, column))
+            else:
+                for place in range(count):
+                    for column in range(0, width, LANES):
+                        store(back, place, column, load(grad_first, row + place, column))
             if leading:
                 _add_gradients(normed[:leading], grad_second[tile], of_second[part])
                 _multiply(grad_second[tile], second, back, back, (grad_rows[tile], x[:0]))

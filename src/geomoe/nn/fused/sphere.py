@@ -37,8 +37,7 @@ class _Mean(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
-        if len(v) != weights.pattern.width:
-            raise ValueError(f"Expected {weights.pattern.width} rows, and got {len(v)}.")
+        weights.pattern.check_fits(v)
         moved, out = (v + bias).contiguous(), empty(len(weights), v.size(1))
         sent, logs = np.empty((len(v), 4), "f4"), np.empty((len(out), 3), "f4")
         launch(_send, moved, sent)

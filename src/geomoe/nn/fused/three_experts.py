@@ -36,6 +36,7 @@ from geomoe.nn.fused.lanes import (
 from geomoe.nn.fused.products import column_ahead, entries_of, prefetch_row
 from geomoe.nn.fused.sphere import find_exp, find_log
 from geomoe.nn.fused.team import BLOCK, block_sums, blocks, scratch
+from geomoe.nn.fused.three_spaces import are_fixed_spaces
 
 # A node's mapped rows, and their biases. The other vectors are attention's two and its bias.
 _FLAT, _BALL, _SPHERE, _GATE, _AS_RECEIVER, _AS_SENDER, _AFTER = range(7)
@@ -87,8 +88,9 @@ def are_three_experts(layers: Sequence[Any]) -> bool:
     if tuple(map(type, layers)) != (EuclideanGCNConv, HGATConv, SphericalGCNConv):
         return False
     _, ball, sphere = layers
-    is_fixed = ball.manifold.log_stretch is None and sphere.manifold.log_stretch is None
-    return bool(is_fixed and len(ball.attention) == 1 and not ball.attention_dropout)
+    return (
+        are_fixed_spaces(ball, sphere) and len(ball.attention) == 1 and not ball.attention_dropout
+    )
 
 
 def three_experts(
@@ -123,6 +125,7 @@ class _ThreeExperts(torch.autograd.Function):
         *weights: Tensor,
     ) -> tuple[Tensor, Tensor]:
         (nodes, parts, width), pattern = mapped.shape, adjacency.pattern
+        pattern.check_fits(mapped)
         rows, vectors = pattern.height, np.concatenate([*map(array, weights)], None)
         vectors = vectors.reshape(-1, width)
         shift = Shift.of(vectors[_BALL], curvatures[0])

@@ -62,13 +62,18 @@ class Links(NamedTuple):
         return cls(*map(array, [pattern.indptr, pattern.columns, symmetric.values, mean.values]))
 
 
+def are_fixed_spaces(ball: Any, sphere: Any) -> bool:
+    """Whether two layers lie on a ball and a sphere whose curvatures are not learned."""
+    is_fixed = ball.manifold.log_stretch is None and sphere.manifold.log_stretch is None
+    return bool(is_fixed and ball.manifold.is_ball)
+
+
 def are_three_spaces(layers: Iterable[Any]) -> bool:
     """Whether :func:`mixed_spaces` serves these layers."""
     if tuple(map(type, layers)) != (EuclideanGCNConv, HGCNConv, SphericalGCNConv):
         return False
     _, ball, sphere = layers
-    is_fixed = ball.manifold.log_stretch is None and sphere.manifold.log_stretch is None
-    return bool(is_fixed and ball.normalisation == "mean")
+    return are_fixed_spaces(ball, sphere) and ball.normalisation == "mean"
 
 
 def mixed_spaces(
