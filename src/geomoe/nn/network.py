@@ -1,7 +1,6 @@
 """What the training loop asks of a model."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -116,9 +115,7 @@ class Network(nn.Module):
         if not isinstance(graph, MessageGraph) or isinstance(graph, Adjacency):
             graph = self.prepare(graph, len(x))
         # Half precision cannot tell a point near the ball's rim from one on it.
-        device = next(self.parameters()).device.type
-        is_cast = torch.is_autocast_enabled(device)
-        with torch.autocast(device, enabled=False) if is_cast else nullcontext():
+        with torch.autocast(next(self.parameters()).device.type, enabled=False):
             if context is None:
                 return self.encode(x, graph, curvature)
             return self.encode_in_context(x, graph, curvature, context)
