@@ -259,34 +259,33 @@ def shared_peak_mb(ranks, *arguments):
     return peak / 2**20
 
 
-def rank_peaks(*arguments):
-    return [shared_peak_mb(ranks, "train", *arguments, "--set=max_epochs=1") for ranks in (1, 2)]
-
-
-def one_network_on(options, nodes):
-    files = files_in(skewed_graph(options, nodes)[0])
-    return *files, "--label=label", "--set=preset=large", "--set=batch_size=1024"
-
-
-def added_by_a_rank(options, **cases):
+def second_rank(options):
     """`train` from files, less what the same number of ranks take on a graph of 2,000 nodes."""
+
+    def peaks(*arguments):
+        return [
+            shared_peak_mb(ranks, "train", *arguments, "--set=max_epochs=1") for ranks in (1, 2)
+        ]
+
+    def generated(nodes):
+        return peaks(
+            *files_in(skewed_graph(options, nodes)[0]),
+            "--label=label",
+            "--set=preset=large",
+            "--set=batch_size=1024",
+        )
+
     # Compiling would count as a rank's memory, so these come first.
     geomoe("train", "demo", batch_size=64, max_epochs=1)
-    rank_peaks(*one_network_on(options, 2000))
-    figures = {"runtime": (runtime := rank_peaks(*one_network_on(options, 2000)))}
-    for name, arguments in cases.items():
-        first, both = np.subtract(rank_peaks(*arguments), runtime)
+    generated(2000)
+    figures = {"runtime": (runtime := generated(2000))}
+    for name, (one, two) in {
+        "generated": generated(300_000),
+        "arxiv": peaks(*arxiv_files(options.tables), "--label=subject"),
+    }.items():
+        first, both = one - runtime[0], two - runtime[1]
         figures[name] = {"first_mb": first, "second_mb": both - first, "share": both / first - 1}
     return figures
-
-
-def second_rank(options):
-    on_arxiv = *arxiv_files(options.tables), "--label=subject"
-    return added_by_a_rank(options, generated=one_network_on(options, 300_000), arxiv=on_arxiv)
-
-
-def second_rank_million(options):
-    return added_by_a_rank(options, million=one_network_on(options, 1_000_000))
 
 
 def ranks_curvature(options):
@@ -325,5 +324,5 @@ if __name__ == "__main__":
         "--graphs", type=Path, default=Path("build/graphs"), help="keeps the generated ones: 5 GB"
     )
     sections = [arxiv, arxiv_gcns, threads, million, hundred_million]
-    sections += [second_rank, second_rank_million, ranks_curvature, ranks_accuracy]
+    sections += [second_rank, ranks_curvature, ranks_accuracy]
     run_sections({section.__name__: section for section in sections}, parser)

@@ -85,15 +85,13 @@ def hundred_million():
 
 
 def second_rank():
-    found = recorded("scale", "second_rank") | recorded("scale", "second_rank_million")
     titles = {
         "arxiv": "arxiv, by default",
         "generated": "300,000 nodes, 3M edges, one network",
-        "million": "1M nodes, 10M edges, one network",
     }
     rows = [["Memory of `train`", "One rank", "A second adds", "Share"]]
     for name, title in titles.items():
-        own = found[name]
+        own = recorded("scale", "second_rank")[name]
         rows.append(
             [
                 title,

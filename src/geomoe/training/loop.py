@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from geomoe._util.console import progress_bar
 from geomoe._util.errors import DivergenceError
+from geomoe._util.portions import let_go
 from geomoe.config.settings import Settings
 from geomoe.data.inputs import Inputs
 from geomoe.nn.network import Network, Stage
@@ -202,6 +203,7 @@ class Trainer:
 
     @torch.no_grad()
     def validate(self) -> dict[str, Tensor]:
+        let_go(self.task.data.matrix)  # Or a rank that only waits would keep what its steps read.
         output = self._validation.output(self.judged.eval())
         loss, score = self.task.validate(self.judged, output, self.metric)
         return {"validation": loss, "score": score}
