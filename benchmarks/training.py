@@ -22,7 +22,7 @@ from torch_geometric.utils import to_torch_csr_tensor, to_undirected
 from geomoe import NodeClassifier
 from geomoe.config.settings import Settings
 from geomoe.datasets import load_dataset
-from geomoe.nn import losses, mixture
+from geomoe.nn import lockstep, losses
 from geomoe.nn.gate import Gate
 from geomoe.tasks.node import NodeTask
 from geomoe.training.candidates import Candidate, Job
@@ -132,8 +132,8 @@ def scaling(_options):
 def breakdown(_options):
     """Milliseconds per epoch. Forward parts count both the training and the validation pass."""
     stages = {
-        "feature product": (mixture, "linear"),
-        "experts": (mixture, "three_experts"),
+        "feature product": (lockstep, "linear"),
+        "experts": (lockstep, "three_experts"),
         "gate": (Gate, "decide"),
         "mining": (losses, "hard_negatives"),
         "contrastive loss": (losses, "contrastive_loss"),

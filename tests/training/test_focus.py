@@ -55,8 +55,9 @@ def test_validation_gives_the_whole_graphs_logits(changes, own_experts, is_spars
     settings = Settings(**changes)
     job = Job.of(task, [settings], 0, Runtime.choose("cpu"), own_experts)
     trainer = Candidate(job, settings).trainer
-    network, inputs = trainer.network.eval(), trainer.inputs
+    network, inputs = trainer.network, trainer.inputs
     validation = Validation.of(trainer.task, inputs, network, settings)
     assert (len(validation.inputs.x) == 600) == bool(own_experts)
-    expected = inputs.through(network).logits[task.val]
-    torch.testing.assert_close(validation.output(network).logits, expected)
+    trainer.epoch()  # It must follow the weights.
+    expected = inputs.through(network.eval()).logits[task.val]
+    torch.testing.assert_close(validation.output().logits, expected)

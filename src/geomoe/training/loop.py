@@ -71,7 +71,7 @@ class Trainer:
         ]
         # The network that is validated, and whose best weights are kept.
         self.judged = copy.deepcopy(network) if settings.weight_averaging else network
-        self._validation = Validation.of(task, inputs, network, settings)
+        self._validation = Validation.of(task, inputs, self.judged, settings)
         network.train()  # A user's expert may come in the other mode.
         self.history: list[Epoch] = []
         self.best_epoch = 0
@@ -148,7 +148,9 @@ class Trainer:
             self.best_epoch = number
             self.best_weights = {k: v.clone() for k, v in self.judged.state_dict().items()}
             with torch.no_grad():
-                self.network.learn_from_best(number, lambda: self.inputs.through(self.judged))
+                self.network.learn_from_best(
+                    number, lambda: self.inputs.through(self.judged.eval())
+                )
 
     def _mean_terms(self, show: Callable[[float], None], validate: bool) -> dict[str, float]:
         """Takes an epoch's steps. Returns each loss and score, as its mean over steps and ranks."""
@@ -204,7 +206,7 @@ class Trainer:
     @torch.no_grad()
     def validate(self) -> dict[str, Tensor]:
         let_go(self.task.data.matrix)  # Or a rank that only waits would keep what its steps read.
-        output = self._validation.output(self.judged.eval())
+        output = self._validation.output()
         loss, score = self.task.validate(self.judged, output, self.metric)
         return {"validation": loss, "score": score}
 
