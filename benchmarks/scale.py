@@ -26,7 +26,6 @@ import pyarrow.parquet as pq
 from common import clocked, in_fresh_process, memory_mb, run_sections
 
 FEATURES, CLASSES, EDGES_PER_NODE, LARGEST_DEGREE = 64, 8, 10, 2000
-ROUNDS = 3
 ONE_NETWORK = {"max_epochs": 1, "preset": "large", "batch_size": 1024}
 TWO_RANKS = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 # The default GCN is made for Cora. This one is wider, and never stops early.
@@ -164,7 +163,7 @@ def million(options):
     sizes, folders, figures, rounds = (100_000, 1_000_000), {}, {}, []
     for nodes in sizes:
         folders[nodes], figures[nodes] = skewed_graph(options, nodes)
-    for _ in range(ROUNDS):
+    for _ in range(options.rounds):
         with scratch():
             rounds.append({n: in_fresh_process(one_epoch, folders[n]) for n in sizes})
     for nodes in sizes:
@@ -323,6 +322,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--graphs", type=Path, default=Path("build/graphs"), help="keeps the generated ones: 5 GB"
     )
+    parser.add_argument("--rounds", type=int, default=3, help="of the section `million`")
     sections = [arxiv, arxiv_gcns, threads, million, hundred_million]
     sections += [second_rank, ranks_curvature, ranks_accuracy]
     run_sections({section.__name__: section for section in sections}, parser)
