@@ -97,3 +97,11 @@ def updates_on_arxiv():
     }
     rows = [[t, _time(seconds[k]), f"1/{fresh / seconds[k]:,.0f}"] for k, t in titles.items()]
     return [["", "Time", "Of a fresh run"], ["A fresh run", _time(fresh), ""], *rows]
+
+
+def first_curvature():
+    rows = [["The whole command", "The first time", "Later", "Ratio"]]
+    for name, own in recorded("curvature", "startup").items():
+        times = (f"{own[key]:.1f} s" for key in ("first_seconds", "later_seconds"))
+        rows.append([name.title(), *times, f"{own['ratio']:.1f}"])
+    return rows
