@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from threadpoolctl import ThreadpoolController
 
 from geomoe import InputError, NodeClassifier, distributed
 from geomoe._util.ranks import Ranks
@@ -51,3 +52,11 @@ def test_threads_follow_the_user_or_the_quota_and_are_put_back(asked, quota, use
         assert (seen, torch.get_num_threads()) == ([used], 2)
     finally:
         torch.set_num_threads(usual)
+
+
+def test_numpy_keeps_to_the_threads_too():
+    asked, blas = torch.get_num_threads() + 1, ThreadpoolController().select(user_api="blas")
+    before = blas.info()
+    with Runtime.choose("cpu", threads=asked).in_use(gradients=False):
+        assert {library["num_threads"] for library in blas.info()} == {asked}
+    assert blas.info() == before

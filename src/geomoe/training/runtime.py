@@ -1,12 +1,13 @@
 """Where a network runs: its device, its threads and the ranks beside it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Self
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from geomoe._util.errors import InputError, counted
 from geomoe._util.machine import allotted_cores, usable_memory
@@ -37,17 +38,15 @@ class Runtime:
 
     @contextmanager
     def in_use(self, gradients: bool) -> Iterator[None]:
-        """Sets PyTorch's threads and its mode, whatever the caller's were."""
+        """Sets PyTorch's and NumPy's threads and PyTorch's mode, whatever the caller's were."""
         usual = torch.get_num_threads()  # Which follows OMP_NUM_THREADS, but no CPU quota.
         threads = self.threads or min(usual, allotted_cores())
-        if threads != usual:
-            torch.set_num_threads(threads)
-        try:
-            with torch.inference_mode(False), torch.set_grad_enabled(gradients):
-                yield
-        finally:
+        with ExitStack() as changes, torch.inference_mode(False), torch.set_grad_enabled(gradients):
             if threads != usual:
-                torch.set_num_threads(usual)
+                changes.callback(torch.set_num_threads, usual)
+                changes.enter_context(threadpool_limits(int(threads), "blas"))
+                torch.set_num_threads(threads)
+            yield
 
 
 def _device(name: str, ranks: Ranks) -> torch.device:
