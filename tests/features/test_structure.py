@@ -27,6 +27,23 @@ def test_nodes_lie_nearest_to_their_own_community():
     assert ((positions @ centres.T).argmax(1) == community).all()
 
 
+STARS = nx.disjoint_union_all([nx.star_graph(leaves) for leaves in (20, 40, 90)])  # Of rank 6.
+
+
+@pytest.mark.parametrize("shape", [nx.karate_club_graph(), STARS, nx.path_graph(20)])
+def test_positions_are_the_eigenvectors_where_few_count(shape):
+    links = adjacency_matrix(as_graph(nx.Graph(shape.edges)), None)
+    degrees = links.sum(axis=1)
+    scale = (degrees + degrees.mean()) ** -0.5
+    values, vectors = np.linalg.eigh(scale[:, None] * links.toarray() * scale)
+    expected = (vectors * values)[:, -32:]
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    expected -= expected.mean(0)
+    found = spectral_positions(links)
+    ours, theirs = (own @ own.T / (own**2).sum(1).mean() for own in (found, expected))
+    np.testing.assert_allclose(ours, theirs, atol=1e-3, equal_nan=False)
+
+
 def test_normal_scores_are_the_normal_quantiles_of_the_ranks():
     values = np.random.default_rng(0).lognormal(0, 3, (2000, 1))
     expected = stats.norm.ppf((stats.rankdata(values) - 0.5) / 2000)

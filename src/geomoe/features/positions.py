@@ -7,6 +7,7 @@ from scipy import sparse
 POSITION_WIDTH = 32
 
 _SPARE, _ROUNDS = 16, 8
+_LEAST_SQUARE = 1e-12  # Of the largest. A direction below it is rounding error.
 
 
 def spectral_positions(links: sparse.csr_array) -> NDArray[np.float32]:
@@ -24,10 +25,19 @@ def spectral_positions(links: sparse.csr_array) -> NDArray[np.float32]:
     shape = len(degrees), min(POSITION_WIDTH + _SPARE, len(degrees))
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(_ROUNDS):  # A polynomial that favours the positive end of the spectrum.
-        basis = np.linalg.qr(step(step(basis + 2 * step(basis))))[0]
+        basis = _orthonormal(step(step(basis + 2 * step(basis))))
     values, rotation = np.linalg.eigh(basis.T @ step(basis))
     found = basis @ (rotation * values)[:, ::-1][:, :POSITION_WIDTH]
     found /= np.linalg.norm(found, axis=1, keepdims=True) + 1e-9
     found -= found.mean(axis=0)
     padding = (0, 0), (0, POSITION_WIDTH - found.shape[1])
     return np.pad(found / (found.std() + 1e-9), padding).astype(np.float32)
+
+
+def _orthonormal(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A basis of their span, padded with zeros. On so tall a matrix, QR takes many times longer."""
+    precise = vectors.astype(np.float64)
+    squares, rotation = np.linalg.eigh(precise.T @ precise)
+    lengths = np.sqrt(np.where(squares > _LEAST_SQUARE * abs(squares[-1]), squares, np.inf))
+    basis: NDArray[np.float32] = (precise @ (rotation / lengths)).astype(np.float32)
+    return basis
