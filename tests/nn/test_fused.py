@@ -307,7 +307,7 @@ def test_no_kernel_depends_on_the_number_of_threads():
 
 
 @pytest.mark.parametrize("rows", [0, 1, 7, 300])
-@pytest.mark.parametrize("shape", [(1, 5), (16, 3), (37, 70)])
+@pytest.mark.parametrize("shape", [(1, 5), (16, 3), (17, 3), (37, 70), (48, 600), (49, 9)])
 @pytest.mark.parametrize("adds", [False, True])
 def test_a_narrow_map(rows, shape, adds):
     tensors = [torch.randn(rows, shape[1]), torch.randn(shape)]

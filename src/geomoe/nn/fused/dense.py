@@ -14,7 +14,19 @@ from torch.nn import functional
 
 from geomoe._util.compiled import Array, Index, kernel, prefetch, subroutine
 from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
-from geomoe.nn.fused.lanes import LANES, Lanes, add_to, load, store, total, zeros
+from geomoe.nn.fused.lanes import (
+    HALF,
+    LANES,
+    Lanes,
+    add_to,
+    half_zeros,
+    has_wide_registers,
+    load,
+    load_like,
+    store,
+    total,
+    zeros,
+)
 from geomoe.nn.fused.team import blocks, scratch_rows
 
 _WIDEST = 512
@@ -27,7 +39,7 @@ def dense(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, onto: Tensor | None = None
 ) -> Tensor:
     """``onto + linear(x, weight, bias)``."""
-    is_narrow = 0 < min(weight.shape) <= max(weight.shape) <= _WIDEST
+    is_narrow = len(weight) <= _WIDEST and 0 < weight.numel() <= _WIDEST**2
     if not (is_fusable(x, weight) and is_narrow and x.shape[1:] == weight.shape[1:]):
         return plain_dense(x, weight, bias, onto)
     out: Tensor = _Dense.apply(x, weight, bias, onto)
@@ -149,6 +161,38 @@ def _load_next(tile: Array, done: int, of: int) -> None:
         prefetch(tile, place)
 
 
+@subroutine
+def _multiply_run(
+    left: Array,
+    right: Array,
+    onto: Array,
+    out: Array,
+    tiles: tuple[Array, Array],
+    column: int,
+    like: Lanes,
+) -> None:
+    last, last_onto = len(left) - 1, len(onto) - 1
+    for a in range(0, len(left), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        of_a = load_like(onto, min(a, last_onto), column, like)
+        of_b = load_like(onto, min(b, last_onto), column, like)
+        of_c = load_like(onto, min(c, last_onto), column, like)
+        of_d = load_like(onto, min(d, last_onto), column, like)
+        if not column:
+            _load_next(tiles[0], a, len(left))
+            _load_next(tiles[1], a, len(left))
+        for inner in range(np.uint64(left.shape[1])):
+            lanes = load_like(right, inner, column, like)
+            of_a += left[np.uint64(a), inner] * lanes
+            of_b += left[np.uint64(b), inner] * lanes
+            of_c += left[np.uint64(c), inner] * lanes
+            of_d += left[np.uint64(d), inner] * lanes
+        store(out, a, column, of_a)
+        store(out, b, column, of_b)
+        store(out, c, column, of_c)
+        store(out, d, column, of_d)
+
+
 @kernel
 def _multiply(
     left: Array, right: Array, onto: Array, out: Array, tiles: tuple[Array, Array]
@@ -157,31 +201,12 @@ def _multiply(
 
     What follows each of ``tiles`` in memory is needed next.
     """
-    last, last_onto = len(left) - 1, len(onto) - 1
-    for column in range(0, out.shape[1], LANES):
-        for a in range(0, len(left), 4):
-            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-            of_a, of_b = (
-                load(onto, min(a, last_onto), column),
-                load(onto, min(b, last_onto), column),
-            )
-            of_c, of_d = (
-                load(onto, min(c, last_onto), column),
-                load(onto, min(d, last_onto), column),
-            )
-            if not column:
-                _load_next(tiles[0], a, len(left))
-                _load_next(tiles[1], a, len(left))
-            for inner in range(np.uint64(left.shape[1])):
-                lanes = load(right, inner, column)
-                of_a += left[np.uint64(a), inner] * lanes
-                of_b += left[np.uint64(b), inner] * lanes
-                of_c += left[np.uint64(c), inner] * lanes
-                of_d += left[np.uint64(d), inner] * lanes
-            store(out, a, column, of_a)
-            store(out, b, column, of_b)
-            store(out, c, column, of_c)
-            store(out, d, column, of_d)
+    is_wide = has_wide_registers()  # Or the sums of four whole runs would spill.
+    for column in range(0, out.shape[1], LANES if is_wide else HALF):
+        if is_wide and out.shape[1] - column > HALF:
+            _multiply_run(left, right, onto, out, tiles, column, zeros())
+        else:
+            _multiply_run(left, right, onto, out, tiles, column, half_zeros())
 
 
 @kernel

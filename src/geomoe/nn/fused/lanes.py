@@ -17,24 +17,28 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from geomoe._util.compiled import Array, Index, broadcast, subroutine
 
-LANES = 32
+LANES, HALF = 32, 16
 Lanes = Any
 
-_HALF = LANES // 2
 _KNOWN_WIDTHS = (16, 32, 48)
 _int, _word = ir.IntType(32), ir.IntType(64)
-_FLOATS, _HALF_FLOATS = (ir.VectorType(ir.FloatType(), count) for count in (LANES, _HALF))
+_FLOATS, _HALF_FLOATS = (ir.VectorType(ir.FloatType(), count) for count in (LANES, HALF))
 _INTS = ir.VectorType(_int, LANES)
 _CONTRACT = ["contract"]
 
 
 class LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("lanes")
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"lanes({count})")
 
 
-_LANES = LanesType()
-register_model(LanesType)(partial(models.PrimitiveModel, be_type=_FLOATS))
+_LANES, _HALF_LANES = LanesType(LANES), LanesType(HALF)
+register_model(LanesType)(
+    lambda manager, kind: models.PrimitiveModel(
+        manager, kind, ir.VectorType(ir.FloatType(), kind.count)
+    )
+)
 
 
 def _picked(builder: Any, one: Any, other: Any, places: Any) -> Any:
@@ -50,27 +54,28 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 
 def _arithmetic(instruction: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    operands = [
-        own if kind == _LANES else _spread(builder, context.cast(builder, own, kind, types.float32))
-        for kind, own in zip(signature.args, args, strict=True)
-    ]
-    return getattr(builder, instruction)(*operands, flags=_CONTRACT)
+    (kind, lanes), (left, right) = signature.args, args
+    if kind != lanes:
+        left = broadcast(builder, context.cast(builder, left, kind, types.float32), lanes.count)
+    return getattr(builder, instruction)(left, right, flags=_CONTRACT)
 
 
 for _operation, _name in [(operator.add, "fadd"), (operator.iadd, "fadd"), (operator.mul, "fmul")]:
-    type_callable(_operation)(
-        lambda _: lambda one, other: _LANES if other == _LANES else None  # A number stands left.
+    type_callable(_operation)(  # A number stands left.
+        lambda _: lambda one, other: other if isinstance(other, LanesType) else None
     )
     for _left in (LanesType, types.Number):
         lower_builtin(_operation, _left, LanesType)(partial(_arithmetic, _name))
 
 
-def _halves(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[tuple[Any, Any]]:
+def _halves(
+    context: Any, builder: Any, signature: Any, args: Any, lanes: LanesType
+) -> Iterator[tuple[Any, Any]]:
     """The address of each half of a run, and how much of its row is left from there."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     row, column = (context.cast(builder, args[n], signature.args[n], types.int64) for n in (1, 2))
     width = builder.extract_value(array.shape, 1)
-    for offset in (0, _HALF):
+    for offset in range(0, lanes.count, HALF):
         start = builder.add(column, _word(offset))
         address = builder.gep(array.data, [builder.add(builder.mul(row, width), start)])
         yield builder.bitcast(address, _HALF_FLOATS.as_pointer()), builder.sub(width, start)
@@ -79,13 +84,13 @@ def _halves(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[t
 @contextmanager
 def _if_partial(builder: Any, left: Any, whole: Callable[[], object]) -> Iterator[Any]:
     """Yields the mask of a half that its row ends in. Masks are slow on some processors."""
-    with builder.if_else(builder.icmp_signed(">=", left, _word(_HALF))) as (full, other):
+    with builder.if_else(builder.icmp_signed(">=", left, _word(HALF))) as (full, other):
         with full:
             whole()
         with other, builder.if_then(builder.icmp_signed(">", left, _word(0))):
-            places = ir.VectorType(_int, _HALF)(list(range(_HALF)))
+            places = ir.VectorType(_int, HALF)(list(range(HALF)))
             yield builder.icmp_signed(
-                "<", places, broadcast(builder, builder.trunc(left, _int), _HALF)
+                "<", places, broadcast(builder, builder.trunc(left, _int), HALF)
             )
 
 
@@ -93,32 +98,37 @@ def _is_matrix(array: Any) -> bool:
     return bool((array.ndim, array.layout, array.dtype) == (2, "C", types.float32))
 
 
+def _load_half(builder: Any, address: Any, left: Any) -> Any:
+    nothing = _HALF_FLOATS(None)
+    found = cgutils.alloca_once_value(builder, nothing)
+    with _if_partial(
+        builder, left, lambda: builder.store(builder.load(address, align=4), found)
+    ) as mask:
+        name = f"llvm.masked.load.v{HALF}f32.p0"
+        builder.store(_call(builder, name, _HALF_FLOATS, address, _int(4), mask, nothing), found)
+    return builder.load(found)
+
+
+def _load_run(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    lanes = signature.return_type
+    found = [_load_half(builder, *own) for own in _halves(context, builder, signature, args, lanes)]
+    return _picked(builder, found[0], found[-1], range(lanes.count))
+
+
 def _load(_context: Any, array: Any, row: Any, column: Any) -> Any:
-    def half(builder: Any, address: Any, left: Any) -> Any:
-        nothing = _HALF_FLOATS(None)
-        found = cgutils.alloca_once_value(builder, nothing)
-        with _if_partial(
-            builder, left, lambda: builder.store(builder.load(address, align=4), found)
-        ) as mask:
-            name = f"llvm.masked.load.v{_HALF}f32.p0"
-            builder.store(
-                _call(builder, name, _HALF_FLOATS, address, _int(4), mask, nothing), found
-            )
-        return builder.load(found)
+    return (_LANES(array, row, column), _load_run) if _is_matrix(array) else None
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        low, high = (half(builder, *own) for own in _halves(context, builder, signature, args))
-        return _picked(builder, low, high, range(LANES))
 
-    return (_LANES(array, row, column), generate) if _is_matrix(array) else None
+def _load_like(_context: Any, array: Any, row: Any, column: Any, like: Any) -> Any:
+    return (like(array, row, column, like), _load_run) if _is_matrix(array) else None
 
 
 def _store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for half, (address, left) in enumerate(_halves(context, builder, signature, args)):
-            own = _picked(builder, args[3], args[3], range(half * _HALF, (half + 1) * _HALF))
+        for half, (address, left) in enumerate(_halves(context, builder, signature, args, lanes)):
+            own = _picked(builder, args[3], args[3], range(half * HALF, (half + 1) * HALF))
             with _if_partial(builder, left, partial(builder.store, own, address, align=4)) as mask:
-                name = f"llvm.masked.store.v{_HALF}f32.p0"
+                name = f"llvm.masked.store.v{HALF}f32.p0"
                 _call(builder, name, ir.VoidType(), own, address, _int(4), mask)
 
     return (types.void(array, row, column, lanes), generate) if _is_matrix(array) else None
@@ -126,6 +136,18 @@ def _store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 def _zeros(_context: Any) -> Any:
     return _LANES(), lambda *_: _FLOATS(None)
+
+
+def _half_zeros(_context: Any) -> Any:
+    return _HALF_LANES(), lambda *_: _HALF_FLOATS(None)
+
+
+def _has_wide_registers(_context: Any) -> Any:
+    def generate(context: Any, *_: Any) -> Any:
+        *_, features = context.codegen().magic_tuple()
+        return cgutils.bool_t("+avx512f" in features.split(","))
+
+    return types.boolean(), generate
 
 
 def _total(_context: Any, lanes: Any) -> Any:
@@ -182,7 +204,7 @@ def _assume_width(_context: Any, known: Any, matrices: Any) -> Any:
                 context, builder, builder.extract_value(args[1], place)
             )
             width = builder.extract_value(array.shape, 1)
-            builder.assume(builder.icmp_signed("==", width, _word(len(known) * _HALF)))
+            builder.assume(builder.icmp_signed("==", width, _word(len(known) * HALF)))
 
     return types.void(known, matrices), generate
 
@@ -192,7 +214,7 @@ def known_width(width: int) -> tuple[int, ...]:
 
     At those, finding a row's end costs more than the work. Each is compiled for apart.
     """
-    return (0,) * (width // _HALF) if width in _KNOWN_WIDTHS else ()
+    return (0,) * (width // HALF) if width in _KNOWN_WIDTHS else ()
 
 
 assume_width: Callable[[tuple[int, ...], tuple[Array, ...]], None] = intrinsic(_assume_width)
@@ -201,10 +223,19 @@ assume_width: Callable[[tuple[int, ...], tuple[Array, ...]], None] = intrinsic(_
 load: Callable[[Array, Index, Index], Lanes] = intrinsic(_load)
 """``array[row, column : column + LANES]`` of a contiguous matrix, with zeros past the row's end."""
 
+load_like: Callable[[Array, Index, Index, Lanes], Lanes] = intrinsic(_load_like)
+"""The same, with as many lanes as the last argument."""
+
 store: Callable[[Array, Index, Index, Lanes], None] = intrinsic(_store)
 """Writes to the same place, as far as the row goes."""
 
 zeros: Callable[[], Lanes] = intrinsic(_zeros)
+
+half_zeros: Callable[[], Lanes] = intrinsic(_half_zeros)
+"""``HALF`` lanes. Such runs serve only for loads, stores, sums and products."""
+
+has_wide_registers: Callable[[], bool] = intrinsic(_has_wide_registers)
+"""Whether a half run fits one register of the processor that is compiled for."""
 
 total: Callable[[Lanes], float] = intrinsic(_total)
 
