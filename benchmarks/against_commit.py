@@ -8,6 +8,7 @@ time, on a thread each, so that they see the same machine.
 
 import argparse
 import logging
+import os
 import subprocess
 import sys
 import tempfile
@@ -26,17 +27,19 @@ def use_source(folder):
 
     assert Path(sys.modules["geomoe"].__file__).is_relative_to(folder)
     logging.disable(logging.WARNING)
-    nodes.load_kernels()
+    nodes.VARIANTS["one epoch"] = nodes.Variant((), {"max_epochs": 1})
 
 
 def fit(task):
     from nodes import run
 
+    run(task, 0, "one epoch")  # Compiles the kernels that this task needs.
     found = run(task, 0, "default")
     return {key: found[key] for key in ("cpu_seconds", "val", "test")}
 
 
 def compare(data, commit):
+    os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as earlier:
         source = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "src"])
         subprocess.run(["tar", "-x", "-C", earlier], input=source, check=True)

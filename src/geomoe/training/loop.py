@@ -71,6 +71,8 @@ class Trainer:
         ]
         # The network that is validated, and whose best weights are kept.
         self.judged = copy.deepcopy(network) if settings.weight_averaging else network
+        # Listing a network's weights walks all its modules, which on a small graph counts.
+        self._weights, self._judged_weights = [*network.parameters()], [*self.judged.parameters()]
         self._validation = Validation.of(task, inputs, self.judged, settings)
         network.train()  # A user's expert may come in the other mode.
         self.history: list[Epoch] = []
@@ -191,16 +193,17 @@ class Trainer:
         if not self.network.training:
             self.network.train()
         total, terms = self._shared_objective(inputs, task_loss, len(self.history) + 1)
-        self.optimiser.zero_grad()
+        for weight in self._weights:
+            weight.grad = None
         torch.autograd.backward(total)
         if self.settings.gradient_clip:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.gradient_clip)
+            nn.utils.clip_grad_norm_(self._weights, self.settings.gradient_clip)
         self.optimiser.step()
         self.steps += 1
         if self.judged is not self.network:  # At first the mean is short, to forget the start.
             share = max(1 - self.settings.weight_averaging, 2 / (self.steps + 1))
-            means, latest = ([p.data for p in n.parameters()] for n in (self.judged, self.network))
-            torch._foreach_lerp_(means, latest, share)
+            with torch.no_grad():
+                torch._foreach_lerp_(self._judged_weights, self._weights, share)
         return dict(terms)
 
     @torch.no_grad()
