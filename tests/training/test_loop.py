@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch_geometric.nn import GCNConv
 
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe._util.errors import DivergenceError, InputError
@@ -159,3 +160,22 @@ def test_the_paper_recipe_on_real_graphs(real_datasets, name, least):
     assert (
         NodeClassifier(recipe="paper").fit(load_dataset(name)).scores_["test"]["accuracy"] >= least
     )
+
+
+class Normalised(torch.nn.Module):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.conv, self.norm = (
+            GCNConv(in_channels, out_channels),
+            torch.nn.BatchNorm1d(out_channels),
+        )
+
+    def forward(self, x, edge_index):
+        return self.norm(self.conv(x, edge_index))
+
+
+def test_averaged_weights_keep_the_statistics_of_a_users_expert():
+    settings = {"max_epochs": 8, "weight_averaging": 0.9, "experts": "euclidean"}
+    model = NodeClassifier(recipe="paper", settings=settings, experts={"euclidean": Normalised})
+    norm = model.fit(samples.data()).network_.experts["euclidean"].module.norm
+    assert norm.num_batches_tracked == model.scores_["best_epoch"]

@@ -209,6 +209,10 @@ class Trainer:
     @torch.no_grad()
     def validate(self) -> dict[str, Tensor]:
         let_go(self.task.data.matrix)  # Or a rank that only waits would keep what its steps read.
+        if self.judged is not self.network:  # Such as the statistics of a user's batch norm.
+            for own, latest in zip(self.judged.buffers(), self.network.buffers(), strict=True):
+                if own.shape == latest.shape:
+                    own.copy_(latest)
         output = self._validation.output()
         loss, score = self.task.validate(self.judged, output, self.metric)
         return {"validation": loss, "score": score}
