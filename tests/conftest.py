@@ -40,6 +40,11 @@ def loopback_only(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
+@pytest.fixture(autouse=True)
+def small_graphs_are_shared_among_threads(monkeypatch):
+    monkeypatch.setattr("geomoe.curvature.workers._LEAST_SPAN_COST", 100_000)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

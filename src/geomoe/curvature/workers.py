@@ -17,7 +17,7 @@ DONE, STOP = 0, 1
 Work = Callable[[slice, Array], None]
 
 _SPANS_PER_THREAD = 24
-_LEAST_SPAN_COST = 100_000  # Roughly in nanoseconds; a smaller span is not worth handing out.
+_LEAST_SPAN_COST = 2_000_000  # Roughly in nanoseconds. Handing a span out holds the GIL.
 
 
 @dataclass

@@ -71,7 +71,7 @@ def clear_flow(net: FlowNetwork, rows: int, columns: int) -> None:
     for column in range(columns):
         net.first_arc[column] = _NONE
     for word in range(np.uint64(rows * net.held.shape[1])):  # One run through all of the rows.
-        net.held[0, word] = 0
+        net.held.flat[word] = 0
 
 
 @subroutine

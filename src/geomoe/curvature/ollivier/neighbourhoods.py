@@ -10,6 +10,7 @@ nodes keep their numbers, and every mask is made on demand.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -100,10 +101,12 @@ def solve_by_owner(
         def new_worker() -> Work:
             tables = new_masks(2, table_words)
 
+            @lru_cache(1)  # A new width takes over the tables.
+            def around(width: int) -> Neighbourhoods:
+                return _unvisited(indptr, indices, masses, most_marks, hubs, tables, width)
+
             def work(span: slice, signal: Array) -> None:
-                width = int(words[span.start])
-                around = _unvisited(indptr, indices, masses, most_marks, hubs, tables, width)
-                solver(around, owned[span], solved[span], signal)
+                solver(around(int(words[span.start])), owned[span], solved[span], signal)
 
             return work
 
