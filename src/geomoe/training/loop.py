@@ -72,7 +72,8 @@ class Trainer:
         # The network that is validated, and whose best weights are kept.
         self.judged = copy.deepcopy(network) if settings.weight_averaging else network
         # Listing a network's weights walks all its modules, which on a small graph counts.
-        self._weights, self._judged_weights = [*network.parameters()], [*self.judged.parameters()]
+        self._weights: list[Tensor] = [*network.parameters()]
+        self._judged_weights: list[Tensor] = [*self.judged.parameters()]
         self._validation = Validation.of(task, inputs, self.judged, settings)
         network.train()  # A user's expert may come in the other mode.
         self.history: list[Epoch] = []
