@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from geomoe.features.positions import spectral_positions
 from geomoe.features.scaling import NormalScores
@@ -25,6 +26,15 @@ def test_nodes_lie_nearest_to_their_own_community():
     positions, community = spectral_positions(adjacency_matrix(graph, None)), np.arange(240) // 40
     centres = np.stack([positions[community == own].mean(0) for own in range(6)])
     assert ((positions @ centres.T).argmax(1) == community).all()
+
+
+def test_positions_do_not_depend_on_the_threads():
+    links = adjacency_matrix(as_graph(nx.gnm_random_graph(1000, 3000, seed=0)), None)
+    found = []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            found.append(spectral_positions(links))
+    np.testing.assert_array_equal(*found)
 
 
 STARS = nx.disjoint_union_all([nx.star_graph(leaves) for leaves in (20, 40, 90)])  # Of rank 6.

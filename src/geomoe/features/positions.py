@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 POSITION_WIDTH = 32
 
@@ -24,10 +25,11 @@ def spectral_positions(links: sparse.csr_array) -> NDArray[np.float32]:
 
     shape = len(degrees), min(POSITION_WIDTH + _SPARE, len(degrees))
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
-    for _ in range(_ROUNDS):  # A polynomial that favours the positive end of the spectrum.
-        basis = _orthonormal(step(step(basis + 2 * step(basis))))
-    values, rotation = np.linalg.eigh(basis.T @ step(basis))
-    found = basis @ (rotation * values)[:, ::-1][:, :POSITION_WIDTH]
+    with threadpool_limits(1, "blas"):  # Its rounding depends on the number of threads.
+        for _ in range(_ROUNDS):  # A polynomial that favours the positive end of the spectrum.
+            basis = _orthonormal(step(step(basis + 2 * step(basis))))
+        values, rotation = np.linalg.eigh(basis.T @ step(basis))
+        found = basis @ (rotation * values)[:, ::-1][:, :POSITION_WIDTH]
     found /= np.linalg.norm(found, axis=1, keepdims=True) + 1e-9
     found -= found.mean(axis=0)
     padding = (0, 0), (0, POSITION_WIDTH - found.shape[1])
