@@ -118,8 +118,9 @@ def test_the_rival_without_edges_may_see_only_the_nodes_that_it_is_asked_about(
 def test_edges_stay_in_memory_where_no_temporary_file_can_be_written(monkeypatch, tmp_path):
     lower_thresholds(monkeypatch, tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    edges = np.arange(6)
-    assert portions.on_disk(edges) is edges
+    doubled = portions.by_portions(lambda some: 2 * some, np.arange(100))
+    assert type(doubled) is np.ndarray
+    assert doubled.tolist() == list(range(0, 200, 2))
 
 
 @pytest.mark.parametrize("kind", [np.float16, np.int8, np.float64])

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError, examples
-from geomoe._util.portions import on_disk, passing
+from geomoe._util.portions import passing
 from geomoe.features.columns import ColumnChoices, ColumnEncoding, encode_columns
 from geomoe.features.pairs import Likeness
 from geomoe.features.structure import centralities
@@ -259,7 +259,6 @@ def read_data(
     choices, unlabelled = _picked(ColumnChoices, reading), listed(reading.get("unlabelled"))
     if choices != ColumnChoices() and table is None:
         raise InputError("There is no node table (`nodes=`) to choose columns from.")
-    graph = replace(graph, edges=on_disk(graph.edges))  # Training hardly reads this list.
     read = GraphData(graph, options, choices, tuple(unlabelled), nodes=table)
     if isinstance(data, Data):
         name = getattr(data, "name", "graph")

@@ -2,7 +2,7 @@
 
 from geomoe.graph.core import MAX_NODES, Graph, Sides, heavier_first
 from geomoe.graph.rows import EdgeRows
-from geomoe.graph.simplify import adjacency, arcs_from, listed_pairs, pair_keys
+from geomoe.graph.simplify import adjacency, arcs_from, listed_pairs, pair_keys, used_ends
 from geomoe.graph.sources import Lengths, as_graph, is_instance
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "is_instance",
     "listed_pairs",
     "pair_keys",
+    "used_ends",
 ]

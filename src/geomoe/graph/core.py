@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
+from geomoe._util.portions import by_portions, pieces
 from geomoe.graph.edge_values import checked_lengths, checked_weights, merged_weights
 from geomoe.graph.rows import EdgeRows
 from geomoe.graph.simplify import (
@@ -123,9 +124,10 @@ class Graph:
         indptr, indices = adjacency(pairs, len(ids))
         if len(indices) == 2 * len(pairs):  # Already simple, which spares the search for repeats.
             report_changes(0, 0, 0, len(pairs), mirrored)
-            return cls(ids, pairs.copy(), indptr, indices, lengths)
+            return cls(ids, by_portions(np.ndarray.copy, pairs), indptr, indices, lengths)
         if mirrored and lengths is None and np.array_equal(pairs[:, 1], indices):
-            graph = cls(ids, pairs[pairs[:, 0] < pairs[:, 1]], indptr, indices)
+            edges = by_portions(lambda some: some[np.less(*some.T)], pairs)
+            graph = cls(ids, edges, indptr, indices)
             if np.array_equal(pairs.T, graph.edge_index()):  # PyG's usual form needs no search.
                 return graph
         edges, shortest = first_of_each(pairs, lengths, mirrored, weighted)
@@ -224,7 +226,8 @@ class Graph:
     def _fingerprint(self) -> str:
         digest = hashlib.sha256(self.num_nodes.to_bytes(8))
         digest.update(self.indptr.data)
-        digest.update(self.indices.data)
+        for some in pieces(self.indices):
+            digest.update(some.data)
         return digest.hexdigest()
 
     def find_edges(self, named: Iterable[Any]) -> NDArray[np.int64]:

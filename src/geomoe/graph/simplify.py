@@ -1,6 +1,6 @@
 """From pairs of nodes as they were listed to each undirected edge once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe._util.portions import by_portions
+from geomoe._util.portions import joined, large_array, passing, pieces, portions
+from geomoe._util.sorting import are_new, distinct_ranges, sorted_ranges
 
 
 def as_rows(pairs: Any) -> Any:
@@ -29,10 +30,19 @@ def listed_pairs(source: Any) -> list[Any]:
 
 
 def checked_pairs(positions: NDArray[Any], ids: NDArray[Any]) -> NDArray[np.int64]:
-    pairs = np.asarray(positions, dtype=np.int64).reshape(-1, 2)
-    if len(pairs) and (pairs.min() < 0 or pairs.max() >= len(ids)):
+    as_array = np.asanyarray if isinstance(positions, np.memmap) else np.asarray
+    pairs = as_array(positions, dtype=np.int64).reshape(-1, 2)
+    if len(pairs) and any(some.min() < 0 or some.max() >= len(ids) for some in pieces(pairs)):
         raise InputError(f"An edge names a node outside the {len(ids):,} that there are.")
     return pairs
+
+
+def used_ends(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.bool_]:
+    """Two rows: whether each node is ever the first of a pair, and whether ever the second."""
+    used = np.zeros((2, num_nodes), bool)
+    for some in pieces(pairs):
+        used[0, some[:, 0]] = used[1, some[:, 1]] = True
+    return used
 
 
 def pair_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -53,17 +63,23 @@ def adjacency(
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """CSR arrays, with sorted rows, of the distinct undirected edges that are not loops."""
 
-    def both_ways(some: NDArray[np.int64]) -> NDArray[np.int64]:
-        first, second = some.T if renamed is None else renamed[some.T]
-        return np.stack([first << 32 | second, second << 32 | first], axis=1)
+    def both_ways(some: slice) -> NDArray[np.int64]:
+        first, second = edges[some].T if renamed is None else renamed[edges[some].T]
+        arcs = np.concatenate([first << 32 | second, second << 32 | first])
+        arcs.reshape(2, -1)[:, first == second] = -1
+        return arcs
 
-    arcs = by_portions(both_ways, edges).ravel()
-    arcs.sort()
-    distinct = np.ones(len(arcs), bool)
-    np.not_equal(arcs[1:], arcs[:-1], out=distinct[1:])
-    if not distinct.all():  # A loop shows up here too, as two equal arcs.
-        arcs = arcs[distinct & by_portions(lambda some: some >> 32 != some & 0xFFFFFFFF, arcs)]
-    return arcs.searchsorted(np.arange(num_nodes + 1) << 32), arcs.astype(np.uint32)
+    def rows() -> Iterator[NDArray[np.uint32]]:
+        for found in distinct_ranges(both_ways, edges, 2):
+            arcs = found[found.searchsorted(0) :]
+            if len(arcs):
+                low, high = arcs[0] >> 32, (arcs[-1] >> 32) + 1
+                degrees[low:high] += np.diff(arcs.searchsorted(np.arange(low, high + 1) << 32))
+            yield arcs.astype(np.uint32)
+
+    degrees = np.zeros(num_nodes, np.int64)
+    indices = joined(rows(), 2 * len(edges))
+    return np.append(0, degrees.cumsum()), indices
 
 
 def successors(
@@ -92,7 +108,9 @@ def first_of_each_way(
     report_changes(loops, repeats, 0, 0, False, weights is not None, "simple")
     if lengths is not None:
         starts = np.cumsum(counts := np.bincount(group)) - counts
-        lengths = _shortest(lengths[links][np.argsort(group)], starts)[order]
+        shortest, differ = _shortest(lengths[links][np.argsort(group)], starts)
+        lengths = shortest[order]
+        _report_lengths(differ)
     if weights is not None:
         weights = np.bincount(group, weights[links])[order]
     return pairs[links[first[order]]], lengths, weights
@@ -102,35 +120,45 @@ def first_of_each(
     pairs: NDArray[np.int64], lengths: NDArray[np.float64] | None, mirrored: bool, weighted: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
     """Each edge as it was first listed, and its shortest length."""
-    is_link = pairs[:, 0] != pairs[:, 1]
-    links = pairs if is_link.all() else pairs[is_link]
-    # The last bit is the direction, so an edge's listings sort together, direction by direction.
-    keys = pair_keys(links) << 1 | np.less(*links.T)
-    order = np.argsort(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.diff(keys >> 1, prepend=-1))
-    first = np.minimum.reduceat(order, starts)
-    arcs = int(np.count_nonzero(np.diff(keys, prepend=-1)))
-    two_way = arcs - len(first)
-    report_changes(
-        len(pairs) - len(links),
-        len(links) - arcs,
-        two_way,
-        len(first) - two_way,
-        mirrored,
-        weighted,
-    )
-    edges = links.take(np.sort(first), axis=0)
-    if lengths is None:
-        return edges, None
-    return edges, _shortest(lengths[is_link][order], starts)[np.argsort(first)]
+
+    def listings(some: slice) -> NDArray[np.int64]:
+        """Each one's edge, or -1 for a loop, and its place with the direction as a last bit."""
+        own = pairs[some]
+        places = np.arange(some.start, some.start + len(own)) << 1 | np.less(*own.T)
+        return np.stack([np.where(np.equal(*own.T), -1, pair_keys(own)), places], axis=1)
+
+    is_first = large_array((len(pairs),), bool)
+    shortest = None if lengths is None else np.empty(len(pairs))
+    links = edges = two_way = 0
+    lengths_differ = False
+    for found in passing(sorted_ranges(listings, pairs), is_first):
+        keys, places = found[found[:, 0].searchsorted(0) :].T
+        starts = np.flatnonzero(are_new(keys))
+        is_first[first := np.minimum.reduceat(places, starts) >> 1] = True
+        links, edges = links + len(keys), edges + len(first)
+        two_way += int(np.count_nonzero(np.bitwise_or.reduceat((places & 1) + 1, starts) == 3))
+        if lengths is not None and shortest is not None:
+            shortest[first], differ = _shortest(lengths[places >> 1], starts)
+            lengths_differ |= differ
+    loops, repeats = len(pairs) - links, links - edges - two_way
+    report_changes(loops, repeats, two_way, edges - two_way, mirrored, weighted)
+    _report_lengths(lengths_differ)
+    spans = passing(portions(len(pairs)), pairs, is_first)
+    kept = joined((pairs[some].compress(is_first[some], axis=0) for some in spans), edges)
+    return kept, None if shortest is None else shortest[is_first]
 
 
-def _shortest(grouped: NDArray[np.float64], starts: NDArray[Any]) -> NDArray[np.float64]:
+def _shortest(
+    grouped: NDArray[np.float64], starts: NDArray[Any]
+) -> tuple[NDArray[np.float64], bool]:
+    """Each group's shortest length, and whether any group has another."""
     shortest = np.minimum.reduceat(grouped, starts)
-    if (np.maximum.reduceat(grouped, starts) != shortest).any():
+    return shortest, bool((np.maximum.reduceat(grouped, starts) != shortest).any())
+
+
+def _report_lengths(differ: bool) -> None:
+    if differ:
         log.warning("Some edges are listed with several lengths; the shortest counts.")
-    return shortest
 
 
 def report_changes(

@@ -4,15 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe._util.portions import portions
-from geomoe.graph import Lengths, pair_keys
+from geomoe._util.portions import by_portions, joined, pieces
+from geomoe._util.sorting import are_new, distinct_ranges
+from geomoe.graph import Lengths, pair_keys, used_ends
 from geomoe.graph.edge_values import checked_weights
 from geomoe.tables import misreading
 from geomoe.tables.cells import Column, as_text, blank, plain
@@ -140,7 +141,8 @@ def _without_rows_of_nodes(table: Table, ends: Ends) -> tuple[Table, Table | Non
 
 def _with_both_ends(table: Table, ends: Ends) -> Table:
     sources, targets = (table.columns[end] for end in ends)
-    if (incomplete := np.flatnonzero(blank(sources) | blank(targets))).size:
+    if any(blank(some).any() for some in chain(pieces(sources), pieces(targets))):
+        incomplete = np.flatnonzero(blank(sources) | blank(targets))
         cells = ["" if cell is None else cell for cell in table.row(incomplete[0])]
         raise InputError(
             f"{table.origin}: an end is missing in {counted(len(incomplete), 'row')}, such as "
@@ -172,7 +174,8 @@ def _number_ends(table: Table, ends: Ends, nodes: Table | None) -> tuple[Column,
     sources, targets = (table.columns[end] for end in ends)
     if sources.dtype != targets.dtype:
         sources, targets = sources.astype(object), targets.astype(object)
-    listed = np.stack([sources, targets], axis=1).ravel()
+    rows = map(np.column_stack, zip(pieces(sources), pieces(targets), strict=True))
+    listed = joined(rows, len(table)).reshape(-1)
     if nodes is not None:
         listed = np.concatenate([nodes.columns[0], listed])
     ids, positions = _distinct(listed)
@@ -190,25 +193,31 @@ def _distinct(cells: Column) -> tuple[Column, Column]:
         position: dict[Any, int] = defaultdict(count().__next__)
         positions = np.fromiter(map(position.__getitem__, cells), np.int64, len(cells))
         return np.fromiter(position, object), positions
-    ordered = np.sort(cells)
-    ids = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    del ordered
-    positions, first = np.empty(len(cells), np.int64), np.full(len(ids), len(cells))
-    for portion in portions(len(cells)):
-        order = np.argsort(cells[portion])  # A search in order stays in the cache.
-        positions[portion][order] = found = ids.searchsorted(cells[portion][order])
-        np.minimum.at(first, found, portion.start + order)
-    place = np.argsort(order := np.argsort(first))
-    for portion in portions(len(cells)):
-        positions[portion] = place[positions[portion]]
-    return ids[order], positions
+    ids = np.concatenate([*distinct_ranges(lambda some: cells[some].copy(), cells)])
+    position_of, known = np.full(len(ids), -1), 0
+
+    def numbered(some: Column) -> Column:
+        nonlocal known
+        order = np.argsort(some)  # A search in order stays in the cache.
+        found = ids.searchsorted(some[order])
+        starts = np.flatnonzero(are_new(found))
+        is_new = position_of[found[starts]] < 0
+        new = found[starts[is_new]][np.minimum.reduceat(order, starts)[is_new].argsort()]
+        position_of[new], known = known + np.arange(len(new)), known + len(new)
+        positions = np.empty(len(some), np.int64)
+        positions[order] = position_of[found]
+        return positions
+
+    positions = by_portions(numbered, cells)
+    return ids[position_of.argsort()], positions
 
 
 def _is_plainly_bipartite(pairs: Column, nodes: int) -> bool:
     """No node is both a source and a target, in a graph too dense for that to be chance."""
-    sources, targets = (np.bincount(side, minlength=nodes) > 0 for side in pairs.T)
-    is_apart = not (sources & targets).any() and min(sources.sum(), targets.sum()) > 2
-    return bool(is_apart and len(np.unique(pair_keys(pairs))) > nodes)
+    sources, targets = used_ends(pairs, nodes)
+    if (sources & targets).any() or min(sources.sum(), targets.sum()) <= 2:
+        return False
+    return sum(map(len, distinct_ranges(lambda some: pair_keys(pairs[some]), pairs))) > nodes
 
 
 def _other_columns(table: Table, ends: Ends) -> dict[str, Column]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import counted
-from geomoe.graph import Graph, Sides
+from geomoe._util.portions import by_portions
+from geomoe.graph import Graph, Sides, used_ends
 from geomoe.tables.cells import Column, as_text
 from geomoe.tables.marks import Marks, summary
 from geomoe.tables.table import Table
@@ -70,15 +71,16 @@ class Listing:
 
     def apart(self, names: tuple[str, str]) -> Listing:
         """Makes sources and targets different nodes. If any id is both, all get a prefix."""
-        used = [np.flatnonzero(np.bincount(side, minlength=len(self.ids))) for side in self.pairs.T]
-        if not np.isin(used[0], used[1]).any():
+        is_used = used_ends(self.pairs, len(self.ids))
+        used = list(map(np.flatnonzero, is_used))
+        if not is_used.all(axis=0).any():
             of_nodes = np.full(len(self.ids), -1, np.int8)
             of_nodes[used[0]], of_nodes[used[1]] = 0, 1
             return replace(self, sides=Sides(of_nodes, names))
         sides = Sides(np.repeat(np.arange(2, dtype=np.int8), list(map(len, used))), names, True)
         ids = [sides.id(side, text) for side in (0, 1) for text in as_text(self.ids[used[side]])]
-        sources, targets = map(np.searchsorted, used, self.pairs.T)
-        pairs = np.stack([sources, targets + len(used[0])], axis=1)
+        renamed = is_used.cumsum().reshape(2, -1) - 1
+        pairs = by_portions(lambda some: renamed[[0, 1], some], self.pairs)
         return replace(self, ids=np.array(ids, object), pairs=pairs, sides=sides, attributes=None)
 
     def report(self, graph: Graph, takes_lengths: bool, takes_both: bool = False) -> None:

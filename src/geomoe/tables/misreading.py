@@ -7,6 +7,7 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
+from geomoe.graph import used_ends
 from geomoe.tables.cells import Column, as_text, blank, is_number, warn_of_lookalikes
 from geomoe.tables.ends import Ends, named_ends, stem
 from geomoe.tables.ids import whole_number
@@ -173,7 +174,7 @@ def warn_of_two_sides(table: Table, ends: Ends, ids: Column, pairs: Column) -> N
     if not "".join(texts).isdecimal() or max(map(len, texts)) > 18:
         return
     numbers = np.array(texts, np.int64)
-    sides = [numbers[np.flatnonzero(np.bincount(side))] for side in pairs.T]
+    sides = [numbers[used] for used in used_ends(pairs, len(ids))]
     fewer, more = sorted(map(len, sides))
     are_two_counts = sides[0].min() == sides[1].min() <= 1 and fewer < 0.9 * more
     has_no_gaps = all(len(side) == np.ptp(side) + 1 for side in sides)

@@ -8,7 +8,8 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe.graph import Graph, Lengths
+from geomoe._util.portions import by_portions
+from geomoe.graph import Graph, Lengths, used_ends
 from geomoe.tables.cells import Column, as_text, is_number, plain
 from geomoe.tables.edges import read_edges
 from geomoe.tables.id_column import ID_NAMES, choose_id_column
@@ -69,7 +70,7 @@ def _joined(
     table = _with_header(read, expected, id or usual_id, ())
     listing = read_edges(edges, _likely_ids(table, id or usual_id), options, lengths)
     listing = replace(listing, cells=None)  # Which would keep the whole table of edges.
-    is_end = np.bincount(listing.pairs.ravel(), minlength=len(listing.ids)) > 0
+    is_end = used_ends(listing.pairs, len(listing.ids)).any(axis=0)
     texts = as_text(listing.ids)
     if read.names is None and table.names and not set(texts).isdisjoint(table.names):
         table = _with_header(read, expected, id or usual_id, set(texts))
@@ -98,7 +99,7 @@ def _joined(
         of_nodes = np.full(len(ids), -1 if side is None else side, np.int8)
         of_nodes[rows[is_end]] = sides.of_nodes[is_end]
         sides = replace(sides, of_nodes=of_nodes)
-    joined = replace(listing, ids=ids, pairs=rows[listing.pairs], sides=sides)
+    joined = replace(listing, ids=ids, pairs=by_portions(rows.take, listing.pairs), sides=sides)
     return joined, NodeTable(table, id_index)
 
 

@@ -8,20 +8,46 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from geomoe._util.portions import large_array, let_go, portions
 from geomoe.tables.cells import Column, as_column
 from geomoe.tables.formats.opening import read_as
 from geomoe.tables.table import Table, check_size
 
+_BUFFER_BYTES = 1 << 20
+
 
 def read_parquet(path: Path) -> Table:
     with read_as("Parquet", path), path.open("rb") as stream:
-        file = pq.ParquetFile(stream)
+        file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         check_size(file.metadata.num_rows * file.metadata.num_columns, path)
-        stored = file.read()
-        table = Table(str(path), list(map(_cells, stored.columns)), stored.column_names)
-    del stored, file
+        columns = _long_numbers(file) or list(map(_cells, file.read().columns))
+        table = Table(str(path), columns, file.schema_arrow.names)
+    del file
     pa.default_memory_pool().release_unused()  # Nothing else would use what it has freed.
     return table
+
+
+def _long_numbers(file: Any) -> list[Column]:
+    """The columns, a portion at a time, if they are long and hold nothing but numbers."""
+    rows, start = file.metadata.num_rows, 0
+    first, *others = portions(rows)
+    if not others or not all(map(_is_number, file.schema_arrow.types)):
+        return []
+    columns: list[Column] = []
+    for batch in file.iter_batches(first.stop):
+        if any(stored.null_count for stored in batch.columns):
+            return []
+        parts = list(map(np.from_dlpack, batch.columns))
+        columns = columns or [large_array((rows,), part.dtype) for part in parts]
+        for column, part in zip(columns, parts, strict=True):
+            column[start : start + len(part)] = part
+            let_go(column)
+        start += len(batch)
+    return [column[:start] for column in columns]
+
+
+def _is_number(kind: Any) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def _cells(stored: Any) -> Column:
@@ -29,7 +55,7 @@ def _cells(stored: Any) -> Column:
     if pa.types.is_decimal(kind):  # A float would round long whole numbers.
         texts = stored.cast(pa.string())
         return _cells(texts.cast(pa.float64()) if kind.scale else texts)
-    if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not stored.null_count:
+    if _is_number(kind) and not stored.null_count:
         # PyArrow's own way would load pandas.
         return np.concatenate([*map(np.from_dlpack, stored.chunks or [stored.combine_chunks()])])
     if pa.types.is_primitive(kind) and not stored.null_count:
