@@ -84,7 +84,8 @@ def test_memory_does_not_grow_with_the_edges(bipartite, monkeypatch, tmp_path):
 
     def peak(edges):
         pairs = np.random.default_rng(0).integers(2000, size=(edges, 2))
-        pd.DataFrame(pairs, columns=["source", "target"]).to_parquet(tmp_path / "edges.parquet")
+        rows = pd.DataFrame(pairs, columns=["source", "target"]).assign(id=range(edges))
+        rows.to_parquet(tmp_path / "edges.parquet")
         tracemalloc.start()
         try:
             graph = read_data(tmp_path / "edges.parquet", nodes, bipartite=bipartite).graph

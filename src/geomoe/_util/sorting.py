@@ -25,7 +25,8 @@ def sorted_ranges(
         yield stored
         return
     runs = [stored[per_row * span.start : per_row * span.stop] for span in spans]
-    # With this many evenly spaced keys of each run, no range is much over twice a run.
+    # With this many evenly spaced keys of each run, a range is about two runs at most, plus the
+    # repeats of one key.
     step = len(runs[0]) // len(runs) + 1
     sample = np.concatenate([_keys(run)[::step].copy() for run in passing(runs, stored)])
     bounds = np.sort(sample)[len(runs) :: len(runs)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
 
@@ -79,8 +80,8 @@ class Bench:
 
     def read_out(self, logits: Tensor) -> Tensor:
         """In double precision, where a label's large mean does not swallow the differences."""
-        readout, logits = self.blend.readout, logits.double()
-        return readout.scale * logits + logits.new_tensor(readout.offsets or [0.0])
+        readout, logits = self.blend.readout, logits.to(torch.float64, copy=True)
+        return logits.mul_(readout.scale).add_(logits.new_tensor(readout.offsets or [0.0]))
 
     @property
     def sees_labels(self) -> bool:

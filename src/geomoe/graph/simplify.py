@@ -1,6 +1,6 @@
 """From pairs of nodes as they were listed to each undirected edge once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -66,20 +66,18 @@ def adjacency(
     def both_ways(some: slice) -> NDArray[np.int64]:
         first, second = edges[some].T if renamed is None else renamed[edges[some].T]
         arcs = np.concatenate([first << 32 | second, second << 32 | first])
-        arcs.reshape(2, -1)[:, first == second] = -1
+        arcs.reshape(2, -1)[:, first == second] = -1  # Loops sort first, and are cut off.
         return arcs
 
-    def rows() -> Iterator[NDArray[np.uint32]]:
-        for found in distinct_ranges(both_ways, edges, 2):
-            arcs = found[found.searchsorted(0) :]
-            if len(arcs):
-                low, high = arcs[0] >> 32, (arcs[-1] >> 32) + 1
-                degrees[low:high] += np.diff(arcs.searchsorted(np.arange(low, high + 1) << 32))
-            yield arcs.astype(np.uint32)
-
+    indices, stop = large_array((2 * len(edges),), np.uint32), 0
     degrees = np.zeros(num_nodes, np.int64)
-    indices = joined(rows(), 2 * len(edges))
-    return np.append(0, degrees.cumsum()), indices
+    for found in passing(distinct_ranges(both_ways, edges, 2), indices):
+        if len(arcs := found[found.searchsorted(0) :]):
+            low, high = arcs[0] >> 32, (arcs[-1] >> 32) + 1
+            degrees[low:high] += np.diff(arcs.searchsorted(np.arange(low, high + 1) << 32))
+            indices[stop : stop + len(arcs)] = arcs  # Which keeps the lower half of each.
+            stop += len(arcs)
+    return np.append(0, degrees.cumsum()), indices[:stop]
 
 
 def successors(
@@ -128,7 +126,7 @@ def first_of_each(
         return np.stack([np.where(np.equal(*own.T), -1, pair_keys(own)), places], axis=1)
 
     is_first = large_array((len(pairs),), bool)
-    shortest = None if lengths is None else np.empty(len(pairs))
+    shortest = np.empty(0 if lengths is None else len(pairs))
     links = edges = two_way = 0
     lengths_differ = False
     for found in passing(sorted_ranges(listings, pairs), is_first):
@@ -136,8 +134,9 @@ def first_of_each(
         starts = np.flatnonzero(are_new(keys))
         is_first[first := np.minimum.reduceat(places, starts) >> 1] = True
         links, edges = links + len(keys), edges + len(first)
-        two_way += int(np.count_nonzero(np.bitwise_or.reduceat((places & 1) + 1, starts) == 3))
-        if lengths is not None and shortest is not None:
+        some_rise, all_rise = (f.reduceat(places & 1, starts) for f in (np.maximum, np.minimum))
+        two_way += int(np.count_nonzero(some_rise != all_rise))
+        if lengths is not None:
             shortest[first], differ = _shortest(lengths[places >> 1], starts)
             lengths_differ |= differ
     loops, repeats = len(pairs) - links, links - edges - two_way
@@ -145,7 +144,7 @@ def first_of_each(
     _report_lengths(lengths_differ)
     spans = passing(portions(len(pairs)), pairs, is_first)
     kept = joined((pairs[some].compress(is_first[some], axis=0) for some in spans), edges)
-    return kept, None if shortest is None else shortest[is_first]
+    return kept, None if lengths is None else shortest[is_first]
 
 
 def _shortest(

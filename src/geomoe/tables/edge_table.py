@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import replace
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe._util.portions import by_portions, joined, pieces
+from geomoe._util.portions import joined, pieces
 from geomoe._util.sorting import are_new, distinct_ranges
 from geomoe.graph import Lengths, pair_keys, used_ends
 from geomoe.graph.edge_values import checked_weights
@@ -128,7 +128,7 @@ def _without_rows_of_nodes(table: Table, ends: Ends) -> tuple[Table, Table | Non
     """Neo4j exports nodes and edges in one table. The nodes' table starts with their ids."""
     names = table.names or []
     id = next((i for i, name in enumerate(names) if plain(name) == "id" and i not in ends), None)
-    if id is None:
+    if id is None or not _has_blanks(table.columns[ends[0]]):
         return table, None
     is_node = blank(table.columns[ends[0]]) & blank(table.columns[ends[1]])
     edges, nodes = table.rows(~is_node), table.rows(is_node)
@@ -139,9 +139,13 @@ def _without_rows_of_nodes(table: Table, ends: Ends) -> tuple[Table, Table | Non
     return edges, Table(table.origin, [nodes.columns[i] for i in kept], [names[i] for i in kept])
 
 
+def _has_blanks(cells: Column) -> bool:
+    return any(blank(some).any() for some in pieces(cells))
+
+
 def _with_both_ends(table: Table, ends: Ends) -> Table:
     sources, targets = (table.columns[end] for end in ends)
-    if any(blank(some).any() for some in chain(pieces(sources), pieces(targets))):
+    if _has_blanks(sources) or _has_blanks(targets):
         incomplete = np.flatnonzero(blank(sources) | blank(targets))
         cells = ["" if cell is None else cell for cell in table.row(incomplete[0])]
         raise InputError(
@@ -208,7 +212,7 @@ def _distinct(cells: Column) -> tuple[Column, Column]:
         positions[order] = position_of[found]
         return positions
 
-    positions = by_portions(numbered, cells)
+    positions = joined(map(numbered, pieces(cells)), len(cells))
     return ids[position_of.argsort()], positions
 
 
