@@ -197,9 +197,9 @@ def command_by_stage(*arguments):
     return dict(spent) | {"seconds": time.perf_counter() - start, "mb": memory_mb()}
 
 
-def hundred_million(options):
-    """`train` and `predict`. Peak memory counts the pages of mapped files too."""
-    graph, figures = skewed_graph(options, 10_000_000)
+def train_and_predict(options, nodes):
+    """Peak memory counts the pages of mapped files too."""
+    graph, figures = skewed_graph(options, nodes)
     settings = [f"--set={key}={value}" for key, value in ONE_NETWORK.items()]
     with scratch() as folder:
         run, out = folder / "run", folder / "predictions.parquet"
@@ -215,6 +215,15 @@ def hundred_million(options):
     return figures | {
         "test_accuracy": float((tested["prediction"] == tested["known_label"]).mean())
     }
+
+
+def out_of_core(options):
+    """35M edges, which is just past the size at which their list moves to disk."""
+    return train_and_predict(options, 3_500_000)
+
+
+def hundred_million(options):
+    return train_and_predict(options, 10_000_000)
 
 
 def fit_on_threads(tables, count):
@@ -320,9 +329,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path, default=Path())
     parser.add_argument(
-        "--graphs", type=Path, default=Path("build/graphs"), help="keeps the generated ones: 5 GB"
+        "--graphs", type=Path, default=Path("build/graphs"), help="keeps the generated ones: 6 GB"
     )
     parser.add_argument("--rounds", type=int, default=3, help="of the section `million`")
-    sections = [arxiv, arxiv_gcns, threads, million, hundred_million]
+    sections = [arxiv, arxiv_gcns, threads, million, out_of_core, hundred_million]
     sections += [second_rank, ranks_curvature, ranks_accuracy]
     run_sections({section.__name__: section for section in sections}, parser)
