@@ -68,20 +68,22 @@ def million():
 
 
 def hundred_million():
-    train, predict = (recorded("scale", "hundred_million")[name] for name in ("train", "predict"))
-    seconds = {
-        "Reading the files": train["read"],
-        "Curvature": train["curvature"],
-        "One epoch, with validation": train["epoch"],
-        "All of `train`, with scores, diagnosis and saving": train["seconds"],
-        "All of `predict`, from the files to a file": predict["seconds"],
+    smaller, larger = (recorded("scale", name) for name in ("out_of_core", "hundred_million"))
+    times = {
+        "Reading the files": ("train", "read"),
+        "Curvature": ("train", "curvature"),
+        "One epoch, with validation": ("train", "epoch"),
+        "All of `train`, with scores, diagnosis and saving": ("train", "seconds"),
+        "All of `predict`, from the files to a file": ("predict", "seconds"),
     }
-    peaks = {"Peak memory in `train`": train["mb"], "In `predict`": predict["mb"]}
-    return [
-        ["", "10M nodes, 100M edges: measured", "100M nodes, 1B edges: ten times that"],
-        *([title, f"{own / 60:.0f} min", f"{own / 360:.1f} h"] for title, own in seconds.items()),
-        *([title, _gb(own), f"{own / 102.4:.0f} GB"] for title, own in peaks.items()),
-    ]
+    rows = [["", "3.5M nodes, 35M edges", "10M nodes, 100M edges", "1B edges: ten times that"]]
+    for title, (command, stage) in times.items():
+        few, many = smaller[command][stage], larger[command][stage]
+        rows.append([title, f"{few / 60:.1f} min", f"{many / 60:.0f} min", f"{many / 360:.1f} h"])
+    for title, command in {"Peak memory in `train`": "train", "In `predict`": "predict"}.items():
+        few, many = smaller[command]["mb"], larger[command]["mb"]
+        rows.append([title, _gb(few), _gb(many), f"{many / 102.4:.0f} GB"])
+    return rows
 
 
 def second_rank():
