@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geomoe._util.compiled import Array, kernel
-from geomoe._util.portions import portions
+from geomoe._util.portions import pieces
 from geomoe.curvature.ollivier.overlap import common_neighbours
 from geomoe.graph import Graph
 
@@ -44,7 +44,7 @@ def pagerank(links: sparse.csr_array) -> NDArray[np.float64]:
 
 def clustering(graph: Graph) -> NDArray[np.float64]:
     closed = np.zeros(graph.num_nodes)
-    for edges in (graph.edges[some] for some in portions(graph.num_edges) if graph.num_edges):
+    for edges in filter(len, pieces(graph.edges)):
         np.add.at(closed, edges.ravel(), common_neighbours(graph, edges).repeat(2))
     return closed / np.maximum(graph.degrees * (graph.degrees - 1.0), 1)
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from geomoe._util.compiled import Array, keep_loops_small, kernel, subroutine
-from geomoe._util.portions import portions
+from geomoe._util.portions import pieces
 from geomoe.curvature.ollivier.masks import unite
 from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.ollivier.min_cost_flow import (
@@ -58,7 +58,7 @@ def exact(
     asked = len(pairs)
     pairs, places = (pairs, slice(None)) if steps else distinct_pairs(graph, pairs)
     workers.finished += asked - len(pairs)
-    rows = sum(np.minimum(*graph.degrees[pairs[some].T]).sum() for some in portions(len(pairs)))
+    rows = sum(np.minimum(*graph.degrees[some.T]).sum() for some in pieces(pairs))
     walks = rows * (graph.degrees @ graph.degrees / graph.num_nodes)
     in_place = bool(walks < _WALKS_PER_EDGE * graph.num_edges)
     return solve_by_owner(graph, pairs, workers, solver, edge_cost, steps, in_place)[places]

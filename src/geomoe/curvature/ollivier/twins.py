@@ -3,7 +3,7 @@
 import numpy as np
 
 from geomoe._util.compiled import Array
-from geomoe._util.portions import by_portions, portions
+from geomoe._util.portions import by_portions, pieces
 from geomoe.curvature.shares import edge_cost
 from geomoe.graph import Graph, pair_keys
 
@@ -16,7 +16,7 @@ def distinct_pairs(graph: Graph, pairs: Array) -> tuple[Array, Array | slice]:
 
     Twins are looked for only where that costs little beside solving the pairs.
     """
-    solving = sum(_cost(graph, pairs[some]) for some in portions(len(pairs)))
+    solving = sum(_cost(graph, some) for some in pieces(pairs))
     searching = _NANOSECONDS_PER_EDGE * graph.num_edges + _NANOSECONDS_PER_NODE * graph.num_nodes
     if searching > _MOST_TIME_SEARCHING * solving:
         return pairs, slice(None)
