@@ -66,3 +66,15 @@ def copied_datasets(shared, tmp_path_factory):
 @pytest.fixture
 def real_datasets(copied_datasets, monkeypatch):
     monkeypatch.setenv("GEOMOE_DATA", str(copied_datasets))
+
+
+@pytest.fixture
+def sentence_model(monkeypatch):
+    """The folder of a cached sentence model. The hub is offline for the test."""
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    hub = pytest.importorskip("huggingface_hub")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    weights = hub.try_to_load_from_cache(name, "model.safetensors")
+    if not isinstance(weights, str):
+        pytest.skip(f"{name} is not cached; .ci/run has the command that fetches it")
+    return Path(weights).parent

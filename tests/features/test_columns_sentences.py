@@ -31,20 +31,10 @@ def saved(cells, model=MODEL):
     return SAVED.validate_json(SAVED.dump_json(found))
 
 
-@pytest.fixture
-def folder(monkeypatch):
-    hub = pytest.importorskip("huggingface_hub")
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    weights = hub.try_to_load_from_cache(MODEL, "model.safetensors")
-    if not isinstance(weights, str):
-        pytest.skip(f"{MODEL} is not cached; .ci/run has the command that fetches it")
-    return Path(weights).parent
-
-
 # One test, as each worker that ran another would spend seconds importing the library again.
-def test_a_real_model(folder, monkeypatch, tmp_path):
+def test_a_real_model(sentence_model, monkeypatch, tmp_path):
     library = pytest.importorskip("sentence_transformers")
-    vectors = library.SentenceTransformer(str(folder)).encode(TEXTS)
+    vectors = library.SentenceTransformer(str(sentence_model)).encode(TEXTS)
     [encoding] = saved([*TEXTS, None])
     assert (encoding.model, encoding.width, any(encoding.sparse_features)) == (MODEL, 385, False)
 
@@ -67,8 +57,8 @@ def test_a_real_model(folder, monkeypatch, tmp_path):
         with pytest.raises(InputError, match=message):
             encode_columns(table(TEXTS), [encoding.model_copy(update=change)])
 
-    monkeypatch.chdir(folder.parent)
-    assert saved(TEXTS, Path(folder.name))[0].model == str(folder.resolve())
+    monkeypatch.chdir(sentence_model.parent)
+    assert saved(TEXTS, Path(sentence_model.name))[0].model == str(sentence_model.resolve())
     for missing in ("no-one/no-model", tmp_path / "absent", tmp_path):
         with pytest.raises(InputError, match="cannot be loaded"):
             saved(TEXTS, missing)

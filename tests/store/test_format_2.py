@@ -12,20 +12,31 @@ from geomoe.report import write_report
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
 FILES = FIXTURES / "edges.csv", FIXTURES / "nodes.csv"
+MORE_FILES = FIXTURES / "edges.csv", FIXTURES / "more-nodes.csv"
 RUNS = {
-    "blend": NodeClassifier,
-    "unfinished": NodeClassifier,
-    "regression": NodeRegressor,
-    "multilabel": MultilabelClassifier,
+    "blend": (NodeClassifier, FILES),
+    "unfinished": (NodeClassifier, FILES),
+    "regression": (NodeRegressor, FILES),
+    "multilabel": (MultilabelClassifier, FILES),
+    "long-tail": (NodeRegressor, MORE_FILES),
+    "long-tail-unfinished": (NodeRegressor, MORE_FILES),
+    "text": (NodeClassifier, MORE_FILES),
+    "sentences": (NodeClassifier, MORE_FILES),
+    "dgmae": (NodeClassifier, MORE_FILES),
+    "paper": (NodeClassifier, MORE_FILES),
 }
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_a_run_predicts_as_it_did(run):
-    details = {} if run == "regression" else {"probabilities": True}
+def test_a_run_predicts_as_it_did(run, request):
+    if run == "sentences":
+        request.getfixturevalue("sentence_model")
+    estimator, files = RUNS[run]
+    details = {} if estimator is NodeRegressor else {"probabilities": True}
     expected = pd.read_csv(FIXTURES / f"{run}.csv").drop(columns=["id", "known_label"])
-    found = RUNS[run].load(FIXTURES / run).explain(*FILES, **details)[list(expected)]
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
+    found = estimator.load(FIXTURES / run).explain(*files, **details)[list(expected)]
+    tolerance = 0.01 if run.startswith("long-tail") else 1e-4  # Its label runs into the thousands.
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=tolerance)
 
 
 def test_a_blend_has_a_report(tmp_path):
@@ -38,6 +49,33 @@ def test_an_unfinished_blend_resumes_to_the_unbroken_result(tmp_path):
     found = NodeClassifier().fit(*FILES, **given).predict_proba(*FILES)
     expected = pd.read_csv(FIXTURES / "blend.csv").filter(like="probability_")
     np.testing.assert_allclose(found, expected, atol=0.01)  # Another CPU rounds differently.
+
+
+def test_an_unfinished_regression_resumes_to_the_unbroken_result(tmp_path):
+    shutil.copytree(FIXTURES / "long-tail-unfinished", tmp_path / "run")
+    given = {"label": "visits", "weight": "trips", "out": tmp_path / "run", "resume": True}
+    found = NodeRegressor().fit(*MORE_FILES, **given).predict(*MORE_FILES)
+    expected = pd.read_csv(FIXTURES / "long-tail.csv")["prediction"]
+    np.testing.assert_allclose(found, expected, atol=0.01 * expected.std())
+
+
+def test_a_baseline_stopped_in_pretraining_resumes_to_the_unbroken_result(tmp_path):
+    shutil.copytree(FIXTURES / "dgmae-unfinished", tmp_path / "run")
+    model = NodeClassifier("dgmae").fit(
+        *MORE_FILES, label="kind", out=tmp_path / "run", resume=True
+    )
+    expected = pd.read_csv(FIXTURES / "dgmae.csv").filter(like="probability_")
+    np.testing.assert_allclose(model.predict_proba(*MORE_FILES), expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("run", "saved", "files"),
+    [("link", "link-suggestions", FILES), ("link-distance", "link-distance", MORE_FILES)],
+)
+def test_a_link_run_suggests_as_it_did(run, saved, files):
+    expected = pd.read_csv(FIXTURES / f"{saved}.csv").select_dtypes(float)
+    found = LinkPredictor.load(FIXTURES / run).suggest(*files, top=2)
+    np.testing.assert_allclose(found[list(expected)], expected, atol=2e-3)
 
 
 def test_a_link_run_scores_pairs_as_it_did():
