@@ -66,7 +66,9 @@ KnownLabelsOption = Annotated[
 RunOut = Annotated[
     Path | None, typer.Option("--out", metavar="RUN", help="A folder in which to save the run.")
 ]
-OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace the run there.")]
+OverwriteOption = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the run there, once the new one has finished.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")]
 
 

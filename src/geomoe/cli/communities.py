@@ -17,6 +17,7 @@ from geomoe.cli.curvature import (
     given,
     write_out,
 )
+from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
 from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import OF_EDGES, with_reading_flags
 
@@ -47,10 +48,12 @@ def communities(
     level: LevelOption = "node",
     threads: ThreadsOption = None,
     out: ResultOut = None,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Find communities by Ricci flow."""
     refuse_several_ranks("communities")
     check_out(out, data)
+    check_replaceable(out, "communities", overwrite)
 
     from geomoe.curvature import ricci_communities
 

@@ -8,6 +8,7 @@ import typer
 
 from geomoe._util.errors import InputError
 from geomoe.cli.arguments import DataArgument, LengthOption, ThreadsOption, open_data
+from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
 from geomoe.cli.ranks import shared_among_ranks
 from geomoe.cli.reading import OF_EDGES, with_reading_flags
 from geomoe.tables.formats.graph_writing import GRAPH_OUTPUTS
@@ -80,6 +81,7 @@ def curvature(
     ] = None,
     threads: ThreadsOption = None,
     out: ResultOut = None,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Measure the Ollivier-Ricci or Forman curvature of edges or nodes."""
     from geomoe.curvature import curvature_over_time, forman_ricci, ollivier_ricci
@@ -100,6 +102,7 @@ def curvature(
     )
     if time is not None:
         check_destination(out, [Path(data)])
+        check_replaceable(out, "curvature", overwrite)
         with shared_among_ranks() as ranks:
             results = curvature_over_time(
                 open_data(data), time, method=method, **periods, **of_transport, **common
@@ -110,6 +113,7 @@ def curvature(
     if periods:
         raise InputError(f"`{next(iter(periods))}=` needs `time=`.")
     check_out(out, data)
+    check_replaceable(out, "curvature", overwrite)
     with shared_among_ranks() as ranks, measuring_once():
         if variant:
             result = forman_ricci(open_data(data), variant, **common)

@@ -17,6 +17,7 @@ from geomoe.cli.arguments import (
     open_data,
     write_frame,
 )
+from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
 from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
 from geomoe.tables.writing import check_destination
@@ -52,10 +53,12 @@ def explain(
     out: Annotated[
         Path | None, typer.Option("--out", help="Also write a .csv, .tsv or .parquet file.")
     ] = None,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Say what a model relies on, overall or for single predictions."""
     refuse_several_ranks("explain")
     check_destination(out, [Path(data), nodes, reading.get("features"), pairs])
+    check_replaceable(out, "explain", overwrite)
     is_overall = not node and pairs is None
     if is_overall and (for_class is not None or known_labels != "trained"):
         raise InputError("--for-class and --known-labels are for single predictions: add --node.")

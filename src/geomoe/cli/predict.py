@@ -17,6 +17,7 @@ from geomoe.cli.arguments import (
     open_data,
     write_frame,
 )
+from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
 from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
 from geomoe.tables.writing import check_destination
@@ -57,11 +58,13 @@ def predict(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
     out: TableOut = None,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Predict labels, score and suggest links, or query an embedding."""
     refuse_several_ranks("predict")
     inputs = [Path(data) if data else None, nodes, reading.get("features"), pairs]
     check_destination(out, inputs)
+    check_replaceable(out, "predict", overwrite)
 
     from geomoe.store.disk import EMBED, read_fields
 

@@ -41,7 +41,8 @@ class LabelledEstimator(GraphEstimator):
                 Without either, labelled nodes are split 60/20/20.
             out: A folder in which to keep the run, during training and after it.
             resume: Carries on the unfinished run in ``out``.
-            overwrite: Allows ``out`` to hold other files, or a run to replace.
+            overwrite: Allows ``out`` to hold other files, or a run, which stays in use until the
+                new one has finished.
             reading: ``source``, ``target``, ``weight``, ``encoding``, ``bipartite``, ``features``,
                 ``unlabelled``, ``ignore``, ``text`` and ``text_model``, as the reference has them.
 

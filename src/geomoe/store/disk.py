@@ -19,6 +19,8 @@ from geomoe._util.files import LOCK_NAME, write_file
 
 FORMAT = 2
 MANIFEST = "run.json"
+# The folder, within a run's own, where its replacement trains. The run stays in use meanwhile.
+REPLACEMENT = "unfinished-replacement"
 EMBED = "embed"  # The one task whose run holds no network.
 
 TensorFile = Literal["weights", "members", "checkpoint", "outcome"]
@@ -67,9 +69,19 @@ def write_folder(
         write_file(folder / _file_name(kind, checksums[kind]), *pieces, shown=folder)
     text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=1)
     write_file(folder / MANIFEST, text.encode() + b"\n", shown=folder)
-    current = {_file_name(kind, checksum) for kind, checksum in checksums.items()}
+    _remove_own_files(folder, {_file_name(kind, checksum) for kind, checksum in checksums.items()})
+
+
+def remove_run(folder: Path) -> None:
+    """Remove the files of the run in ``folder``, if there is one, and leave any others."""
+    if folder.is_dir():
+        (folder / MANIFEST).unlink(missing_ok=True)
+        _remove_own_files(folder, set())
+
+
+def _remove_own_files(folder: Path, spared: set[str]) -> None:
     for path in folder.iterdir():
-        if _OWN_FILE.fullmatch(path.name) and path.name not in current:
+        if _OWN_FILE.fullmatch(path.name) and path.name not in spared:
             with suppress(PermissionError):  # Windows refuses while anyone reads it.
                 path.unlink()
 

@@ -1,7 +1,7 @@
 """Keeps a run on disk while it trains, and resumes one that was stopped."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,30 +9,39 @@ from typing import Any, Self
 import torch
 
 from geomoe._util.console import log
-from geomoe._util.errors import InputError, OutputError
-from geomoe._util.files import PathLike, claimed_folder
+from geomoe._util.errors import DivergenceError, InputError, OutputError
+from geomoe._util.files import PathLike, claimed_folder, writing_to
 from geomoe._util.ranks import Ranks
 from geomoe.config.models import OwnExperts
 from geomoe.data.memory import Memory
 from geomoe.features.columns import ColumnPlan
 from geomoe.store.blends import saved_members, to_saved
-from geomoe.store.disk import MANIFEST, TensorFile, check_free
+from geomoe.store.disk import MANIFEST, REPLACEMENT, TensorFile, check_free, remove_run
 from geomoe.store.folder import Tensors, open_run, write_run
 from geomoe.store.manifest import Run, read_run
 from geomoe.tasks.base import Task
 from geomoe.training.candidates import Candidate, Job, Progress, Resumption
 from geomoe.training.checkpoint import Checkpoint
 
+Stopped = tuple[Run, dict[TensorFile, Tensors]]
+
 _MAY_CHANGE = {"max_epochs", "patience"}
 
 
 @dataclass
 class RunKeeper:
-    """Holds the lock on a run's folder, if there is one. The leader alone writes."""
+    """Holds the lock on a run's folder, if there is one. The leader alone writes.
+
+    Attributes:
+        checkpoints: Where the run is saved until it finishes. That is ``folder`` itself, or its
+            subfolder ``REPLACEMENT`` if it holds an earlier run.
+        stopped: The unfinished run that is being resumed.
+    """
 
     folder: Path | None
     ranks: Ranks
-    stopped: tuple[Run, dict[TensorFile, Tensors]] | None = None
+    checkpoints: Path | None = None
+    stopped: Stopped | None = None
     can_resume: bool = False
 
     @classmethod
@@ -40,37 +49,39 @@ class RunKeeper:
     def claim(
         cls, out: PathLike | None, resume: bool, overwrite: bool, ranks: Ranks
     ) -> Iterator[Self]:
-        if resume and (out is None or overwrite):
-            raise InputError(
-                "Resuming needs the run's folder (`out=`), and excludes `overwrite=True`."
-            )
+        if resume and out is None:
+            raise InputError("Resuming needs the run's folder (`out=`).")
         if out is None:
             yield cls(None, ranks)
             return
         folder = Path(out)
         with ExitStack() as held:
 
-            def inspect() -> tuple[Run, dict[TensorFile, Tensors]] | None:
-                if resume and read_run(folder).scores is not None:
+            def inspect() -> tuple[Path, Stopped | None]:
+                held.enter_context(claimed_folder(folder))
+                replacement = folder / REPLACEMENT
+                latest = replacement if (replacement / MANIFEST).is_file() else folder
+                if resume and read_run(latest).scores is not None:
                     raise InputError(
                         f"The run in {folder} has finished, so there is nothing to resume."
                     )
-                held.enter_context(claimed_folder(folder))
                 # torchrun restarts a job with the command that first started it.
-                if resume or (ranks.is_restart and _is_unfinished(folder)):
-                    return open_run(folder)
+                if resume or (ranks.is_restart and _is_unfinished(latest)):
+                    return latest, open_run(latest)
                 if not overwrite:
                     check_free(folder)
-                return None
+                return replacement if (folder / MANIFEST).exists() else folder, None
 
-            keeper = cls(folder, ranks, ranks.from_leader(inspect))
+            keeper = cls(folder, ranks, *ranks.from_leader(inspect))
             try:
                 yield keeper
             except KeyboardInterrupt:
-                if keeper.can_resume:
-                    log.warning(
-                        "The best model so far is in %s. Add `resume=True` to carry on.", folder
-                    )
+                keeper._say_how_to_resume()
+                raise
+            except DivergenceError:
+                # Resuming would diverge again, and `predict` must not serve the failed model.
+                if keeper.can_resume and not keeper.stopped:
+                    keeper._remove_checkpoints()
                 raise
 
     def resumption(
@@ -116,7 +127,7 @@ class RunKeeper:
         return Resumption(Progress(finished, untried), settings, run.encoding, checkpoint), memory
 
     def save_progress(self, job: Job, candidate: Candidate, progress: Progress) -> None:
-        if self.folder is None or not self.ranks.leads:
+        if self.checkpoints is None or not self.ranks.leads:
             return
         checkpoint = Checkpoint.capture(candidate.trainer)
         readout = job.task.readout(candidate.settings, 1.0, None)
@@ -124,7 +135,9 @@ class RunKeeper:
         run.untried = list(progress.untried)
         files |= {"weights": checkpoint.best_weights, "checkpoint": checkpoint.state}
         try:
-            write_run(self.folder, run, files)
+            with writing_to(self.checkpoints):
+                self.checkpoints.mkdir(exist_ok=True)
+            write_run(self.checkpoints, run, files)
             self.can_resume = True
         except OutputError as error:
             if not isinstance(error.__cause__, PermissionError):
@@ -132,9 +145,28 @@ class RunKeeper:
             log.warning("%s Training goes on, and will try again.", error)  # A reader, on Windows.
 
     def save(self, run: Run, files: Mapping[TensorFile, Tensors]) -> None:
-        if (folder := self.folder) is not None:
-            self.ranks.from_leader(lambda: write_run(folder, run, files))
-            self.can_resume = False
+        if (folder := self.folder) is None:
+            return
+        self.ranks.from_leader(lambda: write_run(folder, run, files))
+        self.can_resume = False
+        if self.ranks.leads and self.checkpoints != folder:
+            self._remove_checkpoints()
+
+    def _remove_checkpoints(self) -> None:
+        assert self.checkpoints is not None
+        remove_run(self.checkpoints)
+        if self.checkpoints != self.folder:
+            with suppress(OSError):  # The user may have put files of their own there.
+                self.checkpoints.rmdir()
+
+    def _say_how_to_resume(self) -> None:
+        if not self.can_resume:
+            return
+        if self.checkpoints != self.folder:
+            log.warning("The earlier run in %s is unchanged.", self.folder)
+        log.warning(
+            "The best model so far is in %s. Add `resume=True` to carry on.", self.checkpoints
+        )
 
 
 def _is_unfinished(folder: Path) -> bool:

@@ -1,0 +1,88 @@
+"""Keeps ``--out`` from replacing a file that is not an earlier result of the same command."""
+
+import csv
+import gzip
+import re
+import zlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from geomoe._util.errors import InputError
+from geomoe.tables.formats.graph_writing import GRAPH_OUTPUTS
+from geomoe.tables.writing import TABLE_OUTPUTS
+
+OverwriteFileOption = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace --out even if it is not a result of this command."),
+]
+
+_ROUTING = r"curvature(,weight_\w+)*"
+_COORDINATE = r"(euclidean|hyperbolic|spherical|manhattan|maximum)_\d+"
+# The headers that each command writes, joined by commas. A final ",.*" is the user's own columns.
+_HEADERS = {
+    "curvature": [
+        r"(time,)?(id|source,target),curvature(,.*)?",
+        r"(time,)?nodes,edges,mean_curvature,.*",
+    ],
+    "communities": [
+        "id,community",
+        r"source,target,between,length,curvature(,.*)?",
+        "communities,modularity,cutoff",
+    ],
+    "predict": [
+        rf"id,prediction,(confidence,|lower,upper,)?{_ROUTING}(,probability_.*)?(,embedding_\d+)*"
+        r"(,known_label,known_split)?(,[^,]*)?",
+        rf"id,{_ROUTING}(,embedding_\d+)+",
+        r"source,target,probability(,chance)?(,reason)?",
+        r"source,target,distance(,rank)?",
+        rf"id(,{_COORDINATE})+(,gate)?(,height)?(,component)?",
+    ],
+    "explain": [
+        "kind,name,importance,spread",
+        r"(id,prediction|source,target)(,probability)?,kind,name,value,effect,without",
+    ],
+}
+# How GraphML and GEXF declare the attribute that each command adds to a graph.
+_ATTRIBUTES = {
+    "curvature": r'(attr\.name|title)="curvature"',
+    "communities": r'(attr\.name|title)="community"',
+}
+_CHARACTERS_READ = 1 << 20
+
+
+def check_replaceable(out: Path | None, command: str, overwrite: bool) -> None:
+    """Raise ``InputError`` if ``out`` is a table or graph that ``command`` did not write."""
+    if overwrite or out is None or not out.is_file() or not out.stat().st_size:
+        return
+    if out.name.lower().endswith((*TABLE_OUTPUTS, *GRAPH_OUTPUTS)) and not _is_result(out, command):
+        raise InputError(
+            f"{out} exists, and is not a result of `geomoe {command}`. Choose another `out=`, or "
+            "replace it (`overwrite=True`)."
+        )
+
+
+def _is_result(path: Path, command: str) -> bool:
+    name = path.name.lower()
+    try:
+        if name.endswith(".parquet"):
+            from pyarrow.parquet import read_schema
+
+            header = read_schema(path).names
+        elif not (start := _start_of(path)).strip():
+            return True
+        elif name.endswith(GRAPH_OUTPUTS):
+            return bool(re.search(_ATTRIBUTES[command], start))
+        else:
+            separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            header = next(csv.reader(start.splitlines(), delimiter=separator))
+    except (OSError, ValueError, EOFError, csv.Error, zlib.error):
+        return False
+    return any(re.fullmatch(pattern, ",".join(header)) for pattern in _HEADERS[command])
+
+
+def _start_of(path: Path) -> str:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig") as file:
+        return str(file.read(_CHARACTERS_READ))
