@@ -17,6 +17,7 @@ import curvature_tables
 import embedding_tables
 import explanation_tables
 import link_tables
+import long_tail
 import node_tables
 import numpy as np
 import scale_tables
@@ -189,7 +190,7 @@ def arxiv():
 def with_current_tables(page):
     def markdown(match):
         others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
-        others |= vars(scale_tables)
+        others |= vars(scale_tables) | vars(long_tail)
         table = (others | vars(explanation_tables) | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"

@@ -59,9 +59,41 @@ def test_presets_follow_the_facts_unless_one_is_named():
     assert offered(recipe="tuned", dataset="cora") == ["words-far"]
 
 
-def test_what_only_whole_stacks_have_gets_their_presets():
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_a_setting_at_the_value_that_it_has_anyway_changes_nothing(task):
+    usual = resolve_settings("auto", {}, Facts(task))
+    for name, value in usual[0]:
+        if name != "preset" and all(getattr(other, name) == value for other in usual):
+            assert resolve_settings("auto", {name: value}, Facts(task)) == usual, name
+
+
+def test_a_setting_changes_that_setting_alone():
+    facts = Facts(few_labels=True)  # Then one preset is made of whole stacks.
+    expected = [
+        s.model_copy(update={"residual": True}) for s in resolve_settings("auto", {}, facts)
+    ]
+    assert resolve_settings("auto", {"residual": "true"}, facts) == expected
+
+
+@pytest.mark.parametrize(
+    ("task", "overrides", "advice"),
+    [
+        ("node", {"residual": True}, {"layerwise": False}),
+        ("node", {"shared_hops": 2, "preset": "blocks"}, {"layerwise": False}),
+        ("link", {"layer_norm": True}, {"layerwise": False}),
+        ("link", {"link_length": 1}, {"link_decoder": "distance"}),
+    ],
+)
+def test_a_value_that_no_candidate_can_use_names_what_to_ask_for(task, overrides, advice):
+    [(name, value)] = advice.items()
+    with pytest.raises(InputError, match=f"{next(iter(overrides))}.*{name}={str(value).lower()}"):
+        resolve_settings("auto", overrides, Facts(task))
+    assert resolve_settings("auto", overrides | advice, Facts(task))
+
+
+def test_asking_for_whole_stacks_gets_their_presets():
     stacks = ["residual", "deep", "smooth"]
-    assert offered({"shared_hops": 2}) == offered({"layerwise": "false"}) == stacks
+    assert offered({"layerwise": "false"}) == stacks
     assert offered(has_own_experts=True) == stacks
     assert offered({"preset": "airport"}) == ["airport"]
 

@@ -56,7 +56,17 @@ def test_an_unfinished_regression_resumes_to_the_unbroken_result(tmp_path):
     given = {"label": "visits", "weight": "trips", "out": tmp_path / "run", "resume": True}
     found = NodeRegressor().fit(*MORE_FILES, **given).predict(*MORE_FILES)
     expected = pd.read_csv(FIXTURES / "long-tail.csv")["prediction"]
-    np.testing.assert_allclose(found, expected, atol=0.01 * expected.std())
+    # It finishes as runs do today, which keeps a label that is never negative so.
+    np.testing.assert_allclose(found, expected.clip(lower=0), atol=0.01 * expected.std())
+
+
+@pytest.mark.parametrize("run", ["long-tail", "long-tail-unfinished"])
+def test_a_blend_is_fitted_again_as_it_was_asked_for(run):
+    params = NodeRegressor.load(FIXTURES / run).get_params()
+    assert (params["recipe"], params["settings"]) == (
+        "auto",
+        {"hidden_channels": 8, "max_epochs": 20},
+    )
 
 
 def test_a_baseline_stopped_in_pretraining_resumes_to_the_unbroken_result(tmp_path):

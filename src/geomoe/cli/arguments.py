@@ -30,6 +30,12 @@ SplitOption = Annotated[
     str | None,
     typer.Option("--split", metavar="COL", help="A node or edge column of train, val and test."),
 ]
+GroupOption = Annotated[
+    str | None,
+    typer.Option(
+        "--group", metavar="COL", help="Nodes that share its value stay in one part of the split."
+    ),
+]
 TaskOption = Annotated[
     str, typer.Option("--task", help="node (one class each), regression, multilabel or link.")
 ]
@@ -56,11 +62,12 @@ LengthOption = Annotated[
     str | None, typer.Option("--length", metavar="COL", help="The column of edge lengths.")
 ]
 KnownLabelsOption = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--known-labels",
         metavar="WHICH",
-        help="Labels to show the model: trained (as in training), given (all here) or none.",
+        help="Labels to show the model: trained (as in training), given (all here) or none. "
+        "[default: trained, unless the data's labels contradict those]",
     ),
 ]
 RunOut = Annotated[

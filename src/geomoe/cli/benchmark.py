@@ -9,6 +9,7 @@ from geomoe._util.errors import InputError
 from geomoe._util.machine import allotted_cores
 from geomoe.cli.arguments import (
     DeviceOption,
+    GroupOption,
     LabelOption,
     NodesOption,
     RecipeOption,
@@ -32,6 +33,7 @@ def benchmark(
     reading: Any,
     label: LabelOption = None,
     split: SplitOption = None,
+    group: GroupOption = None,
     task: TaskOption = "node",
     models: Annotated[
         list[str] | None,
@@ -57,7 +59,7 @@ def benchmark(
     variants = [read_assignments(assignments, name) for name in dict.fromkeys(names)]
     graphs = {text: open_data(text) for text in data}
     edge_files = [graph for graph in graphs.values() if isinstance(graph, Path)]
-    if len(edge_files) > 1 or (not edge_files and (nodes or reading or label or split)):
+    if len(edge_files) > 1 or (not edge_files and (nodes or reading or label or split or group)):
         raise InputError("Give one edge file at most. --nodes and its columns belong to that file.")
 
     from geomoe.data.labels import Targets
@@ -72,7 +74,7 @@ def benchmark(
             seeds,
             trials,
             task,
-            Files(graph, nodes, Targets(label, split), reading)
+            Files(graph, nodes, Targets(label, split, group=group), reading)
             if isinstance(graph, Path)
             else None,
         )

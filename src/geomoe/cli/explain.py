@@ -47,7 +47,7 @@ def explain(
     repeats: Annotated[
         int | None, typer.Option(help="Shuffles of each input, overall. [default: 5]")
     ] = None,
-    known_labels: KnownLabelsOption = "trained",
+    known_labels: KnownLabelsOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
     out: Annotated[
@@ -60,7 +60,7 @@ def explain(
     check_destination(out, [Path(data), nodes, reading.get("features"), pairs])
     check_replaceable(out, "explain", overwrite)
     is_overall = not node and pairs is None
-    if is_overall and (for_class is not None or known_labels != "trained"):
+    if is_overall and (for_class is not None or known_labels not in (None, "trained")):
         raise InputError("--for-class and --known-labels are for single predictions: add --node.")
     if repeats is not None and not is_overall:
         raise InputError("--repeats is for the overall importance, not for single predictions.")

@@ -53,7 +53,7 @@ def predict(
         list[str] | None,
         typer.Option(metavar="ID", help="A node to predict for, instead of all. May be repeated."),
     ] = None,
-    known_labels: KnownLabelsOption = "trained",
+    known_labels: KnownLabelsOption = None,
     length: LengthOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
@@ -72,7 +72,7 @@ def predict(
     given = switches | {"pairs": pairs, "top": top, "only": only or None, "lengths": length}
     options = {name: value for name, value in given.items() if value is not None}
     if read_fields(run)["task"] == EMBED:
-        unused = {"nodes": nodes, "known_labels": known_labels != "trained"}
+        unused = {"nodes": nodes, "known_labels": known_labels not in (None, "trained")}
         unused["device"] = device not in ("auto", "cpu")
         reading |= {name: value for name, value in unused.items() if value}
         table = _from_embedding(run, data, threads, options | reading)

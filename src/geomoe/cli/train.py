@@ -9,6 +9,7 @@ from geomoe._util.console import aligned, log
 from geomoe.cli.arguments import (
     DataArgument,
     DeviceOption,
+    GroupOption,
     JsonOption,
     LabelOption,
     ModelOption,
@@ -29,6 +30,10 @@ from geomoe.cli.ranks import shared_among_ranks
 from geomoe.cli.reading import FOR_MODELS, FOR_TRAINING, OF_EDGES, with_reading_flags
 
 _MOST_CLASSES_SHOWN = 20
+_POINT_ESTIMATES = {
+    "mean": "Each prediction is a mean, so predictions can be added up.",
+    "median": "Each prediction is a median. For totals, add --set point_estimate=mean.",
+}
 
 
 @with_reading_flags(OF_EDGES, FOR_MODELS, FOR_TRAINING)
@@ -39,6 +44,7 @@ def train(
     reading: Any,
     label: LabelOption = None,
     split: SplitOption = None,
+    group: GroupOption = None,
     task: TaskOption = "node",
     model: ModelOption = None,
     recipe: RecipeOption = "auto",
@@ -75,7 +81,7 @@ def train(
     )
     with shared_among_ranks() as ranks:
         estimator.fit_to(
-            Targets(label, split),
+            Targets(label, split, group=group),
             graph,
             nodes,
             reading.pop("id", None),
@@ -94,6 +100,8 @@ def train(
 
 
 def _describe(scores: dict[str, Any], rows: list[list[str]]) -> str:
+    from geomoe.explain.telling import shown_number
+
     blocks = [
         f"Trained for {scores['epochs']} epochs; kept epoch {scores['best_epoch']}.",
         aligned(rows),
@@ -113,8 +121,10 @@ def _describe(scores: dict[str, Any], rows: list[list[str]]) -> str:
         blocks.append(aligned([["Class", "Precision", "Recall", held_out], *each]))
     if interval := scores.get("interval"):
         blocks.append(
-            f"Intervals of ± {interval['half_width']:.4g} hold {interval['coverage']:.1%} of the "
-            f"{'test' if scores['test'] else 'validation'} nodes."
+            f"{_POINT_ESTIMATES[scores['point_estimate']]}\n"
+            f"The intervals hold {interval['coverage']:.1%} of the "
+            f"{'test' if scores['test'] else 'validation'} nodes. Their median half-width is "
+            f"{shown_number(interval['half_width'], 4)}."
         )
     if routing := scores["routing"]:
         shares = [

@@ -10,6 +10,7 @@ import typer
 from geomoe.cli.arguments import (
     DataArgument,
     DeviceOption,
+    GroupOption,
     LabelOption,
     ModelOption,
     NodesOption,
@@ -37,6 +38,7 @@ def tune(
     reading: Any,
     label: LabelOption = None,
     split: SplitOption = None,
+    group: GroupOption = None,
     task: TaskOption = "node",
     model: ModelOption = None,
     recipe: RecipeOption = "auto",
@@ -69,7 +71,12 @@ def tune(
     from geomoe.training.runtime import Runtime
 
     read = partial(
-        task_named(task).read, graph, nodes, Targets(label, split), split_seed, **reading
+        task_named(task).read,
+        graph,
+        nodes,
+        Targets(label, split, group=group),
+        split_seed,
+        **reading,
     )
     runtime = Runtime.choose(device, threads=threads, progress=True)
     most = trials or (_USUAL_TRIALS if minutes is None else math.inf)

@@ -191,6 +191,8 @@ class Layerwise(Group):
     """Beyond the paper: with `layerwise`, ends each layer with one more linear map."""
     label_inputs: bool = False
     """Beyond the paper: with `layerwise`, shows each node the training labels around it."""
+    label_components: int = Field(0, ge=0, le=65536)
+    """Beyond the paper: codes known labels in this many numbers; set for very many classes."""
     graph_positions: bool = False
     """Beyond the paper: with `layerwise`, gives each node 32 numbers for where it lies."""
     feature_components: int = Field(0, ge=0, le=1024)
@@ -208,6 +210,10 @@ class Decisions(Group):
     """When to say yes: at `half`, or at the best validation `f1`; `auto` is `f1` if it is rare."""
     interval_coverage: float = Field(0.9, gt=0, lt=1)
     """In regression, the share of nodes whose number should lie within their interval."""
+    label_transform: Literal["auto", "none", "log"] = "auto"
+    """In regression, the scale to learn on: `none`, `log`, or `auto` for `log` on a long tail."""
+    point_estimate: Literal["auto", "mean", "median"] = "auto"
+    """In regression, `mean` or `median`. `auto` is the median on a log scale, or else the mean."""
 
 
 class Consistency(Group):

@@ -40,6 +40,8 @@ def _unmet_conditions(settings: Settings) -> Iterator[tuple[tuple[str, ...], str
         yield tuple(STACKED_ONLY), "it is for layerwise=false"
     else:
         yield tuple(groups.Layerwise.model_fields.keys() - {"layerwise"}), "it needs layerwise"
+    if settings.layerwise and not settings.label_inputs:
+        yield ("label_components",), "it needs label_inputs"
     if settings.curvature_method.endswith("forman"):
         yield ("idleness",), "Forman curvature has none"
     if not settings.consistency_weight:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.data.graph_data import GraphData
+from geomoe.data.grouped_splits import Groups
 from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.splits import Split, complete_split
 from geomoe.tables.cells import as_text, blank, is_number, warn_of_lookalikes
@@ -40,10 +42,17 @@ class ClassLabels:
     columns: tuple[int, ...]
 
 
-def read_classes(data: GraphData, targets: Targets, split_seed: int) -> ClassLabels:
+def read_classes(
+    data: GraphData,
+    targets: Targets,
+    split_seed: int,
+    find_groups: Callable[[GivenLabels], Groups] | None = None,
+) -> ClassLabels:
     given = read_labels(data, targets)
     classes, codes = _number_classes(class_cells(given))
-    split = complete_split(codes, given.split, split_seed)
+    split = complete_split(
+        codes, given.split, split_seed, find_groups and partial(find_groups, given)
+    )
     _report_rare_classes(classes, codes[split == TRAIN])
     return ClassLabels(classes, codes, split, given.columns)
 

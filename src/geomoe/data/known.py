@@ -15,12 +15,16 @@ from geomoe.nn.sparse import SparseMatrix
 
 
 class Evidence(NamedTuple):
-    """``targets`` has a row per node. ``prior`` is their mean over the training nodes."""
+    """``targets`` has a row per node. ``prior`` is their mean over the training nodes.
+
+    ``labels`` are the labels that the targets were made from, as a run keeps them.
+    """
 
     targets: NDArray[np.float32]
     is_known: NDArray[np.bool_]
     prior: NDArray[np.float32]
     are_shares: bool
+    labels: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
 from geomoe.data.graph_data import MASKS, GraphData
+from geomoe.data.grouped_splits import Groups, check_groups_are_whole
 from geomoe.data.splits import TRAIN_OR_VAL, Split, split_from_masks, split_from_table
 from geomoe.tables.cells import as_text, blank, folded
-from geomoe.tables.ids import whole_number
+from geomoe.tables.ids import unify_numbers, whole_number
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Targets:
         came_apart: They were given so, and are not what the data has under their name.
         classes: The names of several labels, if they came in an order.
         has_no_test: All labelled nodes train or validate, whatever split the data has.
+        group: A column whose equal values keep nodes in one part of the split.
+        groups_duplicates: Whether a split that is drawn keeps duplicate rows together too.
     """
 
     label: str | None = None
@@ -32,21 +36,27 @@ class Targets:
     came_apart: bool = False
     classes: tuple[str, ...] = ()
     has_no_test: bool = False
+    group: str | None = None
+    groups_duplicates: bool = True
 
 
 @dataclass(frozen=True)
 class GivenLabels:
-    """``values`` has a row per node. ``columns`` are the node table's that were read, if any."""
+    """``values`` has a row per node. ``columns`` are the node table's that were read, if any.
+
+    ``groups`` numbers the values of the group column, with -1 for a blank.
+    """
 
     values: NDArray[Any]
     split: Split | None
     columns: tuple[int, ...] = ()
+    groups: Groups | None = None
 
 
 def read_labels(data: GraphData, targets: Targets, several: bool = False) -> GivenLabels:
     """With ``several``, a ``Data``'s ``y`` may have many columns."""
     if data.attributes is not None and data.nodes is None:
-        if targets.label or targets.split:
+        if targets.label or targets.split or targets.group:
             raise InputError("A dataset or a PyG Data carries its own labels and split.")
         if "y" not in data.attributes:
             raise InputError("The Data object has no labels in y.")
@@ -69,9 +79,17 @@ def read_labels(data: GraphData, targets: Targets, several: bool = False) -> Giv
         split = np.full(len(table), TRAIN_OR_VAL)
     elif split is None:
         split = _split_in_masks(data)
-    return GivenLabels(
-        _without(table.columns[label], data.unlabelled), split, (label, *split_columns)
-    )
+    values, columns = _without(table.columns[label], data.unlabelled), (label, *split_columns)
+    if targets.group is None:
+        return GivenLabels(values, split, columns)
+    if (group := table.pick(targets.group)) in columns:
+        raise InputError("The group (`group=`) must be another column than the label or the split.")
+    cells = table.columns[group]
+    names = np.array([name.strip() for name in as_text(unify_numbers(cells))], object)
+    groups = np.where(blank(cells), -1, pd.factorize(names)[0])
+    if split is not None:
+        check_groups_are_whole(split, groups, cells)
+    return GivenLabels(values, split, (*columns, group), groups)
 
 
 def _split_in_masks(data: GraphData) -> Split | None:

@@ -1,6 +1,7 @@
 """Which nodes train, validate and test."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
+from geomoe.data.grouped_splits import Groups, with_whole_groups
 from geomoe.tables.cells import as_text, blank, folded, plain
 from geomoe.tables.split_words import SPLIT_CODES, TEST, TRAIN, VAL
 from geomoe.tables.table import Table
@@ -80,8 +82,16 @@ def _usual_column(table: Table) -> int | None:
     return None
 
 
-def complete_split(strata: NDArray[np.int64], given: Split | None, seed: int) -> Split:
-    """Draws whichever held-out nodes were not given, within each stratum. -1 is unlabelled."""
+def complete_split(
+    strata: NDArray[np.int64],
+    given: Split | None,
+    seed: int,
+    find_groups: Callable[[], Groups] | None = None,
+) -> Split:
+    """Draws whichever held-out nodes were not given, within each stratum. -1 is unlabelled.
+
+    If any are drawn, ``find_groups`` is asked which nodes must stay together.
+    """
     rng, drawn = np.random.default_rng(seed), [VAL, TEST] if given is None else []
     if given is not None and TRAIN_OR_VAL in given:
         given, drawn = None, [VAL]
@@ -94,6 +104,8 @@ def complete_split(strata: NDArray[np.int64], given: Split | None, seed: int) ->
         each = round(_HELD_OUT_SHARE * len(members))
         for place, role in enumerate(drawn):
             split[members[place * each : (place + 1) * each]] = role
+    if drawn and find_groups and VAL in split:
+        split = with_whole_groups(split, strata, find_groups(), drawn, rng)
     if TRAIN not in split:
         raise InputError("The split has no labelled node to train on.")
     if VAL not in split:

@@ -21,13 +21,14 @@ from geomoe._util.notebook import Rows, Summarised
 from geomoe._util.ranks import ALONE, joined_ranks
 from geomoe._util.seeds import check_seed
 from geomoe.config.models import OwnExperts
-from geomoe.config.recipes import chosen_names, resolve_settings
+from geomoe.config.recipes import Procedure, chosen_names, resolve_settings
 from geomoe.config.settings import Settings
 from geomoe.data.graph_data import GraphData, Reading, read_data
 from geomoe.data.labels import Targets
 from geomoe.estimators.habits import Habits
 from geomoe.estimators.summary import summary_of
 from geomoe.explain.bench import Bench
+from geomoe.explain.contradictions import refuse_contradicting_labels
 from geomoe.explain.diagnosis import diagnose
 from geomoe.explain.findings import Account
 from geomoe.explain.questions import accounts, importance_table, reasons_table
@@ -49,7 +50,7 @@ from geomoe.training.scoring import evaluate
 class Predicting(Reading, total=False):
     """What the methods that predict take, beside the arguments on reading."""
 
-    known_labels: WhichLabels
+    known_labels: WhichLabels | None
 
 
 class ForNodes(Predicting, total=False):
@@ -203,6 +204,8 @@ class GraphEstimator(Summarised, Habits):
     ) -> Self:
         """Opens a saved run. One that was trained with ``experts`` of your own needs them again.
 
+        The result has the recipe, settings and seeds of the original, so ``fit`` does as it did.
+
         Example:
             >>> import networkx as nx
             >>> from geomoe import NodeClassifier
@@ -220,7 +223,7 @@ class GraphEstimator(Summarised, Habits):
                 f"in Python, passing the same ones to {cls.__name__}.load."
             )
         loaded = cls(
-            settings=run.settings.model_dump(),
+            **run.procedure.arguments(),
             experts=experts,
             seed=run.seed,
             split_seed=run.split_seed,
@@ -254,6 +257,8 @@ class GraphEstimator(Summarised, Habits):
         ):
             seed = self._seed(keeper)
             split_seed = seed if self.split_seed is None else self.split_seed
+            if keeper.stopped:  # It must get the split that it started with.
+                targets = replace(targets, groups_duplicates=keeper.stopped[0].groups_duplicates)
             read = partial(self.task.read, data, nodes, targets, split_seed, id=id, **reading)
             task = read_once(read, runtime.ranks)
             inference = self._train(task, seed, runtime, keeper)
@@ -320,6 +325,8 @@ class GraphEstimator(Summarised, Habits):
         facts = task.facts._replace(has_own_experts=bool(experts))
         presets = resolve_settings(self.recipe, self._overrides, facts)
         values = {name: getattr(presets[0], name) for name in [*chosen, "model"]}
+        procedure = Procedure.of(self.recipe, self._overrides, presets[0], self.minutes)
+        procedure = keeper.procedure(procedure)
         resumed, memory = keeper.resumption(task, seed, values, runtime.device, experts)
         if resumed:
             presets = [
@@ -332,12 +339,12 @@ class GraphEstimator(Summarised, Habits):
         runtime.ranks.once_per_machine(lambda _: task.inspect())
         used = task.warn_of_unused(chosen, presets)
         job = Job.of(task, presets, seed, runtime, experts, memory)
-        save = partial(keeper.save_progress, job) if keeper.folder else None
+        save = partial(keeper.save_progress, job, procedure) if keeper.folder else None
         extension = Extension(60 * self.minutes, chosen) if self.minutes else None
         members = train(job, presets, save=save, resumed=resumed, extension=extension)
         self.blend_, scores, inference = evaluate(job, members)
         task.warn_of_unused(used, [member.settings for member in self.blend_.members])
-        self.run_, self._files = to_saved(job, self.blend_.members, self.blend_.readout)
+        self.run_, self._files = to_saved(job, procedure, self.blend_.members, self.blend_.readout)
         self.run_.scores = scores
         self._files["outcome"] |= Outcome.tensors_of(task, inference)
         self._undiagnosed = job
@@ -355,13 +362,16 @@ class GraphEstimator(Summarised, Habits):
 
     def _bench(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Bench:
         given = dict(reading)
-        if (known_labels := given.pop("known_labels", "trained")) not in get_args(WhichLabels):
+        if (known_labels := given.pop("known_labels", None)) not in (None, *get_args(WhichLabels)):
             raise InputError(
                 f"`known_labels=` must be trained, given or none, not {known_labels!r}."
             )
         read = self._read(data, nodes, id, given)
         blend = replace(self.blend_, classes=self._classes_for(nodes))
-        return Bench(blend, *self.blend_.scene(read, self._runtime(), known_labels))
+        scene, rows = self.blend_.scene(read, self._runtime(), known_labels or "trained")
+        if known_labels is None:
+            refuse_contradicting_labels(self.blend_, read, rows)
+        return Bench(blend, scene, rows)
 
     def _classes_for(self, nodes: Any) -> Sequence[Any]:
         return self.blend_.classes

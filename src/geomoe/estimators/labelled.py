@@ -25,6 +25,7 @@ class LabelledEstimator(GraphEstimator):
         label: Any = None,
         id: str | None = None,
         split: str | None = None,
+        group: str | None = None,
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
@@ -38,7 +39,9 @@ class LabelledEstimator(GraphEstimator):
                 with one for each node, or a Series whose index holds ids, or rows of ``nodes``.
             id: The column that edges refer to. By default, the one that holds all their ends.
             split: A column of ``train``, ``val`` and ``test``. A ``Data`` has masks instead.
-                Without either, labelled nodes are split 60/20/20.
+                Without either, labelled nodes are split 60/20/20, with duplicates on one side.
+            group: A column, such as a household. Nodes that share a value in it stay in one part
+                of the split. It is not a feature.
             out: A folder in which to keep the run, during training and after it.
             resume: Carries on the unfinished run in ``out``.
             overwrite: Allows ``out`` to hold other files, or a run, which stays in use until the
@@ -56,8 +59,8 @@ class LabelledEstimator(GraphEstimator):
         """
         nodes, label = _sorted_out(nodes, label)
         values, label = (label, None) if are_labels(label) else (None, label)
-        label, split = (None if name is None else str(name) for name in (label, split))
-        targets = Targets(label, split, values)
+        label, split, group = (None if n is None else str(n) for n in (label, split, group))
+        targets = Targets(label, split, values, group=group)
         return self.fit_to(targets, data, nodes, id, reading, out, resume, overwrite)
 
     def score(

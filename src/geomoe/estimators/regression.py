@@ -17,6 +17,9 @@ class NodeRegressor(LabelledEstimator):
     It takes the arguments and the kinds of data that :class:`NodeClassifier` does. In a ``Data``,
     a ``y`` of NaN is unlabelled.
 
+    It predicts the mean, or the median if the label has a long tail. For predictions that add up to
+    a total, pass ``settings={"point_estimate": "mean"}``.
+
     Example:
         >>> import networkx as nx
         >>> import pandas as pd

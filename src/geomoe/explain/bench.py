@@ -56,7 +56,8 @@ class Bench:
             graph = MeasuredGraph(self.scene, settings.model_copy(update=own))
             inputs = graph.inputs(member.encoding, member.network)
             if cuts and (context := inputs.context):
-                prior = None if self.blend.task.predicts_numbers else cuts.known.prior
+                evidence = self.scene.evidence
+                prior = cuts.known.prior if evidence and evidence.are_shares else None
                 context = context._replace(labels=cuts.labels, prior=prior)
                 inputs = replace(inputs, context=context, known=cuts.known)
             elif inputs.known and inputs.context and (labels := inputs.context.labels) is not None:
@@ -79,7 +80,10 @@ class Bench:
         return in_best_form(*(self.data.scattered(rows, own) for own in parts))
 
     def read_out(self, logits: Tensor) -> Tensor:
-        """In double precision, where a label's large mean does not swallow the differences."""
+        """Calibrate logits. A regression's come out on the scale that it learned.
+
+        They are in double precision, where a label's large mean does not swallow the differences.
+        """
         readout, logits = self.blend.readout, logits.to(torch.float64, copy=True)
         return logits.mul_(readout.scale).add_(logits.new_tensor(readout.offsets or [0.0]))
 

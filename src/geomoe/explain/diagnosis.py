@@ -58,7 +58,7 @@ def _verdict(exam: Exam) -> Verdict:
     metric, values, cases = exam.bench.blend.task.credit(exam.logits, exam.truth)
     is_share = not exam.bench.blend.task.predicts_numbers
     return Verdict(
-        metric=metric,
+        metric=exam.bench.blend.readout.learned_metric(metric),
         part=exam.part,
         count=len(values),
         score=(Estimate.of_share if is_share else Estimate.of_mean)(values, cases),

@@ -21,7 +21,6 @@ from geomoe.explain.changes import Nodes, Rows
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.training import candidates
 from geomoe.training.blend import Blend
-from geomoe.training.preparation import Scene
 
 MOST_ROWS = 20_000
 
@@ -88,27 +87,29 @@ def without_edges(
 
 
 def network_without_edges(
-    task: LabelledTask, scene: Scene, train: Nodes, *parts: Nodes
+    task: LabelledTask, bench: Bench, train: Nodes, *parts: Nodes
 ) -> list[NDArray[Any]]:
     """Probabilities or numbers for each part, by the default recipe's first preset, made flat.
 
     Of a very large graph, it sees ``train`` and the parts alone.
     """
+    scene, settings = bench.scene, bench.blend.members[0].settings
     runtime, ids = replace(scene.runtime, progress=False), task.data.graph.ids
     if len(ids) > _MOST_NODES:
         seen = np.unique(np.concatenate([train, *parts]))
         task, parts = task.without_edges(seen), tuple(map(seen.searchsorted, parts))
     else:
         task = task.without_edges()
-    presets = resolve_settings("auto", _BLIND, task.facts)[:1]
+    same_scale = settings.model_dump(include={"label_transform", "point_estimate"})
+    presets = resolve_settings("auto", _BLIND | same_scale, task.facts)[:1]
     with runtime.in_use(gradients=True):
         job = candidates.Job.of(
             task, presets, scene.seed, runtime, memory=Memory(packed([]), task.data.graph.edges)
         )
         members = candidates.train(job, presets)
     blend = Blend.of(task, members, job.scene, job.memory)
-    bench = Bench(blend, job.scene, np.arange(task.data.graph.num_nodes))
-    logits = bench.read_out(bench.inference.output.logits).cpu().numpy()
+    blind = Bench(blend, job.scene, np.arange(task.data.graph.num_nodes))
+    logits = blind.read_out(blind.inference.output.logits).cpu().numpy()
     return [logits[own] if task.predicts_numbers else task.chances(logits[own]) for own in parts]
 
 

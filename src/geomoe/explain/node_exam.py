@@ -32,30 +32,35 @@ class NodeExam(Exam):
         self.bench, self.task, self.scored = bench, task, np.flatnonzero(task.fairest)
         self.part = "test" if TEST in task.split else "validation"
         self.all_logits = bench.read_out(bench.inference.output.logits).cpu().numpy()
-        self.logits, self.truth = self.all_logits[self.scored], task.label[self.scored]
+        self.readout = bench.blend.readout
+        self.label = task.on_learned_scale(task.label, self.readout)
+        self.logits, self.truth = self.all_logits[self.scored], self.label[self.scored]
 
     def held_out(self) -> tuple[Probe, NDArray[Any]]:
         nodes = np.flatnonzero(np.isin(self.task.split, (VAL, TEST)))
         return node_probe(self.bench, nodes, self.task.label[nodes])
 
     def baseline(self) -> Comparison:
-        guessed = np.broadcast_to(self._usual, self.logits.shape)
-        return self.compared(self.task.baseline_name, self.logits, guessed, self.truth)
+        name, guess = self.task.baseline_name, self._usual
+        if self.readout.log_scale or self.readout.point_estimate == "median":
+            name, guess = "median", np.median(self.label[self.task.split == TRAIN])
+        guessed = np.broadcast_to(guess, self.logits.shape)
+        return self.compared(name, self.logits, guessed, self.truth)
 
     def no_edges(self) -> Comparison:
         task, rng = self.task, self.bench.generator()
         parts = task.split == TRAIN, task.split == VAL, task.fairest
         train, val, test = (np.sort(rng.permutation(np.flatnonzero(p))[:MOST_ROWS]) for p in parts)
         learned, *asked = self.bench.raw_rows(train, val, test)
-        of_network = network_without_edges(task, self.bench.scene, train, val, test)
+        of_network = network_without_edges(task, self.bench, train, val, test)
         predicted = without_edges(
             learned,
             self._targets(train),
             asked,
-            lambda own: float(task.credit(own, task.label[val]).values.mean()),
+            lambda own: float(task.credit(own, self.label[val]).values.mean()),
             [of_network],
         )
-        return self.compared(NO_EDGES, self.all_logits[test], predicted, task.label[test])
+        return self.compared(NO_EDGES, self.all_logits[test], predicted, self.label[test])
 
     def worked_examples(self) -> Iterator[tuple[str, Probe]]:
         """Among the scored nodes, by how well their labels were foreseen."""
@@ -89,7 +94,7 @@ class NodeExam(Exam):
         return found | {"precision_recall": curves}
 
     def _targets(self, nodes: Nodes) -> NDArray[Any]:
-        label = self.task.label[nodes]
+        label = self.label[nodes]
         if self.task.predicts_numbers:
             return label[:, None]
         return self.task.as_targets(label, label, len(self.task.classes))
@@ -120,7 +125,7 @@ class NodeExam(Exam):
         nodes = np.flatnonzero(np.isin(task.split, (TRAIN, VAL, TEST)))
         surprise, bar = by_portions(partial(self._surprise, logits), nodes), 1 - _DOUBTFUL_CHANCE
         if task.predicts_numbers:
-            bar = _DOUBTFUL_INTERVALS * (self.bench.blend.readout.half_width or np.inf)
+            bar = _DOUBTFUL_INTERVALS * (self.readout.half_width or np.inf)
         worst = np.argsort(-surprise, kind="stable")[: min(LISTED, (surprise > bar).sum())]
         rows = [["Id", "Label", "The model says", "Part"]]
         for node, id in zip(nodes[worst], as_text(self.bench.graph.ids[nodes[worst]]), strict=True):
@@ -130,7 +135,7 @@ class NodeExam(Exam):
 
     def _objection(self, logits: NDArray[Any], node: int) -> str:
         if self.task.predicts_numbers:
-            return shown_label(float(logits[0]))
+            return shown_label(self.task.in_label_units(logits[0], self.readout))
         chances, place = self.task.chances(logits[None])[0], logits.argmax()
         if self.task.has_several:
             place = self._gaps(logits[None], np.array([node])).argmax()

@@ -48,6 +48,7 @@ def importance_table(
         probe, truth = pair_probe(bench, held_out, Ranker(bench.inference))
     table = pd.DataFrame([row.model_dump() for row in importance(probe, truth, top, repeats)])
     metric, before, _ = blend.task.credit(probe.unchanged, truth)
+    metric = blend.readout.learned_metric(metric)
     table.attrs = {"metric": metric, "score": float(before.mean()), "examples": len(truth)}
     return table
 
@@ -82,7 +83,10 @@ def reasons_table(found: list[tuple[NDArray[Any], Account]]) -> pd.DataFrame:
 def node_probe(bench: Bench, nodes: Nodes, truth: NDArray[Any]) -> tuple[Probe, NDArray[Any]]:
     """On as many of some labelled nodes as are affordable."""
     chosen = np.sort(bench.generator().permutation(len(nodes))[: _most_examples(bench.graph)])
-    return Probe(bench, nodes[chosen, None]), truth[chosen]
+    blend = bench.blend
+    return Probe(bench, nodes[chosen, None]), blend.task.on_learned_scale(
+        truth[chosen], blend.readout
+    )
 
 
 def pair_probe(bench: Bench, held_out: HeldOut, ranker: Ranker) -> tuple[Probe, NDArray[Any]]:

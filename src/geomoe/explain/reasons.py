@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from geomoe.data.context_encoding import KNOWN_LABELS, STRUCTURE
 from geomoe.explain.bench import Bench
@@ -20,9 +19,7 @@ from geomoe.explain.subgraph import neighbours
 from geomoe.explain.telling import shortened, shown_number
 from geomoe.features.columns.bag import BagColumn
 from geomoe.features.columns.number import NumberColumn, numbers_in
-from geomoe.features.scaling import mean_and_deviation
 from geomoe.tables.cells import as_text, blank
-from geomoe.tables.split_words import TRAIN
 
 Trial = tuple[str, str, str, list[Change]]  # A kind, a name, a value, and how to do without it.
 
@@ -40,7 +37,7 @@ def account(probe: Probe, top: int, place: int | None = None, draws: int = 8) ->
         return float(task.support(torch.from_numpy(logits), chosen))
 
     def shown(value: float) -> float:
-        return value if task.predicts_numbers else float(expit(value))
+        return task.in_label_units(value, blend.readout)
 
     leads, reasons = probe.leads(lambda logits: task.support(logits[0], chosen)), []
     tried = top + (top + 1) // 2  # The leads are rough, so some that trail are measured too.
@@ -48,6 +45,8 @@ def account(probe: Probe, top: int, place: int | None = None, draws: int = 8) ->
         after = fmean(support(probe.logits(change)[0]) for change in changes)
         effect = support(probe.unchanged[0]) - after
         without = shown(support(actual) - effect)
+        if task.predicts_numbers:  # The effect is in the label's units, whatever scale was learned.
+            effect = shown(support(actual)) - without
         reasons.append(Reason(kind=kind, name=name, value=value, effect=effect, without=without))
     return Account(
         ids=as_text(bench.graph.ids[probe.examples[0]]),
@@ -142,13 +141,11 @@ def _summary(bench: Bench, column: int, nodes: Nodes) -> str:
 def _known_label(bench: Bench, node: int) -> str:
     """As the model was shown it."""
     blend, evidence = bench.blend, bench.scene.evidence
-    if not (evidence and evidence.is_known[node]):
+    if not (evidence and evidence.labels is not None and evidence.is_known[node]):
         return ""
-    targets = evidence.targets[node]
-    if blend.task.predicts_numbers:  # Targets are in standard deviations.
-        assert blend.memory is not None
-        assert blend.memory.label is not None
-        mean, deviation = mean_and_deviation(blend.memory.label[blend.memory.part == TRAIN])
-        return f"labelled {shown_number(float(mean + deviation * targets[0]))}"
-    names = ", ".join(str(blend.classes[place]) for place in np.flatnonzero(targets).tolist())
+    label = evidence.labels[node]
+    if blend.task.predicts_numbers:
+        return f"labelled {shown_number(float(label))}"
+    places = np.flatnonzero(label > 0).tolist() if np.ndim(label) else [label]
+    names = ", ".join(str(blend.classes[place]) for place in places)
     return "labelled " + shortened(names or "with none")

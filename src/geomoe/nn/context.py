@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from geomoe.nn.adjacency import Adjacency
@@ -33,6 +35,21 @@ class Context(NamedTuple):
     def rows(self, nodes: Tensor) -> "Context":
         labels = None if self.labels is None else self.labels.index_select(0, nodes)
         return Context(self.numbers.index_select(0, nodes), labels, self.prior)
+
+
+def label_codes(classes: int, components: int) -> NDArray[np.float32] | None:
+    """Return a unit vector of ``components`` numbers for each class, or ``None`` to stay one-hot.
+
+    The vectors are nearly orthogonal, so the mean code of some labels, multiplied by a class's
+    code, is close to that class's share among them. They are rows of a discrete cosine transform
+    at random frequencies, which become orthogonal as ``components`` nears ``classes``.
+    """
+    if not 0 < components < classes:
+        return None
+    # Saved runs rely on these numbers, and only the legacy generator's never change.
+    frequencies = np.random.RandomState(0).permutation(classes)[:components] + 0.5
+    codes = np.cos(np.pi / classes * np.outer(np.arange(classes) + 0.5, frequencies))
+    return np.asarray(codes / np.linalg.norm(codes, axis=1, keepdims=True), np.float32)
 
 
 def nearby_labels(links: SparseMatrix, targets: Tensor, known: Tensor, prior: Tensor) -> Tensor:

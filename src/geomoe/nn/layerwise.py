@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.context import LABEL_RANGES, Context, Focus
+from geomoe.nn.context import LABEL_RANGES, Context, Focus, label_codes
 from geomoe.nn.conv import make_layer
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, drop_features, leading, linear, spaced_rows
@@ -112,10 +114,13 @@ class Votes(nn.Module):
     """Adds each target's share among nearby labels to its own logit.
 
     Its few weights serve all targets, so a class with two labelled nodes gains as much as any.
+    With ``codes``, from :func:`label_codes`, the nearby labels come as means of those.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, codes: NDArray[np.float32] | None) -> None:
         super().__init__()
+        self.codes: Tensor | None
+        self.register_buffer("codes", None if codes is None else torch.from_numpy(codes), False)
         self.weight = nn.Parameter(torch.zeros(2 * LABEL_RANGES, width))
         self.bias = nn.Parameter(torch.zeros(2 * LABEL_RANGES))
 
@@ -127,8 +132,13 @@ class Votes(nn.Module):
             shares = (labels.flatten(1) + usual).clamp_min(0)
             ratios = (shares + _LEAST_SHARE) / (usual + _LEAST_SHARE)
             labels = torch.cat([labels, (ratios.log() / 4).view_as(labels)], 1)
+        elif self.codes is not None:
+            # Like the log ratios above, directions let a few distant labels count too.
+            lengths = labels[..., :-1].norm(dim=2, keepdim=True)
+            labels = torch.cat([labels, labels / (lengths + _LEAST_SHARE)], 1)
         trust = dense(state, self.weight, _VOTE_RATE * self.bias)
-        return torch.bmm(trust[:, None, : labels.size(1)], labels)[:, 0, :-1]
+        votes = torch.bmm(trust[:, None, : labels.size(1)], labels)[:, 0, :-1]
+        return votes if self.codes is None else votes @ self.codes.T
 
 
 class LayerwiseGeoMoE(RoutedNetwork):
@@ -158,6 +168,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
         feed_forward: bool,
         feature_components: int,
         label_inputs: bool,
+        label_components: int,
     ) -> None:
         super().__init__(num_layers, experts, gate_temperature, curvature_threshold)
         width, count = hidden_channels, len(self.geometries)
@@ -169,7 +180,9 @@ class LayerwiseGeoMoE(RoutedNetwork):
         self.register_buffer("components", components)
         taken = feature_components if is_reduced else in_channels
         self.of_features = nn.Linear(taken, width, bias=False) if taken else None
-        label_channels = label_inputs * LABEL_RANGES * (out_channels + 1)
+        codes = label_codes(out_channels, label_components)
+        label_width = out_channels if codes is None else label_components
+        label_channels = label_inputs * LABEL_RANGES * (label_width + 1)
         with warnings.catch_warnings(action="ignore"):  # With no context, it is a bias alone.
             self.of_context = nn.Linear(context_channels + label_channels, width)
 
@@ -187,7 +200,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
         self.head_in, self.head_out = nn.Linear(width, width), nn.Linear(width, width)
         self.classifier = nn.Linear(width, out_channels)
         self.classifier.weight.data *= 0.1
-        self.votes = Votes(width) if label_inputs else None
+        self.votes = Votes(width, codes) if label_inputs else None
 
     @torch.no_grad()
     def adapt_to(self, x: Features) -> None:

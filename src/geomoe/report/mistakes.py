@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from geomoe.explain.telling import shown_number
 from geomoe.report import charts, score_charts
 from geomoe.report.charts import Figure
 from geomoe.report.summaries import Summaries
@@ -73,21 +74,22 @@ def mistake_figures(summaries: Summaries, task: type[Task]) -> list[Figure]:
 
 def _residual_figures(summaries: Summaries) -> list[Figure]:
     nodes, interval = summaries.residuals(), (summaries.run.scores or {})["interval"]
-    part = summaries.scored_nodes[0]
+    part, is_logarithmic = summaries.scored_nodes[0], summaries.run.readout.log_scale is not None
     return [
         Figure(
             "fit",
             "Label against prediction",
             f"Each dot is one of {len(nodes):,} {part} nodes. One on the line is exactly right.",
-            charts.specification(score_charts.label_against_prediction(nodes)),
+            charts.specification(score_charts.label_against_prediction(nodes, is_logarithmic)),
         ),
         Figure(
             "residuals",
             "Residuals",
-            f"The dashed lines are the interval, ± {interval['half_width']:.4g}, which holds "
-            f"{interval['coverage']:.1%} of {part} nodes. A slope or a funnel shows a range where "
-            "the model is biased, or less sure than its interval says.",
-            charts.specification(score_charts.residuals(nodes, interval["half_width"])),
+            f"The dashed lines are the ends of each node's interval. The intervals hold "
+            f"{interval['coverage']:.1%} of {part} nodes, and their median half-width is "
+            f"{shown_number(interval['half_width'], 4)}. A slope or a funnel shows a range where "
+            "the model is biased, or less sure than its intervals say.",
+            charts.specification(score_charts.residuals(nodes, is_logarithmic)),
         ),
     ]
 

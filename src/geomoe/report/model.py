@@ -66,7 +66,8 @@ def _tiles(scores: dict[str, Any], task: type[Task]) -> list[tuple[str, str, str
             name: own[role][metric] for name, own in rivals.items() if metric in (own[role] or {})
         }
         if metric in scores[role] and others:
-            best = max(others, key=others.__getitem__)
+            pick = min if metric in task.metrics_in_units else max  # Those are errors.
+            best = pick(others, key=others.__getitem__)
             beside = f"{best}: {task.shown_score(metric, others[best])}"
             tiles.append(
                 (f"{text}, {title}", task.shown_score(metric, scores[role][metric]), beside)
@@ -139,7 +140,8 @@ def _setting_rows(run: Run, task: type[Task]) -> list[list[str]]:
 
 def _learning_figures(summaries: Summaries, task: type[Task]) -> list[Figure]:
     history, best = summaries.history(), summaries.run.best_epoch
-    score = task.metrics[task.validation_metric(summaries.run.settings)]
+    run = summaries.run
+    score = task.metrics[run.readout.learned_metric(task.validation_metric(run.settings))]
     return [
         Figure(
             "loss",

@@ -1,5 +1,6 @@
 """The charts of how well a model predicts, and of what it relies on."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,27 +66,41 @@ def calibration(curve: Curve) -> Any:
     )
 
 
-def residuals(nodes: pd.DataFrame, half_width: float) -> Any:
-    """``nodes`` has ``id``, ``label``, ``prediction`` and ``residual``."""
-    dots = _scatter(nodes).encode(y=alt.Y("residual:Q", title="label less prediction"))
-    levels = alt.Chart(pd.DataFrame({"residual": [-half_width, half_width]}))
+def residuals(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
+    """``nodes`` has ``id``, ``label``, ``prediction``, and ``residual`` in half-widths."""
+    title = "error, in half-widths of the interval"
+    dots = _scatter(nodes, is_logarithmic).encode(y=alt.Y("residual:Q", title=title))
+    levels = alt.Chart(pd.DataFrame({"residual": [-1, 1]}))
     zero = alt.Chart(pd.DataFrame({"residual": [0]})).mark_rule(color=INK).encode(y="residual:Q")
     return dots + zero + levels.mark_rule(color=INK, strokeDash=[4, 3]).encode(y="residual:Q")
 
 
-def label_against_prediction(nodes: pd.DataFrame) -> Any:
+def label_against_prediction(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
     ends = [nodes["label"].min(), nodes["label"].max()]
     ideal = alt.Chart(pd.DataFrame({"prediction": ends, "label": ends})).mark_line(
         color=INK, strokeWidth=1
     )
-    dots = _scatter(nodes).encode(y=alt.Y("label:Q", scale=alt.Scale(zero=False)))
+    upright = alt.Y("label:Q", **_label_axis(nodes, is_logarithmic))
+    dots = _scatter(nodes, is_logarithmic).encode(y=upright)
     return dots + ideal.encode(x="prediction:Q", y="label:Q")
 
 
-def _scatter(nodes: pd.DataFrame) -> Any:
+def _scatter(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
     dots = alt.Chart(nodes).mark_circle(size=24, opacity=0.5, color=_BLUE)
-    across = alt.X("prediction:Q", scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=5))
+    across = alt.X("prediction:Q", **_label_axis(nodes, is_logarithmic))
     return dots.encode(x=across, tooltip=["id:N", "label:Q", "prediction:Q"])
+
+
+def _label_axis(nodes: pd.DataFrame, is_logarithmic: bool) -> dict[str, Any]:
+    """Return a scale and an axis. A symmetric log scale also shows zeros and negative labels."""
+    sizes = nodes["label"].abs()[nodes["label"] != 0]
+    if not is_logarithmic or sizes.empty or sizes.max() < 100 * sizes.quantile(0.1):
+        return {"scale": alt.Scale(zero=False), "axis": alt.Axis(tickCount=5)}
+    first, last = (math.ceil(math.log10(size)) for size in (sizes.quantile(0.1), sizes.max()))
+    powers = [10.0**power for power in range(first, last + 1, (last - first) // 8 + 1)]
+    ticks = [*(-power for power in reversed(powers)), 0, *powers]
+    scale = alt.Scale(type="symlog", constant=powers[0] / 10, zero=False, nice=False)
+    return {"scale": scale, "axis": alt.Axis(values=ticks, format="~s" if first >= 0 else "~g")}
 
 
 def confusion(cells: pd.DataFrame) -> Any:

@@ -18,6 +18,7 @@ from geomoe.tables.split_words import TEST, VAL
 
 _HISTOGRAM_BINS = 40
 _GATE_BINS = 12
+_MOST_RESIDUAL = 4  # In half-widths of the interval.
 _DRAWN_NODES = 2500
 
 
@@ -114,10 +115,19 @@ class Summaries:
         return pd.DataFrame({"x": x, "y": y, "id": ids, "group": groups[nodes]})
 
     def residuals(self) -> pd.DataFrame:
-        """Of a random sample of the scored nodes."""
+        """Return a random sample of the scored nodes, with each one's error in half-widths."""
+        results, readout = self.outcome.results, self.run.readout
         scored = np.flatnonzero(self.scored_nodes[1])
         nodes = np.random.default_rng(0).permutation(scored)[:_DRAWN_NODES]
-        label, prediction = (self.outcome.results[name][nodes] for name in ("label", "prediction"))
+        label, prediction = (results[name][nodes] for name in ("label", "prediction"))
+        half_width: Any = readout.half_width
+        if readout.error_scale or readout.log_scale:
+            end = np.where(label > prediction, results["upper"][nodes], results["lower"][nodes])
+            half_width = np.abs(end - prediction)
+        with np.errstate(all="ignore"):
+            residual = np.nan_to_num((label - prediction) / half_width)
+        if scale := readout.log_scale:  # An absurd label would leave no room for the others.
+            label = label.clip(*scale.inverse(np.array([scale.low, scale.high])))
         ids = [self.outcome.ids[node] for node in nodes]
         columns = {"id": ids, "label": label, "prediction": prediction}
-        return pd.DataFrame(columns | {"residual": label - prediction})
+        return pd.DataFrame(columns | {"residual": residual.clip(-_MOST_RESIDUAL, _MOST_RESIDUAL)})

@@ -21,7 +21,7 @@ def worth_labelling(summaries: Summaries, task: type[Task]) -> list[list[str]]:
         np.diff(indptr),
         np.diff(np.append(0, is_blank[indices].cumsum())[indptr]),
     )
-    # A number's interval is the same for every node, so there doubt is a lack of nearby labels.
+    # A regression has no confidence, so its doubt is taken to be a lack of nearby labels.
     doubt = (
         1 - results["confidence"] if "confidence" in results else 1 / (1 + degrees - blank_around)
     )

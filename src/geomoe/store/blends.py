@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from geomoe.config.models import OwnExperts, build_network
+from geomoe.config.recipes import Procedure
 from geomoe.data.labels import Targets
 from geomoe.data.memory import Memory
 from geomoe.store.disk import TensorFile, damaged
@@ -21,7 +22,9 @@ from geomoe.training.random_stream import RandomStream
 Files = dict[TensorFile, Tensors]
 
 
-def to_saved(job: Job, members: Sequence[Member], readout: Readout) -> tuple[Run, Files]:
+def to_saved(
+    job: Job, procedure: Procedure, members: Sequence[Member], readout: Readout
+) -> tuple[Run, Files]:
     """The first member stands at the top of the manifest. The others share its columns."""
     task, (lead, *others) = job.task, members
     run = Run(
@@ -30,8 +33,10 @@ def to_saved(job: Job, members: Sequence[Member], readout: Readout) -> tuple[Run
         seed=job.scene.seed,
         split_seed=None if task.split_seed == job.scene.seed else task.split_seed,
         own_experts=sorted(job.own_experts),
+        procedure=procedure,
         label=task.targets.label,
         label_came_apart=task.targets.came_apart,
+        groups_duplicates=task.targets.groups_duplicates,
         classes=list(task.classes),
         reading=task.data.lasting_options,
         column_uses=task.plan.uses,

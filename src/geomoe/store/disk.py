@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 from geomoe._util.errors import InputError
 from geomoe._util.files import LOCK_NAME, write_file
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "run.json"
 # The folder, within a run's own, where its replacement trains. The run stays in use meanwhile.
 REPLACEMENT = "unfinished-replacement"
@@ -101,9 +101,14 @@ def read_fields(folder: Path) -> dict[str, Any]:
     return fields
 
 
-def validated(folder: Path, kind: type[Manifest], fields: dict[str, Any]) -> Manifest:
+def validated(
+    folder: Path,
+    kind: type[Manifest],
+    fields: dict[str, Any],
+    migrate: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> Manifest:
     try:
-        return kind.model_validate(fields | {"format": FORMAT})
+        return kind.model_validate(migrate(fields) | {"format": FORMAT})
     except ValidationError as error:
         raise _explained(folder, error.errors()[0]) from None
     except (ValueError, KeyError, TypeError):

@@ -13,6 +13,7 @@ from geomoe._util.errors import DivergenceError, InputError, OutputError
 from geomoe._util.files import PathLike, claimed_folder, writing_to
 from geomoe._util.ranks import Ranks
 from geomoe.config.models import OwnExperts
+from geomoe.config.recipes import Procedure
 from geomoe.data.memory import Memory
 from geomoe.features.columns import ColumnPlan
 from geomoe.store.blends import saved_members, to_saved
@@ -116,6 +117,7 @@ class RunKeeper:
             )
         # A later version may use a table in another way.
         task.plan = ColumnPlan(run.encoding.columns, run.column_uses)
+        vars(task).pop("cells", None)
         if run.data_fingerprint != task.fingerprint:
             raise InputError(
                 f"The run in {self.folder} was started on other edges, features or labels."
@@ -126,12 +128,22 @@ class RunKeeper:
         memory = Memory.from_tensors(files["outcome"]) if "outcome" in files else None
         return Resumption(Progress(finished, untried), settings, run.encoding, checkpoint), memory
 
-    def save_progress(self, job: Job, candidate: Candidate, progress: Progress) -> None:
+    def procedure(self, asked: Procedure) -> Procedure:
+        """Return the procedure to record. A resumed run keeps its own, apart from new limits."""
+        if self.stopped is None:
+            return asked
+        original = self.stopped[0].procedure
+        limits = {name: asked.settings[name] for name in _MAY_CHANGE & asked.settings.keys()}
+        return original.model_copy(update={"settings": original.settings | limits})
+
+    def save_progress(
+        self, job: Job, procedure: Procedure, candidate: Candidate, progress: Progress
+    ) -> None:
         if self.checkpoints is None or not self.ranks.leads:
             return
         checkpoint = Checkpoint.capture(candidate.trainer)
         readout = job.task.readout(candidate.settings, 1.0, None)
-        run, files = to_saved(job, [candidate.so_far(), *progress.members], readout)
+        run, files = to_saved(job, procedure, [candidate.so_far(), *progress.members], readout)
         run.untried = list(progress.untried)
         files |= {"weights": checkpoint.best_weights, "checkpoint": checkpoint.state}
         try:

@@ -6,11 +6,13 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from geomoe._util.errors import InputError
+from geomoe.config.recipes import Procedure
 from geomoe.config.settings import Settings
 from geomoe.data.encoding import Encoding
 from geomoe.explain.findings import Diagnosis
 from geomoe.features.columns import ColumnUse
 from geomoe.store.disk import EMBED, FORMAT, Checksums, read_fields, too_new, validated
+from geomoe.store.migrations import migrated
 from geomoe.tables.options import ReadOptions
 from geomoe.tasks import TASKS
 from geomoe.tasks.base import Readout
@@ -53,7 +55,7 @@ class Run(MemberRecord):
     """The content of ``run.json``, which describes its first network and lists the others.
 
     A run without ``scores`` has not finished. Its first network is the one in training, and
-    ``untried`` has the settings that were to follow. Format 1 lacks the fields that have defaults.
+    ``untried`` has the settings that were to follow.
     """
 
     format: int = FORMAT
@@ -62,8 +64,10 @@ class Run(MemberRecord):
     seed: int = Field(ge=0, lt=2**32)
     split_seed: int | None = None  # Where it is not ``seed``.
     own_experts: list[str]
+    procedure: Procedure
     label: str | None = None
     label_came_apart: bool = False  # Then a column of its name, or a y, holds something else.
+    groups_duplicates: bool = False  # Whether a split that was drawn keeps duplicates together.
     classes: list[bool | int | float | str] = []
     reading: dict[str, Any] = {}
     unlabelled: list[str] = []
@@ -107,4 +111,4 @@ def read_run(folder: Path) -> Run:
         raise InputError(f"{folder} holds an embedding, which only GraphEmbedder can open.")
     if fields["task"] not in TASKS:
         raise too_new(folder, f"the task {fields['task']!r}")
-    return validated(folder, Run, fields)
+    return validated(folder, Run, fields, migrated)

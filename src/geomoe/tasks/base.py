@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy import sparse
+from scipy.special import expit
 from torch import Tensor
 
 from geomoe._util.console import log
@@ -33,6 +34,8 @@ from geomoe.features.columns import ColumnEncoding, ColumnPlan, plan_columns
 from geomoe.graph import Graph
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.credit import Credit
+from geomoe.tasks.error_scale import ErrorScale
+from geomoe.tasks.log_scale import LogScale, MeanShift
 
 Scores = dict[str, Any]
 Loss = Callable[[Network, Output], Tensor]
@@ -41,6 +44,9 @@ WhichLabels = Literal["trained", "given", "none"]
 
 NO_TARGETS = Targets()
 FOR_CLASSES = dict.fromkeys(["class_weights", "threshold", "margin"], "it is for classifying nodes")
+FOR_NUMBERS = dict.fromkeys(
+    ["interval_coverage", "label_transform", "point_estimate"], "it is for regression"
+)
 
 _BYTES_AT_ONCE = 1 << 26
 _MOST_DENSE_CELLS = 100_000_000
@@ -52,14 +58,28 @@ class Readout(BaseModel):
 
     Attributes:
         threshold: The probability from which a label is given; of two classes, the ``positive``.
-        half_width: That of a regression's intervals.
+        log_scale: The scale on which a regression learned a long-tailed label.
+        point_estimate: What a regression predicts of each node's possible labels.
+        mean_shift: How far the mean lies from the median, if the mean is wanted on a log scale.
+        sign: 1 if a regression's training labels were never negative, and -1 if never positive.
+        half_width: The typical half-width of a regression's intervals, on its learned scale.
+        error_scale: The factor by which each node's interval differs from the typical one.
     """
 
     scale: float = 1.0
     offsets: list[float] = []
     threshold: float | None = None
     positive: Literal[0, 1] = 1
+    log_scale: LogScale | None = None
+    point_estimate: Literal["mean", "median"] = "mean"
+    mean_shift: MeanShift | None = None
+    sign: Literal[-1, 0, 1] = 0
     half_width: float | None = None
+    error_scale: ErrorScale | None = None
+
+    def learned_metric(self, metric: str) -> str:
+        """Name a metric that was measured on the scale that the network learned."""
+        return f"log_{metric}" if self.log_scale else metric
 
 
 @dataclass(frozen=True)
@@ -315,8 +335,13 @@ class Task(ABC):
         which: WhichLabels,
         label: str | None,
         classes: Sequence[Any],
+        readout: Readout,
+        components: int,
     ) -> Evidence | None:
-        """The labels that a network may see in ``data``, whose nodes have ``rows`` in memory."""
+        """The labels that a network may see in ``data``, whose nodes have ``rows`` in memory.
+
+        ``components`` is the setting ``label_components``.
+        """
         return None
 
     def needs_validation_logits(self, settings: Settings) -> bool:
@@ -333,6 +358,20 @@ class Task(ABC):
     def readout(self, settings: Settings, scale: float, logits: Tensor | None) -> Readout:
         """Takes the blend's scale, and its validation logits before that, once there are any."""
         return Readout(scale=scale)
+
+    def calibrated_readout(self, inference: Inference) -> Readout:
+        """Return the readout, with what can only be fitted to the finished model's predictions."""
+        return inference.readout
+
+    @classmethod
+    def on_learned_scale(cls, label: NDArray[Any], readout: Readout) -> NDArray[Any]:
+        """Return labels as the logits predict them, which for a regression may be a log scale."""
+        return label
+
+    @classmethod
+    def in_label_units(cls, support: float, readout: Readout) -> float:
+        """Turn what :meth:`support` gives into a probability, or for a regression a number."""
+        return float(expit(support))
 
     @abstractmethod
     def scores(self, inference: Inference) -> Scores:
@@ -391,12 +430,14 @@ class Task(ABC):
 
     @classmethod
     def shown_score(cls, metric: str, value: float) -> str:
-        return f"{value:.4g}" if metric in cls.metrics_in_units else f"{value:z.1%}"
+        if metric not in cls.metrics_in_units:
+            return f"{value:z.1%}"
+        return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:.4g}"
 
     @classmethod
     def rivals(cls, scores: Scores) -> dict[str, Scores]:
         """The methods with no learning, by name."""
-        return {scores["baseline"]["name"]: scores["baseline"]}
+        return {**scores.get("heuristics", {}), scores["baseline"]["name"]: scores["baseline"]}
 
     @classmethod
     def score_rows(cls, scores: Scores, model: str) -> list[list[str]]:

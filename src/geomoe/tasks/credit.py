@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from geomoe.features.scaling import mean_and_deviation
+
 
 class Credit(NamedTuple):
     """The mean of ``values`` is the score, and the standard error of that mean is the score's.
@@ -42,7 +44,8 @@ def auc_credit(ranking: NDArray[Any], truth: NDArray[np.bool_]) -> Credit:
 
 def r2_credit(predicted: NDArray[Any], truth: NDArray[Any]) -> Credit:
     """By the delta method, since the variance of the truth is estimated too."""
-    if not (deviation := truth.std()):
+    if truth.min() == truth.max():
         return Credit("r2", np.zeros(len(truth)), 1)
-    errors, spreads = (np.square((truth - own) / deviation) for own in (predicted, truth.mean()))
+    mean, deviation = mean_and_deviation(truth)
+    errors, spreads = (np.square(truth / deviation - own / deviation) for own in (predicted, mean))
     return Credit("r2", 1 - errors + errors.mean() * (spreads - 1), len(truth))

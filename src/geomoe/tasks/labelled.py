@@ -11,22 +11,30 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geomoe._util.console import log
 from geomoe.config.groups import Links
 from geomoe.config.recipes import Facts
 from geomoe.config.settings import Settings
+from geomoe.data.duplicates import duplicate_groups
 from geomoe.data.giveaways import warn_of_giveaways
 from geomoe.data.graph_data import GraphData
+from geomoe.data.grouped_splits import Groups, merged_groups
 from geomoe.data.known import Evidence
 from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.memory import Memory
 from geomoe.data.splits import Split
 from geomoe.graph import Graph
+from geomoe.nn.context import label_codes
 from geomoe.nn.network import Network, Output
 from geomoe.tables.split_words import TEST, TRAIN, VAL
-from geomoe.tasks.base import Exercise, Inference, Loss, Scores, Task, WhichLabels
+from geomoe.tasks.base import Exercise, Inference, Loss, Readout, Scores, Task, WhichLabels
 
 _FEW_LABELS = 0.25  # As a share of all nodes.
-_MOST_LABEL_CELLS = 50_000_000
+# Known labels are spread over the graph as dense columns. These bound nodes times columns: the
+# first always allows that many cells, and up to 64 columns may take as many as the second.
+_USUAL_LABEL_CELLS, _MOST_LABEL_CELLS = 6_400_000, 50_000_000
+_USUAL_LABEL_COLUMNS, _FEWEST_LABEL_COLUMNS = 64, 4
+_CELLS_AT_ONCE = 1 << 22
 _FEW_NUMBERS, _MANY_VALUES, _ROWS_SAMPLED = 16, 128, 5000
 _ROLE_NAMES = np.array(["train", "val", "test", None], object)
 
@@ -41,6 +49,20 @@ class LabelledTask(Task, Exercise):
     targets_are_shares: ClassVar[bool] = True
     baseline_name: ClassVar[str]
     has_several: ClassVar[bool] = False  # Labels a node.
+
+    def split_groups(self, given: GivenLabels) -> Groups:
+        """Return the groups that a split must keep whole: the user's, and evident duplicates."""
+        self.answer_columns = given.columns  # The features that are compared leave these out.
+        groups = np.full(self.data.graph.num_nodes, -1)
+        if self.targets.groups_duplicates:
+            groups = duplicate_groups(self.data, self.columns)
+        if count := np.count_nonzero(groups >= 0):
+            log.info(
+                "%s nodes have exactly the features of another. The split keeps such duplicates "
+                "together.",
+                f"{count:,}",
+            )
+        return groups if given.groups is None else merged_groups(given.groups, groups)
 
     def hold(
         self, label: NDArray[Any], strata: NDArray[np.int64], split: Split, wanted: NDArray[Any]
@@ -103,11 +125,13 @@ class LabelledTask(Task, Exercise):
     @property
     def facts(self) -> Facts:
         nodes = self.data.graph.num_nodes
+        columns = min(_USUAL_LABEL_COLUMNS, _MOST_LABEL_CELLS // nodes)
+        columns = max(columns, _USUAL_LABEL_CELLS // nodes, _FEWEST_LABEL_COLUMNS)
         return super().facts._replace(
             task="node",
             few_labels=self.examples / nodes < _FEW_LABELS,
             few_numbers=self._has_few_numbers(),
-            many_targets=nodes * len(self.classes) > _MOST_LABEL_CELLS,
+            label_components=columns if columns < len(self.classes) else 0,
             has_classes=False,
         )
 
@@ -138,6 +162,8 @@ class LabelledTask(Task, Exercise):
         which: WhichLabels,
         label: str | None,
         classes: Sequence[Any],
+        readout: Readout,
+        components: int,
     ) -> Evidence:
         assert memory.label is not None
         assert memory.part is not None
@@ -148,8 +174,17 @@ class LabelledTask(Task, Exercise):
         else:
             labels = memory.label[rows]
             is_known = (rows >= 0) & (memory.part[rows] == TRAIN) & (which == "trained")
-        targets, usual = (cls.as_targets(own, trained, count) for own in (labels, trained))
-        return Evidence(targets, is_known, usual.mean(axis=0), cls.targets_are_shares)
+        trained, codes = cls.on_learned_scale(trained, readout), label_codes(count, components)
+
+        def as_inputs(values: NDArray[Any]) -> NDArray[np.float32]:
+            if codes is None:
+                return cls.as_targets(values, trained, count)
+            chunks = np.array_split(values, len(values) * count // _CELLS_AT_ONCE + 1)
+            return np.concatenate([cls.as_targets(c, trained, count) @ codes for c in chunks])
+
+        targets = as_inputs(cls.on_learned_scale(labels, readout))
+        are_shares = cls.targets_are_shares and codes is None
+        return Evidence(targets, is_known, as_inputs(trained).mean(axis=0), are_shares, labels)
 
     @staticmethod
     def out_channels(settings: Settings, classes: Sequence[Any]) -> int:

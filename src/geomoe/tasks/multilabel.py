@@ -24,7 +24,7 @@ from geomoe.data.splits import Split, complete_split
 from geomoe.features.columns import list_items
 from geomoe.nn.network import Network
 from geomoe.tables.split_words import TRAIN
-from geomoe.tasks.base import Inference, Readout, Scores, refuse_class_settings
+from geomoe.tasks.base import FOR_NUMBERS, Inference, Readout, Scores, refuse_class_settings
 from geomoe.tasks.credit import Credit, auc_credit
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.tasks.measures import best_threshold, calibration_error, per_class, roc_auc
@@ -42,7 +42,7 @@ class MultilabelTask(LabelledTask):
     }
     ignores: ClassVar = {
         **LabelledTask.ignores,
-        "interval_coverage": "it is for regression",
+        **FOR_NUMBERS,
         "margin": "it is for one class a node",
     }
     baseline_name = "commonest labels"
@@ -58,7 +58,9 @@ class MultilabelTask(LabelledTask):
         counts = label[is_known].sum(axis=0)
         listing = (f"{name} ({count:,})" for name, count in zip(self.classes, counts, strict=True))
         log.info("%s: %s.", counted(len(counts), "label"), examples(listing, 20))
-        split = complete_split(is_known - 1, given.split, split_seed)
+        split = complete_split(
+            is_known - 1, given.split, split_seed, lambda: self.split_groups(given)
+        )
         self.hold(
             label, np.where(is_known, label[:, counts.argmax()], -1), split, label.astype("f4")
         )

@@ -22,7 +22,7 @@ from geomoe.data.splits import Split
 from geomoe.nn.network import Network
 from geomoe.tables.cells import as_text, blank
 from geomoe.tables.split_words import TRAIN
-from geomoe.tasks.base import Inference, Readout, Scores
+from geomoe.tasks.base import FOR_NUMBERS, Inference, Readout, Scores
 from geomoe.tasks.credit import Credit, accuracy_credit, auc_credit
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.tasks.measures import best_threshold, calibration_error, per_class, roc_auc
@@ -38,7 +38,7 @@ class NodeTask(LabelledTask):
         "roc_auc": "ROC AUC",
         "average_precision": "Average precision",
     }
-    ignores: ClassVar = {**LabelledTask.ignores, "interval_coverage": "it is for regression"}
+    ignores: ClassVar = {**LabelledTask.ignores, **FOR_NUMBERS}
     baseline_name = "majority class"
     report_sections = ("classes",)
 
@@ -46,7 +46,7 @@ class NodeTask(LabelledTask):
 
     def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
         super().__init__(data, targets, split_seed)
-        labels = read_classes(data, targets, split_seed)
+        labels = read_classes(data, targets, split_seed, self.split_groups)
         self.classes, self.answer_columns, codes = labels.classes, labels.columns, labels.codes
         self.hold(codes.astype(np.int16), codes, labels.split, codes)
         self.counts = np.bincount(codes[labels.split == TRAIN], minlength=len(self.classes))

@@ -1,8 +1,9 @@
 """Predicting a number for each node."""
 
+import copy
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from torch.nn import functional
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
+from geomoe._util.portions import portions
 from geomoe.config.settings import Settings
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import GivenLabels, Targets, read_labels
@@ -21,25 +23,40 @@ from geomoe.data.splits import complete_split
 from geomoe.features.columns.number import numbers_in
 from geomoe.features.scaling import mean_and_deviation
 from geomoe.nn.network import Network
-from geomoe.tables.split_words import TRAIN
+from geomoe.tables.split_words import TRAIN, VAL
 from geomoe.tasks.base import FOR_CLASSES, Inference, Readout, Scores, refuse_class_settings
 from geomoe.tasks.credit import Credit, r2_credit
+from geomoe.tasks.error_scale import ErrorScale
 from geomoe.tasks.labelled import LabelledTask
+from geomoe.tasks.log_scale import Floats, LogScale, MeanShift, has_long_tail
 
 _MOST_STRATA, _NODES_PER_STRATUM = 10, 20
+_COLUMNS = ("prediction", "lower", "upper")
+_SMOOTHED_ERROR = 0.1  # The absolute error is rounded off within this many standard deviations.
+# In standard deviations beyond the training labels. One absurd label among the validation nodes
+# would otherwise decide every choice that is made on them.
+_FARTHEST_TARGET = 5
+_PLAIN_FEATURE_GAIN = 5  # So that ridge regression shrinks these less than the embedding.
 
 
 class RegressionTask(LabelledTask):
-    """The network predicts the label in standard deviations from its mean."""
+    """The network predicts the label, or its logarithm, in standard deviations from the mean."""
 
     name = "regression"
-    metrics: ClassVar = {"r2": "R²", "mae": "Mean absolute error", "rmse": "Root mean square error"}
+    metrics: ClassVar = {
+        "r2": "R²",
+        "log_r2": "R² on a log scale",
+        "mae": "Mean absolute error",
+        "rmse": "Root mean square error",
+    }
     metrics_in_units = ("mae", "rmse")
     ignores: ClassVar = {**LabelledTask.ignores, **FOR_CLASSES}
     targets_are_shares = False
     predicts_numbers = True
     baseline_name = "mean"
     report_sections = ("residuals",)
+
+    fits_median = False
 
     def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
         super().__init__(data, targets, split_seed)
@@ -57,69 +74,123 @@ class RegressionTask(LabelledTask):
         count = min(_MOST_STRATA, len(known) // _NODES_PER_STRATUM + 1)
         cuts = np.quantile(known, np.arange(1, count) / count)
         strata = np.where(is_known, cuts.searchsorted(label), -1)
-        split = complete_split(strata, given.split, split_seed)
-        self.hold(label, strata, split, self.as_targets(label, label[split == TRAIN], 1))
+        split = complete_split(strata, given.split, split_seed, lambda: self.split_groups(given))
+        trained = label[split == TRAIN]
+        self.hold(label, strata, split, self.as_targets(label, trained, 1))
+        self._has_long_tail, self._log_scale = has_long_tail(trained), LogScale.fit(trained)
 
     def under(self, settings: Settings, device: torch.device) -> Self:
         refuse_class_settings(settings, self.name)
         if settings.monitor == "roc_auc":
             raise InputError("monitor=roc_auc is not for regression. Use score or loss.")
-        return super().under(settings, device)
+        task, readout = copy.copy(self), self.readout(settings, 1.0, None)
+        values = self.on_learned_scale(self.label, readout)
+        wanted = self.as_targets(values, values[self.split == TRAIN], 1)
+        task.hold(self.label, self.strata, self.split, wanted)
+        task.fits_median = readout.log_scale is not None or readout.point_estimate == "median"
+        return LabelledTask.under(task, settings, device)
 
     def error(self, logits: Tensor, wanted: Tensor, network: Network | None = None) -> Tensor:
+        if self.fits_median:
+            return functional.smooth_l1_loss(logits, wanted, beta=_SMOOTHED_ERROR)
         return functional.mse_loss(logits, wanted)
 
     def score(self, logits: Tensor, metric: str) -> Tensor:
         variance = self.val_wanted.var(correction=0).clamp_min(1e-12)
-        return 1 - self.error(logits, self.val_wanted) / variance
+        return 1 - functional.mse_loss(logits, self.val_wanted) / variance
 
     def readout(self, settings: Settings, scale: float, logits: Tensor | None) -> Readout:
-        """The interval is split conformal: a quantile of the errors on validation nodes."""
-        mean, deviation = map(float, mean_and_deviation(self.label[self.split == TRAIN]))
-        readout = Readout(scale=scale * deviation, offsets=[mean])
-        if logits is not None:
-            errors = (scale * logits - self.val_wanted).abs().flatten().sort().values
-            rank = math.ceil((len(errors) + 1) * settings.interval_coverage)
-            if rank > len(errors):
-                log.warning("There are too few validation nodes to be sure of the intervals.")
-            readout.half_width = deviation * float(errors[min(rank, len(errors)) - 1])
+        """Everything here is chosen from the training labels alone."""
+        labels, transform = self.label[self.split == TRAIN], settings.label_transform
+        is_logarithmic = transform == "log" or (transform == "auto" and self._has_long_tail)
+        usual_estimate: Literal["mean", "median"] = "median" if is_logarithmic else "mean"
+        log_scale = self._log_scale if is_logarithmic else None
+        mean, deviation = mean_and_deviation(log_scale.forward(labels) if log_scale else labels)
+        return Readout(
+            scale=scale * float(deviation),
+            offsets=[float(mean)],
+            log_scale=log_scale,
+            point_estimate=(
+                usual_estimate if settings.point_estimate == "auto" else settings.point_estimate
+            ),
+            sign=1 if labels.min() >= 0 else -1 if labels.max() <= 0 else 0,
+        )
+
+    def calibrated_readout(self, inference: Inference) -> Readout:
+        """Fit split-conformal intervals to the validation errors, each relative to its scale."""
+        readout, nodes = inference.readout.model_copy(), np.flatnonzero(self.split == VAL)
+        predicted = _learned_values(inference)[nodes]
+        residuals = self.on_learned_scale(self.label[nodes], readout) - predicted
+        errors = np.abs(residuals)
+        readout.error_scale, factors = ErrorScale.fit(_error_features(inference, nodes), errors)
+        rank = math.ceil((len(errors) + 1) * inference.settings.interval_coverage)
+        if rank > len(errors):
+            log.warning("There are too few validation nodes to be sure of the intervals.")
+        readout.half_width = float(np.sort(errors / factors)[min(rank, len(errors)) - 1])
+        if readout.log_scale and readout.point_estimate == "mean":
+            readout.mean_shift = MeanShift.fit(readout.log_scale, predicted, residuals)
         return readout
 
     def scores(self, inference: Inference) -> Scores:
-        def of(predicted: NDArray[Any]) -> Scores:
-            return self.on_held_out(lambda own: _measure(self.label[own], predicted[own]))
+        readout, trained = inference.readout, self.label[self.split == TRAIN]
 
-        predicted, half_width = _predictions(inference), inference.readout.half_width or 0
-        is_covered = np.abs(predicted - self.label)[self.fairest] <= half_width
-        mean = np.full(len(predicted), self.label[self.split == TRAIN].mean())
+        def of(predicted: Floats | float) -> Scores:
+            of_each = np.broadcast_to(predicted, self.label.shape)
+            return self.on_held_out(
+                lambda nodes: _measure(self.label[nodes], of_each[nodes], readout.log_scale)
+            )
+
+        predicted, lower, upper = _with_intervals(inference)
+        is_covered = (lower <= self.label) & (self.label <= upper)
         return of(predicted) | {
-            "baseline": {"name": self.baseline_name, **of(mean)},
-            "interval": {"half_width": half_width, "coverage": float(is_covered.mean())},
+            "point_estimate": readout.point_estimate,
+            "baseline": {"name": self.baseline_name, **of(float(mean_and_deviation(trained)[0]))},
+            "heuristics": {"median": of(float(np.median(trained)))},
+            "interval": {
+                "half_width": float(np.median((upper / 2 - lower / 2)[self.fairest])),
+                "coverage": float(is_covered[self.fairest].mean()),
+            },
         }
+
+    @classmethod
+    def beats_baseline(cls, scores: Scores, baseline: Scores) -> bool:
+        metric = "log_r2" if "log_r2" in scores else "r2"
+        return bool(scores[metric] > baseline[metric])
 
     @classmethod
     def plain_score(
         cls, inference: Inference, nodes: NDArray[np.int64], truth: NDArray[Any]
     ) -> float:
-        return float(_measure(truth, _predictions(inference)[nodes])["r2"])
+        predicted = _in_units(_learned_values(inference)[nodes], inference.readout)
+        return float(_measure(truth, predicted)["r2"])
 
     @classmethod
     def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
         return r2_credit(logits[:, 0], truth)
 
     @classmethod
+    def on_learned_scale(cls, label: NDArray[Any], readout: Readout) -> NDArray[Any]:
+        return readout.log_scale.forward(label) if readout.log_scale else label
+
+    @classmethod
+    def in_label_units(cls, support: float, readout: Readout) -> float:
+        return float(_in_units(np.array(support), readout))
+
+    @classmethod
     def differ(cls, first: Inference, second: Inference) -> NDArray[np.bool_]:
-        """By over a tenth of the interval's half."""
-        gap = np.abs(_predictions(first) - _predictions(second))
+        """By over a tenth of the typical interval's half-width."""
+        gap = np.abs(_learned_values(first) - _learned_values(second))
         return gap > (first.readout.half_width or 0) / 10
 
     def outcome(self, inference: Inference) -> dict[str, NDArray[Any]]:
-        return {"prediction": _predictions(inference)}
+        return dict(zip(_COLUMNS, _with_intervals(inference), strict=True))
 
     @classmethod
     def as_targets(cls, label: NDArray[Any], trained: NDArray[Any], count: int) -> NDArray[Any]:
         mean, deviation = mean_and_deviation(trained)
-        return np.asarray(np.nan_to_num((label[:, None] - mean) / deviation), np.float32)
+        margin = _FARTHEST_TARGET * deviation
+        clipped = label[:, None].clip(trained.min() - margin, trained.max() + margin)
+        return np.asarray(np.nan_to_num((clipped - mean) / deviation), np.float32)
 
     @classmethod
     def read_offered(
@@ -144,9 +215,7 @@ class RegressionTask(LabelledTask):
 
     @classmethod
     def results(cls, inference: Inference, *, embeddings: bool = False) -> pd.DataFrame:
-        predicted, half_width = _predictions(inference), inference.readout.half_width
-        reach = np.nan if half_width is None else half_width  # An unfinished run has none.
-        columns = {"prediction": predicted, "lower": predicted - reach, "upper": predicted + reach}
+        columns = dict(zip(_COLUMNS, _with_intervals(inference), strict=True))
         return cls.table(inference, columns, {}, embeddings)
 
     @classmethod
@@ -154,15 +223,54 @@ class RegressionTask(LabelledTask):
         return f"“{label}”" if label else "Node values"
 
 
-def _predictions(inference: Inference) -> NDArray[np.float64]:
-    """In float64, where a large mean does not swallow the differences."""
+def _learned_values(inference: Inference) -> Floats:
+    """Return the predictions on the scale that was learned.
+
+    They are in float64, where a large mean does not swallow the differences.
+    """
     raw, readout = inference.output.logits[:, 0].cpu().double().numpy(), inference.readout
     return np.asarray(raw * readout.scale + sum(readout.offsets))
 
 
-def _measure(truth: NDArray[Any], predicted: NDArray[Any]) -> Scores:
-    return {
-        "r2": float(r2_score(truth, predicted)) if len(truth) > 1 else 0.0,
-        "mae": float(np.abs(truth - predicted).mean()),
-        "rmse": float(np.sqrt(np.square(truth - predicted).mean())),
+def _in_units(values: Floats, readout: Readout, is_prediction: bool = True) -> Floats:
+    """Turn predictions, or else the ends of intervals, from the learned scale into labels."""
+    if readout.mean_shift and is_prediction:
+        values = readout.mean_shift(values)
+    labels = readout.log_scale.inverse(values) if readout.log_scale else values
+    return np.where(labels * readout.sign < 0, 0.0, labels)
+
+
+def _with_intervals(inference: Inference) -> tuple[Floats, Floats, Floats]:
+    """Return each node's prediction and the ends of its interval, in the label's units."""
+    readout, values = inference.readout, _learned_values(inference)
+    # An unfinished run has no intervals.
+    half_widths = np.full(len(values), np.nan if readout.half_width is None else readout.half_width)
+    if readout.error_scale:
+        for nodes in portions(len(values)):
+            half_widths[nodes] *= readout.error_scale(_error_features(inference, nodes))
+    predicted = _in_units(values, readout)
+    lower, upper = (_in_units(values + side * half_widths, readout, False) for side in (-1, 1))
+    return predicted, np.minimum(lower, predicted), np.maximum(upper, predicted)
+
+
+def _error_features(inference: Inference, nodes: NDArray[np.int64] | slice) -> Floats:
+    """Describe nodes by their prediction, degree and embedding, to foresee their errors."""
+    output = inference.output
+    predicted = output.logits[nodes, 0].cpu().double().numpy()  # In standard deviations.
+    plain = [predicted, np.abs(predicted), np.log1p(inference.graph.degrees[nodes])]
+    embedding = output.embedding[nodes].cpu().double().numpy()
+    return np.column_stack([_PLAIN_FEATURE_GAIN * np.column_stack(plain), embedding])
+
+
+def _measure(truth: Floats, predicted: Floats, log_scale: LogScale | None = None) -> Scores:
+    # In units of a power of two near the largest value, whose square could overflow.
+    unit = 2.0 ** (math.frexp(max(np.abs(truth).max(), np.abs(predicted).max()))[1] - 1)
+    errors = truth / unit - predicted / unit
+    scores = {
+        "r2": float(r2_score(truth / unit, predicted / unit)) if len(truth) > 1 else 0.0,
+        "mae": float(unit * np.abs(errors).mean()),
+        "rmse": float(unit * np.sqrt(np.square(errors).mean())),
     }
+    if log_scale:
+        scores["log_r2"] = _measure(log_scale.forward(truth), log_scale.forward(predicted))["r2"]
+    return scores

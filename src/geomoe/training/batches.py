@@ -40,7 +40,8 @@ def full_batch_bytes(settings: Settings, data: GraphData, in_channels: int, clas
     if data.x is not None and not data.matrix_is_words:
         width = max(width, data.x.size(1))
     layers = MODELS[settings.model].stacks_under(settings) * settings.num_layers
-    floats = 3 * width + _FLOATS_PER_KNOWN_CLASS * classes * settings.takes_labels
+    label_width = min(classes, settings.label_components or classes)
+    floats = 3 * width + _FLOATS_PER_KNOWN_CLASS * label_width * settings.takes_labels
     floats += settings.views * (
         _TENSORS_PER_LAYER * layers * settings.hidden_channels + 4 * classes
     )

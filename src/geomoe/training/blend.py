@@ -110,8 +110,9 @@ class Blend:
                     '`known_labels="given"` reads labels from the data, and this model\'s were '
                     "passed apart from it. Train with them as a column, or as y."
                 )
+            label_coding = self.readout, self.members[0].settings.label_components
             evidence = self.task.evidence(
-                memory, rows, data, known_labels, self.targets.label, self.classes
+                memory, rows, data, known_labels, self.targets.label, self.classes, *label_coding
             )
             scene = replace(scene, evidence=evidence)
             _say_what_is_known(int(evidence.is_known.sum()) if evidence else 0, known_labels)

@@ -59,10 +59,11 @@ class Job:
             kept = runtime.ranks.once_per_machine(partial(_remembered, task, presets))
             memory = Memory(edges=graph.edges, **kept)
         scene = Scene(data, seed, runtime, len(task.classes), positions=memory.positions)
-        if any(preset.takes_labels for preset in presets):
+        if settings := next((preset for preset in presets if preset.takes_labels), None):
             given = memory, np.arange(graph.num_nodes), data
+            label_coding = task.readout(settings, 1.0, None), settings.label_components
             evidence = runtime.ranks.once_per_machine(
-                lambda _: task.evidence(*given, "trained", None, task.classes)
+                lambda _: task.evidence(*given, "trained", None, task.classes, *label_coding)
             )
             scene = replace(scene, evidence=evidence)
         return cls(task, scene, memory, own_experts or {})

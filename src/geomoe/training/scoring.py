@@ -1,6 +1,7 @@
 """The scores of a trained blend: its task's, and how its mixture routes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ def evaluate(job: Job, members: Sequence[Member]) -> tuple[Blend, Scores, Infere
     lead, rows = blend.members[0], np.arange(task.data.graph.num_nodes)
     compares = task.blends and isinstance(lead.network, RoutedNetwork)
     inference, *unrouted = blend.inferences(job.scene, rows, 1 + compares)
+    readout = task.calibrated_readout(inference)
+    blend, inference = replace(blend, readout=readout), replace(inference, readout=readout)
     routing = _routing_scores(inference)
     if routing and unrouted:
         routing["changed_without_experts"] = float(task.differ(inference, *unrouted).mean())

@@ -9,7 +9,9 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import write_file
@@ -32,10 +34,47 @@ class Facts(NamedTuple):
     must_stay_sparse: bool = False
     has_classes: bool = True
     few_numbers: bool = False
-    many_targets: bool = False
+    label_components: int = 0
     weighted: bool = False
     weight_is_named: bool = False
     has_own_experts: bool = False
+
+
+class Procedure(BaseModel):
+    """What the user asked a fit to do. A run keeps it, so that fitting it again does the same.
+
+    Attributes:
+        recipe: The shipped recipe beneath the settings, or ``none``.
+        settings: The settings that the user gave, directly or in a recipe file.
+    """
+
+    recipe: str
+    settings: dict[str, Any]
+    minutes: float | None = None
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, overrides: Mapping[str, Any], resolved: Settings, minutes: float | None
+    ) -> Self:
+        """``resolved`` is any candidate's settings, which hold the user's values as validated."""
+        chosen = _read(recipe) | dict(overrides)
+        if (base := chosen.pop("extends")) == "none" or _are_all_settings(chosen):
+            return cls(recipe="none", settings=resolved.changes, minutes=minutes)
+        values = resolved.model_dump(mode="json", include=set(chosen))
+        if "preset" in chosen and _named_preset(chosen) is None:
+            values["preset"] = None
+        return cls(recipe=base, settings=values, minutes=minutes)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments of an estimator that follows this procedure."""
+        if self.recipe == "none":
+            return {
+                "settings": Settings.checked(self.settings).model_dump(),
+                "minutes": self.minutes,
+            }
+        settings = dict(self.settings)
+        given = {"model": settings.pop("model", None), "settings": settings or None}
+        return given | {"recipe": self.recipe, "minutes": self.minutes}
 
 
 def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts) -> list[Settings]:
@@ -45,8 +84,10 @@ def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts)
     """
     own = _read(recipe)
     base = own.pop("extends")
-    chosen = ({"edge_weights": True} if facts.weight_is_named else {}) | {**own, **overrides}
-    if chosen.keys() >= Settings.model_fields.keys():
+    implied: dict[str, Any] = {"edge_weights": True} if facts.weight_is_named else {}
+    implied |= {"label_components": facts.label_components} if facts.label_components else {}
+    chosen = implied | {**own, **overrides}
+    if _are_all_settings(chosen):
         return [Settings.checked(chosen)]
     if base == "none":
         settings = Settings.checked(chosen)
@@ -57,11 +98,10 @@ def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts)
             )
         return [settings]
     facts = facts._replace(dataset=None) if base == "auto" else facts
-    usual_decoder = "learned" if str(chosen.get("link_length")).lower() == "none" else "distance"
     known = facts._asdict() | {
         "model": chosen.get("model", "geomoe"),
         "stacked": _is_stacked(chosen, facts),
-        "by_distance": chosen.get("link_decoder", usual_decoder) == "distance",
+        "by_distance": chosen.get("link_decoder") == "distance",
     }
 
     def holds(condition: dict[str, list[Any]]) -> bool:
@@ -91,24 +131,54 @@ def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts)
         | {"preset": name}
         for name in suited
     ]
-    return [Settings.checked(start | last | chosen) for start in starts or [shipped | last]]
+    candidates = [Settings.checked(start | last | chosen) for start in starts or [shipped | last]]
+    _refuse_settings_of_other_architectures(chosen, candidates)
+    return candidates
+
+
+def _refuse_settings_of_other_architectures(
+    chosen: Mapping[str, Any], candidates: list[Settings]
+) -> None:
+    """Refuse a value that needs another architecture or decoder than the recipe picked."""
+    changes = {name: value for name, value in candidates[0].changes.items() if name in chosen}
+    are_layerwise = all(candidate.has_context for candidate in candidates)
+    if are_layerwise and "layerwise" not in chosen and (names := changes.keys() & STACKED_ONLY):
+        raise InputError(
+            f"No network that this recipe trains here can use the setting {min(names)}, which is "
+            'for experts that are whole stacks of layers. Ask for those with `recipe="tuned"`, or '
+            "set layerwise=false too."
+        )
+    is_learned = candidates[0].link_decoder != "distance" and "link_decoder" not in chosen
+    if is_learned and "link_length" in changes:
+        raise InputError(
+            "The setting link_length is for the distance decoder, and this recipe uses the learned "
+            "one. Set link_decoder=distance too."
+        )
+
+
+def _are_all_settings(chosen: Mapping[str, Any]) -> bool:
+    return chosen.keys() >= Settings.model_fields.keys()
+
+
+def _named_preset(chosen: Mapping[str, Any]) -> str | None:
+    name = str(chosen.get("preset")).lower()
+    return None if name == "none" else name
 
 
 def _file_for(base: str, chosen: Mapping[str, Any], facts: Facts) -> str:
-    """Whoever asks ``auto`` for what only whole stacks have gets the presets that are such."""
+    """Name the shipped file to read. ``auto`` takes its whole-stack presets from ``tuned``."""
     if chosen.get("model", "geomoe") != "geomoe":
         return "baselines"
     if base != "auto":
         return base
-    if (preset := str(chosen.get("preset")).lower()) != "none":
+    if preset := _named_preset(chosen):
         return "tuned" if preset in _shipped("tuned")["presets"] else base
     return "tuned" if _is_stacked(chosen, facts) and facts.task == "node" else base
 
 
 def _is_stacked(chosen: Mapping[str, Any], facts: Facts) -> bool:
     asked = Settings.checked({"layerwise": chosen.get("layerwise", True)})
-    needs_stacks = "layerwise" not in chosen and chosen.keys() & STACKED_ONLY
-    return bool(facts.has_own_experts or needs_stacks or not asked.layerwise)
+    return facts.has_own_experts or not asked.layerwise
 
 
 def _shipped(name: str) -> dict[str, Any]:

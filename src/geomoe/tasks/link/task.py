@@ -25,6 +25,7 @@ from geomoe.nn.pair_decoder import PairDecoder
 from geomoe.tables.pairs import find_nodes, find_pairs
 from geomoe.tasks.base import (
     FOR_CLASSES,
+    FOR_NUMBERS,
     NO_TARGETS,
     Exercise,
     Inference,
@@ -56,7 +57,7 @@ class LinkTask(Task):
         "recall_at_10": "Recall at 10",
     }
     ignores: ClassVar = FOR_CLASSES | dict.fromkeys(
-        ["calibrate", "label_inputs", "interval_coverage"], "it is for labels of nodes"
+        ["calibrate", "label_inputs", "label_components", *FOR_NUMBERS], "it is for labels of nodes"
     )
     edges_seen = "training edges"
 
@@ -78,6 +79,8 @@ class LinkTask(Task):
         **reading: Any,
     ) -> Self:
         check_seed(split_seed)
+        if targets.group is not None:
+            raise InputError('`group=` is for labels of nodes, not for `task="link"`.')
         read = read_data(data, nodes, edge_split=targets.split, edge_label=targets.label, **reading)
         return cls(read, NO_TARGETS, split_seed)
 
@@ -165,10 +168,6 @@ class LinkTask(Task):
     @classmethod
     def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
         return auc_credit(logits, truth[:, None])
-
-    @classmethod
-    def rivals(cls, scores: Scores) -> dict[str, Scores]:
-        return dict(scores.get("heuristics", {})) | super().rivals(scores)
 
     @classmethod
     def results(
