@@ -86,3 +86,10 @@ def test_masks_may_not_overlap():
     data.train_mask, data.val_mask = torch.arange(90) < 50, torch.arange(90) > 40
     with pytest.raises(InputError, match="overlaps"):
         read_classes(read_data(data), Targets(), 0)
+
+
+def test_mask_columns_may_not_overlap_and_other_columns_that_do_are_no_split():
+    first, second = np.arange(12) < 8, np.arange(12) > 5
+    with pytest.raises(InputError, match="'is_train', 'is_test' overlap"):
+        labels_of(list("ab") * 6, is_train=first, is_test=second)
+    assert len(labels_of(list("ab") * 6, train=first, test=second).columns) == 1

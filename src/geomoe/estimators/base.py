@@ -356,8 +356,11 @@ class GraphEstimator(Summarised, Habits):
         given = with_usual_options(data, run.title, run.reading, reading)
         given.setdefault("unlabelled", run.unlabelled)
         read = read_data(data, nodes, id=id, usual_id=run.encoding.id_column, **given)
-        if run.weighted and read.graph.weights is None:
-            log.warning("Training had edge weights and this graph has none (see `weight=`).")
+        if run.weighted and read.graph.weights is None and "weight" not in reading:
+            raise InputError(
+                "The model was trained with edge weights, and this graph has none that it can use. "
+                "Name them with `weight=`. In Python, weight=None predicts without weights."
+            )
         return read
 
     def _bench(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Bench:

@@ -1,14 +1,13 @@
 """The diagnosis of a model that predicts a class, a number or labels for each node."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from geomoe._util.portions import by_portions
 from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Nodes
 from geomoe.explain.exam import LISTED, NO_EDGES, Exam, calibration, precision_recall
@@ -25,6 +24,7 @@ _CURVES = 5
 _FOLDS, _MOST_EDGES_FOLDED = 4, 500_000
 _DOUBTFUL_CHANCE, _DOUBTFUL_INTERVALS = 0.1, 2.0
 _MOST_WORKED_DEGREE = 200
+_CELLS_AT_ONCE = 1 << 20
 
 
 class NodeExam(Exam):
@@ -103,7 +103,8 @@ class NodeExam(Exam):
         return shown_label(self.task.shown(self.task.label[[node]], self.task.classes)[0])
 
     def _surprise(self, logits: NDArray[Any], nodes: Nodes) -> NDArray[Any]:
-        return np.asarray(self._gaps(logits[nodes], nodes).max(axis=1))
+        chunks = np.array_split(nodes, len(nodes) * logits.shape[1] // _CELLS_AT_ONCE + 1)
+        return np.concatenate([self._gaps(logits[chunk], chunk).max(axis=1) for chunk in chunks])
 
     def _gaps(self, logits: NDArray[Any], nodes: Nodes) -> NDArray[Any]:
         """Between each target and its prediction.
@@ -123,7 +124,7 @@ class NodeExam(Exam):
     def _doubtful(self) -> list[list[str]]:
         task, logits = self.task, self._unprompted
         nodes = np.flatnonzero(np.isin(task.split, (TRAIN, VAL, TEST)))
-        surprise, bar = by_portions(partial(self._surprise, logits), nodes), 1 - _DOUBTFUL_CHANCE
+        surprise, bar = self._surprise(logits, nodes), 1 - _DOUBTFUL_CHANCE
         if task.predicts_numbers:
             bar = _DOUBTFUL_INTERVALS * (self.readout.half_width or np.inf)
         worst = np.argsort(-surprise, kind="stable")[: min(LISTED, (surprise > bar).sum())]
