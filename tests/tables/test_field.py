@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from geomoe._util.errors import InputError
+from geomoe.tables.described import read_described
 from geomoe.tables.graph_reader import read_graph_and_nodes
 from geomoe.tables.options import ReadOptions
 
@@ -55,6 +56,8 @@ def test_what_is_read(name):
         ("adjlist.csv", "an adjacency list"),
         ("edge-index-2-rows.csv", "an edge_index"),
         ("excel-utf16.txt", '`encoding="utf-16"`'),
+        ("long-ids-one-float-column.csv", "saved as floating-point numbers"),
+        ("time-first.txt", "`source=2` and `target=3`"),
         ("mtx-rect.edgelist", "40 rows by 35 columns"),
         ("nx-two-attrs-space.csv", "unclosed brackets"),
         ("targets-in-one-cell.csv", "lists of neighbours"),
@@ -146,3 +149,69 @@ def test_openflights(shared):
 def test_communities(shared, name, nodes, edges):
     graph, table = read_graph_and_nodes(shared / "communities" / f"{name}.gml")
     assert (graph.num_nodes, graph.num_edges, table.table.names) == (nodes, edges, ["gt"])
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "edges"),
+    [
+        ("biogrid-baits.txt", 18, 15),
+        ("gephi-export.json", 3, 2),
+        ("gexf-www-1.3.gexf", 4, 3),
+        ("gml-inf.gml", 2, 1),
+        ("graphml-mixed.graphml", 4, 3),
+        ("graphml-nested.graphml", 6, 4),
+        ("graphml-padded-boolean.graphml", 2, 1),
+        ("pajek-same-label.net", 3, 2),
+        ("pajek-two-matrices.net", 3, 2),
+        ("sif-lone-first.sif", 9, 8),
+        ("sif-lone-middle.sif", 9, 8),
+        ("sif-many-targets.sif", 8, 11),
+    ],
+)
+def test_what_other_programs_write(name, nodes, edges):
+    graph = read_graph_and_nodes(FIELD / name).graph
+    assert (graph.num_nodes, graph.num_edges) == (nodes, edges)
+
+
+@pytest.mark.parametrize(
+    ("name", "weights"),
+    [("gml-small-weights.gml", [1e-05, 0.5, 3e-08]), ("gexf-weight-1-omitted.gexf", [3, 1, 2])],
+)
+def test_weights_as_other_programs_write_them(name, weights):
+    graph = read_graph_and_nodes(FIELD / name, None, ReadOptions(weight="weight")).graph
+    assert graph.weights.tolist() == weights
+
+
+def test_parallel_edges_with_one_id_both_count():
+    graph = read_graph_and_nodes(FIELD / "graphml-same-edge-id.graphml", lengths="length").graph
+    assert graph.lengths.tolist() == [10, 20, 20]
+
+
+def test_a_two_mode_matrix_has_two_sides():
+    graph = read_graph_and_nodes(FIELD / "pajek-two-mode-matrix.net").graph
+    assert list(map("".join, graph.ids[graph.edges])) == ["px", "qx", "qy", "ry"]
+    assert graph.sides.of_nodes.tolist() == [0, 0, 0, 1, 1]
+
+
+def test_among_arcs_an_edge_goes_both_ways():
+    graph = read_described(FIELD / "pajek-arcs-and-edges.net", None, ReadOptions(), True).graph
+    assert sorted(map("".join, graph.ids[graph.edges])) == ["ab", "bc", "cb", "cd", "dc"]
+
+
+def test_biogrid_ends_are_the_entrez_columns():
+    graph = read_graph_and_nodes(FIELD / "biogrid-baits.txt").graph
+    assert graph.ids[graph.edges[0]].tolist() == ["500", "510"]
+
+
+def test_a_range_index_in_parquet_is_the_id():
+    graph, nodes = read_graph_and_nodes(FIELD / "e120.csv", FIELD / "range-index.parquet")
+    labels = dict(zip(graph.ids, nodes.table.columns[nodes.table.find("y")], strict=True))
+    assert nodes.id_name == "id"
+    assert labels == pd.read_parquet(FIELD / "range-index.parquet")["y"].to_dict()
+
+
+def test_two_sides_that_are_listed_both_ways_are_not_copied():
+    options = ReadOptions(bipartite=True)
+    graph = read_graph_and_nodes(FIELD / "two-sides-both-ways.csv", None, options).graph
+    assert graph.num_nodes == 100
+    assert graph.sides.of_nodes.tolist() == [int(id.startswith("i")) for id in graph.ids]

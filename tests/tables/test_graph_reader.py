@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from geomoe._util.errors import InputError
+from geomoe.graph.colouring import two_colouring
 from geomoe.tables.graph_reader import read_graph_and_nodes
 from geomoe.tables.ids import unify_numbers
 from geomoe.tables.options import ReadOptions
@@ -104,3 +105,28 @@ def test_an_id_that_only_looks_the_same_is_spelled_out():
 def test_the_ends_may_differ_in_type():
     graph = read_graph_and_nodes(pd.DataFrame({"source": [1, 2], "target": ["a", "\\N"]})).graph
     assert graph.ids.tolist() == ["1", "a"]
+
+
+def test_two_sides_at_both_ends_of_a_table_or_a_matrix_are_not_copied():
+    network = nx.complete_bipartite_graph(6, 7)
+    shuffled = [edge[:: (-1) ** row] for row, edge in enumerate(network.edges)]
+    for edges in (nx.to_scipy_sparse_array(network), pd.DataFrame(shuffled)):
+        graph = read_graph_and_nodes(edges, None, APART).graph
+        assert graph.sides.of_nodes.tolist() == [int(id >= 6) for id in graph.ids]
+        assert (graph.num_nodes, graph.num_edges) == (13, 42)
+
+
+def test_a_few_ratings_that_are_bipartite_by_chance_still_get_two_sets_of_ids():
+    ratings = pd.DataFrame({"user": [1, 2, 3], "film": [2, 3, 4]})
+    assert read_graph_and_nodes(ratings, None, APART).graph.num_nodes == 6
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_two_colouring_agrees_with_networkx(seed):
+    network = nx.gnm_random_graph(20, 14, seed=seed)
+    edges = np.array(network.edges)
+    colours = two_colouring(edges, 20)
+    assert (colours is not None) == nx.is_bipartite(network)
+    if colours is not None:
+        assert (colours[edges].sum(axis=1) == 1).all()
+        assert np.flatnonzero(colours < 0).tolist() == list(nx.isolates(network))

@@ -9,10 +9,12 @@ import pytest
 
 from geomoe._util.errors import InputError
 from geomoe.tables.edges import read_graph
+from geomoe.tables.options import ReadOptions
 
 NETWORK = nx.connected_watts_strogatz_graph(40, 4, 0.4, seed=1)
 EDGES = list(NETWORK.edges)
 MATRIX = nx.to_pandas_adjacency(nx.relabel_nodes(NETWORK, "p{}".format))
+BIOGRID = "#Interaction ID,ID Interactor A,ID Interactor B,Name Interactor A,Name Interactor B"
 
 
 def rows(pattern, header=None, edges=EDGES):
@@ -38,6 +40,7 @@ def read(tmp_path):
         (rows("{a},p{a},{b},p{b}", "a_id,a_name,b_id,b_name"), "ids-and-names.csv"),
         (rows("{row},p{a},p{b}"), "index-without-header.csv"),
         (rows("{row},{row},p{a},p{b}", ",index,a,b"), "index-twice.csv"),
+        (rows("9{row},{a},{b},p{a},p{b}", BIOGRID), "biogrid.csv"),
         (rows("{a},{b}", "source,target") + "\nsource,target\n0,39", "joined.csv"),
         (rows("{a} {b}", "// a graph"), "slashes.txt"),
         (rows("{a}) item,{b}) item", "source,target"), "enumerated.csv"),
@@ -53,14 +56,13 @@ def test_the_graph_is_found(read, content, name):
 @pytest.mark.parametrize(
     ("content", "notice"),
     [
-        (rows("{row}00,{a},{b}"), "columns 2 and 3 have more ids in common than 1 and 2, which"),
         (rows("p{a},p{b},db{few}", "tf,target,source"), "'tf' and 'target' have more ids"),
         (rows("1{a},1{b}", "userId,movieId"), "`bipartite=True`"),
         (rows("p{a},p{b}") + "\np1,NULL", "'NULL' counts as a node"),
         (rows("{a},{b}") + "\n1,-1", "'-1' counts as a node"),
         ("\n".join(f"{n},{n * 3 % 40},{n * 7 % 40},{n * 9 % 40}" for n in NETWORK), ".adjlist"),
     ],
-    ids=["time-first", "source-is-no-end", "two-sides", "null", "minus-one", "nearest-three"],
+    ids=["source-is-no-end", "two-sides", "null", "minus-one", "nearest-three"],
 )
 def test_a_doubtful_reading_gets_a_notice(read, caplog, content, notice):
     read(content)
@@ -115,3 +117,96 @@ def test_repeats_do_not_make_a_forest_two_sided(read):
     assert (
         read(rows("m{a},p{b}", "source,target", [(n % 4, n) for n in range(12)] * 3)).sides is None
     )
+
+
+def random_edges(seed, nodes, edges):
+    pairs = list(nx.gnm_random_graph(nodes, edges, seed=seed).edges)
+    return np.random.default_rng(seed).permutation(pairs)
+
+
+def as_lines(*columns):
+    return "\n".join(" ".join(map(str, row)) for row in zip(*columns, strict=True))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.arange(1200) // 4,
+        np.arange(1200) // 12,
+        np.arange(1200),
+        np.arange(1200) * 20 + 31220,
+        np.arange(1200) / 8,
+    ],
+    ids=["steps-like-ids", "few-steps", "row-numbers", "seconds", "fractions"],
+)
+def test_a_time_before_the_ends_is_refused_until_they_are_named(read, tmp_path, times):
+    edges = random_edges(0, 500, 1200)
+    with pytest.raises(InputError, match="`source=2` and `target=3`"):
+        read(as_lines(times, *edges.T), "log.txt")
+    assert read_graph(tmp_path / "log.txt", None, ReadOptions(2, 3)).num_edges == 1200
+
+
+@pytest.mark.parametrize(
+    ("content", "choice"),
+    [
+        (rows("{row}00,{a},{b}"), "`source=2` and `target=3`"),
+        (rows("{a},{few},{b}"), "`source=1` and `target=3`"),
+        (rows("17000001{row:02},u{a},item{b}"), "`source=2` and `target=3`"),
+        (rows("2024-01-0{few},u{a},item{b}"), "`source=2` and `target=3`"),
+        (rows("9{row}0,{a},{b}", "when,sender,receiver"), "'sender' and 'receiver'"),
+    ],
+    ids=["time", "weight-between", "unix-time", "date", "unknown-header"],
+)
+def test_ends_in_doubt_are_refused(read, content, choice):
+    with pytest.raises(InputError, match=choice):
+        read(content)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("third", ["weight", "step", "row"])
+def test_a_third_column_in_the_range_of_the_ids_raises_no_doubt(read, seed, is_sorted, third):
+    edges = random_edges(seed, 100, 400)
+    edges = edges[np.argsort(edges[:, 0])] if is_sorted else edges
+    values = {
+        "weight": np.random.default_rng(seed).integers(1, 100, 400),
+        "step": np.arange(400) // 4,
+        "row": np.arange(400),
+    }
+    assert read(as_lines(*edges.T, values[third]), "edges.txt").num_edges == 400
+
+
+def test_an_edge_id_is_no_end_even_where_the_ends_share_no_ids(read):
+    graph = read(rows("e{row},u{a},v{b}", "id,user_a,user_b"))
+    assert graph.ids[graph.edges].tolist() == [[f"u{a}", f"v{b}"] for a, b in EDGES]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("ann bob\ncy di\ndi ed\n", "igraph.ncol"),
+        ("ann bob {}\ncy di {}\ndi ed {}\n", "networkx.edgelist"),
+        ("u7,i9\nu12,i3\nu12,i40\n", "numbered.csv"),
+    ],
+)
+def test_a_first_edge_whose_ends_never_recur_is_no_header(read, content, name):
+    assert read(content, name).num_edges == 3
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        pd.DataFrame({"source": [2**60 + 1], "target": [float(2**60)]}),
+        pd.DataFrame({"source": np.float32([2**24 + 2]), "target": [1]}),
+        pd.DataFrame({"source": ["1.23457E+11"], "target": ["123456789013"]}),
+    ],
+    ids=["float64", "float32", "spreadsheet"],
+)
+def test_ids_that_floats_have_rounded_are_refused(edges):
+    with pytest.raises(InputError, match="floating-point"):
+        read_graph(edges)
+
+
+def test_ids_that_only_look_rounded_are_read(read):
+    assert read("source,target\n1e+15,1.25E+02\n125,9007199254740993\n").num_nodes == 3
+    assert read("source,target\n12e34,ab0f\nab0f,c3d1\n").num_nodes == 3

@@ -69,10 +69,17 @@ def _numbers(values: Iterable[Any], edges: int, kind: str) -> tuple[Any, NDArray
         raise InputError(f"There are {len(given):,} {kind} for {counted(edges, 'edge')}.")
     if isinstance(given, np.ndarray) and given.dtype.kind in "biuf":
         return given, given.astype(np.float64)
-    return given, np.array([_number_or_nan(value) for value in given], np.float64)
+    return given, np.array([_number_or_nan(value, kind) for value in given], np.float64)
 
 
-def _number_or_nan(value: Any) -> float:
+def _number_or_nan(value: Any, kind: str) -> float:
+    if isinstance(value, complex | np.complexfloating):  # NumPy would drop the imaginary part.
+        if value.imag:
+            raise InputError(
+                f"The {kind} hold complex numbers, such as {value}. Save their absolute values or "
+                "their real parts."
+            )
+        return float(value.real)
     try:
         return float(value)
     except (TypeError, ValueError):

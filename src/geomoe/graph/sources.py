@@ -192,7 +192,8 @@ def _attribute(source: Any, name: str) -> NDArray[Any]:
         raise InputError(f"The Data object has no attribute {name!r}.")
     values = source[name]
     if is_instance(values, "torch", "Tensor"):
-        values = values.detach().to_dense().cpu().double()
+        values = values.detach().to_dense().cpu()
+        values = values.cdouble().resolve_conj() if values.is_complex() else values.double()
     return np.ravel(values)
 
 

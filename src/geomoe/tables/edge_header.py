@@ -1,17 +1,21 @@
 """Where an edge table's edges start, and which row names their columns."""
 
+import re
 from collections.abc import Container
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
 from geomoe.tables.cells import Column, blank, is_number, plain
 from geomoe.tables.ends import named_ends
+from geomoe.tables.formats.opening import extension
 from geomoe.tables.ids import whole_number
 from geomoe.tables.table import MOST_TITLE_ROWS, Table
 
 _SAMPLE_ROWS = 1000
+_DIGITS = re.compile(r"\d+")
 
 
 def find_header(table: Table, known_ids: Container[str], chosen: tuple[str, str] | None) -> Table:
@@ -25,6 +29,8 @@ def find_header(table: Table, known_ids: Container[str], chosen: tuple[str, str]
     first, *others = table.row(0)
     if first is None and others[1:] and others == [str(n) for n in range(len(others))]:
         return table.under_header(0)  # pandas numbers the columns that have no names.
+    if extension(Path(table.origin)) == ".ncol" and not named_ends(table.row(0)):
+        return table  # The format has no header.
     ends = [table.pick(name) for name in chosen] if chosen else [0, 1]
     order = ends + [index for index in range(len(table.columns)) if index not in ends]
     ends_first = replace(table, columns=[table.columns[index] for index in order])
@@ -73,7 +79,23 @@ def _is_edge(table: Table, row: int, known_ids: Container[str]) -> bool:
         return True
     if any(is_number(c) and _all_numbers(n) for c, n in zip(cells, table.columns, strict=True)):
         return True
-    return not named_ends(cells) and _recurs(table, cells[:2], row)
+    if named_ends(cells):
+        return False
+    has_attributes = len(cells) > 2 and str(cells[2]).startswith("{")  # networkx writes no header.
+    return has_attributes or _recurs(table, cells[:2], row) or _is_numbered_like_below(table, row)
+
+
+def _is_numbered_like_below(table: Table, row: int) -> bool:
+    """Whether both cells differ only in their digits from the ids below, as ``u7`` from ``u12``."""
+    names = table.row(row)[:2]
+    if [_DIGITS.findall(name) for name in names] in ([["0"], ["1"]], [["1"], ["2"]]):
+        return False  # As in the header user1,user2.
+    return all(
+        _DIGITS.search(name)
+        and {_DIGITS.sub("0", str(cell)) for cell in column[row + 1 :][:_SAMPLE_ROWS]}
+        == {_DIGITS.sub("0", name)}
+        for name, column in zip(names, table.columns, strict=False)
+    )
 
 
 def _recurs(table: Table, names: list[Any], row: int) -> bool:

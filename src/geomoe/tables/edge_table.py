@@ -13,7 +13,8 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe._util.portions import joined, pieces
 from geomoe._util.sorting import are_new, distinct_ranges
-from geomoe.graph import Lengths, pair_keys, used_ends
+from geomoe.graph import Lengths, Sides, pair_keys, used_ends
+from geomoe.graph.colouring import sides_of_mixed_ends
 from geomoe.graph.edge_values import checked_weights
 from geomoe.tables import misreading
 from geomoe.tables.cells import Column, as_text, blank, plain
@@ -93,9 +94,13 @@ def list_rows(
     )
     sides = (names[ends[0]], names[ends[1]]) if table.names else ("source", "target")
     sides = sides if len(set(sides) - {""}) == 2 else ("source", "target")
-    is_told = options.bipartite or any(map(_KONECT_BIPARTITE.match, table.comments))
-    if is_told or _is_plainly_bipartite(pairs, len(ids)):
+    if any(map(_KONECT_BIPARTITE.match, table.comments)) or _is_plainly_bipartite(pairs, len(ids)):
         return listing.apart(sides)
+    if options.bipartite:
+        colours = sides_of_mixed_ends(listing.links().pairs, len(ids))
+        if colours is None:
+            return listing.apart(sides)
+        return replace(listing, sides=Sides(colours, sides))
     misreading.warn_of_two_sides(table, ends, ids, pairs)
     return listing
 
@@ -176,6 +181,9 @@ def _with_both_ends(table: Table, ends: Ends) -> Table:
 def _number_ends(table: Table, ends: Ends, nodes: Table | None) -> tuple[Column, Column]:
     """Ids in order of first appearance, and each edge as two positions among them."""
     sources, targets = (table.columns[end] for end in ends)
+    for cells in (sources, targets):  # Before a float32 is widened, which would hide its limit.
+        for piece in pieces(cells) if cells.dtype.kind == "f" else ():
+            misreading.refuse_rounded_ids(table, piece)
     if sources.dtype != targets.dtype:
         sources, targets = sources.astype(object), targets.astype(object)
     rows = map(np.column_stack, zip(pieces(sources), pieces(targets), strict=True))
@@ -183,6 +191,7 @@ def _number_ends(table: Table, ends: Ends, nodes: Table | None) -> tuple[Column,
     if nodes is not None:
         listed = np.concatenate([nodes.columns[0], listed])
     ids, positions = _distinct(listed)
+    misreading.refuse_rounded_ids(table, ids)
     if ids.dtype == object and str in (kinds := set(map(type, ids.tolist()))):
         texts = as_text(ids) if len(kinds) > 1 else ids.tolist()
         if len(kinds) > 1 or not "".join(texts).isdigit():

@@ -10,12 +10,14 @@ import numpy as np
 
 from geomoe._util.errors import InputError
 from geomoe.graph import Graph, Lengths, Sides, as_graph, is_instance, listed_pairs
+from geomoe.graph.colouring import sides_of_mixed_ends, two_colouring
 from geomoe.graph.sources import listed_edges, with_edge_weight
-from geomoe.tables.cells import Column
 from geomoe.tables.edge_attributes import list_marked, marked_attributes
 from geomoe.tables.edge_table import list_rows
 from geomoe.tables.formats import graphs
-from geomoe.tables.formats.opening import existing, extension
+from geomoe.tables.formats.graph_file import GraphFile
+from geomoe.tables.formats.graph_json import is_graph_json, read_graph_json
+from geomoe.tables.formats.opening import existing, extension, read_as
 from geomoe.tables.formats.records import from_records, json_table, load_json
 from geomoe.tables.listing import Listing
 from geomoe.tables.misreading import warn_of_odd_ids
@@ -69,16 +71,24 @@ def _list_edges(
     source: Any, known_ids: Container[str], options: ReadOptions, lengths: Lengths, directed: bool
 ) -> Listing:
     path = existing(source) if isinstance(source, str | os.PathLike) else None
-    content = _load(path, options.encoding) if path else source
+    content = _load(path, options) if path else source
     content = read_table(content) if is_table(content) else content
     if isinstance(content, Table):
         return list_rows(content, options, known_ids, lengths)
     origin = str(path or _IN_MEMORY)
     if options.ends:
         raise InputError(f"{origin} is no table, so it has no columns for `source=` and `target=`.")
+    declared_sides = None
+    if isinstance(content, GraphFile):
+        needs_weights = options.weight_name == "weight" or (
+            isinstance(lengths, str) and lengths == "weight"
+        )
+        content, declared_sides = content.to_networkx(directed, needs_weights), content.sides
     marked = marked_attributes(content, origin, options)
     if is_instance(content, "networkx", "Graph"):
-        return _from_networkx(content, origin, options, lengths, marked, directed)
+        listing = _from_networkx(content, origin, options, lengths, marked, directed)
+        side_marks = declared_sides or [row.get("bipartite") for row in content.nodes.values()]
+        return replace(listing, sides=_sides(listing, side_marks, options.bipartite))
     if hasattr(content, "tocoo") and (path or options.bipartite):
         return _from_matrix(content.tocoo(), path, options, lengths)
     if options.bipartite and isinstance(content, list | tuple | np.ndarray):
@@ -105,16 +115,19 @@ def _from_object(
     )
 
 
-def _load(path: Path, encoding: str | None) -> Any:
-    kind = extension(path)
+def _load(path: Path, options: ReadOptions) -> Any:
+    kind, encoding = extension(path), options.encoding
+    if kind == ".sif" and not options.ends and (file := graphs.read_sif_file(path, encoding)):
+        return file
     if kind in graphs.GRAPH_FORMATS:
         return graphs.read_graph_file(path, encoding)
     if kind == ".mtx":
         return graphs.read_matrix_market(path)
-    if kind == ".json":
-        value = load_json(path, encoding)
-        is_graph = graphs.is_node_link(value)
-        return graphs.from_node_link(value, path) if is_graph else json_table(value, path)
+    if kind in (".json", ".cyjs"):
+        if not is_graph_json(value := load_json(path, encoding)):
+            return json_table(value, path)
+        with read_as("a graph in JSON", path):
+            return read_graph_json(value)
     table = read_table(path, encoding, SHEETS)
     if table.comments and table.comments[0].lstrip("%").startswith("MatrixMarket"):
         return graphs.read_matrix_market(path)
@@ -138,7 +151,6 @@ def _from_networkx(
     listing = _from_object(source, origin, options, lengths, marked, directed)
     return replace(
         listing,
-        sides=_sides(source, listing.links().pairs, origin, options.bipartite),
         attributes=from_records(list(source.nodes.values()), origin),
         unused=tuple(str(key) for key in keys if key not in (*used, *marked.values())),
         number_columns={k: v for k, v in numbers.items() if isinstance(v, str)},
@@ -149,11 +161,9 @@ def _from_networkx(
     )
 
 
-def _sides(source: Any, pairs: Column, origin: str, bipartite: bool) -> Sides | None:
-    """By networkx's usual attribute or, if the user says that there are sides, by colouring."""
-    import networkx as nx
-
-    marks = [row.get("bipartite") for row in source.nodes.values()]
+def _sides(listing: Listing, marks: list[Any], bipartite: bool) -> Sides | None:
+    """Takes the sides from each node's mark of 0 or 1 or, if the user asks, from a colouring."""
+    pairs = listing.links().pairs
     edges = pairs[pairs[:, 0] != pairs[:, 1]]
     if all(isinstance(mark, int) and mark in (0, 1) for mark in marks) and len(edges):
         of_nodes = np.array(marks, np.int8)
@@ -161,10 +171,11 @@ def _sides(source: Any, pairs: Column, origin: str, bipartite: bool) -> Sides | 
             return Sides(of_nodes)
     if not bipartite:
         return None
-    if not nx.is_bipartite(source):
-        raise InputError(f"{origin} has a cycle of odd length, so `bipartite=True` cannot hold.")
-    colours = nx.bipartite.color(source)
-    return Sides(np.array([1 - colours[node] for node in source], np.int8))
+    if (colours := two_colouring(edges, len(listing.ids))) is None:
+        raise InputError(
+            f"{listing.origin} has a cycle of odd length, so `bipartite=True` cannot hold."
+        )
+    return Sides(colours)
 
 
 def _from_matrix(matrix: Any, path: Path | None, options: ReadOptions, lengths: Lengths) -> Listing:
@@ -183,7 +194,11 @@ def _from_matrix(matrix: Any, path: Path | None, options: ReadOptions, lengths: 
     if weight not in (None, "weight", "3"):
         raise InputError(f'{origin} is a matrix, whose values are `weight="weight"`.')
     kept = slice(None) if lengths else matrix.data != 0
-    pairs = np.stack([matrix.row, matrix.col + rows * bipartite], axis=1)[kept]
+    pairs = np.stack([matrix.row, matrix.col], axis=1)[kept].astype(np.int64)
+    # A square matrix may be the whole adjacency matrix of a graph with two sides.
+    colours = sides_of_mixed_ends(pairs, rows) if bipartite and rows == columns else None
+    bipartite = bipartite and colours is None
+    pairs[:, 1] += rows * bipartite
     listing = Listing(
         origin,
         np.arange(rows) + start,
@@ -194,7 +209,7 @@ def _from_matrix(matrix: Any, path: Path | None, options: ReadOptions, lengths: 
         weights=matrix.data[kept] if weight else None,
     )
     if not bipartite:
-        return listing
+        return listing if colours is None else replace(listing, sides=Sides(colours))
     sides = Sides(np.repeat(np.arange(2, dtype=np.int8), matrix.shape), ("row", "column"), True)
     ids = [sides.id(side, str(n + start)) for side in (0, 1) for n in range(matrix.shape[side])]
     return replace(listing, ids=np.array(ids, object), sides=sides)

@@ -5,7 +5,15 @@ from itertools import combinations
 from typing import Any
 
 from geomoe._util.console import log
+from geomoe._util.errors import InputError
 from geomoe.tables.cells import as_text, blank, is_number, plain
+from geomoe.tables.end_evidence import (
+    FEWEST_SHARED_NUMBERS,
+    are_loop_free_unlike,
+    id_overlap,
+    is_ascending,
+    is_first_column_doubtful,
+)
 from geomoe.tables.table import Table
 
 Ends = tuple[int, int]
@@ -14,8 +22,12 @@ _SOURCES = {"source", "src", "from", "origin", "u", "head", "id1", "node1", "nod
 _TARGETS = {"target", "dst", "dest", "destination", "to", "v", "tail", "id2", "node2", "nodeb"}
 _ROW_NUMBER = re.compile(r"|unnamed\d*|indexlevel0")
 _ABOUT_THE_EDGE = re.compile(
-    r"(edge|link|rel|relationship)(id|key)|index|t|time(stamp)?|date(time)?|w(eight)?|score|type"
+    r"(edge|link|rel|relationship|.*interaction)(id|key)"
+    r"|index|t|time(stamp)?|date(time)?|w(eight)?|score|type"
 )
+# As in BioGRID's "Entrez Gene Interactor A", and the headers of IntAct and Pathway Commons.
+_INTERACTOR = re.compile(r"(.*(?:interactor|participant))[a1]")
+_KONECT_HEADER = re.compile(r"%\s*(a?sym|bip)\b")  # Its format puts the ends first.
 _ROWS_COMPARED, _COLUMNS_COMPARED = 20_000, 6
 
 
@@ -40,44 +52,90 @@ def named_ends(names: list[Any]) -> Ends | None:
         if source is not None and bare[source].lower() == "start":
             before = [name for name in bare[:source] if plain(name) not in ("id", "type", "")]
             source = source if len(before) < 2 else None
-    return None if source is None or target is None else (source, target)
+    return _interactors(stems) if source is None or target is None else (source, target)
+
+
+def _interactors(stems: list[str]) -> Ends | None:
+    for source, name in enumerate(stems):
+        if match := _INTERACTOR.fullmatch(name):
+            partner = match[1] + ("b" if name.endswith("a") else "2")
+            if partner in stems:
+                return source, stems.index(partner)
+    return None
 
 
 def guess_ends(table: Table) -> Ends:
-    """The named ends, or else the first two columns, unless two others plainly share their ids."""
+    """Returns the named ends, or else the first two columns, unless others plainly are the ends.
+
+    Raises:
+        InputError: No header names the ends, and other columns fit them as well or better.
+    """
     names = table.names or [""] * len(table.columns)
     named, top = named_ends(names), table.rows(slice(_ROWS_COMPARED))
     usual = named or _first_two(top)
-    if len(names) == 2:
+    if len(names) == 2 or any(map(_KONECT_HEADER.match, table.comments)):
         return usual
+    shown = [repr(name) if name else n for name, n in zip(names, table.numerals, strict=True)]
     values = {end: set(as_text(top.columns[end])) for end in usual}
-    likeness = _likeness(*values.values())
+    rival = _rival_by_shared_ids(top, usual, values)
+    if rival and named:
+        log.warning(
+            "%s: columns %s and %s have more ids in common than %s and %s, which were taken for "
+            "the ends. If that is wrong, choose them with `source=` and `target=`.",
+            table.origin,
+            *(shown[index] for index in (*rival, *usual)),
+        )
+    if named:
+        return named
+    if rival:
+        odd, shared = min({*usual} - {*rival}), values[rival[0]] & values[rival[1]]
+        if _describes_edges(top, odd, values[odd], rival, shared):
+            return rival
+    if table.names:
+        if twins := _twins_after_edge_id(top, usual):
+            return twins
+    elif is_first_column_doubtful(top):
+        rival = rival or (1, 2)
+    if rival and not are_loop_free_unlike(top, usual, rival):
+        columns = (f"columns {shown[a]} and {shown[b]}" for a, b in (usual, rival))
+        numbers = table.numerals
+        choices = (f"`source={numbers[a]}` and `target={numbers[b]}`" for a, b in (usual, rival))
+        raise InputError(
+            f"{table.origin}: cannot tell whether the ends are {' or '.join(columns)}. Name them "
+            f"with {', or with '.join(choices)}; or call them source and target in a header."
+        )
+    return usual
+
+
+def _rival_by_shared_ids(top: Table, usual: Ends, values: dict[int, set[str]]) -> Ends | None:
+    """Returns two columns that share far more ids than ``usual``, and adds those to ``values``."""
+    likeness = id_overlap(*(values[end] for end in usual))
     if likeness > 0.5:
-        return usual
+        return None
     for index, cells in enumerate(top.columns[:_COLUMNS_COMPARED]):
         values[index] = set(as_text(cells[~blank(cells)]))
     # Two later columns may well share dates or countries, so a rival keeps one of the usual ends.
     rivals = [p for p in combinations(sorted(values), 2) if {*p} & {*usual} or p == (0, 1)]
-    rival = max(rivals, key=lambda pair: _likeness(values[pair[0]], values[pair[1]]))
+    rival = max(rivals, key=lambda pair: id_overlap(values[pair[0]], values[pair[1]]))
     if {*rival} == {*usual}:  # Only their blank cells made them look unlike.
-        return usual
+        return None
+    if rival[0] == usual[1] and is_ascending(top.columns[rival[1]]):  # A time after the ends.
+        return None
     shared = values[rival[0]] & values[rival[1]]
-    least = 8 if any(map(is_number, shared)) else 3  # Small numbers meet by chance.
-    if len(shared) < least or _likeness(*map(values.__getitem__, rival)) <= 1 / 3 + likeness / 2:
-        return usual
-    odd = min({*usual} - {*rival})
-    is_taken = not named and _describes_edges(top, odd, values[odd], rival, shared)
-    shown = [repr(name) if name else n for name, n in zip(names, table.numerals, strict=True)]
-    log.warning(
-        "%s: columns %s and %s have more ids in common than %s and %s%s with `source=` and "
-        "`target=`.",
-        table.origin,
-        *(shown[index] for index in (*rival, *usual)),
-        ", so they were taken for the ends. Choose others"
-        if is_taken
-        else ", which were taken for the ends. If that is wrong, choose them",
-    )
-    return rival if is_taken else usual
+    least = FEWEST_SHARED_NUMBERS if any(map(is_number, shared)) else 3
+    is_better = id_overlap(*map(values.__getitem__, rival)) > 1 / 3 + likeness / 2
+    return rival if len(shared) >= least and is_better else None
+
+
+def _twins_after_edge_id(top: Table, usual: Ends) -> Ends | None:
+    """Finds the ends in a header like ``edge_id,user_a,user_b``, even if they share no ids."""
+    names = (top.names or [])[usual[0] :][:3]
+    if len(names) < 3 or not stem(names[0]) != stem(names[1]) == stem(names[2]):
+        return None
+    first, second = (set(as_text(top.columns[end])) for end in usual)
+    is_row_id = plain(names[0]) == "id" and len(first) == len(top) and first.isdisjoint(second)
+    describes_edge = is_row_id or _ABOUT_THE_EDGE.fullmatch(plain(names[0]))
+    return (usual[1], usual[1] + 1) if describes_edge else None
 
 
 def _first_two(table: Table) -> Ends:
@@ -88,10 +146,6 @@ def _first_two(table: Table) -> Ends:
             break
         start += 1
     return start, start + 1
-
-
-def _likeness(some: set[str], others: set[str]) -> float:
-    return len(some & others) / max(len(some), len(others), 1)
 
 
 def _describes_edges(table: Table, odd: int, own: set[str], rival: Ends, shared: set[str]) -> bool:

@@ -7,7 +7,7 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.tables.cells import as_text, blank, folded, plain
 from geomoe.tables.ends import is_row_number
-from geomoe.tables.ids import id_keys
+from geomoe.tables.ids import id_keys, rounded_ids, rounding_advice
 from geomoe.tables.reading import FRAME
 from geomoe.tables.table import Table
 
@@ -120,6 +120,8 @@ def _fault(table: Table, index: int, ends: list[str], numbered: bool, lenient: b
     absent = [end for end in ends if end not in rows]
     if len(absent) > lenient * (1 - _NEARLY_ALL) * len(ends):
         said = f"no row for {counted(len(absent), 'edge end')}, such as {examples(absent)}."
+        if rounded := rounded_ids(table.columns[index]):
+            return f"{said} Its {rounding_advice(rounded)}"
         twin = next((text for text in rows if folded(text) == folded(absent[0])), None)
         return said if twin is None else f"{said} It spells {absent[0]!a} as {twin!a}."
     if repeated := [text for text, count in rows.items() if count > 1]:

@@ -6,10 +6,12 @@ from decimal import Decimal
 
 import numpy as np
 
+from geomoe._util.errors import examples
 from geomoe.tables.cells import Column, as_text, blank, is_number
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
+_SHORTENED = re.compile(r"\d[.,](\d{1,5})E\+(\d\d)")  # As a spreadsheet shows a long number.
 
 
 def inert(text: str) -> str:
@@ -31,6 +33,34 @@ def whole_number(text: str) -> str | None:
         return None
     value = Decimal(text)
     return str(int(value)) if value == value.to_integral_value() else None
+
+
+def rounded_ids(ids: Column) -> list[str]:
+    """Returns the numeric ids that have lost their last digits, or may have, by being floats."""
+    if ids.dtype.kind == "f":
+        return list(map(str, ids[np.abs(ids) >= 2 ** (np.finfo(ids.dtype).nmant + 1)]))
+    if ids.dtype != object:
+        return []
+    texts = [str(id) for id in ids.tolist() if id is not None]
+    sample = texts[:1000]  # Among hashes, one like 12e34 is no number.
+    if "".join(texts).isdigit() or sum(map(is_number, sample)) < len(sample) / 2:
+        return []
+    return list(filter(_is_rounded, texts))
+
+
+def _is_rounded(text: str) -> bool:
+    if text.lstrip("+-").isdigit() or not is_number(text):
+        return False
+    if shortened := _SHORTENED.fullmatch(text):
+        return len(shortened[1]) < int(shortened[2])
+    return abs(float(text.replace(",", "."))) >= 2**53
+
+
+def rounding_advice(rounded: list[str]) -> str:
+    return (
+        f"ids like {examples(rounded, 2)} were saved as floating-point numbers, which rounds long "
+        "ids. Export them again as text or as integers (in pandas, with dtype=str)."
+    )
 
 
 def are_whole_numbers(texts: Iterable[str]) -> bool:

@@ -10,7 +10,7 @@ from geomoe._util.errors import InputError, examples
 from geomoe.graph import used_ends
 from geomoe.tables.cells import Column, as_text, blank, is_number, warn_of_lookalikes
 from geomoe.tables.ends import Ends, named_ends, stem
-from geomoe.tables.ids import whole_number
+from geomoe.tables.ids import rounded_ids, rounding_advice, whole_number
 from geomoe.tables.table import Table
 
 _SAMPLE = 1000
@@ -155,7 +155,13 @@ def warn_of_lone_edges(table: Table, ids: Column, pairs: Column) -> None:
         log.warning("%s: no two edges meet, so these columns may not be the ends.", table.origin)
 
 
+def refuse_rounded_ids(table: Table, ids: Column) -> None:
+    if rounded := rounded_ids(ids):
+        raise InputError(f"{table.origin}: {rounding_advice(rounded)}")
+
+
 def warn_of_rounded_ids(table: Table, ids: Column) -> None:
+    """Among names, an id like ``2.31E+13`` may be a spreadsheet's damage or a name of its own."""
     if ids.dtype == object and (rounded := list(filter(_ROUNDED.fullmatch, as_text(ids)))):
         log.warning(
             "%s: a spreadsheet seems to have rounded ids like %s, which may merge nodes.",

@@ -11,22 +11,12 @@ from geomoe.tables.formats.graphs import GRAPH_FORMATS
 from geomoe.tables.formats.opening import existing, extension
 from geomoe.tables.formats.records import json_table, load_json
 from geomoe.tables.formats.text import read_text
+from geomoe.tables.formats.unsupported import refuse_by_extension
 from geomoe.tables.table import Table
 
 FRAME = "The data frame"
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_NOT_TABLES = GRAPH_FORMATS | {
-    ".dot": "a Graphviz drawing",
-    ".gv": "a Graphviz drawing",
-    ".gdf": "a GDF graph",
-    ".tgf": "a Trivial Graph Format graph",
-    ".gr": "a DIMACS graph",
-    ".numbers": "a Numbers document",
-    ".npy": "a NumPy array",
-    ".npz": "a NumPy archive",
-    ".zip": "an archive",
-}
 
 
 def is_table(source: object) -> bool:
@@ -41,8 +31,9 @@ def read_table(source: Any, encoding: str | None = None, sheets: Container[str] 
         raise InputError(f"Expected a file or a data frame, not a {type(source).__name__}.")
     path = existing(source)
     kind = extension(path)
-    if kind in _NOT_TABLES:
-        raise InputError(f"{path} is {_NOT_TABLES[kind]}, not a table. Save its rows as CSV.")
+    refuse_by_extension(path)
+    if kind in GRAPH_FORMATS:
+        raise InputError(f"{path} is {GRAPH_FORMATS[kind]}, not a table. Save its rows as CSV.")
     if kind in (".json", ".jsonl", ".ndjson"):
         return json_table(load_json(path, encoding), path)
     # These two load large libraries.

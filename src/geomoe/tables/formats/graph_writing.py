@@ -1,5 +1,6 @@
 """A graph and its columns as GraphML or GEXF, through the writers of networkx."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from geomoe.tables.cells import Column, blank
 GRAPH_OUTPUTS = (".graphml", ".gexf")
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_SCHEMA_SPELLINGS = {"True": "true", "False": "false", "inf": "INF", "-inf": "-INF", "nan": "NaN"}
 # networkx would write these as parts of the GEXF element itself.
 _GEXF_WORDS = ("id", "pid", "start", "end", "type", "key", "parents", "slices", "spells", "viz")
 
@@ -33,7 +35,22 @@ def write_graph(
     rows = zip(graph.edges.tolist(), _rows(edges, graph.num_edges, is_gexf), strict=True)
     written.add_edges_from((ids[source], ids[target], row) for (source, target), row in rows)
     with writing_to(path), replacing(path) as draft:
-        (nx.write_gexf if is_gexf else nx.write_graphml)(written, draft)
+        (nx.write_gexf if is_gexf else _write_graphml)(written, draft)
+
+
+def _write_graphml(graph: Any, path: Path) -> None:
+    """networkx spells values as Python does, and GraphML's types are those of XML Schema."""
+    import networkx as nx
+
+    writer = nx.GraphMLWriter(graph)
+    typed_keys = {
+        key.get("id") for key in writer.xml.iter("key") if key.get("attr.type") != "string"
+    }
+    for data in writer.xml.iter("data"):
+        if data.get("key") in typed_keys:
+            data.text = _SCHEMA_SPELLINGS.get(data.text, data.text)
+    with path.open("wb") as stream:
+        writer.dump(stream)
 
 
 def _rows(columns: Mapping[str, Column], count: int, is_gexf: bool) -> list[dict[str, Any]]:
@@ -44,7 +61,7 @@ def _rows(columns: Mapping[str, Column], count: int, is_gexf: bool) -> list[dict
         kinds = set(map(type, values))
         if not (is_gexf and name == "viz" and kinds == {dict}):  # Gephi's positions and colours.
             values = _of_one_kind(values, kinds)
-            is_taken = name in _GEXF_WORDS or (name == "weight" and not kinds <= {int, float})
+            is_taken = name in _GEXF_WORDS or (name == "weight" and not _are_finite(values))
             while is_gexf and is_taken:
                 name = f"input_{name}"
                 is_taken = name in columns
@@ -53,7 +70,13 @@ def _rows(columns: Mapping[str, Column], count: int, is_gexf: bool) -> list[dict
     return rows
 
 
+def _are_finite(values: list[Any]) -> bool:
+    return all(type(value) in (int, float) and math.isfinite(value) for value in values)
+
+
 def _of_one_kind(values: list[Any], kinds: set[type]) -> list[Any]:
+    if kinds == {int} and not all(-(2**63) <= value < 2**63 for value in values):
+        return _texts(values)  # Neither format has a longer integer.
     if kinds in ({int}, {float}, {bool}):
         return values
     return list(map(float, values)) if kinds == {int, float} else _texts(values)

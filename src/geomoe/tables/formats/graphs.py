@@ -1,70 +1,81 @@
-"""Files that hold a whole graph, through the readers of networkx and SciPy."""
+"""Files that hold a whole graph, and which reader each one needs."""
 
 import io
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
-from geomoe.tables.formats.opening import extension, open_bytes, open_text, read_as
-from geomoe.tables.table import check_size
+from geomoe.tables.ends import named_ends
+from geomoe.tables.formats import unsupported
+from geomoe.tables.formats.gexf import read_gexf
+from geomoe.tables.formats.gml import read_gml
+from geomoe.tables.formats.graph_file import GraphFile
+from geomoe.tables.formats.graphml import read_graphml
+from geomoe.tables.formats.opening import (
+    check_unpacked_size,
+    extension,
+    open_bytes,
+    read_as,
+    read_whole_text,
+)
+from geomoe.tables.formats.pajek import read_pajek
+from geomoe.tables.formats.sif import read_sif, sif_rows
+
+GRAPH_FORMATS = {
+    ".graphml": "GraphML",
+    ".graphmlz": "GraphML",
+    ".gexf": "GEXF",
+    ".xml": "XML",
+    ".gml": "GML",
+    ".net": "Pajek",
+    ".paj": "Pajek",
+    ".pajek": "Pajek",
+    ".adjlist": "an adjacency list",
+}
 
 
 def read_graph_file(path: Path, encoding: str | None) -> Any:
-    """A networkx graph."""
+    """Returns a ``GraphFile``, or a networkx graph for an adjacency list."""
+    format_name = GRAPH_FORMATS[extension(path)]
+    text_readers = {"GML": read_gml, "Pajek": read_pajek, "an adjacency list": _adjacency_list}
+    with read_as(format_name, path):
+        if format_name in text_readers:
+            return text_readers[format_name](_text(path, encoding))
+        return _read_xml(path)
+
+
+def read_sif_file(path: Path, encoding: str | None) -> GraphFile | None:
+    """Returns ``None`` for a file with a header, which SIF lacks, so that it is read as a table."""
+    rows = sif_rows(_text(path, encoding))
+    if rows and named_ends(rows[0]):
+        return None
+    with read_as("SIF", path):
+        return read_sif(rows)
+
+
+def _text(path: Path, encoding: str | None) -> str:
+    return re.sub(r"\r\n?", "\n", read_whole_text(path, encoding))
+
+
+def _read_xml(path: Path) -> GraphFile:
+    check_unpacked_size(path)
+    with open_bytes(path) as stream:  # XML names its own encoding.
+        root = ElementTree.parse(stream).getroot()
+    for element in root.iter():  # Programs differ in their namespaces, or use none.
+        element.tag = element.tag.rpartition("}")[2]
+    if root.tag == "graphml":
+        return read_graphml(root)
+    if root.tag == "gexf":
+        return read_gexf(root)
+    if format_name := {"graph": unsupported.XGMML, "RDF": unsupported.RDF}.get(root.tag):
+        raise unsupported.unsupported(path, format_name)
+    raise ValueError(f"its root is <{root.tag}>, and only GraphML and GEXF are read")
+
+
+def _adjacency_list(text: str) -> Any:
     import networkx as nx
 
-    kind = extension(path)
-    with read_as(GRAPH_FORMATS[kind], path):
-        if kind in _PARSERS:
-            with open_text(path, encoding) as stream:
-                text = stream.read().removeprefix("\ufeff")
-            return _PARSERS[kind](nx, re.sub(r"\r\n?", "\n", text))
-        with open_bytes(path) as xml:  # XML names its own encoding.
-            graph = nx.read_gexf(xml) if kind == ".gexf" else nx.read_graphml(xml)
-    for _, attributes in graph.nodes(data=True):
-        attributes.update(graph.graph.get("node_default", {}) | attributes)
-    for *_, attributes in graph.edges(data=True):
-        attributes.update(graph.graph.get("edge_default", {}) | attributes)
-    return graph
-
-
-def _gml(nx: Any, text: str) -> Any:
-    # Files in the wild repeat edges without saying that they may.
-    text = re.sub(r"\bmultigraph\s+[01]\b", "", text, count=1)
-    graph = nx.parse_gml(re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1), None)
-    labels = nx.get_node_attributes(graph, "label")
-    if len(set(labels.values())) < len(graph):
-        return graph
-    for _, attributes in graph.nodes(data=True):
-        del attributes["label"]
-    return nx.relabel_nodes(graph, labels)
-
-
-def _pajek(nx: Any, text: str) -> Any:
-    lines = [line for line in map(str.strip, text.split("\n")) if line and line[0] != "%"]
-    heads = [index for index, line in enumerate(lines) if line[0] == "*"]
-    for word in (lines[index].split()[0] for index in heads):
-        if word.lower() not in ("*network", "*vertices", "*edges", "*arcs", "*matrix"):
-            raise ValueError(f"{word} is not read; save the network with *Edges or *Arcs")
-    start = next((index for index in heads if lines[index].lower().startswith("*vertices")), None)
-    if start is None:
-        raise ValueError("it has no *Vertices line")
-    count = int(lines[start].split()[1])
-    check_size(count, "The network")
-    end = next((index for index in heads if index > start), len(lines))
-    listed = {line.split()[0]: line for line in lines[start + 1 : end]}  # Pajek lets any be absent.
-    vertices = [listed.get(str(number), f"{number} {number}") for number in range(1, count + 1)]
-    edges = [line for line in lines[end + 1 :] if line[0] != "*"]
-    graph = nx.parse_pajek([f"*vertices {count}", *vertices, *lines[end : end + 1], *edges])
-    if len(graph) != count:
-        raise ValueError(f"its {count:,} vertices and their edges have {len(graph):,} names")
-    for _, attributes in graph.nodes(data=True):
-        del attributes["id"]
-    return graph
-
-
-def _adjacency_list(nx: Any, text: str) -> Any:
     lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
     if any(line.rstrip().endswith("}") for line in lines):
         raise ValueError("it has a line for each edge; save it with networkx.write_adjlist")
@@ -74,49 +85,14 @@ def _adjacency_list(nx: Any, text: str) -> Any:
     return nx.parse_adjlist(rows, comments="\0", delimiter="\t")
 
 
-def is_node_link(value: Any) -> bool:
-    return isinstance(value, dict) and "nodes" in value and ("edges" in value or "links" in value)
-
-
-def from_node_link(value: dict[str, Any], path: Path) -> Any:
-    import networkx as nx
-
-    with read_as("node-link JSON", path):
-        key = "edges" if "edges" in value else "links"
-        # D3's links give a node's id or its name or, as numbers, its place in the list.
-        by_name = any(isinstance(edge["source"], str) for edge in value[key][:1])
-        name = "name" if by_name and not any("id" in node for node in value["nodes"]) else "id"
-        graph = nx.node_link_graph(value, edges=key, name=name)
-        if value["nodes"] and len(graph) != len(value["nodes"]):
-            raise ValueError(f"it lists {len(value['nodes']):,} nodes, and names {len(graph):,}")
-        return graph
-
-
 def read_matrix_market(path: Path) -> Any:
     """A SciPy sparse array."""
     from scipy import io as matrices
     from scipy import sparse
 
+    check_unpacked_size(path)
     with open_bytes(path) as stream:
         # Network Repository's banner has one percent sign.
         content = b"%%" + stream.read().removeprefix(b"\xef\xbb\xbf").lstrip(b"%").rstrip() + b"\n"
     with read_as("Matrix Market", path):
         return sparse.coo_array(matrices.mmread(io.BytesIO(content)))
-
-
-_PARSERS: dict[str, Callable[[Any, str], Any]] = {
-    ".gml": _gml,
-    ".net": _pajek,
-    ".paj": _pajek,
-    ".pajek": _pajek,
-    ".adjlist": _adjacency_list,
-}
-GRAPH_FORMATS = {
-    ".graphml": "GraphML",
-    ".gexf": "GEXF",
-    ".gml": "GML",
-    ".net": "Pajek",
-    ".paj": "Pajek",
-    ".pajek": "Pajek",
-    ".adjlist": "an adjacency list",
-}

@@ -10,6 +10,8 @@ from typing import Any, BinaryIO, TextIO
 
 from geomoe._util.errors import InputError
 
+MAX_UNPACKED_BYTES = 10**9
+
 
 def existing(source: Any) -> Path:
     path = Path(source).expanduser()
@@ -22,9 +24,13 @@ def extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def _is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() in (".gz", ".graphmlz")
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    opener: Any = gzip.open if _is_gzipped(path) else open
     try:
         with opener(path, "rb") as stream:
             yield stream
@@ -40,6 +46,25 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
             yield io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
     except UnicodeError:
         raise not_text(path, encoding) from None
+
+
+def read_whole_text(path: Path, encoding: str | None) -> str:
+    check_unpacked_size(path)
+    with open_text(path, encoding) as stream:
+        return stream.read().removeprefix("\ufeff")
+
+
+def check_unpacked_size(path: Path) -> None:
+    """Refuses a small gzip file that would fill the memory, for formats that are read whole."""
+    if not _is_gzipped(path):
+        return
+    with open_bytes(path) as stream:
+        while stream.read(1 << 20):
+            if stream.tell() > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"{path} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes, which is the limit "
+                    "for a gzip file of this format. If it should be so large, unpack it first."
+                )
 
 
 def not_text(path: Path, encoding: str | None) -> InputError:

@@ -21,10 +21,29 @@ def read_parquet(path: Path) -> Table:
         file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         check_size(file.metadata.num_rows * file.metadata.num_columns, path)
         columns = _long_numbers(file) or list(map(_cells, file.read().columns))
-        table = Table(str(path), columns, file.schema_arrow.names)
+        indexes = _range_indexes(file)
+        table = Table(
+            str(path), [*columns, *indexes.values()], [*file.schema_arrow.names, *indexes]
+        )
     del file
     pa.default_memory_pool().release_unused()  # Nothing else would use what it has freed.
     return table
+
+
+def _range_indexes(file: Any) -> dict[str, Column]:
+    """Returns a named index of evenly spaced integers, which pandas keeps in the metadata alone."""
+    indexes = {}
+    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+        if (
+            isinstance(index, dict)
+            and index["name"]
+            and index["name"] not in file.schema_arrow.names
+        ):
+            bounds = index["start"], index["stop"], index["step"]
+            # Another program may have dropped rows and kept the metadata.
+            if len(range(*bounds)) == file.metadata.num_rows:
+                indexes[str(index["name"])] = np.arange(*bounds)
+    return indexes
 
 
 def _long_numbers(file: Any) -> list[Column]:

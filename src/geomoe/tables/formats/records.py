@@ -7,14 +7,13 @@ from typing import Any
 
 from geomoe._util.errors import InputError
 from geomoe.tables.cells import as_column
-from geomoe.tables.formats.opening import extension, open_text, read_as
+from geomoe.tables.formats.opening import extension, read_as, read_whole_text
 from geomoe.tables.table import Table, check_size
 
 
 def load_json(path: Path, encoding: str | None) -> Any:
     """The file's one value, or a list if it has a value on each line."""
-    with open_text(path, encoding) as stream:
-        text = stream.read().removeprefix("\ufeff").strip()
+    text = read_whole_text(path, encoding).strip()
     with read_as("JSON", path):
         first, end = json.JSONDecoder().raw_decode(text)
     if end == len(text):

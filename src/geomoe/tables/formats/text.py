@@ -15,7 +15,10 @@ from geomoe._util.errors import InputError
 from geomoe.tables.cells import Column, is_number
 from geomoe.tables.formats.opening import not_text, open_text
 from geomoe.tables.formats.separators import SPACES, choose_separator, is_spreadsheet_text
+from geomoe.tables.formats.unsupported import refuse_by_content
 from geomoe.tables.table import Table, check_size
+
+MAX_LINE_CHARACTERS = 50_000_000
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 18
@@ -31,9 +34,10 @@ Rows = Iterable[list[str]]
 def read_text(path: Path, encoding: str | None) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with open_text(path, encoding) as stream:
-        head = _first_lines(stream)
+        head = _first_lines(stream, path)
         if 10 * "".join(head).count("\0") > sum(map(len, head)):
             raise not_text(path, encoding)
+        refuse_by_content(path, head)
         comments = [] if is_spreadsheet_text(path) else _top_comments(head)
         body = [line for line in head[len(comments) :] if line.strip()]
         sample = [line for line in body if not _COMMENT.match(line)] or body
@@ -66,10 +70,12 @@ def _lines(stream: TextIO, skipped: int = 0) -> Iterator[str]:
     return islice(chain([first], lines), skipped, None)
 
 
-def _first_lines(stream: TextIO) -> list[str]:
-    lines, size = [], 0
-    for line in _lines(stream):
-        lines.append(line)
+def _first_lines(stream: TextIO, path: Path) -> list[str]:
+    lines: list[str] = []
+    size = 0
+    while line := stream.readline(MAX_LINE_CHARACTERS + 1):
+        _check_line(len(line), path)
+        lines.append(line if lines else line.removeprefix("\ufeff"))
         size += len(line)
         is_enough = len(lines) >= _SAMPLE_LINES and not _COMMENT.match(lines[-_SAMPLE_LINES // 2])
         if is_enough or (size > _SAMPLE_CHARACTERS and len(lines) > 5):
@@ -92,10 +98,21 @@ def _top_comments(head: list[str]) -> list[str]:
 def _check_length(stream: TextIO, width: int, path: Path) -> None:
     """Counting lines is far quicker than splitting them."""
     stream.seek(0)
-    lines = 0
-    while text := stream.read(1 << 22):
-        lines += text.count("\n") or text.count("\r")
+    lines = unbroken = 0
+    while text := stream.read(min(1 << 22, MAX_LINE_CHARACTERS)):
+        breaks = text.count("\n") or text.count("\r")
+        lines += breaks
+        unbroken = 0 if breaks else unbroken + len(text)
         check_size(lines * width, path)
+        _check_line(unbroken, path)
+
+
+def _check_line(characters: int, path: Path) -> None:
+    if characters > MAX_LINE_CHARACTERS:
+        raise InputError(
+            f"{path} has a line of more than {MAX_LINE_CHARACTERS:,} characters, which is the "
+            "limit. A table needs a line for each row."
+        )
 
 
 def _read_grid(stream: TextIO, skipped: int, separator: str, path: Path) -> Column:

@@ -9,6 +9,7 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 from geomoe._util.console import log
 from geomoe._util.errors import examples
 from geomoe.tables.cells import as_text, plain
+from geomoe.tables.formats.formulas import refuse_uncalculated_formulas
 from geomoe.tables.formats.opening import read_as
 from geomoe.tables.table import Table, check_size
 
@@ -18,8 +19,11 @@ def read_sheet(path: Path, usual_names: Container[str]) -> Table:
     with read_as("a workbook", path), CalamineWorkbook.from_path(path) as book:
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         names.sort(key=lambda name: plain(name) not in usual_names)
-        sheet = next((s for s in map(book.get_sheet_by_name, names) if s.height), None)
-        if sheet is None:
+        for name in names:
+            refuse_uncalculated_formulas(path, name)
+            if (sheet := book.get_sheet_by_name(name)).height:
+                break
+        else:
             return Table(str(path), [])
         check_size(sheet.height * sheet.width, path)
         cells = np.array(sheet.to_python(skip_empty_area=False), object)
@@ -30,5 +34,9 @@ def read_sheet(path: Path, usual_names: Container[str]) -> Table:
             sheet.name,
             examples(names),
         )
-    texts = np.array([text.strip() or None for text in as_text(cells.ravel())], object)
+    # Written out in full, a rounded number would pass for an exact id.
+    flat = np.fromiter(
+        (repr(c) if isinstance(c, float) and abs(c) >= 2**53 else c for c in cells.flat), object
+    )
+    texts = np.array([text.strip() or None for text in as_text(flat)], object)
     return Table.from_grid(str(path), texts.reshape(cells.shape))

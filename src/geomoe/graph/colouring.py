@@ -1,0 +1,51 @@
+"""The two sides of a bipartite graph, found from its edges alone."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geomoe.graph.simplify import arc_keys, pair_keys, used_ends
+
+_SAMPLE_EDGES = 100_000
+# Each independent cycle is even by chance half the time, so this many all are once in a million.
+_CONVINCING_CYCLES = 20
+
+
+def two_colouring(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.int8] | None:
+    """Returns each node's side, or ``None`` if the graph has a loop or another odd cycle.
+
+    The first node of each connected component is on side 0, and a node without edges gets -1.
+    """
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    # In the bipartite double cover, a node reaches its own copy only by way of an odd cycle.
+    sources, targets = pairs.T
+    rows, columns = np.concatenate([sources, targets]), np.concatenate([targets, sources])
+    entries = np.ones(len(rows), bool), (rows, columns + num_nodes)
+    cover = sparse.csr_array(entries, shape=(2 * num_nodes, 2 * num_nodes))
+    _, components = connected_components(cover, directed=False)
+    first_members = np.unique(components, return_index=True)[1]
+    of_node, of_copy = first_members[components].reshape(2, -1)
+    if (of_node == of_copy).any():
+        return None
+    has_edges = used_ends(pairs, num_nodes).any(axis=0)
+    return np.where(has_edges, of_node > of_copy, -1).astype(np.int8)
+
+
+def sides_of_mixed_ends(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.int8] | None:
+    """Returns each node's side if the pairs list a bipartite graph with both sides at each end.
+
+    Users and items that are both numbered from 1 also put one id at both ends, and a few such
+    pairs can be bipartite by chance. So the pairs must all be listed both ways, or close too many
+    cycles for chance. Otherwise the result is ``None``.
+    """
+    if not used_ends(pairs, num_nodes).all(axis=0).any():
+        return None
+    if len(pairs) > _SAMPLE_EDGES and two_colouring(pairs[:_SAMPLE_EDGES], num_nodes) is None:
+        return None
+    if (colours := two_colouring(pairs, num_nodes)) is None:
+        return None
+    num_edges = len(np.unique(pair_keys(pairs)))
+    is_listed_both_ways = len(np.unique(arc_keys(pairs))) == 2 * num_edges
+    has_many_cycles = num_edges - np.count_nonzero(colours >= 0) >= _CONVINCING_CYCLES
+    return colours if is_listed_both_ways or has_many_cycles else None

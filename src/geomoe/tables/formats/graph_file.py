@@ -1,0 +1,148 @@
+"""The nodes and edges of a graph file, in the form that every format's reader returns.
+
+The readers of networkx are not used for these formats, because they drop parallel edges, nested
+graphs and exponents without a word, and refuse much of what other programs write.
+"""
+
+import html
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Attributes = dict[str, Any]
+
+_INTEGER = re.compile(r"[+-]?[0-9]+")
+_HEXADECIMAL = re.compile(r"[+-]?0x[0-9a-f.]+p[+-]?[0-9]+", re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w+;")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_INTEGER_TYPES = {"byte", "short", "int", "integer", "long", "biginteger"}
+_REAL_TYPES = {"float", "double", "bigdecimal"}
+
+
+class Edge(NamedTuple):
+    source: Hashable
+    target: Hashable
+    attributes: Attributes
+    is_directed: bool
+
+
+@dataclass
+class GraphFile:
+    """A graph as its file lists it, with every parallel edge.
+
+    Attributes:
+        is_directed: Whether the file calls the whole graph directed. Single edges may differ.
+        omits_unit_weights: Whether the format defines an edge without a weight to weigh 1.
+        sides: The side of each node, 0 or 1, if the file declares two sides.
+    """
+
+    nodes: dict[Hashable, Attributes] = field(default_factory=dict)
+    edges: list[Edge] = field(default_factory=list)
+    is_directed: bool = False
+    omits_unit_weights: bool = False
+    sides: list[int] | None = None
+
+    def add_node(self, id: Hashable, attributes: Attributes) -> None:
+        """Adds a node. A node may be listed again, unless the listings contradict each other."""
+        if id is None or id == "":
+            raise ValueError(f"node {len(self.nodes) + 1:,} has no id")
+        known = self.nodes.setdefault(id, {})
+        if any(known[name] != attributes[name] for name in known.keys() & attributes.keys()):
+            raise ValueError(f"two different nodes have the id {id!r}")
+        known.update(attributes)
+
+    def add_edge(
+        self, source: Hashable, target: Hashable, attributes: Attributes, is_directed: bool
+    ) -> None:
+        if source in (None, "") or target in (None, ""):
+            raise ValueError(f"edge {len(self.edges) + 1:,} lacks its source or its target")
+        self.edges.append(Edge(source, target, attributes, is_directed))
+
+    def check_ends(self) -> None:
+        """Refuses an edge whose end is not among the nodes, for formats that must list them all."""
+        for number, edge in enumerate(self.edges, 1):
+            for end in (edge.source, edge.target):
+                if end not in self.nodes:
+                    raise ValueError(f"edge {number:,} ends at {end!r}, which is not a listed node")
+
+    def use_labels_as_ids(self) -> None:
+        """Renames each node after its ``label``, if every node has one and they all differ."""
+        labels = {id: attributes.get("label") for id, attributes in self.nodes.items()}
+        usable = {label for label in labels.values() if isinstance(label, str | int | float)}
+        if len(usable - {""}) < len(labels):
+            return
+        self.nodes = {attributes.pop("label"): attributes for attributes in self.nodes.values()}
+        self.edges = [
+            edge._replace(source=labels[edge.source], target=labels[edge.target])
+            for edge in self.edges
+        ]
+
+    def to_networkx(self, keep_directions: bool, needs_weights: bool) -> Any:
+        """Returns a networkx multigraph.
+
+        Args:
+            keep_directions: In a directed graph, make each undirected edge an arc both ways.
+                Otherwise it is stored once, so that its weight is not counted twice.
+            needs_weights: Give the edges the format's default weight even if none has another.
+        """
+        import networkx as nx
+
+        is_directed = self.is_directed or any(edge.is_directed for edge in self.edges)
+        is_weighted = needs_weights or any("weight" in edge.attributes for edge in self.edges)
+        defaults = {"weight": 1.0} if self.omits_unit_weights and is_weighted else {}
+        graph = nx.MultiDiGraph() if is_directed or self._is_listed_both_ways() else nx.MultiGraph()
+        graph.add_nodes_from(self.nodes.items())
+        arcs = self.edges
+        if keep_directions and is_directed:
+            two_way = (edge for edge in arcs if not edge.is_directed and edge.source != edge.target)
+            arcs = arcs + [
+                edge._replace(source=edge.target, target=edge.source) for edge in two_way
+            ]
+        graph.add_edges_from((arc.source, arc.target, defaults | arc.attributes) for arc in arcs)
+        return graph
+
+    def _is_listed_both_ways(self) -> bool:
+        """Whether every edge has a mirror image, which is then not a parallel edge."""
+        pairs = {(edge.source, edge.target) for edge in self.edges if edge.source != edge.target}
+        return bool(pairs) and all((target, source) in pairs for source, target in pairs)
+
+
+def parse_number(text: str) -> int | float | None:
+    """Returns the number that ``text`` spells, including ``-Inf`` and graph-tool's ``0x1.8p+1``."""
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _HEXADECIMAL.fullmatch(text):
+        return float.fromhex(text)
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None
+
+
+def parse_typed(text: str | None, type_name: str) -> Any:
+    """Returns a GraphML or GEXF value as its declared type. Text that does not fit stays text."""
+    if text is None or not (stripped := text.strip()):
+        return None
+    if type_name == "boolean":
+        return _BOOLEANS.get(stripped.lower(), text)
+    if type_name in _INTEGER_TYPES or type_name in _REAL_TYPES:
+        if (number := parse_number(stripped)) is None:
+            return text
+        return float(number) if type_name in _REAL_TYPES else number
+    if type_name.startswith("vector_") and type_name != "vector_string":  # From graph-tool.
+        return [parse_typed(item, type_name.removeprefix("vector_")) for item in text.split(",")]
+    return text
+
+
+def without_blanks(attributes: Mapping[str, Any]) -> Attributes:
+    return {name: value for name, value in attributes.items() if value is not None}
+
+
+def unescape(text: str) -> str:
+    """Decodes entities like ``&quot;``. Unlike in HTML, one without its semicolon is plain text."""
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
+def several_graphs(count: int) -> ValueError:
+    return ValueError(f"it holds {count:,} graphs; save the one that you want in a file of its own")
