@@ -40,7 +40,7 @@ def read(tmp_path):
         (rows("{a},p{a},{b},p{b}", "a_id,a_name,b_id,b_name"), "ids-and-names.csv"),
         (rows("{row},p{a},p{b}"), "index-without-header.csv"),
         (rows("{row},{row},p{a},p{b}", ",index,a,b"), "index-twice.csv"),
-        (rows("9{row},{a},{b},p{a},p{b}", BIOGRID), "biogrid.csv"),
+        (rows("9{row},{a},{b},p{a},p{b}", BIOGRID) + "\n999,1,-,p1,drug", "biogrid.csv"),
         (rows("{a},{b}", "source,target") + "\nsource,target\n0,39", "joined.csv"),
         (rows("{a} {b}", "// a graph"), "slashes.txt"),
         (rows("{a}) item,{b}) item", "source,target"), "enumerated.csv"),
@@ -60,9 +60,8 @@ def test_the_graph_is_found(read, content, name):
         (rows("1{a},1{b}", "userId,movieId"), "`bipartite=True`"),
         (rows("p{a},p{b}") + "\np1,NULL", "'NULL' counts as a node"),
         (rows("{a},{b}") + "\n1,-1", "'-1' counts as a node"),
-        ("\n".join(f"{n},{n * 3 % 40},{n * 7 % 40},{n * 9 % 40}" for n in NETWORK), ".adjlist"),
     ],
-    ids=["source-is-no-end", "two-sides", "null", "minus-one", "nearest-three"],
+    ids=["source-is-no-end", "two-sides", "null", "minus-one"],
 )
 def test_a_doubtful_reading_gets_a_notice(read, caplog, content, notice):
     read(content)
@@ -77,6 +76,12 @@ def test_a_doubtful_reading_gets_a_notice(read, caplog, content, notice):
         ((MATRIX.iloc[:, :12] * np.arange(12)).to_csv(), "oblong.csv", "adjacency matrix"),
         ("\n".join(" ".join(map(str, NETWORK[n])) for n in NETWORK), "metis.txt", "list of nodes"),
         ("\n".join(nx.generate_multiline_adjlist(NETWORK)), "multi.adjlist", "line for each edge"),
+        (
+            "\n".join(f"{n},{n * 3 % 40},{n * 7 % 40},{n * 9 % 40}" for n in NETWORK),
+            "nearest-three.csv",
+            ".adjlist",
+        ),
+        (rows("c{a},name{a},x{b}"), "code-and-name.csv", "no two of their edges meet"),
         (pd.DataFrame(EDGES).to_json(), "columns.json", "records"),
         (json.dumps(nx.adjacency_data(NETWORK)), "adjacency.json", "node_link_data"),
         ("1 a\n2 b\n#\n1 2\n", "trivial.tgf", "Trivial Graph Format"),

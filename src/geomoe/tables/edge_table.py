@@ -19,7 +19,7 @@ from geomoe.graph.edge_values import checked_weights
 from geomoe.tables import misreading
 from geomoe.tables.cells import Column, as_text, blank, plain
 from geomoe.tables.edge_header import find_header, without_false_first_edge
-from geomoe.tables.ends import Ends, guess_ends, is_row_number, named_ends
+from geomoe.tables.ends import Ends, guess_ends, is_row_number, named_ends, named_interactors
 from geomoe.tables.formats.records import from_records
 from geomoe.tables.ids import restored, unify_numbers
 from geomoe.tables.listing import Listing
@@ -52,7 +52,7 @@ def list_rows(
         return Listing(table.origin, ids, pairs)
     if not options.ends:
         misreading.refuse_odd_ids(table, ids, pairs)
-        misreading.warn_of_lone_edges(table, ids, pairs)
+        misreading.refuse_lone_edges(table, ids, pairs)
     names = table.names or table.numerals
     others = _other_columns(table, ends)
     numbers = {}
@@ -167,6 +167,8 @@ def _with_both_ends(table: Table, ends: Ends) -> Table:
         return table
     names = [table.names[end] for end in ends] if table.names else []
     strays = {"in which an end is \\N, a database's blank": (sources == _NULL) | (targets == _NULL)}
+    if named_interactors(names):
+        strays["in which an end is '-', BioGRID's blank"] = (sources == "-") | (targets == "-")
     if named_ends(names):  # Files that were joined keep their headers.
         strays["with the header again"] = (sources == names[0]) & (targets == names[1])
     is_stray = np.any(list(strays.values()), axis=0)

@@ -52,10 +52,12 @@ def named_ends(names: list[Any]) -> Ends | None:
         if source is not None and bare[source].lower() == "start":
             before = [name for name in bare[:source] if plain(name) not in ("id", "type", "")]
             source = source if len(before) < 2 else None
-    return _interactors(stems) if source is None or target is None else (source, target)
+    return named_interactors(stems) if source is None or target is None else (source, target)
 
 
-def _interactors(stems: list[str]) -> Ends | None:
+def named_interactors(names: list[str]) -> Ends | None:
+    """Finds the first pair of columns that are named like ``Interactor A`` and ``Interactor B``."""
+    stems = list(map(plain, names))
     for source, name in enumerate(stems):
         if match := _INTERACTOR.fullmatch(name):
             partner = match[1] + ("b" if name.endswith("a") else "2")
@@ -130,7 +132,8 @@ def _rival_by_shared_ids(top: Table, usual: Ends, values: dict[int, set[str]]) -
 def _twins_after_edge_id(top: Table, usual: Ends) -> Ends | None:
     """Finds the ends in a header like ``edge_id,user_a,user_b``, even if they share no ids."""
     names = (top.names or [])[usual[0] :][:3]
-    if len(names) < 3 or not stem(names[0]) != stem(names[1]) == stem(names[2]):
+    stems = list(map(stem, names))
+    if len(stems) < 3 or stems[1] in ("", stems[0]) or stems[1] != stems[2]:
         return None
     first, second = (set(as_text(top.columns[end])) for end in usual)
     is_row_id = plain(names[0]) == "id" and len(first) == len(top) and first.isdisjoint(second)

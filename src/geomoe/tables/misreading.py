@@ -90,10 +90,10 @@ def _refuse_rows_of_nodes(table: Table) -> None:
             "Give it the extension .adjlist, and no header.",
         )
     if len(table.columns) > 3 and len(further & nodes) > max(0.9 * len(further), len(rows) / 2, 8):
-        log.warning(
-            "%s: its other columns hold nodes too. If they are more neighbours, give it the "
-            "extension .adjlist, and no header.",
-            table.origin,
+        _refuse(
+            table,
+            "an adjacency list, as its other columns hold nodes too",
+            "Give it the extension .adjlist, and no header.",
         )
 
 
@@ -147,12 +147,18 @@ def warn_of_odd_ids(ids: Column) -> None:
         log.warning("%s counts as a node. If it means none, remove its rows.", examples(vague))
 
 
-def warn_of_lone_edges(table: Table, ids: Column, pairs: Column) -> None:
+def refuse_lone_edges(table: Table, ids: Column, pairs: Column) -> None:
     """Two columns that determine each other, like a name and its code, are not an edge's ends."""
+    if named_ends(table.names or []):
+        return
     partner, pairs = np.zeros(len(ids), np.int64), pairs[: 100 * _SAMPLE]
     partner[pairs] = pairs[:, ::-1]
     if len(table.columns) > 2 and len(ids) > 20 and (partner[pairs] == pairs[:, ::-1]).all():
-        log.warning("%s: no two edges meet, so these columns may not be the ends.", table.origin)
+        _refuse(
+            table,
+            "a table whose first columns are not the ends, as no two of their edges meet",
+            "Check that it is the file of edges.",
+        )
 
 
 def refuse_rounded_ids(table: Table, ids: Column) -> None:
