@@ -201,6 +201,7 @@ REFUSED = {
     "hyper.graphml": (graphml("<hyperedge/>"), "hyperedges"),
     "no-end.gexf": (gexf('<edges><edge source="a" target=""/></edges>'), "lacks its source or"),
     "weights.sif": ("a pp b 0.5\nb pp c 2\n", "`source=1` and `target=3`"),
+    "empty.sif": ("", "is empty"),
     "short.sif": ("a b\n", "no target"),
     "g.dl": (DL, "UCINET DL"),
     "dl.dat": (DL, "UCINET DL"),

@@ -46,9 +46,9 @@ def read_graph_file(path: Path, encoding: str | None) -> Any:
 
 
 def read_sif_file(path: Path, encoding: str | None) -> GraphFile | None:
-    """Returns ``None`` for a file with a header, which SIF lacks, so that it is read as a table."""
+    """Returns ``None`` for a file that is empty or has a header, so that it is read as a table."""
     rows = sif_rows(_text(path, encoding))
-    if rows and named_ends(rows[0]):
+    if not rows or named_ends(rows[0]):
         return None
     with read_as("SIF", path):
         return read_sif(rows)
