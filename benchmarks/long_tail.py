@@ -69,7 +69,7 @@ def views(options):
     return rows
 
 
-def long_tail():
+def twitch_views():
     """The table in docs/labels.md."""
     rows = [
         [

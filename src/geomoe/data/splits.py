@@ -65,10 +65,10 @@ def _from_mask_columns(table: Table) -> tuple[Split | None, list[int]]:
         return None, []
     shown = examples(names[index] for index in columns.values())
     if np.sum(list(masks.values()), axis=0).max() > 1:
-        if is_plain:
+        if is_plain and TRAIN in masks:
             raise InputError(
-                f"The columns {shown} overlap, so they cannot be the split. Put each node in one "
-                "at most, or rename them if they are features."
+                f"The columns {shown} overlap, so they cannot be the split. Put each node in "
+                "one at most, or rename them if they are features."
             )
         log.warning("Columns %s overlap, so they are features and not the split.", shown)
         return None, []

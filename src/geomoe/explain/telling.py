@@ -23,7 +23,7 @@ def importance_rows(found: Sequence[Importance], metric: str, of_sources: bool) 
 
 
 def in_sentence(title: str) -> str:
-    return title.lower() if title[1:].islower() else title
+    return title[0].lower() + title[1:] if title[1].islower() else title
 
 
 def account_heading(account: Account, task: type[Task]) -> str:

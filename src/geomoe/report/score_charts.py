@@ -100,7 +100,9 @@ def _label_axis(nodes: pd.DataFrame, is_logarithmic: bool) -> dict[str, Any]:
     powers = [10.0**power for power in range(first, last + 1, (last - first) // 8 + 1)]
     ticks = [*(-power for power in reversed(powers)), 0, *powers]
     scale = alt.Scale(type="symlog", constant=powers[0] / 10, zero=False, nice=False)
-    return {"scale": scale, "axis": alt.Axis(values=ticks, format="~s" if first >= 0 else "~g")}
+    # An axis's own format would give every tick the prefix of the largest.
+    label = f"format(datum.value, '{'~s' if first >= 0 else '~g'}')"
+    return {"scale": scale, "axis": alt.Axis(values=ticks, labelExpr=label)}
 
 
 def confusion(cells: pd.DataFrame) -> Any:

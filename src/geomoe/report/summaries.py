@@ -1,7 +1,7 @@
 """The small tables behind the pictures. Their size does not grow with the graph."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from geomoe.nn.regions import GEOMETRIES, regions
 from geomoe.store.manifest import Run
 from geomoe.store.outcome import Outcome
 from geomoe.tables.split_words import TEST, VAL
+from geomoe.tasks import TASKS
 
 _HISTOGRAM_BINS = 40
 _GATE_BINS = 12
@@ -120,12 +121,13 @@ class Summaries:
         scored = np.flatnonzero(self.scored_nodes[1])
         nodes = np.random.default_rng(0).permutation(scored)[:_DRAWN_NODES]
         label, prediction = (results[name][nodes] for name in ("label", "prediction"))
+        learned = partial(TASKS[self.run.task].on_learned_scale, readout=readout)
         half_width: Any = readout.half_width
-        if readout.error_scale or readout.log_scale:
+        if readout.error_scale:
             end = np.where(label > prediction, results["upper"][nodes], results["lower"][nodes])
-            half_width = np.abs(end - prediction)
+            half_width = np.abs(learned(end) - learned(prediction))
         with np.errstate(all="ignore"):
-            residual = np.nan_to_num((label - prediction) / half_width)
+            residual = np.nan_to_num((learned(label) - learned(prediction)) / half_width)
         if scale := readout.log_scale:  # An absurd label would leave no room for the others.
             label = label.clip(*scale.inverse(np.array([scale.low, scale.high])))
         ids = [self.outcome.ids[node] for node in nodes]
