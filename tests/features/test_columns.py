@@ -176,7 +176,8 @@ def test_an_ignored_column_is_not_even_read():
 @pytest.mark.parametrize(
     ("change", "warning"),
     [
-        ({"n": [None] * 40}, "Far blanker than in training, so predictions may be off: 'n' (100%"),
+        ({"n": [None] * 39 + [1]}, "blanker than in training, so predictions may be off: 'n' (98%"),
+        ({"c": ["new"] * 40}, "'c' (100% of rows, against 0%)"),
         ({"c": ["a", None] * 20}, "'c' (50% of rows, against 0%)"),
         ({"n": np.arange(40) * 1000}, "Far outside its range in training"),
         ({"n": np.arange(40) + 5}, None),

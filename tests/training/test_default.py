@@ -1,7 +1,5 @@
 """What the default recipe promises."""
 
-from pathlib import Path
-
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -83,19 +81,6 @@ def test_a_datas_named_weights_are_remembered_and_missed(caplog):
     assert "had edge weights" not in caplog.text
     model.predict(samples.data())
     assert "had edge weights" in caplog.text
-
-
-@pytest.mark.parametrize("kept", [["id", "size"], ["id"]])
-def test_text_lists_and_dates_may_be_absent_at_prediction(kept, caplog):
-    folder = Path(__file__).parents[1] / "fixtures" / "format-2"
-    edges, nodes = (pd.read_csv(folder / f"{n}.csv", na_filter=False) for n in ("edges", "nodes"))
-    absent = ["notes", "founded", "goods", "spot"]
-    model = NodeClassifier(settings=BRIEF).fit(edges, nodes[[*kept, *absent, "kind"]], label="kind")
-    blanked = model.explain(edges, nodes[kept].assign(**dict.fromkeys(absent)))
-    pd.testing.assert_frame_equal(model.explain(edges, nodes[kept]), blanked)
-    assert caplog.text.count("so it counts as blank") == len(absent)
-    if kept == ["id"]:
-        assert set(model.explain(edges)["id"]) == set(nodes["id"])
 
 
 def test_a_datas_edge_weight_counts_except_under_the_papers_recipe():

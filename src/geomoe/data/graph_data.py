@@ -28,7 +28,6 @@ from geomoe.tables.graph_reader import read_graph_and_nodes
 from geomoe.tables.matrix import read_matrix
 from geomoe.tables.nodes import NodeTable
 from geomoe.tables.options import ReadOptions
-from geomoe.tables.table import Table
 
 Options = TypeVar("Options", ReadOptions, ColumnChoices)
 
@@ -94,7 +93,12 @@ class GraphData:
         if nodes is not None:
             table = self.nodes and replace(self.nodes, table=self.nodes.table.rows(nodes))
             x = None if self.x is None else self.x_rows(nodes)
-            return replace(self, graph=graph, nodes=table, matrix=x)
+            subset = replace(self, graph=graph, nodes=table, matrix=x)
+            # Encoded anew, a column that is blank in just these rows would be refused.
+            if columns := self._of_nodes.get("columns"):
+                cells = self.encoded(columns).tocsr()[nodes].tocoo()
+                subset._of_nodes.update(columns=columns, cells=cells)
+            return subset
         other = replace(self, graph=graph)
         vars(other)["_of_nodes"] = self._of_nodes
         vars(other).update({k: v for k, v in vars(self).items() if k in ("x", "matrix_is_words")})
@@ -114,12 +118,11 @@ class GraphData:
 
     def encoded(self, columns: list[ColumnEncoding]) -> sparse.coo_array:
         """The node table under an encoding. A run's networks all ask for the same."""
-        if self.nodes is None and not all(column.may_be_absent for column in columns):
+        if self.nodes is None:
             names = examples((column.name for column in columns), 20)
             raise InputError(f"This model needs a node table with the columns {names}.")
         if self._of_nodes.get("columns") != columns:
-            table = self.nodes.table if self.nodes else Table(self.title, [self.graph.ids], [""])
-            self._of_nodes.update(columns=columns, cells=encode_columns(table, columns))
+            self._of_nodes.update(columns=columns, cells=encode_columns(self.nodes.table, columns))
         return self._of_nodes["cells"]
 
     def likeness(self, columns: list[ColumnEncoding], with_matrix: bool) -> Likeness | None:

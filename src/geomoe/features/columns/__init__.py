@@ -147,8 +147,20 @@ def _make_room(columns: dict[int, RawColumn], uses: dict[int, Use]) -> None:
 
 
 def encode_columns(table: Table, encodings: Sequence[ColumnKind]) -> sparse.coo_array:
-    """Warns of columns that are unlike those that the encodings were fitted to."""
-    doubts = Doubts()
+    """Encodes a table, and warns of columns unlike those that the encodings were fitted to.
+
+    Raises:
+        InputError: If a column is missing, or nothing can be read from it.
+    """
+    if missing := [encoding.name for encoding in encodings if not table.has(encoding.name)]:
+        has_header = table.names not in (None, table.numerals)
+        found = f"Its columns are {examples(table.names or [], 20)}" * has_header
+        raise InputError(
+            f"{table.origin} has no column {examples(missing, 20)}, which the model was trained "
+            f"with. {found or 'It has no header'}. Add what is missing, or train again with it in "
+            "`ignore=`."
+        )
+    doubts = Doubts(table)
     runs = (list(alike) for _, alike in groupby(encodings, type))
     blocks = [block for run in runs for block in run[0].encode_all(run, table, doubts)]
     doubts.warn()

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from geomoe.features.columns.base import MOST_DEVIATIONS, ColumnKind, Doubts
+from geomoe.features.columns.base import MOST_DEVIATIONS, ColumnKind, Doubts, means_blank
 from geomoe.features.scaling import Standardiser
 from geomoe.tables.cells import Column, blank
 from geomoe.tables.table import Table
@@ -72,7 +72,9 @@ class BagColumn(ColumnKind):
 
     def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
         bags = self.bags(cells)
-        doubts.check_blanks(self, float(blank(cells).mean()))
+        is_blank = blank(cells)
+        is_empty = all(map(means_blank, cells[~is_blank]))
+        doubts.check_blanks(self, 1 if is_empty else float(is_blank.mean()))
         blocks = [self._weighted(bags, doubts)] if self.terms else []
         if self.length:
             scaled = self.length(_log_lengths(bags)).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
@@ -90,6 +92,10 @@ class BagColumn(ColumnKind):
         if total and (unknown := 1 - weighted.nnz / total) > self.unknown_share + _FAR_STRANGER:
             detail = f"{unknown:.0%} of them, against {self.unknown_share:.0%}"
             doubts.add("Far more unknown words or items than in training", self.name, detail)
+        if total and not weighted.nnz:
+            # A cell's words come first among its terms, before any pieces of words.
+            found = dict.fromkeys(term for terms, length in bags for term in terms[:length])
+            doubts.check_all_unknown(self, found, self.terms)
         return weighted
 
 

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import sparse
 
 from geomoe._util.console import log
-from geomoe.tables.cells import Column, as_text, blank, folded, listed
+from geomoe._util.errors import InputError, examples
+from geomoe.tables.cells import Column, as_text, blank, folded, is_number, listed
 from geomoe.tables.numbers import plain_numbers
 from geomoe.tables.table import Table
 
 MAX_FEATURES = 100_000
 MOST_DEVIATIONS = 10
 
-_FAR_BLANKER = 0.25  # As a share of the rows.
+FAR_BLANKER = 0.25  # As a share of the rows.
+NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "--", *"-?.\u2013"}
+
+_FEWEST_ROWS_TO_REFUSE = 20  # In a shorter table, a column may be all blank by chance.
 _SAMPLE = 2000
 
 
@@ -86,11 +90,7 @@ class ColumnKind(BaseModel):
 
     Attributes:
         blank_share: The share of rows that were blank in training, if that was recorded.
-        may_be_absent: Whether prediction takes a missing column as blank. Programs written for
-            format 1, which left these kinds out, need not pass them.
     """
-
-    may_be_absent: ClassVar[bool] = True
 
     name: str
     blank_share: float | None = None
@@ -124,36 +124,70 @@ class ColumnKind(BaseModel):
     def encode_all(
         cls, encodings: Sequence[Self], table: Table, doubts: Doubts
     ) -> list[sparse.coo_array]:
-        return [each.encode(each._cells_in(table), table, doubts) for each in encodings]
-
-    def _cells_in(self, table: Table) -> Column:
-        if self.may_be_absent and not table.has(self.name):
-            log.warning("There is no column %r, so it counts as blank.", self.name)
-            return np.full(len(table), None)
-        return table.columns[table.find(self.name)]
+        return [
+            encoding.encode(table.columns[table.find(encoding.name)], table, doubts)
+            for encoding in encodings
+        ]
 
 
 class Doubts:
-    """Columns that are unlike what training saw, gathered so that each doubt is one warning."""
+    """Compares a table with what training saw.
 
-    def __init__(self) -> None:
+    It refuses a column from which nothing can be read, because a model that relies on the column
+    would be wrong with high confidence. Lesser differences are gathered into one warning each.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._origin, self._can_refuse = table.origin, len(table) >= _FEWEST_ROWS_TO_REFUSE
         self._columns: dict[str, list[str]] = {}
 
     def add(self, doubt: str, name: str, detail: str) -> None:
         self._columns.setdefault(doubt, []).append(f"{name!r} ({detail})")
 
     def check_blanks(self, encoding: ColumnKind, share: float, usual: float | None = None) -> None:
-        """``usual`` stands in for a share that training did not record."""
+        """Checks the share of blank rows. ``usual`` stands in if training did not record one."""
         usual = usual if encoding.blank_share is None else encoding.blank_share
+        if share == 1 and (usual or 0) < 0.5:
+            self._refuse(encoding, "is blank in every row", "Fill it in")
+        self.check_unused_rows(encoding, share, usual)
+
+    def check_unused_rows(self, encoding: ColumnKind, share: float, usual: float | None) -> None:
+        """Warns if far more rows than in training give the model no value."""
         is_emptied = share == 1 and usual != 1
-        if is_emptied or (usual is not None and share > usual + _FAR_BLANKER):
+        if is_emptied or (usual is not None and share > usual + FAR_BLANKER):
             before = "" if usual is None else f", against {usual:.0%}"
             self.add("Far blanker than in training", encoding.name, f"{share:.0%} of rows{before}")
+
+    def check_all_unknown(
+        self, encoding: ColumnKind, found: Collection[str], known: Collection[str]
+    ) -> None:
+        """Checks a column in which none of the ``found`` values is ``known`` from training.
+
+        New values are legitimate, but words for a blank are not, nor are numbers in place of names.
+        """
+        values = [value for value in found if value not in NO_VALUE]
+        if not values:
+            self.check_blanks(encoding, 1)
+        elif {*map(is_number, values)}.isdisjoint(map(is_number, known)):
+            fault = f"holds {examples(values, 3)} where training had {examples(known, 3)}"
+            self._refuse(encoding, fault, "Write its values as they were in training")
+
+    def _refuse(self, encoding: ColumnKind, fault: str, fix: str) -> None:
+        if self._can_refuse:
+            raise InputError(
+                f"{self._origin}: column {encoding.name!r} {fault}, and the model needs it. "
+                f"{fix}, or train again with the column in `ignore=`."
+            )
 
     def warn(self) -> None:
         for doubt, columns in self._columns.items():
             more = f" and {len(columns) - 5:,} more" if len(columns) > 5 else ""
             log.warning("%s, so predictions may be off: %s%s.", doubt, ", ".join(columns[:5]), more)
+
+
+def means_blank(cell: object) -> bool:
+    """Whether a cell is blank, or holds a word for a blank such as ``NA``."""
+    return cell is None or (isinstance(cell, str) and cell.lower() in NO_VALUE)
 
 
 def words(cells: Column) -> list[str]:

@@ -19,8 +19,6 @@ _COLLECTIONS = (list, tuple, set, dict, np.ndarray)
 class CategoryColumn(ColumnKind):
     """One indicator per category, whatever its letter case. Blank and unknown cells set none."""
 
-    may_be_absent = False
-
     kind: Literal["category"] = "category"
     categories: list[str]
 
@@ -66,5 +64,8 @@ class CategoryColumn(ColumnKind):
                 examples(dict.fromkeys(unknown), 3),
             )
         places = filled[codes >= 0], codes[codes >= 0]
-        doubts.check_blanks(self, 1 - len(places[0]) / len(cells))
+        if len(places[0]) or found:
+            doubts.check_unused_rows(self, 1 - len(places[0]) / len(cells), self.blank_share)
+        if not len(places[0]):
+            doubts.check_all_unknown(self, dict.fromkeys(found), self.categories)
         return sparse.coo_array((np.ones(len(places[0])), places), (len(cells), self.width))

@@ -9,8 +9,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geomoe._util.errors import examples
-from geomoe.features.columns.base import MOST_DEVIATIONS, ColumnKind, Doubts, RawColumn, Use
-from geomoe.features.columns.number import NO_NUMBER
+from geomoe.features.columns.base import (
+    MOST_DEVIATIONS,
+    ColumnKind,
+    Doubts,
+    RawColumn,
+    Use,
+    means_blank,
+)
 from geomoe.tables.cells import Column, blank
 from geomoe.tables.moments import DATE, Order, read_moments
 from geomoe.tables.table import Table
@@ -122,7 +128,7 @@ def _cells(cells: Column | list[object]) -> list[object]:
         objects = (cells.astype("M8[us]") if cells.dtype.kind == "M" else cells).astype(object)
         objects[blank(cells)] = None
         cells = objects.tolist()
-    return [None if isinstance(c, str) and c.lower() in NO_NUMBER else c for c in cells]
+    return [None if means_blank(cell) else cell for cell in cells]
 
 
 def _unread(cells: Sequence[object], moments: Sequence[datetime | None]) -> list[str]:

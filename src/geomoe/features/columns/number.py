@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
-from geomoe.features.columns.base import MOST_DEVIATIONS, ColumnKind, Doubts, RawColumn, Use, words
+from geomoe.features.columns.base import (
+    MOST_DEVIATIONS,
+    NO_VALUE,
+    ColumnKind,
+    Doubts,
+    RawColumn,
+    Use,
+    words,
+)
 from geomoe.features.scaling import mean_and_deviation
 from geomoe.tables.cells import Column, blank
 from geomoe.tables.numbers import Mark, decimal_mark, plain_numbers, read_numbers
@@ -23,7 +31,6 @@ _SKEWED_ABOVE = 2
 _MOSTLY = 0.8
 _MANY_OUTSIDE = 0.1
 _CELLS_AT_ONCE = 1 << 18
-NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "--", *"-?.\u2013"}
 _TRUTH = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(
     ["false", "no", "n", "f"], 0.0
 )
@@ -44,8 +51,6 @@ class NumberColumn(ColumnKind):
             mostly 0 they are 0 and the typical size of its other values, so that it stays sparse.
         lowest, highest: Its range in training, if that was recorded.
     """
-
-    may_be_absent = False
 
     kind: Literal["number"] = "number"
     logarithmic: bool
@@ -130,7 +135,7 @@ def _recognise(column: RawColumn) -> _Reading | None:
     values, unread = numbers_in(column.cells, name, table)
     readable = np.count_nonzero(~np.isnan(values))
     if readable and not unread:
-        is_flag = counts.keys() <= _TRUTH.keys() | NO_NUMBER
+        is_flag = counts.keys() <= _TRUTH.keys() | NO_VALUE
         return _Reading(values, decimal_mark(column.cells, name, table), is_flag)
     if readable > len(column.filled) / 2 and len(counts) - len(unread) > max(20, 4 * len(unread)):
         raise InputError(
@@ -151,7 +156,7 @@ def numbers_in(
     others = np.flatnonzero(np.isnan(values) & ~blank(cells))
     found = words(cells[others])
     values[others] = [_TRUTH.get(word, np.nan) for word in found]
-    understood = _TRUTH.keys() | NO_NUMBER | {"inf", "-inf"}
+    understood = _TRUTH.keys() | NO_VALUE | {"inf", "-inf"}
     return values, [word for word in dict.fromkeys(found) if word not in understood]
 
 

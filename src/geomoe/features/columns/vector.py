@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
-from geomoe.features.columns.base import ColumnKind, Doubts, RawColumn, Use
+from geomoe.features.columns.base import ColumnKind, Doubts, RawColumn, Use, means_blank
 from geomoe.features.columns.number import NumberColumn
 from geomoe.tables.cells import Column, blank
 from geomoe.tables.table import Table
@@ -33,7 +33,7 @@ class VectorColumn(ColumnKind):
 
     @classmethod
     def fit(cls, column: RawColumn) -> Use | None:
-        first = _vector(column.filled[0])
+        first = _vector(next((cell for cell in column.filled if not means_blank(cell)), None))
         if first is None or len(first) < 2:
             return None
         if not any(_WRITTEN_AS_VECTOR.search(str(cell)) for cell in column.filled):
@@ -45,7 +45,7 @@ class VectorColumn(ColumnKind):
         parts = [use.encoding for use in uses if use and isinstance(use.encoding, NumberColumn)]
         if len(parts) < len(first):
             return None
-        encoding = cls(name=column.name, parts=parts, blank_share=float(blank(column.cells).mean()))
+        encoding = cls(name=column.name, parts=parts, blank_share=_blank_share(table))
         return Use(encoding, f"a vector of {len(parts):,} numbers")
 
     def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
@@ -55,7 +55,13 @@ class VectorColumn(ColumnKind):
                 f"{table.origin}: {self.name!r} should hold {len(self.parts):,} numbers in each "
                 f"cell, not {examples(unread, 2)}."
             )
+        if _blank_share(spread) == 1:  # The message should name the column, not one of its places.
+            doubts.check_blanks(self, 1)
         return sparse.hstack(NumberColumn.encode_all(self.parts, spread, doubts), format="coo")
+
+
+def _blank_share(places: Table) -> float:
+    return float(np.isnan(places.columns).all(axis=0).mean())
 
 
 def _vector(cell: Any) -> list[float] | None:
@@ -73,6 +79,8 @@ def _spread(cells: Column, name: str, size: int, origin: str) -> tuple[Table, li
     """A table with a column for each place, or the first cell that does not fit one."""
     values = np.full((size, len(cells)), np.nan)
     for row in np.flatnonzero(~blank(cells)).tolist():
+        if means_blank(cells[row]):
+            continue
         vector = _vector(cells[row])
         if vector is None or len(vector) != size:
             return Table(origin, []), [cells[row]]
