@@ -33,6 +33,7 @@ FOR_MODELS = {
 }
 FOR_TRAINING = {
     "ignore": _flag(list[str], "COL", "A column to leave out. May be repeated."),
+    "category": _flag(list[str], "COL", "A column to take as categories. May be repeated."),
     "text": _flag(list[str], "COL", "A column to take as text. May be repeated."),
     "text_model": _flag(str, "NAME", "A pretrained sentence model for text, or its folder."),
 }

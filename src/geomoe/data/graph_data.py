@@ -51,6 +51,7 @@ class Reading(TypedDict, total=False):
     features: Any
     unlabelled: Any
     ignore: str | Sequence[str]
+    category: str | Sequence[str]
     text: str | Sequence[str]
     text_model: str | None
 

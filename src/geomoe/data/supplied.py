@@ -1,6 +1,7 @@
 """Labels that come apart from the data, as a Series or an array, made a column of its table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -80,13 +81,21 @@ def with_labels(data: GraphData, targets: Targets, nodes: Any) -> tuple[GraphDat
     while name in (names[index] for index in kept):
         name += "_"
     columns, names = [*(table.columns[i] for i in kept), cells], [*(names[i] for i in kept), name]
-    table = Table(table.origin, columns, names, table.separator)
-    ignore = [own for own in data.choices.ignore if table.has(own) or not held.table.has(own)]
+    table = Table(table.origin, columns, names, table.separator, categorical=table.categorical)
+
+    def remaining(chosen: Sequence[str]) -> list[str]:
+        """A name that the table never had stays, so that it is reported as a mistake."""
+        return [name for name in chosen if table.has(name) or not held.table.has(name)]
+
+    choices = replace(
+        data.choices,
+        ignore=remaining(data.choices.ignore),
+        text=remaining(data.choices.text),
+        category=remaining(data.choices.category),
+    )
     id_index = None if held.id_index is None else kept.index(held.id_index)
     return (
-        replace(
-            data, nodes=NodeTable(table, id_index), choices=replace(data.choices, ignore=ignore)
-        ),
+        replace(data, nodes=NodeTable(table, id_index), choices=choices),
         replace(
             targets,
             label=name,

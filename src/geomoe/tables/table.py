@@ -24,6 +24,7 @@ class Table:
     Attributes:
         comments: The comment lines at the top of a text file.
         places: Each column's number in the file, from 1, if empty columns were left out.
+        categorical: The names of the columns whose type, in a frame or a file, is a category.
         parsed: Columns that have been read as numbers, by position, so that each is read once.
     """
 
@@ -33,6 +34,7 @@ class Table:
     separator: str | None = None
     comments: tuple[str, ...] = ()
     places: list[int] | None = None
+    categorical: frozenset[str] = frozenset()
     parsed: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod

@@ -1,6 +1,6 @@
 """Columns into features, by an encoding that can be saved and applied to new rows."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from typing import Annotated, NamedTuple, cast, get_args
 
@@ -57,7 +57,8 @@ _YIELDING_KINDS = (DateColumn, ListColumn, TextColumn)
 _NO_CHOICES = ColumnChoices()
 _MOST_NAMED = 40
 _UNCLAIMED = Use(
-    None, "left out, as text that differs in most rows and is like a code (see `text=`)"
+    None,
+    "left out, as text that differs in most rows and is like a code (see `text=` and `category=`)",
 )
 
 
@@ -88,11 +89,12 @@ def plan_columns(
     indices = [index for index in range(len(names)) if index not in reserved]
     ignored = {table.pick(name) for name in choices.ignore}
     columns = {i: RawColumn(table, i, choices) for i in indices if i not in ignored}
-    for index in map(table.pick, choices.text):
-        if index not in columns:
-            role = "also in `ignore=`" if index in ignored else "the id, the label or the split"
-            raise InputError(f"Column {names[index]!r} cannot be in `text=`, as it is {role}.")
-        columns[index].is_said_to_be_text = True
+    for column in _chosen(table, "text", choices.text, columns, ignored):
+        column.is_said_to_be_text = True
+    for column in _chosen(table, "category", choices.category, columns, ignored):
+        if column.is_said_to_be_text:
+            raise InputError(f"Column {column.name!r} cannot be in both `text=` and `category=`.")
+        column.is_said_to_be_category = True
     uses = dict.fromkeys(ignored, Use(None, "left out, as asked")) | _uses(list(columns.values()))
     _make_room(columns, uses)
 
@@ -116,13 +118,38 @@ def plan_columns(
     return ColumnPlan(encodings, list(told))
 
 
+def _chosen(
+    table: Table,
+    argument: str,
+    names: Sequence[str],
+    columns: dict[int, RawColumn],
+    ignored: Container[int],
+) -> Iterator[RawColumn]:
+    """The columns that an argument names, each of which must be able to become features."""
+    for index in map(table.pick, names):
+        if index not in columns:
+            name = (table.names or [])[index]
+            role = "also in `ignore=`" if index in ignored else "the id, the label or the split"
+            raise InputError(f"Column {name!r} cannot be in `{argument}=`, as it is {role}.")
+        yield columns[index]
+
+
+def _may_be(column: RawColumn, kind: type[ColumnKind]) -> bool:
+    if column.is_said_to_be_text:
+        return kind in _TEXT_KINDS
+    if column.is_said_to_be_category:
+        return kind is CategoryColumn
+    # Dates, lists and text are often given that type only to save memory, so they keep their kind.
+    return not (column.has_category_type and kind in (NumberColumn, VectorColumn))
+
+
 def _uses(columns: list[RawColumn]) -> dict[int, Use]:
     reasons = {column.index: reason_to_leave_out(column) for column in columns}
     uses = {index: Use(None, f"left out, as {why}") for index, why in reasons.items() if why}
     kind: type[ColumnKind]
     for kind in get_args(Kinds):
         columns = [column for column in columns if column.index not in uses]
-        if offered := [c for c in columns if kind in _TEXT_KINDS or not c.is_said_to_be_text]:
+        if offered := [column for column in columns if _may_be(column, kind)]:
             found = zip(offered, kind.fit_all(offered), strict=True)
             uses |= {column.index: use for column, use in found if use}
     return uses

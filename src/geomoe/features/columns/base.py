@@ -36,14 +36,17 @@ class ColumnChoices:
     Attributes:
         text: Columns that are text, whatever they look like.
         text_model: The name or folder of a sentence model, which then embeds all text.
+        category: Columns that are categories, whatever they look like.
     """
 
     ignore: Sequence[str] = ()
     text: Sequence[str] = ()
     text_model: str | None = None
+    category: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.ignore, self.text = listed(self.ignore), listed(self.text)
+        self.category = listed(self.category)
         self.text_model = os.fspath(self.text_model) if self.text_model else None
 
 
@@ -52,12 +55,16 @@ class RawColumn:
 
     Attributes:
         room: The most features that it should make, if its kind can make fewer.
+        is_said_to_be_text, is_said_to_be_category: Whether the user's choices name it so.
+        has_category_type: Whether its frame or file gives it the type of a category.
     """
 
     def __init__(self, table: Table, index: int, choices: ColumnChoices | None = None) -> None:
         self.table, self.index, self.choices = table, index, choices or ColumnChoices()
         self.room, self.is_said_to_be_text = MAX_FEATURES, False
         self.name, self.cells = (table.names or [])[index], table.columns[index]
+        self.is_said_to_be_category = False
+        self.has_category_type = self.name in table.categorical
         self.numbers = plain_numbers(table, index)
 
     @cached_property
@@ -191,7 +198,8 @@ def means_blank(cell: object) -> bool:
 
 
 def words(cells: Column) -> list[str]:
-    found = as_text(cells)
+    # At a finer resolution, NumPy would give a date as a whole number.
+    found = as_text(cells.astype("M8[us]") if cells.dtype.kind == "M" else cells)
     word_of = {text: folded(text) for text in set(found)}
     return [word_of[text] for text in found]
 

@@ -1,5 +1,6 @@
-"""Text that repeats."""
+"""Text that repeats, and any column that is declared a category."""
 
+from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.features.columns.base import ColumnKind, Doubts, RawColumn, Use, words
 from geomoe.tables.cells import Column, blank
+from geomoe.tables.spellings import match_spellings, standard_spelling
 from geomoe.tables.table import Table
 
 MAX_CATEGORIES = 10_000
@@ -17,7 +19,7 @@ _COLLECTIONS = (list, tuple, set, dict, np.ndarray)
 
 
 class CategoryColumn(ColumnKind):
-    """One indicator per category, whatever its letter case. Blank and unknown cells set none."""
+    """One indicator per category, however it is spelt. Blank and unknown cells set none."""
 
     kind: Literal["category"] = "category"
     categories: list[str]
@@ -38,10 +40,15 @@ class CategoryColumn(ColumnKind):
     def fit(cls, column: RawColumn) -> Use | None:
         if any(isinstance(cell, _COLLECTIONS) for cell in column.filled):
             return Use(None, "left out, as nested values; give each a column of its own")
-        counts = column.counts
+        counts: Counter[str] = Counter()
+        for word, count in column.counts.items():
+            counts[standard_spelling(word)] += count
         repeated = sorted(word for word, count in counts.items() if count > 1)
-        if len(counts) - len(repeated) > counts.total() / 2:
+        is_declared = column.is_said_to_be_category or column.has_category_type
+        if not is_declared and len(counts) - len(repeated) > counts.total() / 2:
             return None
+        if not repeated:
+            return Use(None, "left out, as categories of which none is in two rows")
         if len(repeated) > MAX_CATEGORIES:
             raise InputError(
                 f"Column {column.name!r} has {len(repeated):,} categories; the limit is "
@@ -52,9 +59,11 @@ class CategoryColumn(ColumnKind):
         return Use(encoding, f"categories ({len(repeated):,})")
 
     def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
-        code_of = {category: code for code, category in enumerate(self.categories)}
         filled = np.flatnonzero(~blank(cells))
         found = words(cells[filled])
+        place_of = {category: place for place, category in enumerate(self.categories)}
+        matches = match_spellings(set(found), self.categories)
+        code_of = {word: place_of[category] for word, category in matches.items()}
         codes = np.array([code_of.get(word, -1) for word in found], np.int64)
         if unknown := [word for word in found if word not in code_of]:
             log.info(

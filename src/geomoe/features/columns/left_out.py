@@ -18,7 +18,7 @@ def reason_to_leave_out(column: RawColumn) -> str | None:
     varies = values is not None and bool(np.fmin.reduce(values) < np.fmax.reduce(values))
     if not varies and not len(column.filled):
         return "all blank"
-    if column.name and column.is_said_to_be_text:
+    if column.name and (column.is_said_to_be_text or column.is_said_to_be_category):
         return None
     if not column.name or (
         _ID_NAME.search(column.name) and len(column.counts) > 0.9 * len(column.filled)

@@ -11,6 +11,7 @@ from geomoe._util.errors import counted
 from geomoe.features.columns.bag import Bag, BagColumn
 from geomoe.features.columns.base import RawColumn, Use
 from geomoe.tables.cells import Column, folded
+from geomoe.tables.spellings import match_spellings, standard_spelling
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _BRACKETS = {"[]", "()", "{}"}
@@ -34,13 +35,16 @@ class ListColumn(BagColumn):
     def fit(cls, column: RawColumn) -> Use | None:
         if not _holds_lists(column):
             return None
-        encoding = cls.from_bags(column.name, column.cells, _bags(column.cells), column.room)
+        bags = _bags(column.cells)
+        bags = _respelt(bags, {item: standard_spelling(item) for item in _distinct_items(bags)})
+        encoding = cls.from_bags(column.name, column.cells, bags, column.room)
         if not encoding.width:
             return Use(None, "left out, as lists that share no item")
         return Use(encoding, f"lists ({counted(len(encoding.terms), 'item')} in two rows or more)")
 
     def bags(self, cells: Column) -> list[Bag]:
-        return _bags(cells)
+        bags = _bags(cells)
+        return _respelt(bags, match_spellings(_distinct_items(bags), self.terms))
 
 
 def list_items(cell: Any) -> list[str] | None:
@@ -90,6 +94,14 @@ def _bags(cells: Column) -> list[Bag]:
     lists = [list_items(cell) or [] for cell in cells.tolist()]
     term_of = {item: folded(item) for item in set().union(*lists)}
     return [([term_of[item] for item in items], len(items)) for items in lists]
+
+
+def _distinct_items(bags: list[Bag]) -> set[str]:
+    return {item for items, _ in bags for item in items}
+
+
+def _respelt(bags: list[Bag], spellings: dict[str, str]) -> list[Bag]:
+    return [([spellings.get(item, item) for item in items], length) for items, length in bags]
 
 
 def _holds_lists(column: RawColumn) -> bool:

@@ -1,0 +1,75 @@
+"""Deciding when two spellings are one category, list item or class.
+
+Programs rewrite values as they load and save a table: pandas turns ``2`` into ``2.0`` beside a
+blank and ``007`` into ``7``, and a database turns ``True`` into ``1``.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+
+import numpy as np
+
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+|,00?)")
+_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ tT]00:00(?::00(?:\.0+)?)?")
+# A comma before three digits may separate thousands, so such a number has no certain value.
+_NUMBER = re.compile(
+    r"[+-]?([0-9]+(\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
+)
+_TRUTH = {"false": 0, "true": 1}
+
+
+def standard_spelling(text: str) -> str:
+    """Return the text without the differences that never tell two values apart.
+
+    Leading zeros and other trailing zeros stay, as ``007`` and ``7`` may be two codes, and
+    ``1.1`` and ``1.10`` two versions.
+
+    >>> [standard_spelling(text) for text in ["2.0", "TRUE", "007", "1.10", "2024-03-01 00:00:00"]]
+    ['2', 'true', '007', '1.10', '2024-03-01']
+    """
+    text = text.strip()
+    if found := _WHOLE_NUMBER.fullmatch(text) or _MIDNIGHT.fullmatch(text):
+        return found[1]
+    return text.lower() if text.lower() in _TRUTH else text
+
+
+def match_spellings(found: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Map each text that was ``found`` to the ``known`` text that it stands for, if there is one.
+
+    The same text matches first, and then the same :func:`standard_spelling`. Last, a number or a
+    truth value matches by its value, provided that neither side spells that value in two ways.
+
+    >>> match_spellings(["2.0", "7", "1", "9"], ["2", "007", "true"])
+    {'2.0': '2', '7': '007', '1': 'true'}
+    """
+    standard_of = {text: standard_spelling(text) for text in found}
+    known_as = {standard_spelling(text): text for text in known}
+    found_by_value = _by_value(set(standard_of.values()))
+    for value, spellings in _by_value(known_as).items():
+        if len(spellings) == len(found_by_value.get(value, ())) == 1:
+            known_as[found_by_value[value][0]] = known_as[spellings[0]]
+    exact = set(known)
+    return {
+        text: text if text in exact else known_as[standard]
+        for text, standard in standard_of.items()
+        if standard in known_as
+    }
+
+
+def _by_value(texts: Iterable[str]) -> dict[Decimal | float, list[str]]:
+    groups = defaultdict(list)
+    for text in texts:
+        if (value := _value(text)) is not None:
+            groups[value].append(text)
+    return groups
+
+
+def _value(text: str) -> Decimal | float | None:
+    """A fraction is rounded to single precision, in which some files store it."""
+    if not _NUMBER.fullmatch(text):
+        return _TRUTH.get(text)
+    number = Decimal(text.replace(",", "."))
+    is_exact = number == number.to_integral_value() or abs(number) > 2**23
+    return number if is_exact else float(np.float32(float(number)))
