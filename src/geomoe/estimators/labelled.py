@@ -47,7 +47,8 @@ class LabelledEstimator(GraphEstimator):
             overwrite: Allows ``out`` to hold other files, or a run, which stays in use until the
                 new one has finished.
             reading: ``source``, ``target``, ``weight``, ``encoding``, ``bipartite``, ``features``,
-                ``unlabelled``, ``ignore``, ``text`` and ``text_model``, as the reference has them.
+                ``unlabelled``, ``ignore``, ``category``, ``text`` and ``text_model``, as the
+                reference has them.
 
         Example:
             >>> import networkx as nx

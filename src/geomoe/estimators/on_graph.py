@@ -18,7 +18,7 @@ from geomoe.data.supplied import as_cells, as_pandas
 from geomoe.estimators.labelled import LabelledEstimator
 from geomoe.tasks.multilabel import label_lists
 
-_ONLY_FOR_FIT = ("ignore", "text", "text_model")
+_ONLY_FOR_FIT = ("ignore", "category", "text", "text_model")
 
 
 class OnGraph(BaseEstimator):  # type: ignore[misc]

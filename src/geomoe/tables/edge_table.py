@@ -141,7 +141,8 @@ def _without_rows_of_nodes(table: Table, ends: Ends) -> tuple[Table, Table | Non
     if not len(edges) or len(ids) < len(nodes) or as_text(edges.columns[ends[0]])[0] not in ids:
         return table, None
     kept = [id, *(i for i, cells in enumerate(nodes.columns) if i != id and not blank(cells).all())]
-    return edges, Table(table.origin, [nodes.columns[i] for i in kept], [names[i] for i in kept])
+    columns, names = [nodes.columns[i] for i in kept], [names[i] for i in kept]
+    return edges, Table(table.origin, columns, names, categorical=table.categorical)
 
 
 def _has_blanks(cells: Column) -> bool:

@@ -57,4 +57,8 @@ def _from_frame(frame: Any) -> Table:
         else as_column(series.astype(object).to_numpy(object, na_value=None))
         for _, series in frame.items()
     ]
-    return Table(FRAME, columns, [str(name) for name in frame.columns])
+    # Arrow calls its type for categories a dictionary.
+    types = {str(name): dtype.name for name, dtype in frame.dtypes.items()}
+    categorical = (name for name in types if types[name].startswith(("category", "dictionary<")))
+    names = [str(name) for name in frame.columns]
+    return Table(FRAME, columns, names, categorical=frozenset(categorical))

@@ -1,5 +1,6 @@
 """Parquet files in and out, with their types."""
 
+import base64
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,10 @@ def read_parquet(path: Path) -> Table:
         columns = _long_numbers(file) or list(map(_cells, file.read().columns))
         indexes = _range_indexes(file)
         table = Table(
-            str(path), [*columns, *indexes.values()], [*file.schema_arrow.names, *indexes]
+            str(path),
+            [*columns, *indexes.values()],
+            [*file.schema_arrow.names, *indexes],
+            categorical=_categorical(file),
         )
     del file
     pa.default_memory_pool().release_unused()  # Nothing else would use what it has freed.
@@ -44,6 +48,16 @@ def _range_indexes(file: Any) -> dict[str, Column]:
             if len(range(*bounds)) == file.metadata.num_rows:
                 indexes[str(index["name"])] = np.arange(*bounds)
     return indexes
+
+
+def _categorical(file: Any) -> frozenset[str]:
+    """PyArrow reads a dictionary of numbers as plain numbers, so the metadata must be asked."""
+    schema = file.schema_arrow
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    names = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}
+    if stored := (file.metadata.metadata or {}).get(b"ARROW:schema"):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+    return frozenset(names | {field.name for field in schema if pa.types.is_dictionary(field.type)})
 
 
 def _long_numbers(file: Any) -> list[Column]:
