@@ -90,7 +90,7 @@ def test_each_column_that_is_left_out_says_why(caplog):
         "all blank": ("notes", [None] * 30),
         "the same in every row": ("country", ["PT"] * 30),
         "a split": ("fold", ["train", "test"] * 15),
-        "dates": ("joined", [f"01/0{n % 9 + 1}/2020" for n in rows]),
+        "'99/90/2020', ... cannot be read": ("joined", [f"99/9{n % 9}/2020" for n in rows]),
         "text that differs": ("email", [f"{n}@example.org" for n in rows]),
     }
     assert not fit_columns(table(**dict(columns.values())), ())

@@ -5,11 +5,14 @@ import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 
+from geomoe import InputError
 from geomoe.features.columns import ColumnEncoding, encode_columns, fit_columns
 from geomoe.tables.reading import read_table
 
 SAVED = TypeAdapter(list[ColumnEncoding])
 TIMES = pd.Series(pd.date_range("1969-11-20 03:04", periods=60, freq="12345min"))
+MONTHS = pd.Series(pd.date_range("2019-01-01", periods=60, freq="MS"))
+DAY_FIRST, MONTH_FIRST, ISO = "%d/%m/%Y", "%m/%d/%Y", "%Y-%m-%d"
 
 
 def table(cells):
@@ -75,16 +78,9 @@ def test_a_stand_in_for_never_does_not_set_the_scale():
 
 
 @pytest.mark.parametrize(
-    "cells",
-    [
-        ["01/02/2024", "03/04/2024"],
-        ["25/12/2024", "12/25/2024", "01/02/2024"],
-        ["24-01-15", "24-02-03", "24-02-28"],
-        ["99/99/2024", "98/98/2024"],
-        ["2024-01-01 morning", "2024-01-02 evening"],
-    ],
+    "cells", [["99/99/2024", "98/98/2024"], ["2024-01-01 morning", "2024-01-02 evening"]]
 )
-def test_unclear_dates_are_left_out_with_the_fix(caplog, cells):
+def test_unreadable_dates_are_left_out_with_the_fix(caplog, cells):
     caplog.set_level(logging.INFO)
     assert not fit_columns(table(cells), ())
     assert "write them like 2024-12-31" in caplog.text
@@ -100,11 +96,116 @@ def test_the_order_of_training_holds_for_new_rows():
     [
         (["1971-06-01"], None),
         (["2024-01-01"], "against 1969-11-20 to 1971-04-09"),
-        (["01/02/1970"], "unclear or cannot be read"),
-        ([19700101], "unclear or cannot be read"),
+        (["01/02/1970", *["1970-03-01"] * 9], "unclear or cannot be read"),
+        ([19700101, *["1970-03-01"] * 9], "unclear or cannot be read"),
         ([None, "1970-01-01"], "Far blanker"),
     ],
 )
 def test_dates_unlike_those_of_training_get_a_warning(caplog, cells, warning):
     encoded(TIMES, cells)
     assert warning in caplog.text if warning else not caplog.messages
+
+
+@pytest.mark.parametrize("day", [1, 5, 12])
+@pytest.mark.parametrize("form", [DAY_FIRST, MONTH_FIRST, "%d.%m.%Y", "%m-%d-%Y %H:%M"])
+@pytest.mark.parametrize("count", [9, 60])
+def test_monthly_dates_are_read_as_monthly(count, form, day):
+    months = MONTHS[:count] + pd.Timedelta(days=day - 1)
+    np.testing.assert_allclose(
+        encoded(months.dt.strftime(form)), expected(months)[:, :3], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    "form", ["%d/%m/%y", "%m/%d/%y", "%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y"]
+)
+def test_other_spellings_of_months(form):
+    np.testing.assert_allclose(
+        encoded(MONTHS.dt.strftime(form)), expected(MONTHS)[:, :3], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("write", [lambda q: q, str, lambda q: f"Q{q.quarter} {q.year}"])
+def test_quarters(write):
+    starts = MONTHS[::3]
+    cells = [write(quarter) for quarter in starts.dt.to_period("Q")]
+    np.testing.assert_allclose(encoded(cells), expected(starts)[:, :3], atol=1e-9)
+
+
+def test_seasons_are_no_months():
+    seasons = [f"{year}-{year % 100 + 1:02}" for year in range(2001, 2013)] * 2
+    assert [column.kind for column in fit_columns(table(seasons), ())] == ["category"]
+
+
+@pytest.mark.parametrize(
+    ("times", "form"),
+    [
+        (MONTHS + pd.offsets.MonthEnd(), "%d/%m/%y"),
+        (pd.Series(pd.date_range("2002-01-01", periods=200, freq="41D")), "%m/%d/%y"),
+    ],
+)
+def test_years_of_two_digits_that_must_come_last(times, form):
+    np.testing.assert_array_equal(encoded(times.dt.strftime(form)), encoded(times))
+
+
+@pytest.mark.parametrize(
+    "times", [MONTHS, MONTHS + pd.Timedelta(days=14), MONTHS[0] + (TIMES - TIMES[0])]
+)
+def test_a_year_that_may_come_first_is_refused(times):
+    with pytest.raises(InputError, match=r"'seen' holds dates such as '19-01-.*first or last"):
+        encoded(times.dt.strftime("%y-%m-%d"))
+
+
+@pytest.mark.parametrize("applied", [DAY_FIRST, MONTH_FIRST, ISO])
+@pytest.mark.parametrize("fitted", [DAY_FIRST, MONTH_FIRST, ISO])
+@pytest.mark.parametrize("times", [TIMES, MONTHS, MONTHS[:12]], ids=["any", "years", "one year"])
+def test_new_rows_may_have_another_order(times, fitted, applied):
+    found = encoded(times.dt.strftime(fitted), times.dt.strftime(applied))
+    np.testing.assert_array_equal(found, encoded(times.dt.strftime(ISO)))
+
+
+@pytest.mark.parametrize("applied", [DAY_FIRST, MONTH_FIRST, ISO])
+def test_any_day_may_follow_years_of_monthly_dates(applied):
+    days = pd.Series(pd.date_range("2023-01-01", periods=50, freq="9D"))
+    found = encoded(MONTHS.dt.strftime(DAY_FIRST), days.dt.strftime(applied))
+    np.testing.assert_array_equal(found, encoded(MONTHS, days))
+
+
+@pytest.mark.parametrize("applied", [MONTH_FIRST, ISO])
+def test_new_rows_that_show_monthly_dates_to_have_been_daily_are_refused(applied):
+    days = pd.Series(pd.date_range("2024-01-01", periods=25))
+    with pytest.raises(InputError, match="taken as day 1 of each month, which these put in doubt"):
+        encoded(days[:12].dt.strftime(MONTH_FIRST), days.dt.strftime(applied))
+
+
+@pytest.mark.parametrize("applied", [DAY_FIRST, MONTH_FIRST, ISO])
+def test_dates_of_unknown_order_keep_their_year_and_mean_the_same_in_any_order(applied):
+    times = MONTHS + pd.to_timedelta(np.random.default_rng(0).integers(0, 12, 60), "D")
+    found = encoded(times.dt.strftime(DAY_FIRST), times.dt.strftime(applied))
+    np.testing.assert_array_equal(found, encoded(times.dt.strftime(MONTH_FIRST)))
+    by_year = found[:, 0].reshape(5, 12)
+    assert (by_year.max(axis=1)[:-1] < by_year.min(axis=1)[1:]).all()
+
+
+def test_cells_that_disagree_keep_their_dates():
+    found = encoded(["25/12/2023", "12/25/2023", "01/02/2024", "02/01/2024"])
+    assert found[:, 0].tolist() == [-1, -1, 1, 1]
+
+
+def test_one_mistyped_date_does_not_unsettle_the_order():
+    found = encoded([*TIMES.dt.strftime("%d/%m/%Y %H:%M"), "12/25/1970 00:00"])
+    np.testing.assert_allclose(found[:-1, :-1], expected(TIMES), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/02/1970", "03/04/1970"], "order of day and month is unclear, such as '01/02/1970'"),
+        (["25/02/1970", "02/25/1970", "03/04/1970"], "unclear, such as '03/04/1970'"),
+        ([19700101, 19700102], "no dates, such as '19700101'"),
+        (["soon"], "no dates"),
+    ],
+)
+def test_new_dates_that_cannot_be_read_are_refused(cells, message):
+    with pytest.raises(InputError, match=message):
+        encoded(TIMES, cells)

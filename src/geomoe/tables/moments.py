@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Self
 
 Order = Literal["day first", "month first"]
+Moments = list[datetime | None]
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
@@ -15,53 +18,126 @@ DATE = re.compile(
     rf"|\d{{4}}[-/.]\d\d?[-/.]\d|{_MONTH} \d{{1,2}},? \d{{2,4}})\.?(?:,?[ t](?P<time>.*))?",
     re.IGNORECASE,
 )
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_MONTH_OR_QUARTER = [
+    re.compile(spelling)
+    for spelling in (
+        rf"{_YEAR}[-/ ](?P<month>0[1-9]|1[0-2]|{_MONTH})",
+        rf"(?P<month>0?[1-9]|1[0-2]|{_MONTH})[-/ ]{_YEAR}",
+        rf"{_YEAR}[- ]?q(?P<quarter>[1-4])",
+        rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
+    )
+]
 _TIME = re.compile(
     r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)? ?[a-z]{0,4} ?(?:([+-])(\d\d):?(\d\d)?)?"
 )
 _PART = re.compile(r"\d+|[a-z]+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
-_ALL_SHORT = re.compile(r"(\d\d)[-/.]\d\d[-/.](0[1-9]|[12]\d|3[01])\b")
+_ALL_SHORT = re.compile(r"(\d\d)[-/.](0[1-9]|1[0-2])[-/.](0[1-9]|[12]\d|3[01])\b")
+_YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d")
+_NEARLY_ALL = 0.9
 _LAST_YEAR_AFTER_2000 = 68  # As in POSIX, for years of two digits.
 
 
-def read_moments(
-    cells: Sequence[Any], order: Order | None = None
-) -> tuple[list[datetime | None], Order | None, bool]:
+@dataclass(frozen=True)
+class DateReadings:
+    """Cells read as dates in both orders of day and month. A reading that fails is ``None``."""
+
+    cells: Sequence[Any]
+    day_first: Moments
+    month_first: Moments
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> Self:
+        plain = [_moment(cell, None) for cell in cells]
+
+        def read(order: Order) -> Moments:
+            return [found or _moment(cell, order) for cell, found in zip(cells, plain, strict=True)]
+
+        return cls(cells, read("day first"), read("month first"))
+
+    def under(self, order: Order | None) -> Moments:
+        """Return each cell's date. Without an order, a cell that could be two dates has none."""
+        if order:
+            return self.day_first if order == "day first" else self.month_first
+        return [None if _differ(day, month) else day or month for day, month in self._pairs]
+
+    @cached_property
+    def unclear(self) -> list[str]:
+        """The cells that are another date in each order, such as 01/02/2024."""
+        cells = zip(self.cells, self._pairs, strict=True)
+        return [str(cell) for cell, pair in cells if _differ(*pair)]
+
+    @cached_property
+    def votes(self) -> dict[Order, int]:
+        """The number of cells that are a date in one order alone, for each order that has any."""
+        votes: dict[Order, int] = {
+            "day first": sum(bool(day and not month) for day, month in self._pairs),
+            "month first": sum(bool(month and not day) for day, month in self._pairs),
+        }
+        return {order: count for order, count in votes.items() if count}
+
+    @cached_property
+    def may_start_with_the_year(self) -> bool:
+        """Whether cells such as 24-01-15 are as likely to start with the year as to end with it."""
+        if not (self.votes or self.unclear):
+            return False
+        texts = [text for cell in self.cells if _YEAR_LAST.match(text := str(cell).strip())]
+        found = [tuple(map(int, m.groups())) for text in texts if (m := _ALL_SHORT.match(text))]
+        if len(found) <= _NEARLY_ALL * len(texts):
+            return False
+        firsts, middles, lasts = map(set, zip(*found, strict=True))
+        if len(lasts) == 1:
+            # These are monthly dates, unless they are a few days of each month of one year.
+            is_run = len(firsts) > 1 and max(firsts) - min(firsts) < len(firsts)
+            are_years = lasts == {1} or (is_run and max(firsts) > 12 and len(middles) > 3)
+            return are_years and len(firsts) < 28
+        start_months = firsts == {1} or (middles == {1} and max(firsts) <= 12)
+        end_months = min(firsts) >= 28 and max(firsts) == 31
+        # Other than monthly dates, a table has more different days than years.
+        return len(firsts) < len(lasts) and not (start_months or end_months)
+
+    @cached_property
+    def _pairs(self) -> list[tuple[datetime | None, datetime | None]]:
+        return list(zip(self.day_first, self.month_first, strict=True))
+
+
+def _differ(first: datetime | None, second: datetime | None) -> bool:
+    return first is not None and second is not None and first != second
+
+
+def read_moments(cells: Sequence[Any]) -> tuple[Moments, Order | None, bool]:
     """Each cell's moment, the order of day and month if it matters, and whether that is unclear.
 
-    Without ``order``, cells such as 25/12/2024 settle it. If none do, or they disagree, the cells
-    that depend on it are ``None``.
+    Cells such as 25/12/2024 settle the order. If none do, or they disagree, the cells that depend
+    on it are ``None``.
     """
-    moments = [_moment(cell, order) for cell in cells]
-    rest = [row for row, cell in enumerate(cells) if moments[row] is None and cell is not None]
-    if order or not rest:
-        return moments, order, False
-    by_day = [_moment(cells[row], "day first") for row in rest]
-    by_month = [_moment(cells[row], "month first") for row in rest]
-    if not any(by_day) and not any(by_month):
-        return moments, None, False
-    if _may_start_with_the_year([str(cells[row]) for row in rest]):
-        return moments, None, True
-    pairs = list(zip(by_day, by_month, strict=True))
-    only_day, only_month = any(d and not m for d, m in pairs), any(m and not d for d, m in pairs)
-    if only_day == only_month:
-        for row, (day, month) in zip(rest, pairs, strict=True):
-            moments[row] = day if day == month else None
-        return moments, None, by_day != by_month
-    for row, moment in zip(rest, by_day if only_day else by_month, strict=True):
-        moments[row] = moment
-    return moments, "day first" if only_day else "month first", False
+    readings = DateReadings.of(cells)
+    if readings.may_start_with_the_year or len(readings.votes) > 1:
+        return [_moment(cell, None) for cell in cells], None, True
+    order = next(iter(readings.votes), None)
+    return readings.under(order), order, order is None and bool(readings.unclear)
 
 
-def _may_start_with_the_year(texts: Sequence[str]) -> bool:
-    """So for 24-01-15, 24-02-03 and 24-02-28, as a table has more days than years."""
-    found = [match for text in texts if (match := _ALL_SHORT.match(text))]
-    return 2 * len(found) > len(texts) and len({m[1] for m in found}) < len({m[2] for m in found})
+def period_start(text: str) -> datetime | None:
+    """Return the start of a month or a quarter, such as ``2024-03``, ``Mar 2024`` or ``2024Q1``."""
+    for spelling in _MONTH_OR_QUARTER:
+        if found := spelling.fullmatch(text.lower()):
+            parts = found.groupdict()
+            month = 3 * int(parts["quarter"]) - 2 if "quarter" in parts else _month(parts["month"])
+            return datetime(int(parts["year"]), month, 1)
+    return None
+
+
+def _month(text: str) -> int:
+    return _MONTHS.index(text[:3]) + 1 if text.isalpha() else int(text)
 
 
 def _moment(cell: Any, order: Order | None) -> datetime | None:
     if isinstance(cell, date):
         return cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+    if cell is None:
+        return None
     text = str(cell).strip()
     try:
         if _ISO.match(text):
@@ -69,7 +145,7 @@ def _moment(cell: Any, order: Order | None) -> datetime | None:
     except ValueError:
         pass
     if not (found := DATE.fullmatch(text.lower())):
-        return None
+        return period_start(text)
     try:
         return datetime.combine(_day(found["day"], order), _time(found["time"]))
     except ValueError:
@@ -91,8 +167,7 @@ def _day(text: str, order: Order | None) -> date:
     if len(year) not in (2, 4):
         raise ValueError(text)
     century = 0 if len(year) == 4 else 2000 if int(year) <= _LAST_YEAR_AFTER_2000 else 1900
-    number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
-    return date(century + int(year), number, int(day))
+    return date(century + int(year), _month(month), int(day))
 
 
 def _time(text: str | None) -> time:

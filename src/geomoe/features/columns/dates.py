@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geomoe._util.errors import examples
+from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
+    FAR_BLANKER,
     MOST_DEVIATIONS,
     ColumnKind,
     Doubts,
@@ -17,8 +18,9 @@ from geomoe.features.columns.base import (
     Use,
     means_blank,
 )
+from geomoe.features.columns.date_order import EXAMPLE, DateOrder
 from geomoe.tables.cells import Column, blank
-from geomoe.tables.moments import DATE, Order, read_moments
+from geomoe.tables.moments import DATE, DateReadings, period_start
 from geomoe.tables.table import Table
 
 Cycle = Literal["year", "week", "day"]
@@ -27,10 +29,10 @@ Values = NDArray[np.float64]
 _DAY = 86_400
 _MOSTLY = 0.8
 _MANY = 0.1
-_REWRITE = "write them like 2024-12-31"
+_REWRITE = f"write them like {EXAMPLE}"
 
 
-class DateColumn(ColumnKind):
+class DateColumn(ColumnKind, DateOrder):
     """The scaled time, a sine and a cosine for each cycle, and a flag if training saw blanks.
 
     The time is in UTC where a zone is given. Cycles follow the clock as it is written.
@@ -40,7 +42,6 @@ class DateColumn(ColumnKind):
     """
 
     kind: Literal["date"] = "date"
-    order: Order | None
     mean: float
     deviation: float
     lowest: float
@@ -62,11 +63,9 @@ class DateColumn(ColumnKind):
         if column.numbers or not _holds_dates(column):
             return None
         cells = _cells(column.cells)
-        moments, order, is_unclear = read_moments(cells)
-        if is_unclear:
-            return Use(
-                None, f"left out, as dates whose order of day and month is unclear; {_REWRITE}"
-            )
+        readings, place = DateReadings.of(cells), f"{column.table.origin}: column {column.name!r}"
+        order = DateOrder.infer(readings, place)
+        moments = order.read(readings, place)
         known, unread = [moment for moment in moments if moment], _unread(cells, moments)
         if len(known) <= _MOSTLY * (len(known) + len(unread)):
             return Use(None, f"left out, as {examples(unread, 1)} cannot be read; {_REWRITE}")
@@ -77,23 +76,33 @@ class DateColumn(ColumnKind):
         encoding = cls(
             name=column.name,
             blank_share=1 - len(known) / len(cells),
-            order=order,
             mean=usual.mean(),
             deviation=usual.std() or _DAY,
             lowest=instants.min(),
             highest=instants.max(),
-            cycles=_cycles(known, clocks),
+            # A date whose day and month may have been swapped has no certain weekday.
+            cycles=[c for c in _cycles(known, clocks) if c != "week" or not order.ignores_order],
             flags_blanks=len(known) < len(cells),
+            **order.model_dump(),
         )
-        use = "dates" + f", {order}" * bool(order) + ", with blanks flagged" * encoding.flags_blanks
+        use = order.description + ", with blanks flagged" * encoding.flags_blanks
         return Use(encoding, use + f"; {examples(unread, 2)} counted as blank" * bool(unread))
 
     def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
         given = _cells(cells)
-        moments, _, _ = read_moments(given, self.order)
+        readings, place = DateReadings.of(given), f"{table.origin}: column {self.name!r}"
+        moments = self.read(readings, place)
+        unread = _unread(given, moments)
+        if len(unread) / len(cells) > (self.blank_share or 0) + FAR_BLANKER:
+            is_unclear = not set(unread).isdisjoint(readings.unclear)
+            fault = "whose order of day and month is unclear" if is_unclear else "that are no dates"
+            shown = examples(dict.fromkeys(readings.unclear if is_unclear else unread), 3)
+            raise InputError(
+                f"{place} holds cells {fault}, such as {shown}. Write them like {EXAMPLE}."
+            )
         is_known = np.array([moment is not None for moment in moments], bool)
         instants, clocks = _seconds([moment for moment in moments if moment])
-        self._check(instants, len(cells), _unread(given, moments), doubts)
+        self._check(instants, len(cells), unread, doubts)
         scaled = ((instants - self.mean) / self.deviation).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
         angles = [2 * np.pi * _phase(cycle, clocks) for cycle in self.cycles]
         waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
@@ -119,7 +128,9 @@ class DateColumn(ColumnKind):
 def _holds_dates(column: RawColumn) -> bool:
     cells = [cell for cell in _cells(column.sample) if cell is not None]
     dates = sum(isinstance(cell, date) or bool(DATE.fullmatch(str(cell))) for cell in cells)
-    return dates > _MOSTLY * len(cells)
+    # Months need every cell, as 2010-11 may be a season, beside 2012-13.
+    are_periods = bool(cells) and all(period_start(str(cell)) for cell in cells)
+    return dates > _MOSTLY * len(cells) or are_periods
 
 
 def _cells(cells: Column | list[object]) -> list[object]:
