@@ -19,6 +19,7 @@ from geomoe._util.ranks import ALONE, Ranks
 from geomoe.config.settings import Settings
 from geomoe.data.context_encoding import STRUCTURE, ContextEncoding
 from geomoe.data.graph_data import GraphData, as_csr, table_is_words
+from geomoe.data.matrix_ranges import MatrixRanges
 from geomoe.features.columns import ColumnEncoding
 from geomoe.features.scaling import Bins, Standardiser
 from geomoe.features.structure import structural_features
@@ -41,6 +42,7 @@ class Encoding(BaseModel):
     id_column: str | None = None
     columns: list[ColumnEncoding] = []
     x_width: int = 0
+    x_ranges: MatrixRanges = MatrixRanges()
     x_bins: Bins | None = None
     x_scaling: RowScaling | Standardiser = "none"
     structure: Standardiser | None = None
@@ -103,6 +105,7 @@ class Encoding(BaseModel):
             chosen = settings.feature_scaling
             encoding.table_scaling = chosen if chosen in ("none", "row") else for_words
         encoding.x_width = 0 if data.x is None else data.x.size(1)
+        encoding.x_ranges = data.x_ranges
         if (x := data.x) is not None and encoding.scales_matrix:
             # Evenly spaced rows stand for an x that may not fit in memory.
             x = _reader(x)(slice(None, None, x.numel() // _MOST_CELLS_FITTED + 1))

@@ -17,6 +17,7 @@ from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError, examples
 from geomoe._util.portions import passing
+from geomoe.data.matrix_ranges import MatrixRanges, MatrixSummary
 from geomoe.features.columns import ColumnChoices, ColumnEncoding, encode_columns
 from geomoe.features.pairs import Likeness
 from geomoe.features.structure import centralities
@@ -66,6 +67,7 @@ class GraphData:
         matrix: Features as they were given. :attr:`x` checks them, when a model needs them.
         attributes: A PyG ``Data``'s ``y`` and masks; ``None`` for any other input.
         dataset: The name of a shipped dataset, which recipes may have settings for.
+        trained_ranges: At prediction, the ranges of the matrix that the model was trained on.
     """
 
     graph: Graph
@@ -77,12 +79,13 @@ class GraphData:
     matrix: Any = None
     attributes: Mapping[str, Any] | None = None
     dataset: str | None = None
+    trained_ranges: MatrixRanges | None = None
     _of_edges: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     _of_nodes: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without :attr:`x`, which would be a copy of a matrix that may be memory-mapped."""
-        return {name: value for name, value in vars(self).items() if name != "x"}
+        return {name: value for name, value in vars(self).items() if name != "_checked_matrix"}
 
     @property
     def lasting_options(self) -> dict[str, str | int | bool]:
@@ -94,7 +97,7 @@ class GraphData:
         if nodes is not None:
             table = self.nodes and replace(self.nodes, table=self.nodes.table.rows(nodes))
             x = None if self.x is None else self.x_rows(nodes)
-            subset = replace(self, graph=graph, nodes=table, matrix=x)
+            subset = replace(self, graph=graph, nodes=table, matrix=x, trained_ranges=self.x_ranges)
             # Encoded anew, a column that is blank in just these rows would be refused.
             if columns := self._of_nodes.get("columns"):
                 cells = self.encoded(columns).tocsr()[nodes].tocoo()
@@ -102,7 +105,8 @@ class GraphData:
             return subset
         other = replace(self, graph=graph)
         vars(other)["_of_nodes"] = self._of_nodes
-        vars(other).update({k: v for k, v in vars(self).items() if k in ("x", "matrix_is_words")})
+        of_matrix = vars(self).keys() & {"_checked_matrix", "matrix_is_words"}
+        vars(other).update({name: vars(self)[name] for name in of_matrix})
         return other
 
     @cached_property
@@ -176,24 +180,32 @@ class GraphData:
             sketch += torch.cat([chunk.float() @ onto for chunk in self.chunks(x)]).numpy()
         return sketch
 
-    @cached_property
+    @property
     def x(self) -> Tensor | None:
-        """The matrix of features. Dense floats are not copied, so they may be memory-mapped."""
+        """The matrix of features. Without outliers it is no copy, so it may be memory-mapped."""
+        return self._checked_matrix[0]
+
+    @property
+    def x_ranges(self) -> MatrixRanges:
+        """The ranges by which the outliers of :attr:`x` were capped."""
+        return self._checked_matrix[1]
+
+    @cached_property
+    def _checked_matrix(self) -> tuple[Tensor | None, MatrixRanges]:
         if self.matrix is None:
-            return None
+            return None, MatrixRanges()
         with warnings.catch_warnings(action="ignore"):  # Nothing writes to a read-only map.
             x = _as_tensor(self.matrix).detach().cpu()
         if not x.numel():
-            return None
+            return None, MatrixRanges()
         x = x.clone() if x.is_inference() else x  # Which could not be used for training.
         x = x.float() if x.dtype == torch.bfloat16 else x
         x = x.reshape(len(x), -1) if x.layout == torch.strided else x.to_sparse_coo().coalesce()
         if len(x) != self.graph.num_nodes:
             raise InputError(f"x has {len(x):,} rows for {self.graph.num_nodes:,} nodes.")
-        for chunk in [x.values()] if x.is_sparse else self.chunks(x):
-            if not np.isfinite(chunk.float().numpy()).all():
-                raise InputError("x holds NaN or infinite values. Fill them in first.")
-        return x
+        summary = MatrixSummary.of(x, self.chunks)
+        ranges = self.trained_ranges or MatrixRanges.fit(x, summary)
+        return ranges.capped(x, summary, self.chunks), ranges
 
     def chunks(self, x: Tensor) -> Iterator[Tensor]:
         """A pass over the rows of :attr:`x` that leaves a mapped file on disk."""
@@ -286,7 +298,9 @@ def _as_tensor(matrix: Any) -> Tensor:
     if not sparse.issparse(matrix):
         return torch.as_tensor(matrix)
     entries = matrix.tocoo()
-    places, values = torch.tensor(np.stack(entries.coords)), torch.tensor(entries.data).float()
+    places, values = torch.tensor(np.stack(entries.coords)), torch.tensor(entries.data)
+    if values.float().isfinite().all():  # Otherwise it has outliers, which are capped first.
+        values = values.float()
     return torch.sparse_coo_tensor(places, values, entries.shape, check_invariants=False)
 
 

@@ -20,6 +20,7 @@ from geomoe.features.columns.base import (
     Use,
     words,
 )
+from geomoe.features.outliers import usual_ranges
 from geomoe.features.scaling import mean_and_deviation
 from geomoe.tables.cells import Column, blank
 from geomoe.tables.numbers import Mark, decimal_mark, plain_numbers, read_numbers
@@ -49,6 +50,7 @@ class NumberColumn(ColumnKind):
     Attributes:
         mean, deviation: What is subtracted, and what it is then divided by. For a column that is
             mostly 0 they are 0 and the typical size of its other values, so that it stays sparse.
+            Outliers, such as 1e300, have no part in either.
         lowest, highest: Its range in training, if that was recorded.
     """
 
@@ -167,13 +169,27 @@ def _scales(block: Block) -> list[dict[str, Any] | None]:
     for count in set(counts.tolist()) - {0}:
         places = np.flatnonzero(counts == count)
         values = block[places]
-        fields = _fit_known(values[~np.isnan(values)].reshape(-1, count))
+        fields = _fit_without_outliers(values[~np.isnan(values)].reshape(-1, count))
         blanks = {"flags_blanks": count < rows, "blank_share": 1 - count / rows}
         for place, *row in zip(
             places.tolist(), *(f.tolist() for f in fields.values()), strict=True
         ):
             scales[place] = dict(zip(fields, row, strict=True), **blanks)
     return scales
+
+
+def _fit_without_outliers(known: Block) -> dict[str, NDArray[Any]]:
+    """Outliers would squeeze a column's other values into one. Encoding caps them instead."""
+    extremes = {"lowest": known.min(axis=1), "highest": known.max(axis=1)}
+    refitted = {}
+    for place, (low, high) in usual_ranges(known.T).items():
+        values = known[place]
+        refitted[place] = _fit_known(values[None, (low <= values) & (values <= high)])
+    fields = _fit_known(known)
+    for place, usual_fields in refitted.items():
+        for name, (value,) in usual_fields.items():
+            fields[name][place] = value
+    return fields | extremes
 
 
 def _fit_known(known: Block) -> dict[str, NDArray[Any]]:
@@ -188,14 +204,13 @@ def _fit_known(known: Block) -> dict[str, NDArray[Any]]:
     mean, deviation = mean_and_deviation(known.T)
     nonzero = np.count_nonzero(known, axis=1)
     mostly_zero = (nonzero > 0) & (known.shape[1] - nonzero > _MOSTLY * known.shape[1])
-    typical = np.abs(known).sum(axis=1) / np.maximum(nonzero, 1)
+    with np.errstate(over="ignore"):
+        typical = np.abs(known).sum(axis=1) / np.maximum(nonzero, 1)
     return {
         "logarithmic": logarithmic,
         "mean": np.where(mostly_zero, 0, mean),
         "deviation": np.where(mostly_zero, typical, deviation),
         "mostly_zero": mostly_zero,
-        "lowest": lowest,
-        "highest": highest,
     }
 
 
@@ -210,7 +225,8 @@ def _encode(encodings: Sequence[NumberColumn], block: Block, doubts: Doubts) -> 
     logarithmic, flags, mean, deviation = map(np.array, zip(*fields, strict=True))
     scaled, missing = block.copy(), np.isnan(block)
     scaled[logarithmic] = _signed_log(block[logarithmic])
-    scaled = (scaled - mean[:, None]) / deviation[:, None]
+    with np.errstate(over="ignore"):
+        scaled = (scaled - mean[:, None]) / deviation[:, None]
     _check(encodings, block, scaled, doubts)
     filled = np.nan_to_num(scaled).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
     # A blank's value is 0, so each cell has at most one entry: its value or its flag.
