@@ -361,7 +361,7 @@ class GraphEstimator(Summarised, Habits):
                 "The model was trained with edge weights, and this graph has none that it can use. "
                 "Name them with `weight=`. In Python, weight=None predicts without weights."
             )
-        return read
+        return replace(read, trained_ranges=run.encoding.x_ranges)
 
     def _bench(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Bench:
         given = dict(reading)
