@@ -18,6 +18,7 @@ from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.splits import Split, complete_split
 from geomoe.tables.cells import as_text, blank, is_number, warn_of_lookalikes
 from geomoe.tables.ids import unify_numbers
+from geomoe.tables.spellings import shortest_spellings
 from geomoe.tables.split_words import TRAIN
 
 MAX_CLASSES = 1000
@@ -73,7 +74,10 @@ def class_cells(given: GivenLabels) -> NDArray[Any]:
 def _number_classes(cells: NDArray[Any]) -> tuple[list[Any], NDArray[np.int64]]:
     labelled = ~blank(cells)
     texts = as_text(cells[labelled])
-    value_of = dict(zip(texts, cells[labelled].tolist(), strict=True))
+    written = dict(zip(texts, cells[labelled].tolist(), strict=True))
+    spelling = shortest_spellings(written)
+    texts = [spelling[text] for text in texts]
+    value_of = {text: value for text, value in written.items() if spelling[text] == text}
     doubt = _doubt_of_task(texts, value_of)
     if not 2 <= len(value_of) <= MAX_CLASSES:
         raise InputError(

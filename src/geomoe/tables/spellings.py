@@ -35,6 +35,17 @@ def standard_spelling(text: str) -> str:
     return text.lower() if text.lower() in _TRUTH else text
 
 
+def shortest_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """Map each text to the shortest of those that share its :func:`standard_spelling`.
+
+    >>> shortest_spellings(["2", "2.0", "3.0"])
+    {'2': '2', '2.0': '2', '3.0': '3.0'}
+    """
+    shortest: dict[str, str] = {}
+    by_length = sorted(set(texts), key=lambda text: (len(text), text))
+    return {text: shortest.setdefault(standard_spelling(text), text) for text in by_length}
+
+
 def match_spellings(found: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """Map each text that was ``found`` to the ``known`` text that it stands for, if there is one.
 
