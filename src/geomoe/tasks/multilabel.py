@@ -1,7 +1,6 @@
 """Predicting any number of labels for each node."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -23,6 +22,7 @@ from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.splits import Split, complete_split
 from geomoe.features.columns import list_items
 from geomoe.nn.network import Network
+from geomoe.tables.spellings import match_spellings, shortest_spellings
 from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.base import FOR_NUMBERS, Inference, Readout, Scores, refuse_class_settings
 from geomoe.tasks.credit import Credit, auc_credit
@@ -157,13 +157,20 @@ class MultilabelTask(LabelledTask):
             if y.shape[1] != len(classes) or not np.isin(y[is_known], (0, 1)).all():
                 raise InputError(f"y must have {len(classes)} columns of 0 and 1, or of -1 or NaN.")
             return np.where(is_known[:, None], y, -1).astype(np.int8), is_known
-        lists, code_of = label_lists(given.values), {name: n for n, name in enumerate(classes)}
+        lists, place_of = (
+            label_lists(given.values),
+            {str(name): n for n, name in enumerate(classes)},
+        )
+        found = {name for names in lists for name in names or ()}
+        code_of = {
+            name: place_of[known] for name, known in match_spellings(found, place_of).items()
+        }
         label = np.full((len(lists), len(classes)), -1, np.int8)
         for row, names in enumerate(lists):
             if names is not None:
                 label[row] = 0
                 label[row, [code_of[name] for name in names if name in code_of]] = 1
-        if new := {name for names in lists for name in names or ()} - code_of.keys():
+        if new := found - code_of.keys():
             log.warning("The model has no label %s, so that is not used.", examples(sorted(new)))
         return label, label[:, 0] >= 0
 
@@ -209,8 +216,9 @@ def label_lists(cells: NDArray[Any]) -> list[list[str] | None]:
 
 def _classes(given: GivenLabels) -> list[Any]:
     if given.columns:
-        counts = Counter(name for names in label_lists(given.values) for name in names or ())
-        classes: list[Any] = sorted(counts, key=lambda name: (len(name) * name.isdigit(), name))
+        found = (name for names in label_lists(given.values) for name in names or ())
+        distinct = set(shortest_spellings(found).values())
+        classes: list[Any] = sorted(distinct, key=lambda name: (len(name) * name.isdigit(), name))
     else:
         classes = list(range(given.values.shape[1] if given.values.ndim == 2 else 1))
     if not 2 <= len(classes) <= MAX_CLASSES:

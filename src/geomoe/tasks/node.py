@@ -21,6 +21,7 @@ from geomoe.data.labels import GivenLabels, Targets
 from geomoe.data.splits import Split
 from geomoe.nn.network import Network
 from geomoe.tables.cells import as_text, blank
+from geomoe.tables.spellings import match_spellings
 from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.base import FOR_NUMBERS, Inference, Readout, Scores
 from geomoe.tasks.credit import Credit, accuracy_credit, auc_credit
@@ -198,7 +199,8 @@ class NodeTask(LabelledTask):
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         cells = class_cells(given)
         code_of = {text: code for code, text in enumerate(as_text(np.array(classes, object)))}
-        codes = np.array([code_of.get(text, -1) for text in as_text(cells)])
+        matches = match_spellings(set(texts := as_text(cells)), code_of)
+        codes = np.array([code_of[matches[text]] if text in matches else -1 for text in texts])
         codes[blank(cells)] = -1
         if new := dict.fromkeys(as_text(cells[~blank(cells) & (codes < 0)])):
             log.warning("The model has no class %s, so those labels are not used.", examples(new))
