@@ -108,6 +108,7 @@ SPELLINGS = {
     "floats": (["2", "10"], ["2.0", "10.00"]),
     "typed numbers": (["2.0", "10.0"], [2, 10]),
     "decimal commas": ([2.0, 2.5], ["2,0", "2,5"]),
+    "thousands": ([1020, 1234567], ["1,020", "1 234 567"]),
     "exponents": ([100000, 5], ["1e+05", "5"]),
     "fractions": (["0.10", "0.30"], np.float32([0.1, 0.3])),
     "booleans": ([True, False], ["TRUE", "false"]),

@@ -13,10 +13,8 @@ import numpy as np
 
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+|,00?)")
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ tT]00:00(?::00(?:\.0+)?)?")
-# A comma before three digits may separate thousands, so such a number has no certain value.
-_NUMBER = re.compile(
-    r"[+-]?([0-9]+(\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
-)
+_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+_IN_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}([, '][0-9]{3})+")
 _TRUTH = {"false": 0, "true": 1}
 
 
@@ -78,7 +76,9 @@ def _by_value(texts: Iterable[str]) -> dict[Decimal | float, list[str]]:
 
 
 def _value(text: str) -> Decimal | float | None:
-    """A fraction is rounded to single precision, in which some files store it."""
+    """The number that a text spells. A fraction is rounded as a file of 32-bit floats would."""
+    if _IN_THOUSANDS.fullmatch(text):
+        text = re.sub("[, ']", "", text)
     if not _NUMBER.fullmatch(text):
         return _TRUTH.get(text)
     number = Decimal(text.replace(",", "."))
