@@ -109,6 +109,13 @@ def test_a_matrix(form, monkeypatch):
     assert np.abs(spoiled[1:3]).min() > 1e38  # The user's matrix is as it was.
 
 
+def test_a_gap_in_the_sample_alone_makes_no_outlier(monkeypatch):
+    monkeypatch.setattr(matrix_ranges, "_MOST_CELLS_SAMPLED", 40)
+    matrix = np.zeros((ROWS, 1))
+    matrix[:5, 0] = [1, 10, 100, 1000, 10_000]  # Only the first and the last are sampled.
+    np.testing.assert_array_equal(x_of(matrix), matrix)
+
+
 def test_a_matrix_without_outliers_is_not_copied():
     assert np.shares_memory(x_of(MATRIX).numpy(), MATRIX)
 

@@ -204,7 +204,7 @@ class GraphData:
         if len(x) != self.graph.num_nodes:
             raise InputError(f"x has {len(x):,} rows for {self.graph.num_nodes:,} nodes.")
         summary = MatrixSummary.of(x, self.chunks)
-        ranges = self.trained_ranges or MatrixRanges.fit(x, summary)
+        ranges = self.trained_ranges or MatrixRanges.fit(x, summary, self.chunks)
         return ranges.capped(x, summary, self.chunks), ranges
 
     def chunks(self, x: Tensor) -> Iterator[Tensor]:

@@ -18,7 +18,8 @@ from geomoe.features.outliers import GAP, HUGE, usual_range, usual_ranges
 Range = tuple[float, float]
 Chunks = Callable[[Tensor], Iterable[Tensor]]
 
-_MOST_CELLS_SAMPLED = 1 << 20
+_MOST_CELLS_SAMPLED, _FEWEST_ROWS_SAMPLED = 1 << 16, 32
+_MOST_CELLS_CHECKED_AT_ONCE = 1 << 23
 _MOST_COLUMNS_SAVED = 4096
 # No outlier is nearer to its column's usual range than about half the gap, in widths of that range.
 _FAR = 0.4 * GAP
@@ -30,7 +31,7 @@ class MatrixSummary(NamedTuple):
 
     Attributes:
         lowest, highest: The extremes of each column.
-        sample: Evenly spaced rows of a dense matrix, and the extremes of each chunk of it.
+        sample: Evenly spaced rows of a dense matrix, and its extremes if rows were skipped.
     """
 
     lowest: NDArray[np.float64]
@@ -47,13 +48,15 @@ class MatrixSummary(NamedTuple):
             np.minimum.at(lowest, columns, values)
             np.maximum.at(highest, columns, values)
             return cls(lowest, highest)
-        step, rows, extremes = x.numel() // _MOST_CELLS_SAMPLED + 1, [], []
+        wanted = max(_MOST_CELLS_SAMPLED // x.size(1), _FEWEST_ROWS_SAMPLED)
+        step, start, rows = max(len(x) // wanted, 1), 0, []
+        lowest, highest = np.full(x.size(1), np.inf), np.full(x.size(1), -np.inf)
         for chunk in map(Tensor.numpy, chunks(x)):
-            rows.append(chunk[::step].copy())
-            extremes += [chunk.min(axis=0), chunk.max(axis=0)]
-        _check_finite(bounds := np.array(extremes, np.float64))
-        sample = np.vstack(rows + extremes if step > 1 else rows)
-        return cls(bounds.min(axis=0), bounds.max(axis=0), sample)
+            rows.append(chunk[-start % step :: step].copy())
+            lowest, highest = np.minimum(lowest, chunk.min(0)), np.maximum(highest, chunk.max(0))
+            start += len(chunk)
+        _check_finite(extremes := np.stack([lowest, highest]))
+        return cls(lowest, highest, np.vstack([*rows, extremes] if step > 1 else rows))
 
 
 class MatrixRanges(BaseModel):
@@ -71,8 +74,9 @@ class MatrixRanges(BaseModel):
     overall: Range | None = None
 
     @classmethod
-    def fit(cls, x: Tensor, summary: MatrixSummary) -> Self:
-        trimmed = _sparse_ranges(x) if summary.sample is None else usual_ranges(summary.sample)
+    def fit(cls, x: Tensor, summary: MatrixSummary, chunks: Chunks) -> Self:
+        sample = summary.sample
+        trimmed = _sparse_ranges(x) if sample is None else _dense_ranges(x, sample, chunks)
         extremes = zip(summary.lowest.tolist(), summary.highest.tolist(), strict=True)
         ranges = dict(enumerate(extremes)) | trimmed
         lows, highs = zip(*ranges.values(), strict=True)
@@ -134,6 +138,20 @@ def _capped(values: NDArray[Any], low: NDArray[Any], high: NDArray[Any]) -> NDAr
         margin = np.where(high > low, _FAR * width, HUGE / 2)
         is_far = (values < low - margin) | (values > high + margin)
         return np.where(is_far, np.clip(values, low - width, high + width), values)
+
+
+def _dense_ranges(x: Tensor, sample: NDArray[Any], chunks: Chunks) -> dict[int, Range]:
+    """The usual range of each column that has outliers.
+
+    The sample only names suspects, as the rows that it lacks may close a gap. Those are read whole.
+    """
+    suspects, at_once = list(usual_ranges(sample)), _MOST_CELLS_CHECKED_AT_ONCE // len(x) + 1
+    ranges: dict[int, Range] = {}
+    for start in range(0, len(suspects), at_once):
+        columns = suspects[start : start + at_once]
+        values = np.vstack([chunk.numpy()[:, columns] for chunk in chunks(x)])
+        ranges |= {columns[place]: found for place, found in usual_ranges(values).items()}
+    return ranges
 
 
 def _sparse_ranges(x: Tensor) -> dict[int, Range]:
