@@ -69,6 +69,14 @@ def test_a_blend_is_fitted_again_as_it_was_asked_for(run):
     )
 
 
+def test_a_run_that_began_with_an_outlier_uncapped_resumes_so(tmp_path):
+    shutil.copytree(FIXTURES / "outlier-unfinished", tmp_path / "run")
+    model, matrix = NodeClassifier("gcn"), {"features": FIXTURES / "outlier.npy"}
+    model.fit(*MORE_FILES, **matrix, label="kind", out=tmp_path / "run", resume=True)
+    expected = pd.read_csv(FIXTURES / "outlier.csv").filter(like="probability_")
+    np.testing.assert_allclose(model.predict_proba(*MORE_FILES, **matrix), expected, atol=0.01)
+
+
 def test_a_baseline_stopped_in_pretraining_resumes_to_the_unbroken_result(tmp_path):
     shutil.copytree(FIXTURES / "dgmae-unfinished", tmp_path / "run")
     model = NodeClassifier("dgmae").fit(

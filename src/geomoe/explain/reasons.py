@@ -111,9 +111,8 @@ def _cells(bench: Bench, column: int, nodes: Nodes) -> NDArray[Any]:
     if column >= len(encodings):
         cells = data.x_rows(nodes).index_select(1, torch.tensor([column - len(encodings)]))
         return cells.to_dense()[:, 0].double().numpy()
-    if data.nodes is None or not data.nodes.table.has(name := encodings[column].name):
-        return np.full(len(nodes), None)
-    return data.nodes.table.columns[data.nodes.table.find(name)][nodes]
+    assert data.nodes is not None
+    return data.nodes.table.columns[data.nodes.table.find(encodings[column].name)][nodes]
 
 
 def _cell(bench: Bench, column: int, node: int) -> str:

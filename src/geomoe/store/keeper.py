@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -115,7 +115,9 @@ class RunKeeper:
             raise InputError(
                 f"The run in {self.folder} was started with {', '.join(changed)}. Use the same."
             )
-        # A later version may use a table in another way.
+        # A later version may use a table or a matrix in another way.
+        if task.data.x_ranges != run.encoding.x_ranges:
+            task.data = replace(task.data, trained_ranges=run.encoding.x_ranges)
         task.plan = ColumnPlan(run.encoding.columns, run.column_uses)
         vars(task).pop("cells", None)
         if run.data_fingerprint != task.fingerprint:
