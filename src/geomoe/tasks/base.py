@@ -64,6 +64,7 @@ class Readout(BaseModel):
         sign: 1 if a regression's training labels were never negative, and -1 if never positive.
         half_width: The typical half-width of a regression's intervals, on its learned scale.
         error_scale: The factor by which each node's interval differs from the typical one.
+        chance_slope, chance_shift: The Platt scaling of a suggested link's ``chance``.
     """
 
     scale: float = 1.0
@@ -76,6 +77,8 @@ class Readout(BaseModel):
     sign: Literal[-1, 0, 1] = 0
     half_width: float | None = None
     error_scale: ErrorScale | None = None
+    chance_slope: float = 1.0
+    chance_shift: float = 0.0
 
     def learned_metric(self, metric: str) -> str:
         """Name a metric that was measured on the scale that the network learned."""
