@@ -25,17 +25,20 @@ def curvature_profile(
     ranks: Ranks = ALONE,
     threads: int | None = None,
     progress: bool = False,
+    keep: bool = True,
 ) -> NDArray[np.float64]:
     """For each node, the mean, least and greatest curvature of its edges, and the deviation.
 
-    A cache that is damaged or read-only is passed over.
+    A cache that is damaged or read-only is passed over. Without ``keep``, nothing is added to it.
     """
     assert graph.lengths is None
     name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_REVISION}.safetensors"
     ranks.check_same(name, "edges or options")
     path, definition = cache_folder() / "curvature" / name, Definition(method, idleness)
     return ranks.once_per_machine(
-        lambda machines: _kept_or_measured(graph, definition, path, machines, threads, progress)
+        lambda machines: _kept_or_measured(
+            graph, definition, path, machines, threads, progress, keep
+        )
     )
 
 
@@ -46,6 +49,7 @@ def _kept_or_measured(
     ranks: Ranks,
     threads: int | None,
     progress: bool,
+    keep: bool,
 ) -> NDArray[np.float64]:
     if (kept := ranks.from_leader(lambda: _read(path))) is not None:
         return kept
@@ -55,7 +59,7 @@ def _kept_or_measured(
         values /= graph.degrees[graph.edges].sum(axis=1)
     values = graph.summarise_edges(values)
     let_go(graph.edges)
-    if ranks.leads:
+    if keep and ranks.leads:
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as draft:

@@ -32,6 +32,7 @@ class Scene:
     classes: int
     evidence: Evidence | None = None
     positions: NDArray[Any] | None = None
+    caches_curvature: bool = True
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class MeasuredGraph:
             runtime.ranks,
             runtime.threads,
             runtime.progress,
+            self.scene.caches_curvature,
         )
 
     @cached_property
