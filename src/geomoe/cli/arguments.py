@@ -24,7 +24,12 @@ NodesOption = Annotated[
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 LabelOption = Annotated[
     str | None,
-    typer.Option("--label", metavar="COL", help="The column to predict; for links, of 1 and 0."),
+    typer.Option(
+        "--label",
+        metavar="COL",
+        help="The column to predict. For links, it is not predicted: it says which rows are edges "
+        "(1) and which are pairs with no edge (0).",
+    ),
 ]
 SplitOption = Annotated[
     str | None,

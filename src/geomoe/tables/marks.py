@@ -18,6 +18,10 @@ _LABELS = {
     **dict.fromkeys(["0", "0.0", "false", "no"], 0),
     **dict.fromkeys(["1", "1.0", "true", "yes"], 1),
 }
+_LABEL_ADVICE = (
+    "1 for a link, or 0 for a pair with no edge. Link prediction does not learn the sign, rating "
+    "or class of an edge, so leave `label=` out for such a column"
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def read_marks(columns: Mapping[str, Table], kind: str) -> Marks:
         elif argument == "split":
             parts = _coded(column.columns[0], SPLIT_CODES, holder, "train, val or test")
         else:
-            is_link = _coded(column.columns[0], _LABELS, holder, "1 for a link, or 0") == 1
+            is_link = _coded(column.columns[0], _LABELS, holder, _LABEL_ADVICE) == 1
             if not is_link.any():
                 raise InputError(f"{holder} marks no row as a link, which leaves no edges.")
     return Marks(times, parts, is_link, are_dates)
