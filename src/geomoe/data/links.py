@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
+from geomoe.data.link_labels import check_link_labels
+from geomoe.data.negatives import matched_non_edges, non_edges
+from geomoe.data.sides import with_recognised_sides
 from geomoe.graph import EdgeRows, Graph, pair_keys
 from geomoe.graph.subgraphs import (
     Pairs,
@@ -16,7 +19,6 @@ from geomoe.graph.subgraphs import (
     first_times,
     graph_of_edges,
     graph_of_rows,
-    pairs_of,
 )
 from geomoe.tables.split_words import TEST, TRAIN, VAL
 
@@ -42,11 +44,20 @@ class HeldOut(NamedTuple):
 
 @dataclass(frozen=True)
 class LinkSplit:
-    """A split in time keeps only some ``nodes``, and numbers them anew."""
+    """The training graph and the held-out pairs.
+
+    Attributes:
+        val, test: The held-out edges, with negatives that match them (see ``matched_non_edges``).
+        uniform_val, uniform_test: The same edges with uniformly drawn negatives, as in papers.
+            Negatives that the user listed serve in both forms.
+        nodes: The nodes that a split in time keeps and numbers anew.
+    """
 
     train: Graph
     val: HeldOut
     test: HeldOut
+    uniform_val: HeldOut
+    uniform_test: HeldOut
     nodes: NDArray[np.int64] | None = None
 
     def taken_keys(self) -> NDArray[np.int64]:
@@ -54,7 +65,8 @@ class LinkSplit:
 
         Held-out edges and non-edges are barred alike, so the bar says nothing of which is which.
         """
-        return np.sort(pair_keys(np.concatenate([self.train.edges, *self.val, *self.test])))
+        held_out = [*self.val, *self.test, self.uniform_val.apart, self.uniform_test.apart]
+        return np.sort(pair_keys(np.concatenate([self.train.edges, *held_out])))
 
 
 def split_links(graph: Graph, seed: int) -> LinkSplit:
@@ -63,7 +75,8 @@ def split_links(graph: Graph, seed: int) -> LinkSplit:
         raise InputError(
             f"Link prediction needs {_LEAST_EDGES} edges; there are {graph.num_edges}."
         )
-    rng, rows = np.random.default_rng(seed), graph.rows
+    check_link_labels(graph)
+    rng, rows, graph = np.random.default_rng(seed), graph.rows, with_recognised_sides(graph)
     if rows is None or (rows.parts is None and rows.times is None):
         return _at_random(graph, rng)
     parts = _by_time(rows) if rows.parts is None else _as_given(rows, rows.parts, rng)
@@ -78,7 +91,12 @@ def _at_random(graph: Graph, rng: np.random.Generator) -> LinkSplit:
     val, test = np.split(np.sort(graph.edges[shuffled[:test_end]], axis=1), [val_end])
     no_val, no_test = np.split(non_edges(graph, graph.edges, test_end, rng), [val_end])
     train = replace(graph_of_edges(graph, shuffled[test_end:]), weight_fault=graph.weight_fault)
-    return LinkSplit(train, HeldOut(val, no_val), HeldOut(test, no_test))
+    excluded = np.concatenate([graph.edges, no_val, no_test])
+    matched_val = matched_non_edges(train, val, no_val, excluded, rng)
+    excluded = np.concatenate([excluded, matched_val])
+    matched_test = matched_non_edges(train, test, no_test, excluded, rng)
+    uniform = HeldOut(val, no_val), HeldOut(test, no_test)
+    return LinkSplit(train, HeldOut(val, matched_val), HeldOut(test, matched_test), *uniform)
 
 
 def _by_time(rows: EdgeRows) -> NDArray[np.int8]:
@@ -138,34 +156,16 @@ def _from_parts(
         say("Not scored: %s that an earlier part has too.", counted(repeated, "held-out edge"))
     if not len(val):
         raise InputError("No new edge between known nodes is left to validate on.")
-    held_out = []
+    matched, uniform = [], []
     for part, linked in [(VAL, val), (TEST, test)]:
         apart = distinct(rows.pairs[~rows.is_link & (parts == part)], rows.pairs[rows.is_link])
+        matched_apart = apart
         if not len(apart):
             # Validation steers training, so its pairs must not depend on the test's.
-            known = np.concatenate([train.edges, val, linked])
-            apart = non_edges(train, distinct(known), len(linked), rng)
-        held_out.append(HeldOut(linked, apart))
-    return LinkSplit(train, held_out[0], held_out[1], nodes)
-
-
-def non_edges(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) -> Pairs:
-    """Between the sides, if there are two: a pair within one would be too easy to rule out."""
-    sides = [np.flatnonzero(graph.side_of_each == side) for side in (0, 1)]
-    is_across = len(sides[0]) * len(sides[1]) - len(edges) >= 2 * count
-    if graph.sides and not is_across:  # Few such pairs are left, so they can be listed.
-        across = np.stack(np.meshgrid(*sides), axis=2).reshape(-1, 2)
-        if len(free := distinct(across, edges)):
-            return rng.choice(free, count, replace=len(free) < count)
-        log.warning("Every pair across the two sides is linked, so the scores mean nothing.")
-    if graph.num_nodes * (graph.num_nodes - 1) // 2 - len(edges) < 2 * count:
-        raise InputError("Nearly every pair of nodes is linked, which leaves no link to predict.")
-    found, edge_keys = np.empty(0, np.int64), pair_keys(edges)
-    while len(found) < count:
-        if is_across:
-            pairs = np.stack([rng.choice(side, 2 * count) for side in sides], axis=1)
-        else:
-            pairs = rng.integers(graph.num_nodes, size=(2 * count, 2))
-        keys = pair_keys(pairs[pairs[:, 0] != pairs[:, 1]])
-        found = np.union1d(found, keys[~np.isin(keys, edge_keys)])
-    return pairs_of(rng.permutation(found)[:count])
+            known = distinct(np.concatenate([train.edges, val, linked]))
+            apart = non_edges(train, known, len(linked), rng)
+            # A generator of its own leaves the test's uniform pairs independent of these draws.
+            matched_apart = matched_non_edges(train, linked, apart, known, rng.spawn(1)[0])
+        matched.append(HeldOut(linked, matched_apart))
+        uniform.append(HeldOut(linked, apart))
+    return LinkSplit(train, matched[0], matched[1], uniform[0], uniform[1], nodes)

@@ -23,7 +23,8 @@ def find_pairs(
     """``pairs`` are a table or a list. Without its prefix, a pair's first id is a source's."""
     position, numbered = _index(graph)
     are_numbers = isinstance(pairs, np.ndarray) and pairs.dtype.kind in "iu"
-    if are_numbers and pairs.shape[1:] == (2,) and len(pairs) > 2 and not graph.sides:
+    is_prefixed = graph.sides is not None and graph.sides.prefixed
+    if are_numbers and pairs.shape[1:] == (2,) and len(pairs) > 2 and not is_prefixed:
         distinct, ends = np.unique(pairs, return_inverse=True)  # There may be millions of pairs.
         found = _positions(graph, position, id_keys(distinct, numbered), 1, "The pairs name")
         return found[ends].reshape(-1, 2)
