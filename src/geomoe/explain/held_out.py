@@ -10,7 +10,8 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import Targets, read_labels
-from geomoe.data.links import HeldOut, non_edges
+from geomoe.data.links import HeldOut
+from geomoe.data.negatives import matched_non_edges, non_edges
 from geomoe.explain.changes import Nodes
 from geomoe.explain.subgraph import part_of
 from geomoe.graph import pair_keys
@@ -80,6 +81,7 @@ def held_out_links(blend: Blend, data: GraphData) -> tuple[GraphData, HeldOut]:
     if is_hidden.sum() < _FEWEST:
         raise InputError(f"There are too few to hide some: {counted(graph.num_edges, 'edge')}.")
     linked = rng.permutation(graph.edges[is_hidden])[:_MOST_LINKS]
-    held_out = HeldOut(linked, non_edges(graph, graph.edges, len(linked), rng))
     shown = part_of(graph, np.arange(graph.num_nodes), ~is_hidden)
+    uniform = non_edges(graph, graph.edges, len(linked), rng)
+    held_out = HeldOut(linked, matched_non_edges(shown, linked, uniform, graph.edges, rng))
     return data.on(replace(shown, weight_fault=graph.weight_fault)), held_out
