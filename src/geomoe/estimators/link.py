@@ -1,5 +1,6 @@
 """Link prediction."""
 
+from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
 import pandas as pd
@@ -7,11 +8,14 @@ from sklearn.metrics import roc_auc_score
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
-from geomoe.data.graph_data import Reading
+from geomoe.data.graph_data import GraphData, Reading
 from geomoe.data.labels import Targets
+from geomoe.data.sides import with_recognised_sides
 from geomoe.estimators.base import GraphEstimator, Predicting
 from geomoe.explain.bench import Bench
 from geomoe.explain.held_out import held_out_links
+from geomoe.explain.questions import temporary_bench
+from geomoe.tasks.base import Inference
 from geomoe.tasks.link import LinkTask
 from geomoe.tasks.link.decoding import Ranker
 
@@ -50,8 +54,8 @@ class LinkPredictor(GraphEstimator):
         """Trains on 85% of the edges, validates on 5% and tests on 10%.
 
         All inputs come from the training edges alone. With ``time``, those are the earliest.
-        ``split`` names a column of the edges that says each one's part instead, and ``label`` one
-        that is 0 for the pairs that are no links.
+        ``split`` names a column of the edges that says each one's part instead. ``label`` names one
+        that is 1 for an edge and 0 for a pair with no edge; it is not a sign or class to predict.
 
         Example:
             >>> import networkx as nx
@@ -66,6 +70,8 @@ class LinkPredictor(GraphEstimator):
         self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Reading]
     ) -> float:
         """ROC AUC of the edges that it did not train on, hidden from it, against random pairs.
+
+        As in training, the random pairs match the edges, so that a random graph scores about 0.5.
 
         Example:
             >>> import networkx as nx
@@ -94,7 +100,7 @@ class LinkPredictor(GraphEstimator):
         """``source``, ``target`` and ``probability`` for each of ``pairs``, given like edges.
 
         The probability is that the pair is a missing link rather than a random pair, if both were
-        equally likely beforehand.
+        equally likely beforehand. A pair that is already an edge is scored as if it were not.
 
         Example:
             >>> import networkx as nx
@@ -130,3 +136,15 @@ class LinkPredictor(GraphEstimator):
             [9, 9]
         """
         return self.results(data, nodes, id, reading, top=top, only=only)
+
+    def results(
+        self, data: Any, nodes: Any, id: str | None, reading: Predicting, **options: Any
+    ) -> pd.DataFrame:
+        def infer(edited: GraphData) -> Inference:
+            return temporary_bench(self.blend_, self._runtime(), edited).inference
+
+        return super().results(data, nodes, id, reading, infer=infer, **options)
+
+    def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> GraphData:
+        read = super()._read(data, nodes, id, reading)
+        return read.on(with_recognised_sides(read.graph))

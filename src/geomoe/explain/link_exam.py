@@ -31,7 +31,8 @@ _MOST_LEARNED, _WIDEST_VECTOR = 4000, 24
 
 class LinkExam(Exam):
     def __init__(self, bench: Bench, task: LinkTask) -> None:
-        self.bench, self.split, self.ranker = bench, task.split, Ranker(bench.inference)
+        self.bench, self.split = bench, task.split
+        self.ranker = Ranker(bench.inference, task.survey)
         has_test = len(task.split.test.linked) > 0
         self.part, self.scored = (
             ("test", task.split.test) if has_test else ("validation", task.split.val)
@@ -90,10 +91,13 @@ class LinkExam(Exam):
             for n in least
             if chances[n] < 0.1
         ]
-        is_even = len(self.scored.linked) == len(self.scored.apart)
+        # A probability is that of a link against a uniformly drawn pair, so those pairs test it.
+        uniform = self.split.uniform_test if self.part == "test" else self.split.uniform_val
+        is_even = len(uniform.linked) == len(uniform.apart)
+        probabilities = expit(self.ranker.logits(uniform.pairs).astype(np.float64))
         return {
             "precision_recall": [precision_recall("links", self.truth, chances)],
-            "calibration": calibration("a link", self.truth, chances) if is_even else None,
+            "calibration": calibration("a link", uniform.truth, probabilities) if is_even else None,
             "doubtful": [["Source", "Target", "Probability"], *doubtful],
             "suggested": self._suggested(),
             "likeliest": self._likeliest(),

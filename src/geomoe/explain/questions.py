@@ -1,5 +1,7 @@
 """A user's two questions of a fitted model, asked on data that they pass."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -7,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geomoe._util.console import log, progress_bar
-from geomoe._util.errors import InputError, counted, examples
+from geomoe._util.console import progress_bar
+from geomoe._util.errors import InputError, examples
 from geomoe.data.graph_data import GraphData
 from geomoe.data.links import HeldOut
 from geomoe.explain.bench import Bench
@@ -19,12 +21,14 @@ from geomoe.explain.importance import importance
 from geomoe.explain.pair_probe import PairProbe
 from geomoe.explain.probe import Probe
 from geomoe.explain.reasons import account
-from geomoe.graph import Graph, pair_keys
+from geomoe.graph import Graph
 from geomoe.tables.cells import as_text, folded
 from geomoe.tables.pairs import find_nodes, find_pairs
 from geomoe.tables.split_words import TEST, VAL
+from geomoe.tasks.base import Inference
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.tasks.link.decoding import Ranker
+from geomoe.tasks.link.existing_edges import rankers_for
 from geomoe.training.blend import Blend
 from geomoe.training.runtime import Runtime
 
@@ -66,13 +70,35 @@ def accounts(
         asked = _asked_pairs(ranker := Ranker(bench.inference), node, pairs)
     if len(asked) > MOST_EXPLAINED:
         raise InputError(f"That is {len(asked):,} predictions; the limit is {MOST_EXPLAINED:,}.")
-    found = []
+    found: dict[int, tuple[NDArray[Any], Account]] = {}
     with progress_bar("Explaining", len(asked), bench.scene.runtime.progress) as update:
-        for done, ends in enumerate(asked):
-            update(done, "")
-            probe = PairProbe(bench, ends[None], ranker) if ranker else Probe(bench, ends[None])
-            found.append((graph.ids[ends], account(probe, top, place)))
-    return found
+        for position, probe in _probes(bench, asked, ranker):
+            update(len(found), "")
+            found[position] = graph.ids[asked[position]], account(probe, top, place)
+    return [found[position] for position in range(len(asked))]
+
+
+def temporary_bench(blend: Blend, runtime: Runtime, data: GraphData) -> Bench:
+    """Return a bench on an edited graph, whose curvature is not worth caching or a progress bar."""
+    scene, rows = blend.scene(data, replace(runtime, progress=False), "trained")
+    return Bench(blend, replace(scene, caches_curvature=False), rows)
+
+
+def _probes(bench: Bench, asked: Nodes, ranker: Ranker | None) -> Iterator[tuple[int, Probe]]:
+    """Yield each position in ``asked`` with its probe. A pair's graph lacks that pair's edge."""
+    if ranker is None:
+        yield from ((position, Probe(bench, node[None])) for position, node in enumerate(asked))
+        return
+    latest = bench
+
+    def infer(data: GraphData) -> Inference:
+        nonlocal latest
+        latest = temporary_bench(bench.blend, bench.scene.runtime, data)
+        return latest.inference
+
+    for positions, ranker_without in rankers_for(ranker, asked, infer):
+        for position in positions.tolist():
+            yield position, PairProbe(latest, asked[[position]], ranker_without)
 
 
 def reasons_table(found: list[tuple[NDArray[Any], Account]]) -> pd.DataFrame:
@@ -115,8 +141,6 @@ def _asked_pairs(ranker: Ranker, node: Any, pairs: Any) -> Nodes:
         raise InputError(f"The pair {examples(graph.ids[odd[0]])} is one node, or on one side.")
     if not len(found):
         raise InputError("`pairs=` lists no pair.")
-    if linked := int(np.isin(pair_keys(found), pair_keys(graph.edges)).sum()):
-        log.warning("Already edges, which the model sees: %s.", counted(linked, "pair"))
     return found
 
 

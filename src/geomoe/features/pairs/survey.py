@@ -28,10 +28,16 @@ _UNITS = np.array([1, 1e-2, 1, 1e-2, 1e-3, 1, 1, 1e-4, 1e-2, 1, 1e-7, 1e-7, 1e-8
 
 @dataclass(frozen=True)
 class Survey:
+    """Computes the features of pairs, and the candidates of nodes, in one graph.
+
+    With ``only_nodes``, it may be asked only about those nodes, which spares the others' walks.
+    """
+
     graph: Graph
     arc_weights: Array | None
     likeness: Likeness | None
     threads: int
+    only_nodes: Array | None = None
 
     def features(self, pairs: Array, with_curvature: bool) -> Array:
         """The same for either order of a pair. Saved runs depend on the order of these columns."""
@@ -104,7 +110,14 @@ class Survey:
 
     @cached_property
     def _walks(self) -> Walks:
-        return walk(self.graph, np.arange(self.graph.num_nodes), _NEAR, self.threads)
+        count = self.graph.num_nodes
+        if self.only_nodes is None:
+            return walk(self.graph, np.arange(count), _NEAR, self.threads)
+        walked = walk(self.graph, self.only_nodes, _NEAR, self.threads)
+        walks = Walks(*(np.zeros((count, *rows.shape[1:]), rows.dtype) for rows in walked))
+        for all_rows, rows in zip(walks, walked, strict=True):
+            all_rows[self.only_nodes] = rows
+        return walks
 
     @cached_property
     def _recency(self) -> tuple[Array, Array]:

@@ -33,6 +33,12 @@ def survey_of(
     return Survey(data.graph, weights, likeness, torch.get_num_threads())
 
 
+def survey_for(inference: Inference, data: GraphData) -> Survey:
+    """Return a survey of ``data`` with a trained model's columns and settings."""
+    encoding = inference.encoding
+    return survey_of(data, encoding.columns, encoding.x_width > 0, inference.settings)
+
+
 def pair_logits(
     network: Network, output: Output, pairs: Pairs, structure: Tensor | None = None
 ) -> Tensor:
@@ -79,16 +85,17 @@ def barred(graph: Graph, sources: NDArray[np.int64]) -> NDArray[np.bool_]:
 
 
 class Ranker:
-    """A trained network on one graph."""
+    """A trained network on one graph. A given ``survey`` supplies the pairs' features."""
 
-    def __init__(self, inference: Inference) -> None:
+    def __init__(self, inference: Inference, survey: Survey | None = None) -> None:
         self.inference, self.graph = inference, inference.graph
         self.network, self.output = inference.network, inference.output
+        if survey is not None:
+            self.survey = survey
 
     @cached_property
     def survey(self) -> Survey:
-        inference, encoding = self.inference, self.inference.encoding
-        return survey_of(inference.data, encoding.columns, encoding.x_width > 0, inference.settings)
+        return survey_for(self.inference, self.inference.data)
 
     def logits(self, pairs: NDArray[np.int64]) -> NDArray[np.float32]:
         found, device = np.empty(len(pairs), np.float32), self.output.logits.device

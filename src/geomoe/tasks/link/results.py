@@ -9,24 +9,22 @@ from scipy.special import expit
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
-from geomoe.data.link_examples import FOLDS, possible_ends
 from geomoe.features.pairs import Survey, paths
-from geomoe.graph import Graph, pair_keys
+from geomoe.graph import Graph
 from geomoe.tables.cells import as_text
+from geomoe.tasks.link.chance import chances
 from geomoe.tasks.link.decoding import Ranker
+from geomoe.tasks.link.existing_edges import Infer, rankers_for
 
 _PAIRS_AT_ONCE = 1 << 20
 _ALIKE = 0.5  # A cosine.
 
 
-def scored_pairs(ranker: Ranker, pairs: NDArray[np.int64]) -> pd.DataFrame:
-    if linked := int(np.isin(pair_keys(pairs), pair_keys(ranker.graph.edges)).sum()):
-        log.warning(
-            "Already edges of this graph: %s. The model sees them, which raises their probability. "
-            "To test it on edges, pass a graph without them.",
-            counted(linked, "pair"),
-        )
-    return _table(ranker.graph, pairs, ranker.logits(pairs))
+def scored_pairs(ranker: Ranker, pairs: NDArray[np.int64], infer: Infer) -> pd.DataFrame:
+    logits = np.empty(len(pairs), np.float32)
+    for positions, ranker_without in rankers_for(ranker, pairs, infer):
+        logits[positions] = ranker_without.logits(pairs[positions])
+    return _table(ranker.graph, pairs, logits)
 
 
 def suggestions(ranker: Ranker, sources: NDArray[np.int64], top: int) -> pd.DataFrame:
@@ -43,7 +41,7 @@ def suggestions(ranker: Ranker, sources: NDArray[np.int64], top: int) -> pd.Data
         pairs = np.stack([np.repeat(own, is_real.sum(axis=1)), targets[is_real]], axis=1)
         table = _table(ranker.graph, pairs, logits[is_real])
         if ranker.network.pair_decoder:
-            table["chance"] = expit(logits[is_real] + _log_prior(ranker.graph))
+            table["chance"] = chances(ranker.graph, logits[is_real], ranker.inference.readout)
         tables.append(table.assign(reason=_reasons(ranker.survey, pairs)))
     return pd.concat(tables, ignore_index=True)
 
@@ -52,11 +50,6 @@ def _table(graph: Graph, pairs: NDArray[np.int64], logits: NDArray[Any]) -> pd.D
     source, target = graph.ids[pairs].T
     probability = expit(logits.astype(np.float64))  # In single precision the best would tie at 1.
     return pd.DataFrame({"source": source, "target": target, "probability": probability})
-
-
-def _log_prior(graph: Graph) -> float:
-    """The log odds that a random pair is a link, if the graph lacks what a fold does."""
-    return float(np.log(max(graph.num_edges, 1) / (FOLDS - 1) / possible_ends(graph)[2]))
 
 
 def _reasons(survey: Survey, pairs: NDArray[np.int64]) -> list[str]:

@@ -1,6 +1,6 @@
 """How well held-out edges are found, by the model and by one-line heuristics."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from geomoe.curvature.ollivier.overlap import common_neighbours
-from geomoe.data.links import HeldOut
+from geomoe.data.links import HeldOut, LinkSplit
 from geomoe.features.pairs import paths
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph
@@ -31,8 +31,9 @@ class Method(NamedTuple):
     of_rows: Callable[[Nodes], NDArray[Any]] | None = None
 
 
-def link_scores(ranker: Ranker, parts: Mapping[str, HeldOut], seed: int) -> Scores:
-    graph = ranker.graph
+def link_scores(ranker: Ranker, split: LinkSplit, seed: int) -> Scores:
+    graph, parts = ranker.graph, {"val": split.val, "test": split.test}
+    uniform = {"val": split.uniform_val, "test": split.uniform_test}
     priority = np.random.default_rng([seed, graph.num_nodes]).permutation(graph.num_nodes)
     sources = {
         name: np.sort(priority[np.isin(priority, part.linked)][:_MOST_SOURCES])
@@ -41,14 +42,16 @@ def link_scores(ranker: Ranker, parts: Mapping[str, HeldOut], seed: int) -> Scor
 
     def scored(method: Method) -> Scores:
         return {
-            name: _scores(graph, method, part, sources[name]) if len(part.linked) else None
+            name: _scores(graph, method, part, uniform[name], sources[name])
+            if len(part.linked)
+            else None
             for name, part in parts.items()
         }
 
     model = _model(ranker, np.unique(np.concatenate([*sources.values()])))
     rivals = {name: scored(method) for name, method in heuristics(ranker).items()}
     return scored(model) | {
-        "roc_auc_without_isolated": _auc_without_isolated(ranker, parts),
+        "roc_auc_without_isolated": _auc_without_isolated(ranker, split),
         "baseline": {"name": _BASELINE, **rivals.pop(_BASELINE)},
         "heuristics": rivals,
     }
@@ -77,12 +80,19 @@ def middle_ranks(
     return np.array(ranks)
 
 
-def _scores(graph: Graph, method: Method, part: HeldOut, sources: Nodes) -> Scores:
-    likelihood, truth = method.of_pairs(part.pairs), part.truth
-    found = {
-        "roc_auc": float(roc_auc_score(truth, likelihood)),
-        "average_precision": float(average_precision_score(truth, likelihood)),
+def _pair_scores(method: Method, part: HeldOut) -> dict[str, float]:
+    likelihood = method.of_pairs(part.pairs)
+    return {
+        "roc_auc": float(roc_auc_score(part.truth, likelihood)),
+        "average_precision": float(average_precision_score(part.truth, likelihood)),
     }
+
+
+def _scores(
+    graph: Graph, method: Method, part: HeldOut, uniform: HeldOut, sources: Nodes
+) -> Scores:
+    found = _pair_scores(method, part)
+    found |= {f"{metric}_uniform": value for metric, value in _pair_scores(method, uniform).items()}
     if method.of_rows is None:
         return found
     arcs = np.concatenate([part.linked, part.linked[:, ::-1]])
@@ -96,13 +106,13 @@ def _scores(graph: Graph, method: Method, part: HeldOut, sources: Nodes) -> Scor
     }
 
 
-def _auc_without_isolated(ranker: Ranker, parts: Mapping[str, HeldOut]) -> float | None:
+def _auc_without_isolated(ranker: Ranker, split: LinkSplit) -> float | None:
     """A node that an edge list names, and that has no training edge, must have a held-out one."""
-    part = parts["test"] if len(parts["test"].linked) else parts["val"]
+    part = split.uniform_test if len(split.test.linked) else split.uniform_val
     kept = HeldOut(*(own[(ranker.graph.degrees[own] > 0).all(axis=1)] for own in part))
     if not (len(kept.linked) and len(kept.apart)):
         return None
-    return float(_scores(ranker.graph, Method(ranker.logits), kept, np.empty(0, int))["roc_auc"])
+    return _pair_scores(Method(ranker.logits), kept)["roc_auc"]
 
 
 def _model(ranker: Ranker, sources: Nodes) -> Method:

@@ -29,19 +29,21 @@ from geomoe.tasks.base import (
     NO_TARGETS,
     Exercise,
     Inference,
+    Readout,
     Scores,
     Task,
     refuse_class_settings,
 )
 from geomoe.tasks.credit import Credit, auc_credit
+from geomoe.tasks.link.chance import fit_chances
 from geomoe.tasks.link.decoding import Ranker, listed_logits, survey_of
 from geomoe.tasks.link.exercises import AllEdges, HiddenEdges
+from geomoe.tasks.link.existing_edges import Infer
 from geomoe.tasks.link.results import scored_pairs, suggestions
 from geomoe.tasks.link.scores import link_scores
 from geomoe.tasks.measures import roc_auc
 
 _USUAL_SUGGESTIONS = 5
-_FLATTERY = 0.03  # In ROC AUC.
 _MOST_HIDDEN, _MOST_VALIDATED = 60_000, 4000  # Edges with examples: in a fold, and to validate.
 
 
@@ -63,11 +65,14 @@ class LinkTask(Task):
 
     val_structure: Tensor | None = None
     val_examples: HiddenEdges | None = None
+    survey: Survey | None = None
+    """The finished model's survey of the training graph, which its scores and diagnosis reuse."""
 
     def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
         self.split = split = split_links(data.graph, split_seed)
         super().__init__(data.on(split.train, split.nodes), targets, split_seed)
         self.val = torch.from_numpy(split.val.pairs.T.copy())
+        self.uniform_val = torch.from_numpy(split.uniform_val.pairs.T.copy())
 
     @classmethod
     def read(
@@ -100,7 +105,7 @@ class LinkTask(Task):
         return super().under(settings, device)
 
     def answers(self) -> list[NDArray[Any]]:
-        rows, found = self.data.graph.rows, [self.split.val.pairs]
+        rows, found = self.data.graph.rows, [self.split.uniform_val.pairs]
         return found if rows is None or rows.times is None else [*found, rows.pairs, rows.times]
 
     @staticmethod
@@ -142,27 +147,32 @@ class LinkTask(Task):
         return found
 
     def validate(self, network: Network, output: Output, metric: str) -> tuple[Tensor, Tensor]:
-        """A pair decoder's loss is on hard negatives too. The score is on random ones alone."""
-        logits = listed_logits(network, output, self.val, self.val_structure)
+        """Return the validation loss and ROC AUC.
+
+        A pair decoder's loss is on hard negatives too. The distance decoder is validated on
+        uniform negatives, as it is trained and as the baselines' papers have it.
+        """
+        pairs = self.val if self.val_examples else self.uniform_val
+        logits = listed_logits(network, output, pairs, self.val_structure)
         linked, apart = logits.split([len(own) for own in self.split.val])
         if self.val_examples:
             return self.val_examples.whole_loss(network, output), roc_auc(apart, linked)
         return functional.softplus(torch.cat([-linked, apart])).mean(), roc_auc(apart, linked)
 
+    def calibrated_readout(self, inference: Inference) -> Readout:
+        ranker = Ranker(inference)
+        self.survey = ranker.survey
+        if ranker.network.pair_decoder is None:
+            return inference.readout
+        slope, shift = fit_chances(ranker, self.split, self.split_seed)
+        return inference.readout.model_copy(update={"chance_slope": slope, "chance_shift": shift})
+
     def scores(self, inference: Inference) -> Scores:
-        parts = {"val": self.split.val, "test": self.split.test}
-        scores = link_scores(Ranker(inference), parts, self.split_seed)
+        scores = link_scores(Ranker(inference, self.survey), self.split, self.split_seed)
         part, title = ("test", "test") if scores["test"] else ("val", "validation")
         for name, own in scores["heuristics"].items():
             if wins := [t for m, t in self.metrics.items() if own[part][m] > scores[part][m]]:
                 log.warning("On %s edges, %s beats the model in: %s.", title, name, ", ".join(wins))
-        plain = scores["roc_auc_without_isolated"]
-        if plain is not None and plain < scores[part]["roc_auc"] - _FLATTERY:
-            log.warning(
-                "ROC AUC is %s among nodes that have a training edge. The rest comes from guessing "
-                "that the others lost theirs to the split.",
-                f"{plain:.1%}",
-            )
         return scores
 
     @classmethod
@@ -178,15 +188,20 @@ class LinkTask(Task):
         top: int | None = None,
         only: Any = None,
         embeddings: bool = False,
+        infer: Infer | None = None,
     ) -> pd.DataFrame:
-        """Each of ``pairs``, or a row for each node, or else each node's ``top`` suggestions."""
+        """Each of ``pairs``, or a row for each node, or else each node's ``top`` suggestions.
+
+        ``pairs`` needs ``infer``, to run the network again without the pairs that are edges.
+        """
         graph, ranker = inference.graph, Ranker(inference)
         if (pairs is not None) + (top is not None) + embeddings > 1:
             raise InputError("A link run takes either `pairs=` or `top=` or `embeddings=True`.")
         if pairs is not None:
             if only is not None:
                 raise InputError("`only=` chooses nodes, so it does not go with `pairs=`.")
-            return scored_pairs(ranker, find_pairs(graph, pairs, inference.data.options))
+            assert infer is not None
+            return scored_pairs(ranker, find_pairs(graph, pairs, inference.data.options), infer)
         nodes = np.arange(graph.num_nodes) if only is None else find_nodes(graph, only)
         if not embeddings:
             return suggestions(ranker, nodes, _USUAL_SUGGESTIONS if top is None else top)

@@ -1,0 +1,126 @@
+"""Scoring a pair that is already an edge as if that edge were absent.
+
+The model has only ever been asked about pairs that are not linked, so the edge is really removed
+and the graph is measured again. Where a pass for each edge would take too long, edges that lie
+apart share one.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geomoe._util.compiled import Array, kernel
+from geomoe._util.console import log
+from geomoe._util.errors import counted
+from geomoe.data.graph_data import GraphData
+from geomoe.graph import Graph, pair_keys
+from geomoe.graph.subgraphs import Pairs, graph_of_edges, graph_of_rows, pairs_of
+from geomoe.tasks.base import Inference
+from geomoe.tasks.link.decoding import Ranker, survey_for
+
+Infer = Callable[[GraphData], Inference]
+"""Runs the trained network on other data."""
+
+
+class _Budget(NamedTuple):
+    """How many passes over the graph one step may take.
+
+    Attributes:
+        work: The nodes and edges that all passes together may cover.
+        per_node: Whatever the work, there are enough passes for each to take only one of a
+            node's edges, or one in so many.
+    """
+
+    work: int
+    per_node: int
+
+
+# A pass of the network includes the graph's curvature, which makes it the dearer one by far. The
+# pair features decide most of the score, so they get more passes.
+_NETWORK_BUDGET, _FEATURES_BUDGET = _Budget(500_000, 10), _Budget(10_000_000, 50)
+_PASS_OVERHEAD = 2500  # What a pass costs on an empty graph, in nodes and edges.
+_LARGEST_SEARCHED_DEGREE = 64
+_OWN_LOSS_WEIGHT = 4  # An end's lost edge matters so much more than a neighbour's.
+
+
+def rankers_for(
+    ranker: Ranker, pairs: Pairs, infer: Infer
+) -> Iterator[tuple[NDArray[np.int64], Ranker]]:
+    """Yield the positions of some of the pairs, with a ranker whose graph lacks those pairs."""
+    data, keys = ranker.inference.data, pair_keys(pairs)
+    is_edge = np.isin(keys, pair_keys(data.graph.edges))
+    if not is_edge.all():
+        yield np.flatnonzero(~is_edge), ranker
+    if not is_edge.any():
+        return
+    edges = pairs_of(np.unique(keys[is_edge]))
+    log.info("Scored as if absent from the graph: %s.", counted(len(edges), "edge"))
+    network_passes = _count_passes(data.graph, edges, _NETWORK_BUDGET)
+    feature_passes = _count_passes(data.graph, edges, _FEATURES_BUDGET)
+    subgroups = -(-feature_passes // network_passes) if ranker.network.pair_decoder else 1
+    for group in _spread(data.graph, edges, network_passes):
+        inference = infer(data.on(_without(data.graph, group)))
+        for removed in _spread(data.graph, group, subgroups):
+            is_whole_group = len(removed) == len(group)
+            shown = inference.data if is_whole_group else data.on(_without(data.graph, removed))
+            survey = replace(survey_for(inference, shown), only_nodes=np.unique(removed))
+            yield np.flatnonzero(np.isin(keys, pair_keys(removed))), Ranker(inference, survey)
+
+
+def _without(graph: Graph, edges: Pairs) -> Graph:
+    if graph.rows is not None:
+        return graph_of_rows(graph, ~np.isin(pair_keys(graph.rows.pairs), pair_keys(edges)))
+    return graph_of_edges(graph, np.flatnonzero(~np.isin(pair_keys(graph.edges), pair_keys(edges))))
+
+
+def _count_passes(graph: Graph, edges: Pairs, budget: _Budget) -> int:
+    nodes, asked = np.unique(edges, return_counts=True)
+    needed = np.ceil(asked / np.maximum(graph.degrees[nodes] / budget.per_node, 1)).max()
+    affordable = budget.work // (graph.num_nodes + graph.num_edges + _PASS_OVERHEAD)
+    return min(len(edges), max(int(needed), affordable))
+
+
+def _spread(graph: Graph, edges: Pairs, count: int) -> list[Pairs]:
+    """Divide the edges into at most ``count`` groups, keeping nearby edges in different ones."""
+    if count >= len(edges):
+        return list(edges[:, None])
+    groups, (sizes, costs) = np.empty(len(edges), np.int64), np.zeros((2, count), np.float32)
+    lost = np.zeros((graph.num_nodes, count), np.float32)
+    _assign_groups(graph.indptr, graph.indices, edges, lost, sizes, costs, groups)
+    return [edges[groups == group] for group in np.unique(groups)]
+
+
+@kernel
+def _assign_groups(
+    indptr: Array,
+    indices: Array,
+    edges: Array,
+    lost: Array,
+    sizes: Array,
+    costs: Array,
+    groups: Array,
+) -> None:
+    """Greedily give each edge the group that has taken least from its ends and their neighbours.
+
+    ``lost`` holds the share of each node's edges that each group has taken.
+    """
+    for edge in range(len(edges)):
+        for group in range(len(costs)):
+            costs[group] = sizes[group] * 1e-4 / len(edges)  # Ties go to the smallest group.
+        for end in range(2):
+            node = edges[edge, end]
+            degree = indptr[node + 1] - indptr[node]
+            for group in range(len(costs)):
+                costs[group] += _OWN_LOSS_WEIGHT * lost[node, group]
+            if degree <= _LARGEST_SEARCHED_DEGREE:
+                for arc in range(indptr[node], indptr[node + 1]):
+                    for group in range(len(costs)):
+                        costs[group] += lost[indices[arc], group] / degree
+        groups[edge] = chosen = costs.argmin()
+        sizes[chosen] += 1
+        for end in range(2):
+            node = edges[edge, end]
+            lost[node, chosen] += 1 / (indptr[node + 1] - indptr[node])
