@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from geomoe._util.errors import counted
 from geomoe.explain.findings import Comparison, Estimate, Verdict
 from geomoe.tasks.base import Scores, Task
+from geomoe.training.chance import scores_under_chance
 
 Grade = Literal["good", "unsure", "bad"]
 
@@ -25,6 +26,7 @@ def judge(
     """Without a ``verdict`` there are no intervals. ``predictions`` are every node's, if kept."""
     judged = _from_scores(task, scores) if verdict is None else _from_verdict(task, verdict)
     role = "test" if scores["test"] else "val"
+    judged = _against_chance(judged, scores_under_chance(task, scores, role), verdict)
     if predictions is not None and len(np.unique(predictions)) == 1:
         headline = "No: it gives every node the same answer."
         if judged.grade == "good":
@@ -80,6 +82,23 @@ def _from_scores(task: type[Task], scores: Scores) -> Judgement:
     if metric in scores[role] and task.beats_baseline(scores[role], baseline[role]):
         return Judgement("unsure", f"Perhaps: it scores above {rival}.", sentences)
     return Judgement("bad", f"No: it is no better than {rival}.", sentences)
+
+
+def _against_chance(
+    judged: Judgement, under_chance: Mapping[str, str], verdict: Verdict | None
+) -> Judgement:
+    """Lower the judgement of a model that may beat its rival only because that does badly too."""
+    sentences = [*judged.sentences, *under_chance.values()]
+    is_by_auc = verdict is not None and verdict.metric == "roc_auc"
+    if "roc_auc" in under_chance or (under_chance and not is_by_auc):
+        return Judgement("bad", "No: it scores under chance.", sentences)
+    if judged.grade == "good" and verdict and is_by_auc and verdict.score.low <= 0.5:
+        return Judgement("unsure", "Not shown: guessing at random may do as well.", sentences)
+    if judged.grade == "good" and under_chance:
+        return Judgement(
+            "unsure", "In part: it ranks nodes well, but its accuracy is under chance.", sentences
+        )
+    return judged._replace(sentences=sentences)
 
 
 def _rival(task: type[Task], name: str) -> str:

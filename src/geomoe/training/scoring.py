@@ -13,6 +13,7 @@ from geomoe.nn.routed import RoutedNetwork
 from geomoe.tasks.base import Inference, Scores
 from geomoe.training.blend import Blend, Member
 from geomoe.training.candidates import Job, warn_if_cut_short
+from geomoe.training.chance import scores_under_chance
 
 
 @torch.no_grad()
@@ -46,6 +47,9 @@ def evaluate(job: Job, members: Sequence[Member]) -> tuple[Blend, Scores, Infere
         log.warning(
             "On validation data the model is no better than the %s.", scores["baseline"]["name"]
         )
+    for role in ("val", "test"):
+        for sentence in scores_under_chance(type(task), scores, role).values():
+            log.warning("%s", sentence)
     warn_if_cut_short(lead)
     return blend, scores, inference
 
