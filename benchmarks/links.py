@@ -2,6 +2,7 @@
 
     python benchmarks/links.py FOLDER [VARIANT]... [--graphs A,B]
     python benchmarks/links.py FOLDER suggestions
+    python benchmarks/links.py FOLDER chance
 
 FOLDER has links/GRAPH.csv.gz with Zhang and Chen's splits (source, target, split, part, link),
 nodes/GRAPH/edges.csv.gz, and tables/ with arxiv-edges.parquet and soc-sign-bitcoinotc.csv.gz. Runs
@@ -25,6 +26,7 @@ from geomoe import LinkPredictor
 from geomoe.datasets import load_dataset
 
 RUNS = RESULTS / "links.jsonl"
+ENDS = ["source", "target"]
 SEAL = {"Celegans": 90.3, "NS": 98.9, "PB": 94.7, "Power": 87.6, "Router": 96.4, "USAir": 96.6}
 SPLITS = dict.fromkeys([*SEAL, "cora", "airport"], 5) | dict.fromkeys(
     ["bitcoin-otc", "twitch-es", "twitch-de", "github"], 3
@@ -46,12 +48,17 @@ VARIANTS = {
 }
 
 
+def seal_split(data, graph, split):
+    """The rows of one of Zhang and Chen's splits, and a table of all the graph's nodes."""
+    rows = pd.read_csv(data / "links" / f"{graph}.csv.gz")
+    nodes = pd.DataFrame({"id": range(rows[ENDS].max(axis=None) + 1)})
+    return rows[rows.pop("split") == split + 1], nodes
+
+
 def fit(model, data, graph, split):
     """The scores. SEAL's AUC has all training edges in the graph, those for validation too."""
     if graph in SEAL:
-        rows = pd.read_csv(data / "links" / f"{graph}.csv.gz")
-        nodes = pd.DataFrame({"id": range(rows[["source", "target"]].max(axis=None) + 1)})
-        rows = rows[rows.pop("split") == split + 1]
+        rows, nodes = seal_split(data, graph, split)
         return model.fit(rows, nodes, split="part", label="link").scores_, (rows, nodes)
     if graph == "bitcoin-otc":
         return model.fit(data / "tables" / "soc-sign-bitcoinotc.csv.gz", time=4).scores_, None
@@ -72,8 +79,7 @@ def run(data, graph, split, settings):
     if seal:
         rows, nodes = seal
         train, test = (rows[rows["part"] == part] for part in ("train", "test"))
-        ends = ["source", "target"]
-        scored = model.score_pairs(train[ends], nodes, pairs=test[ends].to_numpy())
+        scored = model.score_pairs(train[ENDS], nodes, pairs=test[ENDS].to_numpy())
         found["seal_auc"] = roc_auc_score(test["link"], scored["probability"])
     return {name: round(value, 5) for name, value in found.items()}
 
@@ -87,6 +93,29 @@ def run_variant(data, name, graphs):
                 row |= run(data, graph, split, settings) | {"commit": commit}
                 with RUNS.open("a") as file:
                     print(json.dumps(row), file=file)
+
+
+def chance(data):
+    """The mean `chance` of each node's top five, and the share that are in SEAL's test tenth."""
+    figures = {}
+    for graph in SEAL:
+        suggested = []
+        for split in range(CONTROLLED[graph]):
+            rows, nodes = seal_split(data, graph, split)
+            train, test = (
+                rows.query(f"link == 1 and part == '{p}'")[ENDS] for p in ("train", "test")
+            )
+            model = LinkPredictor(seed=split, threads=1, progress=False).fit(train, nodes)
+            missing, table = (
+                set(map(frozenset, test.to_numpy())),
+                model.suggest(train, nodes, top=5),
+            )
+            is_missing = [frozenset(pair) in missing for pair in table[ENDS].to_numpy()]
+            suggested.append(table.assign(came_true=is_missing))
+        figures[graph] = (
+            pd.concat(suggested)[["chance", "came_true"]].mean().astype(float).round(5).to_dict()
+        )
+    return figures
 
 
 def suggestions(data):
@@ -108,10 +137,12 @@ def suggestions(data):
     return figures
 
 
+MEASUREMENTS = {"suggestions": suggestions, "chance": chance}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("sections", nargs="*", help="; ".join([*VARIANTS, "suggestions"]))
+    parser.add_argument("sections", nargs="*", help="; ".join([*VARIANTS, *MEASUREMENTS]))
     parser.add_argument("--graphs", default=",".join(SPLITS))
     options = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -119,9 +150,9 @@ if __name__ == "__main__":
     LinkPredictor(settings={"max_epochs": 1}, threads=1).fit(demo := load_dataset("demo")).suggest(
         demo
     )
-    for section in options.sections or [*VARIANTS, "suggestions"]:
-        if section == "suggestions":
+    for section in options.sections or [*VARIANTS, *MEASUREMENTS]:
+        if section in MEASUREMENTS:
             made_by = checkout_state()
-            record("links", section, suggestions(options.data), made_by)
+            record("links", section, MEASUREMENTS[section](options.data), made_by)
         else:
             run_variant(options.data, section, options.graphs.split(","))
