@@ -2,11 +2,15 @@ import tracemalloc
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from geomoe._util.errors import InputError
 from geomoe.curvature.ollivier.overlap import common_neighbours
+from geomoe.data.graph_data import read_data
 from geomoe.data.links import split_links
+from geomoe.data.sides import with_recognised_sides
 from geomoe.graph import as_graph
 from geomoe.tables.graph_reader import read_graph_and_nodes
 from geomoe.tasks.link.exercises import AllEdges
@@ -75,3 +79,125 @@ def test_held_out_non_edges_cross_the_sides():
     pairs = np.concatenate([*split.val, *split.test])
     assert len(unordered(pairs)) == 30
     assert (graph.sides.of_nodes[pairs].sum(1) == 1).all()
+
+
+def shuffled_edges(graph, prefix=""):
+    """Return the edges under random ids and in random directions, and each node's new id."""
+    rng = np.random.default_rng(0)
+    ids = {node: f"{prefix}{n}" for node, n in zip(graph, rng.permutation(len(graph)), strict=True)}
+    ends = rng.permuted([[ids[u], ids[v]] for u, v in graph.edges], axis=1)
+    return pd.DataFrame(ends, columns=["source", "target"]), ids
+
+
+def three_items_each():
+    rng = np.random.default_rng(0)
+    picks = (rng.choice(500, 3, replace=False) for _ in range(4000))
+    return nx.Graph((user, -1 - item) for user, items in enumerate(picks) for item in items)
+
+
+RANDOM_GRAPHS = {
+    "sparse": lambda: nx.gnm_random_graph(14_000, 10_000, seed=0),
+    "dense": lambda: nx.gnm_random_graph(200, 10_000, seed=0),
+    "regular": lambda: nx.random_regular_graph(4, 5000, seed=0),
+    "two sides": lambda: nx.bipartite.gnmk_random_graph(6000, 600, 10_000, seed=0),
+    "three items each": three_items_each,
+}
+
+
+@pytest.mark.parametrize("given", ["edges", "node table", "time", "split"])
+@pytest.mark.parametrize("kind", RANDOM_GRAPHS)
+def test_degrees_do_not_tell_a_random_graphs_edges_from_its_negatives(kind, given):
+    edges, ids = shuffled_edges(RANDOM_GRAPHS[kind]())
+    nodes, reading, order = None, {}, np.random.default_rng(1).random(len(edges))
+    if given == "node table":
+        nodes = pd.DataFrame({"id": map(str, range(2 * len(ids)))})
+    elif given == "time":
+        edges["when"], reading = order, {"time": "when"}
+    elif given == "split":
+        edges["part"], reading = np.where(order < 0.9, "train", "test"), {"edge_split": "part"}
+    split = split_links(read_data(edges, nodes, **reading).graph, 0)
+    pairs, truth = (
+        np.concatenate([getattr(part, name) for part in (split.val, split.test)])
+        for name in ("pairs", "truth")
+    )
+    degrees = split.train.degrees[pairs]
+    for evidence in (degrees.min(axis=1), degrees.max(axis=1), (degrees == 0).sum(axis=1)):
+        assert roc_auc_score(truth, evidence) == pytest.approx(0.5, abs=0.04)
+    assert not unordered(pairs[~truth]) & unordered(split.train.edges)
+    assert not unordered(split.test.apart) & unordered(pairs[truth])
+
+
+def test_popularity_stays_evidence():
+    split = split_links(as_graph(nx.barabasi_albert_graph(1000, 8, seed=0)), 0)
+    np.testing.assert_array_equal(split.test.apart, split.uniform_test.apart)
+    assert roc_auc_score(split.test.truth, split.train.degrees[split.test.pairs].prod(axis=1)) > 0.6
+
+
+@pytest.mark.parametrize("shape", [(50, 50, 600), (30, 30, 850), (1500, 200, 2000), (40, 4, 100)])
+def test_two_sides_are_recognised_whatever_the_ids_and_directions(shape):
+    network = nx.bipartite.gnmk_random_graph(*shape, seed=0)
+    edges, ids = shuffled_edges(network)
+    graph = with_recognised_sides(read_data(edges).graph)
+    assert (graph.side_of_each[graph.edges].sum(axis=1) == 1).all()
+    side_of = dict(zip(graph.ids, graph.side_of_each, strict=True))
+    agree = np.mean([side_of[ids[n]] == (n < shape[0]) for n in network if network.degree(n)])
+    assert max(agree, 1 - agree) > 0.99  # A small component's sides are a guess.
+
+
+@pytest.mark.parametrize("names", ["u{} i{}", "{} 100{:03}"])
+def test_ids_in_two_ranges_give_the_sides_even_of_a_forest(names):
+    rows = [names.format(user, user % 7).split() for user in range(40)]
+    edges = pd.DataFrame([*rows, *(row[::-1] for row in rows)], columns=["source", "target"])
+    graph = with_recognised_sides(read_data(edges).graph)
+    sides = {frozenset(graph.ids[graph.side_of_each == side]) for side in (0, 1)}
+    assert sides == set(map(frozenset, zip(*rows, strict=True)))
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        nx.path_graph(200),
+        nx.cycle_graph(200),
+        nx.star_graph(100),
+        nx.balanced_tree(3, 5),
+        nx.disjoint_union_all(nx.balanced_tree(2, 3) for _ in range(30)),
+        nx.ladder_graph(60),
+        nx.grid_2d_graph(6, 6),
+        nx.grid_2d_graph(40, 25),
+        nx.grid_graph([5, 5, 5]),
+        nx.hexagonal_lattice_graph(8, 8),
+        nx.gnm_random_graph(2000, 900, seed=0),
+        nx.gnm_random_graph(100, 500, seed=0),
+    ],
+)
+def test_trees_lattices_and_graphs_with_odd_cycles_have_no_sides(network):
+    in_order = as_graph(nx.convert_node_labels_to_integers(network))
+    for graph in (in_order, read_data(shuffled_edges(network)[0]).graph):
+        assert with_recognised_sides(graph).sides is None
+
+
+def ratings():
+    """Return rows in which both ends rate each edge, mostly well."""
+    edges = np.array(nx.gnm_random_graph(300, 900, seed=0).edges)
+    rows = pd.DataFrame([*edges, *edges[:, ::-1]], columns=["source", "target"])
+    rng = np.random.default_rng(0)
+    return rows.assign(positive=rng.random(1800) < 0.9, when=rng.random(1800))
+
+
+@pytest.mark.parametrize("time", [None, "when"])
+def test_the_sign_of_ratings_is_refused_as_a_label(time):
+    graph = read_data(ratings(), edge_label="positive", time=time).graph
+    with pytest.raises(InputError, match=r"never the sign.*with a 0 also have a 1"):
+        split_links(graph, 0)
+
+
+def test_a_label_that_may_be_a_sign_is_explained(caplog):
+    split_links(read_data(ratings()[:900], edge_label="positive").graph, 0)
+    assert [r.levelname for r in caplog.records if "never the sign" in r.message] == ["WARNING"]
+
+
+def test_a_pair_may_be_no_link_and_become_one_later():
+    rows = ratings().assign(positive=np.arange(1800) >= 900)
+    rows["when"] += rows["positive"]
+    split = split_links(read_data(rows, edge_label="positive", time="when").graph, 0)
+    assert split.train.num_edges == 765

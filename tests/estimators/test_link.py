@@ -76,18 +76,24 @@ def test_a_random_graph_scores_a_half():
     assert scores["recall_at_10"] < 0.03
 
 
-def test_a_sparse_edge_lists_auc_comes_with_a_warning(caplog):
+def test_a_sparse_random_graph_scores_a_half_and_the_edges_do_not_help():
     edges = pd.DataFrame(nx.gnm_random_graph(3000, 2500, seed=1).edges, columns=["from", "to"])
-    scores = LinkPredictor(settings={"max_epochs": 30}).fit(edges).scores_
-    assert scores["test"]["roc_auc"] > 0.6
-    assert scores["roc_auc_without_isolated"] == pytest.approx(0.5, abs=0.08)
-    assert "among nodes that have a training edge" in caplog.text
+    model = LinkPredictor(settings={"max_epochs": 30}).fit(edges)
+    assert model.scores_["test"]["roc_auc_uniform"] > 0.6
+    assert model.scores_["test"]["roc_auc"] == pytest.approx(0.5, abs=0.06)
+    assert model.score(edges) == pytest.approx(0.5, abs=0.06)
+    assert model.scores_["roc_auc_without_isolated"] == pytest.approx(0.5, abs=0.08)
+    assert "Yes" not in model._repr_html_()
 
 
-def test_scoring_edges_of_the_graph_gets_a_warning(fitted, caplog):
-    edges, nodes = samples.tables()
-    fitted.score_pairs(edges, nodes, pairs=edges[:3])
-    assert "Already edges of this graph: 3 pairs" in caplog.text
+def test_a_random_two_sided_graph_listed_both_ways_scores_a_half_and_is_suggested_across():
+    one_way = np.array(nx.bipartite.gnmk_random_graph(120, 80, 1500, seed=0).edges)
+    edges = pd.DataFrame([*one_way, *one_way[:, ::-1]], columns=["source", "target"])
+    model = LinkPredictor(settings={"max_epochs": 30}).fit(edges)
+    assert model.scores_["test"]["roc_auc"] == pytest.approx(0.5, abs=0.07)
+    assert model.score(edges) == pytest.approx(0.5, abs=0.07)
+    suggested = model.suggest(edges, top=30)
+    assert ((suggested["source"] < 120) != (suggested["target"] < 120)).all()
 
 
 def test_half_precision_words_and_a_datas_weights_go_with_time():
@@ -112,6 +118,18 @@ def test_probabilities_span_their_range_and_chances_roughly_come_true():
     assert model.score_pairs(shown, pairs=hidden)["probability"].median() > 0.95
     far = np.random.default_rng(1).integers(500, size=(200, 2))
     assert model.score_pairs(shown, pairs=far)["probability"].median() < 0.01
+
+
+def test_chances_come_true_where_links_are_very_predictable(tmp_path):
+    edges = np.random.default_rng(0).permutation(
+        nx.relaxed_caveman_graph(60, 8, 0.05, seed=0).edges
+    )
+    hidden, shown = np.split(edges, [len(edges) // 10])
+    LinkPredictor(settings={"max_epochs": 60}).fit(shown).save(tmp_path)
+    suggested, missing = LinkPredictor.load(tmp_path).suggest(shown, top=3), unordered(hidden)
+    right = [frozenset(pair) in missing for pair in suggested[["source", "target"]].values]
+    # Without the calibration, the mean chance is a third of the true rate.
+    assert suggested["chance"].mean() == pytest.approx(np.mean(right), rel=0.3)
 
 
 def test_ranking_scores_are_those_of_the_real_suggestions_and_of_networkx():
@@ -198,7 +216,7 @@ def test_other_networks_take_the_learned_decoder(own, tmp_path):
     data = samples.data()
     model = LinkPredictor(settings=samples.QUICK | own).fit(data, out=tmp_path)
     assert model.settings_.link_decoder == "learned"
-    assert model.scores_["test"]["roc_auc"] > 0.7
+    assert model.scores_["test"]["roc_auc_uniform"] > 0.7
     pd.testing.assert_frame_equal(LinkPredictor.load(tmp_path).suggest(data), model.suggest(data))
 
 

@@ -4,14 +4,17 @@ import pickle
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import r2_score, roc_auc_score
 
 from geomoe import LinkPredictor, NodeClassifier, NodeRegressor
-from geomoe.explain.findings import Estimate
+from geomoe.explain.findings import Comparison, Estimate, Verdict
 from geomoe.explain.verdict import judge
 from geomoe.tasks.credit import auc_credit, r2_credit
+from geomoe.tasks.link import LinkTask
+from geomoe.tasks.multilabel import MultilabelTask
 from geomoe.tasks.node import NodeTask
 from tests import samples
 from tests.explain import planted
@@ -79,6 +82,45 @@ def test_a_few_lucky_examples_prove_nothing():
     ranking = np.arange(100.0)[:, None]
     _, values, cases = auc_credit(ranking, ranking == 90)
     assert Estimate.of_mean(values - 0.5, cases).low < 0
+
+
+@pytest.mark.parametrize(
+    ("task", "metric", "value", "headline"),
+    [
+        (LinkTask, "roc_auc", 0.4, "No: it scores under chance."),
+        (MultilabelTask, "roc_auc", 0.4, "No: it scores under chance."),
+        (NodeTask, "roc_auc", 0.4, "No: it scores under chance."),
+        (NodeTask, "accuracy", 0.2, "No: it scores under chance."),
+        (NodeTask, "accuracy", 0.3, "Yes"),
+        (LinkTask, "roc_auc", 0.52, "Not shown: guessing at random may do as well."),
+    ],
+)
+def test_beating_a_worse_rival_does_not_excuse_a_score_under_chance(task, metric, value, headline):
+    def estimate(middle):
+        return Estimate(value=middle, low=middle - 0.05, high=middle + 0.05)
+
+    rival = Comparison(name="rival", score=value - 0.1, gain=estimate(0.1))
+    verdict = Verdict(
+        metric=metric, part="test", count=500, score=estimate(value), baseline=rival, no_edges=None
+    )
+    scores = {"test": {metric: value}, "baseline": {"test": {}}, "per_class": dict.fromkeys("abcd")}
+    assert judge(task, scores, verdict, None).headline.startswith(headline)
+
+
+def test_training_warns_of_a_score_under_chance():
+    edges, nodes = samples.tables()
+    village, is_test = np.arange(90) // 30, np.arange(90) % 5 == 0
+    part = np.select([is_test, np.arange(90) % 5 == 1], ["test", "val"], "train")
+    nodes = pd.DataFrame(
+        {"id": nodes["id"], "x": village, "kind": (village + is_test) % 3, "part": part}
+    )
+    model = NodeClassifier("gcn", settings=samples.QUICK).fit(
+        edges, nodes, label="kind", split="part"
+    )
+    [warning] = [text for text in model.run_.warnings if "under chance" in text]
+    assert warning.startswith("Accuracy on test data")
+    assert warning.endswith("33.3%.")
+    assert "No: it scores under chance." in model._repr_html_()
 
 
 def test_one_answer_for_all_is_called_that():

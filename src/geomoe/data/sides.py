@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, csr_array
 
 from geomoe._util.console import log
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, Sides
 from geomoe.tables.cells import as_text
 
-# Each independent cycle is even by chance half of the time, and so is each edge that joins two
-# ranges of ids at most. Twenty of either are one coincidence in a million.
+# By chance, half of the cycles are even, and at most half of the edges join two given ranges of
+# ids. So twenty of either without an exception are a coincidence of one in a million.
 _LEAST_EVIDENCE = 20
 _SMALLEST_SIDE = 3
 _LARGEST_LATTICE_DEGREE = 6  # That of a grid in three dimensions.
@@ -28,6 +28,8 @@ def with_recognised_sides(graph: Graph) -> Graph:
     if graph.sides or graph.num_edges < _LEAST_EVIDENCE:
         return graph
     links = adjacency_matrix(graph, None)
+    # The searches of older SciPy versions take only 32-bit indices.
+    links.indices, links.indptr = links.indices.astype(np.int32), links.indptr.astype(np.int32)
     count, components = csgraph.connected_components(links, directed=False)
     roots = np.unique(components, return_index=True)[1]
     depths = csgraph.dijkstra(links, indices=roots, unweighted=True, min_only=True).astype(np.int64)
@@ -38,7 +40,7 @@ def with_recognised_sides(graph: Graph) -> Graph:
     if sides is None:
         is_main = components == np.bincount(components).argmax()
         cycles = graph.num_edges - graph.num_nodes + count
-        if cycles < _LEAST_EVIDENCE or _is_lattice(graph, is_main, depths):
+        if cycles < _LEAST_EVIDENCE or _is_lattice(links, is_main, depths):
             return graph
         sides = _aligned(graph, colours, components, is_main)
     sizes = np.bincount(sides[graph.degrees > 0])
@@ -62,13 +64,13 @@ def _sides_by_id(graph: Graph) -> NDArray[np.int64] | None:
     return np.asarray(ranks > lower.max(), np.int64) if lower.max() < upper.min() else None
 
 
-def _is_lattice(graph: Graph, is_main: NDArray[np.bool_], depths: NDArray[np.int64]) -> bool:
+def _is_lattice(links: csr_array, is_main: NDArray[np.bool_], depths: NDArray[np.int64]) -> bool:
     """Return whether the largest component has small degrees and long paths, as a grid has."""
-    degrees = graph.degrees[is_main]
+    degrees = np.diff(links.indptr)[is_main]
     if degrees.max() > _LARGEST_LATTICE_DEGREE or degrees.mean() <= 2:
         return False
     farthest = np.where(is_main, depths, -1).argmax()
-    distances = csgraph.dijkstra(adjacency_matrix(graph, None), indices=farthest, unweighted=True)
+    distances = csgraph.dijkstra(links, indices=farthest, unweighted=True)
     random_diameter = np.log(len(degrees)) / np.log(degrees.mean() - 1)
     return bool(distances[is_main].max() > random_diameter + _LATTICE_EXTRA_STEPS)
 

@@ -78,7 +78,7 @@ def _without(graph: Graph, edges: Pairs) -> Graph:
 
 def _count_passes(graph: Graph, edges: Pairs, budget: _Budget) -> int:
     nodes, asked = np.unique(edges, return_counts=True)
-    needed = np.ceil(asked / np.maximum(graph.degrees[nodes] / budget.per_node, 1)).max()
+    needed = np.ceil(asked * budget.per_node / graph.degrees[nodes].clip(budget.per_node)).max()
     affordable = budget.work // (graph.num_nodes + graph.num_edges + _PASS_OVERHEAD)
     return min(len(edges), max(int(needed), affordable))
 
