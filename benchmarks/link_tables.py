@@ -8,6 +8,7 @@ from nodes import read_results
 from geomoe.experiments.summary import paired_difference
 
 TITLES = {"cora": "Cora", "airport": "Airport", "bitcoin-otc": "Bitcoin OTC"}
+AUC = "roc_auc_uniform"  # As in the papers that these figures stand beside.
 HEURISTICS = ("resource allocation", "popularity")
 COMPARISONS = [
     ("The edge's curvature", "curvature", "Pair features alone", "pairs"),
@@ -54,7 +55,7 @@ def link_ranking():
     for graph in (graph for graph in SPLITS if graph not in SEAL):
         own = means.loc[graph]
         rivals = [own[f"{name}: recall_at_10"] for name in HEURISTICS]
-        scores = [*own[["roc_auc", "mrr", "hits_at_10", "recall_at_10"]], *rivals]
+        scores = [*own[[AUC, "mrr", "hits_at_10", "recall_at_10"]], *rivals]
         ratio = own["recall_at_10"] / max(rivals)
         rows.append([_title(graph), *(f"{score:.1f}" for score in scores), f"{ratio:.2f} times"])
     return rows
@@ -71,7 +72,7 @@ def link_controls():
     return [
         ["Added", "To", "ROC AUC", "Recall at 10"],
         *(
-            [title, to, *(gap(name, control, metric) for metric in ("roc_auc", "recall_at_10"))]
+            [title, to, *(gap(name, control, metric) for metric in (AUC, "recall_at_10"))]
             for title, name, to, control in COMPARISONS
         ),
     ]
@@ -85,7 +86,7 @@ def link_times():
     ]
     for graph, own in plain.iterrows():
         seconds = ours.loc[graph, "cpu_seconds"], own["cpu_seconds"]
-        scores = (f"{100 * own[metric]:.1f}" for metric in ("roc_auc", "recall_at_10"))
+        scores = (f"{100 * own[metric]:.1f}" for metric in (AUC, "recall_at_10"))
         ratio = f"{seconds[0] / seconds[1]:.1f}"
         rows.append([_title(graph), *(f"{each:.0f}" for each in seconds), ratio, *scores])
     return rows
@@ -99,3 +100,15 @@ def link_scale():
         )
         rows.append([f"`{graph}`", f"{own['rows']:,}", *costs])
     return rows
+
+
+def link_chance():
+    figures = recorded("links", "chance")
+    titles = {"chance": "Mean `chance`", "came_true": "Share that came true"}
+    return [
+        ["In percent", *SEAL],
+        *(
+            [title, *(f"{100 * figures[g][key]:.1f}" for g in SEAL)]
+            for key, title in titles.items()
+        ),
+    ]
