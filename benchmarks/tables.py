@@ -44,7 +44,7 @@ VARIANTS = {
 
 def scores(case, *path):
     """By seed. A table is made only from cases that are complete."""
-    usual = "roc_auc" if case.task == "link" else "accuracy"
+    usual = "roc_auc_uniform" if case.task == "link" else "accuracy"
     found = percentages(case, plan.KEPT, *path or ("test", usual))
     assert len(found) == case.seeds, f"{case.data}, {case.key}: {len(found)} runs"
     return found
@@ -152,7 +152,7 @@ def baseline_checks():
 
 
 def links():
-    metrics = {"roc_auc": "ROC AUC", "average_precision": "average precision"}
+    metrics = {"roc_auc_uniform": "ROC AUC", "average_precision_uniform": "average precision"}
     columns = [(dataset, metric) for dataset in ("cora", "airport") for metric in metrics]
     rows = [["Test, in percent", *(f"{TITLES[d]} {metrics[m]}" for d, m in columns)]]
     for title, model, *path in [
