@@ -78,6 +78,8 @@ def test_links(geomoe):
     assert scores["test"].keys() == {
         "roc_auc",
         "average_precision",
+        "roc_auc_uniform",
+        "average_precision_uniform",
         "mrr",
         "hits_at_10",
         "recall_at_10",
