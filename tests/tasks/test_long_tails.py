@@ -106,10 +106,10 @@ def test_means_add_up_to_the_total(label):
 
 
 def test_a_model_that_errs_more_than_the_median_gets_no_yes(tmp_path):
-    label = np.exp(0.3 * SIGNAL + 2 * NOISE)
-    judged = verdict_on(fitted(label, label_transform="none")[0], tmp_path)
-    assert judged.grade != "good"
-    assert "guessing the median" in " ".join(judged.sentences)
+    label = 1.0 * (0.6 * SIGNAL + NOISE > 1)  # Its mean has a fair R², and its median is always 0.
+    judged = verdict_on(fitted(label)[0], tmp_path)
+    assert judged.grade == "unsure"
+    assert "errs more than guessing the median" in judged.headline
 
 
 def test_counts_are_never_negative():

@@ -26,6 +26,8 @@ def judge(
     """Without a ``verdict`` there are no intervals. ``predictions`` are every node's, if kept."""
     judged = _from_scores(task, scores) if verdict is None else _from_verdict(task, verdict)
     role = "test" if scores["test"] else "val"
+    if "point_estimate" in scores:
+        judged = _against_the_median(judged, task, scores, role)
     judged = _against_chance(judged, scores_under_chance(task, scores, role), verdict)
     if predictions is not None and len(np.unique(predictions)) == 1:
         headline = "No: it gives every node the same answer."
@@ -82,6 +84,23 @@ def _from_scores(task: type[Task], scores: Scores) -> Judgement:
     if metric in scores[role] and task.beats_baseline(scores[role], baseline[role]):
         return Judgement("unsure", f"Perhaps: it scores above {rival}.", sentences)
     return Judgement("bad", f"No: it is no better than {rival}.", sentences)
+
+
+def _against_the_median(
+    judged: Judgement, task: type[Task], scores: Scores, role: str
+) -> Judgement:
+    """Compare a regression's absolute error too, since R² can rest on a few large labels."""
+    ours, theirs = scores[role]["mae"], scores["heuristics"]["median"][role]["mae"]
+    sentences = [
+        *judged.sentences,
+        f"It predicts each node's {scores['point_estimate']}, with a mean absolute error of "
+        f"{task.shown_score('mae', ours)}. That of guessing the median is "
+        f"{task.shown_score('mae', theirs)}.",
+    ]
+    if judged.grade == "good" and ours >= theirs:
+        headline = "In part: it follows the label, but errs more than guessing the median does."
+        return Judgement("unsure", headline, sentences)
+    return judged._replace(sentences=sentences)
 
 
 def _against_chance(
