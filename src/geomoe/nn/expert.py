@@ -15,6 +15,7 @@ from geomoe.nn.fused.dropout import dropout, relu_dropout
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.message_graph import MessageGraph, average
 from geomoe.nn.network import FLAT
+from geomoe.nn.randomness import redirect_draws
 
 
 class Branch(nn.Module):
@@ -168,7 +169,10 @@ class OwnExpert(Branch):
         edge_index = graph.whole.edge_index
         if len(x) < graph.whole.pattern.height:  # A shared layer has used up the outer hops.
             edge_index = edge_index[:, edge_index.amax(0) < len(x)]
-        out = self.space.log0(self.module(self.space.exp0(x.to_dense()), edge_index))
+        points = self.space.exp0(x.to_dense())
+        with redirect_draws():
+            points = self.module(points, edge_index)
+        out = self.space.log0(points)
         if out.shape != (len(x), self.width):
             raise ValueError(
                 f"{type(self.module).__name__} gave shape {tuple(out.shape)}, and an expert must "

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from geomoe.nn.fused.best import best_of_other_groups
+from geomoe.nn.randomness import random_permutation
 
 _SIMILARITIES_AT_ONCE = 1 << 19  # Small enough to stay in cache on a CPU.
 _SIMILARITIES_AT_ONCE_ON_GPU = 1 << 25
@@ -23,7 +24,7 @@ def hard_negatives(
     if pool is None or nodes <= pool:
         candidates = torch.arange(nodes, device=fused.device)
     else:
-        candidates = torch.randperm(nodes, device=fused.device)[:pool]
+        candidates = random_permutation(nodes, fused.device)[:pool]
     directions = functional.normalize(fused[candidates], dim=1).T.contiguous()
     their_groups, groups = groups[candidates].int(), groups.int()
     found = min(count, len(candidates))

@@ -26,7 +26,7 @@ class Checkpoint:
         groups = {
             "weights": trainer.network.state_dict(),
             "mining": trainer.objective.geometric_loss.mining_state() if is_full_batch else {},
-            "random": trainer.random.states,
+            "random": trainer.random.state_dict(),
             "counts": {name: torch.tensor(getattr(trainer, name)) for name in _COUNTS},
             "averaged": {} if trainer.judged is trainer.network else trainer.judged.state_dict(),
         }
@@ -49,7 +49,7 @@ class Checkpoint:
             trainer.judged.load_state_dict(averaged)
         trainer.enter_stage()
         trainer.network.load_state_dict(groups.pop("weights"))
-        trainer.random.states |= groups.pop("random")
+        trainer.random.load_state_dict(groups.pop("random"))
         mining = groups.pop("mining")
         if trainer.inputs.batch_size is None:
             trainer.objective.geometric_loss.restore_mining(mining, trainer.inputs.curvature)

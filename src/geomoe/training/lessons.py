@@ -13,6 +13,7 @@ from geomoe._util.ranks import Ranks
 from geomoe.config.settings import Settings
 from geomoe.data.inputs import Inputs
 from geomoe.nn.network import Stage
+from geomoe.nn.randomness import random_integers
 from geomoe.tasks.base import Exercise, Loss
 from geomoe.training.batches import deal, fanouts
 
@@ -58,7 +59,7 @@ class Syllabus:
             for place, positions in enumerate(batches):
                 nodes, loss = (positions, stage) if stage else self.exercise.batch(positions)
                 if self.settings.consistency_weight and not stage:  # It needs no labels.
-                    others = torch.randint_like(nodes, len(inputs.x)).unique()
+                    others = random_integers(len(inputs.x), nodes).unique()
                     nodes = torch.cat([nodes, others[~torch.isin(others, nodes)]])
                 sample, steps_done = shown.around(nodes, self._fanouts), steps_done + 1
                 sample = sample if steps_done % _UNFAMILIAR_EVERY else sample.unfamiliar()

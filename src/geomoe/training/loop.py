@@ -159,7 +159,7 @@ class Trainer:
         """Takes an epoch's steps. Returns each loss and score, as its mean over steps and ranks."""
         number, first_step = self.pretrained + len(self.history) + 1, self.steps
         sums: dict[str, Tensor] = {}  # Small tensors kept for each step would fragment the heap.
-        with self.random.in_use():
+        with self.random.in_use(redirect=False):
             if self.ranks.size > 1:  # Each rank needs dropout and samples of its own.
                 self.random.branch(number, self.ranks.rank)
             syllabus = self.syllabi[number % len(self.syllabi)]

@@ -1,37 +1,49 @@
 """A run's random state."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
+from torch import Tensor
+
+from geomoe.nn.randomness import drawing_from, redirect_draws
 
 
 class RandomStream:
-    """PyTorch's random state, kept apart from the caller's and from other runs'."""
+    """A run's own generators. They give the numbers that ``torch.manual_seed(seed)`` would."""
 
     def __init__(self, seed: int, device: torch.device) -> None:
         self.seed = int(seed)
-        self.gpus = [device] if device.type == "cuda" else []
-        self.states = {
-            place.type: torch.Generator(place).manual_seed(self.seed).get_state()
-            for place in (torch.device("cpu"), *self.gpus)
+        gpus = [device] if device.type == "cuda" else []
+        self._generators = {
+            place.type: torch.Generator(place).manual_seed(self.seed)
+            for place in (torch.device("cpu"), *gpus)
         }
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
-        with torch.random.fork_rng(self.gpus, device_type="cuda"):
-            torch.set_rng_state(self.states["cpu"])
-            for gpu in self.gpus:
-                torch.cuda.set_rng_state(self.states["cuda"], gpu)
+    def in_use(self, redirect: bool = True) -> Iterator[None]:
+        """Makes this thread draw from the stream.
+
+        With ``redirect=False``, only code that asks for ``current_generator`` does so, and tensor
+        operations keep their full speed.
+        """
+        with drawing_from(self._generator_for), redirect_draws() if redirect else nullcontext():
             yield
-            self.states["cpu"] = torch.get_rng_state()
-            for gpu in self.gpus:
-                self.states["cuda"] = torch.cuda.get_rng_state(gpu)
 
     def branch(self, *keys: int) -> None:
-        """While in use, goes on from a state that only the seed and the keys decide."""
+        """Goes on from a state that only the seed and the keys decide."""
         seed = int(np.random.SeedSequence([self.seed, *keys]).generate_state(1)[0])
-        torch.default_generator.manual_seed(seed)
-        for gpu in self.gpus:
-            torch.cuda.set_rng_state(torch.Generator(gpu).manual_seed(seed).get_state(), gpu)
+        for generator in self._generators.values():
+            generator.manual_seed(seed)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {kind: generator.get_state() for kind, generator in self._generators.items()}
+
+    def load_state_dict(self, states: Mapping[str, Tensor]) -> None:
+        """A run may resume on another type of device, whose generator then starts from the seed."""
+        for kind in states.keys() & self._generators.keys():
+            self._generators[kind].set_state(states[kind])
+
+    def _generator_for(self, device: torch.device) -> torch.Generator:
+        return self._generators.get(device.type, self._generators["cpu"])

@@ -11,9 +11,10 @@ from geomoe.nn.baselines.pretrained import Pretrained
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.fused.attention import attention
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.fused.dropout import dropout, plain_dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output, Stage
+from geomoe.nn.randomness import current_generator, random_integers, random_permutation
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
 
 _ATTENTION_DROPOUT, _PROJECTOR_DROPOUT, _SWAPPED = 0.1, 0.2, 0.05
@@ -58,9 +59,7 @@ class DGMAE(Pretrained):
         self.token = nn.Parameter(torch.zeros(in_channels))
         self.bridge = nn.Linear(width, width, False)
         self.decoder = EuclideanGATConv(width, in_channels)
-        self.projector = nn.Sequential(
-            nn.Linear(width, width, False), nn.PReLU(), nn.Dropout(_PROJECTOR_DROPOUT)
-        )
+        self.projector = nn.Sequential(nn.Linear(width, width, False), nn.PReLU())
         self.projection = nn.Linear(width, in_channels, False)
         self.classifier = nn.Linear(width, out_channels)
         self.dropout, self.epochs = dropout, pretrain_epochs
@@ -81,7 +80,7 @@ class DGMAE(Pretrained):
         self, x: Features, graph: MessageGraph, curvature: Tensor | None
     ) -> Tensor:
         adjacency, mapped, wanted = graph.whole, self._mapped(x), x.to_dense()
-        order = torch.randperm(len(x), device=mapped.device)
+        order = random_permutation(len(x), mapped.device)
         masked, shown = order.tensor_split([max(1, int(self.masked_share * len(x)))])
         hidden, messages = self._encoded(self._masked(mapped, masked), adjacency)
         # Neither result is spelt out at the features' width: see ``cosine_error``.
@@ -93,6 +92,7 @@ class DGMAE(Pretrained):
 
         kept = self._drawn_edges(messages.detach(), adjacency)
         whole = self.projector(gather(self._encoded(self._mapped(x), adjacency)[0], shown))
+        whole = plain_dropout(whole, _PROJECTOR_DROPOUT) if self.training else whole
         gaps = torch.cat([-gather(codes, shown), whole], 1)
         targets = (
             gather(along - kept @ along, shown),
@@ -113,7 +113,7 @@ class DGMAE(Pretrained):
     def _masked(self, mapped: Tensor, masked: Tensor) -> Tensor:
         """Masking after the first linear map gives the same, and keeps sparse features sparse."""
         token = linear(self.token[None], self._layer(0).weight)
-        others = torch.randint_like(masked[: int(_SWAPPED * len(masked))], len(mapped))
+        others = random_integers(len(mapped), masked[: int(_SWAPPED * len(masked))])
         tokens = token.expand(len(masked) - len(others), -1)
         return mapped.index_copy(0, masked, torch.cat([gather(mapped, others), tokens]))
 
@@ -122,7 +122,8 @@ class DGMAE(Pretrained):
         vectors = self._layer(-1).attention
         heads = zip(messages.chunk(len(vectors), 1), vectors, strict=True)
         shares = torch.stack([attention(adjacency.pattern, *own) for own in heads]).mean(0)
-        return normalised(adjacency.pattern, torch.rand_like(shares) < keep_chances(shares))
+        draws = torch.empty_like(shares).uniform_(generator=current_generator(shares.device))
+        return normalised(adjacency.pattern, draws < keep_chances(shares))
 
     def _layer(self, depth: int) -> EuclideanGATConv:
         layer = self.layers[depth]

@@ -21,6 +21,7 @@ from geomoe.nn.features import Features, affine, drop_features, leading, linear
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph, average
 from geomoe.nn.network import Network, Output
+from geomoe.nn.randomness import redirect_draws
 
 _ATTENTION_DROPOUT = 0.2
 _GRAPH_SHARE = 0.8
@@ -152,7 +153,9 @@ class MLP(Network):
         x = drop_features(x, self.input_dropout, self.training)
         out = affine(x, self.first)
         if self.later:
-            out = self.later(dropout(out.relu(), self.dropout, self.training))
+            hidden = dropout(out.relu(), self.dropout, self.training)
+            with redirect_draws():  # PyG's dropout takes no generator.
+                out = self.later(hidden)
         return Output(out, out)
 
 
@@ -191,7 +194,8 @@ class SGFormer(Network):
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
         mapped = affine(x, self.input)
-        attended = self.attention(mapped, mapped.new_zeros(len(x), dtype=torch.long))
+        with redirect_draws():  # PyG's dropout takes no generator.
+            attended = self.attention(mapped, mapped.new_zeros(len(x), dtype=torch.long))
         local = self.graph.alone(x, graph)
         logits = self.classifier(leading(attended, len(local)).lerp(local, _GRAPH_SHARE))
         return Output(logits, logits)

@@ -18,6 +18,7 @@ from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import FLAT, Network, Output, Routing, Stage
 from geomoe.nn.pairs import Listed, Pairs
+from geomoe.nn.randomness import random_integers
 
 CURVATURES = (-3.0, -1.0, 0.0, 1.0, 3.0)
 _RADII = (2, 3)
@@ -40,7 +41,7 @@ def _some_edges(adjacency: Adjacency) -> Tensor:
     edges, nodes = adjacency.edge_index, adjacency.pattern.height
     if edges.size(1) <= nodes:
         return edges
-    return edges[:, torch.randint(edges.size(1), (nodes,), device=edges.device)]
+    return edges[:, random_integers(edges.size(1), edges.new_empty(nodes, dtype=torch.long))]
 
 
 class GraphMoRE(Network):
@@ -99,7 +100,7 @@ class GraphMoRE(Network):
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         output, edges = self.route(x, graph.whole), _some_edges(graph.whole)
-        pairs = Listed(torch.cat([edges, torch.randint_like(edges, len(x))], 1))
+        pairs = Listed(torch.cat([edges, random_integers(len(x), edges)], 1))
         linked, unlinked = self.squared_distances(output, pairs).view(2, -1)
         errors: Tensor = functional.softplus(linked - _RADIUS_SQUARED)
         errors = errors + functional.softplus(_RADIUS_SQUARED - unlinked)

@@ -17,6 +17,7 @@ from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output, Stage
 from geomoe.nn.per_node import resized_on_load
+from geomoe.nn.randomness import current_generator, random_integers, random_permutation
 from geomoe.nn.sparse import Pattern, gather
 
 _POINT_RATE = 0.1  # Of the other weights' learning rate.
@@ -77,8 +78,10 @@ class MotifRGC(Pretrained):
     @torch.no_grad()
     def adapt_to(self, x: Features) -> None:
         """Points start in random directions, all at one random share of the ball's radius."""
-        points = self.tangents.new_empty(len(x), *self.tangents.shape[1:]).normal_()
-        radii = 0.9 * torch.rand_like(points[0, :, :1])
+        generator = current_generator(self.tangents.device)
+        points = self.tangents.new_empty(len(x), *self.tangents.shape[1:])
+        points.normal_(generator=generator)
+        radii = 0.9 * torch.empty_like(points[0, :, :1]).uniform_(generator=generator)
         self.tangents.data = functional.normalize(points, dim=2) * radii.atanh() / _POINT_RATE
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
@@ -126,14 +129,14 @@ class MotifRGC(Pretrained):
 
     def motif_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         waves, pattern = self.waves(x, graph), graph.whole.pattern
-        some = torch.randperm(len(x), device=pattern.columns.device)[:_MOST_CONTRASTED]
+        some = random_permutation(len(x), pattern.columns.device)[:_MOST_CONTRASTED]
         flat, *curved = (gather(view, some) for view in self._views(x, graph, waves))
         contrast = torch.stack([symmetric_contrast(flat, view) for view in curved]).mean()
         return contrast + triple_loss(torch.cat(waves, 1), *drawn_triples(pattern))
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         embedding, pattern = self.represent(x, graph), graph.whole.pattern
-        apart = Pattern(pattern.indptr, torch.randint_like(pattern.columns, len(x)), len(x))
+        apart = Pattern(pattern.indptr, random_integers(len(x), pattern.columns), len(x))
         linked, unlinked = (
             _RADIUS_SQUARED - own.squared_gaps(embedding) for own in (pattern, apart)
         )
@@ -163,11 +166,14 @@ def drawn_triples(pattern: Pattern) -> tuple[Tensor, Tensor]:
     Their kinds are 0 for a triangle, 1 for an open path, and 2 for neither.
     """
     rows, columns = pattern.rows.long(), pattern.columns.long()
-    drawn = torch.randint(len(rows), (pattern.height,), device=rows.device)
+    drawn = random_integers(len(rows), rows.new_empty(pattern.height))
     middle, first = rows[drawn], columns[drawn]
-    steps = torch.rand(len(middle), device=middle.device) * pattern.indptr.diff()[middle]
+    shares = torch.empty_like(middle, dtype=torch.float32)
+    steps = (
+        shares.uniform_(generator=current_generator(rows.device)) * pattern.indptr.diff()[middle]
+    )
     last = columns[(pattern.indptr[middle] + steps.long()).clamp_max(len(rows) - 1)]
-    starts = torch.cat([first, torch.randint_like(first, pattern.width)])
+    starts = torch.cat([first, random_integers(pattern.width, first)])
     triples = torch.stack([starts, middle.repeat(2), last.repeat(2)])
     triples = triples[:, (triples != triples.roll(1, 0)).all(0)]
     keys = rows * pattern.width + columns

@@ -14,6 +14,7 @@ from geomoe.nn.features import Features, affine
 from geomoe.nn.fused.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import ExtendedOutput, Network, Output
+from geomoe.nn.randomness import current_generator
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
 _FLOOR = 1e-6
@@ -46,9 +47,8 @@ class KernelAttention(nn.Module):
         )
         weights = z.new_ones(len(z), self.heads, 1)
         if self.training:  # exp(Gumbel / temperature), scaled to at most 1.
-            noise = (
-                -z.new_empty(len(z), self.heads, self.draws).exponential_().clamp_min(1e-9).log()
-            )
+            noise = z.new_empty(len(z), self.heads, self.draws)
+            noise = -noise.exponential_(generator=current_generator(z.device)).clamp_min(1e-9).log()
             weights = ((noise - noise.amax(0)) / self.temperature).exp()
         result = attended(queries, keys, values, weights)
         for matrix, weight in zip(
@@ -138,11 +138,13 @@ def edge_loss(queries: Tensor, keys: Tensor, pattern: Pattern) -> Tensor:
 
 def random_directions(count: int, like: Tensor) -> Tensor:
     """In orthogonal blocks, each as long as a Gaussian vector of the length of ``like``."""
-    width = len(like)
-    blocks = torch.linalg.qr(like.new_empty(-(-count // width), width, width).normal_())
+    width, generator = len(like), current_generator(like.device)
+    gaussian = like.new_empty(-(-count // width), width, width).normal_(generator=generator)
+    blocks = torch.linalg.qr(gaussian)
     # QR alone favours some signs.
     units = (blocks.Q * blocks.R.diagonal(dim1=1, dim2=2).sign()[:, None]).mT.flatten(0, 1)[:count]
-    return torch.as_tensor(units * like.new_empty(count, width).normal_().norm(dim=1, keepdim=True))
+    lengths = like.new_empty(count, width).normal_(generator=generator).norm(dim=1, keepdim=True)
+    return torch.as_tensor(units * lengths)
 
 
 def two_hops(adjacency: Adjacency) -> SparseMatrix:

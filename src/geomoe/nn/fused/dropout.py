@@ -12,6 +12,7 @@ from geomoe._util.compiled import Array, Index, kernel, lowest_bit, popcount, su
 from geomoe.nn.fused.dispatch import array, empty, is_fusable, launch
 from geomoe.nn.fused.lanes import LANES, Lanes, drawn_bits, load, store, where_positive, where_set
 from geomoe.nn.fused.team import BLOCK, blocks
+from geomoe.nn.randomness import current_generator
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
 _AT_ONCE = BLOCK * LANES
@@ -28,17 +29,26 @@ class Mask(NamedTuple):
     def draw(cls, rate: float) -> Self:
         if not rate:
             return cls()
-        return cls(1 / (1 - rate), int(rate * 2**32), int(torch.randint(1 << 32, (), device="cpu")))
+        seed = torch.randint(1 << 32, (), device="cpu", generator=current_generator())
+        return cls(1 / (1 - rate), int(rate * 2**32), int(seed))
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
-    """As ``torch.nn.functional.dropout``, and seeded by PyTorch's generator too."""
+    """As ``torch.nn.functional.dropout``, seeded by the current generator."""
     if not training or rate == 0:
         return x
     if not (is_fusable(x) and 0 < rate < 1):
-        return functional.dropout(x, rate)
+        return plain_dropout(x, rate)
     dropped: Tensor = _Dropout.apply(x, Mask.draw(rate))
     return dropped
+
+
+def plain_dropout(x: Tensor, rate: float) -> Tensor:
+    """PyTorch's dropout, with the mask that it draws on the CPU, from the current generator."""
+    generator = current_generator(x.device)
+    if generator is None or not 0 < rate < 1:
+        return functional.dropout(x, rate)
+    return x * torch.empty_like(x).bernoulli_(1 - rate, generator=generator).div_(1 - rate)
 
 
 def relu_dropout(x: Tensor, rate: float, training: bool, rows: Tensor | None = None) -> Tensor:
