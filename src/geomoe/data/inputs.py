@@ -22,6 +22,7 @@ from geomoe.nn.context import Context, Focus
 from geomoe.nn.features import Features, StoredFeatures, compact
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
+from geomoe.nn.randomness import current_generator
 from geomoe.nn.sparse import SparseMatrix
 
 
@@ -99,10 +100,10 @@ class Inputs:
         return replace(self, context=self.context._replace(focus=focus))
 
     def around(self, batch: Tensor, fanouts: list[int]) -> Inputs:
-        """A sample of the neighbourhoods of distinct nodes, drawn by PyTorch's generator."""
+        """A sample of the neighbourhoods of distinct nodes, seeded by the current generator."""
         assert isinstance(self.graph, ChunkedGraph)
         assert isinstance(self.x, StoredFeatures)
-        rng = np.random.default_rng(int(torch.randint(1 << 62, ())))
+        rng = np.random.default_rng(int(torch.randint(1 << 62, (), generator=current_generator())))
         sample = self.graph.sampler.sample(batch.cpu().numpy(), fanouts, rng)
         nodes = torch.from_numpy(sample.nodes)
         placed = nodes.to(self.curvature.device)

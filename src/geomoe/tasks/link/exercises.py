@@ -12,6 +12,7 @@ from geomoe.data.links import LinkSplit
 from geomoe.features.pairs import Survey
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Listed
+from geomoe.nn.randomness import random_integers, random_permutation
 from geomoe.tasks.base import Exercise, Loss
 from geomoe.tasks.link.decoding import listed_logits, pair_logits
 
@@ -44,7 +45,7 @@ class HiddenEdges(Exercise):
     def loss(self, network: Network, output: Output) -> Tensor:
         """On a sample that costs no more than the pass over the nodes did."""
         count = max(_LEAST_IN_A_STEP, len(output.logits) // 4)
-        chosen = torch.randperm(self.examples, device=self.pairs.device)[:count]
+        chosen = random_permutation(self.examples, self.pairs.device)[:count]
         return self._loss(chosen, self.pairs[:, chosen], network, output)
 
     def batch(self, positions: Tensor) -> tuple[Tensor, Loss]:
@@ -76,7 +77,7 @@ class AllEdges(Exercise):
 
     def draw_negatives(self, count: int) -> tuple[Tensor, Tensor]:
         """Random pairs, and which of them are usable."""
-        pairs = torch.randint(len(self.sides), (2, count), device=self.edges.device)
+        pairs = random_integers(len(self.sides), self.edges.new_empty(2, count, dtype=torch.long))
         keys = torch.minimum(*pairs) << 32 | torch.maximum(*pairs)
         nearest = self.taken[torch.searchsorted(self.taken, keys).clamp_max(len(self.taken) - 1)]
         first, second = self.sides[pairs]
