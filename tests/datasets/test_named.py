@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHan
 import pytest
 import torch
 from torch_geometric.datasets import WikiCS
+from torch_geometric.io import read_planetoid_data
 
 from geomoe._util.errors import InputError
-from geomoe.datasets import airport, load_dataset, named
+from geomoe.datasets import airport, load_dataset, named, planetoid
 
 WIKICS = {
     "features": [[0.1], [0.2], [0.3], [0.4]],
@@ -144,3 +146,41 @@ def test_another_airport_file_is_never_unpickled(tmp_path):
     (tmp_path / "airport.p").write_bytes(b"not the published file")
     with pytest.raises(InputError, match="not the published file"):
         airport.read_airport(tmp_path / "airport.p")
+
+
+@pytest.mark.parametrize("name", ["Cora", "CiteSeer", "PubMed"])
+def test_planetoid_equals_pygs(shared, name):
+    folder = shared / "datasets" / name / "raw"
+    found, wanted = planetoid.read_planetoid(folder, name), read_planetoid_data(str(folder), name)
+    found.edge_index = found.edge_index[:, found.edge_index[0] != found.edge_index[1]]
+    assert found.to_dict().keys() == wanted.to_dict().keys()
+    for key, values in wanted:
+        assert found[key].dtype == values.dtype
+        assert torch.equal(found[key], values)
+
+
+class MakesFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_a_planetoid_file_runs_no_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEOMOE_DATA", str(tmp_path))
+    (raw := tmp_path / "Cora" / "raw").mkdir(parents=True)
+    for part in planetoid.PARTS:
+        (raw / f"ind.cora.{part}").write_bytes(pickle.dumps(MakesFolder(tmp_path / "ran")))
+    (raw / "ind.cora.test.index").write_text("1\n")
+    with pytest.raises(InputError, match=r"ind\.cora\.y refers to \w+\.mkdir"):
+        load_dataset("cora")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_pygs_processed_files_are_never_unpickled(wikics):
+    (wikics / "processed").mkdir()
+    for name in ("data_undirected.pt", "pre_transform.pt", "pre_filter.pt"):
+        torch.save(MakesFolder(wikics / "ran"), wikics / "processed" / name)
+    assert load_dataset("wikics").num_edges == 6
+    assert not (wikics / "ran").exists()

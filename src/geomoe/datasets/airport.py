@@ -1,9 +1,7 @@
 """The Airport graph of Chami et al. (2019), which is published as a pickled networkx graph."""
 
 import hashlib
-import pickle
 from pathlib import Path
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -12,6 +10,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import remove_self_loops, to_undirected
 
 from geomoe._util.errors import InputError
+from geomoe.datasets.unpickling import load_restricted
 
 URL = (
     "https://raw.githubusercontent.com/HazyResearch/hgcn/"
@@ -28,18 +27,10 @@ _ALLOWED = {
 }
 
 
-class _GraphUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ALLOWED:
-            raise pickle.UnpicklingError(f"{module}.{name} is not part of a graph")
-        return _ALLOWED[module, name]
-
-
 def read_airport(path: Path) -> Data:
     if hashlib.sha256(path.read_bytes()).hexdigest() != SHA256:
         raise InputError(f"{path} is not the published file. Delete it to download it again.")
-    with path.open("rb") as file:
-        stored = vars(_GraphUnpickler(file).load())
+    stored = vars(load_restricted(path, _ALLOWED))
     position = {node: index for index, node in enumerate(stored["_node"])}
     values = np.array([attributes["feat"] for attributes in stored["_node"].values()])
     arcs = [(position[u], position[v]) for u, near in stored["_adj"].items() for v in near]

@@ -1,7 +1,8 @@
 """Fetches a dataset's files. PyG's own downloader skips TLS checks and leaves partial files."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
@@ -25,6 +26,19 @@ def fetch_missing(base_url: str, names: Sequence[str], folder: Path) -> None:
                 f"GEOMOE_DATA to a folder that has {folder.parent.name}/raw:{listing}"
             ) from None
         del missing[name]
+
+
+@contextmanager
+def reading_files_in(folder: Path) -> Iterator[None]:
+    """Turns a loader's failure on the downloaded files into advice."""
+    try:
+        yield
+    except PermissionError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    except Exception as error:  # Each loader fails on a damaged file in a way of its own.
+        raise InputError(
+            f"Cannot read the files in {folder} ({error!r}). Delete it to download them again."
+        ) from error
 
 
 def _download(url: str, path: Path) -> None:

@@ -7,24 +7,23 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch_geometric.data import Data
-from torch_geometric.datasets import Amazon, HeterophilousGraphDataset, Planetoid, WikiCS
+from torch_geometric.datasets import Amazon, HeterophilousGraphDataset, WikiCS
 from torch_geometric.utils import remove_self_loops
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import data_folder
-from geomoe.datasets import airport
-from geomoe.datasets.download import fetch_missing
+from geomoe.datasets import airport, planetoid
+from geomoe.datasets.download import fetch_missing, reading_files_in
 from geomoe.datasets.generated import SHAPES, shapes_graph
 from geomoe.datasets.pyg import read_raw
 
 MASKS = ("train_mask", "val_mask", "test_mask")
 
-# These files are unpickled, so they come from a commit. PyG's own address follows a branch.
+# A commit's files cannot change. PyG's own address follows a branch.
 PLANETOID_URL = (
     "https://raw.githubusercontent.com/kimiyoung/planetoid/"
     "af6abf468a772cc055bec88c52e4d6f51b7c37e3/data"
 )
-_PLANETOID_PARTS = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
 
 
 def load_dataset(name: str, seed: int = 0) -> Data:
@@ -65,9 +64,10 @@ def _choose_split(data: Data, index: int) -> Data:
 
 
 def _planetoid(name: str, root: Path, _seed: int) -> Data:
-    files = [f"ind.{name.lower()}.{part}" for part in _PLANETOID_PARTS]
-    fetch_missing(PLANETOID_URL, files, root / name / "raw")
-    return read_raw(Planetoid, root, name=name)
+    folder = root / name / "raw"
+    fetch_missing(PLANETOID_URL, [planetoid.file_name(name, p) for p in planetoid.PARTS], folder)
+    with reading_files_in(folder):
+        return planetoid.read_planetoid(folder, name)
 
 
 def _photo(root: Path, seed: int) -> Data:

@@ -1,7 +1,7 @@
 """Reads a dataset's raw files with PyG's loader, without letting it write or download.
 
 PyG would keep a copy in ``processed/``. That fails on a read-only mount, and a second process could
-read it half written.
+read it half written. It is also a pickle, which PyG would load without restriction.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torch_geometric.data import Data, InMemoryDataset
 
-from geomoe._util.errors import InputError
+from geomoe.datasets.download import reading_files_in
 
 
 def read_raw(loader: type[InMemoryDataset], root: Path, **options: object) -> Data:
@@ -25,13 +25,6 @@ def read_raw(loader: type[InMemoryDataset], root: Path, **options: object) -> Da
             pass
 
     dataset = Unsaved(str(root), **options)
-    try:
+    with reading_files_in(Path(dataset.raw_dir)):
         dataset.process()
-    except PermissionError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    except Exception as error:  # Each loader fails on a damaged file in a way of its own.
-        raise InputError(
-            f"Cannot read the files in {dataset.raw_dir} ({error!r}). "
-            "Delete it to download them again."
-        ) from error
     return graphs[0]
