@@ -17,6 +17,11 @@ from geomoe.curvature.ricci import Variant
 
 __all__ = ["BORF", "SDRF", "FormanRicci", "OllivierRicci"]
 
+# Names whose meaning PyG or this module fixes. The last two sets settle a tie in length.
+_NEVER_OF_EDGES = {"x", "pos", "face", "batch", "ptr", "n_id", "curvature"}
+_OF_NODES = {"y", "z"}
+_OF_EDGES = {"weight", "e_id"}
+
 
 class _Transform(BaseTransform):  # type: ignore[misc]
     def __repr__(self) -> str:
@@ -98,7 +103,8 @@ class SDRF(_Transform):
 
     Each round adds an edge that supports the one of lowest balanced Forman curvature, and may
     remove the one of highest. New edges go at the end of ``edge_index``, in both directions, and
-    ``edge_added`` marks them. Their ``edge_weight`` is 1, and their other attributes are 0.
+    ``edge_added`` marks them. Their ``edge_weight`` is 1, and their other attributes are 0. Where
+    there are as many edges as nodes, an attribute's name must show which it belongs to.
 
     Args:
         rounds: At most so many.
@@ -185,12 +191,49 @@ def _rewired(data: Data, start: Curvature, end: Curvature) -> Data:
         del data["edge_curvature"], data["curvature"]
     if "edge_added" not in data:
         data.edge_added = old.new_zeros(len(pairs), dtype=torch.bool)
-    # A split's labels are about other pairs, yet may be just as many as the edges.
-    for name in [name for name in data.edge_attrs() if not name.startswith("edge_label")]:
-        data[name] = _carried(data, name, places, new)
+    if len(added) or len(kept) < len(pairs):
+        for name in [name for name, _ in data if _is_edge_attribute(data, name)]:
+            data[name] = _carried(data, name, places, new)
     if data.num_nodes != nodes:  # It was inferred from an edge that has gone.
         data.num_nodes = nodes
     return data
+
+
+def _is_edge_attribute(data: Data, name: str) -> bool:
+    """Whether it has a value for each column of ``edge_index``.
+
+    PyG's ``is_edge_attr`` guesses when there are as many edges as nodes: it gives ``weight`` to the
+    nodes, and every list to the edges.
+    """
+    # A link split's labels are about other pairs, yet may be just as many as the edges.
+    is_split = "edge_label" in name and (name.endswith("_index") or f"{name}_index" in data)
+    count = _length(data, name)
+    if count != data.num_edges or is_split or name in _NEVER_OF_EDGES:
+        return False
+    if count != data.num_nodes:
+        return not (name == "y" and count == 1)  # That is the whole graph's label.
+    if "edge" in name:
+        return True
+    # `from_networkx` adds the prefix to an edge attribute that has a node attribute's name.
+    if "node" in name or name.endswith("_mask") or name in _OF_NODES or f"edge_{name}" in data:
+        return False
+    if name in _OF_EDGES:
+        return True
+    raise InputError(
+        f"The graph has {count:,} nodes and as many edges, so {name!r} could belong to either. "
+        f"Rename it to edge_{name} or node_{name}."
+    )
+
+
+def _length(data: Data, name: str) -> int | None:
+    """An attribute's length along the axis by which graphs are batched, if it has one."""
+    values = data[name]
+    if isinstance(values, list | tuple):
+        return len(values)
+    if not isinstance(values, torch.Tensor | np.ndarray) or not values.ndim:
+        return None
+    axis = data.__cat_dim__(name, values)
+    return values.shape[axis] if isinstance(axis, int) else None
 
 
 def _carried(data: Data, name: str, places: torch.Tensor, new: torch.Tensor) -> Any:
