@@ -104,7 +104,11 @@ def _draft_beside(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _locked(lock_file: Path, shown: Path) -> Iterator[None]:
-    """The system releases the lock of a process that dies, so a file left behind bars no one."""
+    """The system releases the lock of a process that dies, so a file left behind bars no one.
+
+    On a file system without ``flock``, though, the file itself is the lock, and ``filelock`` cannot
+    tell whether a process on another machine still holds it.
+    """
     from filelock import FileLock, Timeout
 
     lock = FileLock(lock_file, blocking=False)
@@ -113,7 +117,8 @@ def _locked(lock_file: Path, shown: Path) -> Iterator[None]:
             lock.acquire()
         except Timeout:
             raise OutputError(
-                f"{shown} is in use by other work. Wait for that to end, or write elsewhere."
+                f"{shown} is in use by other work. Wait for that to end, or write elsewhere. "
+                f"If that work has crashed, delete its lock, {lock_file}."
             ) from None
     try:
         yield
