@@ -1,10 +1,13 @@
 import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from pydantic import TypeAdapter
 
 from geomoe._util.errors import InputError
@@ -16,6 +19,7 @@ from geomoe.features.columns import (
     sentence,
 )
 from geomoe.tables.reading import read_table
+from geomoe.training.runtime import Runtime
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SAVED = TypeAdapter(list[ColumnEncoding])
@@ -79,3 +83,25 @@ def test_the_extra_is_named_when_it_is_absent(monkeypatch):
 def test_a_model_with_no_text_to_embed_gets_a_warning(caplog):
     assert [each.kind for each in saved(["a", "b"] * 3)] == ["category"]
     assert "`text_model=` is not used" in caplog.text
+
+
+def test_the_model_runs_on_the_estimators_device_and_spares_the_global_generator(monkeypatch):
+    devices = []
+
+    class Model:
+        def __init__(self, name, device, **_):
+            devices.append(device)
+            torch.nn.Linear(2, 2)
+
+        def encode(self, sentences, **_):
+            return np.array([[0.6, 0.8] if "dog" in text else [1, 0] for text in sentences])
+
+    library = SimpleNamespace(SentenceTransformer=Model)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # "meta" has none.
+    before = torch.get_rng_state()
+    for device in ("cpu", "meta"):
+        with Runtime(torch.device(device)).in_use(gradients=False):
+            saved(TEXTS, "a/stand-in")
+    assert devices == ["cpu", "meta"]
+    assert torch.equal(torch.get_rng_state(), before)

@@ -3,7 +3,9 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import partial
 from time import monotonic
 
 from rich.console import Console
@@ -14,40 +16,57 @@ stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 _QUIET_SECONDS = 0.5
 
+_is_quiet = ContextVar("is_quiet", default=False)
+_noted_lists: ContextVar[tuple[list[str], ...]] = ContextVar("noted_lists", default=())
+# Held by the thread whose bars are shown. A second thread's would garble them, and since a bar
+# replaces `sys.stderr` until it ends, could leave that replaced.
+_showing_bars = threading.RLock()
+
+
+def _filter_and_note(record: logging.LogRecord) -> bool:
+    if _is_quiet.get() and record.levelno < logging.ERROR:
+        return False
+    for noted in _noted_lists.get() if record.levelno >= logging.WARNING else ():
+        if record.getMessage() not in noted:
+            noted.append(record.getMessage())
+    return True
+
+
+log.addFilter(_filter_and_note)  # A handler would stop Python from printing warnings by default.
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Holds back notices and warnings, for work that repeats what has been said already."""
-    level = log.level
-    log.setLevel(logging.ERROR)
+    """Holds back this thread's notices and warnings, for work that repeats what has been said."""
+    token = _is_quiet.set(True)
     try:
         yield
     finally:
-        log.setLevel(level)
+        _is_quiet.reset(token)
 
 
 @contextmanager
 def noting_warnings() -> Iterator[list[str]]:
     """Yields a list that gets each distinct warning of this thread. They are shown as ever."""
     noted: list[str] = []
-    thread = threading.get_ident()
-
-    def note(record: logging.LogRecord) -> bool:
-        is_ours = record.levelno >= logging.WARNING and threading.get_ident() == thread
-        if is_ours and record.getMessage() not in noted:
-            noted.append(record.getMessage())
-        return True
-
-    log.addFilter(note)  # A handler would stop Python from printing them by default.
+    token = _noted_lists.set((*_noted_lists.get(), noted))
     try:
         yield noted
     finally:
-        log.removeFilter(note)
+        _noted_lists.reset(token)
+
+
+def inherit_quiet() -> Callable[[], object]:
+    """An initializer that makes a pool's threads as quiet as the thread that calls this."""
+    return partial(_is_quiet.set, _is_quiet.get())
 
 
 @contextmanager
 def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float, str], None]]:
-    """Yields ``update(completed, status)``. Work that ends quickly shows no bar."""
+    """Yields ``update(completed, status)``. Work that ends quickly shows no bar.
+
+    One thread shows its bars at a time.
+    """
     bar = Progress(
         title,
         BarColumn(),
@@ -57,21 +76,20 @@ def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float
         console=stderr,
         transient=True,
         redirect_stdout=False,
-        disable=not (show and (stderr.is_terminal or stderr.is_jupyter)),
     )
     task = bar.add_task("", total=total)
-    appears = monotonic() + _QUIET_SECONDS
+    can_show = show and (stderr.is_terminal or stderr.is_jupyter)
+    appears, shown = monotonic() + _QUIET_SECONDS, ExitStack()
 
     def update(completed: float, status: str) -> None:
         bar.update(task, completed=completed, description=status)
-        if monotonic() > appears:
-            bar.start()
+        is_due = can_show and not bar.live.is_started and monotonic() > appears
+        if is_due and _showing_bars.acquire(blocking=False):
+            shown.callback(_showing_bars.release)
+            shown.enter_context(bar)
 
-    try:
+    with shown:
         yield update
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
 def aligned(rows: list[list[str]], names: int = 1) -> str:

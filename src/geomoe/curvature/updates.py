@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._util.console import inherit_quiet
 from geomoe._util.machine import usable_cores
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.measuring import measure_edges
@@ -28,7 +29,7 @@ def updated(
 ) -> tuple[Graph, Array]:
     """The changed graph, and the curvature of all of its edges."""
     threads = threads or usable_cores()
-    with ThreadPoolExecutor(min(threads, 2)) as pool:
+    with ThreadPoolExecutor(min(threads, 2), initializer=inherit_quiet()) as pool:
         new = change.applied(old, pool)
         definition.check(new)
         carrying = pool.submit(change.carry, values, np.zeros(len(change.added)))

@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 import numpy as np
 
 from geomoe._util.compiled import Array
+from geomoe._util.console import inherit_quiet
 
 # A kernel shares a small `signal` array with the main thread: it counts finished edges in
 # signal[DONE], and returns early once signal[STOP] is set.
@@ -60,7 +61,7 @@ class Workers:
                     return
                 work(span, signal)
 
-        with ThreadPoolExecutor(len(signals)) as pool:
+        with ThreadPoolExecutor(len(signals), initializer=inherit_quiet()) as pool:
             try:
                 running = {pool.submit(serve, signal) for signal in signals}
                 while running:

@@ -16,6 +16,7 @@ from geomoe._util.files import writing_to
 from geomoe._util.machine import allotted_cores
 from geomoe._util.ranks import Ranks, Value
 from geomoe.distributed.mapped import Parcel, read_mapped, write_mapped
+from geomoe.nn.threads import torch_threads
 
 # The ranks of one machine cannot fall silent on each other, and their first may work for hours.
 _LOCAL_PATIENCE = timedelta(days=30)
@@ -91,11 +92,8 @@ class AllRanks(Group):
 
     def _with_all_threads(self, work: Callable[[Ranks], Value]) -> Value:
         own = torch.get_num_threads()
-        torch.set_num_threads(max(own, min(own * self.local_size, allotted_cores())))
-        try:
+        with torch_threads(max(own, min(own * self.local_size, allotted_cores()))):
             return work(self.machines)
-        finally:
-            torch.set_num_threads(own)
 
 
 def _from_first(work: Callable[[], Value], is_first: bool, group: Any) -> Value:

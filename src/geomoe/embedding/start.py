@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from geomoe._util.blas import fixed_blas_threads
 from geomoe._util.compiled import Array
 from geomoe.embedding.elementary import F
 from geomoe.embedding.points import Points, conformal_root
@@ -16,6 +17,7 @@ _NODES_AT_ONCE = 4096
 _RADII = {-1: 0.4, 0: 1.0, 1: 0.8}
 
 
+@fixed_blas_threads()
 def classical_scaling(wanted: Wanted, dimensions: int, rng: np.random.Generator) -> Array:
     """By landmarks (de Silva and Tenenbaum 2004). Each group's anchors are its own nodes."""
     flat = rng.normal(0, _NOISE, (len(wanted.group), dimensions))
@@ -52,6 +54,7 @@ def starting_points(space: Space, flat: Array, guide: Array, unit: float) -> Poi
     return Points(space, table.astype(F), radii, unit)
 
 
+@fixed_blas_threads()
 def _shell(flat: Array) -> tuple[Array, float] | None:
     """Stereographic coordinates and a radius, if the points lie around a sphere.
 

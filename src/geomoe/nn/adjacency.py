@@ -52,7 +52,7 @@ class Adjacency(MessageGraph):
             keys = torch.cat([targets << 32 | sources, loops << 32 | loops]).unique()
             pattern = Pattern.from_sorted(keys >> 32, keys & 0xFFFFFFFF, num_nodes, num_nodes)
             if edge_weight is None:
-                inverse_degree = 1 / pattern.indptr.diff().to(torch.get_default_dtype())
+                inverse_degree = 1 / pattern.indptr.diff().to(default_float())
                 mean = inverse_degree[pattern.rows]
                 symmetric = (mean * inverse_degree[pattern.columns]).sqrt()
             else:
@@ -98,7 +98,7 @@ class Adjacency(MessageGraph):
 
 def _normalised(pattern: Pattern, entries: Tensor, edge_weight: Tensor) -> tuple[Tensor, Tensor]:
     """The symmetric normalisation and the mean. ``entries`` are the edges' places in the matrix."""
-    values = (pattern.rows == pattern.columns).to(torch.get_default_dtype())
+    values = (pattern.rows == pattern.columns).to(default_float())
     values[entries] = 0
     values.index_add_(0, entries, edge_weight.to(values))
     strength = torch.segment_reduce(values, "sum", offsets=pattern.indptr.long())
@@ -136,3 +136,8 @@ class AdjacencyCache:
 
     def __reduce__(self) -> tuple[type[AdjacencyCache], tuple[()]]:
         return AdjacencyCache, ()  # A copied or pickled model does not carry the graph along.
+
+
+def default_float() -> torch.dtype:
+    """PyTorch's default type, or float32 within an estimator's call, which overrides that."""
+    return torch.empty(0).dtype

@@ -116,6 +116,19 @@ def linear(x: Features, weight: Tensor) -> Tensor:
     return x @ weight.T if isinstance(x, SparseMatrix) else functional.linear(x, weight)
 
 
+class LinearOrBias(nn.Linear):
+    """A linear layer that may have no inputs, and is then a bias that starts at zero.
+
+    ``nn.Linear`` would warn of its empty weight, and silencing that is not thread-safe.
+    """
+
+    def reset_parameters(self) -> None:
+        if self.in_features:
+            super().reset_parameters()
+        else:
+            nn.init.uniform_(self.bias, 0, 0)  # This advances the generator as ``nn.Linear`` does.
+
+
 def affine(x: Features, layer: nn.Linear) -> Tensor:
     """``layer(x)``, for features in any form."""
     return linear(x, layer.weight) + layer.bias

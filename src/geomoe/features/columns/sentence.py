@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, needs_extra
+from geomoe._util.placement import current_placement
 from geomoe.features.columns.base import MOST_DEVIATIONS, ColumnKind, Doubts, RawColumn, Use, texts
 from geomoe.features.columns.prose import bag_of_words, is_text
 from geomoe.features.scaling import Standardiser
@@ -22,7 +24,9 @@ _PROBE = "A graph has nodes and edges."
 _ALIKE = 0.99  # A cosine. Devices and library versions differ by far less.
 _MOST_COLUMNS_KEPT = 16
 
-_embedded: dict[tuple[str, bytes], NDArray[np.float32]] = {}
+_embedded: dict[tuple[str, str | None, bytes], NDArray[np.float32]] = {}
+# Threads share each loaded model, and neither loading one nor its tokenizer is thread-safe.
+_using_models = threading.RLock()
 
 
 class SentenceColumn(ColumnKind):
@@ -50,7 +54,7 @@ class SentenceColumn(ColumnKind):
         if model is None or not (column.is_said_to_be_text or is_text(column)):
             return None
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
-        probe = _probe(model)
+        probe = _probe(model, current_placement().device)
         encoding = cls(
             name=column.name,
             blank_share=float(blank(column.cells).mean()),
@@ -73,7 +77,7 @@ class SentenceColumn(ColumnKind):
         return sparse.coo_array(features.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS))
 
     def _check_model(self) -> None:
-        probe = _probe(self.model)
+        probe = _probe(self.model, current_placement().device)
         if len(probe) != self.dimensions:
             change = f"gives {len(probe):,} numbers, not {self.dimensions:,}"
         elif probe @ self.probe < _ALIKE:
@@ -91,13 +95,17 @@ def _log_lengths(cells: Column) -> Column:
 
 
 @cache
-def _load(model: str) -> Any:
+def _load(model: str, device: str | None) -> Any:
     with needs_extra("text", "sentence_transformers"):
         from sentence_transformers import SentenceTransformer
     try:
-        return SentenceTransformer(
-            model, trust_remote_code=False, model_kwargs={"use_safetensors": True}
-        )
+        with current_placement().private_random_state():
+            return SentenceTransformer(
+                model,
+                device=device,
+                trust_remote_code=False,
+                model_kwargs={"use_safetensors": True},
+            )
     except (OSError, ValueError) as error:
         raise InputError(
             f"The text model {model!r} cannot be loaded. `text_model=` takes a sentence model's "
@@ -105,23 +113,28 @@ def _load(model: str) -> Any:
         ) from error
 
 
-def _encoded(model: str, sentences: list[str]) -> NDArray[np.float32]:
-    found = _load(model).encode(sentences, normalize_embeddings=True, show_progress_bar=False)
+def _encoded(model: str, device: str | None, sentences: list[str]) -> NDArray[np.float32]:
+    with _using_models:
+        encoder = _load(model, device)
+        found = encoder.encode(sentences, normalize_embeddings=True, show_progress_bar=False)
     return np.asarray(found, np.float32)
 
 
 @cache
-def _probe(model: str) -> NDArray[np.float32]:
-    return _encoded(model, [_PROBE]).ravel()
+def _probe(model: str, device: str | None) -> NDArray[np.float32]:
+    return _encoded(model, device, [_PROBE]).ravel()
 
 
 def _embed(model: str, sentences: list[str]) -> NDArray[np.float32]:
     """Remembers its last answers, as one fit encodes a column several times."""
-    key = model, hashlib.sha256(json.dumps(sentences).encode()).digest()
-    if key not in _embedded:
-        row_of = {text: row for row, text in enumerate(dict.fromkeys(sentences))}
-        log.info("Embedding %s.", counted(len(row_of), "text"))
-        _embedded[key] = _encoded(model, list(row_of))[[row_of[text] for text in sentences]]
-        if len(_embedded) > _MOST_COLUMNS_KEPT:
-            del _embedded[next(iter(_embedded))]
-    return _embedded[key]
+    device = current_placement().device
+    key = model, device, hashlib.sha256(json.dumps(sentences).encode()).digest()
+    with _using_models:
+        if key not in _embedded:
+            row_of = {text: row for row, text in enumerate(dict.fromkeys(sentences))}
+            log.info("Embedding %s.", counted(len(row_of), "text"))
+            distinct = _encoded(model, device, list(row_of))
+            _embedded[key] = distinct[[row_of[text] for text in sentences]]
+            if len(_embedded) > _MOST_COLUMNS_KEPT:
+                del _embedded[next(iter(_embedded))]
+        return _embedded[key]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.adjacency import Adjacency, default_float
 from geomoe.nn.baselines.pretrained import Pretrained
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.features import Features, drop_features, linear
@@ -153,7 +153,7 @@ def normalised(pattern: Pattern, is_kept: Tensor) -> SparseMatrix:
     rows, columns = pattern.rows[is_kept], pattern.columns[is_kept]
     kept = Pattern.from_sorted(rows, columns, pattern.height, pattern.width)
     degrees = kept.indptr.diff()
-    roots = torch.where(degrees > 0, degrees.rsqrt(), 0)
+    roots = torch.where(degrees > 0, degrees.to(default_float()).rsqrt(), 0)
     return SparseMatrix(kept, roots[rows] * roots[columns])
 
 

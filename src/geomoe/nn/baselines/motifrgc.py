@@ -169,9 +169,8 @@ def drawn_triples(pattern: Pattern) -> tuple[Tensor, Tensor]:
     drawn = random_integers(len(rows), rows.new_empty(pattern.height))
     middle, first = rows[drawn], columns[drawn]
     shares = torch.empty_like(middle, dtype=torch.float32)
-    steps = (
-        shares.uniform_(generator=current_generator(rows.device)) * pattern.indptr.diff()[middle]
-    )
+    shares.uniform_(generator=current_generator(rows.device))
+    steps = shares * pattern.indptr.diff()[middle]
     last = columns[(pattern.indptr[middle] + steps.long()).clamp_max(len(rows) - 1)]
     starts = torch.cat([first, random_integers(pattern.width, first)])
     triples = torch.stack([starts, middle.repeat(2), last.repeat(2)])

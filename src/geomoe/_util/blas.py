@@ -1,0 +1,94 @@
+"""The number of threads of NumPy's and SciPy's BLAS, which all threads of a process share.
+
+``threadpoolctl`` restores the number that it found on entry, so two threads whose limits overlap
+would undo each other's, and could leave one in place for good.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import scipy.linalg  # noqa: F401  The controller sees only libraries that are already loaded.
+from threadpoolctl import ThreadpoolController
+
+_LIBRARIES = ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _Requests:
+    """What each thread has asked for, and the program's own numbers to go back to."""
+
+    def __init__(self) -> None:
+        self.limits: dict[int, int | None] = {}  # By thread.
+        self.fixed_by: int | None = None  # The thread whose limit holds, whatever others ask.
+        self.original: list[int] = []  # By library.
+        self.changing, self.fixing = threading.Lock(), threading.RLock()
+
+    @contextmanager
+    def change(self) -> Iterator[None]:
+        with self.changing:
+            if not self.limits:
+                self.original = [library.num_threads for library in _LIBRARIES]
+            yield
+            self.apply()
+
+    def apply(self) -> None:
+        limit = min(filter(None, self.limits.values()), default=None)
+        if self.fixed_by is not None:
+            limit = self.limits[self.fixed_by]
+        for library, original in zip(_LIBRARIES, self.original, strict=True):
+            if library.num_threads != (limit or original):
+                # In threadpoolctl 3.8, the public method obeys only the first thread to call it.
+                setter = getattr(library, "_real_set_num_threads", library.set_num_threads)
+                setter(limit or original)
+
+    def forget_other_threads(self) -> None:
+        """A forked child has only the thread that forked, and the others may have held locks."""
+        thread = threading.get_ident()
+        self.changing, self.fixing = threading.Lock(), threading.RLock()
+        self.fixed_by = None
+        if self.limits:
+            self.limits = {thread: self.limits[thread]} if thread in self.limits else {}
+            self.apply()
+
+
+_requests = _Requests()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_requests.forget_other_threads)
+
+
+@contextmanager
+def blas_threads(count: int | None) -> Iterator[None]:
+    """Sets the number of threads. While several threads do so, the lowest number holds.
+
+    ``None`` keeps what this thread has already asked for, or else the program's own number.
+    """
+    thread, limits = threading.get_ident(), _requests.limits
+    is_nested, outer = thread in limits, limits.get(thread)
+    with _requests.change():
+        _requests.limits[thread] = count or outer
+    try:
+        yield
+    finally:
+        with _requests.change():
+            if is_nested:
+                _requests.limits[thread] = outer
+            else:
+                del _requests.limits[thread]
+
+
+@contextmanager
+def fixed_blas_threads(count: int | None = None) -> Iterator[None]:
+    """As :func:`blas_threads`, but other threads cannot change the number meanwhile.
+
+    This is for a short computation whose rounding depends on that number and reaches a seeded
+    result. Threads take turns at such computations.
+    """
+    with _requests.fixing, blas_threads(count):
+        with _requests.change():
+            outer, _requests.fixed_by = _requests.fixed_by, threading.get_ident()
+        try:
+            yield
+        finally:
+            with _requests.change():
+                _requests.fixed_by = outer
