@@ -6,10 +6,15 @@ from threadpoolctl import ThreadpoolController
 
 from geomoe import InputError, NodeClassifier, distributed
 from geomoe._util.ranks import Ranks
+from geomoe.config.recipes import resolve_settings
+from geomoe.tasks.node import NodeTask
 from geomoe.training import runtime
+from geomoe.training.batches import batch_size
+from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
 from tests import samples
 from tests.interrupts import interrupt_after
+from tests.plain_path import peak_bytes, random_graph, without_kernels
 
 
 @pytest.fixture
@@ -22,6 +27,33 @@ def test_each_rank_gets_a_gpu_of_its_own_or_all_are_refused(two_gpus):
     assert Runtime.choose("auto", Ranks(3, 4, 1, 2)).device == torch.device("cuda:1")
     with pytest.raises(InputError, match="3 ranks and 2 GPUs"):
         Runtime.choose("auto", Ranks(0, 3, 0, 3))
+
+
+def test_a_gpu_that_is_named_cannot_be_shared_either(two_gpus):
+    with pytest.raises(InputError, match="Rank 1 was given cuda:0, but its GPU is cuda:1"):
+        Runtime.choose("cuda:0", Ranks(1, 2, 1, 2))
+    with pytest.raises(InputError, match="3 ranks and 2 GPUs"):
+        Runtime.choose("cuda:0", Ranks(0, 3, 0, 3))
+    assert Runtime.choose("cuda:1", Ranks(1, 2, 1, 2)).device.index == 1
+    assert Runtime.choose("cuda:1", Ranks(1, 2, 0, 1)).device.index == 1  # One rank a machine.
+
+
+def test_the_estimate_for_a_gpu_covers_the_plain_path(monkeypatch):
+    task = NodeTask.read(random_graph(nodes=300, edges=15_000))
+    chosen = {"hidden_channels": 64, "contrastive_weight": 0, "batch_size": "full"}
+    [settings] = resolve_settings("paper", chosen, task.facts)
+    job = Job.of(task, [settings], 0, Runtime.choose("cpu"))
+    with without_kernels():
+        peak = peak_bytes(Candidate(job, settings).trainer.epoch)
+
+    def takes_full_batch(device, times_peak):
+        monkeypatch.setattr(Runtime, "memory", 2 * times_peak * peak)  # Half may be used.
+        undecided = settings.model_copy(update={"batch_size": "auto"})
+        return batch_size(undecided, task.data, 16, 4, Runtime(torch.device(device))) is None
+
+    assert not takes_full_batch("cuda", 1)
+    assert takes_full_batch("cuda", 2)
+    assert takes_full_batch("cpu", 1)
 
 
 def test_nccl_is_chosen_only_where_it_is_built_in(two_gpus, monkeypatch):

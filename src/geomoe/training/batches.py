@@ -12,6 +12,8 @@ from geomoe.training.runtime import Runtime
 _USUAL_SIZE = 1024
 _MEMORY_SHARE = 0.5
 _WIDEST_DENSE = 4096
+# Attention's gradient holds three rows for each direction of an edge. The other two are a margin.
+_PLAIN_TENSORS_PER_EDGE = 8
 # Measured on GeoMoE: tensors of a row per node that a layer keeps, and bytes for each of its edges.
 _TENSORS_PER_LAYER, _BYTES_PER_EDGE = 16, 60
 _FLOATS_PER_KNOWN_CLASS = 30  # The labels around a node, for three lessons, and their walks.
@@ -24,6 +26,8 @@ def batch_size(
     if settings.batch_size != "auto":
         return None if settings.batch_size == "full" else settings.batch_size
     needed = full_batch_bytes(settings, data, in_channels, classes)
+    if runtime.device.type != "cpu":
+        needed += plain_path_bytes(settings, data)
     fits = runtime.ranks.from_leader(lambda: needed < _MEMORY_SHARE * runtime.memory)
     if not fits and (reason := MODELS[settings.model].no_batches):
         raise InputError(
@@ -46,6 +50,15 @@ def full_batch_bytes(settings: Settings, data: GraphData, in_channels: int, clas
         _TENSORS_PER_LAYER * layers * settings.hidden_channels + 4 * classes
     )
     return 4 * floats * graph.num_nodes + _BYTES_PER_EDGE * (2 + layers) * graph.num_edges
+
+
+def plain_path_bytes(settings: Settings, data: GraphData) -> int:
+    """What a step needs beyond :func:`full_batch_bytes` where no kernel runs, as on a GPU.
+
+    Attention's gradient and distances along edges then form a row of channels for each edge. One
+    layer does so at a time, so the number of layers does not count.
+    """
+    return 4 * _PLAIN_TENSORS_PER_EDGE * settings.hidden_channels * data.graph.num_edges
 
 
 def fanouts(settings: Settings, reach: int) -> list[int]:
