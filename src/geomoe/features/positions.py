@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from threadpoolctl import threadpool_limits
+
+from geomoe._util.blas import fixed_blas_threads
 
 POSITION_WIDTH = 32
 
@@ -25,7 +26,7 @@ def spectral_positions(links: sparse.csr_array) -> NDArray[np.float32]:
 
     shape = len(degrees), min(POSITION_WIDTH + _SPARE, len(degrees))
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
-    with threadpool_limits(1, "blas"):  # Its rounding depends on the number of threads.
+    with fixed_blas_threads(1):  # Its rounding depends on the number of threads.
         for _ in range(_ROUNDS):  # A polynomial that favours the positive end of the spectrum.
             basis = _orthonormal(step(step(basis + 2 * step(basis))))
         values, rotation = np.linalg.eigh(basis.T @ step(basis))

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from geomoe._util.blas import fixed_blas_threads
 from geomoe._util.compiled import Array
 from geomoe.features.scaling import Standardiser
 from geomoe.features.structure import adjacency_matrix
@@ -33,6 +34,7 @@ class Likeness:
     words: sparse.csr_array | None = None
 
     @classmethod
+    @fixed_blas_threads()
     def of_words(cls, blocks: list[Any]) -> Self:
         """A word weighs more the rarer it is."""
         matrices = [sparse.csr_array(own.astype(np.float32, copy=False)) for own in blocks]
@@ -44,6 +46,7 @@ class Likeness:
         return cls(rarity, directions, normalize(words @ directions), words)
 
     @classmethod
+    @fixed_blas_threads()
     def of_numbers(cls, blocks: list[Any]) -> Self:
         """The blocks are read in pieces, so one may be memory-mapped."""
 
@@ -58,6 +61,7 @@ class Likeness:
         pieces = [standard(rows(piece)) @ directions for piece in _pieces(nodes)]
         return cls(standard, directions, normalize(np.concatenate(pieces)))
 
+    @fixed_blas_threads()
     def of_other(self, rows: Any) -> Self:
         """Of other rows of the same columns."""
         if isinstance(self.scaling, Standardiser):
@@ -89,6 +93,7 @@ class Likeness:
         return found
 
 
+@fixed_blas_threads()
 def nearest(vectors: Array, sides: Array, count: int) -> Array:
     """For each node the most alike, best first, or -1. They are exact up to 4,096 nodes."""
     found = np.full((len(vectors), count), -1, np.int32)
