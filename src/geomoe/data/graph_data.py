@@ -1,7 +1,6 @@
 """Whatever a user passes as data, read once into a graph and what is known of its nodes."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from scipy import sparse
 from torch import Tensor
 from torch_geometric.data import Data
 
+from geomoe._util.arrays import marked_writable
 from geomoe._util.errors import InputError, examples
 from geomoe._util.portions import passing
 from geomoe.data.matrix_ranges import MatrixRanges, MatrixSummary
@@ -194,8 +194,7 @@ class GraphData:
     def _checked_matrix(self) -> tuple[Tensor | None, MatrixRanges]:
         if self.matrix is None:
             return None, MatrixRanges()
-        with warnings.catch_warnings(action="ignore"):  # Nothing writes to a read-only map.
-            x = _as_tensor(self.matrix).detach().cpu()
+        x = _as_tensor(self.matrix).detach().cpu()
         if not x.numel():
             return None, MatrixRanges()
         x = x.clone() if x.is_inference() else x  # Which could not be used for training.
@@ -296,7 +295,7 @@ def as_csr(x: Tensor) -> sparse.csr_array:
 
 def _as_tensor(matrix: Any) -> Tensor:
     if not sparse.issparse(matrix):
-        return torch.as_tensor(matrix)
+        return torch.as_tensor(marked_writable(matrix))
     entries = matrix.tocoo()
     places, values = torch.tensor(np.stack(entries.coords)), torch.tensor(entries.data)
     if values.float().isfinite().all():  # Otherwise it has outliers, which are capped first.

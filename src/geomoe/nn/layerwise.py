@@ -1,6 +1,5 @@
 """GeoMoE with its experts mixed in every layer."""
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.context import LABEL_RANGES, Context, Focus, label_codes
 from geomoe.nn.conv import make_layer
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, drop_features, leading, linear, spaced_rows
+from geomoe.nn.features import Features, LinearOrBias, drop_features, leading, linear, spaced_rows
 from geomoe.nn.fused.dense import dense, normed_maps
 from geomoe.nn.fused.dispatch import is_fusable
 from geomoe.nn.fused.dropout import relu_dropout
@@ -183,8 +182,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
         codes = label_codes(out_channels, label_components)
         label_width = out_channels if codes is None else label_components
         label_channels = label_inputs * LABEL_RANGES * (label_width + 1)
-        with warnings.catch_warnings(action="ignore"):  # With no context, it is a bias alone.
-            self.of_context = nn.Linear(context_channels + label_channels, width)
+        self.of_context = LinearOrBias(context_channels + label_channels, width)
 
         def layer(geometry: str) -> ManifoldConv:
             curvature = spherical_curvature if geometry == "spherical" else hyperbolic_curvature
