@@ -229,7 +229,9 @@ class GraphEstimator(Summarised, Habits):
             split_seed=run.split_seed,
             device=device,
         )
-        members = saved_members(folder, run, files, loaded._runtime().device, experts or {})
+        runtime = loaded._runtime()
+        with runtime.in_use(gradients=False):
+            members = saved_members(folder, run, files, runtime.device, experts or {})
         loaded.run_, loaded.blend_, loaded._files = run, saved_blend(run, members, files), files
         if run.scores is None:
             log.warning("%s did not finish training; this is its best model so far.", folder)

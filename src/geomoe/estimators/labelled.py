@@ -92,7 +92,8 @@ class LabelledEstimator(GraphEstimator):
         if are_labels(label):
             with quietly():
                 read, targets = with_labels(read, Targets(values=label), nodes)
-        answers = answers_in(self.blend_, read, inference.remembered_rows, targets)
+        with self._runtime().in_use(gradients=False):
+            answers = answers_in(self.blend_, read, inference.remembered_rows, targets)
         scored = answers.held_out(TEST) if isinstance(rows, slice) else rows
         if len(without := scored[~answers.is_known[scored]]):
             raise InputError(f"There is no label to score {examples(read.graph.ids[without])} by.")

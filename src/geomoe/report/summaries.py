@@ -31,7 +31,7 @@ class Summaries:
     @cached_property
     def region(self) -> NDArray[Any]:
         """The geometry that each node's curvature calls for."""
-        curvature = torch.tensor(self.outcome.curvature)
+        curvature = torch.tensor(self.outcome.curvature, device="cpu")
         own = regions(curvature, self.run.settings.curvature_threshold).numpy()
         names: NDArray[Any] = np.array(GEOMETRIES)[own]
         return names

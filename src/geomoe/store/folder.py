@@ -49,7 +49,7 @@ def _content(tensors: Tensors) -> Pieces:
     Its ``save_file`` would hide why a write failed, and make a file that only its owner can read.
     """
     # Empty stand-ins leave the order and the names of the types to the library.
-    empty = {key: torch.empty(0, dtype=own.dtype) for key, own in tensors.items()}
+    empty = {key: torch.empty(0, dtype=own.dtype, device="cpu") for key, own in tensors.items()}
     header, pieces, start = json.loads(save(empty)[8:]), [], 0
     for key, entry in header.items():
         own = tensors[key].detach().cpu().contiguous()
@@ -62,5 +62,6 @@ def _content(tensors: Tensors) -> Pieces:
 
 def _read(folder: Path, kind: TensorFile, checksum: str) -> Tensors:
     """A large graph's arrays stay on disk until they are used."""
-    mapped = read_checked(folder, kind, checksum, load_file)
+    with torch.device("cpu"):  # safetensors would follow the program's default device.
+        mapped = read_checked(folder, kind, checksum, load_file)
     return {key: own if own.nbytes > _MOST_COPIED else own.clone() for key, own in mapped.items()}

@@ -34,7 +34,7 @@ class HiddenEdges(Exercise):
         features = survey.features(examples.pairs, with_curvature)
         self.pairs = torch.from_numpy(examples.pairs.T.copy()).to(device)
         self.structure, self.is_linked, self.offsets = (
-            torch.from_numpy(own).to(device, torch.get_default_dtype())
+            torch.from_numpy(own).to(device, torch.float32)
             for own in (features, examples.is_linked, examples.offsets)
         )
 
