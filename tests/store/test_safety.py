@@ -49,6 +49,24 @@ def test_a_second_training_is_refused_before_the_first_has_saved(options, tmp_pa
     assert NodeClassifier.load(tmp_path).history_ == first.history_
 
 
+@pytest.mark.filterwarnings("ignore:flock not supported")
+def test_without_flock_the_lock_of_a_crashed_machine_is_named(tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    pytest.importorskip("filelock", "3.24")  # Earlier versions refuse such a file system.
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+    lock = tmp_path / files.LOCK_NAME
+    lock.write_text("4321\nanother-machine\n")
+    with pytest.raises(InputError) as refusal, files.claimed_folder(tmp_path):
+        pytest.fail("two machines could write at once")
+    assert f"delete its lock, {lock}" in str(refusal.value)
+    lock.unlink()
+    with files.claimed_folder(tmp_path):
+        assert lock.exists()
+    assert not lock.exists()
+
+
 def test_another_process_holds_the_folder_until_it_dies(tmp_path):
     model, pipes = (
         quick().fit(samples.data()),
