@@ -50,6 +50,7 @@ def mixture_step():
         lambda: torch.rand(3, generator=torch.Generator().manual_seed(1)),
         lambda: nn.GRU(8, 4, 2, dropout=0.5)(X)[0],
         lambda: nn.LazyLinear(2)(X),
+        lambda: torch.compile(nn.Dropout(), backend="eager")(X),
         mixture_step,
     ],
 )

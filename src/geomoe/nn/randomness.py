@@ -5,6 +5,7 @@ passes ``generator=current_generator(device)`` to each random operation. Code th
 generator, such as ``nn.Linear`` or a user's expert, runs inside :func:`redirect_draws`.
 """
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -59,7 +60,7 @@ def redirect_draws() -> Iterator[None]:
         return
     # Entering the mode with `with` also sets process-wide flags, which overlapping threads would
     # leave set. The stack of modes itself belongs to the thread.
-    _push_mode(_RedirectDraws())
+    _push_mode(_RedirectDrawsUntraced() if "torch._dynamo" in sys.modules else _RedirectDraws())
     try:
         yield
     finally:
@@ -88,6 +89,12 @@ class _RedirectDraws(TorchDispatchMode):
             kept = torch.empty_like(x, dtype=torch.bool).bernoulli_(1 - rate, generator=generator)
             return x * kept * (1 / (1 - rate) if rate < 1 else 0), kept
         return operation(*args, **kwargs)
+
+
+class _RedirectDrawsUntraced(_RedirectDraws):
+    """Keeps the compiler, once that is loaded, from tracing the mode within a compiled expert."""
+
+    __torch_dispatch__ = torch._disable_dynamo(_RedirectDraws.__torch_dispatch__)
 
 
 @cache
