@@ -111,7 +111,7 @@ class Summaries:
         nodes = np.random.default_rng(0).permutation(len(groups))[:_DRAWN_NODES]
         vectors = np.pad(self.outcome.embedding[nodes], [(0, 0), (0, 1)])  # Allows a width of 1.
         with np.errstate(invalid="ignore"):  # Equal embeddings have no variance to explain.
-            x, y = PCA(2, random_state=0).fit_transform(vectors).T.astype(float).round(4)
+            x, y = np.asarray(PCA(2, random_state=0).fit_transform(vectors), float).T.round(4)
         ids = [self.outcome.ids[node] for node in nodes]
         return pd.DataFrame({"x": x, "y": y, "id": ids, "group": groups[nodes]})
 
