@@ -94,7 +94,7 @@ class _RedirectDraws(TorchDispatchMode):
 class _RedirectDrawsUntraced(_RedirectDraws):
     """Keeps the compiler, once that is loaded, from tracing the mode within a compiled expert."""
 
-    __torch_dispatch__ = torch._disable_dynamo(_RedirectDraws.__torch_dispatch__)
+    __torch_dispatch__ = torch._disable_dynamo(_RedirectDraws.__torch_dispatch__)  # type: ignore[attr-defined]
 
 
 @cache
