@@ -27,7 +27,8 @@ class Targets:
         classes: The names of several labels, if they came in an order.
         has_no_test: All labelled nodes train or validate, whatever split the data has.
         group: A column whose equal values keep nodes in one part of the split.
-        groups_duplicates: Whether a split that is drawn keeps duplicate rows together too.
+        has_legacy_split: Whether to draw the split as formats 1 and 2 did, to resume such a run.
+            They neither kept duplicates together nor recognised the two sides of a graph.
     """
 
     label: str | None = None
@@ -37,7 +38,7 @@ class Targets:
     classes: tuple[str, ...] = ()
     has_no_test: bool = False
     group: str | None = None
-    groups_duplicates: bool = True
+    has_legacy_split: bool = False
 
 
 @dataclass(frozen=True)

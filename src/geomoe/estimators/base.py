@@ -260,7 +260,7 @@ class GraphEstimator(Summarised, Habits):
             seed = self._seed(keeper)
             split_seed = seed if self.split_seed is None else self.split_seed
             if keeper.stopped:  # It must get the split that it started with.
-                targets = replace(targets, groups_duplicates=keeper.stopped[0].groups_duplicates)
+                targets = replace(targets, has_legacy_split=keeper.stopped[0].has_legacy_split)
             read = partial(self.task.read, data, nodes, targets, split_seed, id=id, **reading)
             task = read_once(read, runtime.ranks)
             inference = self._train(task, seed, runtime, keeper)

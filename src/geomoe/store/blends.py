@@ -36,7 +36,7 @@ def to_saved(
         procedure=procedure,
         label=task.targets.label,
         label_came_apart=task.targets.came_apart,
-        groups_duplicates=task.targets.groups_duplicates,
+        has_legacy_split=task.targets.has_legacy_split,
         classes=list(task.classes),
         reading=task.data.lasting_options,
         column_uses=task.plan.uses,
@@ -87,7 +87,9 @@ def saved_blend(run: Run, members: Sequence[Member], files: Files) -> Blend:
         best = min(judged, key=lambda member: member.best.val_loss if member.history else 0)
         members = [replace(best, share=1.0)]
     memory = Memory.from_tensors(files["outcome"]) if "outcome" in files else None
-    targets = Targets(run.label, came_apart=run.label_came_apart)
+    targets = Targets(
+        run.label, came_apart=run.label_came_apart, has_legacy_split=run.has_legacy_split
+    )
     return Blend(TASKS[run.task], members, run.readout, memory, run.classes, targets, run.seed)
 
 

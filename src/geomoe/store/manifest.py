@@ -67,7 +67,7 @@ class Run(MemberRecord):
     procedure: Procedure
     label: str | None = None
     label_came_apart: bool = False  # Then a column of its name, or a y, holds something else.
-    groups_duplicates: bool = False  # Whether a split that was drawn keeps duplicates together.
+    has_legacy_split: bool = False  # As in ``Targets``.
     classes: list[bool | int | float | str] = []
     reading: dict[str, Any] = {}
     unlabelled: list[str] = []

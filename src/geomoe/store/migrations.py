@@ -20,6 +20,7 @@ def migrated(fields: Fields) -> Fields:
     networks = [fields, *fields.get("members", [])]
     saved = [network["settings"] for network in networks] + fields.get("untried", [])
     fields["procedure"] = _inferred_procedure(fields, saved).model_dump()
+    fields["has_legacy_split"] = True
     if fields["task"] == "regression":  # Format 3 began to choose these from the labels.
         for settings in saved:
             settings |= {"label_transform": "none", "point_estimate": "mean"}

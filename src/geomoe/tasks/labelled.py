@@ -54,7 +54,7 @@ class LabelledTask(Task, Exercise):
         """Return the groups that a split must keep whole: the user's, and evident duplicates."""
         self.answer_columns = given.columns  # The features that are compared leave these out.
         groups = np.full(self.data.graph.num_nodes, -1)
-        if self.targets.groups_duplicates:
+        if not self.targets.has_legacy_split:
             groups = duplicate_groups(self.data, self.columns)
         if count := np.count_nonzero(groups >= 0):
             log.info(
