@@ -22,8 +22,8 @@ RESULTS = {
         f"links {FILES} --pairs pairs.csv",
         f"links {FILES} --embeddings",
         "map",
-        "map --top 2",
         "map --pairs pairs.csv",
+        "map --top 2",
     ],
     "explain": [
         f"numbers {FILES} --repeats 2",
@@ -63,6 +63,19 @@ def test_a_users_table_is_replaced_only_when_asked(command, geomoe, tmp_path):
     assert out.read_text() == mine
     geomoe(f"{line} --overwrite")
     assert out.read_text() != mine
+
+
+@pytest.mark.parametrize(
+    ("line", "header"),
+    [
+        ("curvature edges.csv --level node", "id,curvature,label"),
+        (f"predict classes {FILES}", "source,target,distance"),
+        (f"predict classes {FILES}", "id,prediction,confidence,curvature,my_notes"),
+    ],
+)
+def test_a_users_table_that_resembles_a_result_is_kept(line, header, geomoe, tmp_path):
+    (out := tmp_path / "mine.csv").write_text(f"{header}\n")
+    assert "--overwrite" in geomoe(f"{line} --out {out}", 2).err
 
 
 @pytest.mark.parametrize("suffix", ["tsv", "csv.gz", "parquet", "graphml", "gexf"])

@@ -28,6 +28,13 @@ def features(kind, rng):
             "two numbers": lambda: rng.normal(size=(COUNT, 2)),
             "many flags": lambda: rng.integers(2, size=(COUNT, 50)),
             "text": lambda: [" ".join(rng.choice(words, 20)) for _ in range(COUNT)],
+            "mixed": lambda: {
+                "sex": rng.choice([*"mf"], COUNT),
+                "region": rng.choice([*"abcd"], COUNT),
+                "age": rng.integers(18, 80, COUNT),
+                "income": rng.normal(size=COUNT),
+            },
+            "answers": lambda: rng.integers(1, 6, (COUNT, 10)),
             "a few flags": lambda: rng.integers(2, size=(COUNT, 10)),
             "categories": lambda: rng.choice([*"abc"], (COUNT, 7)),
             "one-hot": lambda: np.eye(7)[rng.integers(7, size=COUNT)],
@@ -49,7 +56,7 @@ def parts_per_group(split, groups):
 
 
 @pytest.mark.parametrize("task", ["node", "regression", "multilabel"])
-@pytest.mark.parametrize("kind", ["two numbers", "many flags", "text"])
+@pytest.mark.parametrize("kind", ["two numbers", "many flags", "text", "mixed", "answers"])
 def test_duplicates_stay_together_and_the_parts_keep_their_sizes(kind, task):
     table = features(kind, np.random.default_rng(2)).iloc[COPY_OF]
     split = split_of(table, task, label=LABELS[COPY_OF])

@@ -64,9 +64,18 @@ def test_contradicting_labels_stop_a_prediction_until_the_user_chooses(trained):
     changed = nodes.assign(**{label: np.roll(nodes[label], 30)})
     with pytest.raises(InputError, match=r"differ from those.*known_labels="):
         model.predict(edges, changed)
+    with pytest.raises(InputError, match="differ from those"):
+        model.importance(edges, changed.assign(split=["train", "holdout"] * 45))
     usual = model.explain(edges, nodes)
     pd.testing.assert_frame_equal(model.explain(edges, changed, known_labels="trained"), usual)
     assert not model.explain(edges, changed, known_labels="given").equals(usual)
+
+
+def test_one_new_class_for_many_training_nodes_is_a_contradiction():
+    edges, nodes = samples.tables()
+    model = NodeClassifier(settings={"preset": "positional", "max_epochs": 1})
+    with pytest.raises(InputError, match="differ from those"):
+        model.fit(edges, nodes, label="kind").predict(edges, nodes.replace({"farm": "town"}))
 
 
 def test_labels_that_are_absent_blank_or_mended_here_and_there_stop_nothing(trained):

@@ -44,6 +44,9 @@ def log_normal():
         (np.random.default_rng(0).exponential(size=COUNT), False),
         (SIGNAL > 2, False),
         (np.ones(5), False),
+        (100 * (OTHER > 1) + NOISE, False),
+        (np.where(OTHER > 1.9, 1e7, 10) * (1 + NOISE / 10), False),
+        (np.exp(4 * SIGNAL), True),
         (LOG_NORMAL, True),
         (-LOG_NORMAL, True),
         (LOG_NORMAL * (OTHER > 0.5), True),
@@ -62,6 +65,7 @@ def test_the_log_scale_undoes_what_made_the_tail(make):
     label = make(2 * SIGNAL)
     scale = LogScale.fit(label)
     assert abs(np.corrcoef(scale.forward(label), SIGNAL)[0, 1]) > 0.995
+    assert np.ptp(scale.inverse(np.array([-np.inf, np.inf]))) < 3 * np.ptp(label)
     np.testing.assert_allclose(scale.inverse(scale.forward(label)), label, rtol=1e-6)
 
 

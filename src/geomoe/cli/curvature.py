@@ -8,10 +8,16 @@ import typer
 
 from geomoe._util.errors import InputError
 from geomoe.cli.arguments import DataArgument, LengthOption, ThreadsOption, open_data
-from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
+from geomoe.cli.overwriting import (
+    NODE_CURVATURE_WITH_COLUMNS,
+    OverwriteFileOption,
+    check_replaceable,
+)
 from geomoe.cli.ranks import shared_among_ranks
 from geomoe.cli.reading import OF_EDGES, with_reading_flags
 from geomoe.tables.formats.graph_writing import GRAPH_OUTPUTS
+from geomoe.tables.formats.graphs import GRAPH_FORMATS
+from geomoe.tables.formats.opening import extension
 from geomoe.tables.writing import TABLE_OUTPUTS, check_destination
 
 if TYPE_CHECKING:
@@ -102,7 +108,7 @@ def curvature(
     )
     if time is not None:
         check_destination(out, [Path(data)])
-        check_replaceable(out, "curvature", overwrite)
+        _check_replaceable(out, data, overwrite)
         with shared_among_ranks() as ranks:
             results = curvature_over_time(
                 open_data(data), time, method=method, **periods, **of_transport, **common
@@ -113,7 +119,7 @@ def curvature(
     if periods:
         raise InputError(f"`{next(iter(periods))}=` needs `time=`.")
     check_out(out, data)
-    check_replaceable(out, "curvature", overwrite)
+    _check_replaceable(out, data, overwrite)
     with shared_among_ranks() as ranks, measuring_once():
         if variant:
             result = forman_ricci(open_data(data), variant, **common)
@@ -123,6 +129,14 @@ def curvature(
             )
     if ranks.leads:
         write_out(result, out, level, data)
+
+
+def _check_replaceable(out: Path | None, data: str, overwrite: bool) -> None:
+    """Only a graph file has node columns, which a result then carries along."""
+    has_node_columns = extension(Path(data)) in (*GRAPH_FORMATS, ".json", ".cyjs")
+    check_replaceable(
+        out, "curvature", overwrite, *[NODE_CURVATURE_WITH_COLUMNS] * has_node_columns
+    )
 
 
 def given(**flags: Any) -> dict[str, Any]:

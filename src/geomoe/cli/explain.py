@@ -76,7 +76,8 @@ def explain(
 
     model = estimator_for(task).load(run, device).set_params(threads=threads)
     if is_overall:
-        reading |= {k: v for k, v in [("top", top), ("repeats", repeats)] if v is not None}
+        given = {"top": top, "repeats": repeats, "known_labels": known_labels}
+        reading |= {name: value for name, value in given.items() if value is not None}
         table = model.importance(open_data(data), nodes, **reading)
         blocks = _overall(table, model.task)
     else:

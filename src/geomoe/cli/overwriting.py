@@ -23,7 +23,8 @@ _COORDINATE = r"(euclidean|hyperbolic|spherical|manhattan|maximum)_\d+"
 # The headers that each command writes, joined by commas. A final ",.*" is the user's own columns.
 _HEADERS = {
     "curvature": [
-        r"(time,)?(id|source,target),curvature(,.*)?",
+        r"(time,)?id,curvature",
+        r"(time,)?source,target,curvature(,.*)?",
         r"(time,)?nodes,edges,mean_curvature,.*",
     ],
     "communities": [
@@ -32,11 +33,11 @@ _HEADERS = {
         "communities,modularity,cutoff",
     ],
     "predict": [
-        rf"id,prediction,(confidence,|lower,upper,)?{_ROUTING}(,probability_.*)?(,embedding_\d+)*"
-        r"(,known_label,known_split)?(,[^,]*)?",
+        rf"id,prediction,(confidence,|lower,upper,)?{_ROUTING}(,probability_[^,]*)*"
+        r"(,embedding_\d+)*(,known_label,known_split(,[^,]*)?)?",
         rf"id,{_ROUTING}(,embedding_\d+)+",
-        r"source,target,probability(,chance)?(,reason)?",
-        r"source,target,distance(,rank)?",
+        r"source,target,probability(,chance)?,reason",
+        "source,target,distance,rank",
         rf"id(,{_COORDINATE})+(,gate)?(,height)?(,component)?",
     ],
     "explain": [
@@ -44,26 +45,34 @@ _HEADERS = {
         r"(id,prediction|source,target)(,probability)?,kind,name,value,effect,without",
     ],
 }
-# How GraphML and GEXF declare the attribute that each command adds to a graph.
+# A user's own table could well have these headers, so only the job that writes them replaces them.
+NODE_CURVATURE_WITH_COLUMNS = r"(time,)?id,curvature,.*"
+PAIR_PROBABILITIES, PAIR_DISTANCES = "source,target,probability", "source,target,distance"
+# How GraphML and GEXF declare an attribute that each command adds to a graph.
 _ATTRIBUTES = {
     "curvature": r'(attr\.name|title)="curvature"',
-    "communities": r'(attr\.name|title)="community"',
+    "communities": r'(attr\.name|title)="between"',
 }
 _CHARACTERS_READ = 1 << 20
 
 
-def check_replaceable(out: Path | None, command: str, overwrite: bool) -> None:
-    """Raise ``InputError`` if ``out`` is a table or graph that ``command`` did not write."""
+def check_replaceable(out: Path | None, command: str, overwrite: bool, *headers: str) -> None:
+    """Raise ``InputError`` if ``out`` is a table or graph that ``command`` did not write.
+
+    ``headers`` are patterns for those that this job may write, beyond the command's usual ones.
+    """
     if overwrite or out is None or not out.is_file() or not out.stat().st_size:
         return
-    if out.name.lower().endswith((*TABLE_OUTPUTS, *GRAPH_OUTPUTS)) and not _is_result(out, command):
+    if out.name.lower().endswith((*TABLE_OUTPUTS, *GRAPH_OUTPUTS)) and not _is_result(
+        out, command, headers
+    ):
         raise InputError(
             f"{out} exists, and is not a result of `geomoe {command}`. Choose another `out=`, or "
             "replace it (`overwrite=True`)."
         )
 
 
-def _is_result(path: Path, command: str) -> bool:
+def _is_result(path: Path, command: str, headers: tuple[str, ...]) -> bool:
     name = path.name.lower()
     try:
         if name.endswith(".parquet"):
@@ -79,7 +88,8 @@ def _is_result(path: Path, command: str) -> bool:
             header = next(csv.reader(start.splitlines(), delimiter=separator))
     except (OSError, ValueError, EOFError, csv.Error, zlib.error):
         return False
-    return any(re.fullmatch(pattern, ",".join(header)) for pattern in _HEADERS[command])
+    joined = ",".join(column.replace(",", " ") for column in header)
+    return any(re.fullmatch(pattern, joined) for pattern in (*_HEADERS[command], *headers))
 
 
 def _start_of(path: Path) -> str:

@@ -17,7 +17,12 @@ from geomoe.cli.arguments import (
     open_data,
     write_frame,
 )
-from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
+from geomoe.cli.overwriting import (
+    PAIR_DISTANCES,
+    PAIR_PROBABILITIES,
+    OverwriteFileOption,
+    check_replaceable,
+)
 from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
 from geomoe.tables.writing import check_destination
@@ -64,14 +69,16 @@ def predict(
     refuse_several_ranks("predict")
     inputs = [Path(data) if data else None, nodes, reading.get("features"), pairs]
     check_destination(out, inputs)
-    check_replaceable(out, "predict", overwrite)
 
     from geomoe.store.disk import EMBED, read_fields
 
+    task = read_fields(run)["task"]
+    of_pairs = {EMBED: [PAIR_DISTANCES], "link": [PAIR_PROBABILITIES]}.get(task, [])
+    check_replaceable(out, "predict", overwrite, *of_pairs)
     switches = {"probabilities": probabilities or None, "embeddings": embeddings or None}
     given = switches | {"pairs": pairs, "top": top, "only": only or None, "lengths": length}
     options = {name: value for name, value in given.items() if value is not None}
-    if read_fields(run)["task"] == EMBED:
+    if task == EMBED:
         unused = {"nodes": nodes, "known_labels": known_labels not in (None, "trained")}
         unused["device"] = device not in ("auto", "cpu")
         reading |= {name: value for name, value in unused.items() if value}

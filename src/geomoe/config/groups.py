@@ -192,7 +192,7 @@ class Layerwise(Group):
     label_inputs: bool = False
     """Beyond the paper: with `layerwise`, shows each node the training labels around it."""
     label_components: int = Field(0, ge=0, le=65536)
-    """Beyond the paper: codes known labels in this many numbers; set for very many classes."""
+    """Beyond the paper: codes known labels in this many numbers. Very many classes turn it on."""
     graph_positions: bool = False
     """Beyond the paper: with `layerwise`, gives each node 32 numbers for where it lies."""
     feature_components: int = Field(0, ge=0, le=1024)

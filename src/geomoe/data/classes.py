@@ -25,7 +25,7 @@ MAX_CLASSES = 1000
 
 _RARE_BELOW = 5
 _MOST_LISTED = 20
-_PLACEHOLDER = re.compile(
+PLACEHOLDER = re.compile(
     r"-(1|9+)|[-?.]+|n/?a|#n/a|<na>|nan|null|none|nil|\\n|unk(nown)?|un(labell?ed|defined|assigned)|"
     r"missing|tbd",
     re.IGNORECASE,
@@ -100,7 +100,7 @@ def _number_classes(cells: NDArray[Any]) -> tuple[list[Any], NDArray[np.int64]]:
     warn_of_lookalikes(names, "labels")
     if doubt:
         log.warning("The label has %s classes. %s", f"{len(names):,}", doubt)
-    if (vague := [name for name in names if _PLACEHOLDER.fullmatch(name)]) and len(names) > 2:
+    if (vague := [name for name in names if PLACEHOLDER.fullmatch(name)]) and len(names) > 2:
         log.warning(
             "%s counts as a class. If it means that there is no label, say so with `unlabelled=`.",
             examples(vague),
@@ -120,7 +120,7 @@ def _doubt_of_task(texts: list[str], names: Collection[str]) -> str:
     """Advice, if these labels look like something other than classes."""
     counts = Counter(texts)
     once = sum(count == 1 for count in counts.values())
-    is_numeric = all(is_number(name) or _PLACEHOLDER.fullmatch(name) for name in names)
+    is_numeric = all(is_number(name) or PLACEHOLDER.fullmatch(name) for name in names)
     if is_numeric and (len(names) > MAX_CLASSES or once > max(len(names) / 2, _RARE_BELOW)):
         return 'These are numbers that seldom repeat. To predict a number, use `task="regression"`.'
     pieces = [_BETWEEN_LABELS.split(name.strip("[]{}()")) for name in names]

@@ -12,6 +12,10 @@ from geomoe.features.columns import ColumnEncoding
 Hashes = NDArray[np.uint64]
 
 _LARGEST_GROUP, _LARGEST_GROUP_SHARE = 20, 0.05
+# The limits that are tried, in turn, on the chance that a duplicate's row recurs by coincidence.
+_CHANCE_LIMITS = (0.1, 0.02, 0.004)
+_LEAST_EXCESS, _LEAST_REPEATS = 5, 3  # Repeated rows: over those expected by chance, and beyond.
+_RAREST_MATCH = 0.02
 # The features of these kinds of column all follow from one value, so they are not separate details.
 _SINGLE_VALUED = ("number", "category", "date")
 
@@ -19,46 +23,70 @@ _SINGLE_VALUED = ("number", "category", "date")
 def duplicate_groups(data: GraphData, columns: list[ColumnEncoding]) -> NDArray[np.int64]:
     """Return a number for each node that it shares with its evident duplicates, or -1.
 
-    Equal rows are duplicates if they are few and too detailed to be equal by chance. The test of
-    detail is that each half of the features alone tells the row from all different rows.
+    Equal rows are duplicates if there are only a few of them, and if far more rows that are as
+    detailed recur than coincidence would explain.
     """
     halves = _hashed_halves(data, columns)
     rows, distinct = pd.factorize(halves.sum(axis=0))
+    none = np.full(len(rows), -1)
     if len(distinct) == len(rows):
-        return np.full(len(rows), -1)
+        return none
     sizes, first = np.bincount(rows), np.unique(rows, return_index=True)[1]
-    is_detailed = ~np.any([pd.Index(half[first]).duplicated(False) for half in halves], axis=0)
+    chances = _chances_of_recurring(halves[:, first])
     is_small = sizes <= max(min(_LARGEST_GROUP, _LARGEST_GROUP_SHARE * len(rows)), 2)
-    is_duplicate = is_detailed & is_small & (sizes > 1)
-    # Where many detailed rows repeat very often, they describe something shared, such as a city.
-    # The commonest row is no sign of that, since it may be the blank one.
-    if sizes[is_duplicate].sum() < 2 * np.sort(sizes[is_detailed & ~is_small])[:-1].sum():
-        return np.full(len(rows), -1)
-    return np.where(is_duplicate[rows], rows, -1)
+    for limit in _CHANCE_LIMITS:
+        is_detailed = chances <= limit
+        is_duplicate = is_detailed & is_small & (sizes > 1)
+        # If many detailed rows repeat very often, they describe something shared, such as a city.
+        # The commonest row is no sign of that, since it may be the blank one.
+        if sizes[is_duplicate].sum() < 2 * np.sort(sizes[is_detailed & ~is_small])[:-1].sum():
+            return none
+        if is_duplicate.sum() >= _LEAST_EXCESS * chances[is_detailed].sum() + _LEAST_REPEATS:
+            return np.where(is_duplicate[rows], rows, -1)
+    return none
+
+
+def _chances_of_recurring(halves: Hashes) -> NDArray[np.float64]:
+    """Estimate how many other rows would equal each distinct row by coincidence.
+
+    Some rows match a row in its first half alone, some in its second, and the rest in neither.
+    If the halves are independent, the product of the first two over the third would match in both.
+    """
+    matches = [np.bincount(codes)[codes] - 1 for codes in (pd.factorize(h)[0] for h in halves)]
+    neither = halves.shape[1] - 1 - matches[0] - matches[1]
+    # A half that matches no other still might have, the more so if other rows' halves often do.
+    first, second = (count + max((count > 0).mean(), _RAREST_MATCH) for count in matches)
+    return np.where(neither > 0, first * second / np.maximum(neither, 1), np.inf)
 
 
 def _hashed_halves(data: GraphData, columns: list[ColumnEncoding]) -> Hashes:
-    """Hash every other detail of each node, and then the rest. The shape is ``(2, nodes)``."""
-    halves, details = np.zeros((2, data.graph.num_nodes), np.uint64), 0
+    """Hash the first half of each node's details, and the second. The shape is ``(2, nodes)``."""
+    halves, x = np.zeros((2, data.graph.num_nodes), np.uint64), data.x
+    starts_detail = [
+        place == 0 or column.kind not in _SINGLE_VALUED
+        for column in columns
+        for place in range(column.width)
+    ]
+    of_matrix = np.arange(len(starts_detail), len(starts_detail) + (0 if x is None else x.size(1)))
+    details = np.cumsum([*starts_detail, *[True] * len(of_matrix)])
+    half_of = (details > sum(starts_detail) / 2 + len(of_matrix) / 2).astype(np.int64)
+
+    def add(nodes: NDArray[Any], features: NDArray[Any], values: NDArray[Any]) -> None:
+        np.add.at(halves, (half_of[features], nodes), _hashed(values, features))
+
     if columns:
-        starts = [
-            place == 0 or column.kind not in _SINGLE_VALUED
-            for column in columns
-            for place in range(column.width)
-        ]
-        cells, detail_of = data.encoded(columns), np.cumsum(starts) - 1
-        nodes, features = cells.coords
-        np.add.at(halves, (detail_of[features] % 2, nodes), _hashed(cells.data, features))
-        details = len(starts)
-    if (x := data.x) is not None and x.is_sparse:
-        nodes, features = x.indices().numpy()
-        np.add.at(halves, (features % 2, nodes), _hashed(x.values().numpy(), details + features))
+        cells = data.encoded(columns)
+        add(cells.row, cells.col, cells.data)
+    if x is not None and x.is_sparse:
+        nodes, places = x.indices().numpy()
+        add(nodes, of_matrix[places], x.values().numpy())
     elif x is not None:
         start = 0
         for chunk in data.chunks(x):
-            hashes = _hashed(chunk.numpy(), details + np.arange(x.size(1)))
+            hashes = _hashed(chunk.numpy(), of_matrix)
             for half in (0, 1):
-                halves[half, start : start + len(chunk)] += hashes[:, half::2].sum(axis=1)
+                in_half = hashes[:, half_of[of_matrix] == half]
+                halves[half, start : start + len(chunk)] += in_half.sum(axis=1)
             start += len(chunk)
     return halves
 

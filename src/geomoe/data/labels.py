@@ -1,6 +1,6 @@
 """The labels and the split that came with a graph, before a task gives them a meaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,23 +54,34 @@ class GivenLabels:
     groups: Groups | None = None
 
 
-def read_labels(data: GraphData, targets: Targets, several: bool = False) -> GivenLabels:
-    """With ``several``, a ``Data``'s ``y`` may have many columns."""
+def read_label_values(data: GraphData, name: str | None, several: bool = False) -> GivenLabels:
+    """Read the labels without any split. With ``several``, a ``y`` may have many columns."""
     if data.attributes is not None and data.nodes is None:
-        if targets.label or targets.split or targets.group:
+        if name:
             raise InputError("A dataset or a PyG Data carries its own labels and split.")
         if "y" not in data.attributes:
             raise InputError("The Data object has no labels in y.")
         y = torch.as_tensor(data.attributes["y"]).detach().cpu().to_dense()
         if several and y.shape[:-1] == (data.graph.num_nodes,):
-            return GivenLabels(y.numpy(), _split_in_masks(data))
-        return GivenLabels(_without(_per_node(data, "y"), data.unlabelled), _split_in_masks(data))
+            return GivenLabels(y.numpy(), None)
+        return GivenLabels(_without(_per_node(data, "y"), data.unlabelled), None)
     if data.nodes is None:
         raise InputError("Labels need a node table (`nodes=`) and their column in it (`label=`).")
     table = data.nodes.table
-    if targets.label is None:
+    if name is None:
         raise InputError(f"Name the label column (`label=`): {examples(table.names or [], 20)}.")
-    label = table.pick(targets.label)
+    label = table.pick(name)
+    return GivenLabels(_without(table.columns[label], data.unlabelled), None, (label,))
+
+
+def read_labels(data: GraphData, targets: Targets, several: bool = False) -> GivenLabels:
+    """Read the labels to train on, with any split and groups that come with them."""
+    given = read_label_values(data, targets.label, several)
+    if data.nodes is None:
+        if targets.split or targets.group:
+            raise InputError("A dataset or a PyG Data carries its own labels and split.")
+        return replace(given, split=_split_in_masks(data))
+    table, [label] = data.nodes.table, given.columns
     if label == data.nodes.id_index or (
         targets.split and table.pick(targets.split) in (label, data.nodes.id_index)
     ):
@@ -80,7 +91,7 @@ def read_labels(data: GraphData, targets: Targets, several: bool = False) -> Giv
         split = np.full(len(table), TRAIN_OR_VAL)
     elif split is None:
         split = _split_in_masks(data)
-    values, columns = _without(table.columns[label], data.unlabelled), (label, *split_columns)
+    values, columns = given.values, (label, *split_columns)
     if targets.group is None:
         return GivenLabels(values, split, columns)
     if (group := table.pick(targets.group)) in columns:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, Self, Unpack, get_args
+from typing import Any, ClassVar, Literal, Self, Unpack, cast, get_args
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.graph_data import GraphData, Reading, read_data
 from geomoe.data.labels import Targets
 from geomoe.estimators.habits import Habits
+from geomoe.estimators.refitting import with_earlier_arguments
 from geomoe.estimators.summary import summary_of
 from geomoe.explain.bench import Bench
 from geomoe.explain.contradictions import refuse_contradicting_labels
@@ -64,6 +65,7 @@ class GraphEstimator(Summarised, Habits):
 
     task: ClassVar[type[Task]]
     _files: Files
+    _was_loaded = False
     _undiagnosed: Job | None = None  # The training data, until the diagnosis has been made.
 
     def __init__(
@@ -127,6 +129,7 @@ class GraphEstimator(Summarised, Habits):
         top: int = 30,
         repeats: int = 5,
         id: str | None = None,
+        known_labels: Literal["trained"] | None = None,
         **reading: Unpack[Reading],
     ) -> pd.DataFrame:
         """How far the held-out score falls when each input is shuffled among the nodes.
@@ -136,6 +139,9 @@ class GraphEstimator(Summarised, Habits):
         and the structure. ``importance`` ± ``spread`` is a 95% interval, over ``repeats`` shuffles
         and the held-out examples. The table's ``attrs`` have the ``metric`` and its ``score``.
 
+        The model is shown its training labels. If the data contradicts those, confirm that with
+        ``known_labels="trained"``.
+
         Example:
             >>> import networkx as nx
             >>> from geomoe import NodeClassifier
@@ -144,9 +150,13 @@ class GraphEstimator(Summarised, Habits):
             >>> model.importance(graph)["name"][0]
             'structure'
         """
+        if known_labels not in (None, "trained"):
+            raise InputError('The overall importance is measured with `known_labels="trained"`.')
         with self._runtime().in_use(gradients=False):
             read = self._read(data, nodes, id, reading)
-            return importance_table(self.blend_, read, self._runtime(), top, repeats)
+            return importance_table(
+                self.blend_, read, self._runtime(), top, repeats, known_labels is None
+            )
 
     def why(
         self,
@@ -205,6 +215,7 @@ class GraphEstimator(Summarised, Habits):
         """Opens a saved run. One that was trained with ``experts`` of your own needs them again.
 
         The result has the recipe, settings and seeds of the original, so ``fit`` does as it did.
+        It also remembers arguments such as ``ignore`` and ``group``, unless they are given anew.
 
         Example:
             >>> import networkx as nx
@@ -233,6 +244,7 @@ class GraphEstimator(Summarised, Habits):
         with runtime.in_use(gradients=False):
             members = saved_members(folder, run, files, runtime.device, experts or {})
         loaded.run_, loaded.blend_, loaded._files = run, saved_blend(run, members, files), files
+        loaded._was_loaded = True
         if run.scores is None:
             log.warning("%s did not finish training; this is its best model so far.", folder)
         return loaded
@@ -259,6 +271,10 @@ class GraphEstimator(Summarised, Habits):
         ):
             seed = self._seed(keeper)
             split_seed = seed if self.split_seed is None else self.split_seed
+            if self._was_loaded:
+                given = dict(reading)
+                targets, given = with_earlier_arguments(self.run_, targets, data, nodes, id, given)
+                reading = cast(Reading, given)
             if keeper.stopped:  # It must get the split that it started with.
                 targets = replace(targets, has_legacy_split=keeper.stopped[0].has_legacy_split)
             read = partial(self.task.read, data, nodes, targets, split_seed, id=id, **reading)
@@ -325,7 +341,7 @@ class GraphEstimator(Summarised, Habits):
     def _train(self, task: Task, seed: int, runtime: Runtime, keeper: RunKeeper) -> Inference:
         experts, chosen = self.experts or {}, chosen_names(self.recipe, self._overrides)
         facts = task.facts._replace(has_own_experts=bool(experts))
-        presets = resolve_settings(self.recipe, self._overrides, facts)
+        presets = resolve_settings(self.recipe, keeper.architecture | self._overrides, facts)
         values = {name: getattr(presets[0], name) for name in [*chosen, "model"]}
         procedure = Procedure.of(self.recipe, self._overrides, presets[0], self.minutes)
         procedure = keeper.procedure(procedure)

@@ -5,15 +5,18 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import quietly
 from geomoe._util.errors import InputError
+from geomoe.data.classes import PLACEHOLDER
 from geomoe.data.graph_data import GraphData
-from geomoe.data.labels import Targets, read_labels
+from geomoe.data.labels import read_label_values
 from geomoe.tables.cells import as_text, blank
 from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.training.blend import Blend
 
 _FEWEST_CHANGES = 3
-_MOST_CHANGED = 0.2  # As a share of the labels that would differ if they were shuffled.
+# The labels are refused if more than this share of them differ, as against shuffled labels. Going
+# by those keeps a dominant class, which agrees by chance, from hiding a change.
+_TOLERATED_SHARE = 0.2
 _LEAST_CHANGE = 0.25  # For a number, in standard deviations. A class or label changes by 1.
 _MOST_COMPARED = 5000
 
@@ -32,8 +35,7 @@ def refuse_contradicting_labels(blend: Blend, data: GraphData, rows: NDArray[np.
     assert memory.part is not None
     try:
         with quietly():
-            targets = Targets(name if data.nodes else None, has_no_test=True)
-            given = read_labels(data, targets, task.has_several)
+            given = read_label_values(data, name if data.nodes else None, task.has_several)
             offered, is_offered = task.read_offered(given, data, blend.classes)
     except InputError:
         return  # Prediction needs no labels, so the data may have none that can be read.
@@ -47,14 +49,18 @@ def refuse_contradicting_labels(blend: Blend, data: GraphData, rows: NDArray[np.
         task.as_targets(task.on_learned_scale(labels, blend.readout), trained, len(blend.classes))
         for labels in (memory.label[rows[nodes]], offered[nodes])
     )
-    is_known = now.any(axis=1)
-    if has_class_names and len(set(as_text(given.values[nodes[~is_known]]))) == 1:
-        before, now = before[is_known], now[is_known]  # One unknown name stands for no label.
+    if has_class_names:
+        # An unknown name stands for no label if it looks like a placeholder or fills the column.
+        names = as_text(given.values[nodes])
+        is_constant = len(set(names)) == 1
+        is_placeholder = [is_constant or bool(PLACEHOLDER.fullmatch(text)) for text in names]
+        is_label = now.any(axis=1) | ~np.array(is_placeholder, bool)
+        before, now = before[is_label], now[is_label]
     changed, by_chance = (
         int((np.abs(before - labels) > _LEAST_CHANGE).any(axis=1).sum())
         for labels in (now, rng.permutation(now))
     )
-    if changed >= _FEWEST_CHANGES and changed > _MOST_CHANGED * by_chance:
+    if changed >= _FEWEST_CHANGES and changed > _TOLERATED_SHARE * by_chance:
         raise InputError(
             f"The labels in this data differ from those that the model was trained on, for "
             f"{changed / len(now):.0%} of its training nodes. Say which labels it should use: "

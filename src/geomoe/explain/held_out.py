@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
 from geomoe.data.graph_data import GraphData
-from geomoe.data.labels import Targets, read_labels
+from geomoe.data.labels import Targets, read_label_values
 from geomoe.data.links import HeldOut
 from geomoe.data.negatives import matched_non_edges, non_edges
 from geomoe.explain.changes import Nodes
@@ -59,7 +59,7 @@ def answers_in(
         elif "y" in (data.attributes or {}):
             targets = Targets()
     if targets is not None:
-        given = read_labels(data, targets, task.has_several)
+        given = read_label_values(data, targets.label, task.has_several)
         offered, is_offered = task.read_offered(given, data, blend.classes)
         labels[is_offered], is_known = offered[is_offered], is_known | is_offered
     return Answers(labels, is_known, part)

@@ -15,6 +15,7 @@ from geomoe.data.graph_data import GraphData
 from geomoe.data.links import HeldOut
 from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Nodes
+from geomoe.explain.contradictions import refuse_contradicting_labels
 from geomoe.explain.findings import Account
 from geomoe.explain.held_out import answers_in, held_out_links
 from geomoe.explain.importance import importance
@@ -38,11 +39,13 @@ _MOST_EXAMPLES, _MOST_IN_LARGE, _LARGE = 5000, 1500, 50_000  # The last counts n
 
 
 def importance_table(
-    blend: Blend, data: GraphData, runtime: Runtime, top: int, repeats: int
+    blend: Blend, data: GraphData, runtime: Runtime, top: int, repeats: int, checks_labels: bool
 ) -> pd.DataFrame:
     top, repeats = _count(top, "top"), _count(repeats, "repeats")
     if issubclass(blend.task, LabelledTask):
         bench = Bench(blend, *blend.scene(data, runtime, "trained"))
+        if checks_labels:
+            refuse_contradicting_labels(blend, data, bench.remembered_rows)
         answers = answers_in(blend, data, bench.remembered_rows)
         nodes = answers.held_out(VAL, TEST)
         probe, truth = node_probe(bench, nodes, answers.label[nodes])

@@ -97,8 +97,10 @@ def _against_the_median(
         f"{task.shown_score('mae', ours)}. That of guessing the median is "
         f"{task.shown_score('mae', theirs)}.",
     ]
-    if judged.grade == "good" and ours >= theirs:
-        headline = "In part: it follows the label, but errs more than guessing the median does."
+    if judged.grade != "bad" and ours >= theirs:
+        headline = "Not shown: it errs more than guessing the median does."
+        if judged.grade == "good":
+            headline = "In part: it follows the label, but errs more than guessing the median does."
         return Judgement("unsure", headline, sentences)
     return judged._replace(sentences=sentences)
 

@@ -27,6 +27,8 @@ def to_saved(
 ) -> tuple[Run, Files]:
     """The first member stands at the top of the manifest. The others share its columns."""
     task, (lead, *others) = job.task, members
+    roles = vars(task.data.choices) | {"unlabelled": list(task.data.unlabelled)}
+    roles |= {"split": task.targets.split, "group": task.targets.group}
     run = Run(
         task=task.name,
         title=task.data.title,
@@ -39,6 +41,7 @@ def to_saved(
         has_legacy_split=task.targets.has_legacy_split,
         classes=list(task.classes),
         reading=task.data.lasting_options,
+        column_roles={name: value for name, value in roles.items() if value},
         column_uses=task.plan.uses,
         unlabelled=list(task.data.unlabelled),
         weighted=lead.settings.edge_weights and task.data.graph.weights is not None,

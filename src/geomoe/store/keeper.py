@@ -81,7 +81,7 @@ class RunKeeper:
                 raise
             except DivergenceError:
                 # Resuming would diverge again, and `predict` must not serve the failed model.
-                if keeper.can_resume and not keeper.stopped:
+                if keeper._has_checkpoints:
                     keeper._remove_checkpoints()
                 raise
 
@@ -121,14 +121,23 @@ class RunKeeper:
         task.plan = ColumnPlan(run.encoding.columns, run.column_uses)
         vars(task).pop("cells", None)
         if run.data_fingerprint != task.fingerprint:
-            raise InputError(
-                f"The run in {self.folder} was started on other edges, features or labels."
-            )
+            cause = "was started on other edges, features or labels"
+            if run.has_legacy_split:
+                cause += ", or by an earlier version that read them differently (see the changelog)"
+            raise InputError(f"The run in {self.folder} {cause}.")
         _, *finished = saved_members(self.folder, run, files, device, own_experts)
         settings, *untried = (s.model_copy(update=limits) for s in (run.settings, *run.untried))
         checkpoint = Checkpoint(files["checkpoint"], files["weights"], run.history, run.best_epoch)
         memory = Memory.from_tensors(files["outcome"]) if "outcome" in files else None
         return Resumption(Progress(finished, untried), settings, run.encoding, checkpoint), memory
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        """The settings by which a resumed run chose its architecture, or none for a new run."""
+        if self.stopped is None:
+            return {}
+        run = self.stopped[0]
+        return (run.members or [run])[0].settings.model_dump(include={"layerwise", "link_decoder"})
 
     def procedure(self, asked: Procedure) -> Procedure:
         """Return the procedure to record. A resumed run keeps its own, apart from new limits."""
@@ -162,9 +171,14 @@ class RunKeeper:
         if (folder := self.folder) is None:
             return
         self.ranks.from_leader(lambda: write_run(folder, run, files))
-        self.can_resume = False
-        if self.ranks.leads and self.checkpoints != folder:
+        if self._has_checkpoints and self.checkpoints != folder:
             self._remove_checkpoints()
+        self.can_resume = False
+
+    @property
+    def _has_checkpoints(self) -> bool:
+        """Whether this training saved or resumed any, and this rank is the one that writes."""
+        return self.ranks.leads and (self.can_resume or self.stopped is not None)
 
     def _remove_checkpoints(self) -> None:
         assert self.checkpoints is not None

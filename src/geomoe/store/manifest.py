@@ -70,6 +70,7 @@ class Run(MemberRecord):
     has_legacy_split: bool = False  # As in ``Targets``.
     classes: list[bool | int | float | str] = []
     reading: dict[str, Any] = {}
+    column_roles: dict[str, str | list[str]] = {}  # Arguments of ``fit``, such as ``ignore``.
     unlabelled: list[str] = []
     weighted: bool = False  # Whether edge weights reached the messages.
     data_fingerprint: str

@@ -12,6 +12,8 @@ from geomoe.config.space import search_space
 
 Fields = dict[str, Any]
 
+_IGNORED = "left out, as asked"
+
 
 def migrated(fields: Fields) -> Fields:
     """Return the fields of a manifest of any known format as the current format has them."""
@@ -21,6 +23,10 @@ def migrated(fields: Fields) -> Fields:
     saved = [network["settings"] for network in networks] + fields.get("untried", [])
     fields["procedure"] = _inferred_procedure(fields, saved).model_dump()
     fields["has_legacy_split"] = True
+    uses = fields.get("column_uses", [])
+    ignored = [name for use in uses if use["description"] == _IGNORED for name in use["names"]]
+    roles = {"ignore": ignored, "unlabelled": fields.get("unlabelled")}
+    fields["column_roles"] = {role: names for role, names in roles.items() if names}
     if fields["task"] == "regression":  # Format 3 began to choose these from the labels.
         for settings in saved:
             settings |= {"label_transform": "none", "point_estimate": "mean"}
@@ -31,28 +37,26 @@ def _inferred_procedure(fields: Fields, saved: list[Fields]) -> Procedure:
     """Work out what the user asked for, which formats 1 and 2 did not record.
 
     A run that tried several presets came from a shipped recipe. The user's own settings are then
-    those in which all of its networks differ from their presets.
+    those that its networks share, and that differ from the preset of any of them.
     """
     networks = [Settings.model_validate(settings) for settings in saved]
     candidates = (fields.get("scores") or {}).get("candidates", saved)
     if len(candidates) > 1 and all(network.preset for network in networks):
-        for recipe in ("auto", "tuned"):
+        for recipe in ("tuned", "auto"):  # In this order, since auto also knows tuned's presets.
             try:
-                changes = [_changes_to_preset(network, recipe, fields) for network in networks]
+                changed = {key for n in networks for key in _changes_to_preset(n, recipe, fields)}
             except InputError:
                 continue
-            shared = set.intersection(*(set(change) for change in changes))
-            return Procedure(recipe=recipe, settings={k: changes[0][k] for k in sorted(shared)})
+            first, *others = (network.model_dump(mode="json") for network in networks)
+            shared = [key for key in changed if all(other[key] == first[key] for other in others)]
+            return Procedure(recipe=recipe, settings={key: first[key] for key in sorted(shared)})
     return Procedure(recipe="none", settings=networks[0].changes)
 
 
-def _changes_to_preset(network: Settings, recipe: str, fields: Fields) -> Fields:
+def _changes_to_preset(network: Settings, recipe: str, fields: Fields) -> set[str]:
+    """Name the settings that differ from the preset's, apart from any that a variation drew."""
     name, _, variation = (network.preset or "").partition("+")
     facts = Facts(large=name.startswith("large"), weighted=fields.get("weighted", False))
     [preset] = resolve_settings(recipe, {"preset": name}, facts)
     drawn = search_space(network, as_the_paper=False) if variation else {}
-    return {
-        key: value
-        for key, value in network.model_dump(mode="json").items()
-        if getattr(network, key) != getattr(preset, key) and key != "preset" and key not in drawn
-    }
+    return {key for key, value in network if value != getattr(preset, key)} - {"preset", *drawn}

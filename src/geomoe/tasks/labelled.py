@@ -20,7 +20,7 @@ from geomoe.data.giveaways import warn_of_giveaways
 from geomoe.data.graph_data import GraphData
 from geomoe.data.grouped_splits import Groups, merged_groups
 from geomoe.data.known import Evidence
-from geomoe.data.labels import GivenLabels, Targets, read_labels
+from geomoe.data.labels import GivenLabels, read_label_values
 from geomoe.data.memory import Memory
 from geomoe.data.splits import Split
 from geomoe.graph import Graph
@@ -169,7 +169,7 @@ class LabelledTask(Task, Exercise):
         assert memory.part is not None
         trained, count = memory.label[memory.part == TRAIN], max(len(classes), 1)
         if which == "given":
-            given = read_labels(data, Targets(label if data.nodes else None), cls.has_several)
+            given = read_label_values(data, label if data.nodes else None, cls.has_several)
             labels, is_known = cls.read_offered(given, data, classes)
         else:
             labels = memory.label[rows]

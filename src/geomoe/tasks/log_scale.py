@@ -14,6 +14,8 @@ Floats = NDArray[np.float64]
 # A label has a long tail if it correlates less than this with the normal scores of its ranks. An
 # exponential label has about 0.90, and a log-normal one whose log has a deviation of 1 has 0.76.
 _LEAST_NORMALITY = 0.88
+_MOST_CLUSTER_SPREAD, _MOST_OUTLIERS = 1.1, 3
+_ABSURD_DISTANCE = 1e12  # In median distances from the median.
 _MOST_LABELS_FITTED = 5000
 _CENTRE_QUANTILES = (0.5, 0.0, 0.05, 0.95, 1.0)
 _WIDTH_FACTORS = 2.0 ** np.arange(3, -9, -1)
@@ -59,12 +61,13 @@ class LogScale(BaseModel):
         return labels
 
     def _with_limits(self, labels: Floats) -> Self:
-        """Allow an interquartile range beyond the labels, but leave far outliers outside."""
+        """End the scale a little beyond the labels, but leave far outliers outside it."""
         values = np.unique(self.forward(labels).clip(-700, 700))  # Beyond that, sinh overflows.
         first, third = np.quantile(values, [0.25, 0.75])
         spread = third - first
-        low = max(values[0] - spread, first - _OUTLIER_RANGES * spread, -700)
-        high = min(values[-1] + spread, third + _OUTLIER_RANGES * spread, 700)
+        margin = min(spread, 1.0)  # In the tail, 1 is a factor of e.
+        low = max(values[0] - margin, first - _OUTLIER_RANGES * spread, -700)
+        high = min(values[-1] + margin, third + _OUTLIER_RANGES * spread, 700)
         zero = float(self.forward(np.zeros(1))[0])  # A label of one sign keeps that sign.
         low = max(low, zero) if labels.min() >= 0 else low
         high = min(high, zero) if labels.max() <= 0 else high
@@ -110,7 +113,22 @@ class MeanShift(BaseModel):
 def has_long_tail(labels: Floats) -> bool:
     """Whether a few of the labels would dominate a squared error."""
     sample = _evenly_sampled(labels)
-    return _correlation(sample, _normal_scores(sample)) < _LEAST_NORMALITY
+    is_far_from_normal = _correlation(sample, _normal_scores(sample)) < _LEAST_NORMALITY
+    return is_far_from_normal and not _has_second_cluster(sample)
+
+
+def _has_second_cluster(labels: Floats) -> bool:
+    """Whether the labels that are far from the median are many, and all about as far.
+
+    Such labels are far from normal too, but the squared error suits them and a logarithm does not.
+    """
+    distances = np.sort(np.abs(labels / 2 - np.median(labels) / 2))
+    relative = distances / distances[-1]
+    second, third, fourth = (np.sum(relative**power) for power in (2, 3, 4))
+    are_many = np.sum(relative[-_MOST_OUTLIERS:] ** 2) < second / 2
+    are_absurd = 0 < np.median(relative) < 1 / _ABSURD_DISTANCE
+    # This ratio of moments is 1 if all large distances are equal, and 1.33 for an exponential.
+    return bool(are_many and not are_absurd and fourth * second < _MOST_CLUSTER_SPREAD * third**2)
 
 
 def _evenly_sampled(labels: Floats) -> Floats:

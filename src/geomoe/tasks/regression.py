@@ -134,18 +134,26 @@ class RegressionTask(LabelledTask):
     def scores(self, inference: Inference) -> Scores:
         readout, trained = inference.readout, self.label[self.split == TRAIN]
 
-        def of(predicted: Floats | float) -> Scores:
-            of_each = np.broadcast_to(predicted, self.label.shape)
-            return self.on_held_out(
-                lambda nodes: _measure(self.label[nodes], of_each[nodes], readout.log_scale)
-            )
+        def of(predicted: Floats, learned: Floats) -> Scores:
+            def measure(nodes: NDArray[np.bool_]) -> Scores:
+                scores = _measure(self.label[nodes], predicted[nodes])
+                if scale := readout.log_scale:
+                    truth = scale.forward(self.label[nodes])
+                    scores["log_r2"] = _measure(truth, learned[nodes])["r2"]
+                return scores
+
+            return self.on_held_out(measure)
+
+        def of_guessing(value: Any) -> Scores:
+            guesses = np.full(len(self.label), value)
+            return of(guesses, self.on_learned_scale(guesses, readout))
 
         predicted, lower, upper = _with_intervals(inference)
         is_covered = (lower <= self.label) & (self.label <= upper)
-        return of(predicted) | {
+        return of(predicted, _learned_values(inference)) | {
             "point_estimate": readout.point_estimate,
-            "baseline": {"name": self.baseline_name, **of(float(mean_and_deviation(trained)[0]))},
-            "heuristics": {"median": of(float(np.median(trained)))},
+            "baseline": {"name": self.baseline_name, **of_guessing(mean_and_deviation(trained)[0])},
+            "heuristics": {"median": of_guessing(np.median(trained))},
             "interval": {
                 "half_width": float(np.median((upper / 2 - lower / 2)[self.fairest])),
                 "coverage": float(is_covered[self.fairest].mean()),
@@ -155,7 +163,8 @@ class RegressionTask(LabelledTask):
     @classmethod
     def beats_baseline(cls, scores: Scores, baseline: Scores) -> bool:
         metric = "log_r2" if "log_r2" in scores else "r2"
-        return bool(scores[metric] > baseline[metric])
+        # A tie is no loss: it means that an absurd label has swamped both scores.
+        return bool(scores[metric] >= baseline[metric])
 
     @classmethod
     def plain_score(
@@ -262,15 +271,12 @@ def _error_features(inference: Inference, nodes: NDArray[np.int64] | slice) -> F
     return np.column_stack([_PLAIN_FEATURE_GAIN * np.column_stack(plain), embedding])
 
 
-def _measure(truth: Floats, predicted: Floats, log_scale: LogScale | None = None) -> Scores:
+def _measure(truth: Floats, predicted: Floats) -> Scores:
     # In units of a power of two near the largest value, whose square could overflow.
     unit = 2.0 ** (math.frexp(max(np.abs(truth).max(), np.abs(predicted).max()))[1] - 1)
     errors = truth / unit - predicted / unit
-    scores = {
+    return {
         "r2": float(r2_score(truth / unit, predicted / unit)) if len(truth) > 1 else 0.0,
         "mae": float(unit * np.abs(errors).mean()),
         "rmse": float(unit * np.sqrt(np.square(errors).mean())),
     }
-    if log_scale:
-        scores["log_r2"] = _measure(log_scale.forward(truth), log_scale.forward(predicted))["r2"]
-    return scores

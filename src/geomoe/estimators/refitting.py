@@ -1,0 +1,43 @@
+"""Gives the refit of a loaded run the arguments on its data that the first fit had."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from geomoe._util.console import log, quietly
+from geomoe.data.graph_data import read_data
+from geomoe.data.labels import Targets
+from geomoe.store.manifest import Run
+from geomoe.tables.cells import listed
+
+_TARGETS_OF_EDGES = {"edge_split": "split", "edge_label": "label"}
+
+
+def with_earlier_arguments(
+    run: Run, targets: Targets, data: Any, nodes: Any, id: str | None, reading: dict[str, Any]
+) -> tuple[Targets, dict[str, Any]]:
+    """Fill in what the user has not said anew, so that an ignored column does not come back.
+
+    What was said of the edges holds for a file of the same name. What was said of a node column
+    holds if the label is the same and the node table still has that column.
+    """
+    earlier: dict[str, Any] = {}
+    if isinstance(data, str | os.PathLike) and Path(data).name == run.title:
+        earlier = {_TARGETS_OF_EDGES.get(key, key): value for key, value in run.reading.items()}
+    if run.column_roles and targets.label == run.label:
+        of_edges = {key: value for key, value in earlier.items() if key not in ("split", "label")}
+        with quietly():
+            found = read_data(data, nodes, id=id, label=targets.label, **of_edges | reading).nodes
+        for role, names in run.column_roles.items() if found else ():
+            assert found is not None
+            if role in ("text_model", "unlabelled"):
+                earlier[role] = names
+            elif present := [name for name in listed(names) if found.table.has(name)]:
+                earlier[role] = present if isinstance(names, list) else names
+    given = reading.keys() | {name for name, value in vars(targets).items() if value is not None}
+    earlier = {name: value for name, value in earlier.items() if name not in given}
+    if earlier:
+        log.info("As in the first fit: %s.", ", ".join(f"{k}={v!r}" for k, v in earlier.items()))
+    of_targets = {name: earlier.pop(name) for name in vars(targets).keys() & earlier.keys()}
+    return replace(targets, **of_targets), earlier | reading
