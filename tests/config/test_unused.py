@@ -53,7 +53,12 @@ def test_a_recipe_file_is_warned_of_too(tmp_path, caplog):
 
 
 def test_settings_that_apply_and_a_loaded_runs_own_get_no_warning(tmp_path, caplog):
-    settings = BRIEF | {"shared_hops": 1, "expert_share": 0.5, "feature_bins": 2}
+    settings = BRIEF | {
+        "layerwise": False,
+        "shared_hops": 1,
+        "expert_share": 0.5,
+        "feature_bins": 2,
+    }
     NodeClassifier(settings=settings).fit(samples.data(), out=tmp_path)
     NodeClassifier.load(tmp_path).fit(samples.data())
     LinkPredictor("sgc", settings=BRIEF | {"hidden_channels": 4}).fit(samples.data())

@@ -99,12 +99,3 @@ def test_pairs_may_be_an_edge_index():
 def test_errors_name_python_arguments():
     with pytest.raises(InputError, match="`label=`"):
         quick().fit(*samples.tables())
-
-
-def test_a_model_of_weighted_edges_predicts_without_weights_only_when_told_to():
-    data, plain = samples.data(), samples.data()
-    data.edge_weight = 1.0 + data.edge_index.sum(0) % 3
-    model = NodeClassifier(settings={"preset": "plain", "max_epochs": 2}).fit(data)
-    with pytest.raises(InputError, match="trained with edge weights"):
-        model.predict(plain)
-    assert len(model.predict(plain, weight=None)) == 90

@@ -211,7 +211,9 @@ def test_a_users_own_split_and_non_links_are_what_is_scored():
     assert len(model.suggest(rows, nodes, top=90)) == 90 * 89 - 2 * rows["link"].sum()
 
 
-@pytest.mark.parametrize("own", [{"residual": True}, {"model": "gcn", "link_decoder": "learned"}])
+@pytest.mark.parametrize(
+    "own", [{"layerwise": False, "residual": True}, {"model": "gcn", "link_decoder": "learned"}]
+)
 def test_other_networks_take_the_learned_decoder(own, tmp_path):
     data = samples.data()
     model = LinkPredictor(settings=samples.QUICK | own).fit(data, out=tmp_path)

@@ -190,7 +190,7 @@ def test_graphmores_first_stage_scores_links_by_gated_distances(adjacency, monke
     model, x = GraphMoRE(5, 2, hidden_channels=4).eval(), torch.randn(NODES, 5)
     others = torch.randint_like(EDGES, NODES)
     monkeypatch.setattr(graphmore, "_some_edges", lambda _: EDGES)
-    monkeypatch.setattr(torch, "randint_like", lambda *_: others)
+    monkeypatch.setattr(graphmore, "random_integers", lambda *_: others)
     routing = model.run(x, EDGES).routing
 
     def distance(i, j):

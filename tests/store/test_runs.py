@@ -141,7 +141,8 @@ def test_an_edited_manifest_is_called_damaged(fitted, tmp_path, edit):
 @pytest.mark.parametrize("estimator", [NodeClassifier, LinkPredictor])
 def test_after_ctrl_c_training_resumes_as_if_never_stopped(estimator, tmp_path, monkeypatch):
     data = samples.data()
-    own = {"residual": True, "anneal_learning_rate": False}  # Which would follow max_epochs.
+    own = {"layerwise": False, "residual": True}
+    own["anneal_learning_rate"] = False  # Which would follow max_epochs.
     whole = quick(estimator, **own).fit(data)
     interrupt_after(13, monkeypatch)
     with pytest.raises(KeyboardInterrupt):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch_geometric.utils import from_networkx
 
-from geomoe import NodeClassifier, NodeRegressor
+from geomoe import InputError, NodeClassifier, NodeRegressor
 from geomoe.datasets import load_dataset
 from tests import samples
 
@@ -73,14 +73,14 @@ def test_structure_and_labels_that_say_nothing_do_no_harm():
     assert model.scores_["test"]["r2"] > 0.88
 
 
-def test_a_datas_named_weights_are_remembered_and_missed(caplog):
+def test_a_datas_named_weights_are_remembered_and_missed():
     data = samples.data()
     data.w = 1 + data.edge_index.sum(0) % 5
     model = NodeClassifier(settings=BRIEF).fit(data, weight="w")
     np.testing.assert_array_equal(model.predict_proba(data), model.predict_proba(data, weight="w"))
-    assert "had edge weights" not in caplog.text
-    model.predict(samples.data())
-    assert "had edge weights" in caplog.text
+    with pytest.raises(InputError, match="trained with edge weights"):
+        model.predict(samples.data())
+    assert len(model.predict(samples.data(), weight=None)) == 90
 
 
 def test_a_datas_edge_weight_counts_except_under_the_papers_recipe():

@@ -110,7 +110,8 @@ def test_every_model_learns_both_tasks_and_reloads(model, tmp_path):
         NodeClassifier.load(tmp_path).predict_proba(data), nodes.predict_proba(data)
     )
     if "link" in (MODELS[model].tasks or ["link"]):
-        assert LinkPredictor(model, settings=settings).fit(data).scores_["test"]["roc_auc"] > 0.6
+        scores = LinkPredictor(model, settings=settings).fit(data).scores_
+        assert scores["test"]["roc_auc_uniform"] > 0.6
 
 
 @pytest.mark.parametrize("model", MODELS)
