@@ -117,7 +117,7 @@ def test_monthly_dates_are_read_as_monthly(count, form, day):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d/%m/%y", "%m/%d/%y", "%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y"]
+    "form", ["%d/%m/%y", "%m/%d/%y", "%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y"]
 )
 def test_other_spellings_of_months(form):
     np.testing.assert_allclose(
@@ -132,9 +132,20 @@ def test_quarters(write):
     np.testing.assert_allclose(encoded(cells), expected(starts)[:, :3], atol=1e-9)
 
 
-def test_seasons_are_no_months():
-    seasons = [f"{year}-{year % 100 + 1:02}" for year in range(2001, 2013)] * 2
-    assert [column.kind for column in fit_columns(table(seasons), ())] == ["category"]
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{year}-{year % 100 + 1:02}" for year in range(2001, 2013)],
+        ["2008-09", "2009-10", "2010-11", "2011-12"],
+        ["2008/09", "2009/10"],
+        ["Jan-05", "Mar-31", "Jul-14"],
+        ["market-21", "market-22"],
+        ["10.12.25", "10.11.14", "11.10.20", "10.12.13", "11.10.22"],
+    ],
+    ids=["seasons", "seasons like months", "with slashes", "days", "codes", "versions"],
+)
+def test_what_only_resembles_dates_is_a_category(cells):
+    assert [column.kind for column in fit_columns(table(cells * 2), ())] == ["category"]
 
 
 @pytest.mark.parametrize(

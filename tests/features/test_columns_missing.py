@@ -1,5 +1,6 @@
 """A column that the model was trained with must be there, and readable, at prediction."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,36 @@ def test_numbers_in_place_of_names_are_refused(column):
     recoded = NODES.assign(**{column: pd.factorize(NODES[column])[0]})
     with pytest.raises(InputError, match=f"column '{column}' holds '0', '1'.* where training had"):
         encoded(NODES[[column]], recoded)
+
+
+@pytest.mark.parametrize(
+    ("column", "empty"),
+    [
+        *(("goods", cell) for cell in ("[]", [], "['']", "[null]", '["NA"]')),
+        *(("notes", cell) for cell in (" \n", " n/a ", "...", "[]")),
+    ],
+)
+def test_a_column_of_empty_cells_is_refused(saved_model, column, empty):
+    emptied = NODES.assign(**{column: [empty] * len(NODES)})
+    with pytest.raises(InputError, match=f"column '{column}' is blank in every row"):
+        encoded(NODES[[column]], emptied)
+    with pytest.raises(InputError, match=f"column '{column}' is blank in every row"):
+        saved_model.predict(EDGES, emptied)
+
+
+def test_empty_lists_are_compared_with_their_share_in_training(caplog):
+    fitted = pd.DataFrame({"tags": [["a", "b"], ["b"], [], [], []] * 20})
+    encoded(fitted, fitted)
+    assert not caplog.messages
+    encoded(fitted, fitted.assign(tags="[]"))
+    assert "'tags' (100% of rows, against 60%)" in caplog.text
+
+
+@pytest.mark.parametrize("column", ["notes", "spot"])
+def test_one_placeholder_in_every_row_gets_a_warning(caplog, column):
+    placeholder = re.sub(r"[\d.]+", "0", NODES[column][0])
+    encoded(NODES[[column]], NODES.assign(**{column: placeholder}))
+    assert "The same in every row" in caplog.text
 
 
 def test_a_few_rows_may_all_be_blank():

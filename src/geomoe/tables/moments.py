@@ -18,6 +18,12 @@ DATE = re.compile(
     rf"|\d{{4}}[-/.]\d\d?[-/.]\d|{_MONTH} \d{{1,2}},? \d{{2,4}})\.?(?:,?[ t](?P<time>.*))?",
     re.IGNORECASE,
 )
+_MONTH_NAME = (
+    r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_EXCEL_MONTH = re.compile(rf"(?P<month>{_MONTH_NAME})-(?P<year>\d\d)")
+_SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _MONTH_OR_QUARTER = [
     re.compile(spelling)
@@ -26,6 +32,7 @@ _MONTH_OR_QUARTER = [
         rf"(?P<month>0?[1-9]|1[0-2]|{_MONTH})[-/ ]{_YEAR}",
         rf"{_YEAR}[- ]?q(?P<quarter>[1-4])",
         rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
+        _EXCEL_MONTH.pattern,
     )
 ]
 _TIME = re.compile(
@@ -119,14 +126,35 @@ def read_moments(cells: Sequence[Any]) -> tuple[Moments, Order | None, bool]:
     return readings.under(order), order, order is None and bool(readings.unclear)
 
 
-def period_start(text: str) -> datetime | None:
-    """Return the start of a month or a quarter, such as ``2024-03``, ``Mar 2024`` or ``2024Q1``."""
+def are_months_or_quarters(texts: Sequence[str]) -> bool:
+    """Whether every text names a month or a quarter, and they are not more likely something else.
+
+    ``2010-11`` beside ``2011-12`` is a season, and ``Jan-05`` beside ``Mar-31`` is a day.
+    """
+    if not all(map(_period_start, texts)) or all(map(_is_season, texts)):
+        return False
+    years = [int(m["year"]) for text in texts if (m := _EXCEL_MONTH.fullmatch(text.lower()))]
+    return not (years and 1 <= min(years) <= 12 and 28 <= max(years) <= 31)
+
+
+def _is_season(text: str) -> bool:
+    found = _SEASON.fullmatch(text)
+    return found is not None and int(found[2]) == int(found[1]) + 1
+
+
+def _period_start(text: str) -> datetime | None:
+    """Return the start of a month or a quarter, such as ``2024-03``, ``Mar-24`` or ``2024Q1``."""
     for spelling in _MONTH_OR_QUARTER:
         if found := spelling.fullmatch(text.lower()):
             parts = found.groupdict()
             month = 3 * int(parts["quarter"]) - 2 if "quarter" in parts else _month(parts["month"])
-            return datetime(int(parts["year"]), month, 1)
+            return datetime(_year(parts["year"]), month, 1)
     return None
+
+
+def _year(text: str) -> int:
+    century = 0 if len(text) == 4 else 2000 if int(text) <= _LAST_YEAR_AFTER_2000 else 1900
+    return century + int(text)
 
 
 def _month(text: str) -> int:
@@ -145,7 +173,7 @@ def _moment(cell: Any, order: Order | None) -> datetime | None:
     except ValueError:
         pass
     if not (found := DATE.fullmatch(text.lower())):
-        return period_start(text)
+        return _period_start(text)
     try:
         return datetime.combine(_day(found["day"], order), _time(found["time"]))
     except ValueError:
@@ -166,8 +194,7 @@ def _day(text: str, order: Order | None) -> date:
         raise ValueError(text)
     if len(year) not in (2, 4):
         raise ValueError(text)
-    century = 0 if len(year) == 4 else 2000 if int(year) <= _LAST_YEAR_AFTER_2000 else 1900
-    return date(century + int(year), _month(month), int(day))
+    return date(_year(year), _month(month), int(day))
 
 
 def _time(text: str | None) -> time:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from geomoe.features.columns.base import MOST_DEVIATIONS, ColumnKind, Doubts, means_blank
+from geomoe.features.columns.base import MOST_DEVIATIONS, NO_VALUE, ColumnKind, Doubts, means_blank
 from geomoe.features.scaling import Standardiser
 from geomoe.tables.cells import Column, blank
 from geomoe.tables.table import Table
@@ -27,12 +27,14 @@ class BagColumn(ColumnKind):
         weights: Each term's inverse document frequency.
         length: Scales ``log(1 + length)``. ``None`` if all were as long.
         unknown_share: The share of training's terms that are not among ``terms``.
+        counts_empty_cells: Whether ``blank_share`` includes cells like ``[]`` and ``N/A``.
     """
 
     terms: list[str]
     weights: list[float]
     length: Standardiser | None
     unknown_share: float
+    counts_empty_cells: bool = False
 
     @property
     def width(self) -> int:
@@ -62,7 +64,8 @@ class BagColumn(ColumnKind):
         lengths = _log_lengths(bags)
         return cls(
             name=name,
-            blank_share=float(blank(cells).mean()),
+            blank_share=float(_are_empty(cells, bags).mean()),
+            counts_empty_cells=True,
             terms=[term for _, term in kept],
             weights=(1 + np.log((1 + len(bags)) / (1 + counts))).tolist(),
             length=Standardiser.fit(lengths) if np.ptp(lengths) else None,
@@ -72,14 +75,22 @@ class BagColumn(ColumnKind):
 
     def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
         bags = self.bags(cells)
-        is_blank = blank(cells)
-        is_empty = all(map(means_blank, cells[~is_blank]))
-        doubts.check_blanks(self, 1 if is_empty else float(is_blank.mean()))
+        self._check_filled(cells, bags, doubts)
         blocks = [self._weighted(bags, doubts)] if self.terms else []
         if self.length:
             scaled = self.length(_log_lengths(bags)).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
             blocks.append(sparse.coo_array(scaled))
         return sparse.hstack(blocks, format="coo", dtype=np.float64)
+
+    def _check_filled(self, cells: Column, bags: Sequence[Bag], doubts: Doubts) -> None:
+        is_empty = _are_empty(cells, bags)
+        # Where training did not count empty cells, its lengths tell: by Cantelli's inequality,
+        # most were positive if their mean exceeds their deviation.
+        was_mostly_filled = not self.length or self.length.means[0] > self.length.deviations[0]
+        is_comparable = self.counts_empty_cells or (is_empty.all() and was_mostly_filled)
+        doubts.check_blanks(self, float((is_empty if is_comparable else blank(cells)).mean()))
+        if not is_empty.any():
+            doubts.check_varies(self, (tuple(terms) for terms, _ in bags))
 
     def _weighted(self, bags: Sequence[Bag], doubts: Doubts) -> sparse.coo_array:
         # Importing scikit-learn takes a second, which a table of numbers need not wait for.
@@ -97,6 +108,17 @@ class BagColumn(ColumnKind):
             found = dict.fromkeys(term for terms, length in bags for term in terms[:length])
             doubts.check_all_unknown(self, found, self.terms)
         return weighted
+
+
+def _are_empty(cells: Column, bags: Sequence[Bag]) -> Column:
+    """Marks the cells that hold no word or item, other than words for a blank."""
+    pairs = zip(cells.tolist(), bags, strict=True)
+    return np.array(
+        [
+            means_blank(cell) or NO_VALUE.issuperset(terms[:length])
+            for cell, (terms, length) in pairs
+        ]
+    )
 
 
 def _log_lengths(bags: Sequence[Bag]) -> Column:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -22,7 +22,8 @@ from geomoe.tables.table import Table
 MAX_FEATURES = 100_000
 MOST_DEVIATIONS = 10
 
-FAR_BLANKER = 0.25  # As a share of the rows.
+# At prediction, a column's share of blank rows may exceed training's by this much.
+BLANK_SHARE_TOLERANCE = 0.25
 NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "--", *"-?.\u2013"}
 
 _FEWEST_ROWS_TO_REFUSE = 20  # In a shorter table, a column may be all blank by chance.
@@ -161,9 +162,17 @@ class Doubts:
     def check_unused_rows(self, encoding: ColumnKind, share: float, usual: float | None) -> None:
         """Warns if far more rows than in training give the model no value."""
         is_emptied = share == 1 and usual != 1
-        if is_emptied or (usual is not None and share > usual + FAR_BLANKER):
+        if is_emptied or (usual is not None and share > usual + BLANK_SHARE_TOLERANCE):
             before = "" if usual is None else f", against {usual:.0%}"
             self.add("Far blanker than in training", encoding.name, f"{share:.0%} of rows{before}")
+
+    def check_varies(self, encoding: ColumnKind, values: Iterable[Hashable]) -> None:
+        """Warns of one value in every row, like "No description" or a vector of zeros."""
+        remaining = iter(values)
+        first = next(remaining, None)
+        if self._can_refuse and all(value == first for value in remaining):
+            detail = "it may hold a placeholder"
+            self.add("The same in every row, unlike in training", encoding.name, detail)
 
     def check_all_unknown(
         self, encoding: ColumnKind, found: Collection[str], known: Collection[str]
@@ -194,7 +203,10 @@ class Doubts:
 
 def means_blank(cell: object) -> bool:
     """Whether a cell is blank, or holds a word for a blank such as ``NA``."""
-    return cell is None or (isinstance(cell, str) and cell.lower() in NO_VALUE)
+    if not isinstance(cell, str):
+        return cell is None
+    text = cell.strip().lower()
+    return not text or text in NO_VALUE
 
 
 def words(cells: Column) -> list[str]:

@@ -22,22 +22,22 @@ class DateOrder(BaseModel):
     Attributes:
         order: The order of day and month in training, if any cell depended on it.
         usual_day: The day of the month on which all of training's dates fell, if they did.
-        assumed_for_years: If no cell settled the order, and it was chosen to make the dates
-            monthly, the number of years that they fell in. Otherwise 0.
+        years_assumed_monthly: The number of calendar years that training's dates fell in, if
+            their order was only assumed, because it makes them monthly. Otherwise 0.
         ignores_order: Whether nothing showed the order. Then 03/07 and 07/03 both become 3 July,
             which keeps the year and the pair of numbers, as those are certain.
     """
 
     order: Order | None
     usual_day: int | None = None
-    assumed_for_years: int = 0
+    years_assumed_monthly: int = 0
     ignores_order: bool = False
 
     @property
     def description(self) -> str:
         if self.ignores_order:
             return "dates whose day and month cannot be told apart, and so count in either order"
-        if self.assumed_for_years:
+        if self.years_assumed_monthly:
             return f"monthly dates, on day {self.usual_day} of each month"
         return f"dates, {self.order}" if self.order else "dates"
 
@@ -51,7 +51,7 @@ class DateOrder(BaseModel):
         if len(monthly := _monthly_orders(readings)) == 1:
             [(order, day)] = monthly.items()
             years = {moment.year for moment in readings.under(order) if moment}
-            return DateOrder(order=order, usual_day=day, assumed_for_years=len(years))
+            return DateOrder(order=order, usual_day=day, years_assumed_monthly=len(years))
         filled = sum(cell is not None for cell in readings.cells)
         return DateOrder(order=None, ignores_order=len(readings.unclear) > _MANY_UNCLEAR * filled)
 
@@ -64,7 +64,7 @@ class DateOrder(BaseModel):
             return [_with_smaller_day(first or second) for first, second in pairs]
         order = self._order_of(readings)
         moments = readings.under(order)
-        if self.assumed_for_years and _settled_order(readings) != self.order:
+        if self.years_assumed_monthly and _settled_order(readings) != self.order:
             self._check_monthly(moments, readings, place)
         if self.order and order not in (None, self.order):
             log.info("%s is read %s, though training's was %s.", place, order, self.order)
@@ -79,14 +79,14 @@ class DateOrder(BaseModel):
         return fitting[0] if len(fitting) == 1 and is_pattern else self.order
 
     def _check_monthly(self, moments: Moments, readings: DateReadings, place: str) -> None:
-        """Refuse new dates which suggest that training's were the first days of one month."""
+        """Refuse new dates which suggest that training's were daily, like 1 to 12 January."""
         dates = [(m, cell) for m, cell in zip(moments, readings.cells, strict=True) if m]
         # The first days of one month, year after year, are unlikely unless these dates say so.
         doubtful = [
             cell
             for moment, cell in dates
             if moment.day != self.usual_day
-            and (self.assumed_for_years == 1 or moment.month == self.usual_day)
+            and (self.years_assumed_monthly == 1 or moment.month == self.usual_day)
         ]
         if 2 * len(doubtful) > len(dates):
             raise InputError(

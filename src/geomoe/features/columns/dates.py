@@ -1,5 +1,6 @@
 """Dates, with or without a time of day."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
-    FAR_BLANKER,
+    BLANK_SHARE_TOLERANCE,
     MOST_DEVIATIONS,
     ColumnKind,
     Doubts,
@@ -20,7 +21,7 @@ from geomoe.features.columns.base import (
 )
 from geomoe.features.columns.date_order import EXAMPLE, DateOrder
 from geomoe.tables.cells import Column, blank
-from geomoe.tables.moments import DATE, DateReadings, period_start
+from geomoe.tables.moments import DATE, DateReadings, are_months_or_quarters
 from geomoe.tables.table import Table
 
 Cycle = Literal["year", "week", "day"]
@@ -29,6 +30,7 @@ Values = NDArray[np.float64]
 _DAY = 86_400
 _MOSTLY = 0.8
 _MANY = 0.1
+_VERSION = re.compile(r"\d+\.\d+\.\d+")
 _REWRITE = f"write them like {EXAMPLE}"
 
 
@@ -64,6 +66,8 @@ class DateColumn(ColumnKind, DateOrder):
             return None
         cells = _cells(column.cells)
         readings, place = DateReadings.of(cells), f"{column.table.origin}: column {column.name!r}"
+        if readings.may_start_with_the_year and _may_be_versions(cells):
+            return None
         order = DateOrder.infer(readings, place)
         moments = order.read(readings, place)
         known, unread = [moment for moment in moments if moment], _unread(cells, moments)
@@ -93,7 +97,7 @@ class DateColumn(ColumnKind, DateOrder):
         readings, place = DateReadings.of(given), f"{table.origin}: column {self.name!r}"
         moments = self.read(readings, place)
         unread = _unread(given, moments)
-        if len(unread) / len(cells) > (self.blank_share or 0) + FAR_BLANKER:
+        if len(unread) / len(cells) > (self.blank_share or 0) + BLANK_SHARE_TOLERANCE:
             is_unclear = not set(unread).isdisjoint(readings.unclear)
             fault = "whose order of day and month is unclear" if is_unclear else "that are no dates"
             shown = examples(dict.fromkeys(readings.unclear if is_unclear else unread), 3)
@@ -128,9 +132,13 @@ class DateColumn(ColumnKind, DateOrder):
 def _holds_dates(column: RawColumn) -> bool:
     cells = [cell for cell in _cells(column.sample) if cell is not None]
     dates = sum(isinstance(cell, date) or bool(DATE.fullmatch(str(cell))) for cell in cells)
-    # Months need every cell, as 2010-11 may be a season, beside 2012-13.
-    are_periods = bool(cells) and all(period_start(str(cell)) for cell in cells)
-    return dates > _MOSTLY * len(cells) or are_periods
+    return dates > _MOSTLY * len(cells) or are_months_or_quarters(list(map(str, cells)))
+
+
+def _may_be_versions(cells: Sequence[object]) -> bool:
+    """Whether most cells are three numbers between dots, like ``10.12.25``."""
+    texts = [str(cell) for cell in cells if cell is not None]
+    return sum(bool(_VERSION.fullmatch(text)) for text in texts) > _MOSTLY * len(texts)
 
 
 def _cells(cells: Column | list[object]) -> list[object]:

@@ -14,7 +14,15 @@ from scipy import sparse
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, needs_extra
 from geomoe._util.placement import current_placement
-from geomoe.features.columns.base import MOST_DEVIATIONS, ColumnKind, Doubts, RawColumn, Use, texts
+from geomoe.features.columns.base import (
+    MOST_DEVIATIONS,
+    ColumnKind,
+    Doubts,
+    RawColumn,
+    Use,
+    means_blank,
+    texts,
+)
 from geomoe.features.columns.prose import bag_of_words, is_text
 from geomoe.features.scaling import Standardiser
 from geomoe.tables.cells import Column, blank
@@ -69,7 +77,10 @@ class SentenceColumn(ColumnKind):
     def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
         self._check_model()
         filled = ~blank(cells)
-        doubts.check_blanks(self, 1 - float(filled.mean()))
+        is_empty = all(map(means_blank, cells[filled]))
+        doubts.check_blanks(self, 1 if is_empty else 1 - float(filled.mean()))
+        if not is_empty:
+            doubts.check_varies(self, texts(cells))
         features = np.zeros((len(cells), self.width))
         if filled.any():
             features[filled, :-1] = self.scale(_embed(self.model, texts(cells[filled])))

@@ -57,6 +57,8 @@ class VectorColumn(ColumnKind):
             )
         if _blank_share(spread) == 1:  # The message should name the column, not one of its places.
             doubts.check_blanks(self, 1)
+        else:
+            doubts.check_varies(self, zip(*spread.columns, strict=True))
         return sparse.hstack(NumberColumn.encode_all(self.parts, spread, doubts), format="coo")
 
 
