@@ -186,6 +186,91 @@ def test_sif_separators_and_headers(save, content, edges):
 
 NETWORK = "*Network n\n*Vertices 2\n*Edges\n1 2\n"
 DL = "DL n=3\nformat = edgelist1\ndata:\n1 2\n2 3\n"
+
+
+def assert_edges(path, edges):
+    graph = read_graph_and_nodes(path).graph
+    assert nx.utils.edges_equal(graph.ids[graph.edges].tolist(), [tuple(edge) for edge in edges])
+    assert graph.num_nodes == len({end for edge in edges for end in edge})
+
+
+@pytest.mark.parametrize(
+    ("content", "edges"),
+    [
+        ("SRC pp DST\na pp b\n", [("SRC", "DST"), "ab"]),
+        ("SRC binds DST\nSRC inhibits a\n", [("SRC", "DST"), ("SRC", "a")]),
+        ("SRC pp a DST\nb pp c d\n", [("SRC", "a"), ("SRC", "DST"), "bc", "bd"]),
+        ("gene1\tinteraction\tgene2\na\tpp\tb\nb\tpp\tc\n", ["ab", "bc"]),
+        ("a interaction b\nc interaction d\n", ["ab", "cd"]),
+        ("a\tb\t0.5\nb\tc\t0.7\nc\td\t0.5\n", ["ab", "bc", "cd"]),
+        ("a\tb\tpp\nb\tc\tpp\nc\td\tpd\n", ["ab", "bc", "cd"]),
+        ("a b binds\nb c binds\nc a blocks\n", ["ab", "bc", "ca"]),
+        ("a 0.5 b\nb 0.7 c\n", ["ab", "bc"]),
+        ("1 1 7\n2 1 8\n", ["17", "28"]),
+        ("#comment line\there\na pp b\n#\n#note\nb pp c\n", ["ab", "bc"]),
+        ("#metoo with a\na with b\n", [("#metoo", "a"), "ab"]),
+    ],
+)
+def test_sif_keeps_every_edge_and_invents_none(save, content, edges):
+    assert_edges(save("g.sif", content), edges)
+
+
+def test_comments_between_edges_are_no_lgl(save):
+    assert_edges(save("g.txt", "# train\n1 2\n2 3\n# test\n4 5\n"), ["12", "23", "45"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["[deleted]_1", "[a] b", 'Dwayne "The Rock" Johnson', '"A" b', 'say "hi"', "O'Neil", "a b\\"],
+)
+def test_pajek_labels_that_networkx_writes(tmp_path, name):
+    nx.write_pajek(nx.Graph([(name, "x y")]), tmp_path / "g.net")
+    assert_edges(tmp_path / "g.net", [(name, "x y")])
+
+
+def test_pajek_labels_in_single_quotes(save):
+    path = save("g.net", "*Vertices 2\n1 'Ann Lee' 0.1 0.2\n2 'Al O'Neil'\n*Edges\n1 2\n")
+    assert_edges(path, [("Ann Lee", "Al O'Neil")])
+
+
+def test_a_pajek_attribute_called_label_keeps_its_name(tmp_path):
+    network = nx.path_graph("abc")
+    nx.set_node_attributes(network, {"a": "x", "b": "y", "c": "z"}, "label")
+    nx.write_pajek(network, path := tmp_path / "g.net")
+    assert node_columns(path)["label"] == ["x", "y", "z"]
+    assert_edges(path, network.edges)
+
+
+def test_weights_are_not_invented_beside_other_numbers(save):
+    body = (
+        '<attributes class="edge"><attribute id="0" title="Weight" type="float"/></attributes>'
+        '<edges><edge source="a" target="b"><attvalues><attvalue for="0" value="5"/></attvalues>'
+        "</edge></edges>"
+    )
+    with pytest.raises(InputError, match="Weight"):
+        read_graph_and_nodes(save("g.gexf", gexf(body)), None, WEIGHTED)
+
+
+@pytest.mark.parametrize(
+    "ids", [("Jean Valjean", "R&amp;D [x]"), ("#metoo", 'a "b"'), ("007", "7"), ("1.1", "1.10")]
+)
+def test_gephi_writes_gml_ids_without_quotes(save, ids):
+    nodes = "".join(f'  node\n  [\n    id {id}\n    label "same"\n  ]\n' for id in ids)
+    edge = "  edge\n  [\n    id 0\n    source {}\n    target {}\n  ]\n".format(*ids)
+    assert_edges(save("g.gml", f'graph\n[\n  Creator "Gephi"\n{nodes}{edge}]\n'), [ids])
+
+
+def test_json_nodes_that_are_keyed_by_id_keep_their_attributes(save):
+    document = {"nodes": {"a": {"k": 1}, "b": {"k": 2}}, "edges": [link("a", "b")]}
+    assert node_columns(save("g.json", document))["k"] == [1, 2]
+
+
+def test_cytoscape_json_with_tuples_for_ids(save):
+    network = nx.grid_2d_graph(2, 2)
+    edges = [(str(source), str(target)) for source, target in network.edges]
+    assert_edges(save("g.cyjs", nx.cytoscape_data(network)), edges)
+
+
 LGL = "# a\nb 1\nc 2\n# b\nc 3\n"
 TRIPLES = "<http://x/a> <http://x/p> <http://x/b> .\n"
 REFUSED = {
@@ -207,6 +292,8 @@ REFUSED = {
     "dl.dat": (DL, "UCINET DL"),
     "g.lgl": (LGL, "an LGL graph"),
     "lgl.txt": (LGL, "an LGL graph"),
+    "two-sided-lgl.txt": ("# a\nb 1\nc 2\n# d\ne 3\nf 1\n", "an LGL graph"),
+    "wide-header.sif": ("gene1 interaction gene2 sign\na pp b up\n", "`source=1` and `target=3`"),
     "g.nt": (TRIPLES, "N-Triples"),
     "triples.txt": (TRIPLES, "N-Triples"),
     "g.xgmml": ("<graph/>", "XGMML"),
@@ -271,6 +358,12 @@ def test_a_formula_needs_its_stored_value(workbook):
     for placeholder in (b"", b"<v/>", b"<v>0</v>"):
         with pytest.raises(InputError, match="formula in cell C2"):
             read_graph_and_nodes(workbook(placeholder))
+
+
+def test_one_stored_value_does_not_vouch_for_another_formula(workbook):
+    path = workbook(b'<v>3</v></c><c r="D2"><f>1+1</f><v>0</v>')
+    with pytest.raises(InputError, match="formula in cell D2"):
+        read_graph_and_nodes(path)
 
 
 def test_long_ids_in_a_workbook_are_refused(tmp_path):

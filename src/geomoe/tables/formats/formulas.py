@@ -26,10 +26,9 @@ def refuse_uncalculated_formulas(path: Path, sheet_name: str) -> None:
                 return
         with archive.open(member) as stream:
             values = _formula_values(stream)
-    missing = [cell for cell, value in values.items() if value is None]
     awaits_calculation = workbook.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
-    if awaits_calculation and set(values.values()) == {"0"}:
-        missing = list(values)
+    placeholders = (None, "0") if awaits_calculation else (None,)
+    missing = [cell for cell, value in values.items() if value in placeholders]
     if missing:
         raise InputError(
             f"{path}: the formula in cell {missing[0]} of the sheet {sheet_name!r} has no stored "

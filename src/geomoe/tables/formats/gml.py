@@ -1,5 +1,6 @@
 """GML, as igraph, networkx, Gephi, Cytoscape, yEd and graph-tool write it."""
 
+import html
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,9 @@ _TOKEN = re.compile(r'"[^"]*"|#.*|[\[\]"]|[^\s\[\]"]+')
 _KEY = re.compile(r"[^\W\d][^\\,]*")
 _NAMING_KEYS = ("id", "label", "source", "target")
 _LIST_START = "_networkx_list_start"  # networkx puts this before the item of a list of one.
+_GEPHI_START = re.compile(r'\s*graph\s*\n\s*\[\s*Creator "Gephi"|\s*Creator "Gephi"\s*graph\s*\n')
+_GEPHI_ID = re.compile(r'^([ \t]*(?:id|source|target) )(?!".*"$)(.*\S)', re.MULTILINE)
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 # Each key of a GML list has all the values that were given for it.
 _Entries = dict[str, list[Any]]
@@ -23,6 +27,7 @@ _Entries = dict[str, list[Any]]
 
 def read_gml(text: str) -> GraphFile:
     """Reads the file's one graph. Nodes are named by their labels if those all differ."""
+    text = _with_quoted_ids(text) if _GEPHI_START.match(text) else text
     tokens = (token for token in _TOKEN.finditer(text) if token[0][0] != "#")
     graphs = _lists(_entries(tokens, is_nested=False), "graph")
     if len(graphs) != 1:
@@ -39,6 +44,13 @@ def read_gml(text: str) -> GraphFile:
     file.check_ends()
     file.use_labels_as_ids()
     return file
+
+
+def _with_quoted_ids(text: str) -> str:
+    """Gephi writes any id without quotes, as the rest of its line: ``id Jean Valjean``."""
+    if all(_PLAIN_INTEGER.fullmatch(line[2]) for line in _GEPHI_ID.finditer(text)):
+        return text
+    return _GEPHI_ID.sub(lambda line: f'{line[1]}"{html.escape(line[2])}"', text)
 
 
 def _is_set(flag: Any) -> bool:

@@ -66,13 +66,13 @@ class GraphFile:
                 if end not in self.nodes:
                     raise ValueError(f"edge {number:,} ends at {end!r}, which is not a listed node")
 
-    def use_labels_as_ids(self) -> None:
-        """Renames each node after its ``label``, if every node has one and they all differ."""
-        labels = {id: attributes.get("label") for id, attributes in self.nodes.items()}
+    def use_labels_as_ids(self, key: str = "label") -> None:
+        """Renames each node after its attribute ``key``, if all have one and they all differ."""
+        labels = {id: attributes.get(key) for id, attributes in self.nodes.items()}
         usable = {label for label in labels.values() if isinstance(label, str | int | float)}
         if len(usable - {""}) < len(labels):
             return
-        self.nodes = {attributes.pop("label"): attributes for attributes in self.nodes.values()}
+        self.nodes = {attributes.pop(key): attributes for attributes in self.nodes.values()}
         self.edges = [
             edge._replace(source=labels[edge.source], target=labels[edge.target])
             for edge in self.edges
@@ -84,12 +84,15 @@ class GraphFile:
         Args:
             keep_directions: In a directed graph, make each undirected edge an arc both ways.
                 Otherwise it is stored once, so that its weight is not counted twice.
-            needs_weights: Give the edges the format's default weight even if none has another.
+            needs_weights: Give the edges the format's default weight even if none has another,
+                unless they have other numbers, which may be the weights that the user means.
         """
         import networkx as nx
 
         is_directed = self.is_directed or any(edge.is_directed for edge in self.edges)
-        is_weighted = needs_weights or any("weight" in edge.attributes for edge in self.edges)
+        is_weighted = any("weight" in edge.attributes for edge in self.edges) or (
+            needs_weights and not self._has_numbers_on_edges()
+        )
         defaults = {"weight": 1.0} if self.omits_unit_weights and is_weighted else {}
         graph = nx.MultiDiGraph() if is_directed or self._is_listed_both_ways() else nx.MultiGraph()
         graph.add_nodes_from(self.nodes.items())
@@ -101,6 +104,10 @@ class GraphFile:
             ]
         graph.add_edges_from((arc.source, arc.target, defaults | arc.attributes) for arc in arcs)
         return graph
+
+    def _has_numbers_on_edges(self) -> bool:
+        values = (value for edge in self.edges for value in edge.attributes.values())
+        return any(type(value) in (int, float) for value in values)
 
     def _is_listed_both_ways(self) -> bool:
         """Whether every edge has a mirror image, which is then not a parallel edge."""

@@ -15,7 +15,7 @@ def is_graph_json(value: Any) -> bool:
 def read_graph_json(document: dict[str, Any]) -> GraphFile:
     if "nodes" not in document:
         return _node_link(*_cytoscape_elements(document), document.get("directed", True), "id")
-    nodes = [node if isinstance(node, dict) else {"id": node} for node in document["nodes"]]
+    nodes = _listed_nodes(document["nodes"])
     edges = document["edges" if "edges" in document else "links"]
     if not all(isinstance(edge, dict) for edge in edges):
         raise ValueError("each edge must be an object with a source and a target")
@@ -34,6 +34,16 @@ def read_graph_json(document: dict[str, Any]) -> GraphFile:
         nodes = [node | {"id": node.get("id", place)} for place, node in enumerate(nodes)]
     id_key = "id" if has_ids or are_places else "name"
     return _node_link(nodes, edges, bool(document.get("directed")), id_key)
+
+
+def _listed_nodes(nodes: Any) -> list[Attributes]:
+    """Nodes may be listed as objects or as ids, or be one object with each id as a key."""
+    if not isinstance(nodes, dict):
+        return [node if isinstance(node, dict) else {"id": node} for node in nodes]
+    return [
+        (node if isinstance(node, dict) else {"label": node}) | {"id": id}
+        for id, node in nodes.items()
+    ]
 
 
 def _with_ids_for_places(edges: list[Attributes], ids: list[str]) -> list[Attributes]:
@@ -87,7 +97,7 @@ def _cytoscape_elements(document: dict[str, Any]) -> tuple[list[Attributes], lis
     # networkx writes each id as text, and the edges' ends as they were.
     return (
         [node | {"id": str(node["id"])} for node in nodes],
-        [edge | {end: str(edge[end]) for end in ("source", "target")} for edge in edges],
+        [edge | {end: str(_hashable(edge[end])) for end in ("source", "target")} for edge in edges],
     )
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from geomoe.tables.ends import named_ends
 from geomoe.tables.formats import unsupported
 from geomoe.tables.formats.gexf import read_gexf
 from geomoe.tables.formats.gml import read_gml
@@ -20,7 +19,7 @@ from geomoe.tables.formats.opening import (
     read_whole_text,
 )
 from geomoe.tables.formats.pajek import read_pajek
-from geomoe.tables.formats.sif import read_sif, sif_rows
+from geomoe.tables.formats.sif import is_edge_table, read_sif, sif_rows
 
 GRAPH_FORMATS = {
     ".graphml": "GraphML",
@@ -46,9 +45,9 @@ def read_graph_file(path: Path, encoding: str | None) -> Any:
 
 
 def read_sif_file(path: Path, encoding: str | None) -> GraphFile | None:
-    """Returns ``None`` for a file that is empty or has a header, so that it is read as a table."""
+    """Returns ``None`` for a file that is empty or is laid out as a table, to be read as one."""
     rows = sif_rows(_text(path, encoding))
-    if not rows or named_ends(rows[0]):
+    if not rows or is_edge_table(rows):
         return None
     with read_as("SIF", path):
         return read_sif(rows)

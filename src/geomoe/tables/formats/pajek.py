@@ -18,7 +18,18 @@ from geomoe.tables.formats.graph_file import (
 # A header costs a few bytes to write, and each vertex that it declares takes memory.
 MAX_UNMENTIONED_VERTICES = 1_000_000
 
-_WORD = re.compile(r'"((?:\\"|[^"])*)"|(\[[^\]]*\]|\S+)')
+_WORD = re.compile(
+    r"""
+    (?: "((?> \\" | (?<=[\s"])"[^\s"][^"]*" | . )*?)"  # It may hold escaped or paired quotes.
+      | "(.*?)"
+      | '(.*?)'
+      | (\[[^\]]*\] | \S+)
+    )(?!\S)
+    """,
+    re.VERBOSE,
+)
+# The name that follows a vertex's number. A named value or a partition may be called "label" too.
+_VERTEX_LABEL = "vertex_label"
 _PERIODS = re.compile(r"\[[\d\s,*-]*\]")
 _EDGE_SECTIONS = ("arcs", "edges", "arcslist", "edgeslist", "matrix")
 _VERTEX_COLUMNS = ("partition", "vector")
@@ -45,7 +56,11 @@ def read_pajek(text: str) -> GraphFile:
     for head, body in objects:
         if head.keyword in _VERTEX_COLUMNS:
             _add_column(file, head, body)
-    file.use_labels_as_ids()
+    file.use_labels_as_ids(_VERTEX_LABEL)
+    if not any("label" in attributes for attributes in file.nodes.values()):
+        for attributes in file.nodes.values():
+            if _VERTEX_LABEL in attributes:
+                attributes["label"] = attributes.pop(_VERTEX_LABEL)
     return file
 
 
@@ -81,7 +96,9 @@ def _network(vertices: _Section, *edge_sections: _Section) -> GraphFile:
     listed = GraphFile()
     for number, *words in map(_words, vertices.lines):
         listed.add_node(_vertex(number, count, {}), _vertex_attributes(words))
-    by_label = {row["label"]: str(id) for id, row in listed.nodes.items() if "label" in row}
+    by_label = {
+        row[_VERTEX_LABEL]: str(id) for id, row in listed.nodes.items() if _VERTEX_LABEL in row
+    }
     file = GraphFile(omits_unit_weights=True)
     for section in edge_sections:
         is_matrix = section.keyword == "matrix"
@@ -99,16 +116,19 @@ def _network(vertices: _Section, *edge_sections: _Section) -> GraphFile:
             f"{MAX_UNMENTIONED_VERTICES:,} more than it mentions, so correct the *Vertices line"
         )
     for id in map(str, range(1, count + 1)):
-        file.nodes[id] = ({"label": id} if by_label else {}) | listed.nodes.get(id, {})
+        file.nodes[id] = ({_VERTEX_LABEL: id} if by_label else {}) | listed.nodes.get(id, {})
     if 0 < first_side < count:
         file.sides = [0] * first_side + [1] * (count - first_side)
     return file
 
 
 def _words(line: str) -> list[str]:
-    if '"' not in line and "[" not in line:
+    if '"' not in line and "'" not in line and "[" not in line:
         return line.split()
-    return [bare or unescape(quoted.replace('\\"', '"')) for quoted, bare in _WORD.findall(line)]
+    return [
+        bare or unescape("".join(quoted).replace('\\"', '"'))
+        for *quoted, bare in _WORD.findall(line)
+    ]
 
 
 def _vertex(word: str, count: int, by_label: dict[str, str]) -> str:
@@ -122,7 +142,7 @@ def _vertex(word: str, count: int, by_label: dict[str, str]) -> str:
 
 def _vertex_attributes(words: list[str]) -> Attributes:
     """Reads ``label x y z shape`` and then named values, of which any may be absent."""
-    attributes: Attributes = {"label": words[0]} if words and words[0] else {}
+    attributes: Attributes = {_VERTEX_LABEL: words[0]} if words and words[0] else {}
     rest = words[1:]
     for axis in "xyz":
         if rest and (coordinate := parse_number(rest[0])) is not None:
@@ -196,7 +216,7 @@ def _add_column(file: GraphFile, head: _Section, body: list[_Section]) -> None:
             f"{len(file.nodes):,}",
         )
         return
-    while name == "label" or any(name in attributes for attributes in file.nodes.values()):
+    while any(name in attributes for attributes in file.nodes.values()):
         name = f"{head.keyword}_{name}"
     for attributes, word in zip(file.nodes.values(), words, strict=True):
         attributes[name] = parse_typed(word, "double" if head.keyword == "vector" else "int")

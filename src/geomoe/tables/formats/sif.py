@@ -1,19 +1,71 @@
 """Cytoscape's simple interaction format, whose rows hold a source, an interaction and targets."""
 
-from geomoe.tables.cells import is_number
+import re
+
+from geomoe.tables.cells import is_number, plain
+from geomoe.tables.ends import named_ends
 from geomoe.tables.formats.graph_file import GraphFile
+
+_INTERACTION_HEADING = re.compile(
+    r"(interaction|relation(ship)?|edge|link)(type)?|type|predicate|effect|action"
+)
+_INTERACTION_CODES = {"pp", "pd", "pr", "rc", "cr", "gl", "pm", "mp"}  # From Cytoscape's manual.
+_NAME_THE_ENDS = "name the ends with `source=1` and `target=3`"
 
 
 def sif_rows(text: str) -> list[list[str]]:
     """Splits on tabs if the file has any, so that names may hold spaces, as Cytoscape does."""
-    lines = [line.strip() for line in text.split("\n") if not line.startswith("# ")]
-    separator = "\t" if any("\t" in line for line in lines) else None
-    return [list(filter(None, map(str.strip, line.split(separator)))) for line in lines if line]
+    lines = [line.strip() for line in text.split("\n") if line.split()[:1] not in ([], ["#"])]
+    unmarked = [line for line in lines if not line.startswith("#")]
+    separator = "\t" if any("\t" in line for line in unmarked or lines) else None
+    rows = [list(filter(None, map(str.strip, line.split(separator)))) for line in lines]
+    return _without_comments(rows) if 0 < len(unmarked) < len(lines) else rows
+
+
+def _without_comments(rows: list[list[str]]) -> list[list[str]]:
+    """A row that starts with a hashtag is kept if other rows have that node or its interaction."""
+    edges = [row for row in rows if len(row) > 2 and not row[0].startswith("#")]
+    interactions, targets = {row[1] for row in edges}, {name for row in edges for name in row[2:]}
+    return [
+        row
+        for row in rows
+        if not row[0].startswith("#")
+        or row[0] in targets
+        or (len(row) > 2 and row[1] in interactions | _INTERACTION_CODES)
+    ]
+
+
+def is_edge_table(rows: list[list[str]]) -> bool:
+    """Whether a header names the ends, or the target comes second, as in ``a b 0.5``."""
+    if named_ends(rows[0]) and _may_start_with_header(rows):
+        return True
+    if any(len(row) < 3 for row in rows):
+        return False
+    first, second, third = ({row[index] for row in rows} for index in range(3))
+    if second & _INTERACTION_CODES:
+        return False
+    has_numbers = all(map(is_number, third))
+    if third <= _INTERACTION_CODES or (has_numbers and any("." in cell for cell in third - first)):
+        return first.isdisjoint(third) or len(first & second) > len(first & third)
+    # Interactions may be numbered like the nodes, but then they are fewer than the targets.
+    is_second_a_node = len(second) >= len(third) or not all(map(is_number, second))
+    return is_second_a_node and len(first & second) > len(first & third)
+
+
+def _may_start_with_header(rows: list[list[str]]) -> bool:
+    """SRC and DST are genes too, so a header's first three cells must not recur below."""
+    cells = set(rows[0][:3])
+    return cells.isdisjoint(_INTERACTION_CODES) and all(map(cells.isdisjoint, rows[1:]))
 
 
 def read_sif(rows: list[list[str]]) -> GraphFile:
     """A row that holds one name is a node, which needs no edge."""
     file = GraphFile(is_directed=True)
+    heading = plain(rows[0][1]) if len(rows) > 1 and len(rows[0]) > 2 else ""
+    if _INTERACTION_HEADING.fullmatch(heading) and _may_start_with_header(rows):
+        header, *rows = rows
+        if len(header) > 3:
+            raise ValueError(f"its header has more than three columns; {_NAME_THE_ENDS}")
     _refuse_column_of_numbers(rows)
     for source, *rest in rows:
         if len(rest) == 1:
@@ -33,5 +85,5 @@ def _refuse_column_of_numbers(rows: list[list[str]]) -> None:
     if not all(row[2].isdecimal() and row[3].isdecimal() for row in edges):
         raise ValueError(
             "its fourth column holds numbers, which would be more targets; if they describe the "
-            "edges, name the ends with `source=1` and `target=3`"
+            f"edges, {_NAME_THE_ENDS}"
         )

@@ -1,6 +1,7 @@
 """Formats that are recognised only so that they can be refused by name."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from geomoe._util.errors import InputError
@@ -85,4 +86,11 @@ def _is_lgl(lines: list[str]) -> bool:
         return False
     rows = [line.split() for line in lines if line.strip() and not _LGL_HEAD.fullmatch(line)]
     are_neighbours = all(len(row) == 1 or (len(row) == 2 and is_number(row[1])) for row in rows)
-    return are_neighbours and any(row[0] in heads for row in rows)
+    if not are_neighbours or any(row[0] in heads for row in rows):
+        return are_neighbours
+    # No head is a neighbour in a bipartite graph, so the heads must differ from comments otherwise.
+    is_head = [bool(_LGL_HEAD.fullmatch(line)) for line in lines if line.strip()]
+    num_groups = sum(above and not below for above, below in pairwise(is_head))
+    has_names = not any(map(is_number, [*heads, *(row[0] for row in rows)]))
+    has_fractions = all(map(is_number, heads)) and any("." in row[-1] for row in rows)
+    return num_groups > 1 and (has_names or has_fractions)
