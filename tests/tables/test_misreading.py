@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from geomoe._util.errors import InputError
-from geomoe.tables.edges import read_graph
+from geomoe.tables.edges import read_edges, read_graph
 from geomoe.tables.options import ReadOptions
 
 NETWORK = nx.connected_watts_strogatz_graph(40, 4, 0.4, seed=1)
@@ -35,6 +35,7 @@ def read(tmp_path):
     ("content", "name"),
     [
         (rows("1600{row},{a},{b}", "timestamp,sender,receiver"), "time.csv"),
+        (rows("9{row}0,{a},{b}", "when,sender,receiver"), "when.csv"),
         (rows("{row},{a},{b}", "id,user1,user2"), "edge-id.csv"),
         (rows("p{a},0.{row},p{b}", "a,w,b"), "weight-between.csv"),
         (rows("{a},p{a},{b},p{b}", "a_id,a_name,b_id,b_name"), "ids-and-names.csv"),
@@ -158,7 +159,7 @@ def test_a_time_before_the_ends_is_refused_until_they_are_named(read, tmp_path, 
         (rows("{a},{few},{b}"), "`source=1` and `target=3`"),
         (rows("17000001{row:02},u{a},item{b}"), "`source=2` and `target=3`"),
         (rows("2024-01-0{few},u{a},item{b}"), "`source=2` and `target=3`"),
-        (rows("9{row}0,{a},{b}", "when,sender,receiver"), "'sender' and 'receiver'"),
+        (rows("9{row}0,{a},{b}", "tick,sender,receiver"), "'sender' and 'receiver'"),
     ],
     ids=["time", "weight-between", "unix-time", "date", "unknown-header"],
 )
@@ -179,6 +180,55 @@ def test_a_third_column_in_the_range_of_the_ids_raises_no_doubt(read, seed, is_s
         "row": np.arange(400),
     }
     assert read(as_lines(*edges.T, values[third]), "edges.txt").num_edges == 400
+
+
+def plays():
+    """Returns users, items and counts, of which the counts span the same numbers as the users."""
+    rng = np.random.default_rng(0)
+    pairs = np.unique(rng.integers(1, [100, 1000], (1000, 2)), axis=0)
+    return *pairs.T, rng.integers(1, 100, len(pairs))
+
+
+@pytest.mark.parametrize("bipartite", [False, True])
+@pytest.mark.parametrize("weight", [None, "3"])
+@pytest.mark.parametrize("header", ["", "user item plays", "user item weight", "user item x"])
+def test_counts_in_the_range_of_one_side_are_no_end(tmp_path, header, weight, bipartite):
+    users, items, counts = plays()
+    (path := tmp_path / "plays.txt").write_text(f"{header}\n{as_lines(users, items, counts)}")
+    listing = read_edges(path, (), ReadOptions(weight=weight, bipartite=bipartite))
+    targets = [str(id).rpartition(":")[2] for id in listing.ids[listing.pairs[:, 1]]]
+    assert targets == list(map(str, items))
+
+
+@pytest.mark.parametrize("argument", ["weight", "time"])
+def test_a_column_that_is_given_another_use_settles_the_ends(tmp_path, argument):
+    edges, values = random_edges(0, 500, 1200), np.arange(1200) // 12 + 1
+    (path := tmp_path / "log.txt").write_text(as_lines(values, *edges.T))
+    assert read_edges(path, (), ReadOptions(**{argument: 1})).columns == ("2", "3")
+    path.write_text(as_lines(values, *(edges.T + 1)))
+    assert read_edges(path, (), ReadOptions(**{argument: 3})).columns == ("1", "2")
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_few_steps_before_the_ends_of_a_sparse_graph_are_refused(read, is_sorted):
+    rng = np.random.default_rng(0)
+    steps, edges = rng.integers(0, 100, 1000), rng.permuted(random_edges(0, 1000, 1000), axis=1)
+    with pytest.raises(InputError, match="`source=2` and `target=3`"):
+        read(as_lines(np.sort(steps) if is_sorted else steps, *edges.T), "log.txt")
+
+
+@pytest.mark.parametrize("header", ["employee,manager,mentor", "employee,reviewer,mentor"])
+def test_a_second_column_of_few_nodes_is_no_relation(read, header):
+    lines = [f"e{n},e{n % 5},e{n * 7 % 50 + 8}" for n in range(8, 58)]
+    graph = read("\n".join([header, *lines]))
+    assert nx.utils.edges_equal(graph.ids[graph.edges].tolist(), [x.split(",")[:2] for x in lines])
+
+
+@pytest.mark.parametrize("nodes", [100, 500])
+def test_sorted_hubs_with_weights_in_the_range_of_the_ids_raise_no_doubt(read, nodes):
+    edges = np.array(nx.barabasi_albert_graph(nodes, 2, seed=0).edges)
+    weights = np.random.default_rng(0).integers(1, nodes, len(edges))
+    assert read(as_lines(*edges.T, weights), "edges.txt").num_edges == len(edges)
 
 
 def test_an_edge_id_is_no_end_even_where_the_ends_share_no_ids(read):

@@ -32,8 +32,8 @@ def two_colouring(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.int8] 
     return np.where(has_edges, of_node > of_copy, -1).astype(np.int8)
 
 
-def sides_of_mixed_ends(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.int8] | None:
-    """Returns each node's side if the pairs list a bipartite graph with both sides at each end.
+def sides_if_already_bipartite(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.int8] | None:
+    """Returns each node's side if the graph is bipartite although some ids are at both ends.
 
     Users and items that are both numbered from 1 also put one id at both ends, and a few such
     pairs can be bipartite by chance. So the pairs must all be listed both ways, or close too many

@@ -14,7 +14,7 @@ from geomoe._util.errors import InputError, counted, examples
 from geomoe._util.portions import joined, pieces
 from geomoe._util.sorting import are_new, distinct_ranges
 from geomoe.graph import Lengths, Sides, pair_keys, used_ends
-from geomoe.graph.colouring import sides_of_mixed_ends
+from geomoe.graph.colouring import sides_if_already_bipartite
 from geomoe.graph.edge_values import checked_weights
 from geomoe.tables import misreading
 from geomoe.tables.cells import Column, as_text, blank, plain
@@ -44,7 +44,7 @@ def list_rows(
     are_edges: bool = True,
 ) -> Listing:
     """Unless they ``are_edges``, the rows are pairs to look up, and need not look like a graph."""
-    table, ends = _locate(table, options, known_ids)
+    table, ends = _locate(table, options, known_ids, lengths)
     table, nodes = _without_rows_of_nodes(table, ends)
     table = _with_both_ends(table, ends)
     ids, pairs = _number_ends(table, ends, nodes)
@@ -97,7 +97,7 @@ def list_rows(
     if any(map(_KONECT_BIPARTITE.match, table.comments)) or _is_plainly_bipartite(pairs, len(ids)):
         return listing.apart(sides)
     if options.bipartite:
-        colours = sides_of_mixed_ends(listing.links().pairs, len(ids))
+        colours = sides_if_already_bipartite(listing.links().pairs, len(ids))
         if colours is None:
             return listing.apart(sides)
         return replace(listing, sides=Sides(colours, sides))
@@ -105,7 +105,9 @@ def list_rows(
     return listing
 
 
-def _locate(table: Table, options: ReadOptions, known_ids: Container[str]) -> tuple[Table, Ends]:
+def _locate(
+    table: Table, options: ReadOptions, known_ids: Container[str], lengths: Lengths
+) -> tuple[Table, Ends]:
     """The rows of edges, and the columns of their ends."""
     if not len(table):
         raise InputError(f"{table.origin} {'has no edges' if table.names else 'is empty'}.")
@@ -122,7 +124,13 @@ def _locate(table: Table, options: ReadOptions, known_ids: Container[str]) -> tu
         raise InputError(f"{table.origin} has no edges.")
     if not options.ends:
         table = table if table.names else without_false_first_edge(table, known_ids)
-        return table, guess_ends(table)
+        given = [options.weight_name, lengths, *options.marks(lambda _: True).values()]
+        value_columns = [
+            table.pick(name)
+            for name in given
+            if isinstance(name, str) and (table.has(name) or name in table.numerals)
+        ]
+        return table, guess_ends(table, value_columns, options.bipartite)
     source, target = map(table.pick, options.ends)
     if source == target:
         raise InputError("`source=` and `target=` must be different columns.")

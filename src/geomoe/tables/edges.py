@@ -10,7 +10,7 @@ import numpy as np
 
 from geomoe._util.errors import InputError
 from geomoe.graph import Graph, Lengths, Sides, as_graph, is_instance, listed_pairs
-from geomoe.graph.colouring import sides_of_mixed_ends, two_colouring
+from geomoe.graph.colouring import sides_if_already_bipartite, two_colouring
 from geomoe.graph.sources import listed_edges, with_edge_weight
 from geomoe.tables.edge_attributes import list_marked, marked_attributes
 from geomoe.tables.edge_table import list_rows
@@ -196,7 +196,7 @@ def _from_matrix(matrix: Any, path: Path | None, options: ReadOptions, lengths: 
     kept = slice(None) if lengths else matrix.data != 0
     pairs = np.stack([matrix.row, matrix.col], axis=1)[kept].astype(np.int64)
     # A square matrix may be the whole adjacency matrix of a graph with two sides.
-    colours = sides_of_mixed_ends(pairs, rows) if bipartite and rows == columns else None
+    colours = sides_if_already_bipartite(pairs, rows) if bipartite and rows == columns else None
     bipartite = bipartite and colours is None
     pairs[:, 1] += rows * bipartite
     listing = Listing(

@@ -1,14 +1,18 @@
 """What the cells of a table say about whether two of its columns are the ends of its edges."""
 
 import re
+from collections import Counter
 from itertools import pairwise
-from operator import eq
+from operator import eq, gt, lt
 
 from geomoe.tables.cells import Column, as_text, blank, is_number
 from geomoe.tables.ids import whole_number
 from geomoe.tables.table import Table
 
 FEWEST_SHARED_NUMBERS = 8  # Fewer small numbers than this meet by chance.
+
+_NEARLY_ALL = 0.8
+_FEWEST_ORDERED_ROWS = 20
 
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4})([ T].*)?")
 _UNIX_TIME = re.compile(r"1\d{9}(\d{3}|\.\d+)?")
@@ -27,19 +31,59 @@ def is_ascending(cells: Column) -> bool:
     return all(earlier <= later for earlier, later in pairwise(map(float, texts)))
 
 
-def are_loop_free_unlike(table: Table, ends: tuple[int, int], rival: tuple[int, int]) -> bool:
-    """Whether ``ends`` share many ids without ever being equal, while the ``rival`` columns are.
+def is_rival_plausible(table: Table, usual: tuple[int, int], rival: tuple[int, int]) -> bool:
+    """Whether two columns that share many ids may be the ends, in place of the ``usual`` ones.
 
-    Few graphs have self-loops, but a weight or a time in the range of the ids equals an end now
-    and then by chance.
+    A count or a time may lie in the range of the ids too. But it then equals an end now and then
+    by chance, whereas few graphs have self-loops.
     """
-    sources, targets = (as_text(table.columns[index]) for index in ends)
-    if id_overlap(set(sources), set(targets)) < 0.25 or _count_loops(sources, targets):
+    if all(is_ascending(table.columns[index]) for index in rival):  # A sorted end, and a time.
         return False
-    return _count_loops(*(as_text(table.columns[index]) for index in rival)) > 0
+    if avoids_loops(table, rival):
+        return True
+    sources, targets = (as_text(table.columns[index]) for index in usual)
+    if id_overlap(set(sources), set(targets)) >= 0.25 and not _count_loops(sources, targets):
+        return False
+    first, second = (as_text(table.columns[index]) for index in rival)
+    loops, expected = _count_loops(first, second), _expected_loops(first, second)
+    if not any(map(is_number, first)) or loops > 3 * expected + 5:
+        return True
+    displaced = min({*usual} - {*rival})
+    cells = as_text(table.columns[displaced])
+    if _are_times(cells, may_be_numbers=True) or (displaced == 0 and counts_rows(table, 0)):
+        return True
+    # A step or a numbered relation has far fewer values than there are nodes.
+    has_few_values = len(set(cells)) <= len(set(first)) / 4
+    return has_few_values and (not loops or id_overlap(set(first), set(second)) > _NEARLY_ALL)
 
 
-def is_first_column_doubtful(table: Table) -> bool:
+def avoids_loops(table: Table, pair: tuple[int, int]) -> bool:
+    """Whether two columns that share ids are never equal, in too many rows for that to be chance.
+
+    That is also so if the smaller number always comes first, as many programs list edges.
+    """
+    first, second = (as_text(table.columns[index]) for index in pair)
+    if _count_loops(first, second):
+        return False
+    if len(first) >= _FEWEST_ORDERED_ROWS and all(map(str.isdecimal, first + second)):
+        numbers = list(map(float, first)), list(map(float, second))
+        if all(map(lt, *numbers)) or all(map(gt, *numbers)):
+            return True
+    return _expected_loops(first, second) >= 4  # Chance then gives none in under 2% of tables.
+
+
+def has_loops(table: Table, pair: tuple[int, int]) -> bool:
+    """Whether two columns are equal in any row."""
+    return _count_loops(*(as_text(table.columns[index]) for index in pair)) > 0
+
+
+def counts_rows(table: Table, index: int) -> bool:
+    """Whether a column rises in most rows, as a row's number or the time of an event does."""
+    cells = table.columns[index]
+    return len(set(as_text(cells))) > _NEARLY_ALL * len(cells) and is_ascending(cells)
+
+
+def is_first_column_doubtful(table: Table, bipartite: bool) -> bool:
     """Whether a table with no header may hold a time and then the ends, as contact logs do."""
     if blank(table.columns[2]).any():
         return False
@@ -50,20 +94,20 @@ def is_first_column_doubtful(table: Table) -> bool:
         return True
     usual, rival = id_overlap(set(first), set(second)), id_overlap(set(second), set(third))
     has_shared_ids = rival > 0.5 and len(set(second) & set(third)) >= FEWEST_SHARED_NUMBERS
-    if not has_shared_ids or is_ascending(table.columns[2]):
+    if bipartite or not has_shared_ids or is_ascending(table.columns[2]):
         return False
     # Steps that are numbered like the nodes overlap with them, so only the pairs can tell.
     usual_loops, rival_loops = _count_loops(first, second), _count_loops(second, third)
     if not is_sorted:
-        return usual_loops >= 5 and not rival_loops
+        return usual_loops >= 5 and avoids_loops(table, (1, 2))
     extra_repeats = len(set(zip(second, third, strict=True))) - len(
         set(zip(first, second, strict=True))
     )
-    return (
-        (usual_loops > 0 and not rival_loops)
-        or extra_repeats > len(table) / 10
-        or (rival > usual + 0.2 and len(table) >= 100)
-    )
+    if usual_loops and not rival_loops:
+        return True
+    if rival_loops and not is_rival_plausible(table, (0, 1), (1, 2)):
+        return False
+    return extra_repeats > len(table) / 10 or (rival > usual + 0.2 and len(table) >= 100)
 
 
 def _are_times(texts: list[str], may_be_numbers: bool) -> bool:
@@ -75,6 +119,12 @@ def _are_times(texts: list[str], may_be_numbers: bool) -> bool:
     return all(map(_UNIX_TIME.fullmatch, texts)) or any(
         "." in text and whole_number(text) is None for text in texts
     )
+
+
+def _expected_loops(sources: list[str], targets: list[str]) -> float:
+    """Returns the mean number of rows with equal cells if one of the columns were shuffled."""
+    target_counts = Counter(targets)
+    return sum(target_counts[source] for source in sources) / len(sources)
 
 
 def _count_loops(sources: list[str], targets: list[str]) -> int:

@@ -1,6 +1,7 @@
 """Which columns of an edge table are the ends."""
 
 import re
+from collections.abc import Collection
 from itertools import combinations
 from typing import Any
 
@@ -9,10 +10,13 @@ from geomoe._util.errors import InputError
 from geomoe.tables.cells import as_text, blank, is_number, plain
 from geomoe.tables.end_evidence import (
     FEWEST_SHARED_NUMBERS,
-    are_loop_free_unlike,
+    avoids_loops,
+    counts_rows,
+    has_loops,
     id_overlap,
     is_ascending,
     is_first_column_doubtful,
+    is_rival_plausible,
 )
 from geomoe.tables.table import Table
 
@@ -23,8 +27,14 @@ _TARGETS = {"target", "dst", "dest", "destination", "to", "v", "tail", "id2", "n
 _ROW_NUMBER = re.compile(r"|unnamed\d*|indexlevel0")
 _ABOUT_THE_EDGE = re.compile(
     r"(edge|link|rel|relationship|.*interaction)(id|key)"
-    r"|index|t|time(stamp)?|date(time)?|w(eight)?|score|type"
+    r"|index|t|time(stamp)?|date(time)?|w(eight)?|score|type|when|relation|predicate"
 )
+_AMOUNT = re.compile(
+    r".*(weight|rating|score|amount|quantity|duration|distance|length|price|frequency)s?"
+    r"|(n|num|total)?(play|view|click|visit|listen|purchase|vote|star|time)?(s|counts?)"
+    r"|qty|freq|cost|year|hours|minutes|seconds"
+)
+_NODE_ROLE = re.compile(r"(manager|supervisor|boss|parent|owner|advis[eo]r|leader)(id|name)?")
 # As in BioGRID's "Entrez Gene Interactor A", and the headers of IntAct and Pathway Commons.
 _INTERACTOR = re.compile(r"(.*(?:interactor|participant))[a1]")
 _KONECT_HEADER = re.compile(r"%\s*(a?sym|bip)\b")  # Its format puts the ends first.
@@ -66,8 +76,13 @@ def named_interactors(names: list[str]) -> Ends | None:
     return None
 
 
-def guess_ends(table: Table) -> Ends:
+def guess_ends(table: Table, value_columns: Collection[int], bipartite: bool) -> Ends:
     """Returns the named ends, or else the first two columns, unless others plainly are the ends.
+
+    Args:
+        table: The rows of edges.
+        value_columns: The columns that the user gave as weights, times and the like.
+        bipartite: Whether the user said that the ends need not share any ids.
 
     Raises:
         InputError: No header names the ends, and other columns fit them as well or better.
@@ -77,39 +92,78 @@ def guess_ends(table: Table) -> Ends:
     usual = named or _first_two(top)
     if len(names) == 2 or any(map(_KONECT_HEADER.match, table.comments)):
         return usual
-    shown = [repr(name) if name else n for name, n in zip(names, table.numerals, strict=True)]
     values = {end: set(as_text(top.columns[end])) for end in usual}
-    rival = _rival_by_shared_ids(top, usual, values)
-    if rival and named:
-        log.warning(
-            "%s: columns %s and %s have more ids in common than %s and %s, which were taken for "
-            "the ends. If that is wrong, choose them with `source=` and `target=`.",
-            table.origin,
-            *(shown[index] for index in (*rival, *usual)),
+    no_ends = {*value_columns, *(i for i, name in enumerate(names) if _names_edge_value(name))}
+    rival = _rival_by_shared_ids(top, usual, values, no_ends)
+    is_doubtful = False
+    if rival and not named:
+        displaced, shared = min({*usual} - {*rival}), values[rival[0]] & values[rival[1]]
+        may_be_node = bool(table.names) and _is_like_nodes(
+            names[displaced], values[displaced], shared
         )
-    if named:
-        return named
-    if rival:
-        odd, shared = min({*usual} - {*rival}), values[rival[0]] & values[rival[1]]
-        if _describes_edges(top, odd, values[odd], rival, shared):
+        if not may_be_node and _describes_edges(top, displaced, values[displaced], rival, shared):
             return rival
+        is_doubtful = not (may_be_node or bipartite) and is_rival_plausible(top, usual, rival)
+        if table.names:  # A header usually starts with the ends, so doubt takes more evidence.
+            follows_row_count = counts_rows(top, displaced) and not has_loops(top, rival)
+            is_doubtful &= follows_row_count or avoids_loops(top, rival)
     if table.names:
-        if twins := _twins_after_edge_id(top, usual):
-            return twins
-    elif is_first_column_doubtful(top):
-        rival = rival or (1, 2)
-    if rival and not are_loop_free_unlike(top, usual, rival):
-        columns = (f"columns {shown[a]} and {shown[b]}" for a, b in (usual, rival))
-        numbers = table.numerals
-        choices = (f"`source={numbers[a]}` and `target={numbers[b]}`" for a, b in (usual, rival))
-        raise InputError(
-            f"{table.origin}: cannot tell whether the ends are {' or '.join(columns)}. Name them "
-            f"with {', or with '.join(choices)}; or call them source and target in a header."
+        if not named and (ends := _ends_after_edge_id(top, usual)):
+            return ends
+    elif 2 not in no_ends and is_first_column_doubtful(top, bipartite):
+        rival, is_doubtful = rival or (1, 2), True
+    if rival == (1, 2) and is_doubtful and 0 in value_columns:
+        return rival
+    if rival and is_doubtful:
+        raise _unclear_ends(table, usual, rival)
+    if rival and not bipartite:
+        log.warning(
+            "%s: %s have more ids in common than %s, which were taken for the ends. If that is "
+            "wrong, choose them with `source=` and `target=`.",
+            table.origin,
+            _shown(table, rival),
+            _shown(table, usual),
         )
     return usual
 
 
-def _rival_by_shared_ids(top: Table, usual: Ends, values: dict[int, set[str]]) -> Ends | None:
+def _shown(table: Table, pair: Ends) -> str:
+    names = table.names or [""] * len(table.columns)
+    first, second = (
+        repr(names[index]) if names[index] else table.numerals[index] for index in pair
+    )
+    return f"columns {first} and {second}"
+
+
+def _unclear_ends(table: Table, usual: Ends, rival: Ends) -> InputError:
+    numbers = table.numerals
+    choices = (f"`source={numbers[a]}` and `target={numbers[b]}`" for a, b in (usual, rival))
+    return InputError(
+        f"{table.origin}: cannot tell whether the ends are {_shown(table, usual)} or "
+        f"{_shown(table, rival)}. Name them with {', or with '.join(choices)}; or call them "
+        "source and target in a header."
+    )
+
+
+def _names_edge_value(name: str) -> bool:
+    """A single letter is not enough, as ``t`` is the tail in the header ``h,r,t``."""
+    word = plain(name)
+    return len(word) > 1 and bool(_ABOUT_THE_EDGE.fullmatch(word) or _AMOUNT.fullmatch(word))
+
+
+def _is_like_nodes(name: str, cells: set[str], ids: set[str]) -> bool:
+    """Whether a column is named like ``manager``, or holds ids of the same form, like ``e5``."""
+    if _NODE_ROLE.fullmatch(plain(name)):
+        return True
+    if _ABOUT_THE_EDGE.fullmatch(plain(name)) or any(map(is_number, cells)):
+        return False
+    forms, id_forms = ({re.sub(r"\d+", "0", text) for text in texts} for texts in (cells, ids))
+    return forms <= id_forms
+
+
+def _rival_by_shared_ids(
+    top: Table, usual: Ends, values: dict[int, set[str]], no_ends: set[int]
+) -> Ends | None:
     """Returns two columns that share far more ids than ``usual``, and adds those to ``values``."""
     likeness = id_overlap(*(values[end] for end in usual))
     if likeness > 0.5:
@@ -118,7 +172,10 @@ def _rival_by_shared_ids(top: Table, usual: Ends, values: dict[int, set[str]]) -
         values[index] = set(as_text(cells[~blank(cells)]))
     # Two later columns may well share dates or countries, so a rival keeps one of the usual ends.
     rivals = [p for p in combinations(sorted(values), 2) if {*p} & {*usual} or p == (0, 1)]
-    rival = max(rivals, key=lambda pair: id_overlap(values[pair[0]], values[pair[1]]))
+    rivals = [pair for pair in rivals if pair == usual or no_ends.isdisjoint(pair)]
+    rival = max(
+        rivals, key=lambda pair: id_overlap(values[pair[0]], values[pair[1]]), default=usual
+    )
     if {*rival} == {*usual}:  # Only their blank cells made them look unlike.
         return None
     if rival[0] == usual[1] and is_ascending(top.columns[rival[1]]):  # A time after the ends.
@@ -129,7 +186,7 @@ def _rival_by_shared_ids(top: Table, usual: Ends, values: dict[int, set[str]]) -
     return rival if len(shared) >= least and is_better else None
 
 
-def _twins_after_edge_id(top: Table, usual: Ends) -> Ends | None:
+def _ends_after_edge_id(top: Table, usual: Ends) -> Ends | None:
     """Finds the ends in a header like ``edge_id,user_a,user_b``, even if they share no ids."""
     names = (top.names or [])[usual[0] :][:3]
     stems = list(map(stem, names))
@@ -151,17 +208,21 @@ def _first_two(table: Table) -> Ends:
     return start, start + 1
 
 
-def _describes_edges(table: Table, odd: int, own: set[str], rival: Ends, shared: set[str]) -> bool:
+def _describes_edges(
+    table: Table, index: int, cells: set[str], rival: Ends, shared: set[str]
+) -> bool:
     """Whether a column is surely no end: it is a relation, a time or a row's id beside the ends."""
     if any(blank(table.columns[end]).any() for end in rival):
         return False
     if names := table.names:
-        stems = [stem(names[index]) for index in (*rival, odd)]
-        if stems[0] == stems[1] != stems[2] or _ABOUT_THE_EDGE.fullmatch(plain(names[odd])):
+        stems = [stem(names[column]) for column in (*rival, index)]
+        if stems[0] == stems[1] != stems[2] or _ABOUT_THE_EDGE.fullmatch(plain(names[index])):
             return True
-    is_relation = len(own) < len(shared) / 2 and not any(map(is_number, own))
-    counts_rows = len(own) == len(table) and not any(map(is_number, shared))
-    return own.isdisjoint(shared) and (is_relation or (counts_rows and odd == 0))
+    is_relation = len(cells) < len(shared) / 2 and not any(map(is_number, cells))
+    is_row_id = index == 0 and len(cells) == len(table) and not any(map(is_number, shared))
+    if is_relation and all(map(is_number, shared)) and has_loops(table, rival):
+        return False  # As with numbered users, a few named items and counts.
+    return cells.isdisjoint(shared) and (is_relation or is_row_id)
 
 
 def stem(name: str) -> str:
