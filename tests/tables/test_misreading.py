@@ -231,6 +231,18 @@ def test_sorted_hubs_with_weights_in_the_range_of_the_ids_raise_no_doubt(read, n
     assert read(as_lines(*edges.T, weights), "edges.txt").num_edges == len(edges)
 
 
+def test_self_loops_do_not_hide_a_time_before_the_ends(read):
+    edges = np.random.default_rng(0).integers(0, 20, (300, 2))
+    with pytest.raises(InputError, match="`source=2` and `target=3`"):
+        read(as_lines(np.arange(300) // 3 * 20 + 31220, *edges.T), "log.txt")
+
+
+def test_ratings_of_a_few_items_raise_no_doubt(read):
+    users, items = np.divmod(np.arange(600), 12)
+    ratings = np.random.default_rng(0).integers(1, 11, 600)
+    assert read(as_lines(users + 101, items + 1, ratings), "ratings.txt").num_edges == 600
+
+
 def test_an_edge_id_is_no_end_even_where_the_ends_share_no_ids(read):
     graph = read(rows("e{row},u{a},v{b}", "id,user_a,user_b"))
     assert graph.ids[graph.edges].tolist() == [[f"u{a}", f"v{b}"] for a, b in EDGES]

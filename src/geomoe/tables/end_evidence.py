@@ -11,7 +11,8 @@ from geomoe.tables.table import Table
 
 FEWEST_SHARED_NUMBERS = 8  # Fewer small numbers than this meet by chance.
 
-_NEARLY_ALL = 0.8
+_SOME_OVERLAP, _NEARLY_ALL = 0.25, 0.8
+_HIGHEST_RATING = 10
 _FEWEST_ORDERED_ROWS = 20
 
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4})([ T].*)?")
@@ -42,7 +43,9 @@ def is_rival_plausible(table: Table, usual: tuple[int, int], rival: tuple[int, i
     if avoids_loops(table, rival):
         return True
     sources, targets = (as_text(table.columns[index]) for index in usual)
-    if id_overlap(set(sources), set(targets)) >= 0.25 and not _count_loops(sources, targets):
+    if id_overlap(set(sources), set(targets)) >= _SOME_OVERLAP and (
+        avoids_loops(table, usual) or (has_loops(table, rival) and not has_loops(table, usual))
+    ):
         return False
     first, second = (as_text(table.columns[index]) for index in rival)
     loops, expected = _count_loops(first, second), _expected_loops(first, second)
@@ -54,7 +57,13 @@ def is_rival_plausible(table: Table, usual: tuple[int, int], rival: tuple[int, i
         return True
     # A step or a numbered relation has far fewer values than there are nodes.
     has_few_values = len(set(cells)) <= len(set(first)) / 4
-    return has_few_values and (not loops or id_overlap(set(first), set(second)) > _NEARLY_ALL)
+    may_be_times = displaced == 0 and is_ascending(table.columns[0])
+    if not loops:
+        return has_few_values or may_be_times
+    # With self-loops, the two columns must hold nearly the same ids, and more than ratings take.
+    ids = set(first), set(second)
+    has_same_ids = id_overlap(*ids) > _NEARLY_ALL and min(map(len, ids)) > _HIGHEST_RATING
+    return has_same_ids and (has_few_values or may_be_times)
 
 
 def avoids_loops(table: Table, pair: tuple[int, int]) -> bool:
@@ -105,7 +114,8 @@ def is_first_column_doubtful(table: Table, bipartite: bool) -> bool:
     )
     if usual_loops and not rival_loops:
         return True
-    if rival_loops and not is_rival_plausible(table, (0, 1), (1, 2)):
+    looks_usual = rival_loops or (usual >= _SOME_OVERLAP and avoids_loops(table, (0, 1)))
+    if looks_usual and not is_rival_plausible(table, (0, 1), (1, 2)):
         return False
     return extra_repeats > len(table) / 10 or (rival > usual + 0.2 and len(table) >= 100)
 
