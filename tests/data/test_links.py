@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import count as count_from
 
 import networkx as nx
 import numpy as np
@@ -133,7 +134,10 @@ def test_popularity_stays_evidence():
     assert roc_auc_score(split.test.truth, split.train.degrees[split.test.pairs].prod(axis=1)) > 0.6
 
 
-@pytest.mark.parametrize("shape", [(50, 50, 600), (30, 30, 850), (1500, 200, 2000), (40, 4, 100)])
+@pytest.mark.parametrize(
+    "shape",
+    [(50, 50, 600), (30, 30, 850), (1500, 200, 2000), (40, 4, 100), (10_000, 200, 1500)],
+)
 def test_two_sides_are_recognised_whatever_the_ids_and_directions(shape):
     network = nx.bipartite.gnmk_random_graph(*shape, seed=0)
     edges, ids = shuffled_edges(network)
@@ -144,13 +148,50 @@ def test_two_sides_are_recognised_whatever_the_ids_and_directions(shape):
     assert max(agree, 1 - agree) > 0.99  # A small component's sides are a guess.
 
 
+def sides_as_sets(edges):
+    graph = with_recognised_sides(read_data(edges).graph)
+    return {frozenset(graph.ids[graph.side_of_each == side]) for side in (0, 1)}
+
+
+def test_customers_with_one_shop_each_are_a_side_whatever_the_ids_and_directions():
+    shops = np.random.default_rng(0).integers(2000, 2100, 2000).tolist()
+    edges, ids = shuffled_edges(nx.Graph(enumerate(shops)))
+    assert sides_as_sets(edges) == {frozenset(map(ids.get, side)) for side in (range(2000), shops)}
+
+
+def test_disjoint_columns_give_the_sides_even_where_the_degrees_are_alike():
+    one_way = np.array(nx.bipartite.gnmk_random_graph(500, 500, 300, seed=0).edges)
+    ends = np.random.default_rng(0).permutation(1000)[one_way]
+    assert sides_as_sets(ends) == set(map(frozenset, ends.T))
+
+
+@pytest.mark.parametrize("count", [1, 8])
+def test_a_few_edges_within_a_side_stay_in_a_two_sided_graph(count):
+    network = nx.bipartite.gnmk_random_graph(300, 200, 2000, seed=0)
+    strays = [(0, user) for user in range(1, count + 1)]  # The search starts at node 0.
+    edges = np.array([*strays, *network.edges])
+    ids = np.random.default_rng(0).permutation(500)
+    sides = {frozenset(ids[side][np.isin(side, edges)]) for side in np.split(np.arange(500), [300])}
+    assert sides_as_sets(ids[edges]) == sides
+    split = split_links(read_data(ids[edges]).graph, 0)
+    assert split.train.num_edges + len(split.val.linked) + len(split.test.linked) == len(edges)
+    assert (split.train.side_of_each[split.uniform_test.apart].sum(axis=1) == 1).all()
+
+
+def hierarchy(*branching):
+    network, level = nx.empty_graph(1), [0]
+    for children in branching:
+        first = len(network)
+        network.add_edges_from(zip(np.repeat(level, children).tolist(), count_from(first)))
+        level = range(first, len(network))
+    return network
+
+
 @pytest.mark.parametrize("names", ["u{} i{}", "{} 100{:03}"])
 def test_ids_in_two_ranges_give_the_sides_even_of_a_forest(names):
     rows = [names.format(user, user % 7).split() for user in range(40)]
     edges = pd.DataFrame([*rows, *(row[::-1] for row in rows)], columns=["source", "target"])
-    graph = with_recognised_sides(read_data(edges).graph)
-    sides = {frozenset(graph.ids[graph.side_of_each == side]) for side in (0, 1)}
-    assert sides == set(map(frozenset, zip(*rows, strict=True)))
+    assert sides_as_sets(edges) == set(map(frozenset, zip(*rows, strict=True)))
 
 
 @pytest.mark.parametrize(
@@ -161,6 +202,14 @@ def test_ids_in_two_ranges_give_the_sides_even_of_a_forest(names):
         nx.star_graph(100),
         nx.balanced_tree(3, 5),
         nx.disjoint_union_all(nx.balanced_tree(2, 3) for _ in range(30)),
+        hierarchy(20, 50),
+        hierarchy(3, 4, 60),
+        nx.disjoint_union_all(hierarchy(5, 30) for _ in range(10)),
+        nx.random_labeled_tree(1500, seed=0),
+        nx.barabasi_albert_graph(1500, 1, seed=0),
+        nx.disjoint_union_all(nx.random_labeled_tree(5, seed=seed) for seed in range(300)),
+        nx.disjoint_union_all(nx.path_graph(2) for _ in range(50)),
+        nx.gnm_random_graph(2000, 1300, seed=0),
         nx.ladder_graph(60),
         nx.grid_2d_graph(6, 6),
         nx.grid_2d_graph(40, 25),

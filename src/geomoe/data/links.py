@@ -69,14 +69,16 @@ class LinkSplit:
         return np.sort(pair_keys(np.concatenate([self.train.edges, *held_out])))
 
 
-def split_links(graph: Graph, seed: int) -> LinkSplit:
-    """As the rows say, or else 85/5/10: by time if they have it, or at random."""
+def split_links(graph: Graph, seed: int, recognise_sides: bool = True) -> LinkSplit:
+    """Split as the rows say, or else 85/5/10: by time if they have it, or at random."""
     if graph.num_edges < _LEAST_EDGES:
         raise InputError(
             f"Link prediction needs {_LEAST_EDGES} edges; there are {graph.num_edges}."
         )
     check_link_labels(graph)
-    rng, rows, graph = np.random.default_rng(seed), graph.rows, with_recognised_sides(graph)
+    if recognise_sides:
+        graph = with_recognised_sides(graph)
+    rng, rows = np.random.default_rng(seed), graph.rows
     if rows is None or (rows.parts is None and rows.times is None):
         return _at_random(graph, rng)
     parts = _by_time(rows) if rows.parts is None else _as_given(rows, rows.parts, rng)

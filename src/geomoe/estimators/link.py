@@ -147,4 +147,6 @@ class LinkPredictor(GraphEstimator):
 
     def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> GraphData:
         read = super()._read(data, nodes, id, reading)
+        if self.blend_.targets.has_legacy_split:  # It was trained without recognised sides.
+            return read
         return read.on(with_recognised_sides(read.graph))

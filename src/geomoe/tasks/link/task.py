@@ -69,7 +69,7 @@ class LinkTask(Task):
     """The finished model's survey of the training graph, which its scores and diagnosis reuse."""
 
     def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
-        self.split = split = split_links(data.graph, split_seed)
+        self.split = split = split_links(data.graph, split_seed, not targets.has_legacy_split)
         super().__init__(data.on(split.train, split.nodes), targets, split_seed)
         self.val = torch.from_numpy(split.val.pairs.T.copy())
         self.uniform_val = torch.from_numpy(split.uniform_val.pairs.T.copy())
@@ -87,7 +87,7 @@ class LinkTask(Task):
         if targets.group is not None:
             raise InputError('`group=` is for labels of nodes, not for `task="link"`.')
         read = read_data(data, nodes, edge_split=targets.split, edge_label=targets.label, **reading)
-        return cls(read, NO_TARGETS, split_seed)
+        return cls(read, Targets(has_legacy_split=targets.has_legacy_split), split_seed)
 
     def unused_settings(self, settings: Settings) -> dict[str, str]:
         reasons = super().unused_settings(settings)
