@@ -13,6 +13,7 @@ from geomoe.report import write_report
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
 FILES = FIXTURES / "edges.csv", FIXTURES / "nodes.csv"
 MORE_FILES = FIXTURES / "edges.csv", FIXTURES / "more-nodes.csv"
+TWO_SIDED = FIXTURES / "two-sided-edges.csv"
 RUNS = {
     "blend": (NodeClassifier, FILES),
     "unfinished": (NodeClassifier, FILES),
@@ -94,6 +95,24 @@ def test_a_link_run_suggests_as_it_did(run, saved, files):
     expected = pd.read_csv(FIXTURES / f"{saved}.csv").select_dtypes(float)
     found = LinkPredictor.load(FIXTURES / run).suggest(*files, top=2)
     np.testing.assert_allclose(found[list(expected)], expected, atol=2e-3)
+
+
+def assert_suggests_without_sides(model):
+    expected = pd.read_csv(FIXTURES / "two-sided.csv")
+    found = model.suggest(TWO_SIDED, top=2)
+    np.testing.assert_allclose(found["probability"], expected["probability"], atol=2e-3)
+    return found["chance"], expected["chance"]
+
+
+def test_a_link_run_gets_no_sides_that_it_was_trained_without():
+    found, expected = assert_suggests_without_sides(LinkPredictor.load(FIXTURES / "two-sided"))
+    np.testing.assert_allclose(found, expected, rtol=0.01)
+
+
+def test_an_unfinished_link_run_resumes_without_sides(tmp_path):
+    shutil.copytree(FIXTURES / "two-sided-unfinished", tmp_path / "run")
+    assert_suggests_without_sides(LinkPredictor().fit(TWO_SIDED, out=tmp_path / "run", resume=True))
+    assert_suggests_without_sides(LinkPredictor.load(tmp_path / "run"))
 
 
 def test_a_link_run_scores_pairs_as_it_did():
