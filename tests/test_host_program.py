@@ -2,6 +2,7 @@
 
 import multiprocessing
 import random
+import subprocess
 import sys
 import threading
 import warnings
@@ -175,6 +176,20 @@ def test_a_calls_threads_reach_no_other_thread():
     with torch_threads(default + 1):
         assert torch.get_num_threads() == default + 1
         assert in_new_thread(torch.get_num_threads) == default
+
+
+def test_a_thread_that_outlives_the_main_one_can_set_its_threads():
+    program = """
+import threading, torch
+from geomoe.nn.threads import torch_threads
+def work():
+    threading.main_thread().join()
+    with torch_threads(torch.get_num_threads() + 1):
+        print("done")
+threading.Thread(target=work).start()
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ended.stdout == "done\n", ended.stderr
 
 
 def test_overlapping_blas_limits_keep_a_fixed_number_and_restore_the_programs():

@@ -3,8 +3,7 @@
 import ctypes
 import os
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -38,10 +37,18 @@ def _set_for_this_thread(count: int) -> None:
     """
     if count == thread_count():
         return
-    with _setting, ThreadPoolExecutor(1) as new_thread:
-        default = new_thread.submit(torch.get_num_threads).result()
+    default: list[int] = []
+    with _setting:
+        _run_in_new_thread(lambda: default.append(torch.get_num_threads()))
         torch.set_num_threads(count)
-        new_thread.submit(torch.set_num_threads, default).result()
+        _run_in_new_thread(lambda: torch.set_num_threads(*default))
+
+
+def _run_in_new_thread(function: Callable[[], None]) -> None:
+    """Use a plain thread, because an executor refuses work once the main thread has ended."""
+    thread = threading.Thread(target=function)
+    thread.start()
+    thread.join()
 
 
 def _dismiss_idle_workers() -> None:
