@@ -70,10 +70,11 @@ def test_rewiring_tells_edge_attributes_from_as_many_node_attributes(transform):
         assert out[name] is data[name]
 
 
-def test_rewiring_refuses_an_attribute_that_could_be_of_nodes_or_edges():
+@pytest.mark.parametrize("name", ["capacity", "knowledge", "hedge_fund", "anode", "keep_mask"])
+def test_rewiring_refuses_an_attribute_that_could_be_of_nodes_or_edges(name):
     data = as_many_edges_as_nodes()
-    data.capacity = torch.arange(26)
-    with pytest.raises(InputError, match="edge_capacity or node_capacity"):
+    data[name] = torch.arange(26)
+    with pytest.raises(InputError, match=f"edge_{name} or node_{name}"):
         SDRF(3)(data)
 
 

@@ -19,7 +19,7 @@ __all__ = ["BORF", "SDRF", "FormanRicci", "OllivierRicci"]
 
 # Names whose meaning PyG or this module fixes. The last two sets settle a tie in length.
 _NEVER_OF_EDGES = {"x", "pos", "face", "batch", "ptr", "n_id", "curvature"}
-_OF_NODES = {"y", "z"}
+_OF_NODES = {"y", "z", "train_mask", "val_mask", "test_mask"}
 _OF_EDGES = {"weight", "e_id"}
 
 
@@ -212,10 +212,11 @@ def _is_edge_attribute(data: Data, name: str) -> bool:
         return False
     if count != data.num_nodes:
         return not (name == "y" and count == 1)  # That is the whole graph's label.
-    if "edge" in name:
+    words = set(name.split("_"))
+    if words & {"edge", "edges"}:
         return True
     # `from_networkx` adds the prefix to an edge attribute that has a node attribute's name.
-    if "node" in name or name.endswith("_mask") or name in _OF_NODES or f"edge_{name}" in data:
+    if words & {"node", "nodes"} or name in _OF_NODES or f"edge_{name}" in data:
         return False
     if name in _OF_EDGES:
         return True
