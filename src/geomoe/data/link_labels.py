@@ -39,7 +39,12 @@ def check_link_labels(graph: Graph) -> None:
     elif rows.times is not None:
         log.warning("%s %s, and the latest are the negatives.", LABEL_MEANING, left_out)
     else:
-        log.warning("%s %s, and only `split=` or `time=` scores them.", LABEL_MEANING, left_out)
+        log.warning(
+            "%s %s, and scores use random pairs as negatives. To score against those rows "
+            "instead, say which are held out with `split=` or `time=`.",
+            LABEL_MEANING,
+            left_out,
+        )
 
 
 def _count_contradictions(rows: EdgeRows) -> int:

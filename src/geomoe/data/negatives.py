@@ -12,7 +12,11 @@ _MOST_REDRAWS = 50
 
 
 def non_edges(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) -> Pairs:
-    """Between the sides, if there are two: a pair within one would be too easy to rule out."""
+    """Return ``count`` uniformly drawn pairs of nodes that are not among ``edges``.
+
+    In a two-sided graph they join the sides, since a pair within one would be too easy to rule
+    out. They are distinct, unless fewer than ``count`` pairs across the sides are unlinked.
+    """
     sides = [np.flatnonzero(graph.side_of_each == side) for side in (0, 1)]
     is_across = len(sides[0]) * len(sides[1]) - len(edges) >= 2 * count
     if graph.sides and not is_across:  # Few such pairs are left, so they can be listed.

@@ -143,7 +143,8 @@ class LinkPredictor(GraphEstimator):
         def infer(edited: GraphData) -> Inference:
             return temporary_bench(self.blend_, self._runtime(), edited).inference
 
-        return super().results(data, nodes, id, reading, infer=infer, **options)
+        progress = self._runtime().progress
+        return super().results(data, nodes, id, reading, infer=infer, progress=progress, **options)
 
     def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> GraphData:
         read = super()._read(data, nodes, id, reading)

@@ -30,8 +30,9 @@ class _Budget(NamedTuple):
 
     Attributes:
         work: The nodes and edges that all passes together may cover.
-        per_node: Whatever the work, there are enough passes for each to take only one of a
-            node's edges, or one in so many.
+        per_node: The number of passes over which a node's edges are spread if all of them are
+            asked about, even if that exceeds ``work``. With 10, a pass removes about a tenth of
+            a node's edges, or a single edge of a node that has fewer than ten.
     """
 
     work: int

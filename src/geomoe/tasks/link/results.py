@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from geomoe._util.console import log
+from geomoe._util.console import log, progress_bar
 from geomoe._util.errors import InputError, counted
 from geomoe.features.pairs import Survey, paths
 from geomoe.graph import Graph
@@ -20,10 +20,15 @@ _PAIRS_AT_ONCE = 1 << 20
 _ALIKE = 0.5  # A cosine.
 
 
-def scored_pairs(ranker: Ranker, pairs: NDArray[np.int64], infer: Infer) -> pd.DataFrame:
-    logits = np.empty(len(pairs), np.float32)
-    for positions, ranker_without in rankers_for(ranker, pairs, infer):
-        logits[positions] = ranker_without.logits(pairs[positions])
+def scored_pairs(
+    ranker: Ranker, pairs: NDArray[np.int64], infer: Infer, progress: bool
+) -> pd.DataFrame:
+    logits, done = np.empty(len(pairs), np.float32), 0
+    with progress_bar("Scoring pairs", len(pairs), progress) as update:
+        for positions, ranker_without in rankers_for(ranker, pairs, infer):
+            logits[positions] = ranker_without.logits(pairs[positions])
+            done += len(positions)
+            update(done, "")
     return _table(ranker.graph, pairs, logits)
 
 

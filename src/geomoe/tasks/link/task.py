@@ -189,6 +189,7 @@ class LinkTask(Task):
         only: Any = None,
         embeddings: bool = False,
         infer: Infer | None = None,
+        progress: bool = False,
     ) -> pd.DataFrame:
         """Each of ``pairs``, or a row for each node, or else each node's ``top`` suggestions.
 
@@ -201,7 +202,8 @@ class LinkTask(Task):
             if only is not None:
                 raise InputError("`only=` chooses nodes, so it does not go with `pairs=`.")
             assert infer is not None
-            return scored_pairs(ranker, find_pairs(graph, pairs, inference.data.options), infer)
+            asked = find_pairs(graph, pairs, inference.data.options)
+            return scored_pairs(ranker, asked, infer, progress)
         nodes = np.arange(graph.num_nodes) if only is None else find_nodes(graph, only)
         if not embeddings:
             return suggestions(ranker, nodes, _USUAL_SUGGESTIONS if top is None else top)
