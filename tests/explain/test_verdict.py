@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import mannwhitneyu
 from scipy.stats import binomtest
 from sklearn.metrics import r2_score, roc_auc_score
 
@@ -16,6 +17,7 @@ from geomoe.tasks.credit import auc_credit, r2_credit
 from geomoe.tasks.link import LinkTask
 from geomoe.tasks.multilabel import MultilabelTask
 from geomoe.tasks.node import NodeTask
+from geomoe.training.chance import scores_under_chance
 from tests import samples
 from tests.explain import planted
 from tests.explain.planted import ONE
@@ -90,7 +92,9 @@ def test_a_few_lucky_examples_prove_nothing():
         (LinkTask, "roc_auc", 0.4, "No: it scores under chance."),
         (MultilabelTask, "roc_auc", 0.4, "No: it scores under chance."),
         (NodeTask, "roc_auc", 0.4, "No: it scores under chance."),
-        (NodeTask, "accuracy", 0.2, "No: it scores under chance."),
+        (NodeTask, "accuracy", 0.15, "No: it scores under chance."),
+        (NodeTask, "accuracy", 0.22, "No: it is no better than chance."),
+        (LinkTask, "roc_auc", 0.48, "No: it is no better than chance."),
         (NodeTask, "accuracy", 0.3, "Yes"),
         (LinkTask, "roc_auc", 0.52, "Not shown: guessing at random may do as well."),
     ],
@@ -105,6 +109,18 @@ def test_beating_a_worse_rival_does_not_excuse_a_score_under_chance(task, metric
     )
     scores = {"test": {metric: value}, "baseline": {"test": {}}, "per_class": dict.fromkeys("abcd")}
     assert judge(task, scores, verdict, None).headline.startswith(headline)
+
+
+@pytest.mark.parametrize("edges", [50, 150, 5000])
+@pytest.mark.parametrize("value", [0.499, 0.46, 0.42, 0.3])
+def test_a_link_score_is_called_under_chance_only_if_a_rank_test_agrees(edges, value):
+    negatives = np.arange(edges)
+    beaten = np.diff(np.linspace(0, value * edges**2, edges + 1).round())
+    linked = beaten - 1 + (negatives + 0.5) / edges
+    scores = {"val": {"roc_auc": value}, "held_out_edges": {"val": edges}}
+    sentence = scores_under_chance(LinkTask, scores, "val")["roc_auc"].sentence
+    is_clear = mannwhitneyu(linked, negatives).pvalue < 0.05
+    assert ("is under chance" if is_clear else "is no better than chance") in sentence
 
 
 def test_training_warns_of_a_score_under_chance():

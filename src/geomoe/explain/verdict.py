@@ -9,9 +9,14 @@ from numpy.typing import NDArray
 from geomoe._util.errors import counted
 from geomoe.explain.findings import Comparison, Estimate, Verdict
 from geomoe.tasks.base import Scores, Task
-from geomoe.training.chance import scores_under_chance
+from geomoe.training.chance import Shortfall, scores_under_chance
 
 Grade = Literal["good", "unsure", "bad"]
+
+_UNIFORM_NEGATIVES = (
+    "An earlier version scored this run. It drew its random negatives uniformly, which can flatter "
+    "a sparse graph, so train again to be sure."
+)
 
 
 class Judgement(NamedTuple):
@@ -28,7 +33,10 @@ def judge(
     role = "test" if scores["test"] else "val"
     if "point_estimate" in scores:
         judged = _against_the_median(judged, task, scores, role)
-    judged = _against_chance(judged, scores_under_chance(task, scores, role), verdict)
+    upper_bounds = {verdict.metric: verdict.score.high} if verdict else None
+    judged = _against_chance(judged, scores_under_chance(task, scores, role, upper_bounds), verdict)
+    if scores.get("has_uniform_negatives"):
+        judged = judged._replace(sentences=[*judged.sentences, _UNIFORM_NEGATIVES])
     if predictions is not None and len(np.unique(predictions)) == 1:
         headline = "No: it gives every node the same answer."
         if judged.grade == "good":
@@ -106,13 +114,15 @@ def _against_the_median(
 
 
 def _against_chance(
-    judged: Judgement, under_chance: Mapping[str, str], verdict: Verdict | None
+    judged: Judgement, under_chance: Mapping[str, Shortfall], verdict: Verdict | None
 ) -> Judgement:
     """Lower the judgement of a model that may beat its rival only because that does badly too."""
-    sentences = [*judged.sentences, *under_chance.values()]
+    sentences = [*judged.sentences, *(shortfall.sentence for shortfall in under_chance.values())]
     is_by_auc = verdict is not None and verdict.metric == "roc_auc"
     if "roc_auc" in under_chance or (under_chance and not is_by_auc):
-        return Judgement("bad", "No: it scores under chance.", sentences)
+        if under_chance["roc_auc" if "roc_auc" in under_chance else "accuracy"].is_clear:
+            return Judgement("bad", "No: it scores under chance.", sentences)
+        return Judgement("bad", "No: it is no better than chance.", sentences)
     if judged.grade == "good" and verdict and is_by_auc and verdict.score.low <= 0.5:
         return Judgement("unsure", "Not shown: guessing at random may do as well.", sentences)
     if judged.grade == "good" and under_chance:

@@ -48,8 +48,8 @@ def evaluate(job: Job, members: Sequence[Member]) -> tuple[Blend, Scores, Infere
             "On validation data the model is no better than the %s.", scores["baseline"]["name"]
         )
     for role in ("val", "test"):
-        for sentence in scores_under_chance(type(task), scores, role).values():
-            log.warning("%s", sentence)
+        for shortfall in scores_under_chance(type(task), scores, role).values():
+            log.warning("%s", shortfall.sentence)
     warn_if_cut_short(lead)
     return blend, scores, inference
 

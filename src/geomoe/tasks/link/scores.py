@@ -52,6 +52,7 @@ def link_scores(ranker: Ranker, split: LinkSplit, seed: int) -> Scores:
     rivals = {name: scored(method) for name, method in heuristics(ranker).items()}
     return scored(model) | {
         "roc_auc_without_isolated": _auc_without_isolated(ranker, split),
+        "held_out_edges": {name: len(part.linked) for name, part in parts.items()},
         "baseline": {"name": _BASELINE, **rivals.pop(_BASELINE)},
         "heuristics": rivals,
     }
