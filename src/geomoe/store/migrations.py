@@ -30,7 +30,17 @@ def migrated(fields: Fields) -> Fields:
     if fields["task"] == "regression":  # Format 3 began to choose these from the labels.
         for settings in saved:
             settings |= {"label_transform": "none", "point_estimate": "mean"}
+    if fields["task"] == "link" and fields.get("scores"):
+        _mark_negatives_as_uniform(fields["scores"])
     return fields
+
+
+def _mark_negatives_as_uniform(scores: Fields) -> None:
+    """Copy a link run's scores to the ``_uniform`` keys, since it had no matched negatives."""
+    scores["has_uniform_negatives"] = True
+    for method in (scores, scores["baseline"], *scores.get("heuristics", {}).values()):
+        for part in filter(None, (method["val"], method["test"])):
+            part |= {f"{name}_uniform": part[name] for name in ("roc_auc", "average_precision")}
 
 
 def _inferred_procedure(fields: Fields, saved: list[Fields]) -> Procedure:
