@@ -64,7 +64,8 @@ class Readout(BaseModel):
         sign: 1 if a regression's training labels were never negative, and -1 if never positive.
         half_width: The typical half-width of a regression's intervals, on its learned scale.
         error_scale: The factor by which each node's interval differs from the typical one.
-        chance_slope, chance_shift: The Platt scaling of a suggested link's ``chance``.
+        chance_slope: The slope of the Platt scaling of a suggested link's ``chance``.
+        chance_recall: The share of missing links that each node's top ten suggestions hold.
     """
 
     scale: float = 1.0
@@ -78,7 +79,7 @@ class Readout(BaseModel):
     half_width: float | None = None
     error_scale: ErrorScale | None = None
     chance_slope: float = 1.0
-    chance_shift: float = 0.0
+    chance_recall: float | None = None
 
     def learned_metric(self, metric: str) -> str:
         """Name a metric that was measured on the scale that the network learned."""
