@@ -132,6 +132,17 @@ def test_chances_come_true_where_links_are_very_predictable(tmp_path):
     assert suggested["chance"].mean() == pytest.approx(np.mean(right), rel=0.3)
 
 
+def test_chances_come_true_although_the_graph_is_denser_than_in_training():
+    edges = np.array(nx.watts_strogatz_graph(1000, 8, 0.1, seed=2).edges)
+    hidden, shown = np.split(np.random.default_rng(0).permutation(edges), [len(edges) // 10])
+    model = LinkPredictor(settings={"max_epochs": 60}).fit(shown)
+    suggested, missing = model.suggest(shown, top=5), unordered(hidden)
+    right = [frozenset(pair) in missing for pair in suggested[["source", "target"]].values]
+    assert suggested["chance"].mean() == pytest.approx(np.mean(right), rel=0.2)
+    for_one = model.suggest(shown, top=2, only=7)["chance"]
+    np.testing.assert_allclose(for_one, suggested.query("source == 7")["chance"][:2], rtol=1e-4)
+
+
 def test_ranking_scores_are_those_of_the_real_suggestions_and_of_networkx():
     whole = nx.powerlaw_cluster_graph(150, 4, 0.6, seed=0)
     model = LinkPredictor(settings=samples.QUICK).fit(as_graph(whole))

@@ -109,7 +109,7 @@ class LinkExam(Exam):
     def _suggestions(self, sources: Nodes, most: int, top: int) -> tuple[Any, Nodes]:
         """For a random few of the sources; and those pairs as positions."""
         graph, chosen = self.bench.graph, self.bench.generator().permutation(sources)[:most]
-        table = suggestions(self.ranker, chosen, top)
+        table = suggestions(self.ranker, chosen, top, with_chance=False)
         ends = [known_positions(graph, table[end].to_numpy()) for end in ("source", "target")]
         for end in ("source", "target"):
             table[end] = as_text(table[end].to_numpy())

@@ -1,61 +1,99 @@
-"""The ``chance`` of a suggestion, and its calibration on validation edges."""
+"""The ``chance`` of a suggestion, and its calibration on validation edges.
 
-from typing import Any
+A chance supposes that the user's graph lacks a tenth of its true links. The graph at prediction
+is denser than the one of training, which moves all logits up or down. So a run keeps two things
+that hardly depend on the density: a slope, and the share of missing links that suggestions find.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from pandas.util import hash_array
+from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_expit
 
 from geomoe.data.link_examples import FOLDS, possible_ends
 from geomoe.data.links import LinkSplit
 from geomoe.graph import Graph, pair_keys
-from geomoe.tasks.base import Readout
+from geomoe.graph.subgraphs import Pairs
+from geomoe.tables.cells import as_text
 from geomoe.tasks.link.decoding import Ranker
 
 _MOST_SOURCES, _TOP = 3000, 10
 # A normal prior keeps the slope near 1 and the shift near 0 when few validation edges are found.
 _PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([1.0, 0.0]), np.array([0.25, 1.0])
 _LEAST_SLOPE = 0.05  # A better suggestion always has a higher chance.
+_HIGHEST_MEAN_CHANCE = 0.9  # A nearly complete graph has fewer free pairs than it should lack.
+_SATURATED_LOGIT = 50
 
 
-def chances(graph: Graph, logits: NDArray[Any], readout: Readout) -> NDArray[Any]:
-    """Return the probability that each pair is among a missing tenth of the graph's links."""
-    log_prior = _log_prior(graph, max(graph.num_edges, 1) / (FOLDS - 1))
-    return np.asarray(expit(readout.chance_slope * logits + readout.chance_shift + log_prior))
+class _Sample(NamedTuple):
+    """The top suggestions of some nodes, and the share of all nodes that those are."""
+
+    pairs: Pairs
+    logits: NDArray[np.float64]
+    node_share: float
 
 
-def fit_chances(ranker: Ranker, split: LinkSplit, seed: int) -> tuple[float, float]:
-    """Return the slope and shift of Platt scaling, fitted to suggestions on the training graph.
+def chance_scaling(ranker: Ranker) -> tuple[float, float]:
+    """Return the slope and shift that turn a logit into the log odds of a ``chance``.
 
-    That graph lacks the validation edges, the test edges, of which only the number is read, and
-    the tenth that a chance supposes to be missing from the user's graph. So the likelihood takes
-    only a share of the missing links to be validation edges.
+    The shift makes the chances of the top suggestions add up to the hits that the recall predicts.
     """
-    graph, rng = ranker.graph, np.random.default_rng([seed, 4])
-    sources = np.sort(rng.permutation(graph.num_nodes)[:_MOST_SOURCES])
-    targets, logits = (found[:, :_TOP] for found in ranker.shortlists(sources, _TOP))
-    if not (is_real := np.isfinite(logits)).any():
-        return 1.0, 0.0
-    pairs = np.stack([np.repeat(sources, is_real.sum(axis=1)), targets[is_real]], axis=1)
+    graph, readout = ranker.graph, ranker.inference.readout
+    missing = max(graph.num_edges, 1) / (FOLDS - 1)
+    if readout.chance_recall is None or not len((sample := _sample(ranker)).logits):
+        return 1.0, _log_prior(graph, missing)
+    scaled = readout.chance_slope * sample.logits
+    expected_hits = 2 * missing * sample.node_share * readout.chance_recall
+    mean_chance = min(expected_hits / len(scaled), _HIGHEST_MEAN_CHANCE)
+    bounds = -scaled.max() - _SATURATED_LOGIT, -scaled.min() + _SATURATED_LOGIT
+    shift = brentq(lambda shift: expit(scaled + shift).mean() - mean_chance, *bounds)
+    return readout.chance_slope, float(shift)
+
+
+def fit_chances(ranker: Ranker, split: LinkSplit) -> tuple[float, float | None]:
+    """Return the slope of Platt scaling on the training graph, and the recall at 10 it implies.
+
+    The training graph lacks three kinds of link: validation edges, test edges, and links that the
+    user's graph lacks too, taken to be a ninth as many as it has. Only validation edges count as
+    found, so the likelihood allows that any other suggestion may be of the other two kinds.
+    """
+    graph, (pairs, logits, node_share) = ranker.graph, _sample(ranker)
+    if not len(pairs):
+        return 1.0, None
     is_found = np.isin(pair_keys(pairs), pair_keys(split.val.linked))
     held_out = len(split.val.linked) + len(split.test.linked)
     missing = held_out + (graph.num_edges + held_out) / (FOLDS - 1)
     unseen_share, log_prior = 1 - len(split.val.linked) / missing, _log_prior(graph, missing)
-    centre = float(logits[is_real].mean())  # Centring makes the two parameters independent.
-    centred = logits[is_real].astype(np.float64) - centre
+    centre = logits.mean()  # Centring makes the two parameters independent.
+
+    def log_odds(slope: float, shift: float) -> NDArray[np.float64]:
+        return np.asarray(slope * (logits - centre) + centre + shift + log_prior)
 
     def loss(parameters: NDArray[np.float64]) -> float:
-        log_odds = parameters[0] * centred + centre + parameters[1] + log_prior
-        unfound = log_odds[~is_found]
-        likelihood = log_expit(log_odds[is_found]).sum()
+        fitted = log_odds(*parameters)
+        unfound = fitted[~is_found]
+        likelihood = log_expit(fitted[is_found]).sum()
         likelihood += np.log(expit(-unfound) + unseen_share * expit(unfound)).sum()
         return float(
             np.square((parameters - _PRIOR_MEANS) / _PRIOR_DEVIATIONS).sum() / 2 - likelihood
         )
 
     slope, shift = minimize(loss, _PRIOR_MEANS, bounds=[(_LEAST_SLOPE, 3), (-10, 10)]).x
-    return float(slope), float(shift + (1 - slope) * centre)
+    recall = expit(log_odds(slope, shift)).sum() / (2 * missing * node_share)
+    return float(slope), min(float(recall), 1.0)
+
+
+def _sample(ranker: Ranker) -> _Sample:
+    """Choose nodes by a hash of their ids, so that training and prediction take the same ones."""
+    hashes = hash_array(np.array(as_text(ranker.graph.ids), object))
+    sources = np.sort(np.argsort(hashes)[:_MOST_SOURCES])
+    targets, logits = (found[:, :_TOP] for found in ranker.shortlists(sources, _TOP))
+    is_real = np.isfinite(logits)
+    pairs = np.stack([np.repeat(sources, is_real.sum(axis=1)), targets[is_real]], axis=1)
+    return _Sample(pairs, logits[is_real].astype(np.float64), len(sources) / len(hashes))
 
 
 def _log_prior(graph: Graph, missing: float) -> float:

@@ -12,7 +12,7 @@ from geomoe._util.errors import InputError, counted
 from geomoe.features.pairs import Survey, paths
 from geomoe.graph import Graph
 from geomoe.tables.cells import as_text
-from geomoe.tasks.link.chance import chances
+from geomoe.tasks.link.chance import chance_scaling
 from geomoe.tasks.link.decoding import Ranker
 from geomoe.tasks.link.existing_edges import Infer, rankers_for
 
@@ -32,12 +32,16 @@ def scored_pairs(
     return _table(ranker.graph, pairs, logits)
 
 
-def suggestions(ranker: Ranker, sources: NDArray[np.int64], top: int) -> pd.DataFrame:
+def suggestions(
+    ranker: Ranker, sources: NDArray[np.int64], top: int, with_chance: bool = True
+) -> pd.DataFrame:
+    """List each source's likeliest links. A ``chance`` costs ranking a sample of all nodes too."""
     if top < 1:
         raise InputError(f"`top=` must be at least 1, not {top}.")
     if ranker.graph.sides and (unknown := int((ranker.graph.side_of_each[sources] < 0).sum())):
         log.warning("No suggestions for %s with no edge, and so no side.", counted(unknown, "node"))
     top = min(top, ranker.graph.num_nodes)
+    scaling = chance_scaling(ranker) if with_chance and ranker.network.pair_decoder else None
     tables, step = [], _PAIRS_AT_ONCE // (70 + 2 * top) + 1
     for start in range(0, len(sources), step):
         own = sources[start : start + step]
@@ -45,8 +49,9 @@ def suggestions(ranker: Ranker, sources: NDArray[np.int64], top: int) -> pd.Data
         is_real = np.isfinite(logits)
         pairs = np.stack([np.repeat(own, is_real.sum(axis=1)), targets[is_real]], axis=1)
         table = _table(ranker.graph, pairs, logits[is_real])
-        if ranker.network.pair_decoder:
-            table["chance"] = chances(ranker.graph, logits[is_real], ranker.inference.readout)
+        if scaling:
+            slope, shift = scaling
+            table["chance"] = expit(slope * logits[is_real] + shift)
         tables.append(table.assign(reason=_reasons(ranker.survey, pairs)))
     return pd.concat(tables, ignore_index=True)
 

@@ -164,8 +164,8 @@ class LinkTask(Task):
         self.survey = ranker.survey
         if ranker.network.pair_decoder is None:
             return inference.readout
-        slope, shift = fit_chances(ranker, self.split, self.split_seed)
-        return inference.readout.model_copy(update={"chance_slope": slope, "chance_shift": shift})
+        slope, recall = fit_chances(ranker, self.split)
+        return inference.readout.model_copy(update={"chance_slope": slope, "chance_recall": recall})
 
     def scores(self, inference: Inference) -> Scores:
         scores = link_scores(Ranker(inference, self.survey), self.split, self.split_seed)
