@@ -159,6 +159,13 @@ def test_customers_with_one_shop_each_are_a_side_whatever_the_ids_and_directions
     assert sides_as_sets(edges) == {frozenset(map(ids.get, side)) for side in (range(2000), shops)}
 
 
+@pytest.mark.parametrize("shape", [(10_000, 1000, 1500), (3000, 600, 1200)])
+def test_a_forest_whose_hubs_are_on_one_side_has_sides(shape):
+    edges, _ = shuffled_edges(nx.bipartite.gnmk_random_graph(*shape, seed=0))
+    graph = with_recognised_sides(read_data(edges).graph)
+    assert (graph.side_of_each[graph.edges].sum(axis=1) == 1).all()
+
+
 def test_disjoint_columns_give_the_sides_even_where_the_degrees_are_alike():
     one_way = np.array(nx.bipartite.gnmk_random_graph(500, 500, 300, seed=0).edges)
     ends = np.random.default_rng(0).permutation(1000)[one_way]

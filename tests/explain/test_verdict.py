@@ -6,8 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import mannwhitneyu
-from scipy.stats import binomtest
+from scipy.stats import binomtest, mannwhitneyu
 from sklearn.metrics import r2_score, roc_auc_score
 
 from geomoe import LinkPredictor, NodeClassifier, NodeRegressor

@@ -20,6 +20,7 @@ _SMALLEST_SIDE = 3
 _LARGEST_STRAY_SHARE = 0.005  # Of the edges, which may lie within a side.
 _SMOOTHING_STEPS = 60
 _LEAST_HUB_DEGREE = 3
+_LEAST_DEGREE_RATIO = 1.6  # Colouring a forest of small random trees gives about 1.5.
 _LARGEST_LATTICE_DEGREE = 6  # That of a grid in three dimensions.
 _LATTICE_EXTRA_STEPS = 5
 
@@ -108,7 +109,7 @@ def _smoothed(links: csr_array, colours: NDArray[np.int64]) -> NDArray[np.int64]
 
 
 def _has_hubs_on_one_side(graph: Graph, sides: NDArray[np.int64]) -> bool:
-    """Return whether one side has twice the other's mean degree, and hubs are seldom linked.
+    """Return whether one side has a much higher mean degree, and hubs are seldom linked.
 
     In a random tree, hubs are linked as often as their degrees predict. In a hierarchy they are
     linked less often, but nearly every hub still has an edge to the one above it.
@@ -119,9 +120,9 @@ def _has_hubs_on_one_side(graph: Graph, sides: NDArray[np.int64]) -> bool:
     expected = graph.num_edges * ends_at_hub.mean() ** 2
     between_hubs = np.count_nonzero(ends_at_hub.all(axis=1))
     return bool(
-        sizes.max() >= 2 * sizes.min()
+        sizes.max() >= _LEAST_DEGREE_RATIO * sizes.min()
         and expected >= _LEAST_EVIDENCE
-        and between_hubs < min(expected / 4, np.count_nonzero(is_hub) / 2)
+        and between_hubs < min(expected, np.count_nonzero(is_hub)) / 2
     )
 
 
