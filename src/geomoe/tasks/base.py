@@ -65,7 +65,7 @@ class Readout(BaseModel):
         half_width: The typical half-width of a regression's intervals, on its learned scale.
         error_scale: The factor by which each node's interval differs from the typical one.
         chance_slope: The slope of the Platt scaling of a suggested link's ``chance``.
-        chance_recall: The share of missing links that each node's top ten suggestions hold.
+        chance_recall: The share of missing links that each node's top 20 suggestions hold.
     """
 
     scale: float = 1.0
