@@ -20,7 +20,9 @@ from geomoe.graph.subgraphs import Pairs
 from geomoe.tables.cells import as_text
 from geomoe.tasks.link.decoding import Ranker
 
-_MOST_SOURCES, _TOP = 3000, 10
+_MOST_SOURCES = 3000
+# Recall counts deeper lists than the fit does, since a hub's missing links overfill a short one.
+_FITTED_TOP, _RECALLED_TOP = 10, 20
 # A normal prior keeps the slope near 1 and the shift near 0 when few validation edges are found.
 _PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([1.0, 0.0]), np.array([0.25, 1.0])
 _LEAST_SLOPE = 0.05  # A better suggestion always has a higher chance.
@@ -29,10 +31,11 @@ _SATURATED_LOGIT = 50
 
 
 class _Sample(NamedTuple):
-    """The top suggestions of some nodes, and the share of all nodes that those are."""
+    """Some nodes' top suggestions, ranked from 0, and the share of all nodes that was sampled."""
 
     pairs: Pairs
     logits: NDArray[np.float64]
+    ranks: NDArray[np.int64]
     node_share: float
 
 
@@ -54,26 +57,27 @@ def chance_scaling(ranker: Ranker) -> tuple[float, float]:
 
 
 def fit_chances(ranker: Ranker, split: LinkSplit) -> tuple[float, float | None]:
-    """Return the slope of Platt scaling on the training graph, and the recall at 10 it implies.
+    """Return the slope of Platt scaling on the training graph, and the recall at 20 it implies.
 
     The training graph lacks three kinds of link: validation edges, test edges, and links that the
     user's graph lacks too, taken to be a ninth as many as it has. Only validation edges count as
     found, so the likelihood allows that any other suggestion may be of the other two kinds.
     """
-    graph, (pairs, logits, node_share) = ranker.graph, _sample(ranker)
+    graph, (pairs, logits, ranks, node_share) = ranker.graph, _sample(ranker)
     if not len(pairs):
         return 1.0, None
-    is_found = np.isin(pair_keys(pairs), pair_keys(split.val.linked))
+    is_fitted = ranks < _FITTED_TOP
+    is_found = np.isin(pair_keys(pairs[is_fitted]), pair_keys(split.val.linked))
     held_out = len(split.val.linked) + len(split.test.linked)
     missing = held_out + (graph.num_edges + held_out) / (FOLDS - 1)
     unseen_share, log_prior = 1 - len(split.val.linked) / missing, _log_prior(graph, missing)
-    centre = logits.mean()  # Centring makes the two parameters independent.
+    centre = logits[is_fitted].mean()  # Centring makes the two parameters independent.
 
     def log_odds(slope: float, shift: float) -> NDArray[np.float64]:
         return np.asarray(slope * (logits - centre) + centre + shift + log_prior)
 
     def loss(parameters: NDArray[np.float64]) -> float:
-        fitted = log_odds(*parameters)
+        fitted = log_odds(*parameters)[is_fitted]
         unfound = fitted[~is_found]
         likelihood = log_expit(fitted[is_found]).sum()
         likelihood += np.log(expit(-unfound) + unseen_share * expit(unfound)).sum()
@@ -90,10 +94,12 @@ def _sample(ranker: Ranker) -> _Sample:
     """Choose nodes by a hash of their ids, so that training and prediction take the same ones."""
     hashes = hash_array(np.array(as_text(ranker.graph.ids), object))
     sources = np.sort(np.argsort(hashes)[:_MOST_SOURCES])
-    targets, logits = (found[:, :_TOP] for found in ranker.shortlists(sources, _TOP))
+    shortlists = ranker.shortlists(sources, _RECALLED_TOP)
+    targets, logits = (found[:, :_RECALLED_TOP] for found in shortlists)
     is_real = np.isfinite(logits)
     pairs = np.stack([np.repeat(sources, is_real.sum(axis=1)), targets[is_real]], axis=1)
-    return _Sample(pairs, logits[is_real].astype(np.float64), len(sources) / len(hashes))
+    ranks, node_share = np.nonzero(is_real)[1], len(sources) / len(hashes)
+    return _Sample(pairs, logits[is_real].astype(np.float64), ranks, node_share)
 
 
 def _log_prior(graph: Graph, missing: float) -> float:
