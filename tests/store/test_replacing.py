@@ -36,6 +36,18 @@ def test_a_training_that_diverges_leaves_no_model_to_predict_with(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_late_divergence_keeps_the_best_model_before_it(tmp_path, monkeypatch):
+    def diverge():
+        raise DivergenceError("Training diverged.")
+
+    monkeypatch.setattr("geomoe.training.loop._SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("geomoe.training.loop._MOST_TIME_SAVING", float("inf"))
+    interrupt_after(12, monkeypatch, stop=diverge)
+    with pytest.raises(DivergenceError):
+        quick(max_epochs=50).fit(samples.data(), out=tmp_path)
+    assert len(NodeClassifier.load(tmp_path).history_) == 11
+
+
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_after_ctrl_c_the_earlier_run_serves_and_the_new_one_resumes(
     overwrite, earlier, tmp_path, monkeypatch

@@ -10,6 +10,7 @@ from geomoe.data.graph_data import read_data
 from geomoe.data.labels import Targets
 from geomoe.store.manifest import Run
 from geomoe.tables.cells import listed
+from geomoe.tables.table import Table
 
 _TARGETS_OF_EDGES = {"edge_split": "split", "edge_label": "label"}
 
@@ -29,15 +30,21 @@ def with_earlier_arguments(
         of_edges = {key: value for key, value in earlier.items() if key not in ("split", "label")}
         with quietly():
             found = read_data(data, nodes, id=id, label=targets.label, **of_edges | reading).nodes
-        for role, names in run.column_roles.items() if found else ():
-            assert found is not None
-            if role in ("text_model", "unlabelled"):
-                earlier[role] = names
-            elif present := [name for name in listed(names) if found.table.has(name)]:
-                earlier[role] = present if isinstance(names, list) else names
+        earlier |= _roles_that_apply(run.column_roles, found.table) if found else {}
     given = reading.keys() | {name for name, value in vars(targets).items() if value is not None}
     earlier = {name: value for name, value in earlier.items() if name not in given}
     if earlier:
         log.info("As in the first fit: %s.", ", ".join(f"{k}={v!r}" for k, v in earlier.items()))
     of_targets = {name: earlier.pop(name) for name in vars(targets).keys() & earlier.keys()}
     return replace(targets, **of_targets), earlier | reading
+
+
+def _roles_that_apply(roles: dict[str, str | list[str]], table: Table) -> dict[str, Any]:
+    """Leave out the columns that the table no longer has."""
+    kept: dict[str, Any] = {}
+    for role, names in roles.items():
+        if role in ("text_model", "unlabelled"):  # These name no column.
+            kept[role] = names
+        elif present := [name for name in listed(names) if table.has(name)]:
+            kept[role] = present if isinstance(names, list) else names
+    return kept

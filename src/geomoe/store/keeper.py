@@ -80,9 +80,7 @@ class RunKeeper:
                 keeper._say_how_to_resume()
                 raise
             except DivergenceError:
-                # Resuming would diverge again, and `predict` must not serve the failed model.
-                if keeper._has_checkpoints:
-                    keeper._remove_checkpoints()
+                keeper._keep_only_what_learned()
                 raise
 
     def resumption(
@@ -186,6 +184,16 @@ class RunKeeper:
         if self.checkpoints != self.folder:
             with suppress(OSError):  # The user may have put files of their own there.
                 self.checkpoints.rmdir()
+
+    def _keep_only_what_learned(self) -> None:
+        """After a divergence, remove a model that is no better than an untrained one."""
+        if self.checkpoints is None or not self._has_checkpoints:
+            return
+        run = read_run(self.checkpoints)
+        if run.history and run.history[run.best_epoch - 1].val_loss < run.history[0].train_loss:
+            log.warning("The best model from before the divergence is in %s.", self.checkpoints)
+        else:
+            self._remove_checkpoints()
 
     def _say_how_to_resume(self) -> None:
         if not self.can_resume:
