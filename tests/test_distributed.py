@@ -56,7 +56,7 @@ with open(f"rank{os.environ['RANK']}.json", "w") as file:
 
 
 FROM_FILES = """
-import json, os
+import glob, json, os
 import geomoe
 from geomoe.curvature import ollivier_ricci
 
@@ -72,6 +72,8 @@ with geomoe.all_ranks():
         geomoe.NodeClassifier().fit("edges.csv", "nodes.csv", label="kind", typo=1)
     except (TypeError, RuntimeError) as error:
         found["fault"] = str(error)
+threads = [open(path).read() for path in glob.glob("/proc/self/task/*/comm")]
+assert not any("gloo" in name for name in threads), "A Gloo thread can abort the exit."
 with open(f"rank{os.environ['RANK']}.json", "w") as file:
     json.dump(found, file)
 """

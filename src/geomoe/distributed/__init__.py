@@ -9,6 +9,9 @@ from typing import Any
 from uuid import uuid4
 
 import torch
+
+# Imported later, its default arguments would keep the process group, and so its threads, alive.
+import torch.distributed.nn.functional
 from torch import distributed
 from torch.distributed.rendezvous import rendezvous
 
@@ -104,3 +107,4 @@ def joined_job() -> Iterator[Ranks]:
     finally:
         joined_ranks.reset(alone)
         distributed.destroy_process_group()
+        ranks.release_groups()

@@ -1,5 +1,6 @@
 """What several ranks do together."""
 
+import gc
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -62,6 +63,15 @@ class AllRanks(Group):
         return cls(
             rank, size, local_rank, local_size, is_restart, machines=machines, local=groups[place]
         )
+
+    def release_groups(self) -> None:
+        """Drop the process groups, so that their threads end even if a model keeps these ranks.
+
+        A Gloo thread that frees a tensor while Python is shutting down aborts the process.
+        """
+        object.__setattr__(self, "machines", None)
+        object.__setattr__(self, "local", None)
+        gc.collect()  # The traceback of an error that was passed between ranks holds a group too.
 
     def agree_locally(self, value: object) -> bool:
         return all(own == value for own in _of_each(value, self.local))
