@@ -134,9 +134,8 @@ def curvature(
 def _check_replaceable(out: Path | None, data: str, overwrite: bool) -> None:
     """Only a graph file has node columns, which a result then carries along."""
     has_node_columns = extension(Path(data)) in (*GRAPH_FORMATS, ".json", ".cyjs")
-    check_replaceable(
-        out, "curvature", overwrite, *[NODE_CURVATURE_WITH_COLUMNS] * has_node_columns
-    )
+    headers = [NODE_CURVATURE_WITH_COLUMNS] if has_node_columns else []
+    check_replaceable(out, "curvature", overwrite, *headers)
 
 
 def given(**flags: Any) -> dict[str, Any]:

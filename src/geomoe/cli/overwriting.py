@@ -1,16 +1,15 @@
 """Keeps ``--out`` from replacing a file that is not an earlier result of the same command."""
 
 import csv
-import gzip
 import re
-import zlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from geomoe._util.errors import InputError
 from geomoe.tables.formats.graph_writing import GRAPH_OUTPUTS
+from geomoe.tables.formats.opening import open_text
 from geomoe.tables.writing import TABLE_OUTPUTS
 
 OverwriteFileOption = Annotated[
@@ -86,13 +85,12 @@ def _is_result(path: Path, command: str, headers: tuple[str, ...]) -> bool:
         else:
             separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
             header = next(csv.reader(start.splitlines(), delimiter=separator))
-    except (OSError, ValueError, EOFError, csv.Error, zlib.error):
+    except (OSError, ValueError, csv.Error):
         return False
     joined = ",".join(column.replace(",", " ") for column in header)
     return any(re.fullmatch(pattern, joined) for pattern in (*_HEADERS[command], *headers))
 
 
 def _start_of(path: Path) -> str:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig") as file:
-        return str(file.read(_CHARACTERS_READ))
+    with open_text(path, encoding=None) as file:
+        return file.read(_CHARACTERS_READ)

@@ -112,10 +112,8 @@ def reasons_table(found: list[tuple[NDArray[Any], Account]]) -> pd.DataFrame:
 def node_probe(bench: Bench, nodes: Nodes, truth: NDArray[Any]) -> tuple[Probe, NDArray[Any]]:
     """On as many of some labelled nodes as are affordable."""
     chosen = np.sort(bench.generator().permutation(len(nodes))[: _most_examples(bench.graph)])
-    blend = bench.blend
-    return Probe(bench, nodes[chosen, None]), blend.task.on_learned_scale(
-        truth[chosen], blend.readout
-    )
+    labels = bench.blend.task.on_learned_scale(truth[chosen], bench.blend.readout)
+    return Probe(bench, nodes[chosen, None]), labels
 
 
 def pair_probe(bench: Bench, held_out: HeldOut, ranker: Ranker) -> tuple[Probe, NDArray[Any]]:

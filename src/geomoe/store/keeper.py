@@ -14,6 +14,7 @@ from geomoe._util.files import PathLike, claimed_folder, writing_to
 from geomoe._util.ranks import Ranks
 from geomoe.config.models import OwnExperts
 from geomoe.config.recipes import Procedure
+from geomoe.config.settings import Settings
 from geomoe.data.memory import Memory
 from geomoe.features.columns import ColumnPlan
 from geomoe.store.blends import saved_members, to_saved
@@ -101,7 +102,7 @@ class RunKeeper:
         split_seed = run.seed if run.split_seed is None else run.split_seed
         before = dict(run.settings) | {"task": run.task, "seed": run.seed, "split_seed": split_seed}
         now = {"task": task.name, "seed": seed, "split_seed": task.split_seed, **chosen}
-        before["preset"] = (run.members or [run])[0].settings.preset
+        before["preset"] = _first_settings(run).preset
         before["experts of your own"], now["experts of your own"] = (
             run.own_experts,
             sorted(own_experts),
@@ -134,8 +135,7 @@ class RunKeeper:
         """The settings by which a resumed run chose its architecture, or none for a new run."""
         if self.stopped is None:
             return {}
-        run = self.stopped[0]
-        return (run.members or [run])[0].settings.model_dump(include={"layerwise", "link_decoder"})
+        return _first_settings(self.stopped[0]).model_dump(include={"layerwise", "link_decoder"})
 
     def procedure(self, asked: Procedure) -> Procedure:
         """Return the procedure to record. A resumed run keeps its own, apart from new limits."""
@@ -207,3 +207,8 @@ class RunKeeper:
 
 def _is_unfinished(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and read_run(folder).scores is None
+
+
+def _first_settings(run: Run) -> Settings:
+    """Return the settings of the first model that a run lists."""
+    return (run.members or [run])[0].settings

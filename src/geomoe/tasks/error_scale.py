@@ -3,11 +3,10 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 from sklearn.linear_model import RidgeCV
 
-Floats = NDArray[np.float64]
+from geomoe.tasks.log_scale import Floats
 
 _FEWEST_NODES = 20
 _PENALTIES = np.logspace(0, 4, 9)

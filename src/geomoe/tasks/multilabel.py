@@ -157,10 +157,8 @@ class MultilabelTask(LabelledTask):
             if y.shape[1] != len(classes) or not np.isin(y[is_known], (0, 1)).all():
                 raise InputError(f"y must have {len(classes)} columns of 0 and 1, or of -1 or NaN.")
             return np.where(is_known[:, None], y, -1).astype(np.int8), is_known
-        lists, place_of = (
-            label_lists(given.values),
-            {str(name): n for n, name in enumerate(classes)},
-        )
+        lists = label_lists(given.values)
+        place_of = {str(name): n for n, name in enumerate(classes)}
         found = {name for names in lists for name in names or ()}
         code_of = {
             name: place_of[known] for name, known in match_spellings(found, place_of).items()
