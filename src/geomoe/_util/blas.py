@@ -16,7 +16,7 @@ _LIBRARIES = ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _Requests:
-    """What each thread has asked for, and the program's own numbers to go back to."""
+    """The BLAS thread limit that each thread has asked for, and the counts to restore later."""
 
     def __init__(self) -> None:
         self.limits: dict[int, int | None] = {}  # By thread.
@@ -43,7 +43,10 @@ class _Requests:
                 setter(limit or original)
 
     def forget_other_threads(self) -> None:
-        """A forked child has only the thread that forked, and the others may have held locks."""
+        """Drop other threads' limits and locks after a fork.
+
+        A forked child has only the thread that forked, and the others may have held locks.
+        """
         thread = threading.get_ident()
         self.changing, self.fixing = threading.Lock(), threading.RLock()
         self.fixed_by = None

@@ -132,7 +132,10 @@ def curvature(
 
 
 def _check_replaceable(out: Path | None, data: str, overwrite: bool) -> None:
-    """Only a graph file has node columns, which a result then carries along."""
+    """Raise ``InputError`` if ``out`` exists and is not an earlier curvature result.
+
+    A result may hold the user's node columns only if ``data`` is a graph file, which can have them.
+    """
     has_node_columns = extension(Path(data)) in (*GRAPH_FORMATS, ".json", ".cyjs")
     headers = [NODE_CURVATURE_WITH_COLUMNS] if has_node_columns else []
     check_replaceable(out, "curvature", overwrite, *headers)

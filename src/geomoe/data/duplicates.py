@@ -14,7 +14,8 @@ Hashes = NDArray[np.uint64]
 _LARGEST_GROUP, _LARGEST_GROUP_SHARE = 20, 0.05
 # The limits that are tried, in turn, on the chance that a duplicate's row recurs by coincidence.
 _CHANCE_LIMITS = (0.1, 0.02, 0.004)
-_LEAST_EXCESS, _LEAST_REPEATS = 5, 3  # Repeated rows: over those expected by chance, and beyond.
+# Rows count as duplicates if at least 5 times as many repeat as chance predicts, plus 3.
+_LEAST_EXCESS, _LEAST_REPEATS = 5, 3
 _RAREST_MATCH = 0.02
 # The features of these kinds of column all follow from one value, so they are not separate details.
 _SINGLE_VALUED = ("number", "category", "date")
@@ -60,7 +61,7 @@ def _chances_of_recurring(halves: Hashes) -> NDArray[np.float64]:
 
 
 def _hashed_halves(data: GraphData, columns: list[ColumnEncoding]) -> Hashes:
-    """Hash the first half of each node's details, and the second. The shape is ``(2, nodes)``."""
+    """Hash the first and the second half of each node's features, giving shape ``(2, nodes)``."""
     halves, x = np.zeros((2, data.graph.num_nodes), np.uint64), data.x
     starts_detail = [
         place == 0 or column.kind not in _SINGLE_VALUED

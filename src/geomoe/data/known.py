@@ -15,9 +15,10 @@ from geomoe.nn.sparse import SparseMatrix
 
 
 class Evidence(NamedTuple):
-    """``targets`` has a row per node. ``prior`` is their mean over the training nodes.
+    """The known labels, in the form in which the network takes them as input.
 
-    ``labels`` are the labels that the targets were made from, as a run keeps them.
+    ``targets`` has a row per node. ``prior`` is their mean over the training nodes. ``labels`` are
+    the labels that the targets were made from, as a run keeps them.
     """
 
     targets: NDArray[np.float32]

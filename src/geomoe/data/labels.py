@@ -43,8 +43,9 @@ class Targets:
 
 @dataclass(frozen=True)
 class GivenLabels:
-    """``values`` has a row per node. ``columns`` are the node table's that were read, if any.
+    """The labels, split and groups that the user supplied for the nodes.
 
+    ``values`` has a row per node. ``columns`` are the node table's that were read, if any.
     ``groups`` numbers the values of the group column, with -1 for a blank.
     """
 

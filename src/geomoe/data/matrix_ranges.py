@@ -123,7 +123,7 @@ class MatrixRanges(BaseModel):
         return torch.from_numpy(copy)
 
     def _bounds(self, width: int) -> NDArray[np.float64]:
-        """A row of each column's lowest usual value, and a row of its highest."""
+        """Return each column's range in training without outliers, as shape ``(2, width)``."""
         ranges = np.full((width, 2), self.overall or (-np.inf, np.inf))
         for column, bounds in self.columns.items():
             if column < width:  # The encoding refuses a matrix of another width.

@@ -84,7 +84,10 @@ def with_labels(data: GraphData, targets: Targets, nodes: Any) -> tuple[GraphDat
     table = Table(table.origin, columns, names, table.separator, categorical=table.categorical)
 
     def remaining(chosen: Sequence[str]) -> list[str]:
-        """A name that the table never had stays, so that it is reported as a mistake."""
+        """Filter out the names of the columns that were just dropped from the table.
+
+        A name that the table never had stays, so that it is reported as a mistake.
+        """
         return [name for name in chosen if table.has(name) or not held.table.has(name)]
 
     choices = replace(

@@ -38,7 +38,10 @@ def file_name(name: str, part: str) -> str:
 
 
 def read_planetoid(folder: Path, name: str) -> Data:
-    """The graph with its public split: the first nodes train, and the next 500 validate."""
+    """Read a Planetoid dataset, such as Cora, from its raw files.
+
+    It has the public split: the first nodes train, and the next 500 validate.
+    """
 
     def load(part: str) -> Any:
         return load_restricted(folder / file_name(name, part), _ALLOWED)
@@ -47,7 +50,10 @@ def read_planetoid(folder: Path, name: str) -> Data:
     num_nodes, num_train = int(test_nodes.max()) + 1, len(load("y"))
 
     def by_node(of_first_nodes: Any, of_test_nodes: Any) -> NDArray[np.float32]:
-        """Some of CiteSeer's nodes are in neither part, and their rows stay zero."""
+        """Merge the rows of the test nodes and of the others into one matrix in node order.
+
+        Some of CiteSeer's nodes are in neither part, and their rows stay zero.
+        """
         rows = np.zeros((num_nodes, of_first_nodes.shape[1]), np.float32)
         rows[: of_first_nodes.shape[0]] = _dense(of_first_nodes)
         rows[test_nodes] = _dense(of_test_nodes)

@@ -7,7 +7,10 @@ from typing import Any
 
 
 def load_restricted(path: Path, allowed: Mapping[tuple[str, str], Any]) -> Any:
-    """``allowed`` maps each module and name that the file may refer to onto the object to use."""
+    """Load a pickle file, refusing any class or function that ``allowed`` does not list.
+
+    ``allowed`` maps each module and name that the file may refer to onto the object to use.
+    """
 
     class Restricted(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:

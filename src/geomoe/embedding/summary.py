@@ -124,7 +124,7 @@ class Scores(Fidelity):
 
 @dataclass(frozen=True)
 class Evidence:
-    """For the report alone.
+    """The errors, sampled pairs, edges and colours that an embedding's report draws.
 
     Attributes:
         errors: Each node's mean relative error or, in a ranking, what its average precision lacks

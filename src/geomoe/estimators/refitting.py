@@ -18,10 +18,11 @@ _TARGETS_OF_EDGES = {"edge_split": "split", "edge_label": "label"}
 def with_earlier_arguments(
     run: Run, targets: Targets, data: Any, nodes: Any, id: str | None, reading: dict[str, Any]
 ) -> tuple[Targets, dict[str, Any]]:
-    """Fill in what the user has not said anew, so that an ignored column does not come back.
+    """Reuse a loaded run's data arguments wherever the new call to ``fit`` omits them.
 
-    What was said of the edges holds for a file of the same name. What was said of a node column
-    holds if the label is the same and the node table still has that column.
+    Otherwise a column that the first training ignored would become a feature. What was said of the
+    edges holds for a file of the same name. What was said of a node column holds if the label is
+    the same and the node table still has that column.
     """
     earlier: dict[str, Any] = {}
     if isinstance(data, str | os.PathLike) and Path(data).name == run.title:

@@ -80,7 +80,7 @@ class Bench:
         return in_best_form(*(self.data.scattered(rows, own) for own in parts))
 
     def read_out(self, logits: Tensor) -> Tensor:
-        """Calibrate logits. A regression's come out on the scale that it learned.
+        """Apply the saved calibration to logits, without undoing a regression's log transform.
 
         They are in double precision, where a label's large mean does not swallow the differences.
         """

@@ -110,7 +110,7 @@ def reasons_table(found: list[tuple[NDArray[Any], Account]]) -> pd.DataFrame:
 
 
 def node_probe(bench: Bench, nodes: Nodes, truth: NDArray[Any]) -> tuple[Probe, NDArray[Any]]:
-    """On as many of some labelled nodes as are affordable."""
+    """Return a probe of a random sample of labelled nodes, and the labels of that sample."""
     chosen = np.sort(bench.generator().permutation(len(nodes))[: _most_examples(bench.graph)])
     labels = bench.blend.task.on_learned_scale(truth[chosen], bench.blend.readout)
     return Probe(bench, nodes[chosen, None]), labels

@@ -116,7 +116,10 @@ def _against_the_median(
 def _against_chance(
     judged: Judgement, under_chance: Mapping[str, Shortfall], verdict: Verdict | None
 ) -> Judgement:
-    """Lower the judgement of a model that may beat its rival only because that does badly too."""
+    """Downgrade the verdict on a model that scores no better than random guessing.
+
+    Such a model may beat its baseline only because the baseline does badly too.
+    """
     sentences = [*judged.sentences, *(shortfall.sentence for shortfall in under_chance.values())]
     is_by_auc = verdict is not None and verdict.metric == "roc_auc"
     if "roc_auc" in under_chance or (under_chance and not is_by_auc):

@@ -111,6 +111,9 @@ def _overload_with_generator(operation: Any) -> Any:
 
 
 def _is_checkpointed() -> bool:
-    """Activation checkpointing replays draws from the global generator, so they must stay there."""
+    """Return whether the caller is running inside ``torch.utils.checkpoint``.
+
+    Activation checkpointing replays draws from the global generator, so they must stay there.
+    """
     modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
     return "torch.utils.checkpoint" in modules

@@ -31,9 +31,10 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 def _set_for_this_thread(count: int) -> None:
-    """``set_num_threads`` also sets the default that new threads adopt, so that is put back.
+    """Set PyTorch's thread count for the calling thread alone.
 
-    Only a new thread can read that default, or set it without changing this thread's number.
+    ``set_num_threads`` also sets the default that new threads adopt, so that is put back. Only a
+    new thread can read that default, or set it without changing this thread's number.
     """
     if count == thread_count():
         return

@@ -67,7 +67,10 @@ def calibration(curve: Curve) -> Any:
 
 
 def residuals(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
-    """``nodes`` has ``id``, ``label``, ``prediction``, and ``residual`` in half-widths."""
+    """Plot a regression's errors against its predictions.
+
+    ``nodes`` has ``id``, ``label``, ``prediction``, and ``residual`` in half-widths.
+    """
     title = "error, in half-widths of the interval"
     dots = _scatter(nodes, is_logarithmic).encode(y=alt.Y("residual:Q", title=title))
     levels = alt.Chart(pd.DataFrame({"residual": [-1, 1]}))

@@ -32,7 +32,7 @@ _MAY_CHANGE = {"max_epochs", "patience"}
 
 @dataclass
 class RunKeeper:
-    """Holds the lock on a run's folder, if there is one. The leader alone writes.
+    """Locks a run's folder and saves checkpoints and the result in it. Only rank 0 writes.
 
     Attributes:
         checkpoints: Where the run is saved until it finishes. That is ``folder`` itself, or its
@@ -175,7 +175,7 @@ class RunKeeper:
 
     @property
     def _has_checkpoints(self) -> bool:
-        """Whether this training saved or resumed any, and this rank is the one that writes."""
+        """Return whether this training has saved or resumed a checkpoint, on rank 0 only."""
         return self.ranks.leads and (self.can_resume or self.stopped is not None)
 
     def _remove_checkpoints(self) -> None:

@@ -146,7 +146,10 @@ def _unclear_ends(table: Table, usual: Ends, rival: Ends) -> InputError:
 
 
 def _names_edge_value(name: str) -> bool:
-    """A single letter is not enough, as ``t`` is the tail in the header ``h,r,t``."""
+    """Return whether a column name suggests an edge attribute, such as a weight or a time.
+
+    A single letter is not enough, as ``t`` is the tail in the header ``h,r,t``.
+    """
     word = plain(name)
     return len(word) > 1 and bool(_ABOUT_THE_EDGE.fullmatch(word) or _AMOUNT.fullmatch(word))
 

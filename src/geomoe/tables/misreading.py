@@ -167,7 +167,10 @@ def refuse_rounded_ids(table: Table, ids: Column) -> None:
 
 
 def warn_of_rounded_ids(table: Table, ids: Column) -> None:
-    """Among names, an id like ``2.31E+13`` may be a spreadsheet's damage or a name of its own."""
+    """Warn of node ids that a spreadsheet seems to have rounded to scientific notation.
+
+    Among names, an id like ``2.31E+13`` may be a spreadsheet's damage or a name of its own.
+    """
     if ids.dtype == object and (rounded := list(filter(_ROUNDED.fullmatch, as_text(ids)))):
         log.warning(
             "%s: a spreadsheet seems to have rounded ids like %s, which may merge nodes.",

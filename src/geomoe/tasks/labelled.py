@@ -30,8 +30,8 @@ from geomoe.tables.split_words import TEST, TRAIN, VAL
 from geomoe.tasks.base import Exercise, Inference, Loss, Readout, Scores, Task, WhichLabels
 
 _FEW_LABELS = 0.25  # As a share of all nodes.
-# Known labels are spread over the graph as dense columns. These bound nodes times columns: the
-# first always allows that many cells, and up to 64 columns may take as many as the second.
+# Known labels are spread over the graph as dense columns. That matrix may always have the usual
+# number of cells. It may grow to the larger number if that is needed to keep 64 columns.
 _USUAL_LABEL_CELLS, _MOST_LABEL_CELLS = 6_400_000, 50_000_000
 _USUAL_LABEL_COLUMNS, _FEWEST_LABEL_COLUMNS = 64, 4
 _CELLS_AT_ONCE = 1 << 22

@@ -1,4 +1,4 @@
-"""The log scale on which a regression learns a label that has a long tail."""
+"""The log transform of long-tailed regression targets, and the correction of its bias."""
 
 from itertools import product
 from typing import Any, Self
@@ -87,7 +87,7 @@ class MeanShift(BaseModel):
 
     @classmethod
     def fit(cls, scale: LogScale, predicted: Floats, residuals: Floats) -> Self:
-        """Take the predictions and residuals of the validation nodes, both on ``scale``."""
+        """Fit the shifts to the validation nodes' predictions and residuals, both on ``scale``."""
         knots = np.unique(np.quantile(predicted, np.linspace(0, 1, _SHIFT_KNOTS)))
         count = max(int(_NEAREST_SHARE * len(predicted)), _FEWEST_NEAREST)
         nearest = (np.argsort(np.abs(predicted - knot), kind="stable")[:count] for knot in knots)

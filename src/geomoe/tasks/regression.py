@@ -100,7 +100,7 @@ class RegressionTask(LabelledTask):
         return 1 - functional.mse_loss(logits, self.val_wanted) / variance
 
     def readout(self, settings: Settings, scale: float, logits: Tensor | None) -> Readout:
-        """Everything here is chosen from the training labels alone."""
+        """Choose how outputs map back to the label's units, from the training labels alone."""
         labels, transform = self.label[self.split == TRAIN], settings.label_transform
         is_logarithmic = transform == "log" or (transform == "auto" and self._has_long_tail)
         usual_estimate: Literal["mean", "median"] = "median" if is_logarithmic else "mean"
@@ -187,7 +187,10 @@ class RegressionTask(LabelledTask):
 
     @classmethod
     def differ(cls, first: Inference, second: Inference) -> NDArray[np.bool_]:
-        """By over a tenth of the typical interval's half-width."""
+        """Mark the nodes whose two predictions differ by over a tenth of a typical half-width.
+
+        The half-width is that of the prediction interval.
+        """
         gap = np.abs(_learned_values(first) - _learned_values(second))
         return gap > (first.readout.half_width or 0) / 10
 

@@ -53,10 +53,11 @@ def full_batch_bytes(settings: Settings, data: GraphData, in_channels: int, clas
 
 
 def plain_path_bytes(settings: Settings, data: GraphData) -> int:
-    """What a step needs beyond :func:`full_batch_bytes` where no kernel runs, as on a GPU.
+    """Estimate the extra memory of a training step without the CPU kernels, as on a GPU.
 
-    Attention's gradient and distances along edges then form a row of channels for each edge. One
-    layer does so at a time, so the number of layers does not count.
+    It comes on top of :func:`full_batch_bytes`. Attention's gradient and distances along edges then
+    form a row of channels for each edge. One layer does so at a time, so the number of layers does
+    not count.
     """
     return 4 * _PLAIN_TENSORS_PER_EDGE * settings.hidden_channels * data.graph.num_edges
 

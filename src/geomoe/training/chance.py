@@ -41,9 +41,10 @@ def scores_under_chance(
 
 
 def _link_margin(scores: Scores, role: str) -> float:
-    """Return how far the ROC AUC of guessing links strays from a half, or 0 for another task.
+    """Return the 95% margin of error of a random link predictor's ROC AUC.
 
-    The variance is that of the Mann-Whitney statistic, with as many negatives as edges.
+    It is 0 for a task with no held-out edges. The variance is that of the Mann-Whitney statistic,
+    with as many negatives as edges.
     """
     if not (edges := scores.get("held_out_edges", {}).get(role)):
         return 0.0

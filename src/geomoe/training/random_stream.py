@@ -32,7 +32,7 @@ class RandomStream:
             yield
 
     def branch(self, *keys: int) -> None:
-        """Goes on from a state that only the seed and the keys decide."""
+        """Reseed the generators from the run's seed and ``keys``, whatever was drawn before."""
         seed = int(np.random.SeedSequence([self.seed, *keys]).generate_state(1)[0])
         for generator in self._generators.values():
             generator.manual_seed(seed)
@@ -41,7 +41,10 @@ class RandomStream:
         return {kind: generator.get_state() for kind, generator in self._generators.items()}
 
     def load_state_dict(self, states: Mapping[str, Tensor]) -> None:
-        """A run may resume on another type of device, whose generator then starts from the seed."""
+        """Restore the generators from a checkpoint.
+
+        A run may resume on another type of device, whose generator then starts from the seed.
+        """
         for kind in states.keys() & self._generators.keys():
             self._generators[kind].set_state(states[kind])
 

@@ -41,7 +41,9 @@ class Facts(NamedTuple):
 
 
 class Procedure(BaseModel):
-    """What the user asked a fit to do. A run keeps it, so that fitting it again does the same.
+    """The recipe, settings and time limit that the user gave to ``fit``.
+
+    A saved run keeps them, so that fitting the loaded estimator again trains in the same way.
 
     Attributes:
         recipe: The shipped recipe beneath the settings, or ``none``.
@@ -56,7 +58,10 @@ class Procedure(BaseModel):
     def of(
         cls, recipe: Recipe, overrides: Mapping[str, Any], resolved: Settings, minutes: float | None
     ) -> Self:
-        """``resolved`` is any candidate's settings, which hold the user's values as validated."""
+        """Record the recipe, settings and time limit that the user gave to ``fit``.
+
+        ``resolved`` is any candidate's settings, which hold the user's values as validated.
+        """
         chosen = _read(recipe) | dict(overrides)
         if (base := chosen.pop("extends")) == "none" or _are_all_settings(chosen):
             return cls(recipe="none", settings=resolved.changes, minutes=minutes)
@@ -66,7 +71,7 @@ class Procedure(BaseModel):
         return cls(recipe=base, settings=values, minutes=minutes)
 
     def arguments(self) -> dict[str, Any]:
-        """Return the arguments of an estimator that follows this procedure."""
+        """Return estimator constructor arguments that repeat this recipe, settings and limit."""
         if self.recipe == "none":
             return {
                 "settings": Settings.checked(self.settings).model_dump(),

@@ -139,7 +139,7 @@ class ColumnKind(BaseModel):
 
 
 class Doubts:
-    """Compares a table with what training saw.
+    """Collects the ways in which a table's columns differ from those seen in training.
 
     It refuses a column from which nothing can be read, because a model that relies on the column
     would be wrong with high confidence. Lesser differences are gathered into one warning each.
@@ -153,7 +153,11 @@ class Doubts:
         self._columns.setdefault(doubt, []).append(f"{name!r} ({detail})")
 
     def check_blanks(self, encoding: ColumnKind, share: float, usual: float | None = None) -> None:
-        """Checks the share of blank rows. ``usual`` stands in if training did not record one."""
+        """Refuse or warn of a column that has far more blank rows than it had in training.
+
+        ``share`` is the fraction of blank rows now. ``usual`` is taken as the fraction in training
+        if the encoding did not record one.
+        """
         usual = usual if encoding.blank_share is None else encoding.blank_share
         if share == 1 and (usual or 0) < 0.5:
             self._refuse(encoding, "is blank in every row", "Fill it in")
@@ -202,7 +206,7 @@ class Doubts:
 
 
 def means_blank(cell: object) -> bool:
-    """Whether a cell is blank, or holds a word for a blank such as ``NA``."""
+    """Return whether a table cell is a missing value: ``None``, empty, or text such as ``NA``."""
     if not isinstance(cell, str):
         return cell is None
     text = cell.strip().lower()

@@ -71,7 +71,10 @@ class DateOrder(BaseModel):
         return moments
 
     def _order_of(self, readings: DateReadings) -> Order | None:
-        """What the cells themselves show outweighs the order of training."""
+        """Choose whether to read new dates day first or month first.
+
+        An order that the dates themselves show overrides the order used in training.
+        """
         if readings.votes:
             return _settled_order(readings)
         fitting = [o for o, day in _monthly_orders(readings).items() if day == self.usual_day]

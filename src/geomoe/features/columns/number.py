@@ -179,7 +179,10 @@ def _scales(block: Block) -> list[dict[str, Any] | None]:
 
 
 def _fit_without_outliers(known: Block) -> dict[str, NDArray[Any]]:
-    """Outliers would squeeze a column's other values into one. Encoding caps them instead."""
+    """Fit the scaling of numeric columns with their outliers left out.
+
+    Outliers would squeeze a column's other values into one. Encoding caps them instead.
+    """
     extremes = {"lowest": known.min(axis=1), "highest": known.max(axis=1)}
     refitted = {}
     for place, (low, high) in usual_ranges(known.T).items():

@@ -37,7 +37,10 @@ class _Columns:
         self.defaults = without_blanks(self.defaults)
 
     def attributes(self, owner: Element) -> Attributes:
-        """A value that changes over time becomes a list of ``(value, start, end)``."""
+        """Return the attribute values of a GEXF node or edge element.
+
+        A value that changes over time becomes a list of ``(value, start, end)``.
+        """
         attributes: Attributes = {}
         for element in owner.findall("attvalues/attvalue"):
             id = element.get("for") or element.get("id", "")  # The latter is from GEXF 1.0.
@@ -91,7 +94,10 @@ def read_gexf(root: Element) -> GraphFile:
 
 
 def _merged(declared: Attributes, built_in: Attributes, defaults: Attributes) -> Attributes:
-    """Where a declared attribute has the name of a built-in one, the declared one counts."""
+    """Combine a node's or edge's declared attributes with GEXF's built-in ones and the defaults.
+
+    Where a declared attribute has the name of a built-in one, the declared one counts.
+    """
     fallbacks = defaults | without_blanks(built_in)
     return declared | {name: value for name, value in fallbacks.items() if name not in declared}
 

@@ -47,7 +47,10 @@ def read_gml(text: str) -> GraphFile:
 
 
 def _with_quoted_ids(text: str) -> str:
-    """Gephi writes any id without quotes, as the rest of its line: ``id Jean Valjean``."""
+    """Put quotes around the node ids of a GML file from Gephi, unless all are integers.
+
+    Gephi writes any id without quotes, as the rest of its line: ``id Jean Valjean``.
+    """
     if all(_PLAIN_INTEGER.fullmatch(line[2]) for line in _GEPHI_ID.finditer(text)):
         return text
     return _GEPHI_ID.sub(lambda line: f'{line[1]}"{html.escape(line[2])}"', text)
@@ -91,7 +94,7 @@ def _lists(entries: _Entries, key: str) -> list[_Entries]:
 
 
 def _attributes(entries: _Entries) -> Attributes:
-    """A key that is repeated holds a list."""
+    """Turn parsed GML entries into a dictionary, in which a repeated key holds a list."""
     attributes: Attributes = {}
     for key, values in entries.items():
         items = [_attributes(v) if isinstance(v, dict) else v for v in values if v != _LIST_START]

@@ -79,7 +79,7 @@ class GraphFile:
         ]
 
     def to_networkx(self, keep_directions: bool, needs_weights: bool) -> Any:
-        """Returns a networkx multigraph.
+        """Convert the parsed file to a networkx multigraph, which keeps parallel edges.
 
         Args:
             keep_directions: In a directed graph, make each undirected edge an arc both ways.

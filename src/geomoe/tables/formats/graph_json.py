@@ -37,7 +37,10 @@ def read_graph_json(document: dict[str, Any]) -> GraphFile:
 
 
 def _listed_nodes(nodes: Any) -> list[Attributes]:
-    """Nodes may be listed as objects or as ids, or be one object with each id as a key."""
+    """Return a JSON graph's nodes as a list of dictionaries.
+
+    Nodes may be listed as objects or as ids, or be one object with each id as a key.
+    """
     if not isinstance(nodes, dict):
         return [node if isinstance(node, dict) else {"id": node} for node in nodes]
     return [
@@ -47,7 +50,10 @@ def _listed_nodes(nodes: Any) -> list[Attributes]:
 
 
 def _with_ids_for_places(edges: list[Attributes], ids: list[str]) -> list[Attributes]:
-    """Ids that are themselves numerals, like ``"7"``, are matched by value and not by place."""
+    """Replace edge ends that are positions in the node list with those nodes' ids.
+
+    Ids that are themselves numerals, like ``"7"``, are matched by value and not by place.
+    """
     are_numerals = all(id.isdecimal() for id in ids)
     id_of = {int(id): id for id in ids} if are_numerals else dict(enumerate(ids))
     ends = ("source", "target")
@@ -71,7 +77,10 @@ def _node_link(
 def _graphology(
     document: dict[str, Any], nodes: list[Attributes], edges: list[Attributes]
 ) -> GraphFile:
-    """Gephi exports this form. Its keys are text even where they are written as numbers."""
+    """Read a graph in Graphology's JSON format, which Gephi exports.
+
+    Its keys are text even where they are written as numbers.
+    """
     kind = document.get("options", {}).get("type", "mixed")
     file = GraphFile(is_directed=kind == "directed", omits_unit_weights=True)
     for node in nodes:
@@ -102,7 +111,7 @@ def _cytoscape_elements(document: dict[str, Any]) -> tuple[list[Attributes], lis
 
 
 def _attributes(element: Attributes, *structural_keys: str) -> Attributes:
-    """Gephi keeps an element's attributes in an object of their own."""
+    """Return a node's or edge's attributes, with those that Gephi nests under ``attributes``."""
     nested = element.get("attributes")
     if isinstance(nested, dict):
         return _without(element, "attributes", *structural_keys) | nested
@@ -114,7 +123,10 @@ def _without(element: Attributes, *keys: str) -> Attributes:
 
 
 def _hashable(id: Any) -> Any:
-    """JSON has only lists for the tuples that name nodes. D3 may put a whole node at an end."""
+    """Turn a node id from JSON into a hashable value.
+
+    JSON has only lists for the tuples that name nodes. D3 may put a whole node at an end.
+    """
     if isinstance(id, dict):
         return _hashable(id.get("id", id.get("name")))
     return tuple(map(_hashable, id)) if isinstance(id, list) else id

@@ -39,7 +39,10 @@ def write_graph(
 
 
 def _write_graphml(graph: Any, path: Path) -> None:
-    """networkx spells values as Python does, and GraphML's types are those of XML Schema."""
+    """Write a networkx graph as GraphML, with typed values spelt as XML Schema requires.
+
+    networkx alone would spell them as Python does.
+    """
     import networkx as nx
 
     writer = nx.GraphMLWriter(graph)

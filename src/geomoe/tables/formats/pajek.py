@@ -188,7 +188,10 @@ def _edge_rows(section: _Section) -> Iterator[tuple[str, str, Attributes]]:
 def _matrix(
     section: _Section, count: int, first_side: int
 ) -> Iterator[tuple[str, str, Attributes]]:
-    """A two-mode matrix has a row for each vertex of one mode, and a column for the other's."""
+    """Yield the weighted edges of a Pajek ``*Matrix`` section.
+
+    A two-mode matrix has a row for each vertex of one mode, and a column for the other's.
+    """
     words = " ".join(section.lines).split()
     offset = 0 if len(words) == count * count else first_side
     height, width = offset or count, count - offset

@@ -51,7 +51,10 @@ def _range_indexes(file: Any) -> dict[str, Column]:
 
 
 def _categorical(file: Any) -> frozenset[str]:
-    """PyArrow reads a dictionary of numbers as plain numbers, so the metadata must be asked."""
+    """Return the names of a Parquet file's categorical columns.
+
+    PyArrow reads a dictionary of numbers as plain numbers, so the metadata must be asked.
+    """
     schema = file.schema_arrow
     described = (schema.pandas_metadata or {}).get("columns", [])
     names = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}

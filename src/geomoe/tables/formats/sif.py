@@ -23,7 +23,11 @@ def sif_rows(text: str) -> list[list[str]]:
 
 
 def _without_comments(rows: list[list[str]]) -> list[list[str]]:
-    """A row that starts with a hashtag is kept if other rows have that node or its interaction."""
+    """Drop the rows of a SIF file that are comments.
+
+    A row that starts with ``#`` is data if that name is a target elsewhere, or if its second cell
+    is a known interaction type, since a node may be a hashtag.
+    """
     edges = [row for row in rows if len(row) > 2 and not row[0].startswith("#")]
     interactions, targets = {row[1] for row in edges}, {name for row in edges for name in row[2:]}
     return [
@@ -53,13 +57,20 @@ def is_edge_table(rows: list[list[str]]) -> bool:
 
 
 def _may_start_with_header(rows: list[list[str]]) -> bool:
-    """SRC and DST are genes too, so a header's first three cells must not recur below."""
+    """Return whether the first row of a SIF file could be a header rather than an edge.
+
+    Headings such as SRC and DST are also names of genes, so a header's first three cells must not
+    appear in any later row.
+    """
     cells = set(rows[0][:3])
     return cells.isdisjoint(_INTERACTION_CODES) and all(map(cells.isdisjoint, rows[1:]))
 
 
 def read_sif(rows: list[list[str]]) -> GraphFile:
-    """A row that holds one name is a node, which needs no edge."""
+    """Read the rows of Cytoscape's SIF format: a source, an interaction type, and targets.
+
+    A row that holds one name is a node, which needs no edge.
+    """
     file = GraphFile(is_directed=True)
     heading = plain(rows[0][1]) if len(rows) > 1 and len(rows[0]) > 2 else ""
     if _INTERACTION_HEADING.fullmatch(heading) and _may_start_with_header(rows):
@@ -78,7 +89,10 @@ def read_sif(rows: list[list[str]]) -> GraphFile:
 
 
 def _refuse_column_of_numbers(rows: list[list[str]]) -> None:
-    """SIF has no weights, yet some files add them, and they would pass for more targets."""
+    """Raise ``ValueError`` if the fourth column of a SIF file looks like edge weights.
+
+    SIF has no weights, yet some files add them, and they would pass for more targets.
+    """
     edges = [row for row in rows if len(row) > 1]
     if not edges or not all(len(row) > 3 and is_number(row[3]) for row in edges):
         return

@@ -80,7 +80,10 @@ def refuse_by_content(path: Path, first_lines: list[str]) -> None:
 
 
 def _is_lgl(lines: list[str]) -> bool:
-    """In LGL, a line like ``# a`` names a node, and each line below it a neighbour and a weight."""
+    """Return whether the lines are in the Large Graph Layout (LGL) format.
+
+    In LGL, a line like ``# a`` names a node, and each line below it a neighbour and a weight.
+    """
     heads = [match[1] for match in map(_LGL_HEAD.fullmatch, lines) if match]
     if len(heads) < 2 or not _LGL_HEAD.fullmatch(lines[0]):
         return False
