@@ -25,8 +25,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from geomoe.curvature import forman_ricci, ollivier_ricci, ricci_communities, ricci_flow
 from geomoe.curvature.modularity import links_of, modularity
-from geomoe.tables.edges import read_graph
-from geomoe.tables.graph_reader import read_graph_and_nodes
+from geomoe.io.edges import read_graph
+from geomoe.io.graph_reader import read_graph_and_nodes
 
 KNOWN = ("karate", "football", "polbooks", "polblogs", "eu-core")
 SEEDS = range(10)

@@ -30,7 +30,7 @@ from geomoe.embedding.embedding import Embedding
 from geomoe.embedding.guide import node_curvature
 from geomoe.embedding.search import search
 from geomoe.embedding.spaces import NAMES, spaces_named
-from geomoe.tables.edges import read_graph
+from geomoe.io.edges import read_graph
 
 RUNS = RESULTS / "embedding.jsonl"
 # Shevkunov and Prokhorenkova 2021: the best distortion and mean average precision at 10 dimensions.

@@ -14,8 +14,8 @@ import pandas as pd
 from common import random_edges, run_sections
 
 from geomoe.features.columns import encode_columns, fit_columns
-from geomoe.tables.edges import read_graph
-from geomoe.tables.nodes import join_nodes
+from geomoe.io.edges import read_graph
+from geomoe.io.nodes import join_nodes
 
 ROWS = 120
 

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from geomoe._util.compiled import subroutine
+from geomoe._jit import subroutine
 
 SOURCE = """
-from geomoe._util.compiled import kernel
+from geomoe._jit import kernel
 
 @kernel
 def double(x):

@@ -11,7 +11,7 @@ import torch
 from torch_geometric.data import Data
 
 from geomoe import MultilabelClassifier, NodeClassifier, NodeRegressor
-from geomoe._util import portions
+from geomoe._util import chunks
 from geomoe.config.settings import Settings
 from geomoe.curvature import ollivier_ricci
 from geomoe.data.graph_data import read_data
@@ -22,8 +22,8 @@ from tests import samples
 
 
 def lower_thresholds(monkeypatch, tmp_path):
-    monkeypatch.setattr(portions, "_ROWS_AT_ONCE", 37)
-    monkeypatch.setattr(portions, "_LEAST_ON_DISK", 1)
+    monkeypatch.setattr(chunks, "_ROWS_AT_ONCE", 37)
+    monkeypatch.setattr(chunks, "_LEAST_ON_DISK", 1)
     monkeypatch.setattr("geomoe.data.graph_data._CELLS_AT_ONCE", 1000)
     monkeypatch.setattr("geomoe.data.graph_data._BYTES_MAPPED_AT_ONCE", 5000)
     monkeypatch.setattr("geomoe.graph.summaries._ARCS_AT_ONCE", 50)
@@ -118,7 +118,7 @@ def test_the_rival_without_edges_may_see_only_the_nodes_that_it_is_asked_about(
 def test_edges_stay_in_memory_where_no_temporary_file_can_be_written(monkeypatch, tmp_path):
     lower_thresholds(monkeypatch, tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    doubled = portions.by_portions(lambda some: 2 * some, np.arange(100))
+    doubled = chunks.concatenate_chunks(lambda some: 2 * some, np.arange(100))
     assert type(doubled) is np.ndarray
     assert doubled.tolist() == list(range(0, 200, 2))
 

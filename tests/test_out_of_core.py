@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from geomoe._util import portions
+from geomoe._util import chunks
 from geomoe._util.sorting import sorted_ranges
 from geomoe.data.graph_data import read_data
 from geomoe.graph import Graph
-from geomoe.tables.reading import read_table
+from geomoe.io.reading import read_table
 
 
 @pytest.fixture(autouse=True)
 def small_portions(monkeypatch):
-    monkeypatch.setattr(portions, "_ROWS_AT_ONCE", 13)
-    monkeypatch.setattr(portions, "_LEAST_ON_DISK", 1)
+    monkeypatch.setattr(chunks, "_ROWS_AT_ONCE", 13)
+    monkeypatch.setattr(chunks, "_LEAST_ON_DISK", 1)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 52, 53, 1000])
@@ -79,7 +79,7 @@ def test_a_late_blank_in_a_long_column_is_a_blank(tmp_path):
 
 @pytest.mark.parametrize("bipartite", [False, True])
 def test_memory_does_not_grow_with_the_edges(bipartite, monkeypatch, tmp_path):
-    monkeypatch.setattr(portions, "_ROWS_AT_ONCE", 4096)
+    monkeypatch.setattr(chunks, "_ROWS_AT_ONCE", 4096)
     nodes = None if bipartite else pd.DataFrame({"id": range(2000), "size": 1.0})
 
     def peak(edges):

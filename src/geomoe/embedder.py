@@ -29,13 +29,13 @@ from geomoe.embedding.spaces import MOST_DIMENSIONS, spaces_named
 from geomoe.embedding.summary import Evidence, Scores
 from geomoe.graph import Lengths
 from geomoe.graph.sources import single_graph
+from geomoe.io.cells import as_text
+from geomoe.io.edges import read_graph
+from geomoe.io.graph_reader import read_graph_and_nodes, with_usual_options
+from geomoe.io.options import ReadOptions
+from geomoe.io.pairs import find_nodes, find_pairs, known_positions
 from geomoe.store.disk import check_free
 from geomoe.store.embeddings import EmbeddingRun, SavedEmbedding, open_embedding, write_embedding
-from geomoe.tables.cells import as_text
-from geomoe.tables.edges import read_graph
-from geomoe.tables.graph_reader import read_graph_and_nodes, with_usual_options
-from geomoe.tables.options import ReadOptions
-from geomoe.tables.pairs import find_nodes, find_pairs, known_positions
 
 
 class EdgeReading(TypedDict, total=False):

@@ -8,7 +8,7 @@ from geomoe.data.classes import read_classes
 from geomoe.data.graph_data import read_data
 from geomoe.data.labels import Targets
 from geomoe.data.splits import UNUSED
-from geomoe.tables.split_words import TEST, TRAIN, VAL
+from geomoe.io.split_words import TEST, TRAIN, VAL
 from tests import samples
 
 

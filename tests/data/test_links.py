@@ -13,7 +13,7 @@ from geomoe.data.graph_data import read_data
 from geomoe.data.links import split_links
 from geomoe.data.sides import with_recognised_sides
 from geomoe.graph import as_graph
-from geomoe.tables.graph_reader import read_graph_and_nodes
+from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.tasks.link.exercises import AllEdges
 
 

@@ -65,7 +65,7 @@ def test_weighted_chunks_match_the_whole_graph(kind, monkeypatch):
     arcs = graph.arc_weights()
     whole = Adjacency.from_edge_index(torch.tensor(graph.edge_index()), 61, torch.tensor(arcs))
     chunks = sampled.ChunkedGraph(Sampler(graph, arcs), x, Ranks())
-    found = chunks.take(lambda rows, block: getattr(block, kind) @ rows, x, 0)
+    found = chunks.propagate(lambda rows, block: getattr(block, kind) @ rows, x, 0)
     torch.testing.assert_close(found, getattr(whole, kind) @ x)
 
 

@@ -16,10 +16,10 @@ from geomoe.features.columns import (
     encode_columns,
     fit_columns,
 )
-from geomoe.tables.graph_reader import read_graph_and_nodes
-from geomoe.tables.numbers import read_numbers
-from geomoe.tables.reading import read_table
-from geomoe.tables.table import Table
+from geomoe.io.graph_reader import read_graph_and_nodes
+from geomoe.io.numbers import read_numbers
+from geomoe.io.reading import read_table
+from geomoe.io.table import Table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

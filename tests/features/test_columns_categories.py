@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from geomoe import InputError, NodeClassifier
-from geomoe._util import portions
+from geomoe._util import chunks
 from geomoe.data.labels import Targets
 from geomoe.features.columns import ColumnChoices, encode_columns, fit_columns
 from geomoe.features.columns.category import CategoryColumn
-from geomoe.tables.reading import read_table
+from geomoe.io.reading import read_table
 from geomoe.tasks.node import NodeTask
 
 FIELD = Path(__file__).parents[1] / "fixtures" / "field"
@@ -51,7 +51,7 @@ def test_the_category_type_is_respected(route, stored, tmp_path):
 
 
 def test_the_type_is_respected_in_a_file_that_is_read_in_portions(tmp_path, monkeypatch):
-    monkeypatch.setattr(portions, "_ROWS_AT_ONCE", 64)
+    monkeypatch.setattr(chunks, "_ROWS_AT_ONCE", 64)
     nodes = NODES.assign(kind=(NODES["kind"] == "u").astype(int)).astype({"zone": "category"})
     nodes.to_parquet(tmp_path / "n.parquet")
     np.testing.assert_array_equal(features(tmp_path / "n.parquet"), ONE_HOT)

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from geomoe import InputError
 from geomoe.features.columns import ColumnEncoding, encode_columns, fit_columns
-from geomoe.tables.reading import read_table
+from geomoe.io.reading import read_table
 
 SAVED = TypeAdapter(list[ColumnEncoding])
 TIMES = pd.Series(pd.date_range("1969-11-20 03:04", periods=60, freq="12345min"))

@@ -10,7 +10,7 @@ import pytest
 from geomoe import InputError, NodeClassifier
 from geomoe.data.graph_data import read_data
 from geomoe.features.columns import encode_columns, fit_columns
-from geomoe.tables.reading import read_table
+from geomoe.io.reading import read_table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
 EDGES, NODES = (pd.read_csv(FIXTURES / f"{n}.csv", na_filter=False) for n in ("edges", "nodes"))

@@ -12,7 +12,7 @@ from geomoe.data import graph_data, matrix_ranges
 from geomoe.data.graph_data import read_data
 from geomoe.features.columns import encode_columns, fit_columns
 from geomoe.features.outliers import usual_range, usual_ranges
-from geomoe.tables.reading import read_table
+from geomoe.io.reading import read_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -18,7 +18,7 @@ from geomoe.features.columns import (
     fit_columns,
     sentence,
 )
-from geomoe.tables.reading import read_table
+from geomoe.io.reading import read_table
 from geomoe.training.runtime import Runtime
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

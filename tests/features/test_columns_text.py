@@ -18,7 +18,7 @@ from geomoe.features.columns import (
     fit_columns,
     list_items,
 )
-from geomoe.tables.reading import read_table
+from geomoe.io.reading import read_table
 
 SAVED = TypeAdapter(list[ColumnEncoding])
 RNG = np.random.default_rng(0)

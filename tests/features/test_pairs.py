@@ -10,7 +10,14 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from geomoe.curvature import ollivier_ricci
 from geomoe.data.link_examples import draw_examples
-from geomoe.features.pairs import PAIR_WIDTH, Likeness, Survey, likeness, paths, walks
+from geomoe.features.pairs import (
+    PAIR_WIDTH,
+    FeatureSimilarity,
+    PairFeaturizer,
+    paths,
+    similarity,
+    walks,
+)
 from geomoe.graph import as_graph
 
 
@@ -21,7 +28,7 @@ def mixed(seed):
 
 
 def survey(graph, threads=1):
-    return Survey(as_graph(graph), None, None, threads)
+    return PairFeaturizer(as_graph(graph), None, None, threads)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -107,7 +114,7 @@ def test_words_are_compared_by_their_rarity():
     counts = sparse.random_array((60, 40), density=0.2, rng=np.random.default_rng(0)).toarray()
     weighed = counts * np.log(61 / ((counts > 0).sum(axis=0) + 1))
     first, second = np.triu_indices(60, 1)
-    made = Likeness.of_words([counts])
+    made = FeatureSimilarity.of_words([counts])
     found = made.cosines(made.vectors, first, second)
     for column in (0, 4):
         expected = cosine_similarity(weighed)[first, second]
@@ -115,8 +122,8 @@ def test_words_are_compared_by_their_rarity():
 
 
 def test_the_most_alike_are_found_in_groups(monkeypatch):
-    monkeypatch.setattr(likeness, "_LARGEST_GROUP", 100)
+    monkeypatch.setattr(similarity, "_LARGEST_GROUP", 100)
     rng = np.random.default_rng(0)
     twins = np.tile(rng.normal(size=(400, 8)), (2, 1)) + 1e-3 * rng.normal(size=(800, 8))
-    found = likeness.nearest(Likeness.of_numbers([twins]).vectors, np.full(800, -1), 3)
+    found = similarity.nearest(FeatureSimilarity.of_numbers([twins]).vectors, np.full(800, -1), 3)
     assert np.mean(found[:, 0] == (np.arange(800) + 400) % 800) > 0.95

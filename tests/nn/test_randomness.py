@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from geomoe.nn import GeoMoE
-from geomoe.nn.fused.dropout import plain_dropout
+from geomoe.nn.kernels.dropout import plain_dropout
 from geomoe.nn.randomness import random_integers, random_permutation
 from geomoe.training.random_stream import RandomStream
 

@@ -75,7 +75,7 @@ def test_chunks_and_whole_neighbourhoods_give_the_full_batch(variant, is_sparse)
         same(parted.inputs.through(parted.network)[:2], expected[:2])
     if variant.get("model") == "sgformer":  # It attends to whichever nodes it is given.
         return
-    sample = parted.inputs.around(batch, [ALL] * parted.network.reach)
+    sample = parted.inputs.around(batch, [ALL] * parted.network.num_hops)
     found = sample.through(parted.network).first(3)
     assert len(sample.x) < 90
     same(found[:2], (expected.logits[batch], expected.embedding[batch]))
@@ -89,7 +89,7 @@ def test_chunks_and_whole_neighbourhoods_give_the_full_batch(variant, is_sparse)
 def test_an_expert_of_your_own_runs_in_batches(shared_hops):
     full, parted = trainers({"shared_hops": shared_hops}, ring(), {"euclidean": SAGEConv})
     expected, batch = full.inputs.through(full.network).logits, torch.tensor([3, 50])
-    sample = parted.inputs.around(batch, [ALL] * parted.network.reach)
+    sample = parted.inputs.around(batch, [ALL] * parted.network.num_hops)
     torch.testing.assert_close(sample.through(parted.network).logits, expected[batch])
     with torch.no_grad():
         torch.testing.assert_close(parted.inputs.through(parted.network).logits, expected)

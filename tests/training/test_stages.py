@@ -18,12 +18,12 @@ PRETRAINING = 40
 
 class Autoencoder(Network):
     def __init__(self, in_channels, out_channels, *, hidden_channels):
-        super().__init__(reach=1)
+        super().__init__(num_hops=1)
         self.encoder = nn.Linear(in_channels, hidden_channels, bias=False)
         self.classifier = nn.Linear(hidden_channels, out_channels)
 
     def encode(self, x, graph, curvature):
-        embedding = graph.take(average, linear(x, self.encoder.weight), 0)
+        embedding = graph.propagate(average, linear(x, self.encoder.weight), 0)
         return Output(self.classifier(embedding), embedding)
 
     def stages(self):

@@ -11,6 +11,8 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
+from geomoe._util.ranks import is_main_process
+
 log = logging.getLogger("geomoe")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -78,7 +80,7 @@ def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float
         redirect_stdout=False,
     )
     task = bar.add_task("", total=total)
-    can_show = show and (stderr.is_terminal or stderr.is_jupyter)
+    can_show = show and is_main_process() and (stderr.is_terminal or stderr.is_jupyter)
     appears, shown = monotonic() + _QUIET_SECONDS, ExitStack()
 
     def update(completed: float, status: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.portions import joined, let_go, passing, portions
+from geomoe._util.chunks import chunk_slices, joined, let_go, passing
 
 _PORTIONS_IN_A_RUN = 4
 
@@ -19,7 +19,7 @@ def sorted_ranges(
     ``records_of`` gives ``per_row`` records for each of some ``rows``, in a new array. A record is
     a key, or a row that starts with one.
     """
-    spans = portions(len(rows), _PORTIONS_IN_A_RUN)
+    spans = chunk_slices(len(rows), _PORTIONS_IN_A_RUN)
     stored = joined((_sorted(records_of(own)) for own in passing(spans, rows)), per_row * len(rows))
     if len(spans) == 1:
         yield stored

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from geomoe._util.errors import InputError
-from geomoe.tables.writing import write_table
+from geomoe.io.writing import write_table
 
 DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="An edge file, or a dataset such as demo or cora.")

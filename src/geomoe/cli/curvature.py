@@ -15,10 +15,10 @@ from geomoe.cli.overwriting import (
 )
 from geomoe.cli.ranks import shared_among_ranks
 from geomoe.cli.reading import OF_EDGES, with_reading_flags
-from geomoe.tables.formats.graph_writing import GRAPH_OUTPUTS
-from geomoe.tables.formats.graphs import GRAPH_FORMATS
-from geomoe.tables.formats.opening import extension
-from geomoe.tables.writing import TABLE_OUTPUTS, check_destination
+from geomoe.io.formats.graph_writing import GRAPH_OUTPUTS
+from geomoe.io.formats.graphs import GRAPH_FORMATS
+from geomoe.io.formats.opening import extension
+from geomoe.io.writing import TABLE_OUTPUTS, check_destination
 
 if TYPE_CHECKING:
     from geomoe.curvature import Communities, Curvature

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from geomoe._util.errors import InputError
-from geomoe.tables.formats.graph_writing import GRAPH_OUTPUTS
-from geomoe.tables.formats.opening import open_text
-from geomoe.tables.writing import TABLE_OUTPUTS
+from geomoe.io.formats.graph_writing import GRAPH_OUTPUTS
+from geomoe.io.formats.opening import open_text
+from geomoe.io.writing import TABLE_OUTPUTS
 
 OverwriteFileOption = Annotated[
     bool,

@@ -25,7 +25,7 @@ from geomoe.cli.overwriting import (
 )
 from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
-from geomoe.tables.writing import check_destination
+from geomoe.io.writing import check_destination
 
 
 @with_reading_flags(OF_EDGES, FOR_MODELS)

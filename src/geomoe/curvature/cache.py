@@ -8,9 +8,14 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from geomoe._util.chunks import let_go
 from geomoe._util.files import cache_folder, replacing
-from geomoe._util.portions import let_go
-from geomoe._util.ranks import ALONE, Ranks
+from geomoe._util.ranks import (
+    check_same_on_all_ranks,
+    is_main_process,
+    on_main_process,
+    once_per_machine,
+)
 from geomoe.curvature.definition import AnyMethod, Definition
 from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph
@@ -22,7 +27,6 @@ def curvature_profile(
     graph: Graph,
     idleness: float,
     method: AnyMethod,
-    ranks: Ranks = ALONE,
     threads: int | None = None,
     progress: bool = False,
     keep: bool = True,
@@ -33,12 +37,10 @@ def curvature_profile(
     """
     assert graph.lengths is None
     name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_REVISION}.safetensors"
-    ranks.check_same(name, "edges or options")
+    check_same_on_all_ranks(name, "edges or options")
     path, definition = cache_folder() / "curvature" / name, Definition(method, idleness)
-    return ranks.once_per_machine(
-        lambda machines: _kept_or_measured(
-            graph, definition, path, machines, threads, progress, keep
-        )
+    return once_per_machine(
+        lambda: _kept_or_measured(graph, definition, path, threads, progress, keep)
     )
 
 
@@ -46,20 +48,19 @@ def _kept_or_measured(
     graph: Graph,
     definition: Definition,
     path: Path,
-    ranks: Ranks,
     threads: int | None,
     progress: bool,
     keep: bool,
 ) -> NDArray[np.float64]:
-    if (kept := ranks.from_leader(lambda: _read(path))) is not None:
+    if (kept := on_main_process(lambda: _read(path))) is not None:
         return kept
-    values = measure_edges(graph, graph.edges, definition, ranks, threads, progress)
+    values = measure_edges(graph, graph.edges, definition, threads, progress)
     # These grow with the degrees, and the gate needs a range.
     if definition.method in ("forman", "augmented-forman"):
         values /= graph.degrees[graph.edges].sum(axis=1)
     values = graph.summarise_edges(values)
     let_go(graph.edges)
-    if keep and ranks.leads:
+    if keep and is_main_process():
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as draft:

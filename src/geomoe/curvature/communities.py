@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.errors import InputError, counted
 from geomoe.curvature.definition import check_count
 from geomoe.curvature.flow import Flow, ricci_flow
@@ -24,7 +24,7 @@ from geomoe.curvature.modularity import (
 from geomoe.curvature.saving import Result
 from geomoe.graph import Graph
 from geomoe.graph.subgraphs import components
-from geomoe.tables.described import Columns, beside
+from geomoe.io.described import Columns, beside
 
 if TYPE_CHECKING:
     import networkx as nx

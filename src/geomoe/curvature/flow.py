@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.console import progress_bar
 from geomoe._util.errors import InputError
-from geomoe._util.ranks import joined_ranks
 from geomoe.curvature.definition import Definition, check_count, check_threads, is_between
 from geomoe.curvature.measuring import measure_edges
 from geomoe.curvature.result import Curvature
 from geomoe.curvature.saving import Result
 from geomoe.graph import Graph, Lengths
 from geomoe.graph.subgraphs import components
-from geomoe.tables.described import Columns, Described, beside, read_described
-from geomoe.tables.options import ReadOptions
+from geomoe.io.described import Columns, Described, beside, read_described
+from geomoe.io.options import ReadOptions
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -179,13 +178,13 @@ def ricci_flow(
 def _run(
     read: Described, definition: Definition, schedule: Schedule, threads: int | None, progress: bool
 ) -> Flow:
-    graph, ranks = read.graph, joined_ranks.get()
+    graph = read.graph
     definition.check(graph)
     parts = np.unique(
         components(graph.edges, graph.num_nodes)[graph.edges[:, 0]], return_inverse=True
     )[1]
-    with progress_bar("Ricci flow", schedule.rounds + 1, progress and ranks.leads) as update:
-        curvatures = [measure_edges(graph, graph.edges, definition, ranks, threads)]
+    with progress_bar("Ricci flow", schedule.rounds + 1, progress) as update:
+        curvatures = [measure_edges(graph, graph.edges, definition, threads)]
         lengths = [np.ones(graph.num_edges) if graph.lengths is None else graph.lengths]
         moves = np.ones(graph.num_edges, bool)
         while len(lengths) <= schedule.rounds and moves.any():
@@ -193,7 +192,7 @@ def _run(
             stepped = _stepped(lengths[-1], 1 - schedule.step * curvatures[-1], parts)
             lengths.append(np.where(moves, stepped, lengths[-1]))
             now, values = replace(graph, lengths=lengths[-1]), curvatures[-1].copy()
-            values[moves] = measure_edges(now, graph.edges[moves], definition, ranks, threads)
+            values[moves] = measure_edges(now, graph.edges[moves], definition, threads)
             curvatures.append(values)
             moves &= (_greatest(values, parts) + _greatest(-values, parts)) >= schedule.tolerance
     start = Curvature(graph, graph.edges, curvatures[0], definition, read.columns)

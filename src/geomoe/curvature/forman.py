@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.workers import DONE, STOP, Work, Workers
 from geomoe.graph import Graph, heavier_first

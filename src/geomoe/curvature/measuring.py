@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.console import progress_bar
 from geomoe._util.machine import usable_cores
-from geomoe._util.ranks import ALONE, Ranks
+from geomoe._util.ranks import once_per_machine, pooled_processes
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.forman import forman
 from geomoe.curvature.ollivier import uncompiled
@@ -25,28 +25,27 @@ def measure_edges(
     graph: Graph,
     pairs: Array,
     definition: Definition,
-    ranks: Ranks = ALONE,
     threads: int | None = None,
     progress: bool = False,
 ) -> Array:
     """The curvature of each of ``pairs``, which are edges as positions in the graph's ids."""
     if not len(pairs):
         return np.empty(0)
-    check_same_edges(graph, pairs, ranks, definition)
+    check_same_edges(graph, pairs, definition)
 
-    def measure(machines: Ranks) -> Array:
-        count = machines.stands_for * (threads or usable_cores(machines.stands_for))
+    def measure() -> Array:
+        count = pooled_processes() * (threads or usable_cores(pooled_processes()))
 
         def solve(own: Array) -> Array:
-            with progress_bar("Curvature", len(own), progress and ranks.leads) as update:
+            with progress_bar("Curvature", len(own), progress) as update:
                 return _solve(graph, own, definition, Workers(count, lambda done: update(done, "")))
 
-        values = solve_together(graph, pairs, machines, solve)
+        values = solve_together(graph, pairs, solve)
         values *= 2 if definition.idleness == "lin-lu-yau" else 1
         values += 0.0  # Turns -0.0 into 0.0.
         return values
 
-    return ranks.once_per_machine(measure)
+    return once_per_machine(measure)
 
 
 def _solve(graph: Graph, pairs: Array, definition: Definition, workers: Workers) -> Array:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe.graph import Graph
 
 _LEAST_GAIN = 1e-12

@@ -16,7 +16,7 @@ from geomoe.curvature.saving import Result
 from geomoe.curvature.updates import updated
 from geomoe.graph import Graph
 from geomoe.graph.editing import Change, checked_change
-from geomoe.tables.described import Columns, UserColumns, beside
+from geomoe.io.described import Columns, UserColumns, beside
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.errors import InputError
 from geomoe.curvature.forman import balanced
 from geomoe.curvature.ollivier.transport import cheapest_plan

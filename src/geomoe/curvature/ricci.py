@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
 from geomoe._util.console import log
-from geomoe._util.ranks import joined_ranks
 from geomoe.curvature.definition import (
     Definition,
     FormanMethod,
@@ -16,8 +15,8 @@ from geomoe.curvature.definition import (
 from geomoe.curvature.measuring import measure_edges
 from geomoe.curvature.result import Curvature
 from geomoe.graph import Lengths
-from geomoe.tables.described import Described, read_described
-from geomoe.tables.options import ReadOptions
+from geomoe.io.described import Described, read_described
+from geomoe.io.options import ReadOptions
 
 Variant = Literal["plain", "augmented", "balanced"]
 
@@ -136,5 +135,5 @@ def _measured(
     graph = read.graph
     definition.check(graph)
     pairs = graph.edges if edges is None else graph.find_edges(edges)
-    values = measure_edges(graph, pairs, definition, joined_ranks.get(), threads, progress)
+    values = measure_edges(graph, pairs, definition, threads, progress)
     return Curvature(graph, pairs, values, definition, read.columns)

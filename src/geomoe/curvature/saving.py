@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from geomoe._util.files import PathLike
 from geomoe.graph import Graph
-from geomoe.tables.described import Columns
-from geomoe.tables.formats.graph_writing import GRAPH_OUTPUTS, write_graph
-from geomoe.tables.writing import TABLE_OUTPUTS, check_destination, write_table
+from geomoe.io.described import Columns
+from geomoe.io.formats.graph_writing import GRAPH_OUTPUTS, write_graph
+from geomoe.io.writing import TABLE_OUTPUTS, check_destination, write_table
 
 if TYPE_CHECKING:
     import pandas as pd

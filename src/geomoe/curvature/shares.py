@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from geomoe._util.compiled import Array
-from geomoe._util.ranks import Ranks
+from geomoe._jit import Array
+from geomoe._util.ranks import all_reduce, check_same_on_all_ranks, rank_and_world_size
 from geomoe.graph import Graph
 
 _RUNS_PER_RANK = 64
@@ -34,22 +34,21 @@ def share_of(graph: Graph, pairs: Array, rank: int, size: int) -> Array:
     return own
 
 
-def check_same_edges(graph: Graph, pairs: Array, ranks: Ranks, options: object) -> None:
-    if ranks.size > 1:
+def check_same_edges(graph: Graph, pairs: Array, options: object) -> None:
+    if rank_and_world_size()[1] > 1:
         digest = hashlib.sha256()
         for own in (pairs, graph.lengths, graph.weights):
             digest.update(b"" if own is None else np.ascontiguousarray(own).data)
-        ranks.check_same((graph.fingerprint(), digest.digest(), options), "edges or options")
+        check_same_on_all_ranks((graph.fingerprint(), digest.digest(), options), "edges or options")
 
 
-def solve_together(
-    graph: Graph, pairs: Array, ranks: Ranks, solve: Callable[[Array], Array]
-) -> Array:
+def solve_together(graph: Graph, pairs: Array, solve: Callable[[Array], Array]) -> Array:
     """Each rank solves its share, and all get every value."""
-    if ranks.size == 1:
+    rank, size = rank_and_world_size()
+    if size == 1:
         return solve(pairs)
-    own, values = share_of(graph, pairs, ranks.rank, ranks.size), np.zeros(len(pairs))
+    own, values = share_of(graph, pairs, rank, size), np.zeros(len(pairs))
     if len(own):
         values[own] = solve(pairs[own])
-    ranks.add_up(values)
+    all_reduce(values)
     return values

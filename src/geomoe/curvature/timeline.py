@@ -14,12 +14,12 @@ from geomoe.curvature.saving import Result
 from geomoe.curvature.updates import updated
 from geomoe.graph import Graph, Lengths
 from geomoe.graph.editing import change_between
-from geomoe.tables.described import Columns, ListedCells, UserColumns, beside
-from geomoe.tables.edges import read_edges, simplified
-from geomoe.tables.listing import Listing
-from geomoe.tables.options import ReadOptions
-from geomoe.tables.periods import Periods, periods_of
-from geomoe.tables.reading import is_table
+from geomoe.io.described import Columns, ListedCells, UserColumns, beside
+from geomoe.io.edge_list import EdgeList
+from geomoe.io.edges import read_edges, simplified
+from geomoe.io.options import ReadOptions
+from geomoe.io.periods import Periods, periods_of
+from geomoe.io.reading import is_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +39,7 @@ class Timeline(Result):
         1  2021      3      3            0.75
     """
 
-    _listing: Listing
+    _listing: EdgeList
     _cells: ListedCells | None
     _periods: Periods
     _window: int | None
@@ -139,7 +139,7 @@ def curvature_over_time(
     return Timeline(listing, cells, periods, window, definition, threads, progress)
 
 
-def _graph_of(listing: Listing, rows: Any) -> Graph:
+def _graph_of(listing: EdgeList, rows: Any) -> Graph:
     lengths, weights = (
         None if own is None else np.asarray(own, object)[rows].astype(float)
         for own in (listing.lengths, listing.weights)

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe._util.console import inherit_quiet
 from geomoe._util.machine import usable_cores
+from geomoe._util.ranks import single_process
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph, adjacency, arcs_from
@@ -35,9 +36,10 @@ def updated(
         carrying = pool.submit(change.carry, values, np.zeros(len(change.added)))
         stale = pool.submit(reached_edges, old, new, definition, change).result()
         values = carrying.result()
-    values[stale] = measure_edges(
-        new, new.edges[stale], definition, threads=threads, progress=progress
-    )
+    with single_process():  # A user may update a result on one rank only.
+        values[stale] = measure_edges(
+            new, new.edges[stale], definition, threads=threads, progress=progress
+        )
     return new, values
 
 

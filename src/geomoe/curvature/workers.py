@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.console import inherit_quiet
 
 # A kernel shares a small `signal` array with the main thread: it counts finished edges in

@@ -16,10 +16,10 @@ from geomoe.data.graph_data import GraphData
 from geomoe.data.grouped_splits import Groups
 from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.splits import Split, complete_split
-from geomoe.tables.cells import as_text, blank, is_number, warn_of_lookalikes
-from geomoe.tables.ids import unify_numbers
-from geomoe.tables.spellings import shortest_spellings
-from geomoe.tables.split_words import TRAIN
+from geomoe.io.cells import as_text, blank, is_number, warn_of_lookalikes
+from geomoe.io.ids import unify_numbers
+from geomoe.io.spellings import shortest_spellings
+from geomoe.io.split_words import TRAIN
 
 MAX_CLASSES = 1000
 

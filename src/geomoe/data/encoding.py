@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from scipy import sparse
 from torch import Tensor
 
+from geomoe._util.chunks import let_go
 from geomoe._util.errors import InputError
-from geomoe._util.portions import let_go
 from geomoe._util.ranks import ALONE, Ranks
 from geomoe.config.settings import Settings
 from geomoe.data.context_encoding import STRUCTURE, ContextEncoding

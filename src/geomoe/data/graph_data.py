@@ -15,20 +15,20 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from geomoe._util.arrays import marked_writable
+from geomoe._util.chunks import passing
 from geomoe._util.errors import InputError, examples
-from geomoe._util.portions import passing
 from geomoe.data.matrix_ranges import MatrixRanges, MatrixSummary
 from geomoe.features.columns import ColumnChoices, ColumnEncoding, encode_columns
-from geomoe.features.pairs import Likeness
+from geomoe.features.pairs import FeatureSimilarity
 from geomoe.features.structure import centralities
 from geomoe.graph import Graph, is_instance
 from geomoe.graph.sources import single_graph
+from geomoe.io.cells import listed
+from geomoe.io.graph_reader import read_graph_and_nodes
+from geomoe.io.matrix import read_matrix
+from geomoe.io.nodes import NodeTable
+from geomoe.io.options import ReadOptions
 from geomoe.nn.features import is_mostly_zero
-from geomoe.tables.cells import listed
-from geomoe.tables.graph_reader import read_graph_and_nodes
-from geomoe.tables.matrix import read_matrix
-from geomoe.tables.nodes import NodeTable
-from geomoe.tables.options import ReadOptions
 
 Options = TypeVar("Options", ReadOptions, ColumnChoices)
 
@@ -130,7 +130,9 @@ class GraphData:
             self._of_nodes.update(columns=columns, cells=encode_columns(self.nodes.table, columns))
         return self._of_nodes["cells"]
 
-    def likeness(self, columns: list[ColumnEncoding], with_matrix: bool) -> Likeness | None:
+    def likeness(
+        self, columns: list[ColumnEncoding], with_matrix: bool
+    ) -> FeatureSimilarity | None:
         if not (columns or with_matrix):
             return None
         if self._of_nodes.get("likeness of") != (columns, with_matrix):
@@ -138,9 +140,13 @@ class GraphData:
             if with_matrix and (x := self.x) is not None:
                 blocks.append(as_csr(x) if x.is_sparse else x.numpy())
             are_words = table_is_words(columns) or (with_matrix and self.matrix_is_words)
-            made = Likeness.of_words(blocks) if are_words else Likeness.of_numbers(blocks)
+            made = (
+                FeatureSimilarity.of_words(blocks)
+                if are_words
+                else FeatureSimilarity.of_numbers(blocks)
+            )
             self._of_nodes.update({"likeness of": (columns, with_matrix), "likeness": made})
-        found: Likeness = self._of_nodes["likeness"]
+        found: FeatureSimilarity = self._of_nodes["likeness"]
         return found
 
     def has_words(self, columns: list[ColumnEncoding]) -> bool:

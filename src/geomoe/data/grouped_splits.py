@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from geomoe._util.errors import InputError, counted, examples
-from geomoe.tables.split_words import TRAIN
+from geomoe.io.split_words import TRAIN
 
 Groups = NDArray[np.int64]  # A number for each node, which its group shares. -1 is no group.
 

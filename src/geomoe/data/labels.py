@@ -13,8 +13,8 @@ from geomoe._util.errors import InputError, examples
 from geomoe.data.graph_data import MASKS, GraphData
 from geomoe.data.grouped_splits import Groups, check_groups_are_whole
 from geomoe.data.splits import TRAIN_OR_VAL, Split, split_from_masks, split_from_table
-from geomoe.tables.cells import as_text, blank, folded
-from geomoe.tables.ids import unify_numbers, whole_number
+from geomoe.io.cells import as_text, blank, folded
+from geomoe.io.ids import unify_numbers, whole_number
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.errors import InputError
-from geomoe.features.pairs import Survey
+from geomoe.features.pairs import PairFeaturizer
 from geomoe.graph import Graph, pair_keys
 from geomoe.graph.subgraphs import Pairs, distinct, first_times, graph_of_edges, graph_of_rows
 
@@ -68,7 +68,9 @@ def possible_ends(graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.int64], i
     return nodes, nodes, max(len(nodes) ** 2 // 2, 1)
 
 
-def draw_examples(survey: Survey, hidden: Pairs, most: int, rng: np.random.Generator) -> Examples:
+def draw_examples(
+    survey: PairFeaturizer, hidden: Pairs, most: int, rng: np.random.Generator
+) -> Examples:
     """At most ``most`` of the hidden edges, with random negatives and hard ones."""
     graph, linked = survey.graph, rng.permutation(hidden)[:most]
     random, hard = (int(n * max(len(linked), _LEAST_DRAWN)) for n in (_RANDOM_EACH, _HARD_EACH))
@@ -87,7 +89,7 @@ def draw_examples(survey: Survey, hidden: Pairs, most: int, rng: np.random.Gener
 class _NearPairs:
     """Draws from the candidates for suggestions, more often those of nodes with many edges."""
 
-    def __init__(self, survey: Survey, sources: NDArray[np.int64]) -> None:
+    def __init__(self, survey: PairFeaturizer, sources: NDArray[np.int64]) -> None:
         self.sources, self.candidates = sources, survey.candidates(sources)
         self.counts = (self.candidates >= 0).sum(axis=1)
         weights = np.sqrt(survey.graph.degrees[sources] + 1) * (self.counts > 0)

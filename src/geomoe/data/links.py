@@ -20,7 +20,7 @@ from geomoe.graph.subgraphs import (
     graph_of_edges,
     graph_of_rows,
 )
-from geomoe.tables.split_words import TEST, TRAIN, VAL
+from geomoe.io.split_words import TEST, TRAIN, VAL
 
 VAL_SHARE, TEST_SHARE = 0.05, 0.10
 _LEAST_EDGES = 20

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from scipy import sparse
 from torch import Tensor
 
+from geomoe._util.chunks import large_array, passing
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
-from geomoe._util.portions import large_array, passing
 from geomoe.features.outliers import GAP, HUGE, usual_range, usual_ranges
 
 Range = tuple[float, float]

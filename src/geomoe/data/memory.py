@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.stats import spearmanr
 from torch import Tensor
 
-from geomoe._util.portions import by_portions, passing, portions
+from geomoe._util.chunks import chunk_slices, concatenate_chunks, passing
 from geomoe._util.texts import packed, unpacked
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, pair_keys
-from geomoe.tables.cells import as_text
+from geomoe.io.cells import as_text
 
 _LEAST_EDGES_KEPT = 0.75
 _LEAST_CORRELATION, _MOST_COMPARED = 0.5, 100_000
@@ -39,7 +39,9 @@ class Memory:
         arrays |= {
             "ids": arrays.pop("packed_ids"),
             # Anew each time, since keeping them would add to the peak of training.
-            "edges": by_portions(lambda edges: edges.astype(np.int32, copy=False), self.edges),
+            "edges": concatenate_chunks(
+                lambda edges: edges.astype(np.int32, copy=False), self.edges
+            ),
         }
         return {name: torch.from_numpy(own) for name, own in arrays.items()}
 
@@ -63,7 +65,7 @@ class Memory:
     def rows_by_edges(self, graph: Graph) -> NDArray[np.int64]:
         has_same_edges = graph.num_edges == len(self.edges) and all(
             np.array_equal(graph.edges[some], self.edges[some])
-            for some in passing(portions(graph.num_edges), graph.edges)
+            for some in passing(chunk_slices(graph.num_edges), graph.edges)
         )
         if has_same_edges and np.array_equal(pack_ids(graph), self.packed_ids):
             return np.arange(graph.num_nodes)

@@ -41,7 +41,9 @@ class SampledGraph(MessageGraph):
     def within(self, hops: int) -> int:
         return self.sample.within[hops]
 
-    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
+    def propagate(
+        self, step: Callable[..., Result], x: Features, later: int, *own: Tensor
+    ) -> Result:
         if later not in self._blocks:
             rows = self.within(later)
             entries = int(self.sample.indptr[rows])
@@ -80,7 +82,9 @@ class ChunkedGraph(MessageGraph):
     def within(self, hops: int) -> int:
         return self.sampler.graph.num_nodes
 
-    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
+    def propagate(
+        self, step: Callable[..., Result], x: Features, later: int, *own: Tensor
+    ) -> Result:
         def result(start: int, stop: int) -> Result:
             chunk = self._chunk(start, stop)
             nodes = torch.from_numpy(chunk.sample.nodes)
@@ -88,7 +92,7 @@ class ChunkedGraph(MessageGraph):
                 rows = x.rows(nodes)
             else:
                 rows = gather(x.to_dense(), nodes.to(self.like.device))
-            return chunk.take(step, rows, 0, *(tensor[start:stop] for tensor in own))
+            return chunk.propagate(step, rows, 0, *(tensor[start:stop] for tensor in own))
 
         cuts = self._own_cuts
         results = stack_rows(starmap(result, pairwise(cuts)), len(x), cuts[0])
@@ -96,7 +100,7 @@ class ChunkedGraph(MessageGraph):
             self.ranks.add_up(tensor)
         return results
 
-    def each(self, function: Callable[..., Result], *rows: Any) -> Result:
+    def map_rows(self, function: Callable[..., Result], *rows: Any) -> Result:
         return by_chunks(function, *rows)
 
     @cached_property

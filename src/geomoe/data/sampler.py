@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, prefetch
+from geomoe._jit import Array, kernel, prefetch
 from geomoe.graph import Graph
 
 ALL = 2**31 - 1  # A fan-out that takes every neighbour.

@@ -10,7 +10,7 @@ from geomoe._util.console import log
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, Sides
 from geomoe.graph.simplify import used_ends
-from geomoe.tables.cells import as_text
+from geomoe.io.cells import as_text
 
 # By chance, half of the cycles are even, at most half of the edges join two given ranges of ids,
 # and half of a node's further edges point as its first does. So twenty of any of these without an

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
 from geomoe.data.grouped_splits import Groups, with_whole_groups
-from geomoe.tables.cells import as_text, blank, folded, plain
-from geomoe.tables.split_words import SPLIT_CODES, TEST, TRAIN, VAL
-from geomoe.tables.table import Table
+from geomoe.io.cells import as_text, blank, folded, plain
+from geomoe.io.split_words import SPLIT_CODES, TEST, TRAIN, VAL
+from geomoe.io.table import Table
 
 UNUSED, TRAIN_OR_VAL = -1, -2
 

@@ -14,10 +14,10 @@ from geomoe._util.errors import InputError, examples
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import Targets
 from geomoe.graph import is_instance
-from geomoe.tables.cells import Column, as_column, as_text, blank
-from geomoe.tables.nodes import NodeTable
-from geomoe.tables.pairs import find_nodes, known_positions
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, as_column, as_text, blank
+from geomoe.io.nodes import NodeTable
+from geomoe.io.pairs import find_nodes, known_positions
+from geomoe.io.table import Table
 
 _FEWEST_ROWS, _MOST_ROWS = 10, 2000
 _ERRORS_LEFT = 0.05  # Of a copy, as a share of those of guessing the commonest value.

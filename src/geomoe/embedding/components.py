@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.graph import Graph
 
 TIE = 1e-6  # Lengths within this share of each other are equal.

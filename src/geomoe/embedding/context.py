@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.console import progress_bar
 from geomoe.curvature.workers import DONE, Work, Workers
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, subroutine
+from geomoe._jit import Array, subroutine
 from geomoe.embedding.elementary import HALF, ONE, TINY, TWO, ZERO, F
 from geomoe.embedding.points import Points
 from geomoe.embedding.tiles import HYPERBOLIC, SPHERICAL, WIDTH, Shape, rows_of, tiled, untiled

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from geomoe._util.compiled import subroutine
+from geomoe._jit import subroutine
 
 F = np.float32
 ZERO, HALF, ONE, TWO = F(0), F(0.5), F(1), F(2)

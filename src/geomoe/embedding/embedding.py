@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.embedding.components import Components
 from geomoe.embedding.context import Context
 from geomoe.embedding.paths import Batch, batches

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.embedding.points import Points
 from geomoe.embedding.scanning import Scanner
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.curvature.definition import Definition, Method
 from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph

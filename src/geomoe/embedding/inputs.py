@@ -7,9 +7,9 @@ import numpy as np
 
 from geomoe._util.errors import InputError, examples
 from geomoe.graph import Graph, is_instance
-from geomoe.tables.cells import as_text, blank, plain
-from geomoe.tables.nodes import NodeTable
-from geomoe.tables.numbers import read_numbers
+from geomoe.io.cells import as_text, blank, plain
+from geomoe.io.nodes import NodeTable
+from geomoe.io.numbers import read_numbers
 
 MOST_COLOURS = 20  # Numbers of more values than this are shown on a scale.
 _MOST_DIGITS = 100

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.embedding.components import Components
 from geomoe.embedding.context import Context
 from geomoe.embedding.descent import Fit

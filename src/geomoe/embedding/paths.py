@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, lowest_bit
+from geomoe._jit import Array, kernel, lowest_bit
 from geomoe.curvature.ollivier.shortest_paths import Roads, measure_distances, new_search
 from geomoe.embedding.components import Components
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.embedding.components import TIE

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.embedding.spaces import Space
 
 _ORDERS = {"manhattan": 1, "maximum": np.inf}

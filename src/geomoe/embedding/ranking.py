@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, prefetch, subroutine
+from geomoe._jit import Array, kernel, prefetch, subroutine
 from geomoe.curvature.workers import STOP
 from geomoe.embedding.components import Components, Neighbours
 from geomoe.embedding.descent import Descent, begin, move, move_radii, pace_at, reached

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.embedding.points import Points
 from geomoe.embedding.scanning import Scanner
 from geomoe.embedding.stress import Wanted

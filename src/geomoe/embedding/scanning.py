@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel
+from geomoe._jit import Array, kernel
 from geomoe.embedding.elementary import F
 from geomoe.embedding.points import Points
 from geomoe.embedding.tiles import (

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from geomoe._jit import Array
 from geomoe._util.blas import fixed_blas_threads
-from geomoe._util.compiled import Array
 from geomoe.embedding.elementary import F
 from geomoe.embedding.points import Points, conformal_root
 from geomoe.embedding.spaces import Space

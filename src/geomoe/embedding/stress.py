@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe.curvature.workers import STOP
 from geomoe.embedding.descent import Descent, Fit, begin, move, move_radii, pace_at, reached
 from geomoe.embedding.elementary import ONE, ZERO, F

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.errors import counted
 from geomoe.embedding.search import Found, Objective, Scored
 from geomoe.embedding.spaces import Kind

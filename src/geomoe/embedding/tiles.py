@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, subroutine
+from geomoe._jit import Array, subroutine
 from geomoe.embedding.elementary import HALF, ONE, TINY, TWO, ZERO, F, arcsin, arcsinh
 from geomoe.embedding.points import Points, conformal_root, gate_weights
 from geomoe.embedding.spaces import KINDS, Space

@@ -33,13 +33,13 @@ from geomoe.explain.contradictions import refuse_contradicting_labels
 from geomoe.explain.diagnosis import diagnose
 from geomoe.explain.findings import Account
 from geomoe.explain.questions import accounts, importance_table, reasons_table
+from geomoe.io.graph_reader import with_usual_options
+from geomoe.io.pairs import find_nodes
 from geomoe.nn.network import Network
 from geomoe.store.blends import Files, saved_blend, saved_members, to_saved
 from geomoe.store.folder import open_run
 from geomoe.store.keeper import RunKeeper
 from geomoe.store.outcome import Outcome
-from geomoe.tables.graph_reader import with_usual_options
-from geomoe.tables.pairs import find_nodes
 from geomoe.tasks.base import Inference, Scores, Task, WhichLabels
 from geomoe.training.candidates import Extension, Job, train
 from geomoe.training.loop import Epoch

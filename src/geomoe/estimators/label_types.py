@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geomoe.tables.cells import as_text, folded, is_number, plain
-from geomoe.tables.ids import whole_number
+from geomoe.io.cells import as_text, folded, is_number, plain
+from geomoe.io.ids import whole_number
 
 _TRUTH = {"true": True, "false": False}
 

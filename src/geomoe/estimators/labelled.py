@@ -12,7 +12,7 @@ from geomoe.data.labels import Targets
 from geomoe.data.supplied import are_labels, with_labels
 from geomoe.estimators.base import ForNodes, GraphEstimator
 from geomoe.explain.held_out import answers_in
-from geomoe.tables.split_words import TEST
+from geomoe.io.split_words import TEST
 from geomoe.tasks.labelled import LabelledTask
 
 

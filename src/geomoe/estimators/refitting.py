@@ -8,9 +8,9 @@ from typing import Any
 from geomoe._util.console import log, quietly
 from geomoe.data.graph_data import read_data
 from geomoe.data.labels import Targets
+from geomoe.io.cells import listed
+from geomoe.io.table import Table
 from geomoe.store.manifest import Run
-from geomoe.tables.cells import listed
-from geomoe.tables.table import Table
 
 _TARGETS_OF_EDGES = {"edge_split": "split", "edge_label": "label"}
 

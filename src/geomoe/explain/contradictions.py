@@ -8,8 +8,8 @@ from geomoe._util.errors import InputError
 from geomoe.data.classes import PLACEHOLDER
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import read_label_values
-from geomoe.tables.cells import as_text, blank
-from geomoe.tables.split_words import TRAIN
+from geomoe.io.cells import as_text, blank
+from geomoe.io.split_words import TRAIN
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.training.blend import Blend
 

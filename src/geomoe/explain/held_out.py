@@ -15,7 +15,7 @@ from geomoe.data.negatives import matched_non_edges, non_edges
 from geomoe.explain.changes import Nodes
 from geomoe.explain.subgraph import part_of
 from geomoe.graph import pair_keys
-from geomoe.tables.split_words import TRAIN, VAL
+from geomoe.io.split_words import TRAIN, VAL
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.training.blend import Blend
 

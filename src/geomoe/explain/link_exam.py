@@ -18,8 +18,8 @@ from geomoe.explain.probe import Probe
 from geomoe.explain.questions import pair_probe
 from geomoe.explain.telling import shown_chance
 from geomoe.graph import pair_keys
-from geomoe.tables.cells import as_text
-from geomoe.tables.pairs import known_positions
+from geomoe.io.cells import as_text
+from geomoe.io.pairs import known_positions
 from geomoe.tasks.link import LinkTask
 from geomoe.tasks.link.decoding import Ranker
 from geomoe.tasks.link.results import suggestions

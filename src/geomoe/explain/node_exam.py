@@ -16,8 +16,8 @@ from geomoe.explain.no_edges import MOST_ROWS, network_without_edges, without_ed
 from geomoe.explain.probe import Probe
 from geomoe.explain.questions import node_probe
 from geomoe.explain.telling import shown_chance, shown_label
-from geomoe.tables.cells import as_text
-from geomoe.tables.split_words import TEST, TRAIN, VAL
+from geomoe.io.cells import as_text
+from geomoe.io.split_words import TEST, TRAIN, VAL
 from geomoe.tasks.labelled import LabelledTask
 
 _CURVES = 5

@@ -15,7 +15,7 @@ from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Block, Change, Nodes, Rows
 from geomoe.explain.probe import Leads, Probe
 from geomoe.explain.subgraph import neighbours, part_of
-from geomoe.features.pairs import COSINES, Likeness, Survey
+from geomoe.features.pairs import COSINES, FeatureSimilarity, PairFeaturizer
 from geomoe.graph import Graph, pair_keys
 from geomoe.nn.network import Output
 from geomoe.tasks.link.decoding import Ranker, listed_logits
@@ -110,7 +110,7 @@ class PairProbe(Probe):
         pooled, near = self.bench.raw_rows(self.bench.pool, self._near)
         return Block(self._near, near, pooled, np.arange(near.shape[1]))
 
-    def _likeness(self, rows: Rows) -> Likeness:
+    def _likeness(self, rows: Rows) -> FeatureSimilarity:
         assert self.ranker.survey.likeness is not None
         return self.ranker.survey.likeness.of_other(rows)
 
@@ -130,7 +130,7 @@ class PairProbe(Probe):
             graph = part_of(graph, np.arange(graph.num_nodes), pair_keys(graph.edges) != key)
         weights = None if whole.arc_weights is None else graph.arc_weights()
         likeness = self._likeness(self._raw.rows) if self._raw else None
-        survey = Survey(graph, weights, likeness, whole.threads)
+        survey = PairFeaturizer(graph, weights, likeness, whole.threads)
         return survey.features(self._near.searchsorted(self.examples), self._is_curved)
 
     @cached_property

@@ -23,9 +23,9 @@ from geomoe.explain.pair_probe import PairProbe
 from geomoe.explain.probe import Probe
 from geomoe.explain.reasons import account
 from geomoe.graph import Graph
-from geomoe.tables.cells import as_text, folded
-from geomoe.tables.pairs import find_nodes, find_pairs
-from geomoe.tables.split_words import TEST, VAL
+from geomoe.io.cells import as_text, folded
+from geomoe.io.pairs import find_nodes, find_pairs
+from geomoe.io.split_words import TEST, VAL
 from geomoe.tasks.base import Inference
 from geomoe.tasks.labelled import LabelledTask
 from geomoe.tasks.link.decoding import Ranker

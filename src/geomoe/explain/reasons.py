@@ -19,7 +19,7 @@ from geomoe.explain.subgraph import neighbours
 from geomoe.explain.telling import shortened, shown_number
 from geomoe.features.columns.bag import BagColumn
 from geomoe.features.columns.number import NumberColumn, numbers_in
-from geomoe.tables.cells import as_text, blank
+from geomoe.io.cells import as_text, blank
 
 Trial = tuple[str, str, str, list[Change]]  # A kind, a name, a value, and how to do without it.
 

@@ -93,8 +93,8 @@ def _sample(sampler: Sampler, member: Member, ends: Nodes) -> tuple[Sample, bool
         others = rng.permutation(np.setdiff1d(np.arange(count), ends))
         ends = np.concatenate([ends, others[: most if count <= most else most // 4]])
     for fanout in _FANOUTS:
-        fanouts = [ALL if len(ends) <= 2 else fanout, *[fanout] * network.reach]
-        sample = sampler.sample(ends, fanouts[: network.reach], rng)
+        fanouts = [ALL if len(ends) <= 2 else fanout, *[fanout] * network.num_hops]
+        sample = sampler.sample(ends, fanouts[: network.num_hops], rng)
         if len(sample.nodes) <= most and len(sample.columns) <= _MOST_ENTRIES:
             break
     return sample, fanout == ALL and (len(ends) == count or not network.sees_all)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import ndtr, ndtri
 
-from geomoe._util.compiled import Array, kernel
+from geomoe._jit import Array, kernel
 from geomoe._util.errors import InputError
 
 MOST_RAMPS = 4096

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geomoe._util.compiled import Array, kernel
-from geomoe._util.portions import pieces
+from geomoe._jit import Array, kernel
+from geomoe._util.chunks import pieces
 from geomoe.curvature.ollivier.overlap import common_neighbours
 from geomoe.graph import Graph
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geomoe._util.chunks import concatenate_chunks, pieces
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe._util.portions import by_portions, pieces
 from geomoe.graph.edge_values import checked_lengths, checked_weights, merged_weights
 from geomoe.graph.rows import EdgeRows
 from geomoe.graph.simplify import (
@@ -124,9 +124,9 @@ class Graph:
         indptr, indices = adjacency(pairs, len(ids))
         if len(indices) == 2 * len(pairs):  # Already simple, which spares the search for repeats.
             report_changes(0, 0, 0, len(pairs), mirrored)
-            return cls(ids, by_portions(np.ndarray.copy, pairs), indptr, indices, lengths)
+            return cls(ids, concatenate_chunks(np.ndarray.copy, pairs), indptr, indices, lengths)
         if mirrored and lengths is None and np.array_equal(pairs[:, 1], indices):
-            edges = by_portions(lambda some: some[np.less(*some.T)], pairs)
+            edges = concatenate_chunks(lambda some: some[np.less(*some.T)], pairs)
             graph = cls(ids, edges, indptr, indices)
             if np.array_equal(pairs.T, graph.edge_index()):  # PyG's usual form needs no search.
                 return graph

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geomoe._util.chunks import chunk_slices, joined, large_array, passing, pieces
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe._util.portions import joined, large_array, passing, pieces, portions
 from geomoe._util.sorting import are_new, distinct_ranges, sorted_ranges
 
 
@@ -142,7 +142,7 @@ def first_of_each(
     loops, repeats = len(pairs) - links, links - edges - two_way
     report_changes(loops, repeats, two_way, edges - two_way, mirrored, weighted)
     _report_lengths(lengths_differ)
-    spans = passing(portions(len(pairs)), pairs, is_first)
+    spans = passing(chunk_slices(len(pairs)), pairs, is_first)
     kept = joined((pairs[some].compress(is_first[some], axis=0) for some in spans), edges)
     return kept, None if lengths is None else shortest[is_first]
 

@@ -89,7 +89,9 @@ class Adjacency(MessageGraph):
     def whole(self) -> Adjacency:
         return self
 
-    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
+    def propagate(
+        self, step: Callable[..., Result], x: Features, later: int, *own: Tensor
+    ) -> Result:
         return step(x, self, *own)
 
     def within(self, hops: int) -> int:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, leading, linear
-from geomoe.nn.fused.dropout import dropout, relu_dropout
+from geomoe.nn.kernels.dropout import dropout, relu_dropout
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.message_graph import MessageGraph, average
 from geomoe.nn.network import FLAT
@@ -79,7 +79,7 @@ class SharedInput(nn.Linear):
             reached = reached * (kept * (1 - self.node_dropout))
         total = leading(reached, graph.within(later))
         for left in reversed(range(self.length)):
-            reached = graph.take(average, reached, left + later)
+            reached = graph.propagate(average, reached, left + later)
             total = total + leading(reached, len(total))
         return torch.add(self.bias, total, alpha=1 / (self.length + 1)).relu()
 
@@ -118,13 +118,13 @@ class Expert(Branch):
     ) -> Tensor:
         later += len(self.layers)
         sent = products.pop(0) if isinstance(self.layers[0], TangentConv) else x
-        hidden = graph.take(partial(self._layer, 0), sent, later - 1, *products)
+        hidden = graph.propagate(partial(self._layer, 0), sent, later - 1, *products)
         products.clear()
         for depth in range(1, len(self.layers)):
             del sent  # On a large graph, each of these is a good part of the memory.
-            sent, *kept = graph.each(partial(self._between, depth), hidden)
+            sent, *kept = graph.map_rows(partial(self._between, depth), hidden)
             del hidden
-            hidden = graph.take(partial(self._layer, depth), sent, later - depth - 1, *kept)
+            hidden = graph.propagate(partial(self._layer, depth), sent, later - depth - 1, *kept)
         return hidden
 
     def _between(self, depth: int, hidden: Tensor) -> tuple[Tensor, ...]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.fused.dropout import dropout, sparse_dropout
+from geomoe.nn.kernels.dropout import dropout, sparse_dropout
 from geomoe.nn.message_graph import Result
 from geomoe.nn.sparse import SparseMatrix, gather
 

@@ -7,7 +7,7 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.expert import Branch
 from geomoe.nn.features import Features
-from geomoe.nn.fused.dense import dense
+from geomoe.nn.kernels.dense import dense
 from geomoe.nn.message_graph import MessageGraph
 
 _INITIAL_LEAN = 3.0  # About nine tenths of the weight, among three experts.
@@ -28,7 +28,7 @@ class Gate(Branch):
     def forward(
         self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
     ) -> Tensor:
-        return graph.take(self._logits, products.pop(), later).T.contiguous()
+        return graph.propagate(self._logits, products.pop(), later).T.contiguous()
 
     def _logits(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
         return self.decide(self.conv.propagate(mapped, adjacency).relu())

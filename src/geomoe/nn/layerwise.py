@@ -15,12 +15,12 @@ from geomoe.nn.context import LABEL_RANGES, Context, Focus, label_codes
 from geomoe.nn.conv import make_layer
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, LinearOrBias, drop_features, leading, linear, spaced_rows
-from geomoe.nn.fused.dense import dense, normed_maps
-from geomoe.nn.fused.dispatch import is_fusable
-from geomoe.nn.fused.dropout import relu_dropout
-from geomoe.nn.fused.fusion import fuse
-from geomoe.nn.fused.three_spaces import are_three_spaces, mixed_spaces
 from geomoe.nn.gate import CurvatureLean, Gate
+from geomoe.nn.kernels.dense import dense, normed_maps
+from geomoe.nn.kernels.dispatch import is_fusable
+from geomoe.nn.kernels.dropout import relu_dropout
+from geomoe.nn.kernels.fusion import fuse
+from geomoe.nn.kernels.three_spaces import are_three_spaces, mixed_spaces
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output, Routing
@@ -57,7 +57,7 @@ class Block(nn.Module):
         if not self.is_fused(state):
             return self._layer_by_layer(state, graph, later, weights)
         shared, rows = self._sharing[0].weight, graph.within(later)
-        mapped, own, state = graph.each(
+        mapped, own, state = graph.map_rows(
             lambda some: normed_maps(some, self.norm, shared, self.own, rows), state
         )
 
@@ -68,7 +68,7 @@ class Block(nn.Module):
             kept = experts if keeps_experts else experts[..., :0]
             return self._added(state, change), kept.transpose(0, 1)
 
-        state, experts = graph.take(step, mapped, later, own, state, weights.T)
+        state, experts = graph.propagate(step, mapped, later, own, state, weights.T)
         return state, experts.transpose(0, 1)
 
     def is_fused(self, state: Tensor) -> bool:
@@ -92,9 +92,9 @@ class Block(nn.Module):
         normed, rows = self.norm(state), graph.within(later)
         mapped = linear(normed, self._sharing[0].weight) if self._sharing else normed
         results = [
-            graph.take(layer.propagate, mapped, later)
+            graph.propagate(layer.propagate, mapped, later)
             if isinstance(layer, TangentConv)
-            else graph.take(layer.in_tangent_space, normed, later)
+            else graph.propagate(layer.in_tangent_space, normed, later)
             for layer in self.layers
             if isinstance(layer, ManifoldConv)
         ]
@@ -221,20 +221,20 @@ class LayerwiseGeoMoE(RoutedNetwork):
     def encode_in_context(
         self, x: Features, graph: MessageGraph, curvature: Tensor | None, context: Context
     ) -> Output:
-        state = graph.each(self._input, x, context.numbers, context.labels)
+        state = graph.map_rows(self._input, x, context.numbers, context.labels)
         if gate := self.gate:
             # The gate follows curvature. Its loss would only disturb the input layer.
-            mapped = graph.each(partial(dense, weight=gate.conv.weight), state.detach())
-            gate_logits = gate(state, graph, [mapped], self.reach - 1)
+            mapped = graph.map_rows(partial(dense, weight=gate.conv.weight), state.detach())
+            gate_logits = gate(state, graph, [mapped], self.num_hops - 1)
         else:
-            gate_logits = state.new_zeros(1, graph.within(self.reach - 1))
+            gate_logits = state.new_zeros(1, graph.within(self.num_hops - 1))
         log_weights = self.log_weights(gate_logits, curvature)
         weights, keeps_experts = log_weights.exp(), self.measures_pairs or not graph.spares_memory
         for depth, block in enumerate(self._blocks, 1):
-            if depth == self.reach and context.focus and block.is_fused(state):
+            if depth == self.num_hops and context.focus and block.is_fused(state):
                 return self._in_focus(context, context.focus, state, log_weights)
-            state, experts = block(state, graph, self.reach - depth, weights, keeps_experts)
-        logits, state = graph.each(partial(self._head, context.prior), state, context.labels)
+            state, experts = block(state, graph, self.num_hops - depth, weights, keeps_experts)
+        logits, state = graph.map_rows(partial(self._head, context.prior), state, context.labels)
         return Output(
             logits, state, Routing(self.geometries, experts, log_weights[:, : len(state)])
         )

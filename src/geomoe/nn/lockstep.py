@@ -11,10 +11,10 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.expert import Expert
 from geomoe.nn.features import Features, leading, linear
-from geomoe.nn.fused.dispatch import is_fusable
-from geomoe.nn.fused.dropout import Mask
-from geomoe.nn.fused.three_experts import are_three_experts, three_experts
 from geomoe.nn.gate import Gate
+from geomoe.nn.kernels.dispatch import is_fusable
+from geomoe.nn.kernels.dropout import Mask
+from geomoe.nn.kernels.three_experts import are_three_experts, three_experts
 from geomoe.nn.message_graph import MessageGraph
 
 
@@ -51,10 +51,10 @@ class Lockstep(NamedTuple):
         steps = [partial(three_experts, *own, conv.bias) for own in zip(stages, masks, strict=True)]
         weight = torch.cat([*(layer.matrix() for layer in stages[0]), conv.weight])
         mapped = linear(leading(x, graph.within(depth)), weight).unflatten(1, (4, -1))
-        hidden, gated = graph.take(steps[0], mapped, depth - 1)
+        hidden, gated = graph.propagate(steps[0], mapped, depth - 1)
         for place in range(1, depth):
             mapped = hidden @ torch.stack([layer.matrix() for layer in stages[place]]).mT
-            hidden, _ = graph.take(steps[place], mapped.transpose(0, 1), depth - place - 1)
+            hidden, _ = graph.propagate(steps[place], mapped.transpose(0, 1), depth - place - 1)
         return hidden, self.gate.decide(leading(gated, graph.within(0))).T.contiguous()
 
 

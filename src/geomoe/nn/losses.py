@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.fused.contrast import similarities
+from geomoe.nn.kernels.contrast import similarities
 from geomoe.nn.mining import hard_negatives
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import check_curvature, log_targets, regions

@@ -16,7 +16,7 @@ Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 
 
 class MessageGraph(ABC):
-    """A network passes each graph layer through :meth:`take`, saying how many hops follow it.
+    """A network passes each graph layer through :meth:`propagate`, saying how many hops follow it.
 
     A sample lists its nodes by their distance from its batch. So each layer need only serve the
     leading nodes, which are within that many hops, and the last layer serves the batch alone.
@@ -36,14 +36,16 @@ class MessageGraph(ABC):
         return None
 
     @abstractmethod
-    def take(self, step: Callable[..., Result], x: Features, later: int, *own: Tensor) -> Result:
+    def propagate(
+        self, step: Callable[..., Result], x: Features, later: int, *own: Tensor
+    ) -> Result:
         """``step(x, adjacency, *own)`` for the first ``within(later)`` nodes.
 
         The step is a graph layer. It gets a row of ``x`` for each column of the adjacency, and one
         of each of ``own`` for each of its rows.
         """
 
-    def each(self, function: Callable[..., Result], *rows: Any) -> Result:
+    def map_rows(self, function: Callable[..., Result], *rows: Any) -> Result:
         """``function(*rows)``, which treats each node's row apart from the others."""
         return function(*rows)
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from geomoe.nn.fused.best import best_of_other_groups
+from geomoe.nn.kernels.best import best_of_other_groups
 from geomoe.nn.randomness import random_permutation
 
 _SIMILARITIES_AT_ONCE = 1 << 19  # Small enough to stay in cache on a CPU.

@@ -10,9 +10,9 @@ from geomoe.nn.conv import LAYERS, make_layer
 from geomoe.nn.conv.base import TangentConv
 from geomoe.nn.expert import Branch, Expert, OwnExpert, SharedInput, shared_products
 from geomoe.nn.features import Features, drop_features, leading
-from geomoe.nn.fused.dropout import dropout
-from geomoe.nn.fused.fusion import fuse
 from geomoe.nn.gate import CurvatureLean, Gate
+from geomoe.nn.kernels.dropout import dropout
+from geomoe.nn.kernels.fusion import fuse
 from geomoe.nn.lockstep import Lockstep
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.message_graph import MessageGraph
@@ -94,8 +94,8 @@ class GeoMoE(RoutedNetwork):
         node_dropout: float = 0.0,
         identity_mapping: float = 0.0,
     ) -> None:
-        reach = (shared_hops or 0) + num_layers
-        super().__init__(reach, experts, gate_temperature, curvature_threshold)
+        num_hops = (shared_hops or 0) + num_layers
+        super().__init__(num_hops, experts, gate_temperature, curvature_threshold)
         if num_layers < 1 or not hyperbolic_curvature < 0 < spherical_curvature:
             raise ValueError("num_layers must be positive, and each curvature of its own sign.")
         self.dropout = dropout
@@ -139,7 +139,7 @@ class GeoMoE(RoutedNetwork):
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         x = drop_features(x, self.input_dropout, self.training)
         if self.shared:
-            x = self.shared(x, graph, self.reach - self.shared.length)
+            x = self.shared(x, graph, self.num_hops - self.shared.length)
         if graph.spares_memory and not self.measures_pairs:
             fused, experts, log_weights = self._in_turn(x, graph, curvature)
         else:

@@ -84,12 +84,12 @@ class Network(nn.Module):
     link_length: float | None = None  # If set, only an embedding's direction counts for links.
     measures_pairs = False  # If not, its results on a large graph leave out each expert's own.
     is_local = False  # Whether a node's neighbourhood alone is known to give its exact result.
-    sees_all = False  # Whether a node's result depends on nodes beyond its reach too.
+    sees_all = False  # Whether a node's result depends on nodes beyond num_hops too.
 
-    def __init__(self, reach: int) -> None:
-        """A node's result depends on the nodes within ``reach`` hops."""
+    def __init__(self, num_hops: int) -> None:
+        """A node's result depends on the nodes within ``num_hops`` hops."""
         super().__init__()
-        self.reach = reach
+        self.num_hops = num_hops
         self.prepare = AdjacencyCache()
         self.pair_decoder: PairDecoder | None = None
 

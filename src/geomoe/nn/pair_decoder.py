@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 
 _HIDDEN = 64
 _NODE_DROPOUT = 0.3

@@ -17,9 +17,9 @@ class RoutedNetwork(Network):
     gate_lean: CurvatureLean | None
 
     def __init__(
-        self, reach: int, experts: Collection[str], gate_temperature: float, threshold: float
+        self, num_hops: int, experts: Collection[str], gate_temperature: float, threshold: float
     ) -> None:
-        super().__init__(reach)
+        super().__init__(num_hops)
         if not experts or not set(experts) <= set(GEOMETRIES):
             raise ValueError(f"experts must be some of {GEOMETRIES}, not {experts!r}.")
         self.geometries = tuple(geometry for geometry in GEOMETRIES if geometry in experts)

@@ -14,8 +14,8 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe.graph.simplify import arcs_from
-from geomoe.nn.fused.dispatch import is_fusable
-from geomoe.nn.fused.products import (
+from geomoe.nn.kernels.dispatch import is_fusable
+from geomoe.nn.kernels.products import (
     paired_dots,
     paired_gaps,
     scatter_product,

@@ -13,12 +13,12 @@ from geomoe._util.errors import InputError, counted
 from geomoe._util.files import PathLike, write_file
 from geomoe.curvature import Communities, Curvature, Flow
 from geomoe.curvature.result import FLAT
+from geomoe.io.cells import as_text
+from geomoe.io.writing import check_destination
 from geomoe.report import curvature_charts as charts
 from geomoe.report.charts import Figure, specification
 from geomoe.report.layout import draw, spread_out
 from geomoe.report.rendering import render_page
-from geomoe.tables.cells import as_text
-from geomoe.tables.writing import check_destination
 
 __all__ = ["draw_curvature"]
 

@@ -9,10 +9,10 @@ import pandas as pd
 from geomoe.embedding.flattening import flattened
 from geomoe.embedding.inputs import MOST_COLOURS
 from geomoe.embedding.summary import MOST_DRAWN_NODES, Scores
+from geomoe.io.cells import as_text
 from geomoe.report import charts
 from geomoe.report.charts import Figure
 from geomoe.store.embeddings import SavedEmbedding, open_embedding
-from geomoe.tables.cells import as_text
 
 _WORST = 10
 _ERRORS = {

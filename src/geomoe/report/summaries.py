@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy.stats import binomtest
 from sklearn.decomposition import PCA
 
+from geomoe.io.split_words import TEST, VAL
 from geomoe.nn.regions import GEOMETRIES, regions
 from geomoe.store.manifest import Run
 from geomoe.store.outcome import Outcome
-from geomoe.tables.split_words import TEST, VAL
 from geomoe.tasks import TASKS
 
 _HISTOGRAM_BINS = 40

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field, field_validator
 from safetensors.numpy import load_file, save
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe._util.errors import InputError
 from geomoe._util.texts import packed, unpacked
 from geomoe.embedding.embedding import Embedding, bare
@@ -15,6 +15,7 @@ from geomoe.embedding.points import Points
 from geomoe.embedding.spaces import Space
 from geomoe.embedding.summary import Evidence, Scores
 from geomoe.graph import Sides
+from geomoe.io.options import ReadOptions
 from geomoe.store.disk import (
     EMBED,
     FORMAT,
@@ -28,7 +29,6 @@ from geomoe.store.disk import (
     validated,
     write_folder,
 )
-from geomoe.tables.options import ReadOptions
 
 
 class EmbeddingRun(BaseModel):

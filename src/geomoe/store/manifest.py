@@ -11,9 +11,9 @@ from geomoe.config.settings import Settings
 from geomoe.data.encoding import Encoding
 from geomoe.explain.findings import Diagnosis
 from geomoe.features.columns import ColumnUse
+from geomoe.io.options import ReadOptions
 from geomoe.store.disk import EMBED, FORMAT, Checksums, read_fields, too_new, validated
 from geomoe.store.migrations import migrated
-from geomoe.tables.options import ReadOptions
 from geomoe.tasks import TASKS
 from geomoe.tasks.base import Readout
 from geomoe.training.loop import Epoch

@@ -16,17 +16,17 @@ from geomoe.config.groups import Links
 from geomoe.config.recipes import Facts
 from geomoe.config.settings import Settings
 from geomoe.data.duplicates import duplicate_groups
-from geomoe.data.giveaways import warn_of_giveaways
 from geomoe.data.graph_data import GraphData
 from geomoe.data.grouped_splits import Groups, merged_groups
 from geomoe.data.known import Evidence
 from geomoe.data.labels import GivenLabels, read_label_values
 from geomoe.data.memory import Memory
 from geomoe.data.splits import Split
+from geomoe.data.target_leakage import warn_of_giveaways
 from geomoe.graph import Graph
+from geomoe.io.split_words import TEST, TRAIN, VAL
 from geomoe.nn.context import label_codes
 from geomoe.nn.network import Network, Output
-from geomoe.tables.split_words import TEST, TRAIN, VAL
 from geomoe.tasks.base import Exercise, Inference, Loss, Readout, Scores, Task, WhichLabels
 
 _FEW_LABELS = 0.25  # As a share of all nodes.

@@ -21,9 +21,9 @@ from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.splits import Split, complete_split
 from geomoe.features.columns import list_items
+from geomoe.io.spellings import match_spellings, shortest_spellings
+from geomoe.io.split_words import TRAIN
 from geomoe.nn.network import Network
-from geomoe.tables.spellings import match_spellings, shortest_spellings
-from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.base import FOR_NUMBERS, Inference, Readout, Scores, refuse_class_settings
 from geomoe.tasks.credit import Credit, auc_credit
 from geomoe.tasks.labelled import LabelledTask

@@ -19,10 +19,10 @@ from geomoe.data.classes import class_cells, read_classes
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import GivenLabels, Targets
 from geomoe.data.splits import Split
+from geomoe.io.cells import as_text, blank
+from geomoe.io.spellings import match_spellings
+from geomoe.io.split_words import TRAIN
 from geomoe.nn.network import Network
-from geomoe.tables.cells import as_text, blank
-from geomoe.tables.spellings import match_spellings
-from geomoe.tables.split_words import TRAIN
 from geomoe.tasks.base import FOR_NUMBERS, Inference, Readout, Scores
 from geomoe.tasks.credit import Credit, accuracy_credit, auc_credit
 from geomoe.tasks.labelled import LabelledTask

@@ -13,17 +13,17 @@ from sklearn.metrics import r2_score
 from torch import Tensor
 from torch.nn import functional
 
+from geomoe._util.chunks import chunk_slices
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe._util.portions import portions
 from geomoe.config.settings import Settings
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import GivenLabels, Targets, read_labels
 from geomoe.data.splits import complete_split
 from geomoe.features.columns.number import numbers_in
 from geomoe.features.scaling import mean_and_deviation
+from geomoe.io.split_words import TRAIN, VAL
 from geomoe.nn.network import Network
-from geomoe.tables.split_words import TRAIN, VAL
 from geomoe.tasks.base import FOR_CLASSES, Inference, Readout, Scores, refuse_class_settings
 from geomoe.tasks.credit import Credit, r2_credit
 from geomoe.tasks.error_scale import ErrorScale
@@ -258,7 +258,7 @@ def _with_intervals(inference: Inference) -> tuple[Floats, Floats, Floats]:
     # An unfinished run has no intervals.
     half_widths = np.full(len(values), np.nan if readout.half_width is None else readout.half_width)
     if readout.error_scale:
-        for nodes in portions(len(values)):
+        for nodes in chunk_slices(len(values)):
             half_widths[nodes] *= readout.error_scale(_error_features(inference, nodes))
     predicted = _in_units(values, readout)
     lower, upper = (_in_units(values + side * half_widths, readout, False) for side in (-1, 1))

@@ -62,8 +62,8 @@ def plain_path_bytes(settings: Settings, data: GraphData) -> int:
     return 4 * _PLAIN_TENSORS_PER_EDGE * settings.hidden_channels * data.graph.num_edges
 
 
-def fanouts(settings: Settings, reach: int) -> list[int]:
-    return [*settings.fanouts, *settings.fanouts[-1:] * reach][:reach]
+def fanouts(settings: Settings, num_hops: int) -> list[int]:
+    return [*settings.fanouts, *settings.fanouts[-1:] * num_hops][:num_hops]
 
 
 def deal(order: Tensor, size: int, ranks: Ranks) -> list[Tensor]:

@@ -39,7 +39,7 @@ class Syllabus:
     exercise: Exercise
     inputs: Inputs
     settings: Settings
-    reach: int
+    num_hops: int
     seed: int
     ranks: Ranks
     _planned: dict[int, Lesson] = field(default_factory=dict, init=False)  # By epoch.
@@ -67,7 +67,7 @@ class Syllabus:
 
     @property
     def _fanouts(self) -> list[int]:
-        return fanouts(self.settings, self.reach)
+        return fanouts(self.settings, self.num_hops)
 
     def _whole(self, epoch: int, stage: Stage | None) -> Lesson:
         if stage:

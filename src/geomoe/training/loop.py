@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from geomoe._util.chunks import let_go
 from geomoe._util.console import progress_bar
 from geomoe._util.errors import DivergenceError
-from geomoe._util.portions import let_go
 from geomoe.config.settings import Settings
 from geomoe.data.inputs import Inputs
 from geomoe.nn.network import Network, Stage
@@ -67,7 +67,7 @@ class Trainer:
         self.pretrained = 0  # Epochs of the network's own stages, which the history leaves out.
         self.steps = 0
         self.syllabi = [
-            Syllabus(*own, settings, network.reach, random.seed, self.ranks) for own in practice
+            Syllabus(*own, settings, network.num_hops, random.seed, self.ranks) for own in practice
         ]
         # The network that is validated, and whose best weights are kept.
         self.judged = copy.deepcopy(network) if settings.weight_averaging else network

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from geomoe._util.ranks import using_ranks
 from geomoe.config.settings import Settings
 from geomoe.curvature.cache import curvature_profile
 from geomoe.data.encoding import Encoding
@@ -45,15 +46,15 @@ class MeasuredGraph:
     @cached_property
     def _measured(self) -> NDArray[np.float64]:
         settings, runtime = self.settings, self.scene.runtime
-        return curvature_profile(
-            self.scene.data.graph,
-            settings.idleness,
-            settings.curvature_method,
-            runtime.ranks,
-            runtime.threads,
-            runtime.progress,
-            self.scene.caches_curvature,
-        )
+        with using_ranks(runtime.ranks):
+            return curvature_profile(
+                self.scene.data.graph,
+                settings.idleness,
+                settings.curvature_method,
+                runtime.threads,
+                runtime.progress,
+                self.scene.caches_curvature,
+            )
 
     @cached_property
     def profile(self) -> NDArray[np.float64]:

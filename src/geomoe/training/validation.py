@@ -33,7 +33,7 @@ class Validation:
         if not network.is_local:
             return cls(network, inputs.focused(nodes), nodes)
         sampler = Sampler(data.graph, data.arc_weights if settings.edge_weights else None)
-        sample = sampler.sample(nodes.numpy(), [ALL] * network.reach, np.random.default_rng(0))
+        sample = sampler.sample(nodes.numpy(), [ALL] * network.num_hops, np.random.default_rng(0))
         near = torch.from_numpy(sample.nodes)
         x = x[near] if isinstance(x, Tensor) else x.of_rows(near)
         graph = SampledGraph(sample, inputs.curvature)

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from geomoe._util.compiled import Array, keep_loops_small, kernel, subroutine
-from geomoe._util.portions import pieces
+from geomoe._jit import Array, keep_loops_small, kernel, subroutine
+from geomoe._util.chunks import pieces
 from geomoe.curvature.ollivier.masks import unite
 from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.ollivier.min_cost_flow import (

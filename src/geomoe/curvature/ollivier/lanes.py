@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from numba.core.types.containers import Tuple
 from numba.extending import intrinsic
 
-from geomoe._util.compiled import Array, Index, broadcast
+from geomoe._jit import Array, Index, broadcast
 
 WIDTH = 8
 MASK_WORDS = 4

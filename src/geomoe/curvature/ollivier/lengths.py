@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe._util.errors import InputError, examples
 from geomoe._util.machine import usable_memory
 from geomoe.curvature.definition import Definition

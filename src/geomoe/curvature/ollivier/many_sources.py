@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe.curvature.ollivier.lanes import SOURCES, shorten
 from geomoe.curvature.ollivier.shortest_paths import Roads
 from geomoe.curvature.ollivier.transport import aligned_zeros

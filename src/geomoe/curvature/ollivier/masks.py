@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from geomoe._util.compiled import Array, Index, broadcast
+from geomoe._jit import Array, Index, broadcast
 
 _AT_ONCE = 4
 _word = ir.IntType(64)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.curvature.definition import Definition
 from geomoe.graph import Graph
 

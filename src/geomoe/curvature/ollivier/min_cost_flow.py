@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, Index, lowest_bit, subroutine
+from geomoe._jit import Array, Index, lowest_bit, subroutine
 from geomoe.curvature.ollivier.masks import new_masks, overlap, shared_bits, unite
 
 UNREACHED = np.iinfo(np.int32).max

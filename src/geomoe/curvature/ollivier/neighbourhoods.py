@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, Index, kernel, prefetch, subroutine
-from geomoe._util.portions import by_portions, portions
+from geomoe._jit import Array, Index, kernel, prefetch, subroutine
+from geomoe._util.chunks import chunk_slices, concatenate_chunks
 from geomoe.curvature.ollivier.masks import copy, gather, new_masks, unite
 from geomoe.curvature.ollivier.masses import Steps
 from geomoe.curvature.workers import Work, Workers
@@ -115,11 +115,11 @@ def solve_by_owner(
         return solved
 
     # Hubs go first, so that no thread is left with one at the end.
-    order = by_portions(
+    order = concatenate_chunks(
         lambda some: -np.maximum(*(graph.degrees[some] << 32 | some).T), pairs
     ).argsort()
     values = np.empty(len(pairs))
-    for portion in portions(len(pairs)):
+    for portion in chunk_slices(len(pairs)):
         values[order[portion]] = solve(pairs.take(order[portion], axis=0))
     return values
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, prefetch, subroutine
+from geomoe._jit import Array, kernel, prefetch, subroutine
 from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe.curvature.ollivier.masks import new_masks
 from geomoe.curvature.ollivier.neighbourhoods import (
     Neighbourhoods,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel, subroutine
+from geomoe._jit import Array, kernel, subroutine
 from geomoe.curvature.ollivier.lanes import (
     MASK_WORDS,
     WIDTH,

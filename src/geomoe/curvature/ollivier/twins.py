@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from geomoe._util.compiled import Array
-from geomoe._util.portions import by_portions, pieces
+from geomoe._jit import Array
+from geomoe._util.chunks import concatenate_chunks, pieces
 from geomoe.curvature.shares import edge_cost
 from geomoe.graph import Graph, pair_keys
 
@@ -22,7 +22,9 @@ def distinct_pairs(graph: Graph, pairs: Array) -> tuple[Array, Array | slice]:
         return pairs, slice(None)
     first = first_twins(graph)
     has_twin = (np.bincount(first) > 1)[first]
-    shared = np.flatnonzero(by_portions(lambda some: np.logical_or(*has_twin[some.T]), pairs))
+    shared = np.flatnonzero(
+        concatenate_chunks(lambda some: np.logical_or(*has_twin[some.T]), pairs)
+    )
     stand_ins = shared[_first_equal(pair_keys(first[pairs[shared]]))]
     spared = _cost(graph, pairs[shared[stand_ins != shared]])
     if spared < searching:  # Not worth a copy of the rest.

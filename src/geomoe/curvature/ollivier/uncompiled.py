@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.graph import Graph, arcs_from, heavier_first
 
 _MOST_NODES = 5_000  # Every two nodes get a byte.

@@ -25,7 +25,7 @@ from geomoe.features.columns.number import NumberColumn
 from geomoe.features.columns.sentence import SentenceColumn
 from geomoe.features.columns.text import TextColumn
 from geomoe.features.columns.vector import VectorColumn
-from geomoe.tables.table import Table
+from geomoe.io.table import Table
 
 __all__ = [
     "ColumnChoices",

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from geomoe.features.columns.base import MOST_DEVIATIONS, NO_VALUE, ColumnKind, Doubts, means_blank
 from geomoe.features.scaling import Standardiser
-from geomoe.tables.cells import Column, blank
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, blank
+from geomoe.io.table import Table
 
 MAX_TERMS = 10_000
 

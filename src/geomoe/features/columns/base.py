@@ -15,9 +15,9 @@ from scipy import sparse
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.tables.cells import Column, as_text, blank, folded, is_number, listed
-from geomoe.tables.numbers import plain_numbers
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, as_text, blank, folded, is_number, listed
+from geomoe.io.numbers import plain_numbers
+from geomoe.io.table import Table
 
 MAX_FEATURES = 100_000
 MOST_DEVIATIONS = 10

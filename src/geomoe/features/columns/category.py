@@ -9,9 +9,9 @@ from scipy import sparse
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.features.columns.base import ColumnKind, Doubts, RawColumn, Use, words
-from geomoe.tables.cells import Column, blank
-from geomoe.tables.spellings import match_spellings, standard_spelling
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, blank
+from geomoe.io.spellings import match_spellings, standard_spelling
+from geomoe.io.table import Table
 
 MAX_CATEGORIES = 10_000
 

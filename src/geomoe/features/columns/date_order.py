@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.tables.moments import DateReadings, Moments, Order
+from geomoe.io.dates import DateReadings, Moments, Order
 
 EXAMPLE = "2024-12-31"
 

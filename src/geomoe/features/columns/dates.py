@@ -20,9 +20,9 @@ from geomoe.features.columns.base import (
     means_blank,
 )
 from geomoe.features.columns.date_order import EXAMPLE, DateOrder
-from geomoe.tables.cells import Column, blank
-from geomoe.tables.moments import DATE, DateReadings, are_months_or_quarters
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, blank
+from geomoe.io.dates import DATE, DateReadings, are_months_or_quarters
+from geomoe.io.table import Table
 
 Cycle = Literal["year", "week", "day"]
 Values = NDArray[np.float64]

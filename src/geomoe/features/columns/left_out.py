@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from geomoe.features.columns.base import RawColumn
-from geomoe.tables.cells import plain
-from geomoe.tables.split_words import SPLIT_WORDS
+from geomoe.io.cells import plain
+from geomoe.io.split_words import SPLIT_WORDS
 
 _MASK_NAME = re.compile(r"(is|in)?(train|val|valid|test)mask|(is|in)(train|test)")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|key|uuid)$|^unnamed|^index$|^__index)|[a-z]I[dD]$")

@@ -10,8 +10,8 @@ import numpy as np
 from geomoe._util.errors import counted
 from geomoe.features.columns.bag import Bag, BagColumn
 from geomoe.features.columns.base import RawColumn, Use
-from geomoe.tables.cells import Column, folded
-from geomoe.tables.spellings import match_spellings, standard_spelling
+from geomoe.io.cells import Column, folded
+from geomoe.io.spellings import match_spellings, standard_spelling
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _BRACKETS = {"[]", "()", "{}"}

@@ -22,9 +22,9 @@ from geomoe.features.columns.base import (
 )
 from geomoe.features.outliers import usual_ranges
 from geomoe.features.scaling import mean_and_deviation
-from geomoe.tables.cells import Column, blank
-from geomoe.tables.numbers import Mark, decimal_mark, plain_numbers, read_numbers
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, blank
+from geomoe.io.numbers import Mark, decimal_mark, plain_numbers, read_numbers
+from geomoe.io.table import Table
 
 Block = NDArray[np.float64]  # A row for each column of the table, with NaN for blanks.
 

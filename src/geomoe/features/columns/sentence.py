@@ -25,8 +25,8 @@ from geomoe.features.columns.base import (
 )
 from geomoe.features.columns.prose import bag_of_words, is_text
 from geomoe.features.scaling import Standardiser
-from geomoe.tables.cells import Column, blank
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, blank
+from geomoe.io.table import Table
 
 _PROBE = "A graph has nodes and edges."
 _ALIKE = 0.99  # A cosine. Devices and library versions differ by far less.

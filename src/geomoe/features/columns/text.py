@@ -6,7 +6,7 @@ from geomoe._util.errors import counted
 from geomoe.features.columns.bag import Bag, BagColumn
 from geomoe.features.columns.base import RawColumn, Use, texts
 from geomoe.features.columns.prose import bag_of_words, is_short, is_text
-from geomoe.tables.cells import Column
+from geomoe.io.cells import Column
 
 
 class TextColumn(BagColumn):

@@ -9,8 +9,8 @@ from scipy import sparse
 from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import ColumnKind, Doubts, RawColumn, Use, means_blank
 from geomoe.features.columns.number import NumberColumn
-from geomoe.tables.cells import Column, blank
-from geomoe.tables.table import Table
+from geomoe.io.cells import Column, blank
+from geomoe.io.table import Table
 
 _BETWEEN = re.compile(r"\s*[,;]\s*|\s+")
 # Without brackets or decimals, a few whole numbers are more likely a code or a telephone number.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geomoe._util.compiled import Array, kernel
+from geomoe._jit import Array, kernel
 from geomoe.graph import Graph
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._util.compiled import Array, Index, kernel, subroutine
+from geomoe._jit import Array, Index, kernel, subroutine
 from geomoe.curvature.workers import STOP, Work, Workers
 from geomoe.features.pairs.walks import RESTART, Walks
 from geomoe.graph import Graph

@@ -5,7 +5,7 @@ So the unit of time does not matter, and neither does a change of pace.
 
 import numpy as np
 
-from geomoe._util.compiled import Array
+from geomoe._jit import Array
 from geomoe.graph import Graph, pair_keys
 
 _SHORT, _LONG = 0.02, 0.15  # The ages at which freshness has fallen to 1 / e.

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from geomoe.nn.baselines.dot_attention import DotAttention, minus_identity
 from geomoe.nn.features import Features, affine, drop_features
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
 from geomoe.nn.sparse import SparseMatrix
@@ -44,7 +44,7 @@ class ACMP(Network):
         repulsion: float = 0.0,
         heads: int = 8,
     ) -> None:
-        super().__init__(reach=4 * num_layers)
+        super().__init__(num_hops=4 * num_layers)
         self.input = nn.Linear(in_channels, hidden_channels)
         self.attention = DotAttention(hidden_channels, heads)
         self.diffusion = nn.Parameter(torch.zeros(hidden_channels))

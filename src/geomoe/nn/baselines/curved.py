@@ -13,7 +13,7 @@ from geomoe.nn.conv.lorentz import HyboNetConv, LGCNConv, LResNetConv
 from geomoe.nn.conv.stereographic import HGCNConv, HGNNConv, KappaGCNConv
 from geomoe.nn.expert import Expert
 from geomoe.nn.features import Features, affine, drop_features, leading
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, norm
 from geomoe.nn.message_graph import MessageGraph, average
@@ -28,8 +28,8 @@ def layer_sizes(in_channels: int, hidden_channels: int, num_layers: int) -> list
 class Curved(Network):
     """Embeds nodes as tangent vectors at the origin, and measures distance on the manifold."""
 
-    def __init__(self, manifold: Manifold, reach: int) -> None:
-        super().__init__(reach)
+    def __init__(self, manifold: Manifold, num_hops: int) -> None:
+        super().__init__(num_hops)
         self.manifold = manifold
 
     def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
@@ -182,8 +182,8 @@ class HGNN(Curved):
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         ball = self.manifold
         tangent = self.activation(affine(x, self.input))
-        for later in reversed(range(self.reach)):
-            mean = graph.take(self.conv.in_tangent_space, tangent, later)
+        for later in reversed(range(self.num_hops)):
+            mean = graph.propagate(self.conv.in_tangent_space, tangent, later)
             active = self.activation(ball.exp0(dropout(mean, self.dropout, self.training)))
             points = ball.project(active)
             tangent = ball.log0(points)
@@ -227,7 +227,7 @@ class KappaGCN(Curved):
         through = space.exp0(self.offsets)
         sizes = (space.conformal_factor(through) * norm(self.normals).clamp_min(TINY)).T
         scores = sizes * space.plane_distance(points[:, None], through, self.normals)
-        logits = graph.take(average, scores, 0)
+        logits = graph.propagate(average, scores, 0)
         return Output(logits, leading(embedding, len(logits)))
 
 
@@ -245,9 +245,9 @@ class PrototypeClassifier(Curved):
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         space = self.manifold
-        points = space.exp0(graph.take(self.first.in_tangent_space, x, len(self.later)))
+        points = space.exp0(graph.propagate(self.first.in_tangent_space, x, len(self.later)))
         for depth, layer in enumerate(self.later, 1):
-            points = graph.take(layer, points, len(self.later) - depth)
+            points = graph.propagate(layer, points, len(self.later) - depth)
         inner = space.flip_time(points) @ space.exp0(self.prototypes).T
         return Output(2 * (inner - 1 / space.curvature) + self.bias, space.log0(points))
 

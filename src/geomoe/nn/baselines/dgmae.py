@@ -10,8 +10,8 @@ from geomoe.nn.adjacency import Adjacency, default_float
 from geomoe.nn.baselines.pretrained import Pretrained
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.features import Features, drop_features, linear
-from geomoe.nn.fused.attention import attention
-from geomoe.nn.fused.dropout import dropout, plain_dropout
+from geomoe.nn.kernels.attention import attention
+from geomoe.nn.kernels.dropout import dropout, plain_dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output, Stage
 from geomoe.nn.randomness import current_generator, random_integers, random_permutation
@@ -47,7 +47,7 @@ class DGMAE(Pretrained):
         masked_share: float = 0.5,
         discrepancy_weight: float = 0.1,
     ) -> None:
-        super().__init__(reach=num_layers + 1)  # With the decoder's hop.
+        super().__init__(num_hops=num_layers + 1)  # With the decoder's hop.
         width = hidden_channels
         self.layers = nn.ModuleList(
             EuclideanGATConv(

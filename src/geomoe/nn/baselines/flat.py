@@ -18,7 +18,7 @@ from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.expert import Expert
 from geomoe.nn.features import Features, affine, drop_features, leading, linear
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph, average
 from geomoe.nn.network import Network, Output
 from geomoe.nn.randomness import redirect_draws
@@ -37,7 +37,7 @@ class FlatStack(Network):
         input_dropout: float | None,
         activation: Activation,
     ) -> None:
-        super().__init__(reach=len(layers))
+        super().__init__(num_hops=len(layers))
         self.stack = Expert(layers, dropout, activation=activation)
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
@@ -111,13 +111,13 @@ class SGC(Network):
     """
 
     def __init__(self, in_channels: int, out_channels: int, *, num_layers: int = 2) -> None:
-        super().__init__(reach=num_layers)
+        super().__init__(num_hops=num_layers)
         self.map = nn.Linear(in_channels, out_channels)
 
     def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
         logits = linear(x, self.map.weight)
-        for later in reversed(range(self.reach)):
-            logits = graph.take(average, logits, later)
+        for later in reversed(range(self.num_hops)):
+            logits = graph.propagate(average, logits, later)
         logits = logits + self.map.bias
         return Output(logits, logits)
 
@@ -142,7 +142,7 @@ class MLP(Network):
         dropout: float = 0.5,
         input_dropout: float | None = None,
     ) -> None:
-        super().__init__(reach=0)
+        super().__init__(num_hops=0)
         widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.first = nn.Linear(widths[0], widths[1])
         self.later = PygMLP(widths[1:], dropout=dropout, norm=None) if widths[2:] else None
@@ -181,7 +181,7 @@ class SGFormer(Network):
         dropout: float = 0.5,
         input_dropout: float | None = None,
     ) -> None:
-        super().__init__(reach=num_layers)
+        super().__init__(num_hops=num_layers)
         self.attention = SGModule(in_channels, hidden_channels, 1, dropout=_ATTENTION_DROPOUT)
         # Its first map is applied here, where the features can stay sparse.
         self.input, self.attention.fcs[0] = self.attention.fcs[0], nn.Identity()

@@ -8,7 +8,7 @@ from geomoe.nn.baselines.curved import Curved, layer_sizes
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.gil import DistanceGATConv, GILConv
 from geomoe.nn.features import Features, drop_features
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY
 from geomoe.nn.message_graph import MessageGraph
@@ -60,9 +60,9 @@ class GIL(Curved):
         ball, flat, tangent = self.manifold, drop_features(x, self.dropout, self.training), x
         for depth, layer in enumerate(self.layers, 1):
             assert isinstance(layer, GILConv)
-            flat, tangent = layer.interact(flat, tangent, graph, self.reach - depth)
-        flat_scores = graph.take(self.flat_head.in_tangent_space, flat, 0)
-        embedding = graph.take(self.curved_head.in_tangent_space, tangent, 0)
+            flat, tangent = layer.interact(flat, tangent, graph, self.num_hops - depth)
+        flat_scores = graph.propagate(self.flat_head.in_tangent_space, flat, 0)
+        embedding = graph.propagate(self.curved_head.in_tangent_space, tangent, 0)
         active = self.activation(embedding)
         planes = ball.plane_distance(
             ball.exp0(active)[:, None], ball.exp0(self.offsets), self.normals

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from geomoe.nn.baselines.dot_attention import DotAttention, minus_identity
 from geomoe.nn.features import Features, affine, drop_features
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
 from geomoe.nn.sparse import SparseMatrix
@@ -38,7 +38,7 @@ class GraphCON(Network):
         input_dropout: float | None = 0.5,
         heads: int = 8,
     ) -> None:
-        super().__init__(reach=num_layers)
+        super().__init__(num_hops=num_layers)
         self.input = nn.Linear(in_channels, hidden_channels)
         self.attention = DotAttention(hidden_channels, heads)
         self.shares = nn.Parameter(torch.zeros(3))
@@ -58,7 +58,7 @@ class GraphCON(Network):
         position = velocity = start
         push, drift = b * start.detach(), c * start.detach()
         pull = coupling.with_values((1 - b) * minus_identity(coupling).values)
-        for _ in range(self.reach):
+        for _ in range(self.num_hops):
             velocity = push.addcmul(b, velocity).add_(pull @ position)
             position = (position + drift).addcmul_((1 - c) * a, velocity)
         return position

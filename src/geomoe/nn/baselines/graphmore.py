@@ -13,7 +13,7 @@ from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.conv.stereographic import HGCNConv
 from geomoe.nn.expert import Expert, shared_products
 from geomoe.nn.features import Features, drop_features, linear
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import FLAT, Network, Output, Routing, Stage
@@ -66,7 +66,7 @@ class GraphMoRE(Network):
         input_dropout: float | None = None,
         pretrain_epochs: int = 200,
     ) -> None:
-        super().__init__(reach=2 + max(_RADII) + 2)
+        super().__init__(num_hops=2 + max(_RADII) + 2)
         widths = [in_channels, 2 * hidden_channels, hidden_channels]
         self.experts = nn.ModuleList(_linear_stack(widths, curvature) for curvature in CURVATURES)
         self.topology = _linear_stack(widths, 0)

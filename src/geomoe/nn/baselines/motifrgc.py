@@ -12,7 +12,7 @@ from geomoe.nn.baselines.pretrained import Pretrained
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.expert import Expert
 from geomoe.nn.features import Features, drop_features, linear
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output, Stage
@@ -53,7 +53,7 @@ class MotifRGC(Pretrained):
         factors: int = 3,
         dimensions: int = 8,
     ) -> None:
-        super().__init__(reach=4)
+        super().__init__(num_hops=4)
         self.spaces = nn.ModuleList(Stereographic(-1.0, learnable=True) for _ in range(factors))
         self.tangents = nn.Parameter(torch.zeros(0, factors, dimensions))
         resized_on_load(self, "tangents")

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.features import Features, affine
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import ExtendedOutput, Network, Output
 from geomoe.nn.randomness import current_generator
@@ -94,7 +94,7 @@ class NodeFormer(Network):
         temperature: float = 0.25,
         edge_loss_weight: float = 1.0,
     ) -> None:
-        super().__init__(reach=2 * num_layers)
+        super().__init__(num_hops=2 * num_layers)
         self.input = nn.Linear(in_channels, hidden_channels)
         sizes = hidden_channels, heads, random_features, gumbel_draws
         self.layers = nn.ModuleList(KernelAttention(*sizes, temperature) for _ in range(num_layers))

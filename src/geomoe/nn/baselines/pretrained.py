@@ -25,8 +25,8 @@ def _edits(x: Features) -> int:
 class Pretrained(Network):
     """While only the classifier trains, the representation of one graph is computed once."""
 
-    def __init__(self, reach: int) -> None:
-        super().__init__(reach)
+    def __init__(self, num_hops: int) -> None:
+        super().__init__(num_hops)
         self._kept: _Kept | None = None
         self.register_load_state_dict_post_hook(Pretrained._forget)
 

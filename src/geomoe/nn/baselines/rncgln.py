@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.features import Features, affine, linear, squared_norms
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import ExtendedOutput, Network, Output
 from geomoe.nn.per_node import resized_on_load
@@ -74,7 +74,7 @@ class RNCGLN(Network):
         self_training_from: int = 200,
         kept_share: float = 0.1,
     ) -> None:
-        super().__init__(reach=0)
+        super().__init__(num_hops=0)
         if hidden_channels % heads:
             raise ValueError(f"{heads} heads must divide hidden_channels evenly.")
         self.norm, self.input = nn.LayerNorm(in_channels), nn.Linear(in_channels, hidden_channels)

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.fused.attention import attended
-from geomoe.nn.fused.ball import mobius_bias
+from geomoe.nn.kernels.attention import attended
+from geomoe.nn.kernels.ball import mobius_bias
 from geomoe.nn.manifolds import Euclidean, Manifold, PoincareBall, Stereographic
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency, AdjacencyCache
 from geomoe.nn.features import Features, linear
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Manifold
 
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.fused.sphere import spherical_mean
+from geomoe.nn.kernels.sphere import spherical_mean
 from geomoe.nn.manifolds import Euclidean, Sphere
 
 

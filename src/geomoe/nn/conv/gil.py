@@ -9,8 +9,8 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.attention import EuclideanGATConv, HGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.features import Features
-from geomoe.nn.fused.attention import SLOPE
-from geomoe.nn.fused.dropout import dropout
+from geomoe.nn.kernels.attention import SLOPE
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import dot
 from geomoe.nn.message_graph import MessageGraph
@@ -93,8 +93,8 @@ class GILConv(ManifoldConv):
     ) -> tuple[Tensor, Tensor]:
         """Both states' next values, with the ball state as a tangent vector at the origin."""
         ball, (to_ball, to_flat) = self.manifold, self.exchange
-        flat = graph.take(self.flat.in_tangent_space, flat, later)
-        tangent = graph.take(self.curved.in_tangent_space, tangent, later)
+        flat = graph.propagate(self.flat.in_tangent_space, flat, later)
+        tangent = graph.propagate(self.curved.in_tangent_space, tangent, later)
         if self.activation:
             flat, tangent = self.activation(flat), self.activation(tangent)
         point, flat_point = ball.exp0(tangent), ball.exp0(flat)

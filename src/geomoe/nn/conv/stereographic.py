@@ -7,7 +7,7 @@ from torch import Tensor
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.fused.ball import mobius_bias
+from geomoe.nn.kernels.ball import mobius_bias
 from geomoe.nn.manifolds import PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, dot
 

@@ -17,7 +17,7 @@ from geomoe.data.link_examples import FOLDS, possible_ends
 from geomoe.data.links import LinkSplit
 from geomoe.graph import Graph, pair_keys
 from geomoe.graph.subgraphs import Pairs
-from geomoe.tables.cells import as_text
+from geomoe.io.cells import as_text
 from geomoe.tasks.link.decoding import Ranker
 
 _MOST_SOURCES = 3000

@@ -12,7 +12,7 @@ from torch import Tensor
 from geomoe.config.settings import Settings
 from geomoe.data.graph_data import GraphData
 from geomoe.features.columns import ColumnEncoding
-from geomoe.features.pairs import Survey
+from geomoe.features.pairs import PairFeaturizer
 from geomoe.graph import Graph
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Block, Listed, Pairs
@@ -27,13 +27,13 @@ _CELLS_AT_ONCE = 1 << 21
 
 def survey_of(
     data: GraphData, columns: list[ColumnEncoding], with_matrix: bool, settings: Settings
-) -> Survey:
+) -> PairFeaturizer:
     weights = data.arc_weights if settings.edge_weights else None
     likeness = data.likeness(columns, with_matrix)
-    return Survey(data.graph, weights, likeness, torch.get_num_threads())
+    return PairFeaturizer(data.graph, weights, likeness, torch.get_num_threads())
 
 
-def survey_for(inference: Inference, data: GraphData) -> Survey:
+def survey_for(inference: Inference, data: GraphData) -> PairFeaturizer:
     """Return a survey of ``data`` with a trained model's columns and settings."""
     encoding = inference.encoding
     return survey_of(data, encoding.columns, encoding.x_width > 0, inference.settings)
@@ -87,14 +87,14 @@ def barred(graph: Graph, sources: NDArray[np.int64]) -> NDArray[np.bool_]:
 class Ranker:
     """A trained network on one graph. A given ``survey`` supplies the pairs' features."""
 
-    def __init__(self, inference: Inference, survey: Survey | None = None) -> None:
+    def __init__(self, inference: Inference, survey: PairFeaturizer | None = None) -> None:
         self.inference, self.graph = inference, inference.graph
         self.network, self.output = inference.network, inference.output
         if survey is not None:
             self.survey = survey
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> PairFeaturizer:
         return survey_for(self.inference, self.inference.data)
 
     def logits(self, pairs: NDArray[np.int64]) -> NDArray[np.float32]:

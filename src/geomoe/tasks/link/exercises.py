@@ -9,7 +9,7 @@ from torch.nn import functional
 from geomoe.data.graph_data import GraphData
 from geomoe.data.link_examples import Examples
 from geomoe.data.links import LinkSplit
-from geomoe.features.pairs import Survey
+from geomoe.features.pairs import PairFeaturizer
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Listed
 from geomoe.nn.randomness import random_integers, random_permutation
@@ -25,7 +25,7 @@ class HiddenEdges(Exercise):
     def __init__(
         self,
         data: GraphData,
-        survey: Survey,
+        survey: PairFeaturizer,
         examples: Examples,
         with_curvature: bool,
         device: torch.device,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.compiled import Array, kernel
+from geomoe._jit import Array, kernel
 from geomoe._util.console import log
 from geomoe._util.errors import counted
 from geomoe.data.graph_data import GraphData

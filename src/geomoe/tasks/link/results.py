@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from geomoe._util.console import log, progress_bar
 from geomoe._util.errors import InputError, counted
-from geomoe.features.pairs import Survey, paths
+from geomoe.features.pairs import PairFeaturizer, paths
 from geomoe.graph import Graph
-from geomoe.tables.cells import as_text
+from geomoe.io.cells import as_text
 from geomoe.tasks.link.chance import chance_scaling
 from geomoe.tasks.link.decoding import Ranker
 from geomoe.tasks.link.existing_edges import Infer, rankers_for
@@ -62,7 +62,7 @@ def _table(graph: Graph, pairs: NDArray[np.int64], logits: NDArray[Any]) -> pd.D
     return pd.DataFrame({"source": source, "target": target, "probability": probability})
 
 
-def _reasons(survey: Survey, pairs: NDArray[np.int64]) -> list[str]:
+def _reasons(survey: PairFeaturizer, pairs: NDArray[np.int64]) -> list[str]:
     """The plainest evidence for each pair. It is not an account of how the model weighed it."""
     measures, rarest = survey.between(pairs)
     ids = np.array([*as_text(survey.graph.ids), ""], object)

@@ -18,11 +18,11 @@ from geomoe.data.graph_data import GraphData, read_data
 from geomoe.data.labels import Targets
 from geomoe.data.link_examples import draw_examples, folds
 from geomoe.data.links import split_links
-from geomoe.features.pairs import PAIR_WIDTH, Survey
+from geomoe.features.pairs import PAIR_WIDTH, PairFeaturizer
 from geomoe.graph.subgraphs import Pairs
+from geomoe.io.pairs import find_nodes, find_pairs
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pair_decoder import PairDecoder
-from geomoe.tables.pairs import find_nodes, find_pairs
 from geomoe.tasks.base import (
     FOR_CLASSES,
     FOR_NUMBERS,
@@ -65,7 +65,7 @@ class LinkTask(Task):
 
     val_structure: Tensor | None = None
     val_examples: HiddenEdges | None = None
-    survey: Survey | None = None
+    survey: PairFeaturizer | None = None
     """The finished model's survey of the training graph, which its scores and diagnosis reuse."""
 
     def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
@@ -126,10 +126,12 @@ class LinkTask(Task):
             return [AllEdges(self.data, self.split, device)]
         rng, curved = np.random.default_rng([self.split_seed, 1]), settings.pair_curvature
 
-        def surveyed(data: GraphData) -> Survey:
+        def surveyed(data: GraphData) -> PairFeaturizer:
             return survey_of(data, self.columns, data.x is not None, settings)
 
-        def hiding(data: GraphData, survey: Survey, hidden: Pairs, most: int) -> HiddenEdges:
+        def hiding(
+            data: GraphData, survey: PairFeaturizer, hidden: Pairs, most: int
+        ) -> HiddenEdges:
             examples = draw_examples(survey, hidden, most, rng)
             return HiddenEdges(data, survey, examples, curved, device)
 
