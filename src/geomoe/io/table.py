@@ -48,6 +48,28 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
+    @property
+    def num_columns(self) -> int:
+        return len(self.columns)
+
+    def column(self, index: int, rows: slice | Column | None = None) -> Column:
+        """Return a column, or some of its rows, as numbers or as objects with `None` for blanks."""
+        return self.columns[index] if rows is None else self.columns[index][rows]
+
+    def select(self, indices: list[int]) -> Table:
+        """Return a table of the columns at these positions."""
+        return replace(
+            self,
+            columns=[self.columns[index] for index in indices],
+            names=None if self.names is None else [self.names[index] for index in indices],
+            places=self.places and [self.places[index] for index in indices],
+        )
+
+    def with_column(self, name: str, cells: Column) -> Table:
+        """Return the table with one more column at its end."""
+        names = [*(self.names or []), name]
+        return replace(self, columns=[*self.columns, cells], names=names, places=None)
+
     def row(self, index: int) -> list[Any]:
         return [column[index] for column in self.columns]
 
