@@ -7,7 +7,7 @@ from geomoe.nn.conv.lorentz import HyboNetConv, LGCNConv, LResNetConv
 from geomoe.nn.conv.stereographic import HGCNConv, HGNNConv, KappaGCNConv
 from geomoe.nn.losses import GeometricLoss
 from geomoe.nn.manifolds import Euclidean, Lorentz, Manifold, PoincareBall, Sphere, Stereographic
-from geomoe.nn.mixture import GeoMoE
+from geomoe.nn.models.geomoe import GeoMoE
 
 __all__ = [
     "Euclidean",

@@ -2,16 +2,56 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from geomoe.nn.features import Features
-from geomoe.nn.message_graph import MessageGraph, Result
+from geomoe.nn.features import Features, Result
 from geomoe.nn.sparse import Pattern, SparseMatrix
+
+
+class MessageGraph(ABC):
+    """A network passes each graph layer through :meth:`propagate`, saying how many hops follow it.
+
+    A sample lists its nodes by their distance from its batch. So each layer need only serve the
+    leading nodes, which are within that many hops, and the last layer serves the batch alone.
+    """
+
+    spares_memory: ClassVar[bool] = False
+    """Whether a network should hold as few results for all nodes as it can. It is not training."""
+
+    @property
+    @abstractmethod
+    def whole(self) -> Adjacency:
+        """All the nodes at once, for a model that cannot go hop by hop."""
+
+    @property
+    def nodes(self) -> Tensor | None:
+        """For a sample, each node's position in the graph that it came from."""
+        return None
+
+    @abstractmethod
+    def propagate(
+        self, step: Callable[..., Result], x: Features, later: int, *own: Tensor
+    ) -> Result:
+        """``step(x, adjacency, *own)`` for the first ``within(later)`` nodes.
+
+        The step is a graph layer. It gets a row of ``x`` for each column of the adjacency, and one
+        of each of ``own`` for each of its rows.
+        """
+
+    def map_rows(self, function: Callable[..., Result], *rows: Any) -> Result:
+        """``function(*rows)``, which treats each node's row apart from the others."""
+        return function(*rows)
+
+    @abstractmethod
+    def within(self, hops: int) -> int:
+        """How many nodes lie within so many hops of those whose results are wanted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +138,11 @@ class Adjacency(MessageGraph):
         return self.pattern.height
 
 
+def average(x: Tensor, adjacency: Adjacency) -> Tensor:
+    """The step of a GCN without its weights."""
+    return adjacency.symmetric @ x
+
+
 def _normalised(pattern: Pattern, entries: Tensor, edge_weight: Tensor) -> tuple[Tensor, Tensor]:
     """The symmetric normalisation and the mean. ``entries`` are the edges' places in the matrix."""
     values = (pattern.rows == pattern.columns).to(default_float())
@@ -115,7 +160,9 @@ class AdjacencyCache:
     def __init__(self) -> None:
         self._last: Adjacency | None = None
 
-    def __call__(self, graph: Tensor | Adjacency, num_nodes: int) -> Adjacency:
+    def __call__(
+        self, graph: Tensor | Adjacency, num_nodes: int, edge_weight: Tensor | None = None
+    ) -> Adjacency:
         if isinstance(graph, Adjacency):
             if graph.pattern.width != num_nodes:
                 raise ValueError(
@@ -126,6 +173,8 @@ class AdjacencyCache:
             raise ValueError(
                 "Pass the graph as an edge_index of shape (2, m), not as a sparse matrix."
             )
+        if edge_weight is not None:
+            return Adjacency.from_edge_index(graph, num_nodes, edge_weight)
         last = self._last
         if (
             last is None

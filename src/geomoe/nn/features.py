@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.kernels.dropout import dropout, sparse_dropout
-from geomoe.nn.message_graph import Result
 from geomoe.nn.sparse import SparseMatrix, gather
+
+Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 
 _SPARSE_BELOW = 0.4
 _ROWS_AT_ONCE = 1 << 13

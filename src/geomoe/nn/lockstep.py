@@ -7,15 +7,14 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.conv.gcn import EuclideanGCNConv
-from geomoe.nn.expert import Expert
 from geomoe.nn.features import Features, leading, linear
-from geomoe.nn.gate import Gate
 from geomoe.nn.kernels.dispatch import is_fusable
 from geomoe.nn.kernels.dropout import Mask
 from geomoe.nn.kernels.three_experts import are_three_experts, three_experts
-from geomoe.nn.message_graph import MessageGraph
+from geomoe.nn.models.experts import Expert
+from geomoe.nn.models.gate import Gate
 
 
 class Lockstep(NamedTuple):

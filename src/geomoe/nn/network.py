@@ -6,13 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency, AdjacencyCache
+from geomoe.nn.adjacency import Adjacency, AdjacencyCache, MessageGraph
+from geomoe.nn.batch import Batch
 from geomoe.nn.context import Context
 from geomoe.nn.features import Features
 from geomoe.nn.manifolds import Euclidean, Manifold
-from geomoe.nn.message_graph import MessageGraph
-from geomoe.nn.pair_decoder import PairDecoder
-from geomoe.nn.pairs import Pairs
+from geomoe.nn.pairs import PairDecoder, Pairs
 from geomoe.nn.regions import check_curvature
 from geomoe.nn.sparse import SparseMatrix
 
@@ -94,10 +93,15 @@ class Network(nn.Module):
         self.pair_decoder: PairDecoder | None = None
 
     def forward(
-        self, x: Features, edge_index: Tensor | MessageGraph, curvature: Tensor | None = None
+        self,
+        x: Features,
+        edge_index: Tensor | MessageGraph,
+        curvature: Tensor | None = None,
+        *,
+        edge_weight: Tensor | None = None,
     ) -> Tensor:
         """The class logits of each node."""
-        return self.run(x, edge_index, curvature).logits
+        return self.run(x, edge_index, curvature, edge_weight=edge_weight).logits
 
     def run(
         self,
@@ -105,6 +109,8 @@ class Network(nn.Module):
         edge_index: Tensor | MessageGraph,
         curvature: Tensor | None = None,
         context: Context | None = None,
+        *,
+        edge_weight: Tensor | None = None,
     ) -> Output:
         """The logits with the embedding and the routing behind them."""
         if isinstance(x, Tensor) and x.layout != torch.strided:
@@ -113,21 +119,17 @@ class Network(nn.Module):
             check_curvature(curvature, len(x))
         graph = edge_index
         if not isinstance(graph, MessageGraph) or isinstance(graph, Adjacency):
-            graph = self.prepare(graph, len(x))
+            graph = self.prepare(graph, len(x), edge_weight)
+        return self.run_batch(Batch(x, graph, curvature, *(context or ())))
+
+    def run_batch(self, batch: Batch) -> Output:
+        """Return the output for a prepared batch. Training calls this method."""
         # Half precision cannot tell a point near the ball's rim from one on it.
         with torch.autocast(next(self.parameters()).device.type, enabled=False):
-            if context is None:
-                return self.encode(x, graph, curvature)
-            return self.encode_in_context(x, graph, curvature, context)
+            return self.encode(batch)
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
         """The result has a row for at least the first ``graph.within(0)`` nodes."""
-        raise NotImplementedError
-
-    def encode_in_context(
-        self, x: Features, graph: MessageGraph, curvature: Tensor | None, context: Context
-    ) -> Output:
-        """What a model that takes a context writes instead."""
         raise NotImplementedError
 
     def adapt_to(self, x: Features) -> None:

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.baselines.dot_attention import DotAttention, minus_identity
-from geomoe.nn.features import Features, affine, drop_features
+from geomoe.nn.batch import Batch
+from geomoe.nn.features import affine, drop_features
 from geomoe.nn.kernels.dropout import dropout
-from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network, Output
 from geomoe.nn.sparse import SparseMatrix
 
@@ -54,7 +54,8 @@ class ACMP(Network):
         self.steps, self.repulsion, self.dropout = num_layers, repulsion, dropout
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         x = drop_features(x, self.input_dropout, self.training)
         state = affine(x, self.input)
         slope = self.slope(state, self.attention(state, graph.whole))

@@ -7,16 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from geomoe.nn.activations import ACTIVATIONS
+from geomoe.nn.adjacency import average
+from geomoe.nn.batch import Batch
 from geomoe.nn.conv.attention import HGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.lorentz import HyboNetConv, LGCNConv, LResNetConv
 from geomoe.nn.conv.stereographic import HGCNConv, HGNNConv, KappaGCNConv
-from geomoe.nn.expert import Expert
-from geomoe.nn.features import Features, affine, drop_features, leading
+from geomoe.nn.features import affine, drop_features, leading
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, norm
-from geomoe.nn.message_graph import MessageGraph, average
+from geomoe.nn.models.experts import Expert
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Pairs
 
@@ -52,7 +53,8 @@ class TangentClassifier(Curved):
         self.input_dropout = dropout if input_dropout is None else input_dropout
         self.classifier = nn.Linear(layers[-1].out_channels, out_channels)
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         x = drop_features(x, self.input_dropout, self.training)
         embedding = self.stack.alone(x, graph)
         return Output(self.classifier(self.stack.activation(embedding)), embedding)
@@ -179,7 +181,8 @@ class HGNN(Curved):
         nn.init.xavier_uniform_(self.centroids)
         self.dropout, self.activation = dropout, ACTIVATIONS[activation]()
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         ball = self.manifold
         tangent = self.activation(affine(x, self.input))
         for later in reversed(range(self.num_hops)):
@@ -220,7 +223,8 @@ class KappaGCN(Curved):
         self.offsets = nn.Parameter(torch.zeros(out_channels, hidden_channels))
         self.normals = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.offsets)))
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         x, space = drop_features(x, self.dropout, self.training), self.manifold
         embedding = self.stack.alone(x, graph, later=1)
         points = space.exp0(dropout(embedding.relu(), self.dropout, self.training))
@@ -243,7 +247,8 @@ class PrototypeClassifier(Curved):
         self.prototypes = nn.Parameter(torch.randn(out_channels, width) / (width + 1) ** 0.5)
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         space = self.manifold
         points = space.exp0(graph.propagate(self.first.in_tangent_space, x, len(self.later)))
         for depth, layer in enumerate(self.later, 1):

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.adjacency import Adjacency, default_float
+from geomoe.nn.adjacency import Adjacency, MessageGraph, default_float
 from geomoe.nn.baselines.pretrained import Pretrained
+from geomoe.nn.batch import Batch
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.kernels.attention import attention
 from geomoe.nn.kernels.dropout import dropout, plain_dropout
-from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output, Stage
 from geomoe.nn.randomness import current_generator, random_integers, random_permutation
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
@@ -65,7 +65,8 @@ class DGMAE(Pretrained):
         self.dropout, self.epochs = dropout, pretrain_epochs
         self.masked_share, self.discrepancy_weight = masked_share, discrepancy_weight
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         embedding = self.embedding(x, graph)
         return Output(self.classifier(embedding), embedding)
 

@@ -8,18 +8,19 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch_geometric.nn.models import MLP as PygMLP
 from torch_geometric.nn.models.sgformer import SGModule
 
 from geomoe.nn.activations import ACTIVATIONS, Activation
+from geomoe.nn.adjacency import average
+from geomoe.nn.batch import Batch
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
-from geomoe.nn.expert import Expert
-from geomoe.nn.features import Features, affine, drop_features, leading, linear
+from geomoe.nn.features import affine, drop_features, leading, linear
 from geomoe.nn.kernels.dropout import dropout
-from geomoe.nn.message_graph import MessageGraph, average
+from geomoe.nn.models.experts import Expert
 from geomoe.nn.network import Network, Output
 from geomoe.nn.randomness import redirect_draws
 
@@ -41,7 +42,8 @@ class FlatStack(Network):
         self.stack = Expert(layers, dropout, activation=activation)
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         x = drop_features(x, self.input_dropout, self.training)
         logits = self.stack.alone(x, graph)
         return Output(logits, logits)
@@ -114,7 +116,8 @@ class SGC(Network):
         super().__init__(num_hops=num_layers)
         self.map = nn.Linear(in_channels, out_channels)
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         logits = linear(x, self.map.weight)
         for later in reversed(range(self.num_hops)):
             logits = graph.propagate(average, logits, later)
@@ -149,7 +152,8 @@ class MLP(Network):
         self.dropout = dropout
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x = batch.x
         x = drop_features(x, self.input_dropout, self.training)
         out = affine(x, self.first)
         if self.later:
@@ -191,7 +195,8 @@ class SGFormer(Network):
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.input_dropout = input_dropout or 0.0
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         x = drop_features(x, self.input_dropout, self.training)
         mapped = affine(x, self.input)
         with redirect_draws():  # PyG's dropout takes no generator.

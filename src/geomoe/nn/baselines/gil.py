@@ -1,17 +1,17 @@
 """GIL: interacting flat and hyperbolic states, each with a classifier of its own."""
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from geomoe.nn.activations import ACTIVATIONS
 from geomoe.nn.baselines.curved import Curved, layer_sizes
+from geomoe.nn.batch import Batch
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.gil import DistanceGATConv, GILConv
-from geomoe.nn.features import Features, drop_features
+from geomoe.nn.features import drop_features
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY
-from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Output
 
 
@@ -56,7 +56,8 @@ class GIL(Curved):
         self.flat_trust = nn.Linear(out_channels, 1, bias=False)
         self.curved_trust = nn.Linear(width, 1, bias=False)
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         ball, flat, tangent = self.manifold, drop_features(x, self.dropout, self.training), x
         for depth, layer in enumerate(self.layers, 1):
             assert isinstance(layer, GILConv)

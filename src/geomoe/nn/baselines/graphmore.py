@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.adjacency import Adjacency, MessageGraph
+from geomoe.nn.batch import Batch
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.conv.stereographic import HGCNConv
-from geomoe.nn.expert import Expert, shared_products
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
-from geomoe.nn.message_graph import MessageGraph
+from geomoe.nn.models.experts import Expert, shared_products
 from geomoe.nn.network import FLAT, Network, Output, Routing, Stage
 from geomoe.nn.pairs import Listed, Pairs
 from geomoe.nn.randomness import random_integers
@@ -80,7 +80,8 @@ class GraphMoRE(Network):
         self.input_dropout = dropout if input_dropout is None else input_dropout
         self.epochs = pretrain_epochs
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         routed = self.route(x, graph.whole)
         return routed._replace(logits=self._classify(x, routed.embedding, graph.whole))
 

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from geomoe.nn.adjacency import MessageGraph
 from geomoe.nn.baselines.pretrained import Pretrained
+from geomoe.nn.batch import Batch
 from geomoe.nn.conv.gcn import EuclideanGCNConv
-from geomoe.nn.expert import Expert
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
-from geomoe.nn.message_graph import MessageGraph
+from geomoe.nn.models.experts import Expert
 from geomoe.nn.network import Output, Stage
 from geomoe.nn.per_node import resized_on_load
 from geomoe.nn.randomness import current_generator, random_integers, random_permutation
@@ -84,7 +85,8 @@ class MotifRGC(Pretrained):
         radii = 0.9 * torch.empty_like(points[0, :, :1]).uniform_(generator=generator)
         self.tangents.data = functional.normalize(points, dim=2) * radii.atanh() / _POINT_RATE
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         adjacency, embedding = graph.whole, self.embedding(x, graph)
         weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
         parts = (drop_features(part, self.dropout, self.training) for part in (x, embedding))

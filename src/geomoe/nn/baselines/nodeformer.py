@@ -9,10 +9,10 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.features import Features, affine
+from geomoe.nn.adjacency import Adjacency, MessageGraph
+from geomoe.nn.batch import Batch
+from geomoe.nn.features import affine
 from geomoe.nn.kernels.dropout import dropout
-from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import ExtendedOutput, Network, Output
 from geomoe.nn.randomness import current_generator
 from geomoe.nn.sparse import Pattern, SparseMatrix
@@ -102,7 +102,8 @@ class NodeFormer(Network):
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.dropout, self.edge_loss_weight = dropout, edge_loss_weight
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph = batch.x, batch.graph
         z = functional.elu(self.norms[0](affine(x, self.input)))
         z, losses = dropout(z, self.dropout, self.training), []
         for depth, layer in enumerate(self.layers, 1):

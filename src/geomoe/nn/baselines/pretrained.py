@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from geomoe.nn.adjacency import MessageGraph
 from geomoe.nn.features import Features
-from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import Network
 
 

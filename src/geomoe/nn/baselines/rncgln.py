@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.adjacency import Adjacency, MessageGraph
+from geomoe.nn.batch import Batch
 from geomoe.nn.features import Features, affine, linear, squared_norms
 from geomoe.nn.kernels.dropout import dropout
-from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.network import ExtendedOutput, Network, Output
 from geomoe.nn.per_node import resized_on_load
 from geomoe.nn.sparse import SparseMatrix
@@ -91,7 +91,8 @@ class RNCGLN(Network):
         self.register_load_state_dict_post_hook(RNCGLN._forget_walks)
         self._walks: tuple[Adjacency, Tensor] | None = None
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x = batch.x
         z = dropout(self.normed_input(x), self.dropout, self.training)
         embedding, states = self.blocks(z), functional.normalize(self.state_norm(z))
         return ExtendedOutput(self.classifier(embedding), embedding).keeping(states)

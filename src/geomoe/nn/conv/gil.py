@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.conv.attention import EuclideanGATConv, HGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.features import Features
@@ -13,7 +13,6 @@ from geomoe.nn.kernels.attention import SLOPE
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import dot
-from geomoe.nn.message_graph import MessageGraph
 from geomoe.nn.sparse import gather
 
 

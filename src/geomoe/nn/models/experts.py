@@ -8,12 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.adjacency import Adjacency, MessageGraph, average
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, leading, linear
 from geomoe.nn.kernels.dropout import dropout, relu_dropout
 from geomoe.nn.manifolds import Manifold
-from geomoe.nn.message_graph import MessageGraph, average
 from geomoe.nn.network import FLAT
 from geomoe.nn.randomness import redirect_draws
 

@@ -6,19 +6,20 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from geomoe.nn.adjacency import MessageGraph
+from geomoe.nn.batch import Batch
 from geomoe.nn.conv import LAYERS, make_layer
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.expert import Branch, Expert, OwnExpert, SharedInput, shared_products
 from geomoe.nn.features import Features, drop_features, leading
-from geomoe.nn.gate import CurvatureLean, Gate
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.kernels.fusion import fuse
 from geomoe.nn.lockstep import Lockstep
 from geomoe.nn.manifolds import Manifold
-from geomoe.nn.message_graph import MessageGraph
+from geomoe.nn.models.base import RoutedNetwork
+from geomoe.nn.models.experts import Branch, Expert, OwnExpert, SharedInput, shared_products
+from geomoe.nn.models.gate import CurvatureLean, Gate
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import GEOMETRIES
-from geomoe.nn.routed import RoutedNetwork
 
 
 class GeoMoE(RoutedNetwork):
@@ -136,7 +137,8 @@ class GeoMoE(RoutedNetwork):
     def spaces(self) -> list[Manifold]:
         return [expert.space for expert in self.experts.values() if isinstance(expert, Branch)]
 
-    def encode(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Output:
+    def encode(self, batch: Batch) -> Output:
+        x, graph, curvature = batch.x, batch.graph, batch.curvature
         x = drop_features(x, self.input_dropout, self.training)
         if self.shared:
             x = self.shared(x, graph, self.num_hops - self.shared.length)

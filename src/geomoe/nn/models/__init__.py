@@ -1,0 +1,1 @@
+"""The two forms of GeoMoE, with their gate and their experts."""
