@@ -5,7 +5,7 @@ import pytest
 
 from geomoe._util.errors import InputError
 from geomoe.graph.colouring import two_colouring
-from geomoe.io.graph_reader import read_graph_and_nodes
+from geomoe.io.graph_reader import read_graph_and_nodes, read_listed_graph
 from geomoe.io.ids import unify_numbers
 from geomoe.io.options import ReadOptions
 from geomoe.io.pairs import find_pairs
@@ -130,3 +130,15 @@ def test_two_colouring_agrees_with_networkx(seed):
     if colours is not None:
         assert (colours[edges].sum(axis=1) == 1).all()
         assert np.flatnonzero(colours < 0).tolist() == list(nx.isolates(network))
+
+
+@pytest.mark.parametrize("nodes", [None, pd.DataFrame({"id": [*"dcba"]})])
+def test_edges_are_also_given_as_they_were_listed(nodes):
+    edges = pd.DataFrame({"from": [*"cbbaa"], "to": [*"bcaab"], "w": range(1, 6), "t": range(5)})
+    graph, _, listed = read_listed_graph(edges, nodes, ReadOptions(weight="w", time="t"))
+    assert graph.ids[listed.pairs].tolist() == edges[["from", "to"]].to_numpy().tolist()
+    assert (listed.weights.tolist(), listed.times.tolist()) == ([1, 2, 3, 4, 5], [0, 1, 2, 3, 4])
+    assert (listed.columns.names, listed.is_link) == (["w", "t"], None)
+    graph, _, listed = read_listed_graph(edges[::2][:2], nodes)
+    assert listed.pairs is graph.edges
+    assert graph.ids[listed.pairs].tolist() == [["c", "b"], ["b", "a"]]

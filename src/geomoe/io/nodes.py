@@ -46,6 +46,19 @@ def join_nodes(
     takes_lengths: bool = False,
 ) -> tuple[Graph, NodeTable]:
     """The graph whose nodes are the table's rows. A row without edges is an isolated node."""
+    return join_listed(edges, nodes, id, usual_id, label, options, lengths, takes_lengths)[:2]
+
+
+def join_listed(
+    edges: Any,
+    nodes: Any,
+    id: str | None,
+    usual_id: str | None,
+    label: str | None,
+    options: ReadOptions,
+    lengths: Lengths,
+    takes_lengths: bool,
+) -> tuple[Graph, NodeTable, EdgeList]:
     listing, table = _joined(edges, nodes, id, usual_id, label, options, lengths)
     graph = listing.graph()
     listing.report(graph, takes_lengths)
@@ -53,7 +66,7 @@ def join_nodes(
         log.warning(
             "No edge reaches %s, such as %s.", counted(len(alone), "node"), examples(alone, 3)
         )
-    return graph, table
+    return graph, table, listing
 
 
 def _joined(
@@ -69,7 +82,6 @@ def _joined(
     expected = [name for name in (label, id, usual_id) if name]
     table = _with_header(read, expected, id or usual_id, ())
     listing = read_edges(edges, _likely_ids(table, id or usual_id), options, lengths)
-    listing = replace(listing, cells=None)  # Which would keep the whole table of edges.
     is_end = used_ends(listing.pairs, len(listing.ids)).any(axis=0)
     texts = as_text(listing.ids)
     if read.names is None and table.names and not set(texts).isdisjoint(table.names):
