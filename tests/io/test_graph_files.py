@@ -325,6 +325,30 @@ def test_a_gzip_file_of_one_huge_line_is_refused_before_its_end(
         read_graph_and_nodes(path)
 
 
+@pytest.mark.parametrize("kind", ["graphml", "gexf"])
+def test_xml_entities_cannot_fill_the_memory_or_read_another_file(save, kind):
+    nested = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(7))
+    other_file = save("other.txt", "private").as_uri()
+    for entities, cause in [
+        (f'<!ENTITY e0 "abc">{nested}', "amplification"),
+        (f'<!ENTITY e7 SYSTEM "{other_file}">', "undefined entity"),
+    ]:
+        document = f"<!DOCTYPE {kind} [{entities}]><{kind}><graph>&e7;</graph></{kind}>"
+        with pytest.raises(InputError, match=cause):
+            read_graph_and_nodes(save(f"g.{kind}", document))
+
+
+def test_a_nested_graphml_graph_joins_the_outer_one(save):
+    inner = '<graph><node id="b"/><node id="c"/><edge source="b" target="c"/></graph>'
+    body = f'<node id="a">{inner}</node><node id="d"/><edge source="a" target="d"/>'
+    assert_edges(save("g.graphml", graphml(body)), ["bc", "ad"])
+
+
+def test_a_gml_exponent_needs_no_decimal_point(save):
+    gml = "graph [ node [ id 1 ] node [ id 2 ] edge [ source 1 target 2 weight 1e-09 ] ]"
+    assert read_graph_and_nodes(save("g.gml", gml), None, WEIGHTED).graph.weights == [1e-9]
+
+
 def test_complex_values_are_no_weights(tmp_path):
     matrix = sparse.coo_array(np.array([[0, 1 + 2j], [1 - 2j, 0]]))
     io.mmwrite(path := tmp_path / "g.mtx", matrix)

@@ -1,4 +1,8 @@
-"""GEXF of any version, as Gephi and networkx write it."""
+"""Reads GEXF of any version, as Gephi and networkx write it.
+
+`networkx.read_gexf` is not used, because it silently keeps only the last of the parallel edges that
+share an id, and refuses a graph that mixes directed and undirected edges.
+"""
 
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
@@ -6,45 +10,53 @@ from xml.etree.ElementTree import Element
 from geomoe.io.formats.graph_file import (
     Attributes,
     GraphFile,
+    only_graph,
     parse_number,
     parse_typed,
-    several_graphs,
     without_blanks,
 )
 
-_TIMES = ("start", "end", "timestamp")
+_TIME_ATTRIBUTES = ("start", "end", "timestamp")
 
 
-class _Column(NamedTuple):
+class _Declaration(NamedTuple):
+    """The name and type of an attribute, and whether its value may change over time."""
+
     title: str
     type_name: str
     is_dynamic: bool = False
 
 
-class _Columns:
-    """The attributes that a file declares for its nodes, or for its edges."""
+class _Schema:
+    """The attributes that a file declares for one `domain`, which is "node" or "edge"."""
 
     def __init__(self, graph: Element, domain: str) -> None:
-        self._columns = {"weight": _Column("weight", "double")} if domain == "edge" else {}
-        self.defaults: Attributes = {}
+        self._declarations = (
+            {"weight": _Declaration("weight", "double")} if domain == "edge" else {}
+        )
+        self._defaults: Attributes = {}
         for group in graph.findall(f"attributes[@class='{domain}']"):
             for element in group.findall("attribute"):
                 id, type_name = element.get("id", ""), element.get("type", "string").lower()
                 # Gephi gives the edges' own weight the title "Weight" when it changes over time.
                 title = id if (domain, id) == ("edge", "weight") else element.get("title") or id
-                self._columns[id] = _Column(title, type_name, group.get("mode") == "dynamic")
-                self.defaults[title] = parse_typed(element.findtext("default"), type_name)
-        self.defaults = without_blanks(self.defaults)
+                self._declarations[id] = _Declaration(
+                    title, type_name, group.get("mode") == "dynamic"
+                )
+                self._defaults[title] = parse_typed(element.findtext("default"), type_name)
+        self._defaults = without_blanks(self._defaults)
 
-    def attributes(self, owner: Element) -> Attributes:
-        """Return the attribute values of a GEXF node or edge element.
+    def read_attributes(self, owner: Element, built_in: Attributes) -> Attributes:
+        """Return the values of a `<node>` or `<edge>` element.
 
-        A value that changes over time becomes a list of ``(value, start, end)``.
+        A value that changes over time becomes a list of `(value, start, end)`. `built_in` holds the
+        values that GEXF itself defines, such as `label`. A value of the element's own under such a
+        name takes precedence over those, and they take precedence over the declared defaults.
         """
         attributes: Attributes = {}
         for element in owner.findall("attvalues/attvalue"):
-            id = element.get("for") or element.get("id", "")  # The latter is from GEXF 1.0.
-            title, type_name, is_dynamic = self._columns.get(id) or _Column(id, "string")
+            id = element.get("for") or element.get("id", "")  # GEXF 1.0 calls it "id".
+            title, type_name, is_dynamic = self._declarations.get(id) or _Declaration(id, "string")
             value = parse_typed(element.get("value"), type_name)
             if is_dynamic and (period := _period(element)) != (None, None):
                 attributes.setdefault(title, []).append((value, *period))
@@ -53,16 +65,16 @@ class _Columns:
         for name in ("spells", "slices"):
             if (periods := owner.find(name)) is not None:
                 attributes[name] = list(map(_period, periods))
-        return attributes | without_blanks({name: _time(owner, name) for name in _TIMES})
+        attributes |= without_blanks({name: _time(owner, name) for name in _TIME_ATTRIBUTES})
+        for name, value in (self._defaults | without_blanks(built_in)).items():
+            attributes.setdefault(name, value)
+        return attributes
 
 
 def read_gexf(root: Element) -> GraphFile:
-    """Reads a document whose tags have no namespace. Nested nodes get their parent as ``pid``."""
-    graphs = root.findall("graph")
-    if len(graphs) != 1:
-        raise several_graphs(len(graphs)) if graphs else ValueError("it has no <graph> element")
-    graph = graphs[0]
-    node_columns, edge_columns = _Columns(graph, "node"), _Columns(graph, "edge")
+    """Read a GEXF document whose tags have no namespace. A nested node gets its parent as `pid`."""
+    graph = only_graph(root.findall("graph"), "<graph> element")
+    node_schema, edge_schema = _Schema(graph, "node"), _Schema(graph, "edge")
     edge_default = graph.get("defaultedgetype", "undirected").lower()
     file = GraphFile(is_directed=edge_default == "directed", omits_unit_weights=True)
 
@@ -70,12 +82,11 @@ def read_gexf(root: Element) -> GraphFile:
         for node in owner.findall("nodes/node"):
             built_in = {
                 "parents": [link.get("for") for link in node.findall("parents/parent")] or None,
-                "viz": _drawing(node) or None,
+                "viz": _viz(node) or None,
                 "label": node.get("label"),
                 "pid": node.get("pid", parent),
             }
-            attributes = _merged(node_columns.attributes(node), built_in, node_columns.defaults)
-            file.add_node(node.get("id"), attributes)
+            file.add_node(node.get("id"), node_schema.read_attributes(node, built_in))
             add_nodes(node, node.get("id"))
 
     add_nodes(graph, None)
@@ -86,24 +97,15 @@ def read_gexf(root: Element) -> GraphFile:
             "label": edge.get("label"),
             "kind": edge.get("kind"),
         }
-        attributes = _merged(edge_columns.attributes(edge), built_in, edge_columns.defaults)
-        attributes.pop("networkx_key", None)
+        attributes = edge_schema.read_attributes(edge, built_in)
+        attributes.pop("networkx_key", None)  # networkx numbers the parallel edges.
         is_directed = edge.get("type", edge_default).lower() == "directed"
         file.add_edge(edge.get("source"), edge.get("target"), attributes, is_directed)
     return file
 
 
-def _merged(declared: Attributes, built_in: Attributes, defaults: Attributes) -> Attributes:
-    """Combine a node's or edge's declared attributes with GEXF's built-in ones and the defaults.
-
-    Where a declared attribute has the name of a built-in one, the declared one counts.
-    """
-    fallbacks = defaults | without_blanks(built_in)
-    return declared | {name: value for name, value in fallbacks.items() if name not in declared}
-
-
 def _time(element: Element, name: str) -> Any:
-    """Returns a number, the text of a date, or ``None``."""
+    """Return the time in the XML attribute `name`: a number, the text of a date, or `None`."""
     text = element.get(name) or element.get(f"{name}open")
     if not text:
         return None
@@ -112,23 +114,24 @@ def _time(element: Element, name: str) -> Any:
 
 
 def _period(element: Element) -> tuple[Any, Any]:
-    start, end, moment = (_time(element, name) for name in _TIMES)
-    return (start, end) if moment is None else (moment, moment)
+    """Return an element's start and end. A timestamp is both."""
+    start, end, timestamp = (_time(element, name) for name in _TIME_ATTRIBUTES)
+    return (start, end) if timestamp is None else (timestamp, timestamp)
 
 
-def _drawing(node: Element) -> Attributes:
-    """Returns Gephi's colour, size, shape and position, in the form that networkx writes back."""
-    drawing: Attributes = {}
+def _viz(node: Element) -> Attributes:
+    """Return a node's colour, size, shape and position, in the form that networkx writes back."""
+    viz: Attributes = {}
     if (color := node.find("color")) is not None:
         if hexadecimal := color.get("hex"):
             channels = list(bytes.fromhex(hexadecimal.lstrip("#")))
         else:
             channels = [int(float(color.get(channel, 0))) for channel in "rgb"]
-        drawing["color"] = dict(zip("rgb", channels, strict=False), a=float(color.get("a", 1)))
+        viz["color"] = dict(zip("rgb", channels, strict=False), a=float(color.get("a", 1)))
     if (size := node.find("size")) is not None:
-        drawing["size"] = float(size.get("value", 1))
+        viz["size"] = float(size.get("value", 1))
     if (shape := node.find("shape")) is not None:
-        drawing["shape"] = shape.get("uri") or shape.get("value") or shape.get("shape")
+        viz["shape"] = shape.get("uri") or shape.get("value") or shape.get("shape")
     if (position := node.find("position")) is not None:
-        drawing["position"] = {axis: float(position.get(axis, 0)) for axis in "xyz"}
-    return without_blanks(drawing)
+        viz["position"] = {axis: float(position.get(axis, 0)) for axis in "xyz"}
+    return without_blanks(viz)

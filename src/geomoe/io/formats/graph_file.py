@@ -1,16 +1,17 @@
-"""The nodes and edges of a graph file, in the form that every format's reader returns.
+"""The form in which every reader of a graph file returns its graph, and their shared parsing.
 
-The readers of networkx are not used for these formats, because they drop parallel edges, nested
-graphs and exponents without a word, and refuse much of what other programs write.
+A reader raises `ValueError` with a lower-case phrase, such as "it has hyperedges", which its caller
+completes to "Cannot read FILE as FORMAT: it has hyperedges."
 """
 
 import html
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 Attributes = dict[str, Any]
+T = TypeVar("T")
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _HEXADECIMAL = re.compile(r"[+-]?0x[0-9a-f.]+p[+-]?[0-9]+", re.IGNORECASE)
@@ -32,6 +33,8 @@ class GraphFile:
     """A graph as its file lists it, with every parallel edge.
 
     Attributes:
+        nodes: Each node's attributes, by its id.
+        edges: The edges, in the file's order.
         is_directed: Whether the file calls the whole graph directed. Single edges may differ.
         omits_unit_weights: Whether the format defines an edge without a weight to weigh 1.
         sides: The side of each node, 0 or 1, if the file declares two sides.
@@ -44,30 +47,31 @@ class GraphFile:
     sides: list[int] | None = None
 
     def add_node(self, id: Hashable, attributes: Attributes) -> None:
-        """Adds a node. A node may be listed again, unless the listings contradict each other."""
+        """Add a node. A node may be listed again, unless the listings contradict each other."""
         if id is None or id == "":
             raise ValueError(f"node {len(self.nodes) + 1:,} has no id")
-        known = self.nodes.setdefault(id, {})
-        if any(known[name] != attributes[name] for name in known.keys() & attributes.keys()):
+        existing = self.nodes.setdefault(id, {})
+        if any(existing[name] != attributes[name] for name in existing.keys() & attributes.keys()):
             raise ValueError(f"two different nodes have the id {id!r}")
-        known.update(attributes)
+        existing.update(attributes)
 
     def add_edge(
         self, source: Hashable, target: Hashable, attributes: Attributes, is_directed: bool
     ) -> None:
+        """Add an edge. Its ends need not have been added as nodes."""
         if source in (None, "") or target in (None, ""):
             raise ValueError(f"edge {len(self.edges) + 1:,} lacks its source or its target")
         self.edges.append(Edge(source, target, attributes, is_directed))
 
     def check_ends(self) -> None:
-        """Refuses an edge whose end is not among the nodes, for formats that must list them all."""
+        """Refuse an edge whose end is not among the nodes, for formats that must list them all."""
         for number, edge in enumerate(self.edges, 1):
             for end in (edge.source, edge.target):
                 if end not in self.nodes:
                     raise ValueError(f"edge {number:,} ends at {end!r}, which is not a listed node")
 
     def use_labels_as_ids(self, key: str = "label") -> None:
-        """Renames each node after its attribute ``key``, if all have one and they all differ."""
+        """Make the attribute `key` each node's id, if every node has one and they all differ."""
         labels = {id: attributes.get(key) for id, attributes in self.nodes.items()}
         usable = {label for label in labels.values() if isinstance(label, str | int | float)}
         if len(usable - {""}) < len(labels):
@@ -82,10 +86,11 @@ class GraphFile:
         """Convert the parsed file to a networkx multigraph, which keeps parallel edges.
 
         Args:
-            keep_directions: In a directed graph, make each undirected edge an arc both ways.
+            keep_directions: Whether an undirected edge of a directed graph becomes an arc each way.
                 Otherwise it is stored once, so that its weight is not counted twice.
-            needs_weights: Give the edges the format's default weight even if none has another,
-                unless they have other numbers, which may be the weights that the user means.
+            needs_weights: Whether the user asked for `weight`. The edges then get the format's
+                default weight even if none of them has a weight, unless they have another numeric
+                attribute, which may be the one that the user meant.
         """
         import networkx as nx
 
@@ -110,13 +115,13 @@ class GraphFile:
         return any(type(value) in (int, float) for value in values)
 
     def _is_listed_both_ways(self) -> bool:
-        """Whether every edge has a mirror image, which is then not a parallel edge."""
+        """Return whether every edge is also listed in reverse, as a mirror and not a repeat."""
         pairs = {(edge.source, edge.target) for edge in self.edges if edge.source != edge.target}
         return bool(pairs) and all((target, source) in pairs for source, target in pairs)
 
 
 def parse_number(text: str) -> int | float | None:
-    """Returns the number that ``text`` spells, including ``-Inf`` and graph-tool's ``0x1.8p+1``."""
+    """Return the number that `text` spells, like `-Inf` or graph-tool's `0x1.8p+1`, or `None`."""
     if _INTEGER.fullmatch(text):
         return int(text)
     if _HEXADECIMAL.fullmatch(text):
@@ -128,7 +133,7 @@ def parse_number(text: str) -> int | float | None:
 
 
 def parse_typed(text: str | None, type_name: str) -> Any:
-    """Returns a GraphML or GEXF value as its declared type. Text that does not fit stays text."""
+    """Return a value as its declared GraphML or GEXF type. Text that does not fit stays text."""
     if text is None or not (stripped := text.strip()):
         return None
     if type_name == "boolean":
@@ -143,13 +148,21 @@ def parse_typed(text: str | None, type_name: str) -> Any:
 
 
 def without_blanks(attributes: Mapping[str, Any]) -> Attributes:
+    """Return the attributes whose value is not `None`."""
     return {name: value for name, value in attributes.items() if value is not None}
 
 
 def unescape(text: str) -> str:
-    """Decodes entities like ``&quot;``. Unlike in HTML, one without its semicolon is plain text."""
+    """Decode entities like `&quot;`. Unlike in HTML, one without its semicolon is plain text."""
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
-def several_graphs(count: int) -> ValueError:
-    return ValueError(f"it holds {count:,} graphs; save the one that you want in a file of its own")
+def only_graph(graphs: Sequence[T], expected: str) -> T:
+    """Return a file's one graph. `expected` names what a file without a graph lacks."""
+    if not graphs:
+        raise ValueError(f"it has no {expected}")
+    if len(graphs) > 1:
+        raise ValueError(
+            f"it holds {len(graphs):,} graphs; save the one that you want in a file of its own"
+        )
+    return graphs[0]

@@ -1,4 +1,4 @@
-"""A graph and its columns as GraphML or GEXF, through the writers of networkx."""
+"""Writes a graph and its edges' and nodes' columns as GraphML or GEXF, through networkx."""
 
 import math
 import re
@@ -17,25 +17,27 @@ GRAPH_OUTPUTS = (".graphml", ".gexf")
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _SCHEMA_SPELLINGS = {"True": "true", "False": "false", "inf": "INF", "-inf": "-INF", "nan": "NaN"}
-# networkx would write these as parts of the GEXF element itself.
-_GEXF_WORDS = ("id", "pid", "start", "end", "type", "key", "parents", "slices", "spells", "viz")
+# networkx would write attributes with these names as parts of the GEXF element itself.
+_GEXF_RESERVED = ("id", "pid", "start", "end", "type", "key", "parents", "slices", "spells", "viz")
 
 
 def write_graph(
-    graph: Graph, edges: Mapping[str, Column], nodes: Mapping[str, Column], path: Path
+    graph: Graph, edge_columns: Mapping[str, Column], node_columns: Mapping[str, Column], path: Path
 ) -> None:
-    """Each column has a cell for each edge or node. A blank cell is left out."""
+    """Write a `.graphml` or `.gexf` file, with each column as an attribute. Blanks are left out."""
     import networkx as nx
 
-    is_gexf, ids = path.suffix.lower() == ".gexf", _texts(graph.ids.tolist())
+    is_gexf, ids = path.suffix.lower() == ".gexf", _xml_strings(graph.ids.tolist())
     if len(set(ids)) < len(ids):
         raise InputError(f"Cannot write {path}: some ids differ only in type, like 1 and '1'.")
-    written = nx.DiGraph() if graph.directed else nx.Graph()
-    written.add_nodes_from(zip(ids, _rows(nodes, len(ids), is_gexf), strict=True))
-    rows = zip(graph.edges.tolist(), _rows(edges, graph.num_edges, is_gexf), strict=True)
-    written.add_edges_from((ids[source], ids[target], row) for (source, target), row in rows)
+    network = nx.DiGraph() if graph.directed else nx.Graph()
+    network.add_nodes_from(zip(ids, _attribute_rows(node_columns, len(ids), is_gexf), strict=True))
+    rows = zip(
+        graph.edges.tolist(), _attribute_rows(edge_columns, graph.num_edges, is_gexf), strict=True
+    )
+    network.add_edges_from((ids[source], ids[target], row) for (source, target), row in rows)
     with writing_to(path), replacing(path) as draft:
-        (nx.write_gexf if is_gexf else _write_graphml)(written, draft)
+        (nx.write_gexf if is_gexf else _write_graphml)(network, draft)
 
 
 def _write_graphml(graph: Any, path: Path) -> None:
@@ -56,18 +58,22 @@ def _write_graphml(graph: Any, path: Path) -> None:
         writer.dump(stream)
 
 
-def _rows(columns: Mapping[str, Column], count: int, is_gexf: bool) -> list[dict[str, Any]]:
+def _attribute_rows(
+    columns: Mapping[str, Column], count: int, is_gexf: bool
+) -> list[dict[str, Any]]:
+    """Transpose columns into a dictionary of attributes for each of `count` nodes or edges."""
     rows: list[dict[str, Any]] = [{} for _ in range(count)]
-    for name, cells in zip(_texts(list(columns)), columns.values(), strict=True):
+    for name, cells in zip(_xml_strings(list(columns)), columns.values(), strict=True):
         filled = np.flatnonzero(~blank(cells))
         values = (cells.astype(str) if cells.dtype.kind in "Mm" else cells)[filled].tolist()
-        kinds = set(map(type, values))
-        if not (is_gexf and name == "viz" and kinds == {dict}):  # Gephi's positions and colours.
-            values = _of_one_kind(values, kinds)
-            is_taken = name in _GEXF_WORDS or (name == "weight" and not _are_finite(values))
-            while is_gexf and is_taken:
+        types = set(map(type, values))
+        # Gephi's positions and colours stay dictionaries, which networkx writes as it read them.
+        if not (is_gexf and name == "viz" and types == {dict}):
+            values = _to_common_type(values, types)
+            is_reserved = name in _GEXF_RESERVED or (name == "weight" and not _are_finite(values))
+            while is_gexf and is_reserved:
                 name = f"input_{name}"
-                is_taken = name in columns
+                is_reserved = name in columns
         for row, value in zip(filled.tolist(), values, strict=True):
             rows[row][name] = value
     return rows
@@ -77,16 +83,20 @@ def _are_finite(values: list[Any]) -> bool:
     return all(type(value) in (int, float) and math.isfinite(value) for value in values)
 
 
-def _of_one_kind(values: list[Any], kinds: set[type]) -> list[Any]:
-    if kinds == {int} and not all(-(2**63) <= value < 2**63 for value in values):
-        return _texts(values)  # Neither format has a longer integer.
-    if kinds in ({int}, {float}, {bool}):
+def _to_common_type(values: list[Any], types: set[type]) -> list[Any]:
+    """Convert values of the given `types` to one type, since an XML attribute declares just one."""
+    if types == {int} and not all(-(2**63) <= value < 2**63 for value in values):
+        return _xml_strings(values)  # Neither format has a longer integer.
+    if types in ({int}, {float}, {bool}):
         return values
-    return list(map(float, values)) if kinds == {int, float} else _texts(values)
+    return list(map(float, values)) if types == {int, float} else _xml_strings(values)
 
 
-def _texts(values: list[Any]) -> list[str]:
+def _xml_strings(values: list[Any]) -> list[str]:
+    """Return the values as text, and refuse a character that XML cannot hold."""
     texts = list(map(str, values))
-    if odd := next(filter(_NOT_XML.search, texts), None):
-        raise InputError(f"XML cannot hold the control character in {odd[:60]!r}. Write a table.")
+    if invalid := next(filter(_NOT_XML.search, texts), None):
+        raise InputError(
+            f"XML cannot hold the control character in {invalid[:60]!r}. Write a table."
+        )
     return texts

@@ -1,4 +1,8 @@
-"""GraphML, as networkx, igraph, Gephi, Cytoscape, yEd and graph-tool write it."""
+"""Reads GraphML, as networkx, igraph, Gephi, Cytoscape, yEd and graph-tool write it.
+
+`networkx.read_graphml` is not used, because it silently drops nested graphs, parallel edges that
+share an id, and the values of an edge key that shares its id with a node key.
+"""
 
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -6,19 +10,21 @@ from xml.etree.ElementTree import Element
 from geomoe.io.formats.graph_file import (
     Attributes,
     GraphFile,
+    only_graph,
     parse_typed,
-    several_graphs,
     without_blanks,
 )
 
 
 class _Key(NamedTuple):
+    """The name and type that a `<key>` element declares for an attribute."""
+
     name: str
     type_name: str
 
 
-class _Keys:
-    """The attributes that a file declares for its nodes, or for its edges."""
+class _Schema:
+    """The attributes that a file declares for one `domain`, which is "node" or "edge"."""
 
     def __init__(self, root: Element, domain: str) -> None:
         self._keys: dict[str, _Key] = {}
@@ -35,11 +41,12 @@ class _Keys:
                 self._keys.setdefault(id, key)
         self._defaults = without_blanks(self._defaults)
 
-    def attributes(self, owner: Element) -> Attributes:
+    def read_attributes(self, owner: Element) -> Attributes:
+        """Return the values of a `<node>` or `<edge>` element, with defaults for those it lacks."""
         attributes: Attributes = {}
         for data in owner.findall("data"):
-            if len(data):
-                attributes = _drawing(data) | attributes
+            if len(data):  # It has child elements.
+                attributes = _yed_graphics(data) | attributes
             else:
                 id = data.get("key", "")
                 name, type_name = self._keys.get(id) or _Key(id, "string")
@@ -48,22 +55,20 @@ class _Keys:
 
 
 def read_graphml(root: Element) -> GraphFile:
-    """Reads a document whose tags have no namespace. Nested graphs join the outer one."""
-    graphs = root.findall("graph")
-    if len(graphs) != 1:
-        raise several_graphs(len(graphs)) if graphs else ValueError("it has no <graph> element")
+    """Read a GraphML document whose tags have no namespace. Nested graphs join the outer one."""
+    top_graph = only_graph(root.findall("graph"), "<graph> element")
     if root.find(".//hyperedge") is not None:
         raise ValueError("it has hyperedges; save an edge for each pair of their nodes")
-    node_keys, edge_keys = _Keys(root, "node"), _Keys(root, "edge")
-    file = GraphFile(is_directed=graphs[0].get("edgedefault") == "directed")
+    node_schema, edge_schema = _Schema(root, "node"), _Schema(root, "edge")
+    file = GraphFile(is_directed=top_graph.get("edgedefault") == "directed")
 
     def add_graph(graph: Element, outer_default: str) -> None:
         edge_default = graph.get("edgedefault", outer_default)
         for element in graph:
             if element.tag == "node":
-                file.add_node(element.get("id"), node_keys.attributes(element))
+                file.add_node(element.get("id"), node_schema.read_attributes(element))
             elif element.tag == "edge":
-                attributes = edge_keys.attributes(element)
+                attributes = edge_schema.read_attributes(element)
                 if "id" in element.attrib:
                     attributes.setdefault("id", element.get("id"))
                 direction = element.get("directed", edge_default).lower()
@@ -72,12 +77,12 @@ def read_graphml(root: Element) -> GraphFile:
             for nested in element.findall("graph"):
                 add_graph(nested, edge_default)
 
-    add_graph(graphs[0], "undirected")
+    add_graph(top_graph, "undirected")
     return file
 
 
-def _drawing(data: Element) -> Attributes:
-    """Returns the label, position and shape from the graphics that yEd stores in place of text."""
+def _yed_graphics(data: Element) -> Attributes:
+    """Return the label, position and shape from the graphics that yEd stores in a `<data>`."""
 
     def find(tag: str, attribute: str) -> str | None:
         element = data.find(f".//{tag}")

@@ -1,4 +1,8 @@
-"""Cytoscape's simple interaction format, whose rows hold a source, an interaction and targets."""
+"""Reads Cytoscape's simple interaction format (SIF), for which networkx has no reader.
+
+Each row holds a source, an interaction type and any number of targets. Ordinary edge tables are
+also saved as `.sif`, so much of this module tells the two apart.
+"""
 
 import re
 
@@ -10,22 +14,25 @@ _INTERACTION_HEADING = re.compile(
     r"(interaction|relation(ship)?|edge|link)(type)?|type|predicate|effect|action"
 )
 _INTERACTION_CODES = {"pp", "pd", "pr", "rc", "cr", "gl", "pm", "mp"}  # From Cytoscape's manual.
-_NAME_THE_ENDS = "name the ends with `source=1` and `target=3`"
+_TABLE_ADVICE = "name the ends with `source=1` and `target=3`"
 
 
 def sif_rows(text: str) -> list[list[str]]:
-    """Splits on tabs if the file has any, so that names may hold spaces, as Cytoscape does."""
+    """Split the text of a SIF file into rows of cells, without blank lines and comments.
+
+    As in Cytoscape, cells are split on tabs if the file has any, so that names may hold spaces.
+    """
     lines = [line.strip() for line in text.split("\n") if line.split()[:1] not in ([], ["#"])]
-    unmarked = [line for line in lines if not line.startswith("#")]
-    separator = "\t" if any("\t" in line for line in unmarked or lines) else None
+    data_lines = [line for line in lines if not line.startswith("#")]
+    separator = "\t" if any("\t" in line for line in data_lines or lines) else None
     rows = [list(filter(None, map(str.strip, line.split(separator)))) for line in lines]
-    return _without_comments(rows) if 0 < len(unmarked) < len(lines) else rows
+    return _without_comments(rows) if 0 < len(data_lines) < len(lines) else rows
 
 
 def _without_comments(rows: list[list[str]]) -> list[list[str]]:
     """Drop the rows of a SIF file that are comments.
 
-    A row that starts with ``#`` is data if that name is a target elsewhere, or if its second cell
+    A row that starts with `#` is data if that name is a target elsewhere, or if its second cell
     is a known interaction type, since a node may be a hashtag.
     """
     edges = [row for row in rows if len(row) > 2 and not row[0].startswith("#")]
@@ -40,7 +47,11 @@ def _without_comments(rows: list[list[str]]) -> list[list[str]]:
 
 
 def is_edge_table(rows: list[list[str]]) -> bool:
-    """Whether a header names the ends, or the target comes second, as in ``a b 0.5``."""
+    """Return whether the rows are an ordinary edge table, and not SIF.
+
+    They are a table if a header names the ends, or if the target is in the second column, as in
+    `a b 0.5`. The column of targets is taken to be the one that shares more names with the first.
+    """
     if named_ends(rows[0]) and _may_start_with_header(rows):
         return True
     if any(len(row) < 3 for row in rows):
@@ -67,16 +78,13 @@ def _may_start_with_header(rows: list[list[str]]) -> bool:
 
 
 def read_sif(rows: list[list[str]]) -> GraphFile:
-    """Read the rows of Cytoscape's SIF format: a source, an interaction type, and targets.
-
-    A row that holds one name is a node, which needs no edge.
-    """
+    """Read the rows from `sif_rows`. A row of one name is a node, which needs no edge."""
     file = GraphFile(is_directed=True)
     heading = plain(rows[0][1]) if len(rows) > 1 and len(rows[0]) > 2 else ""
     if _INTERACTION_HEADING.fullmatch(heading) and _may_start_with_header(rows):
         header, *rows = rows
         if len(header) > 3:
-            raise ValueError(f"its header has more than three columns; {_NAME_THE_ENDS}")
+            raise ValueError(f"its header has more than three columns; {_TABLE_ADVICE}")
     _refuse_column_of_numbers(rows)
     for source, *rest in rows:
         if len(rest) == 1:
@@ -89,7 +97,7 @@ def read_sif(rows: list[list[str]]) -> GraphFile:
 
 
 def _refuse_column_of_numbers(rows: list[list[str]]) -> None:
-    """Raise ``ValueError`` if the fourth column of a SIF file looks like edge weights.
+    """Raise `ValueError` if the fourth column of a SIF file looks like edge weights.
 
     SIF has no weights, yet some files add them, and they would pass for more targets.
     """
@@ -99,5 +107,5 @@ def _refuse_column_of_numbers(rows: list[list[str]]) -> None:
     if not all(row[2].isdecimal() and row[3].isdecimal() for row in edges):
         raise ValueError(
             "its fourth column holds numbers, which would be more targets; if they describe the "
-            f"edges, {_NAME_THE_ENDS}"
+            f"edges, {_TABLE_ADVICE}"
         )
