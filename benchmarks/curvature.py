@@ -29,19 +29,24 @@ def dataset_edges(name):
     return as_graph(load_dataset(name)).edges
 
 
-def ask_peer(options, job, edges, lengths=None, directed=False):
+def run_peer(options, job, edges, lengths=None, directed=False):
+    """Run a job of `curvature_peer.py` in the peer's environment. Return its values and time."""
     lengths = np.ones(len(edges)) if lengths is None else lengths
     with tempfile.TemporaryDirectory() as folder:
-        given, solved = Path(folder, "graph.npz"), Path(folder, "result.npz")
-        np.savez(given, edges=edges, lengths=lengths, directed=directed)
+        graph_path, result_path = Path(folder, "graph.npz"), Path(folder, "result.npz")
+        np.savez(graph_path, edges=edges, lengths=lengths, directed=directed)
         script = Path(__file__).with_name("curvature_peer.py")
-        subprocess.run([options.peer, script, given, solved, job, str(CORES)], check=True)
-        return dict(np.load(solved))
+        subprocess.run([options.peer, script, graph_path, result_path, job, str(CORES)], check=True)
+        return dict(np.load(result_path))
 
 
 def against_peer(options, job, measure, *graph):
-    """Our time includes making the graph, and node values; the peer gets its graph."""
-    peer = ask_peer(options, job, *graph)
+    """Time `measure` beside the peer's `job`, and check that their values agree.
+
+    Our time includes building the graph and the nodes' values. The peer's includes neither reading
+    nor building its graph.
+    """
+    peer = run_peer(options, job, *graph)
     difference = np.abs(measure().edge_values - peer["values"]).max()
     assert difference < 1e-9, f"{job}: the values differ by {difference}"
     seconds = median_seconds(lambda: measure().node_values, 5)
@@ -54,6 +59,7 @@ def against_peer(options, job, measure, *graph):
 
 
 def peer(options):
+    """Time exact curvature on three datasets, beside the peer."""
     graphs = {name: dataset_edges(name) for name in ("cora", "airport", "photo")}
     return {
         name: against_peer(options, "even", partial(ollivier_ricci, edges, progress=False), edges)
@@ -68,10 +74,12 @@ def measure_file(path):
 
 
 def large(options):
+    """Measure the time and peak memory on two large edge files, reading included."""
     return {name: in_fresh_process(measure_file, options.tables / f) for name, f in LARGE.items()}
 
 
 def threads(_options):
+    """Measure the speed-up from one thread to two."""
     photo = as_graph(dataset_edges("photo"))
     one, two = (partial(ollivier_ricci, photo, threads=n, progress=False) for n in (1, 2))
     assert np.array_equal(one().edge_values, two().edge_values)
@@ -80,6 +88,7 @@ def threads(_options):
 
 
 def scaling(_options):
+    """Time the two quickest approximations on one million and ten million random edges."""
     figures = {}
     sizes = {"1M": random_edges(100_000, 1_000_000), "10M": random_edges(1_000_000, 10_000_000)}
     for method in ("jaccard", "jost-liu"):
@@ -97,7 +106,10 @@ def scaling(_options):
 
 
 def startup(_options):
-    """The command solves a small graph without the kernel, so only the larger one compiles it."""
+    """Time the command's first run, which compiles, and its later runs.
+
+    The command solves a small graph without the kernel, so only the larger graph compiles it.
+    """
     figures = {}
     for name in ("cora", "airport"):
         with tempfile.TemporaryDirectory() as folder:
@@ -116,6 +128,8 @@ def startup(_options):
 
 
 def methods(_options):
+    """Time each method, and compare its values and signs with the exact ones."""
+
     def region(result):
         return np.sign(result.node_values) * (np.abs(result.node_values) > 1e-4)
 

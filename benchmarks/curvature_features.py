@@ -20,11 +20,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import median_seconds, run_sections
-from curvature import against_peer, ask_peer, dataset_edges
+from curvature import against_peer, dataset_edges, run_peer
 from sklearn.metrics import adjusted_rand_score
 
 from geomoe.curvature import forman_ricci, ollivier_ricci, ricci_communities, ricci_flow
-from geomoe.curvature.modularity import links_of, modularity
+from geomoe.curvature.modularity import WeightedAdjacency, modularity
 from geomoe.io.edges import read_graph
 from geomoe.io.graph_reader import read_graph_and_nodes
 
@@ -33,16 +33,18 @@ SEEDS = range(10)
 
 
 def known_communities(options, name):
+    """Return a graph's edges, and the known community of each node."""
     graph, nodes = read_graph_and_nodes(options.data / "communities" / f"{name}.gml")
-    return graph.edges, nodes.table.columns[nodes.table.find("gt")].astype(str)
+    return graph.edges, nodes.table.column(nodes.table.find("gt")).astype(str)
 
 
 def airport(options):
+    """Time each variant of curvature on the airport graph, beside the peer."""
     edges, rng = dataset_edges("airport"), np.random.default_rng(0)
     numbers = rng.uniform(1, 10, len(edges))
     one_way = np.where(rng.random((len(edges), 1)) < 0.5, edges, edges[:, ::-1])
     table = pd.DataFrame({"source": edges[:, 0], "target": edges[:, 1], "weight": numbers})
-    ollivier, forman = (partial(own, progress=False) for own in (ollivier_ricci, forman_ricci))
+    ollivier, forman = (partial(f, progress=False) for f in (ollivier_ricci, forman_ricci))
     compare = partial(against_peer, options)
     figures = {
         "lengths": compare("even", partial(ollivier, edges, lengths=numbers), edges, numbers),
@@ -61,8 +63,9 @@ def airport(options):
 
 
 def flow(options):
+    """Time ten rounds of Ricci flow on polblogs, beside the peer."""
     edges, _ = known_communities(options, "polblogs")
-    peer = ask_peer(options, "flow", edges)
+    peer = run_peer(options, "flow", edges)
     ours = partial(ricci_flow, edges, progress=False)
     difference, seconds = np.abs(ours().lengths - peer["values"]).max(), median_seconds(ours, 3)
     assert difference < 1e-5, f"the lengths differ by {difference}"
@@ -75,10 +78,11 @@ def flow(options):
 
 
 def communities(options):
-    return {name: _communities_of(options, *known_communities(options, name)) for name in KNOWN}
+    """Score each method by the adjusted Rand index and the modularity, on each graph."""
+    return {name: _compare_partitions(options, *known_communities(options, name)) for name in KNOWN}
 
 
-def _communities_of(options, edges, known):
+def _compare_partitions(options, edges, known):
     import igraph
     import leidenalg
 
@@ -90,27 +94,28 @@ def _communities_of(options, edges, known):
         n_iterations=-1,
     )
     shuffled = (np.random.default_rng(seed).permutation(flowed.lengths) for seed in SEEDS)
-    found = {
+    partitions = {
         "ours": [ricci_communities(flowed).labels],
         "cut": [ricci_communities(flowed, tidy=False).labels],
         "shuffled": [
-            ricci_communities(replace(flowed, length_history=own[None])).labels for own in shuffled
+            ricci_communities(replace(flowed, length_history=lengths[None])).labels
+            for lengths in shuffled
         ],
-        "peer": [ask_peer(options, "communities", edges)["values"]],
+        "peer": [run_peer(options, "communities", edges)["values"]],
         "leiden": [np.array(leiden(seed=seed).membership) for seed in SEEDS],
     }
-    links = links_of(flowed.start.graph)
+    adjacency = WeightedAdjacency.from_graph(flowed.start.graph)
     return {
         name: {
             "rand": np.mean([adjusted_rand_score(known, labels) for labels in runs]),
-            "modularity": np.mean([modularity(links, labels) for labels in runs]),
+            "modularity": np.mean([modularity(adjacency, labels) for labels in runs]),
         }
-        for name, runs in found.items()
+        for name, runs in partitions.items()
     }
 
 
 def updates(options):
-    """Each edge joins two nodes of the median degree, and is added to the same first result."""
+    """Time adding one edge to arxiv, between two nodes of the median degree, for 101 pairs."""
     graph = read_graph(options.data / "tables" / "arxiv-edges.parquet")
     ollivier_ricci([(0, 1), (1, 2)]).update([(0, 2)])
     start = time.perf_counter()
@@ -121,12 +126,12 @@ def updates(options):
     seconds = [median_seconds(partial(result.update, pair, progress=False), 1) for pair in pairs]
     slowest = result.update(pairs[np.argmax(seconds)], progress=False)
     assert np.array_equal(slowest.edge_values, ollivier_ricci(slowest.graph).edge_values)
-    taken = {"median": np.median(seconds), "mean": np.mean(seconds), "slowest": max(seconds)}
-    return {"fresh_seconds": fresh, "seconds": taken | {"first": seconds[0]}}
+    statistics = {"median": np.median(seconds), "mean": np.mean(seconds), "slowest": max(seconds)}
+    return {"fresh_seconds": fresh, "seconds": statistics | {"first": seconds[0]}}
 
 
 def twins(_options):
-    """Graphs whose nodes share their neighbours, beside joined hubs with leaves of their own."""
+    """Time graphs whose nodes share their neighbours, beside two hubs with separate leaves."""
     leaves, hubs = 2 + np.arange(100_000), np.arange(100_000) % 2
     shapes = {
         "own leaves": np.r_[[[0, 1]], np.c_[hubs, leaves]],

@@ -14,7 +14,7 @@ from GraphRicciCurvature.OllivierRicci import OllivierRicci
 
 
 def solve(job, graph, edges, processes):
-    """The values of the edges or, for communities, of the nodes."""
+    """Return the peer's value for each edge or, for communities, its label for each node."""
     if job in ("1d", "augmented", "balanced"):
         solver = FormanRicci(graph, method=job)
         solver.compute_ricci_curvature()
@@ -30,11 +30,11 @@ def solve(job, graph, edges, processes):
 
 
 if __name__ == "__main__":
-    given = np.load(sys.argv[1])
-    edges = given["edges"].tolist()
-    graph = nx.DiGraph() if given["directed"] else nx.Graph()
+    arrays = np.load(sys.argv[1])
+    edges = arrays["edges"].tolist()
+    graph = nx.DiGraph() if arrays["directed"] else nx.Graph()
     graph.add_weighted_edges_from(
-        (*edge, length) for edge, length in zip(edges, given["lengths"].tolist(), strict=True)
+        (*edge, length) for edge, length in zip(edges, arrays["lengths"].tolist(), strict=True)
     )
     start = time.perf_counter()
     values = solve(sys.argv[3], graph, edges, int(sys.argv[4]))

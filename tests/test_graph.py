@@ -1,3 +1,5 @@
+"""Building a simple graph from each kind of input."""
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -14,9 +16,9 @@ def test_every_kind_of_input_gives_the_same_graph(caplog):
     edges, matrix = np.array(graph.edges), nx.to_scipy_sparse_array(graph, format="csr")
     data = Data(edge_index=torch.tensor(np.vstack([edges, edges[:, ::-1]]).T), num_nodes=30)
     for source in (graph, edges, edges.astype(np.uint8), list(graph.edges), matrix, data):
-        made = as_graph(source)
-        np.testing.assert_array_equal(made.indptr, matrix.indptr)
-        np.testing.assert_array_equal(made.indices, matrix.indices)
+        converted = as_graph(source)
+        np.testing.assert_array_equal(converted.indptr, matrix.indptr)
+        np.testing.assert_array_equal(converted.indices, matrix.indices)
     assert not caplog.messages
 
 
@@ -57,14 +59,14 @@ def test_summaries_match_numpy(arcs_at_once, monkeypatch):
     monkeypatch.setattr("geomoe.graph.summaries._ARCS_AT_ONCE", arcs_at_once)
     graph = as_graph(nx.gnp_random_graph(30, 0.06, seed=1))
     values = np.random.default_rng(0).normal(size=30)
-    of_edges = values[graph.edges].sum(axis=1)
-    for found, per_arc in [
+    edge_values = values[graph.edges].sum(axis=1)
+    for actual, per_arc in [
         (graph.summarise_neighbours(values), values[graph.indices]),
-        (graph.summarise_edges(of_edges), values[graph.edge_index()].sum(axis=0)),
+        (graph.summarise_edges(edge_values), values[graph.edge_index()].sum(axis=0)),
     ]:
         rows = np.split(per_arc, graph.indptr[1:-1])
         expected = [[r.mean(), r.min(), r.max(), r.std()] if len(r) else [0] * 4 for r in rows]
-        np.testing.assert_allclose(found, expected, atol=1e-12)
+        np.testing.assert_allclose(actual, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,8 @@ def test_each_edge_stays_as_first_listed_with_its_shortest_length(seed):
             first.setdefault(ends, pair)
             shortest[ends] = min(length, shortest.get(ends, np.inf))
     plain, weighted = (
-        Graph.from_positions(pairs, np.arange(8), given, mirrored=True) for given in (None, lengths)
+        Graph.from_positions(pairs, np.arange(8), argument, mirrored=True)
+        for argument in (None, lengths)
     )
     assert plain.edges.tolist() == weighted.edges.tolist() == [*first.values()]
     assert weighted.lengths.tolist() == [*shortest.values()]

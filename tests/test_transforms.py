@@ -1,3 +1,5 @@
+"""The PyG transforms keep every attribute in line with `edge_index`."""
+
 import networkx as nx
 import pytest
 import torch
@@ -81,7 +83,7 @@ def test_rewiring_refuses_an_attribute_that_could_be_of_nodes_or_edges(name):
 @pytest.mark.parametrize("transform", [OllivierRicci(), FormanRicci(weight="weight")], ids=repr)
 def test_curvature_does_not_depend_on_the_number_of_nodes(transform):
     data = as_many_edges_as_nodes()
-    found = transform(data)
-    wanted = transform(Data(edge_index=data.edge_index, weight=data.weight, num_nodes=27))
-    assert torch.equal(found.edge_curvature, wanted.edge_curvature)
-    assert torch.equal(found.curvature, wanted.curvature[:26])
+    actual = transform(data)
+    expected = transform(Data(edge_index=data.edge_index, weight=data.weight, num_nodes=27))
+    assert torch.equal(actual.edge_curvature, expected.edge_curvature)
+    assert torch.equal(actual.curvature, expected.curvature[:26])

@@ -1,4 +1,4 @@
-"""Transforms for PyG datasets."""
+"""PyTorch Geometric transforms that add curvature to a graph, or rewire it by curvature."""
 
 import inspect
 import math
@@ -12,35 +12,52 @@ from torch_geometric.transforms import BaseTransform
 from geomoe._util.errors import InputError
 from geomoe.curvature import Curvature, forman_ricci, ollivier_ricci
 from geomoe.curvature.definition import Idleness, Method, check_count, is_between
-from geomoe.curvature.rewiring import batch_flow, stochastic_flow
+from geomoe.curvature.rewiring import borf, sdrf
 from geomoe.curvature.ricci import Variant
 
 __all__ = ["BORF", "SDRF", "FormanRicci", "OllivierRicci"]
 
-# Names whose meaning PyG or this module fixes. The last two sets settle a tie in length.
-_NEVER_OF_EDGES = {"x", "pos", "face", "batch", "ptr", "n_id", "curvature"}
-_OF_NODES = {"y", "z", "train_mask", "val_mask", "test_mask"}
-_OF_EDGES = {"weight", "e_id"}
+# PyG or this module fixes the meaning of these attributes, so their length is not consulted.
+_NEVER_EDGE_ATTRIBUTES = {"x", "pos", "face", "batch", "ptr", "n_id", "curvature"}
+# These two sets decide where an attribute belongs when there are as many nodes as edges.
+_USUAL_NODE_ATTRIBUTES = {"y", "z", "train_mask", "val_mask", "test_mask"}
+_USUAL_EDGE_ATTRIBUTES = {"weight", "e_id"}
+_ONE_ON_ADDED_EDGES = {"edge_weight", "weight", "edge_added"}
 
 
 class _Transform(BaseTransform):  # type: ignore[misc]
+    """A transform whose `repr` lists its constructor's arguments."""
+
     def __repr__(self) -> str:
-        # PyG compares this text to tell whether a processed dataset is stale, so an argument that
-        # is added later is keyword-only, and shows only where it is used.
-        shown = (
+        # PyG compares this text to tell whether a processed dataset is stale. So that a new option
+        # leaves the text as it was, a keyword-only argument is shown only if it is not the default.
+        arguments = (
             f"{name}={getattr(self, name)!r}"
-            for name, own in inspect.signature(type(self)).parameters.items()
+            for name, parameter in inspect.signature(type(self)).parameters.items()
             if hasattr(self, name)
-            and (own.kind != own.KEYWORD_ONLY or getattr(self, name) != own.default)
+            and (
+                parameter.kind != parameter.KEYWORD_ONLY or getattr(self, name) != parameter.default
+            )
         )
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
 
 class OllivierRicci(_Transform):
-    """Adds ``curvature`` per node and ``edge_curvature`` per column of ``edge_index``.
+    """Add Ollivier-Ricci curvature to a graph, as `geomoe.curvature.ollivier_ricci` measures it.
 
-    Self-loops get 0. The arguments are those of :func:`geomoe.curvature.ollivier_ricci`, with
-    ``lengths`` and ``weight`` the names of edge attributes.
+    The result has `curvature`, with a value for each node, and `edge_curvature`, with a value for
+    each column of `edge_index`. A self-loop gets 0.
+
+    Args:
+        idleness: The share of a node's mass that stays on it, from 0 to 1, or `"lin-lu-yau"`.
+        method: `"exact"`, or one of the approximations `"sinkhorn"`, `"jost-liu"` and `"jaccard"`.
+        lengths: The name of the attribute that holds each edge's length. By default each is 1.
+        weight: The name of the attribute that holds each edge's strength, to which a neighbour's
+            mass is proportional. By default no weights are used, not even `edge_weight`.
+        base: With `lengths`, a neighbour's mass is also proportional to
+            `base ** -(length ** power)`.
+        power: The exponent in the formula for `base`.
+        directed: Whether mass moves only along the edges' directions.
 
     Example:
         >>> import torch
@@ -66,6 +83,17 @@ class OllivierRicci(_Transform):
         self.weight, self.base, self.power, self.directed = weight, base, power, directed
 
     def forward(self, data: Data) -> Data:
+        """Measure the curvature of one graph.
+
+        Args:
+            data: A graph with `edge_index`.
+
+        Returns:
+            The graph with `curvature` and `edge_curvature`.
+
+        Raises:
+            InputError: If an option of the transform is invalid, or does not fit the graph.
+        """
         result = ollivier_ricci(
             data,
             self.idleness,
@@ -76,11 +104,20 @@ class OllivierRicci(_Transform):
             power=self.power,
             directed=self.directed,
         )
-        return _with_curvature(data, result)
+        return _store_curvature(data, result)
 
 
 class FormanRicci(_Transform):
-    """As :class:`OllivierRicci`, with the arguments of :func:`geomoe.curvature.forman_ricci`.
+    """Add Forman curvature to a graph, as `geomoe.curvature.forman_ricci` measures it.
+
+    The result has `curvature`, with a value for each node, and `edge_curvature`, with a value for
+    each column of `edge_index`. A self-loop gets 0.
+
+    Args:
+        variant: `"plain"` counts degrees, `"augmented"` also triangles, and `"balanced"` also
+            squares.
+        weight: The name of the attribute that holds each edge's weight. The balanced variant takes
+            no weights.
 
     Example:
         >>> import torch
@@ -95,23 +132,40 @@ class FormanRicci(_Transform):
         self.variant, self.weight = variant, weight
 
     def forward(self, data: Data) -> Data:
-        return _with_curvature(data, forman_ricci(data, self.variant, weight=self.weight))
+        """Measure the curvature of one graph.
+
+        Args:
+            data: A graph with `edge_index`.
+
+        Returns:
+            The graph with `curvature` and `edge_curvature`.
+
+        Raises:
+            InputError: If an option of the transform is invalid, or does not fit the graph.
+        """
+        return _store_curvature(data, forman_ricci(data, self.variant, weight=self.weight))
 
 
 class SDRF(_Transform):
-    """Rewires by stochastic discrete Ricci flow (Topping et al. 2022).
+    """Rewire a graph by stochastic discrete Ricci flow (Topping et al. 2022).
 
-    Each round adds an edge that supports the one of lowest balanced Forman curvature, and may
-    remove the one of highest. New edges go at the end of ``edge_index``, in both directions, and
-    ``edge_added`` marks them. Their ``edge_weight`` is 1, and their other attributes are 0. Where
-    there are as many edges as nodes, an attribute's name must show which it belongs to.
+    Each round adds an edge around the edge of lowest balanced Forman curvature, to raise that
+    curvature, and may remove the edge of highest curvature. The graph is taken as undirected and
+    unweighted.
+
+    New edges go at the end of `edge_index`, in both directions, and `edge_added` marks them. Their
+    `edge_weight` and `weight` are 1, and their other attributes are 0.
 
     Args:
-        rounds: At most so many.
-        tau: The edge is drawn by the softmax of this times the curvature that it would give.
-            With ``math.inf`` the best is taken.
-        removal_bound: An edge is removed only if its curvature is above this. ``None`` keeps all.
-        seed: Fixes the draws.
+        rounds: The maximum number of rounds.
+        tau: The inverse temperature. The new edge is drawn from the softmax of `tau` times the
+            curvature that each candidate would give. With `math.inf` the best is taken.
+        removal_bound: An edge is removed only if its curvature is above this. With `None`, no edge
+            is removed.
+        seed: The seed of the random draws.
+
+    Raises:
+        InputError: If an argument is invalid.
 
     Example:
         >>> import networkx as nx
@@ -134,21 +188,42 @@ class SDRF(_Transform):
         self.rounds, self.tau, self.removal_bound, self.seed = rounds, tau, removal_bound, seed
 
     def forward(self, data: Data) -> Data:
+        """Rewire one graph.
+
+        Args:
+            data: A graph with `edge_index`.
+
+        Returns:
+            The graph with its new edges, and its edge attributes to match. Curvature from an
+            earlier transform is dropped, since it describes the old edges.
+
+        Raises:
+            InputError: If the graph has as many nodes as edges, and an attribute's name does not
+                say which it belongs to; or if the degrees of an edge to be rewired multiply to
+                more than $2^{25}$.
+        """
         start = forman_ricci(data, "balanced", progress=False)
-        end = stochastic_flow(start, self.rounds, self.tau, self.removal_bound, self.seed)
-        return _rewired(data, start, end)
+        end = sdrf(start, self.rounds, self.tau, self.removal_bound, self.seed)
+        return _apply_rewiring(data, start, end)
 
 
 class BORF(_Transform):
-    """Rewires by batch Ollivier-Ricci flow (Nguyen et al. 2023).
+    """Rewire a graph by batch Ollivier-Ricci flow (Nguyen et al. 2023).
 
-    For each of the most negative edges, a round joins the two neighbours between which mass costs
-    most to move. It then removes the most positive edges. The result is as :class:`SDRF`'s.
+    For each of the most negatively curved edges, a round joins the two neighbours of its ends that
+    add most to the cost of optimal transport. The round also removes the most positively curved
+    edges. The graph is taken as undirected and unweighted.
+
+    New edges go at the end of `edge_index`, in both directions, and `edge_added` marks them. Their
+    `edge_weight` and `weight` are 1, and their other attributes are 0.
 
     Args:
-        rounds: How many.
-        add: The most edges that a round adds.
-        remove: How many it removes.
+        rounds: The number of rounds.
+        add: The maximum number of edges that a round adds.
+        remove: The number of edges that a round removes.
+
+    Raises:
+        InputError: If an argument is not a whole number of at least 0.
 
     Example:
         >>> import networkx as nx
@@ -165,60 +240,77 @@ class BORF(_Transform):
         self.rounds, self.add, self.remove = rounds, add, remove
 
     def forward(self, data: Data) -> Data:
+        """Rewire one graph.
+
+        Args:
+            data: A graph with `edge_index`.
+
+        Returns:
+            The graph with its new edges, and its edge attributes to match. Curvature from an
+            earlier transform is dropped, since it describes the old edges.
+
+        Raises:
+            InputError: If the graph has as many nodes as edges, and an attribute's name does not
+                say which it belongs to; or if the degrees of an edge to be rewired multiply to
+                more than $2^{25}$.
+        """
         start = ollivier_ricci(data, 0, progress=False)
-        return _rewired(data, start, batch_flow(start, self.rounds, self.add, self.remove))
+        return _apply_rewiring(data, start, borf(start, self.rounds, self.add, self.remove))
 
 
-def _columns(data: Data) -> Any:
+def _edge_pairs(data: Data) -> Any:
+    """Return the columns of `edge_index` as an `(m, 2)` NumPy array."""
     return data.edge_index.cpu().numpy().T.astype(np.int64)
 
 
-def _with_curvature(data: Data, result: Curvature) -> Data:
-    per_column = np.append(result.edge_values, 0)[result.graph.locate(_columns(data))]
-    like = {"dtype": torch.get_default_dtype(), "device": data.edge_index.device}
-    data.curvature = torch.tensor(result.node_values, **like)
-    data.edge_curvature = torch.tensor(per_column, **like)
+def _store_curvature(data: Data, result: Curvature) -> Data:
+    # A self-loop is located at -1, which selects the appended 0.
+    edge_values = np.append(result.edge_values, 0)[result.graph.locate(_edge_pairs(data))]
+    options = {"dtype": torch.get_default_dtype(), "device": data.edge_index.device}
+    data.curvature = torch.tensor(result.node_values, **options)
+    data.edge_curvature = torch.tensor(edge_values, **options)
     return data
 
 
-def _rewired(data: Data, start: Curvature, end: Curvature) -> Data:
-    pairs, old = _columns(data), data.edge_index
-    kept = np.flatnonzero((end.graph.locate(pairs) >= 0) | (pairs[:, 0] == pairs[:, 1]))
+def _apply_rewiring(data: Data, start: Curvature, end: Curvature) -> Data:
+    """Make the same change to the edges of `data` that turned `start`'s graph into `end`'s."""
+    pairs, edge_index, num_nodes = _edge_pairs(data), data.edge_index, data.num_nodes
+    remains = (end.graph.locate(pairs) >= 0) | (pairs[:, 0] == pairs[:, 1])
+    remaining = torch.as_tensor(np.flatnonzero(remains), device=edge_index.device)
     added = end.edge_positions[start.graph.locate(end.edge_positions) < 0]
-    new = torch.as_tensor(np.concatenate([added, added[:, ::-1]]).T).to(old)
-    places, nodes = torch.as_tensor(kept, device=old.device), data.num_nodes
-    if "edge_curvature" in data:  # It was that of the old edges.
+    added_index = torch.as_tensor(np.concatenate([added, added[:, ::-1]]).T).to(edge_index)
+    if "edge_curvature" in data:  # The stored curvature describes the old edges.
         del data["edge_curvature"], data["curvature"]
     if "edge_added" not in data:
-        data.edge_added = old.new_zeros(len(pairs), dtype=torch.bool)
-    if len(added) or len(kept) < len(pairs):
+        data.edge_added = edge_index.new_zeros(len(pairs), dtype=torch.bool)
+    if len(added) or not remains.all():
         for name in [name for name, _ in data if _is_edge_attribute(data, name)]:
-            data[name] = _carried(data, name, places, new)
-    if data.num_nodes != nodes:  # It was inferred from an edge that has gone.
-        data.num_nodes = nodes
+            data[name] = _rewired_attribute(data, name, remaining, added_index)
+    if data.num_nodes != num_nodes:  # PyG had inferred the number from an edge that is now gone.
+        data.num_nodes = num_nodes
     return data
 
 
 def _is_edge_attribute(data: Data, name: str) -> bool:
-    """Whether it has a value for each column of ``edge_index``.
+    """Return whether the attribute `name` has a value for each column of `edge_index`.
 
-    PyG's ``is_edge_attr`` guesses when there are as many edges as nodes: it gives ``weight`` to the
-    nodes, and every list to the edges.
+    PyG's `is_edge_attr` is not used, because it guesses when there are as many edges as nodes: it
+    gives `weight` to the nodes, and every list to the edges.
     """
     # A link split's labels are about other pairs, yet may be just as many as the edges.
     is_split = "edge_label" in name and (name.endswith("_index") or f"{name}_index" in data)
-    count = _length(data, name)
-    if count != data.num_edges or is_split or name in _NEVER_OF_EDGES:
+    count = _attribute_length(data, name)
+    if count != data.num_edges or is_split or name in _NEVER_EDGE_ATTRIBUTES:
         return False
     if count != data.num_nodes:
-        return not (name == "y" and count == 1)  # That is the whole graph's label.
+        return not (name == "y" and count == 1)  # A single `y` is the whole graph's label.
     words = set(name.split("_"))
     if words & {"edge", "edges"}:
         return True
     # `from_networkx` adds the prefix to an edge attribute that has a node attribute's name.
-    if words & {"node", "nodes"} or name in _OF_NODES or f"edge_{name}" in data:
+    if words & {"node", "nodes"} or name in _USUAL_NODE_ATTRIBUTES or f"edge_{name}" in data:
         return False
-    if name in _OF_EDGES:
+    if name in _USUAL_EDGE_ATTRIBUTES:
         return True
     raise InputError(
         f"The graph has {count:,} nodes and as many edges, so {name!r} could belong to either. "
@@ -226,8 +318,8 @@ def _is_edge_attribute(data: Data, name: str) -> bool:
     )
 
 
-def _length(data: Data, name: str) -> int | None:
-    """An attribute's length along the axis by which graphs are batched, if it has one."""
+def _attribute_length(data: Data, name: str) -> int | None:
+    """Return an attribute's length along the axis by which graphs are batched, if it has one."""
     values = data[name]
     if isinstance(values, list | tuple):
         return len(values)
@@ -237,20 +329,21 @@ def _length(data: Data, name: str) -> int | None:
     return values.shape[axis] if isinstance(axis, int) else None
 
 
-def _carried(data: Data, name: str, places: torch.Tensor, new: torch.Tensor) -> Any:
-    values, count = data[name], new.size(1)
+def _rewired_attribute(
+    data: Data, name: str, remaining: torch.Tensor, added_index: torch.Tensor
+) -> Any:
+    """Return an edge attribute's values at `remaining`, followed by values for the added edges."""
+    values, num_added = data[name], added_index.size(1)
     if isinstance(values, list | tuple):
-        return [*(values[place] for place in places.tolist()), *[None] * count]
+        return [values[index] for index in remaining.tolist()] + [None] * num_added
     if isinstance(values, np.ndarray):
-        return np.concatenate(
-            [values[places.cpu()], np.zeros((count, *values.shape[1:]), values.dtype)]
-        )
+        zeros = np.zeros((num_added, *values.shape[1:]), values.dtype)
+        return np.concatenate([values[remaining.cpu()], zeros])
     axis = data.__cat_dim__(name, values)
-    shape = list(values.shape)
-    shape[axis] = count
-    filler = (
-        new
-        if name == "edge_index"
-        else values.new_full(shape, name in ("edge_weight", "weight", "edge_added"))
-    )
-    return torch.cat([values.index_select(axis, places.to(values.device)), filler], axis)
+    if name == "edge_index":
+        added_values = added_index
+    else:
+        shape = list(values.shape)
+        shape[axis] = num_added
+        added_values = values.new_full(shape, name in _ONE_ON_ADDED_EDGES)
+    return torch.cat([values.index_select(axis, remaining.to(values.device)), added_values], axis)

@@ -1,3 +1,5 @@
+"""Ricci flow against a plain implementation, and its communities against networkx."""
+
 import itertools
 import math
 
@@ -15,8 +17,8 @@ def test_each_round_follows_the_curvature(options):
     graph = oracles.with_numbers(nx.karate_club_graph())
     flow = ricci_flow(graph, 3, step=0.7, lengths="km", **options)
     lengths = np.array([km for *_, km in graph.edges(data="km")])
-    for found, curvature in zip(flow.length_history, flow.curvature_history, strict=True):
-        np.testing.assert_allclose(found, lengths, rtol=1e-9)
+    for actual, curvature in zip(flow.length_history, flow.curvature_history, strict=True):
+        np.testing.assert_allclose(actual, lengths, rtol=1e-9)
         nx.set_edge_attributes(graph, dict(zip(graph.edges, lengths, strict=True)), "km")
         expected = oracles.general_curvature(
             graph, graph.edges, lengths="km", base=math.e, **options
@@ -61,8 +63,11 @@ def test_lengths_never_collapse():
     assert flow.lengths.mean() == pytest.approx(1, abs=1e-5)
 
 
-def members(found):
-    return [set(found.nodes[found.labels == label].tolist()) for label in range(len(found.sizes))]
+def members(communities):
+    return [
+        set(communities.nodes[communities.labels == label].tolist())
+        for label in range(len(communities.sizes))
+    ]
 
 
 def test_planted_communities_are_found_in_every_component():
@@ -84,26 +89,26 @@ def test_the_cut_is_the_best_and_tidying_improves_on_it(weight):
     graph = nx.les_miserables_graph()
     flow, scores = ricci_flow(graph, weight=weight), []
     for cutoff in flow.lengths:
-        kept = nx.create_empty_copy(graph)
-        kept.add_edges_from(flow.edges[flow.lengths <= cutoff * (1 + 1e-9)])
-        scores.append(nx.community.modularity(graph, nx.connected_components(kept), weight))
+        uncut = nx.create_empty_copy(graph)
+        uncut.add_edges_from(flow.edges[flow.lengths <= cutoff * (1 + 1e-9)])
+        scores.append(nx.community.modularity(graph, nx.connected_components(uncut), weight))
     cut, tidy = (ricci_communities(flow, tidy=tidy) for tidy in (False, True))
     assert cut.modularity == pytest.approx(max(scores))
     assert tidy.modularity == pytest.approx(nx.community.modularity(graph, members(tidy), weight))
-    rival = nx.community.louvain_communities(graph, weight, seed=0)
+    louvain = nx.community.louvain_communities(graph, weight, seed=0)
     assert tidy.modularity > max(
-        cut.modularity, nx.community.modularity(graph, rival, weight) - 0.01
+        cut.modularity, nx.community.modularity(graph, louvain, weight) - 0.01
     )
 
 
 def test_any_number_of_communities():
     flow = ricci_flow(graph := nx.karate_club_graph())
     for count, tidy in itertools.product([1, 2, 3, 5, 12, 33, 34], [True, False]):
-        found = ricci_communities(flow, count, tidy=tidy)
-        assert len(found.sizes) == count
-        assert (np.diff(found.sizes) <= 0).all()
-        assert found.modularity == pytest.approx(
-            nx.community.modularity(graph, members(found), None), abs=1e-12
+        communities = ricci_communities(flow, count, tidy=tidy)
+        assert len(communities.sizes) == count
+        assert (np.diff(communities.sizes) <= 0).all()
+        assert communities.modularity == pytest.approx(
+            nx.community.modularity(graph, members(communities), None), abs=1e-12
         )
     assert ricci_communities(flow, 2).modularity > 0.37  # The best of all halves has 0.3718.
 

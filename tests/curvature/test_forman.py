@@ -1,3 +1,5 @@
+"""Forman curvature against its definitions."""
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -41,11 +43,11 @@ def test_balanced_values_of_regular_graphs(graph, value):
 @pytest.mark.parametrize("variant", ["plain", "augmented"])
 def test_weights(variant):
     graph, expected = oracles.with_numbers(oracles.GENERATORS["clustered"](0)), []
-    for u, v, own in graph.edges(data="calls"):
+    for u, v, weight in graph.edges(data="calls"):
         faces = set(graph[u]) & set(graph[v]) if variant == "augmented" else set()
         others = [w for _, x, w in graph.edges([u], "calls") if x not in {v, *faces}]
         others += [w for _, x, w in graph.edges([v], "calls") if x not in {u, *faces}]
-        expected.append(2 + len(faces) * own**2 - sum((own / w) ** 0.5 for w in others))
+        expected.append(2 + len(faces) * weight**2 - sum((weight / w) ** 0.5 for w in others))
     np.testing.assert_allclose(
         forman_ricci(graph, variant, weight="calls").edge_values, expected, atol=1e-10
     )

@@ -1,3 +1,5 @@
+"""`ollivier_ricci` as a user calls it, and the cache that training uses."""
+
 import os
 import signal
 import subprocess

@@ -1,3 +1,5 @@
+"""SDRF and BORF add and remove the edges that their papers describe."""
+
 import math
 
 import networkx as nx
@@ -8,7 +10,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import add_self_loops, from_networkx, is_undirected, to_networkx
 
 from geomoe import InputError
-from geomoe.curvature.rewiring import supports
+from geomoe.curvature.rewiring import supporting_edges
 from geomoe.graph import as_graph
 from geomoe.transforms import BORF, SDRF
 from tests import oracles
@@ -29,7 +31,7 @@ def test_every_support_and_its_effect(kind):
                 graph.add_edge(*pair)
                 expected[pair] = oracles.balanced_forman(graph, u, v)
                 graph.remove_edge(*pair)
-        pairs, values = supports(as_graph(graph), u, v)
+        pairs, values = supporting_edges(as_graph(graph), u, v)
         assert len(pairs) == len(expected)
         assert dict(zip(map(frozenset, pairs.tolist()), values, strict=True)) == pytest.approx(
             expected
@@ -67,7 +69,7 @@ def test_borf_joins_far_neighbours_of_the_bottleneck_and_thins_the_cliques():
 def test_rewiring_widens_the_spectral_gap(transform):
     graph = nx.ring_of_cliques(4, 5)
     rewired = nx.Graph(map(tuple, edge_set(transform(from_networkx(graph)))))
-    before, after = (nx.normalized_laplacian_spectrum(own)[1] for own in (graph, rewired))
+    before, after = (nx.normalized_laplacian_spectrum(network)[1] for network in (graph, rewired))
     assert after > 2 * before
 
 

@@ -52,13 +52,13 @@ def test_random_changes(kind, options):
             add += [] if graph.has_edge(*pair) else [pair]
             graph.add_edge(*pair)
         numbers = {name: rng.lognormal(size=added) for name in ("km", "calls")}
-        for place, pair in enumerate(add):
-            graph.edges[pair].update({name: own[place] for name, own in numbers.items()})
-        given = {
+        for index, pair in enumerate(add):
+            graph.edges[pair].update({name: values[index] for name, values in numbers.items()})
+        arguments = {
             "lengths": numbers.get(options.get("lengths")),
             "weights": numbers.get(options.get("weight")),
         }
-        result, fresh = result.update(add, remove, **given), measure(graph, options)
+        result, fresh = result.update(add, remove, **arguments), measure(graph, options)
         assert by_edge(result) == by_edge(fresh)
         assert result.nodes.tolist() == fresh.nodes.tolist()
         np.testing.assert_array_equal(result.node_values, fresh.node_values)
@@ -83,7 +83,7 @@ def test_only_nearby_edges_are_measured_again(options, monkeypatch):
 
 
 def test_a_large_change_and_the_removal_of_everything(monkeypatch):
-    monkeypatch.setattr(editing, "_MOST_SPLICED", 5)
+    monkeypatch.setattr(editing, "_MAX_SPLICED_EDGES", 5)
     edges = list(nx.karate_club_graph().edges)
     start = ollivier_ricci(edges[:50])
     before = start.edge_values.copy()

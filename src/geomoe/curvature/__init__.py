@@ -1,4 +1,4 @@
-"""Curvature of graphs, Ricci flow and communities. Importing and using this loads no PyTorch."""
+"""Ollivier-Ricci and Forman curvature, Ricci flow and communities, without loading PyTorch."""
 
 from geomoe.curvature.communities import Communities, ricci_communities
 from geomoe.curvature.flow import Flow, ricci_flow

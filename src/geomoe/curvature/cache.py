@@ -1,4 +1,4 @@
-"""Each node's curvature profile, kept on disk, so that training measures each graph once."""
+"""Caches each node's curvature statistics on disk, so that training measures a graph once."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +20,7 @@ from geomoe.curvature.definition import AnyMethod, Definition
 from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph
 
-_REVISION = 1  # Raise it when a method's values change.
+_CACHE_VERSION = 1  # Increase this whenever a method's values change.
 
 
 def curvature_profile(
@@ -31,45 +31,42 @@ def curvature_profile(
     progress: bool = False,
     keep: bool = True,
 ) -> NDArray[np.float64]:
-    """For each node, the mean, least and greatest curvature of its edges, and the deviation.
+    """Return the mean, minimum, maximum and standard deviation of the curvature at each node.
 
-    A cache that is damaged or read-only is passed over. Without ``keep``, nothing is added to it.
+    The result has shape `(num_nodes, 4)`. It is read from the cache if it is there, and otherwise
+    measured and, if `keep` is true, added to the cache. A cache that is damaged or read-only is
+    ignored.
     """
-    assert graph.lengths is None
-    name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_REVISION}.safetensors"
+    assert graph.lengths is None  # The fingerprint does not cover lengths.
+    name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_CACHE_VERSION}.safetensors"
     check_same_on_all_ranks(name, "edges or options")
     path, definition = cache_folder() / "curvature" / name, Definition(method, idleness)
-    return once_per_machine(
-        lambda: _kept_or_measured(graph, definition, path, threads, progress, keep)
-    )
+
+    def load_or_measure() -> NDArray[np.float64]:
+        if (cached := on_main_process(lambda: _read_cache(path))) is not None:
+            return cached
+        values = measure_edges(graph, graph.edges, definition, threads, progress)
+        # These two methods grow with the degrees, and the model's gate needs bounded values.
+        if method in ("forman", "augmented-forman"):
+            values /= graph.degrees[graph.edges].sum(axis=1)
+        values = graph.summarise_edges(values)  # Rebinding frees the edges' values.
+        let_go(graph.edges)
+        if keep and is_main_process():
+            _write_cache(path, values)
+        return values
+
+    return once_per_machine(load_or_measure)
 
 
-def _kept_or_measured(
-    graph: Graph,
-    definition: Definition,
-    path: Path,
-    threads: int | None,
-    progress: bool,
-    keep: bool,
-) -> NDArray[np.float64]:
-    if (kept := on_main_process(lambda: _read(path))) is not None:
-        return kept
-    values = measure_edges(graph, graph.edges, definition, threads, progress)
-    # These grow with the degrees, and the gate needs a range.
-    if definition.method in ("forman", "augmented-forman"):
-        values /= graph.degrees[graph.edges].sum(axis=1)
-    values = graph.summarise_edges(values)
-    let_go(graph.edges)
-    if keep and is_main_process():
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as draft:
-                draft.write_bytes(save({"curvature": values}))
-    return values
-
-
-def _read(path: Path) -> NDArray[np.float64] | None:
+def _read_cache(path: Path) -> NDArray[np.float64] | None:
     try:
         return load(path.read_bytes())["curvature"]
     except (OSError, SafetensorError, KeyError):
         return None
+
+
+def _write_cache(path: Path, profile: NDArray[np.float64]) -> None:
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(save({"curvature": profile}))

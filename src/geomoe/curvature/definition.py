@@ -1,4 +1,4 @@
-"""Which curvature is meant. A result keeps it, so that an update measures the same thing."""
+"""The settings that define a curvature, and the checks of this package's arguments."""
 
 import math
 from dataclasses import dataclass
@@ -18,10 +18,15 @@ MAX_LENGTH_RATIO = 1e9
 
 @dataclass(frozen=True)
 class Definition:
-    """The arguments of :func:`ollivier_ricci`, or a Forman method, which needs only ``weighted``.
+    """Which curvature to measure. A result stores this, so that an update measures the same one.
 
     Attributes:
-        weighted: Whether the graph's weights count. A model's graph has some that must not.
+        method: An Ollivier-Ricci method, or a Forman method, which uses only `weighted`.
+        idleness: The mass that stays on a node, as in `ollivier_ricci`.
+        weighted: Whether the graph's weights count. A model's graph may have weights that are
+            meant for its messages alone.
+        base: A neighbour's mass is proportional to `base ** -(length ** power)`.
+        power: The exponent in that formula.
     """
 
     method: AnyMethod = "exact"
@@ -36,12 +41,11 @@ class Definition:
             raise InputError(
                 f"idleness must be from 0 to 1, or 'lin-lu-yau', not {self.idleness!r}."
             )
-        for name, value, least in [("base", self.base, 1), ("power", self.power, 0)]:
-            if not is_between(value, least, math.inf):
-                raise InputError(f"`{name}=` must be a number of at least {least}, not {value!r}.")
+        check_number("base", self.base, 1)
+        check_number("power", self.power, 0)
 
     def check(self, graph: Graph) -> None:
-        """Refuses a graph that this cannot measure."""
+        """Raise `InputError` if the method cannot use the graph's lengths, weights or direction."""
         lengths, method = graph.lengths, self.method
         if lengths is not None and method != "exact":
             raise InputError(f"Edge lengths need the exact method; {method} counts hops.")
@@ -51,7 +55,7 @@ class Definition:
             raise InputError(f"`weight=` needs exact, forman or augmented-forman, not {method}.")
         if (
             lengths is not None
-            and len(lengths)
+            and graph.num_edges
             and lengths.max() / MAX_LENGTH_RATIO > lengths.min()
         ):
             longest = examples(graph.ids[graph.edges[lengths.argmax()]])
@@ -66,27 +70,37 @@ class Definition:
 
     @property
     def title(self) -> str:
+        """The curvature's name for a heading, such as "Ollivier-Ricci" or "Balanced Forman"."""
         if self.is_forman:
-            return self.method.replace("-", " ").capitalize().replace("forman", "Forman")
+            return self.method.replace("-", " ").title()
         name = "Lin-Lu-Yau" if self.idleness == "lin-lu-yau" else "Ollivier-Ricci"
         return name if self.method == "exact" else f"Approximate ({self.method}) {name}"
 
 
-def is_between(value: object, least: float, most: float) -> bool:
-    """Whether it is a finite number in that range."""
-    return isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most
+def is_between(value: object, low: float, high: float) -> bool:
+    """Return whether `value` is a finite number from `low` to `high`, inclusive."""
+    return isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Raise `InputError` unless the argument called `name` is one of `choices`."""
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
-def check_threads(threads: object) -> None:
-    if threads is not None:
-        check_count("threads", threads, 1)
+def check_number(name: str, value: object, minimum: int) -> None:
+    """Raise `InputError` unless the argument is a finite number of at least `minimum`."""
+    if not is_between(value, minimum, math.inf):
+        raise InputError(f"`{name}=` must be a number of at least {minimum}, not {value!r}.")
 
 
-def check_count(name: str, value: object, least: int) -> None:
-    if not (hasattr(value, "__index__") and is_between(value, least, math.inf)):
-        raise InputError(f"`{name}=` must be a whole number of at least {least}, not {value!r}.")
+def check_count(name: str, value: object, minimum: int) -> None:
+    """Raise `InputError` unless the argument is an integer of at least `minimum`."""
+    if not (hasattr(value, "__index__") and is_between(value, minimum, math.inf)):
+        raise InputError(f"`{name}=` must be a whole number of at least {minimum}, not {value!r}.")
+
+
+def check_optional_count(name: str, value: object) -> None:
+    """Raise `InputError` unless the argument is `None` or a positive integer."""
+    if value is not None:
+        check_count(name, value, 1)

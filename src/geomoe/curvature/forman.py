@@ -1,4 +1,8 @@
-"""Forman's curvatures, which count the degrees, triangles and squares at an edge."""
+"""Forman curvature, which counts the degrees, triangles and squares (4-cycles) at an edge.
+
+The plain variant is Forman's (2003), the augmented one adds triangles (Samal et al. 2018), and the
+balanced one is that of Topping et al. (2022). An edge's end of higher degree is called its hub.
+"""
 
 from typing import NamedTuple
 
@@ -10,116 +14,161 @@ from geomoe.curvature.workers import DONE, STOP, Work, Workers
 from geomoe.graph import Graph, heavier_first
 
 
-class _Marks(NamedTuple):
-    """One thread's scratch, with a place per node. All are zero between edges."""
+class _Scratch(NamedTuple):
+    """One thread's working arrays, each with an entry per node. All are zero when not in use.
 
-    by_heavy: Array  # The term of its edge to the heavier end, if it has one.
-    by_light: Array  # Whether it is next to the lighter end.
-    squares: Array  # How many squares pass through it.
+    Attributes:
+        hub_terms: For a neighbour of the hub, its edge's `1 / sqrt(weight)`, or 1 without weights.
+        is_near_other: Whether the node is a neighbour of the edge's other end.
+        num_squares: For a neighbour of the hub, how many of the edge's squares pass through it.
+    """
+
+    hub_terms: Array
+    is_near_other: Array
+    num_squares: Array
 
 
 def forman(graph: Graph, pairs: Array, definition: Definition, workers: Workers) -> Array:
-    """With weights, each other edge at an end counts as the root of this one's over its own."""
+    """Return the Forman curvature of the edges `pairs`, in the variant that `definition` names.
+
+    The plain variant is `4 - deg(u) - deg(v)`. With weights, each edge `f` at an end of the edge
+    `e` adds `sqrt(weight(e) / weight(f))` to that end's degree, in place of 1.
+    """
     pairs = heavier_first(graph, pairs)
-    high, low = graph.degrees[pairs].T
-    weights, terms, around = np.ones(len(pairs)), np.empty(0), high + low
+    hub_degrees, other_degrees = graph.degrees[pairs].T
+    weights, arc_terms, degree_sums = np.ones(len(pairs)), np.empty(0), hub_degrees + other_degrees
     if definition.weighted:
         assert graph.weights is not None
-        weights, terms = graph.weights[graph.locate(pairs)], graph.per_arc(graph.weights**-0.5)
-        tails = np.repeat(np.arange(graph.num_nodes), graph.degrees)
-        around = np.bincount(tails, terms)[pairs].sum(axis=1)
-    values: Array = 4 - np.sqrt(weights) * around
+        weights, arc_terms = graph.weights[graph.locate(pairs)], graph.per_arc(graph.weights**-0.5)
+        degree_sums = np.bincount(graph.arc_sources(), arc_terms)[pairs].sum(axis=1)
+    values: Array = 4 - np.sqrt(weights) * degree_sums
     if definition.method == "forman":
         return values
     is_balanced = definition.method == "balanced-forman"
-    triangles, sides, corners, most = _survey(graph, pairs, terms, is_balanced, workers).T
+    counts = _cycle_counts(graph, pairs, arc_terms, is_balanced, workers)
+    triangles, triangle_terms, square_nodes, max_squares = counts.T
     if is_balanced:
-        return balanced(high, low, triangles, corners, most)
-    values += triangles * weights**2 + np.sqrt(weights) * sides
+        return balanced_forman(hub_degrees, other_degrees, triangles, square_nodes, max_squares)
+    values += triangles * weights**2 + np.sqrt(weights) * triangle_terms
     return values
 
 
-def balanced(
-    degree: Array | int, other: Array | int, triangles: Array | int, corners: Array, most: Array
+def balanced_forman(
+    degree: Array | int,
+    other_degree: Array | int,
+    triangles: Array | int,
+    square_nodes: Array,
+    max_squares: Array,
 ) -> Array:
-    """Definition 1 of Topping et al. (2022).
+    """Return balanced Forman curvature from an edge's counts (Topping et al. 2022, definition 1).
 
-    ``corners`` counts the nodes on the edge's squares that have no diagonal, and ``most`` is the
-    greatest number of those squares through one node.
+    Args:
+        degree: The degree of one end of the edge.
+        other_degree: The degree of its other end.
+        triangles: The number of triangles on the edge.
+        square_nodes: The number of neighbours of either end that lie on a square of the edge.
+            Only squares without a diagonal count.
+        max_squares: The greatest number of those squares that pass through one neighbour.
     """
-    high, low = np.maximum(degree, other), np.minimum(degree, other)
-    cycles = 2 * triangles / high + triangles / low + corners / (np.maximum(most, 1) * high)
+    high, low = np.maximum(degree, other_degree), np.minimum(degree, other_degree)
+    square_term = square_nodes / (np.maximum(max_squares, 1) * high)
+    cycles = 2 * triangles / high + triangles / low + square_term
     return np.where(low > 1, 2 / high + 2 / low - 2 + cycles, 0.0)
 
 
-def _survey(graph: Graph, pairs: Array, terms: Array, squares: bool, workers: Workers) -> Array:
-    """For each edge: triangles, the terms of their other sides, ``corners`` and ``most``."""
-    order = np.argsort(pairs[:, 0])  # Edges at one hub share its marks.
-    grouped, found = pairs[order], np.zeros((len(pairs), 4))
+def _cycle_counts(
+    graph: Graph, pairs: Array, arc_terms: Array, with_squares: bool, workers: Workers
+) -> Array:
+    """Return the four counts of `_count_cycles` for each pair, whose hub must come first."""
+    order = np.argsort(pairs[:, 0])  # The edges at one hub share the marks on its neighbours.
+    by_hub, counts = pairs[order], np.zeros((len(pairs), 4))
+    indptr, indices, size = graph.indptr, graph.indices, graph.num_nodes
 
     def new_worker() -> Work:
-        nodes = graph.num_nodes
-        marks = _Marks(np.zeros(nodes), np.zeros(nodes, bool), np.zeros(nodes, np.int32))
+        scratch = _Scratch(np.zeros(size), np.zeros(size, bool), np.zeros(size, np.int32))
         return lambda span, signal: _count_cycles(
-            graph.indptr, graph.indices, terms, marks, grouped[span], squares, found[span], signal
+            indptr, indices, arc_terms, scratch, by_hub[span], with_squares, counts[span], signal
         )
 
-    workers.run(workers.spans((200 if squares else 5) * graph.degrees[grouped[:, 1]]), new_worker)
-    found[order] = found.copy()
-    return found
+    costs = (200 if with_squares else 5) * graph.degrees[by_hub[:, 1]]
+    workers.run(workers.spans(costs), new_worker)
+    counts[order] = counts.copy()
+    return counts
 
 
 @kernel
 def _count_cycles(
     indptr: Array,
     indices: Array,
-    terms: Array,
-    marks: _Marks,
+    arc_terms: Array,
+    scratch: _Scratch,
     pairs: Array,
-    squares: bool,
-    found: Array,
+    with_squares: bool,
+    counts: Array,
     signal: Array,
 ) -> None:
+    """Count the triangles, and optionally the squares, on each edge.
+
+    Args:
+        indptr: The graph's CSR row offsets.
+        indices: The graph's CSR column indices.
+        arc_terms: Each arc's `1 / sqrt(weight)`, or an empty array for an unweighted graph.
+        scratch: This thread's working arrays.
+        pairs: The edges, each with its hub first, and grouped by hub.
+        with_squares: Whether to fill the last two columns of `counts`.
+        counts: Zeros of shape `(len(pairs), 4)`. The columns receive the number of triangles, the
+            sum of `arc_terms` over their other sides, and the two results of `_count_squares`.
+        signal: The progress counter and the stop flag of `Workers`.
+    """
+    hub_terms, is_weighted = scratch.hub_terms, len(arc_terms) > 0
     for edge in range(len(pairs)):
         if signal[STOP]:
             return
-        heavy, light = pairs[edge, 0], pairs[edge, 1]
-        if edge == 0 or pairs[edge - 1, 0] != heavy:
-            for arc in range(indptr[heavy], indptr[heavy + 1]):
-                marks.by_heavy[indices[arc]] = terms[arc] if len(terms) else 1.0
-        for arc in range(indptr[light], indptr[light + 1]):
-            if marks.by_heavy[indices[arc]]:
-                found[edge, 0] += 1
-                found[edge, 1] += marks.by_heavy[indices[arc]] + (terms[arc] if len(terms) else 1.0)
-        if squares:
-            found[edge, 2], found[edge, 3] = _count_squares(indptr, indices, marks, heavy, light)
-        if edge + 1 == len(pairs) or pairs[edge + 1, 0] != heavy:
-            for arc in range(indptr[heavy], indptr[heavy + 1]):
-                marks.by_heavy[indices[arc]] = 0.0
+        hub, other = pairs[edge, 0], pairs[edge, 1]
+        if edge == 0 or pairs[edge - 1, 0] != hub:
+            for arc in range(indptr[hub], indptr[hub + 1]):
+                hub_terms[indices[arc]] = arc_terms[arc] if is_weighted else 1.0
+        for arc in range(indptr[other], indptr[other + 1]):
+            if hub_terms[indices[arc]]:
+                counts[edge, 0] += 1
+                counts[edge, 1] += hub_terms[indices[arc]] + (
+                    arc_terms[arc] if is_weighted else 1.0
+                )
+        if with_squares:
+            counts[edge, 2], counts[edge, 3] = _count_squares(indptr, indices, scratch, hub, other)
+        if edge + 1 == len(pairs) or pairs[edge + 1, 0] != hub:
+            for arc in range(indptr[hub], indptr[hub + 1]):
+                hub_terms[indices[arc]] = 0.0
         signal[DONE] += 1
 
 
 @subroutine
 def _count_squares(
-    indptr: Array, indices: Array, marks: _Marks, heavy: int, light: int
+    indptr: Array, indices: Array, scratch: _Scratch, hub: int, other: int
 ) -> tuple[int, int]:
-    for arc in range(indptr[light], indptr[light + 1]):
-        marks.by_light[indices[arc]] = True
-    corners = most = 0
-    for arc in range(indptr[light], indptr[light + 1]):
-        node, own = indices[arc], 0
-        if node == heavy or marks.by_heavy[node]:
+    """Return one edge's `square_nodes` and `max_squares`, as `balanced_forman` defines them.
+
+    A square is a cycle `hub - other - node - corner`. The hub's neighbours must be marked already.
+    """
+    for arc in range(indptr[other], indptr[other + 1]):
+        scratch.is_near_other[indices[arc]] = True
+    square_nodes = max_squares = 0
+    for arc in range(indptr[other], indptr[other + 1]):
+        node, through_node = indices[arc], 0
+        if node == hub or scratch.hub_terms[node]:
             continue
-        for onward in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
-            corner = indices[onward]
-            if marks.by_heavy[corner] and corner != light and not marks.by_light[corner]:
-                corners += marks.squares[corner] == 0
-                marks.squares[corner] += 1
-                most = max(most, marks.squares[corner])
-                own += 1
-        corners, most = corners + (own > 0), max(most, own)
-    for arc in range(indptr[light], indptr[light + 1]):
-        marks.by_light[indices[arc]] = False
-    for arc in range(indptr[heavy], indptr[heavy + 1] if corners else 0):
-        marks.squares[indices[arc]] = 0
-    return corners, most
+        for next_arc in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+            corner = indices[next_arc]
+            if scratch.hub_terms[corner] and corner != other and not scratch.is_near_other[corner]:
+                square_nodes += scratch.num_squares[corner] == 0
+                scratch.num_squares[corner] += 1
+                max_squares = max(max_squares, scratch.num_squares[corner])
+                through_node += 1
+        square_nodes += through_node > 0
+        max_squares = max(max_squares, through_node)
+    for arc in range(indptr[other], indptr[other + 1]):
+        scratch.is_near_other[indices[arc]] = False
+    if square_nodes:
+        for arc in range(indptr[hub], indptr[hub + 1]):
+            scratch.num_squares[indices[arc]] = 0
+    return square_nodes, max_squares

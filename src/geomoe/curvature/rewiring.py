@@ -1,4 +1,10 @@
-"""Adds edges around the most negatively curved ones, and removes the most positive."""
+"""Graph rewiring by curvature, for the transforms `SDRF` and `BORF`.
+
+Both algorithms add edges around the most negatively curved edges, which are bottlenecks for
+message passing, and remove the most positively curved. For an edge `(u, v)`, `left` holds the
+neighbours of `u` and `right` those of `v`, and a matrix has a row for each of `left` and a column
+for each of `right`.
+"""
 
 from typing import Any
 
@@ -6,117 +12,139 @@ import numpy as np
 
 from geomoe._jit import Array
 from geomoe._util.errors import InputError
-from geomoe.curvature.forman import balanced
+from geomoe.curvature.forman import balanced_forman
 from geomoe.curvature.ollivier.transport import cheapest_plan
 from geomoe.curvature.result import Curvature
 from geomoe.graph import Graph, arcs_from
 from geomoe.graph.editing import Change
 
-MAX_DEGREE_PRODUCT = 1 << 25  # Of an edge that is rewired. Each pair of neighbours is weighed.
+# Rewiring an edge builds dense matrices with an entry for each pair of its ends' neighbours.
+MAX_DEGREE_PRODUCT = 1 << 25
 _NO_PAIRS = np.empty((0, 2), np.int64)
+_NO_INDICES = np.empty(0, np.int64)
 
 
-def stochastic_flow(
+def sdrf(
     result: Curvature, rounds: int, tau: float, removal_bound: float | None, seed: int
 ) -> Curvature:
-    """Algorithm 1 of Topping et al. (2022), from a graph's balanced Forman curvature."""
+    """Rewire by stochastic discrete Ricci flow (Topping et al. 2022, algorithm 1).
+
+    `result` is the graph's balanced Forman curvature, and the rewired graph's is returned. The
+    other arguments are those of `geomoe.transforms.SDRF`.
+    """
     rng = np.random.default_rng(seed)
     for _ in range(rounds if result.graph.num_edges else 0):
         before = result
-        pairs, gains = supports(result.graph, *result.edge_positions[result.edge_values.argmin()])
-        if len(pairs):
-            # The greatest after Gumbel noise is a draw from the softmax, and cannot overflow.
-            drawn = np.argmax(gains + rng.gumbel(size=len(gains)) / tau)
-            result = _changed(result, pairs[[drawn]], np.empty(0, np.int64))
+        bottleneck = result.edge_positions[result.edge_values.argmin()]
+        candidates, curvatures = supporting_edges(result.graph, *bottleneck)
+        if len(candidates):
+            # The Gumbel-max trick draws from the softmax, and cannot overflow.
+            choice = np.argmax(curvatures + rng.gumbel(size=len(curvatures)) / tau)
+            result = result._after_edit(Change(result.nodes, _NO_INDICES, candidates[[choice]]))
         if removal_bound is not None and result.edge_values.max() > removal_bound:
-            result = _changed(result, _NO_PAIRS, np.array([result.edge_values.argmax()]))
+            removed = np.array([result.edge_values.argmax()])
+            result = result._after_edit(Change(result.nodes, removed, _NO_PAIRS))
         if result is before or not result.graph.num_edges:
             break
     return result
 
 
-def batch_flow(result: Curvature, rounds: int, add: int, remove: int) -> Curvature:
-    """Algorithm 1 of Nguyen et al. (2023), from a graph's curvature at idleness 0."""
+def borf(result: Curvature, rounds: int, add: int, remove: int) -> Curvature:
+    """Rewire by batch Ollivier-Ricci flow (Nguyen et al. 2023, algorithm 1).
+
+    `result` is the graph's Ollivier-Ricci curvature at idleness 0, and the rewired graph's is
+    returned. The other arguments are those of `geomoe.transforms.BORF`.
+    """
     for _ in range(rounds):
         graph, order = result.graph, np.argsort(result.edge_values, kind="stable")
-        shortcuts = (_shortcut(graph, *edge) for edge in graph.edges[order[:add]])
-        pairs = np.unique(np.sort(np.concatenate([_NO_PAIRS, *shortcuts]), axis=1), axis=0)
-        result = _changed(result, pairs, np.sort(order[::-1][:remove]))
+        shortcuts = (_costliest_transport(graph, *edge) for edge in graph.edges[order[:add]])
+        added = np.unique(np.sort(np.concatenate([_NO_PAIRS, *shortcuts]), axis=1), axis=0)
+        result = result._after_edit(Change(result.nodes, np.sort(order[::-1][:remove]), added))
     return result
 
 
-def _changed(result: Curvature, added: Array, removed: Array) -> Curvature:
-    return result._after(Change(result.nodes, removed, added), None, False)
+def supporting_edges(graph: Graph, u: int, v: int) -> tuple[Array, Array]:
+    """List the new edges that SDRF could add around the edge `(u, v)`.
 
+    A candidate joins `u` or one of its neighbours to `v` or one of its neighbours.
 
-def supports(graph: Graph, one: int, other: int) -> tuple[Array, Array]:
-    """Each edge that could be added across this one, and its balanced Forman curvature then."""
-    near, far = (np.setdiff1d(_neighbours(graph, end), [one, other]) for end in (one, other))
-    joined = _joined(graph, near, far)
-    is_own, is_others = ~np.isin(near, far), ~np.isin(far, near)
-    in_square = joined & is_own[:, None] & is_others
-    by_row, by_column = in_square.sum(axis=1), in_square.sum(axis=0)
-    ends, triangles = (len(near) + 1, len(far) + 1), int(np.count_nonzero(~is_own))
-    # Between two neighbours: one more square, unless either is on a triangle.
-    rows, columns = np.nonzero(~joined & (near[:, None] != far))
-    is_once = is_own[rows] | is_others[columns] | (near[rows] < far[columns])
-    rows, columns = rows[is_once], columns[is_once]
-    counts, closes = np.concatenate([by_row, by_column]), is_own[rows] & is_others[columns]
-    opened = (by_row[rows] == 0).astype(np.int64) + (by_column[columns] == 0)
-    most = np.maximum(
-        counts.max(initial=0), closes * (np.maximum(by_row[rows], by_column[columns]) + 1)
-    )
-    pairs = [np.stack([near[rows], far[columns]], axis=1)]
-    values = [balanced(*ends, triangles, np.count_nonzero(counts) + closes * opened, most)]
-    # From an end to the other's neighbour: one more triangle, and that node's squares are gone.
-    for end, degrees, nodes, is_free, squares in [
-        (other, ends, near, is_own, in_square),
-        (one, ends[::-1], far, is_others, in_square.T),
+    Returns:
+        The candidates as pairs of positions, and for each the balanced Forman curvature that
+        `(u, v)` would have if that candidate alone were added.
+    """
+    left, right = (np.setdiff1d(_neighbours(graph, end), [u, v]) for end in (u, v))
+    is_adjacent = _adjacency_between(graph, left, right)
+    only_left, only_right = ~np.isin(left, right), ~np.isin(right, left)
+    is_square = is_adjacent & only_left[:, None] & only_right
+    left_squares, right_squares = is_square.sum(axis=1), is_square.sum(axis=0)
+    degrees, triangles = (len(left) + 1, len(right) + 1), int(np.count_nonzero(~only_left))
+
+    # An edge between two neighbours adds a square, unless either of them is on a triangle.
+    rows, columns = np.nonzero(~is_adjacent & (left[:, None] != right))
+    # Two common neighbours appear in the matrix in both orders, and one order is enough.
+    is_first = only_left[rows] | only_right[columns] | (left[rows] < right[columns])
+    rows, columns = rows[is_first], columns[is_first]
+    adds_square = only_left[rows] & only_right[columns]
+    squares = np.concatenate([left_squares, right_squares])
+    new_nodes = (left_squares[rows] == 0).astype(np.int64) + (right_squares[columns] == 0)
+    square_nodes = np.count_nonzero(squares) + adds_square * new_nodes
+    new_max = adds_square * (np.maximum(left_squares[rows], right_squares[columns]) + 1)
+    max_squares = np.maximum(squares.max(initial=0), new_max)
+    candidates = [np.stack([left[rows], right[columns]], axis=1)]
+    curvatures = [balanced_forman(*degrees, triangles, square_nodes, max_squares)]
+
+    # An edge from one end to the other's neighbour adds a triangle, and is a diagonal of every
+    # square through that neighbour, so those squares stop counting.
+    for end, (degree, end_degree), neighbours, is_candidate, square_matrix in [
+        (v, degrees, left, only_left, is_square),
+        (u, degrees[::-1], right, only_right, is_square.T),
     ]:
-        own, opposite = squares.sum(axis=1), squares.sum(axis=0)
-        for row in np.flatnonzero(is_free):
-            left = np.concatenate([np.delete(own, row), opposite - squares[row]])
-            corners, most = np.array([[np.count_nonzero(left)], [left.max(initial=0)]])
-            pairs.append(np.array([[nodes[row], end]]))
-            values.append(balanced(degrees[0], degrees[1] + 1, triangles + 1, corners, most))
-    return np.concatenate(pairs), np.concatenate(values)
+        by_row, by_column = square_matrix.sum(axis=1), square_matrix.sum(axis=0)
+        for row in np.flatnonzero(is_candidate):
+            squares = np.concatenate([np.delete(by_row, row), by_column - square_matrix[row]])
+            counts = np.array([[np.count_nonzero(squares)], [squares.max(initial=0)]])
+            candidates.append(np.array([[neighbours[row], end]]))
+            curvatures.append(balanced_forman(degree, end_degree + 1, triangles + 1, *counts))
+    return np.concatenate(candidates), np.concatenate(curvatures)
 
 
-def _shortcut(graph: Graph, one: int, other: int) -> Array:
-    """The two neighbours, not yet joined, whose part of the cheapest transport costs most."""
-    near, far = _neighbours(graph, one), _neighbours(graph, other)
-    is_joined = _joined(graph, near, far)
-    hops = np.where(is_joined, 1.0, np.where(_share_neighbours(graph, near, far), 2, 3))
-    hops[near[:, None] == far] = 0
-    rows, columns, moved = cheapest_plan(
-        hops, np.full(len(near), len(far)), np.full(len(far), len(near))
-    )
-    costs = moved * hops[rows, columns] * (hops[rows, columns] > 1)
+def _costliest_transport(graph: Graph, u: int, v: int) -> Array:
+    """Return the edge that BORF adds around `(u, v)`, as an array of one pair or of none.
+
+    It joins the two non-adjacent neighbours that contribute most to the cost of an optimal
+    transport plan from the neighbours of `u` to those of `v`.
+    """
+    left, right = _neighbours(graph, u), _neighbours(graph, v)
+    is_adjacent = _adjacency_between(graph, left, right)
+    share_a_neighbour = (_adjacency_rows(graph, left) @ _adjacency_rows(graph, right).T).toarray()
+    hops = np.where(is_adjacent, 1.0, np.where(share_a_neighbour, 2, 3))
+    hops[left[:, None] == right] = 0
+    # Both sides' masses are whole numbers with one total, so a cost that is not 0 is at least 2.
+    supply, demand = np.full(len(left), len(right)), np.full(len(right), len(left))
+    rows, columns, masses = cheapest_plan(hops, supply, demand)
+    costs = masses * hops[rows, columns] * (hops[rows, columns] > 1)
     best = costs.round(6).argmax()
-    return np.array([[near[rows[best]], far[columns[best]]]]) if costs[best] > 0.5 else _NO_PAIRS
+    return np.array([[left[rows[best]], right[columns[best]]]]) if costs[best] > 0.5 else _NO_PAIRS
 
 
 def _neighbours(graph: Graph, node: int) -> Array:
     return graph.indices[graph.indptr[node] : graph.indptr[node + 1]].astype(np.int64)
 
 
-def _rows(graph: Graph, nodes: Array) -> Any:
-    """Some rows of the adjacency matrix, as a sparse array."""
+def _adjacency_rows(graph: Graph, nodes: Array) -> Any:
+    """Return the rows of the adjacency matrix at `nodes`, as a sparse array of booleans."""
     from scipy.sparse import csr_array
 
-    heads = graph.indices[arcs_from(graph.indptr, nodes)]
-    starts = np.concatenate([[0], np.cumsum(graph.degrees[nodes])])
-    return csr_array((np.ones(len(heads), bool), heads, starts), (len(nodes), graph.num_nodes))
+    indices = graph.indices[arcs_from(graph.indptr, nodes)]
+    indptr = np.concatenate([[0], np.cumsum(graph.degrees[nodes])])
+    return csr_array((np.ones(len(indices), bool), indices, indptr), (len(nodes), graph.num_nodes))
 
 
-def _joined(graph: Graph, near: Array, far: Array) -> Array:
-    if len(near) * len(far) > MAX_DEGREE_PRODUCT:
+def _adjacency_between(graph: Graph, left: Array, right: Array) -> Array:
+    """Return a dense matrix that says which of the nodes `left` and `right` are adjacent."""
+    if len(left) * len(right) > MAX_DEGREE_PRODUCT:
         raise InputError(
             "To rewire an edge, the degrees of its ends may multiply to "
             f"{MAX_DEGREE_PRODUCT:,} at most."
         )
-    return np.asarray(_rows(graph, near)[:, far].toarray())
-
-
-def _share_neighbours(graph: Graph, near: Array, far: Array) -> Array:
-    return np.asarray((_rows(graph, near) @ _rows(graph, far).T).toarray())
+    return np.asarray(_adjacency_rows(graph, left)[:, right].toarray())

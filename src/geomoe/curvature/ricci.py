@@ -1,4 +1,7 @@
-"""The checked entry points. They validate and convert once; the kernels check nothing."""
+"""The public functions that measure curvature.
+
+They check their arguments and read the graph, so that the kernels behind them need check nothing.
+"""
 
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
@@ -10,7 +13,7 @@ from geomoe.curvature.definition import (
     Idleness,
     Method,
     check_choice,
-    check_threads,
+    check_optional_count,
 )
 from geomoe.curvature.measuring import measure_edges
 from geomoe.curvature.result import Curvature
@@ -45,32 +48,43 @@ def ollivier_ricci(
     encoding: str | None = None,
     bipartite: bool = False,
 ) -> Curvature:
-    r"""The Ollivier-Ricci curvature of a graph's edges and nodes.
+    r"""Measure the Ollivier-Ricci curvature of a graph's edges and nodes (Ollivier 2009).
 
-    .. math:: \kappa(u, v) = 1 - W_1(\mu_u, \mu_v) / d(u, v)
+    The curvature of an edge is $\kappa(u, v) = 1 - W_1(\mu_u, \mu_v) / d(u, v)$, where $\mu_u$ is
+    a unit of mass on $u$ and its neighbours, $W_1$ is the Wasserstein distance, and $d$ is the
+    length of the shortest path. It is positive within dense clusters, and negative on bridges.
 
     Args:
-        graph: An ``(m, 2)`` array or list of pairs, a SciPy sparse matrix, a networkx graph, a PyG
-            ``Data``, a data frame of edges, or the path of an edge file. It is made simple and,
-            without ``directed``, undirected, with a notice if that changes it.
-        idleness: The mass :math:`p \in [0, 1]` that :math:`\mu_u` leaves on :math:`u`; the rest is
-            spread over its neighbours. ``"lin-lu-yau"`` gives the limit of
-            :math:`\kappa / (1 - p)` as :math:`p \to 1`.
-        method: ``"exact"``, or the approximation ``"sinkhorn"``, ``"jost-liu"`` or ``"jaccard"``.
-        lengths: How far apart an edge's ends are: the name of an edge attribute or column, one
-            number per listed edge, or ``True`` for a matrix's values. By default each is 1.
-        weight: The attribute or column of how strong each edge is, or ``"weight"`` for a matrix's
-            values. A neighbour's mass is in proportion to it. By default all get the same.
-        base, power: A neighbour's mass is also in proportion to ``base ** -(length ** power)``.
-            GraphRicciCurvature's default is ``base=math.e``.
-        directed: Mass moves along the edges, from the source's predecessors to the target's
-            successors. An end that has none keeps all of its mass.
-        edges: Pairs of ids to measure, instead of every edge.
-        threads: By default, one for each available core. The values do not depend on it.
-        progress: Whether a long run shows a bar on a terminal.
-        source, target: In a table, the columns of an edge's ends, by name or by number from 1.
-        encoding: That of a text file, if it is not UTF-8.
-        bipartite: Keeps the ids of the sources apart from those of the targets.
+        graph: An `(m, 2)` array or a list of pairs, a SciPy sparse matrix, a networkx graph, a PyG
+            `Data`, a data frame of edges, or the path of an edge file. It is made simple and,
+            without `directed`, undirected, with a warning if that changes it.
+        idleness: The mass $p \in [0, 1]$ that $\mu_u$ leaves on $u$. The rest is spread over the
+            neighbours. `"lin-lu-yau"` gives the limit of $\kappa / (1 - p)$ as $p \to 1$.
+        method: `"exact"`, or one of the approximations `"sinkhorn"`, `"jost-liu"` and `"jaccard"`.
+            Lengths, weights and directions need `"exact"`.
+        lengths: How far apart each edge's ends are: the name of an edge attribute or column, a
+            number for each listed edge, or `True` for a matrix's values. By default each is 1.
+        weight: The attribute or column that holds each edge's strength, or `"weight"` for a
+            matrix's values. A neighbour's mass is proportional to it. By default all are equal.
+        base: With `lengths`, a neighbour's mass is also proportional to
+            `base ** -(length ** power)`. GraphRicciCurvature's default is `base=math.e`.
+        power: The exponent in the formula for `base`.
+        directed: Whether mass moves only along the edges, from the source's predecessors to the
+            target's successors. An end that has no such neighbours keeps all of its mass.
+        edges: The pairs of ids to measure. By default every edge is measured.
+        threads: The number of threads, by default one per core. The values do not depend on it.
+        progress: Whether a long run shows a progress bar on a terminal.
+        source: In a table, the column of each edge's first end, by name or by number from 1.
+        target: In a table, the column of each edge's second end.
+        encoding: The encoding of a text file, if it is not UTF-8.
+        bipartite: Whether a source and a target with the same id are different nodes.
+
+    Returns:
+        The curvature of each edge and each node, with the user's node ids.
+
+    Raises:
+        InputError: If the graph cannot be read, an argument is invalid, or the method does not
+            support the graph's lengths, weights or directions.
 
     Example:
         >>> from geomoe.curvature import ollivier_ricci
@@ -79,15 +93,15 @@ def ollivier_ricci(
         [0.75, 0.42, 0.42, 0.33]
     """
     check_choice("method", method, get_args(Method))
-    check_threads(threads)
+    check_optional_count("threads", threads)
     options = ReadOptions(source, target, encoding, bipartite, weight)
     definition = Definition(method, idleness, options.weight_name is not None, base, power)
     if base == 1 and power != 2:
         log.warning("`power=` has no effect without `base=`.")
-    read = read_described(graph, lengths, options, directed)
-    if base != 1 and read.graph.lengths is None:
+    loaded = read_described(graph, lengths, options, directed)
+    if base != 1 and loaded.graph.lengths is None:
         log.warning("`base=` has no effect without `lengths=`.")
-    return _measured(read, definition, edges, threads, progress)
+    return measure_graph(loaded, definition, edges, threads, progress)
 
 
 def forman_ricci(
@@ -103,14 +117,28 @@ def forman_ricci(
     encoding: str | None = None,
     bipartite: bool = False,
 ) -> Curvature:
-    """The Forman curvature of an undirected graph's edges and nodes.
+    """Measure the Forman curvature of an undirected graph's edges and nodes (Forman 2003).
 
     Args:
-        graph: As for :func:`ollivier_ricci`, as are the arguments from ``edges`` on.
-        variant: ``"plain"`` is 4 less the degrees of an edge's ends, and ``"augmented"`` adds 3
-            for each triangle. ``"balanced"`` (Topping et al. 2022) counts squares too, and is
-            always above -2.
-        weight: The attribute or column of the edges' weights, for the first two variants.
+        graph: A graph in memory or an edge file, in any form that `ollivier_ricci` takes.
+        variant: `"plain"` is 4 minus the degrees of an edge's two ends. `"augmented"` adds 3 for
+            each triangle on the edge. `"balanced"` (Topping et al. 2022) also counts squares, and
+            is always above -2.
+        weight: The attribute or column that holds each edge's weight. The balanced variant takes
+            no weights.
+        edges: The pairs of ids to measure. By default every edge is measured.
+        threads: The number of threads, by default one per core.
+        progress: Whether a long run shows a progress bar on a terminal.
+        source: In a table, the column of each edge's first end, by name or by number from 1.
+        target: In a table, the column of each edge's second end.
+        encoding: The encoding of a text file, if it is not UTF-8.
+        bipartite: Whether a source and a target with the same id are different nodes.
+
+    Returns:
+        The curvature of each edge and each node, with the user's node ids.
+
+    Raises:
+        InputError: If the graph cannot be read, or an argument is invalid.
 
     Example:
         >>> from geomoe.curvature import forman_ricci
@@ -119,21 +147,22 @@ def forman_ricci(
         [3.0, 2.0, 2.0, 0.0]
     """
     check_choice("variant", variant, tuple(FORMAN_METHODS))
-    check_threads(threads)
+    check_optional_count("threads", threads)
     options = ReadOptions(source, target, encoding, bipartite, weight)
     definition = Definition(FORMAN_METHODS[variant], weighted=options.weight_name is not None)
-    return _measured(read_described(graph, None, options), definition, edges, threads, progress)
+    return measure_graph(read_described(graph, None, options), definition, edges, threads, progress)
 
 
-def _measured(
-    read: Described,
+def measure_graph(
+    loaded: Described,
     definition: Definition,
     edges: Iterable[Any] | None,
     threads: int | None,
     progress: bool,
 ) -> Curvature:
-    graph = read.graph
+    """Measure `edges`, given as pairs of ids, or else every edge of a graph that has been read."""
+    graph = loaded.graph
     definition.check(graph)
     pairs = graph.edges if edges is None else graph.find_edges(edges)
     values = measure_edges(graph, pairs, definition, threads, progress)
-    return Curvature(graph, pairs, values, definition, read.columns)
+    return Curvature(graph, pairs, values, definition, loaded.columns)

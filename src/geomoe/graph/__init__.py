@@ -1,12 +1,12 @@
-"""The simple undirected graph that everything works on, and the ways to make one."""
+"""The simple graph that the rest of the package works on, and the ways to build one."""
 
-from geomoe.graph.core import MAX_NODES, Graph, Sides, heavier_first
-from geomoe.graph.rows import EdgeRows
+from geomoe.graph.colouring import Sides
+from geomoe.graph.core import Graph, heavier_first
+from geomoe.graph.edge_values import EdgeRows
 from geomoe.graph.simplify import adjacency, arcs_from, listed_pairs, pair_keys, used_ends
 from geomoe.graph.sources import Lengths, as_graph, is_instance
 
 __all__ = [
-    "MAX_NODES",
     "EdgeRows",
     "Graph",
     "Lengths",

@@ -1,11 +1,15 @@
-"""A simple undirected graph in CSR form that remembers the user's node ids."""
+"""A simple graph in compressed sparse row (CSR) form that remembers the user's node ids.
+
+A node's *position* is its index in `Graph.ids`. An *arc* is one entry of the CSR arrays, so an
+undirected edge has two arcs and a directed edge has one.
+"""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,58 +18,41 @@ from numpy.typing import NDArray
 from geomoe._util.chunks import concatenate_chunks, pieces
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.graph.edge_values import checked_lengths, checked_weights, merged_weights
-from geomoe.graph.rows import EdgeRows
+from geomoe.graph.colouring import Sides
+from geomoe.graph.edge_values import EdgeRows, checked_lengths, checked_weights, merged_weights
 from geomoe.graph.simplify import (
     adjacency,
     arc_keys,
     arcs_from,
     checked_pairs,
-    first_of_each,
-    first_of_each_way,
+    directed_adjacency,
     listed_pairs,
+    merge_directed_repeats,
+    merge_repeats,
     pair_keys,
-    report_changes,
-    successors,
+    warn_of_simplification,
 )
-from geomoe.graph.summaries import at_ends, summarised
+from geomoe.graph.summaries import edge_statistics, neighbour_statistics
 
-MAX_NODES = 2**31 - 1
-
-
-@dataclass(frozen=True, eq=False)
-class Sides:
-    """The two sides of a bipartite graph.
-
-    Attributes:
-        of_nodes: 0 for a source, 1 for a target, and -1 for an isolated node of unknown side.
-        names: What each side is called.
-        prefixed: Whether ids start with their side's name, as they do if the sides share any.
-    """
-
-    of_nodes: NDArray[np.int8]
-    names: tuple[str, str] = ("source", "target")
-    prefixed: bool = False
-
-    def id(self, side: int, own: str) -> str:
-        """The graph's id for a side's own."""
-        return f"{self.names[side]}:{own}" if self.prefixed else own
+MAX_NODES = 2**31 - 1  # Two positions must fit in one signed 64-bit key.
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A simple graph, undirected unless curvature asks otherwise. Make one with :func:`as_graph`.
+    """A graph without self-loops or repeated edges. `as_graph` builds one.
 
     Attributes:
-        ids: The user's id of each node. Everything else refers to nodes by position in it.
-        edges: Shape ``(m, 2)``. Each edge once, in the order and direction first given.
-        indptr, indices: The adjacency in CSR form, with each row sorted.
+        ids: The user's id of each node. All other arrays refer to nodes by position in this one.
+        edges: Shape `(m, 2)`. Each edge once, in the order and direction of its first listing.
+        indptr: The CSR row offsets. Node `i` has the arcs from `indptr[i]` up to `indptr[i + 1]`.
+        indices: The CSR column indices: each node's neighbours, in ascending order.
         lengths: The length of each edge, if lengths were asked for.
-        sides: Which side each node is on, if the graph is known to be bipartite.
-        weights: The strength of each edge, if it has one. Curvature uses it only if asked to.
-        weight_fault: Why weights that nobody asked for could not be used.
+        sides: The side of each node, if the graph is known to be bipartite.
+        weights: The strength of each edge, if edges have one. Curvature uses it only on request.
+        weight_fault: The reason why a PyG `edge_weight`, which nobody asked for, was unusable.
         rows: The edges as they were listed, if their times, split or labels were asked for.
-        directed: Each edge leads one way, and the adjacency and degrees are of successors.
+        directed: Whether each edge leads one way. The CSR arrays and `degrees` then describe
+            successors. Only curvature uses directed graphs.
     """
 
     ids: NDArray[Any]
@@ -89,31 +76,37 @@ class Graph:
         weights: Iterable[Any] | None = None,
         directed: bool = False,
     ) -> Graph:
-        """Makes pairs of positions in ``ids`` a simple graph, and says what changed.
+        """Build a simple graph from listed edges, with a warning if any are dropped or merged.
 
-        ``mirrored`` marks formats in which an undirected edge is normally stored both ways.
-        A pair whose weight is 0 is no edge.
+        Args:
+            pairs: Shape `(k, 2)`. The ends of each listed edge, as positions in `ids`.
+            ids: The user's id of each node.
+            lengths: A length for each pair. A repeated edge gets its shortest.
+            mirrored: Whether the source normally stores an undirected edge in both directions,
+                as PyG does. The warning then counts one-way edges, and not two-way edges.
+            weights: A weight for each pair. A repeated edge gets the sum, and 0 means no edge.
+            directed: Whether to keep each edge's direction.
         """
         if len(ids) > MAX_NODES:
             raise InputError(f"The graph has {len(ids):,} nodes; the limit is {MAX_NODES:,}.")
         pairs = checked_pairs(pairs, ids)
-        given = None if lengths is None else checked_lengths(lengths, pairs, ids)
-        values = None if weights is None else checked_weights(weights, pairs, ids)
-        if values is not None:
-            kept = values != 0
-            pairs, values, given = pairs[kept], values[kept], None if given is None else given[kept]
+        lengths = None if lengths is None else checked_lengths(lengths, pairs, ids)
+        weights = None if weights is None else checked_weights(weights, pairs, ids)
+        if weights is not None:
+            is_edge = weights != 0
+            pairs, weights = pairs[is_edge], weights[is_edge]
+            lengths = None if lengths is None else lengths[is_edge]
         if directed:
-            edges, given, values = first_of_each_way(pairs, given, values)
-            return cls(
-                ids, edges, *successors(edges, len(ids)), given, weights=values, directed=True
-            )
-        graph = cls._simple(pairs, ids, given, mirrored, weighted=values is not None)
-        if values is None:
+            edges, lengths, weights = merge_directed_repeats(pairs, lengths, weights)
+            indptr, indices = directed_adjacency(edges, len(ids))
+            return cls(ids, edges, indptr, indices, lengths, weights=weights, directed=True)
+        graph = cls._undirected(pairs, ids, lengths, mirrored, weighted=weights is not None)
+        if weights is None:
             return graph
-        return replace(graph, weights=merged_weights(graph.edges, pairs, values))
+        return replace(graph, weights=merged_weights(graph.edges, pairs, weights))
 
     @classmethod
-    def _simple(
+    def _undirected(
         cls,
         pairs: NDArray[np.int64],
         ids: NDArray[Any],
@@ -121,17 +114,18 @@ class Graph:
         mirrored: bool,
         weighted: bool,
     ) -> Graph:
+        """Build an undirected graph without weights. Two common inputs skip `merge_repeats`."""
         indptr, indices = adjacency(pairs, len(ids))
-        if len(indices) == 2 * len(pairs):  # Already simple, which spares the search for repeats.
-            report_changes(0, 0, 0, len(pairs), mirrored)
+        if len(indices) == 2 * len(pairs):  # The pairs are already a simple graph.
+            warn_of_simplification(one_way=len(pairs), mirrored=mirrored)
             return cls(ids, concatenate_chunks(np.ndarray.copy, pairs), indptr, indices, lengths)
         if mirrored and lengths is None and np.array_equal(pairs[:, 1], indices):
-            edges = concatenate_chunks(lambda some: some[np.less(*some.T)], pairs)
+            edges = concatenate_chunks(lambda chunk: chunk[np.less(*chunk.T)], pairs)
             graph = cls(ids, edges, indptr, indices)
-            if np.array_equal(pairs.T, graph.edge_index()):  # PyG's usual form needs no search.
+            if np.array_equal(pairs.T, graph.edge_index()):  # The pairs are in PyG's sorted form.
                 return graph
-        edges, shortest = first_of_each(pairs, lengths, mirrored, weighted)
-        return cls(ids, edges, indptr, indices, shortest)
+        edges, lengths = merge_repeats(pairs, lengths, mirrored, weighted)
+        return cls(ids, edges, indptr, indices, lengths)
 
     @property
     def num_nodes(self) -> int:
@@ -147,58 +141,77 @@ class Graph:
 
     @cached_property
     def position_of(self) -> dict[Any, int]:
-        return {node: index for index, node in enumerate(self.ids.tolist())}
+        """A mapping from each node's id to its position."""
+        return {node: position for position, node in enumerate(self.ids.tolist())}
 
     @cached_property
     def side_of_each(self) -> NDArray[np.int8]:
-        """0 or 1, or -1 for a node that may link to any."""
+        """Each node's side, 0 or 1. A node that may link to any other gets -1."""
         return self.sides.of_nodes if self.sides else np.full(self.num_nodes, -1, np.int8)
 
+    def arc_sources(self) -> NDArray[np.int64]:
+        """Return the node that each arc leaves. `indices` holds the node that it enters."""
+        return np.repeat(np.arange(self.num_nodes), self.degrees)
+
     def edge_index(self) -> NDArray[np.int64]:
-        """Both directions of each edge, sorted, in PyG's ``(2, 2m)`` layout."""
-        return np.stack([np.repeat(np.arange(self.num_nodes), self.degrees), self.indices])
+        """Return the arcs, sorted, in the `(2, num_arcs)` layout of PyG's `edge_index`."""
+        return np.stack([self.arc_sources(), self.indices])
 
     def reversed(self) -> Graph:
-        """A directed graph with each edge turned round."""
+        """Return this directed graph with every edge reversed."""
         edges = self.edges[:, ::-1]
-        indptr, indices = successors(edges, self.num_nodes)
+        indptr, indices = directed_adjacency(edges, self.num_nodes)
         return replace(self, edges=edges, indptr=indptr, indices=indices)
 
-    def keys(self, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
-        """An integer for each pair of positions, equal for those that name one edge."""
+    def edge_keys(self, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return an integer for each pair of positions. Pairs that name one edge get one key."""
         return arc_keys(pairs) if self.directed else pair_keys(pairs)
 
     def locate(self, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Where each pair of positions is among the edges, or -1."""
+        """Return the index in `edges` of each pair of positions, or -1 if it is not an edge."""
         if not len(pairs):
             return np.empty(0, np.int64)
+        # Only the edges at the pairs' nodes can match, so only those edges are sorted.
         is_end = np.zeros(max(self.num_nodes, pairs.max()) + 1, bool)
-        is_end[pairs] = True  # Only the edges at these need sorting.
-        near = np.flatnonzero(is_end[self.edges[:, 0]])
-        order = np.argsort(keys := self.keys(self.edges[near]))
-        known, wanted = np.append(keys[order], np.iinfo(np.int64).max), self.keys(pairs)
-        places = known.searchsorted(wanted)
-        return np.where(known[places] == wanted, np.append(near[order], -1)[places], -1)
+        is_end[pairs] = True
+        candidates = np.flatnonzero(is_end[self.edges[:, 0]])
+        keys, queries = self.edge_keys(self.edges[candidates]), self.edge_keys(pairs)
+        order = np.argsort(keys)
+        sorted_keys = np.append(keys[order], np.iinfo(np.int64).max)  # The last is a sentinel.
+        slots = sorted_keys.searchsorted(queries)
+        return np.where(sorted_keys[slots] == queries, np.append(candidates[order], -1)[slots], -1)
 
-    def joins(self, pairs: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Whether each pair is an edge. For a few pairs it is far quicker than :meth:`locate`."""
-        tails = np.unique(pairs[pairs[:, 0] < self.num_nodes, 0])
-        heads = self.indices[arcs_from(self.indptr, tails)]
-        return np.isin(arc_keys(pairs), np.repeat(tails, self.degrees[tails]) << 32 | heads)
+    def has_edges(self, pairs: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Return whether each pair is an edge. For a few pairs it is far quicker than `locate`."""
+        sources = np.unique(pairs[pairs[:, 0] < self.num_nodes, 0])
+        return np.isin(arc_keys(pairs), arc_keys(self.outgoing_arcs(sources)))
+
+    def outgoing_arcs(self, nodes: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return the arcs that leave `nodes`, as pairs of positions."""
+        targets = self.indices[arcs_from(self.indptr, nodes)]
+        return np.stack([np.repeat(nodes, self.degrees[nodes]), targets], axis=1)
+
+    def find_edges(self, id_pairs: Iterable[Any]) -> NDArray[np.int64]:
+        """Convert pairs of ids to pairs of positions, and refuse any pair that is not an edge."""
+        id_pairs = listed_pairs(id_pairs)
+        positions = [[self.position_of.get(end, -1) for end in pair] for pair in id_pairs]
+        pairs = np.array(positions, np.int64).reshape(-1, 2)
+        if len(absent := np.flatnonzero(self.locate(pairs) < 0)):
+            raise InputError(f"Not edges of the graph: {examples(id_pairs[i] for i in absent)}.")
+        return pairs
 
     def per_arc(self, per_edge: NDArray[Any]) -> NDArray[Any]:
-        """The value at each place in ``indices``."""
+        """Rearrange a value for each edge into a value for each arc, aligned with `indices`."""
         if self.directed:
             return per_edge[np.argsort(arc_keys(self.edges))]
         return np.tile(per_edge, 2)[self.arc_order()]
 
     def arc_order(self) -> NDArray[np.int64]:
-        """For each place in ``indices``, its position among the edges and then their reverses."""
-        first, second = self.edges.T
-        return np.argsort(np.concatenate([first << 32 | second, second << 32 | first]))
+        """Return each arc's index in a list of all the edges followed by all their reverses."""
+        return np.argsort(np.concatenate([arc_keys(self.edges), arc_keys(self.edges[:, ::-1])]))
 
     def arc_weights(self) -> NDArray[np.float32] | None:
-        """The weight at each place in ``indices``. Their mean is 1, so their unit is no matter."""
+        """Return each arc's weight, scaled to a mean of 1, or `None` for an unweighted graph."""
         if self.weight_fault:
             log.warning("%s Every edge weighs the same instead.", self.weight_fault)
         if self.weights is None or not self.weights.any():
@@ -207,41 +220,30 @@ class Graph:
         return self.per_arc((scaled / scaled.mean()).astype(np.float32))
 
     def summarise_neighbours(self, per_node: NDArray[Any]) -> NDArray[np.float64]:
-        """The mean, least, greatest and standard deviation over each node's neighbours."""
-        indptr = self.indptr
-        return summarised(indptr, lambda a, b: per_node[self.indices[indptr[a] : indptr[b]]])
+        """Return the mean, minimum, maximum and standard deviation over each node's neighbours."""
+        return neighbour_statistics(self.indptr, self.indices, per_node)
 
     def summarise_edges(self, per_edge: NDArray[Any]) -> NDArray[np.float64]:
-        """The same over the edges at each node, whichever way they lead."""
-        indptr = self.indptr
-        if self.directed:
-            indptr = np.cumsum(np.bincount(self.edges.ravel() + 1, minlength=self.num_nodes + 1))
-        return summarised(indptr, partial(at_ends, self.edges, per_edge, self.directed))
+        """Return the mean, minimum, maximum and standard deviation over each node's edges.
+
+        In a directed graph, both the incoming and the outgoing edges count.
+        """
+        return edge_statistics(self.indptr, self.edges, per_edge, self.directed)
 
     def fingerprint(self) -> str:
-        """A hash of which positions are joined, whatever the order of the edges."""
+        """Return a hash of which positions are joined. The order of the edges does not matter."""
         return self._fingerprint
 
     @cached_property
     def _fingerprint(self) -> str:
         digest = hashlib.sha256(self.num_nodes.to_bytes(8))
         digest.update(self.indptr.data)
-        for some in pieces(self.indices):
-            digest.update(some.data)
+        for chunk in pieces(self.indices):
+            digest.update(chunk.data)
         return digest.hexdigest()
-
-    def find_edges(self, named: Iterable[Any]) -> NDArray[np.int64]:
-        """The positions of the ends of edges that are given as pairs of ids."""
-        position, listed = self.position_of, listed_pairs(named)
-        pairs = np.array([[position.get(end, -1) for end in pair] for pair in listed], np.int64)
-        pairs = pairs.reshape(-1, 2)
-        absent = np.flatnonzero(self.locate(pairs) < 0)
-        if len(absent):
-            raise InputError(f"Not edges of the graph: {examples(listed[i] for i in absent)}.")
-        return pairs
 
 
 def heavier_first(graph: Graph, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each pair with its end of higher degree in front, or in a tie the later one."""
+    """Return the pairs with the end of higher degree first. In a tie the later node is first."""
     first, second = (graph.degrees[pairs] << 32 | pairs).T
     return np.where((first < second)[:, None], pairs[:, ::-1], pairs)

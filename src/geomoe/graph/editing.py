@@ -1,4 +1,4 @@
-"""A graph with some edges added and some removed."""
+"""Adds and removes edges of a `Graph`, in little more time than it takes to copy its arrays."""
 
 import re
 from collections.abc import Iterable
@@ -15,21 +15,26 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.graph.core import Graph
 from geomoe.graph.edge_values import checked_lengths, checked_weights
-from geomoe.graph.simplify import adjacency, listed_pairs, successors
+from geomoe.graph.simplify import adjacency, directed_adjacency, listed_pairs
+from geomoe.graph.sources import are_int64
 
-_WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
-_MOST_SPLICED = 200  # Past this many changes, sorting the edges again is as quick.
+_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+# With more changed edges than this, rebuilding the arrays is as quick as splicing them.
+_MAX_SPLICED_EDGES = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """The edges that stay keep their order, and the added ones follow.
+    """Edges to remove from a graph, and edges to add to it.
+
+    The remaining edges keep their order, and the added edges follow them.
 
     Attributes:
-        ids: The graph's, and then those of any new nodes.
-        removed: Sorted places among the graph's edges.
-        added: Distinct pairs of positions in ``ids``, none of them an edge that stays.
-        lengths, weights: Those of ``added``, if the graph has any.
+        ids: The graph's node ids, followed by those of any new nodes.
+        removed: The sorted indices, in the graph's `edges`, of the edges to remove.
+        added: Distinct pairs of positions in `ids`. None of them is a remaining edge.
+        lengths: The length of each added edge, if the graph has lengths.
+        weights: The weight of each added edge, if the graph has weights.
     """
 
     ids: NDArray[Any]
@@ -38,138 +43,161 @@ class Change:
     lengths: NDArray[np.float64] | None = None
     weights: NDArray[np.float64] | None = None
 
-    def carry(self, per_edge: NDArray[Any], of_added: NDArray[Any]) -> NDArray[Any]:
-        """Values for the new edges, from those for the old."""
-        if len(self.removed) > _MOST_SPLICED:
-            return np.concatenate([np.delete(per_edge, self.removed, axis=0), of_added])
+    def carry(self, per_edge: NDArray[Any], added_values: NDArray[Any]) -> NDArray[Any]:
+        """Return `per_edge` without the removed edges' values, followed by `added_values`."""
+        if len(self.removed) > _MAX_SPLICED_EDGES:
+            return np.concatenate([np.delete(per_edge, self.removed, axis=0), added_values])
         runs = pairwise([-1, *self.removed.tolist(), len(per_edge)])
-        return np.concatenate([*(per_edge[gap + 1 : end] for gap, end in runs), of_added])
+        return np.concatenate([*(per_edge[gap + 1 : end] for gap, end in runs), added_values])
 
-    def applied(self, graph: Graph, pool: Executor) -> Graph:
-        """A small change takes little but two large copies, so ``pool`` makes them side by side."""
-        copying = pool.submit(self.carry, graph.edges, self.added)
-        if len(self.removed) + len(self.added) > _MOST_SPLICED:
-            edges = copying.result()
-            indptr, indices = (successors if graph.directed else adjacency)(edges, len(self.ids))
+    def apply(self, graph: Graph, pool: Executor) -> Graph:
+        """Return the edited graph.
+
+        A small edit spends its time copying the edges and the CSR arrays, so `pool` makes the two
+        copies at once.
+        """
+        edges = pool.submit(self.carry, graph.edges, self.added)
+        if len(self.removed) + len(self.added) > _MAX_SPLICED_EDGES:
+            build = directed_adjacency if graph.directed else adjacency
+            indptr, indices = build(edges.result(), len(self.ids))
         else:
-            (indptr, indices), edges = pool.submit(self._spliced, graph).result(), copying.result()
+            indptr, indices = pool.submit(self._splice_adjacency, graph).result()
         lengths, weights = (
-            None if old is None or new is None else self.carry(old, new)
-            for old, new in [(graph.lengths, self.lengths), (graph.weights, self.weights)]
+            None if old is None or added is None else self.carry(old, added)
+            for old, added in [(graph.lengths, self.lengths), (graph.weights, self.weights)]
         )
-        if (sides := graph.sides) and self.ids is not graph.ids:
-            of_nodes = np.pad(sides.of_nodes, (0, len(self.ids) - graph.num_nodes))
-            of_nodes[self.added[self.added[:, 1] >= graph.num_nodes, 1]] = 1
-            sides = replace(sides, of_nodes=of_nodes)
-        new = Graph(
-            self.ids, edges, indptr, indices, lengths, sides, weights, directed=graph.directed
-        )
-        if self.ids is graph.ids and "position_of" in vars(graph):
-            vars(new)["position_of"] = graph.position_of  # Making it again would cost the most.
-        return new
+        has_new_nodes = self.ids is not graph.ids
+        if (sides := graph.sides) and has_new_nodes:
+            # A new node is on side 1 if it is the target of an added edge, and else on side 0.
+            node_sides = np.pad(sides.of_nodes, (0, len(self.ids) - graph.num_nodes))
+            node_sides[self.added[self.added[:, 1] >= graph.num_nodes, 1]] = 1
+            sides = replace(sides, of_nodes=node_sides)
+        arrays = self.ids, edges.result(), indptr, indices, lengths
+        edited = Graph(*arrays, sides, weights, directed=graph.directed)
+        if not has_new_nodes and "position_of" in vars(graph):
+            # Rebuilding this cached mapping would cost more than the rest of a small edit.
+            vars(edited)["position_of"] = graph.position_of
+        return edited
 
-    def _spliced(self, graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
-        gone, come = (
+    def _splice_adjacency(self, graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+        """Return the edited CSR arrays, by rebuilding the rows that change and copying the rest."""
+        removed, added = (
             pairs if graph.directed else np.concatenate([pairs, pairs[:, ::-1]])
             for pairs in (graph.edges[self.removed], self.added)
         )
-        old = np.pad(graph.indptr, (0, len(self.ids) - graph.num_nodes), "edge")
-        indptr, pieces, copied = old.copy(), [], 0
-        for node in np.union1d(gone[:, 0], come[:, 0]).tolist():
-            start, end = old[node : node + 2]
-            row = np.setdiff1d(graph.indices[start:end], gone[gone[:, 0] == node, 1], True)
-            row = np.sort(np.concatenate([row, come[come[:, 0] == node, 1]]).astype(np.uint32))
-            pieces += [graph.indices[copied:start], row]
+        old_indptr = np.pad(graph.indptr, (0, len(self.ids) - graph.num_nodes), "edge")
+        indptr, segments, copied_to = old_indptr.copy(), [], 0
+        for node in np.union1d(removed[:, 0], added[:, 0]).tolist():
+            start, end = old_indptr[node : node + 2]
+            lost, gained = removed[removed[:, 0] == node, 1], added[added[:, 0] == node, 1]
+            row = np.setdiff1d(graph.indices[start:end], lost, assume_unique=True)
+            row = np.sort(np.concatenate([row, gained]).astype(np.uint32))
+            segments += [graph.indices[copied_to:start], row]
             indptr[node + 1 :] += len(row) - (end - start)
-            copied = end
-        return indptr, np.concatenate([*pieces, graph.indices[copied:]])
+            copied_to = end
+        return indptr, np.concatenate([*segments, graph.indices[copied_to:]])
 
 
-def checked_change(
+def edit_from_ids(
     graph: Graph,
     add: Iterable[Any],
     remove: Iterable[Any],
     lengths: Iterable[float] | None,
     weights: Iterable[float] | None,
 ) -> Change:
-    """From pairs of ids. An id that the graph lacks makes a new node."""
-    leaving, coming, fresh = listed_pairs(remove), listed_pairs(add), dict[Any, int]()
-    gone = _positions(graph, leaving, {})
-    removed = graph.locate(gone)
+    """Check the arguments of `Curvature.update`, and convert their ids to positions.
+
+    An added pair with an unknown id makes a new node. An added pair that is a self-loop or an edge
+    already is left out, with a warning.
+    """
+    remove, add = listed_pairs(remove), listed_pairs(add)
+    removed_pairs, _ = _to_positions(graph, remove)
+    removed = graph.locate(removed_pairs)
     if (removed < 0).any():
-        absent = (leaving[place] for place in np.flatnonzero(removed < 0))
+        absent = (remove[index] for index in np.flatnonzero(removed < 0))
         raise InputError(f"Not edges of the graph, so they cannot be removed: {examples(absent)}.")
-    added = _positions(graph, coming, fresh)
-    change = Change(_with_nodes(graph.ids, list(fresh)), np.unique(removed), added)
-    for name, own, given in [
-        ("lengths", graph.lengths, lengths),
-        ("weights", graph.weights, weights),
-    ]:
-        if len(added) and (own is None) != (given is None):
-            need = "takes none" if own is None else "needs one for each added edge"
-            raise InputError(
-                f"The graph was measured {'without' if own is None else 'with'} {name}, so "
-                f"the argument {name} {need}."
-            )
-    is_new = np.zeros(len(added), bool)
-    is_new[np.unique(graph.keys(added), return_index=True)[1]] = True
-    is_new &= ~graph.joins(added) | np.isin(graph.keys(added), graph.keys(gone))
+    added, ids = _to_positions(graph, add)
+    if len(added):
+        _check_supplied("lengths", graph.lengths is not None, lengths is not None)
+        _check_supplied("weights", graph.weights is not None, weights is not None)
+    keys, is_new = graph.edge_keys(added), np.zeros(len(added), bool)
+    is_new[np.unique(keys, return_index=True)[1]] = True
+    is_new &= ~graph.has_edges(added) | np.isin(keys, graph.edge_keys(removed_pairs))
     if not is_new.all() and (lengths is not None or weights is not None):
         raise InputError(
-            f"{examples([coming[is_new.argmin()]])} is an edge already. To give it another length "
+            f"{examples([add[is_new.argmin()]])} is an edge already. To give it another length "
             "or weight, remove it in the same update."
         )
     is_new &= added[:, 0] != added[:, 1]
-    if skipped := int(np.count_nonzero(~is_new)):
-        log.warning("Left out %s: self-loops, or edges already.", counted(skipped, "added pair"))
+    if num_skipped := int(np.count_nonzero(~is_new)):
+        skipped = counted(num_skipped, "added pair")
+        log.warning("Left out %s: self-loops, or edges already.", skipped)
+    added_lengths = added_weights = None
     if graph.weights is not None:
-        values = checked_weights(() if weights is None else weights, added, change.ids, "weights")
-        is_new &= values != 0
-        change = replace(change, weights=values[is_new])
+        added_weights = checked_weights(() if weights is None else weights, added, ids, "weights")
+        is_new &= added_weights != 0
+        added_weights = added_weights[is_new]
     if graph.lengths is not None:
-        values = checked_lengths(() if lengths is None else lengths, added, change.ids)
-        change = replace(change, lengths=values[is_new])
-    return replace(change, added=added[is_new])
+        added_lengths = checked_lengths(() if lengths is None else lengths, added, ids)[is_new]
+    return Change(ids, np.unique(removed), added[is_new], added_lengths, added_weights)
 
 
-def change_between(old: Graph, new: Graph) -> Change:
-    """For graphs with the same ids. An edge with another length or weight goes and comes back."""
-    places = old.locate(new.edges)
-    stays = places >= 0
+def edit_between(old: Graph, new: Graph) -> Change:
+    """Return the edit that turns `old` into `new`, which must have the same node ids.
+
+    An edge whose length or weight differs is removed and added again.
+    """
+    old_indices = old.locate(new.edges)
+    is_same = old_indices >= 0
     for before, after in [(old.lengths, new.lengths), (old.weights, new.weights)]:
         if before is not None and after is not None:
-            stays[stays] = before[places[stays]] == after[stays]
-    lengths, weights = (None if own is None else own[~stays] for own in (new.lengths, new.weights))
-    removed = np.delete(np.arange(old.num_edges), places[stays])
-    return Change(old.ids, removed, new.edges[~stays], lengths, weights)
+            is_same[is_same] = before[old_indices[is_same]] == after[is_same]
+    lengths = None if new.lengths is None else new.lengths[~is_same]
+    weights = None if new.weights is None else new.weights[~is_same]
+    removed = np.delete(np.arange(old.num_edges), old_indices[is_same])
+    return Change(old.ids, removed, new.edges[~is_same], lengths, weights)
 
 
-def _positions(graph: Graph, pairs: list[Any], fresh: dict[Any, int]) -> NDArray[np.int64]:
-    known, ends = graph.position_of, []
-    for side, end in (own for pair in pairs for own in enumerate(pair)):
-        if end is None or end != end:
-            raise InputError("An edge has a missing end (None or NaN).")
-        if end not in known:
-            end = _as_the_graph_has_it(graph, side, end)
-        ends.append(known[end] if end in known else fresh.setdefault(end, len(known) + len(fresh)))
-    return np.array(ends, np.int64).reshape(-1, 2)
+def _check_supplied(argument: str, is_needed: bool, is_supplied: bool) -> None:
+    """Refuse added edges that lack the graph's lengths or weights, or have ones that it lacks."""
+    if is_needed != is_supplied:
+        rule = "needs one for each added edge" if is_needed else "takes none"
+        raise InputError(
+            f"The graph was measured {'with' if is_needed else 'without'} {argument}, so "
+            f"the argument {argument} {rule}."
+        )
 
 
-def _as_the_graph_has_it(graph: Graph, side: int, end: Any) -> Any:
-    """Ids from a text file are text, and those of two sides may start with their side's name."""
-    text = str(int(end)) if isinstance(end, float) and end.is_integer() else str(end)
+def _to_positions(graph: Graph, id_pairs: list[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """Return pairs of ids as positions, and the graph's ids extended by those that are unknown."""
+    positions, new_positions, ends = graph.position_of, dict[Any, int](), []
+    for pair in id_pairs:
+        for side, node in enumerate(pair):
+            if node is None or node != node:
+                raise InputError("An edge has a missing end (None or NaN).")
+            if node not in positions:
+                node = _normalise_id(graph, side, node)
+            if node in positions:
+                ends.append(positions[node])
+            else:
+                ends.append(new_positions.setdefault(node, len(positions) + len(new_positions)))
+    ids = graph.ids
+    if new_positions:
+        dtype = np.int64 if ids.dtype.kind == "i" and are_int64(new_positions) else object
+        ids = np.concatenate([ids.astype(dtype), np.fromiter(new_positions, dtype)])
+    return np.array(ends, np.int64).reshape(-1, 2), ids
+
+
+def _normalise_id(graph: Graph, side: int, node: Any) -> Any:
+    """Return an id in the form that the graph's ids have, so that 7 and "7" name one node.
+
+    Ids from a text file are text, and those of a bipartite graph may start with their side's name.
+    """
+    text = str(int(node)) if isinstance(node, float) and node.is_integer() else str(node)
     if (sides := graph.sides) and sides.prefixed:
         has_prefix = text.startswith((sides.id(0, ""), sides.id(1, "")))
         return text if has_prefix else sides.id(side, text)
-    usual = graph.ids[0] if graph.num_nodes else end
-    if text in graph.position_of or (isinstance(usual, str) and isinstance(end, Real)):
+    typical_id = graph.ids[0] if graph.num_nodes else node
+    if text in graph.position_of or (isinstance(typical_id, str) and isinstance(node, Real)):
         return text
-    return int(text) if isinstance(usual, Integral) and _WHOLE.fullmatch(text) else end
-
-
-def _with_nodes(ids: NDArray[Any], fresh: list[Any]) -> NDArray[Any]:
-    if not fresh:
-        return ids
-    are_whole = all(isinstance(node, int | np.integer) and abs(int(node)) < 2**63 for node in fresh)
-    kind = np.int64 if are_whole and ids.dtype.kind == "i" else object
-    return np.concatenate([ids.astype(kind), np.fromiter(fresh, kind, len(fresh))])
+    return int(text) if isinstance(typical_id, Integral) and _INTEGER.fullmatch(text) else node

@@ -1,4 +1,9 @@
-"""From pairs of nodes as they were listed to each undirected edge once."""
+"""Turns listed pairs of nodes into a simple graph's edges and CSR arrays.
+
+A pair of node positions is packed into one 64-bit key, with the first position in the upper half,
+so that sorting keys sorts pairs. The undirected functions work in chunks and sort externally, so
+they also take memory-mapped edges that do not fit in memory.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,49 +16,57 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe._util.sorting import are_new, distinct_ranges, sorted_ranges
 
+_LENGTHS_DIFFER = "Some edges are listed with several lengths; the shortest counts."
 
-def as_rows(pairs: Any) -> Any:
-    """Transposes an ``edge_index``. Two rows of three could be weighted edges, so they stay."""
+
+def transpose_if_edge_index(pairs: Any) -> Any:
+    """Return an array of shape `(2, m)` as `(m, 2)`, and anything else unchanged.
+
+    Shapes `(2, 2)` and `(2, 3)` are unchanged too, since they could be two edges, with or without
+    weights.
+    """
     shape = np.shape(pairs) if hasattr(pairs, "shape") else (0,)
     return pairs.T if len(shape) == 2 == shape[0] and shape[-1] not in (2, 3) else pairs
 
 
 def listed_pairs(source: Any) -> list[Any]:
+    """Return the user's edges as a list of pairs of ids, and refuse anything that is not one."""
     if isinstance(source, str) or not isinstance(source, Iterable):
         raise InputError(f"Cannot read edges from a value of type {type(source).__name__}.")
-    source = as_rows(source)
-    listed = source.tolist() if hasattr(source, "tolist") else list(source)
-    for pair in listed:
+    source = transpose_if_edge_index(source)
+    pairs = list(source.tolist() if hasattr(source, "tolist") else source)
+    for pair in pairs:
         if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
             raise InputError(f"Each edge must be a pair of node ids, not {examples([pair])}.")
-    return list(listed)
+    return pairs
 
 
 def checked_pairs(positions: NDArray[Any], ids: NDArray[Any]) -> NDArray[np.int64]:
+    """Return positions as an `(m, 2)` integer array, and refuse any that lie outside `ids`."""
     as_array = np.asanyarray if isinstance(positions, np.memmap) else np.asarray
     pairs = as_array(positions, dtype=np.int64).reshape(-1, 2)
-    if len(pairs) and any(some.min() < 0 or some.max() >= len(ids) for some in pieces(pairs)):
+    if len(pairs) and any(chunk.min() < 0 or chunk.max() >= len(ids) for chunk in pieces(pairs)):
         raise InputError(f"An edge names a node outside the {len(ids):,} that there are.")
     return pairs
 
 
 def used_ends(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.bool_]:
-    """Two rows: whether each node is ever the first of a pair, and whether ever the second."""
-    used = np.zeros((2, num_nodes), bool)
-    for some in pieces(pairs):
-        used[0, some[:, 0]] = used[1, some[:, 1]] = True
-    return used
+    """Return a `(2, num_nodes)` mask of the nodes that are ever a source, and ever a target."""
+    is_used = np.zeros((2, num_nodes), bool)
+    for chunk in pieces(pairs):
+        is_used[0, chunk[:, 0]] = is_used[1, chunk[:, 1]] = True
+    return is_used
 
 
 def pair_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
-    """One integer for each unordered pair of positions."""
+    """Return an integer key for each pair of positions. `(u, v)` and `(v, u)` get the same key."""
     first, second = pairs.T
     keys: NDArray[np.int64] = np.minimum(first, second) << 32 | np.maximum(first, second)
     return keys
 
 
 def arc_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
-    """One integer for each ordered pair of positions."""
+    """Return an integer key for each pair of positions. `(u, v)` and `(v, u)` differ."""
     keys: NDArray[np.int64] = pairs[:, 0] << 32 | pairs[:, 1]
     return keys
 
@@ -61,120 +74,145 @@ def arc_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
 def adjacency(
     edges: NDArray[np.int64], num_nodes: int, renamed: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
-    """CSR arrays, with sorted rows, of the distinct undirected edges that are not loops."""
+    """Return the CSR arrays `indptr` and `indices` of undirected edges, with each row sorted.
 
-    def both_ways(some: slice) -> NDArray[np.int64]:
-        first, second = edges[some].T if renamed is None else renamed[edges[some].T]
-        arcs = np.concatenate([first << 32 | second, second << 32 | first])
-        arcs.reshape(2, -1)[:, first == second] = -1  # Loops sort first, and are cut off.
-        return arcs
+    Self-loops and repeated edges are dropped. With `renamed`, node `i` becomes `renamed[i]`.
+    """
 
-    indices, stop = large_array((2 * len(edges),), np.uint32), 0
+    def keys_both_ways(span: slice) -> NDArray[np.int64]:
+        first, second = edges[span].T if renamed is None else renamed[edges[span].T]
+        keys = np.concatenate([first << 32 | second, second << 32 | first])
+        keys.reshape(2, -1)[:, first == second] = -1  # Self-loops sort first, and are cut off.
+        return keys
+
+    indices, num_arcs = large_array((2 * len(edges),), np.uint32), 0
     degrees = np.zeros(num_nodes, np.int64)
-    for found in passing(distinct_ranges(both_ways, edges, 2), indices):
-        if len(arcs := found[found.searchsorted(0) :]):
-            low, high = arcs[0] >> 32, (arcs[-1] >> 32) + 1
-            degrees[low:high] += np.diff(arcs.searchsorted(np.arange(low, high + 1) << 32))
-            indices[stop : stop + len(arcs)] = arcs  # Which keeps the lower half of each.
-            stop += len(arcs)
-    return np.append(0, degrees.cumsum()), indices[:stop]
+    for chunk in passing(distinct_ranges(keys_both_ways, edges, 2), indices):
+        if len(keys := chunk[chunk.searchsorted(0) :]):
+            low, high = keys[0] >> 32, (keys[-1] >> 32) + 1
+            degrees[low:high] += np.diff(keys.searchsorted(np.arange(low, high + 1) << 32))
+            indices[num_arcs : num_arcs + len(keys)] = keys  # The cast keeps each key's target.
+            num_arcs += len(keys)
+    return np.append(0, degrees.cumsum()), indices[:num_arcs]
 
 
-def successors(
+def directed_adjacency(
     edges: NDArray[np.int64], num_nodes: int
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
-    """The same for distinct edges that lead one way."""
-    arcs = np.sort(arc_keys(edges))
-    return arcs.searchsorted(np.arange(num_nodes + 1) << 32), arcs.astype(np.uint32)
+    """Return the CSR arrays of each node's successors. The edges must be distinct."""
+    keys = np.sort(arc_keys(edges))
+    return keys.searchsorted(np.arange(num_nodes + 1) << 32), keys.astype(np.uint32)
 
 
 def arcs_from(indptr: NDArray[np.int64], nodes: NDArray[Any]) -> NDArray[np.int64]:
-    """The places in CSR arrays of some nodes' rows, one row after another."""
+    """Return the CSR indices of all the arcs that leave `nodes`, one node after another."""
     counts = indptr[nodes + 1] - indptr[nodes]
     starts = np.repeat(indptr[nodes] - np.cumsum(counts) + counts, counts)
     arcs: NDArray[np.int64] = starts + np.arange(len(starts))
     return arcs
 
 
-def first_of_each_way(
+def merge_directed_repeats(
     pairs: NDArray[np.int64], lengths: NDArray[np.float64] | None, weights: NDArray[Any] | None
 ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None, NDArray[Any] | None]:
-    """Each directed edge in the order first listed, its shortest length and its total weight."""
+    """Drop self-loops and merge repeated directed edges, with a warning if there are any.
+
+    Returns:
+        The edges in the order of their first listing, each edge's shortest length, and each
+        edge's total weight.
+    """
     links = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
-    _, first, group = np.unique(arc_keys(pairs[links]), return_index=True, return_inverse=True)
+    _, first, groups = np.unique(arc_keys(pairs[links]), return_index=True, return_inverse=True)
     order, loops, repeats = np.argsort(first), len(pairs) - len(links), len(links) - len(first)
-    report_changes(loops, repeats, 0, 0, False, weights is not None, "simple")
+    warn_of_simplification(loops, repeats, weighted=weights is not None, directed=True)
     if lengths is not None:
-        starts = np.cumsum(counts := np.bincount(group)) - counts
-        shortest, differ = _shortest(lengths[links][np.argsort(group)], starts)
+        counts = np.bincount(groups)
+        grouped_lengths = lengths[links][np.argsort(groups)]
+        shortest, lengths_differ = _group_minima(grouped_lengths, np.cumsum(counts) - counts)
         lengths = shortest[order]
-        _report_lengths(differ)
+        if lengths_differ:
+            log.warning(_LENGTHS_DIFFER)
     if weights is not None:
-        weights = np.bincount(group, weights[links])[order]
+        weights = np.bincount(groups, weights[links])[order]
     return pairs[links[first[order]]], lengths, weights
 
 
-def first_of_each(
+def merge_repeats(
     pairs: NDArray[np.int64], lengths: NDArray[np.float64] | None, mirrored: bool, weighted: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
-    """Each edge as it was first listed, and its shortest length."""
+    """Drop self-loops and merge repeated undirected edges, with a warning if there are any.
 
-    def listings(some: slice) -> NDArray[np.int64]:
-        """Each one's edge, or -1 for a loop, and its place with the direction as a last bit."""
-        own = pairs[some]
-        places = np.arange(some.start, some.start + len(own)) << 1 | np.less(*own.T)
-        return np.stack([np.where(np.equal(*own.T), -1, pair_keys(own)), places], axis=1)
+    `mirrored` and `weighted` only word the warning: see `warn_of_simplification`.
+
+    Returns:
+        Each edge as it was first listed, and its shortest length.
+    """
+
+    def sort_records(span: slice) -> NDArray[np.int64]:
+        """Return each pair's key, or -1 for a self-loop, beside `2 * row + direction`."""
+        chunk = pairs[span]
+        tags = np.arange(span.start, span.start + len(chunk)) << 1 | np.less(*chunk.T)
+        return np.stack([np.where(np.equal(*chunk.T), -1, pair_keys(chunk)), tags], axis=1)
 
     is_first = large_array((len(pairs),), bool)
     shortest = np.empty(0 if lengths is None else len(pairs))
-    links = edges = two_way = 0
+    num_links = num_edges = two_way = 0
     lengths_differ = False
-    for found in passing(sorted_ranges(listings, pairs), is_first):
-        keys, places = found[found[:, 0].searchsorted(0) :].T
+    for records in passing(sorted_ranges(sort_records, pairs), is_first):
+        keys, tags = records[records[:, 0].searchsorted(0) :].T
         starts = np.flatnonzero(are_new(keys))
-        is_first[first := np.minimum.reduceat(places, starts) >> 1] = True
-        links, edges = links + len(keys), edges + len(first)
-        some_rise, all_rise = (f.reduceat(places & 1, starts) for f in (np.maximum, np.minimum))
-        two_way += int(np.count_nonzero(some_rise != all_rise))
+        first_rows = np.minimum.reduceat(tags, starts) >> 1
+        is_first[first_rows] = True
+        num_links, num_edges = num_links + len(keys), num_edges + len(first_rows)
+        any_ascend, all_ascend = (f.reduceat(tags & 1, starts) for f in (np.maximum, np.minimum))
+        two_way += int(np.count_nonzero(any_ascend != all_ascend))
         if lengths is not None:
-            shortest[first], differ = _shortest(lengths[places >> 1], starts)
+            shortest[first_rows], differ = _group_minima(lengths[tags >> 1], starts)
             lengths_differ |= differ
-    loops, repeats = len(pairs) - links, links - edges - two_way
-    report_changes(loops, repeats, two_way, edges - two_way, mirrored, weighted)
-    _report_lengths(lengths_differ)
+    loops, repeats = len(pairs) - num_links, num_links - num_edges - two_way
+    warn_of_simplification(loops, repeats, two_way, num_edges - two_way, mirrored, weighted)
+    if lengths_differ:
+        log.warning(_LENGTHS_DIFFER)
     spans = passing(chunk_slices(len(pairs)), pairs, is_first)
-    kept = joined((pairs[some].compress(is_first[some], axis=0) for some in spans), edges)
-    return kept, None if lengths is None else shortest[is_first]
+    edges = joined((pairs[span].compress(is_first[span], axis=0) for span in spans), num_edges)
+    return edges, None if lengths is None else shortest[is_first]
 
 
-def _shortest(
-    grouped: NDArray[np.float64], starts: NDArray[Any]
+def _group_minima(
+    values: NDArray[np.float64], starts: NDArray[Any]
 ) -> tuple[NDArray[np.float64], bool]:
-    """Each group's shortest length, and whether any group has another."""
-    shortest = np.minimum.reduceat(grouped, starts)
-    return shortest, bool((np.maximum.reduceat(grouped, starts) != shortest).any())
+    """Return the minimum of each run of values, and whether any run holds two different values."""
+    minima = np.minimum.reduceat(values, starts)
+    return minima, bool((np.maximum.reduceat(values, starts) != minima).any())
 
 
-def _report_lengths(differ: bool) -> None:
-    if differ:
-        log.warning("Some edges are listed with several lengths; the shortest counts.")
-
-
-def report_changes(
-    loops: int,
-    repeats: int,
-    two_way: int,
-    one_way: int,
-    mirrored: bool,
+def warn_of_simplification(
+    loops: int = 0,
+    repeats: int = 0,
+    two_way: int = 0,
+    one_way: int = 0,
+    mirrored: bool = False,
     weighted: bool = False,
-    made: str = "simple and undirected",
+    directed: bool = False,
 ) -> None:
+    """Log what was changed to make the listed edges a simple graph, if anything was.
+
+    Args:
+        loops: The number of self-loops.
+        repeats: The number of pairs that repeat an earlier pair in the same direction.
+        two_way: The number of edges that are listed in both directions.
+        one_way: The number of edges that are listed in one direction only.
+        mirrored: Whether the source normally lists both directions. If so the one-way edges are
+            reported, and otherwise the two-way edges.
+        weighted: Whether the weights of repeated edges were added up.
+        directed: Whether the graph keeps its directions.
+    """
     changes = [
         (loops, "dropped {}", "self-loop"),
         (repeats, "added up the weights of {}" if weighted else "dropped {}", "repeated edge"),
-        (one_way * mirrored, "added the reverse of {}", "one-way edge"),
-        (two_way * (not mirrored), "merged the two directions of {}", "edge"),
+        (one_way if mirrored else 0, "added the reverse of {}", "one-way edge"),
+        (0 if mirrored else two_way, "merged the two directions of {}", "edge"),
     ]
-    said = [change.format(counted(count, noun)) for count, change, noun in changes if count]
-    if said:
-        log.warning("Made the graph %s: %s.", made, ", ".join(said))
+    if phrases := [text.format(counted(count, noun)) for count, text, noun in changes if count]:
+        outcome = "simple" if directed else "simple and undirected"
+        log.warning("Made the graph %s: %s.", outcome, ", ".join(phrases))

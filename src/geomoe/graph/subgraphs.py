@@ -1,4 +1,4 @@
-"""Graphs made of some of another's edges, rows or nodes."""
+"""Subgraphs of a `Graph`, chosen by edge, by listed row or by node, and helpers for pairs."""
 
 from dataclasses import replace
 
@@ -6,62 +6,72 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe.graph.core import Graph
-from geomoe.graph.edge_values import merged_weights
-from geomoe.graph.rows import EdgeRows
+from geomoe.graph.edge_values import EdgeRows, merged_weights
 from geomoe.graph.simplify import pair_keys
 
-Pairs = NDArray[np.int64]
+Pairs = NDArray[np.int64]  # Shape (k, 2), holding node positions.
 
 
-def first_times(rows: EdgeRows) -> NDArray[np.float64]:
-    """When each edge first appeared, sorted."""
-    assert rows.times is not None
-    order = np.flatnonzero(rows.is_link)[np.argsort(rows.times[rows.is_link])]
-    return np.sort(rows.times[order[np.unique(pair_keys(rows.pairs[order]), True)[1]]])
+def graph_of_edges(graph: Graph, edge_indices: NDArray[np.int64]) -> Graph:
+    """Return a graph with all of the nodes, and only the edges at `edge_indices`."""
+    subgraph = Graph.from_positions(np.sort(graph.edges[edge_indices], axis=1), graph.ids)
+    weights = None if graph.weights is None else graph.weights[edge_indices]
+    return replace(subgraph, sides=graph.sides, weights=weights)
 
 
-def graph_of_rows(graph: Graph, kept: NDArray[np.bool_]) -> Graph:
-    """The same nodes, with the edges, weights and times of some rows alone."""
-    rows = graph.rows
-    assert rows is not None
-    rows = rows.subset(kept & rows.is_link)
-    made = Graph.from_positions(distinct(rows.pairs), graph.ids)
-    weights = None if rows.weights is None else merged_weights(made.edges, rows.pairs, rows.weights)
-    return replace(made, sides=graph.sides, weights=weights, rows=rows)
+def graph_of_rows(graph: Graph, row_mask: NDArray[np.bool_]) -> Graph:
+    """Return a graph with all of the nodes, and the links that `row_mask` picks from `graph.rows`.
 
-
-def graph_of_edges(graph: Graph, kept: NDArray[np.int64]) -> Graph:
-    """The same nodes, with the edges at some positions."""
-    made = Graph.from_positions(np.sort(graph.edges[kept], axis=1), graph.ids)
-    weights = None if graph.weights is None else graph.weights[kept]
-    return replace(made, sides=graph.sides, weights=weights)
-
-
-def distinct(pairs: Pairs, *known: Pairs) -> Pairs:
-    """Sorted, and without those that are ``known``, in either direction."""
-    keys = np.unique(pair_keys(pairs))
-    for others in known:
-        keys = keys[~np.isin(keys, pair_keys(others))]
-    return pairs_of(keys)
+    The weights and times of the new graph come from those rows alone.
+    """
+    assert graph.rows is not None
+    rows = graph.rows.subset(row_mask & graph.rows.is_link)
+    subgraph = Graph.from_positions(distinct(rows.pairs), graph.ids)
+    if rows.weights is not None:
+        weights = merged_weights(subgraph.edges, rows.pairs, rows.weights)
+        subgraph = replace(subgraph, weights=weights)
+    return replace(subgraph, sides=graph.sides, rows=rows)
 
 
 def among_nodes(
     graph: Graph, rows: EdgeRows, nodes: NDArray[np.int64]
 ) -> tuple[Graph, NDArray[np.bool_]]:
-    """Some nodes with the rows between them, not yet made edges; and which rows those are."""
-    is_kept = np.asarray(np.isin(rows.pairs, nodes).all(axis=1))
-    rows = replace(rows.subset(is_kept), pairs=nodes.searchsorted(rows.pairs[is_kept]))
+    """Restrict a graph and its listed rows to the sorted positions `nodes`.
+
+    Returns:
+        A graph of those nodes, renumbered, and the mask of the rows that join two of them. The
+        graph holds those rows but no edges, so that the caller can choose which become edges.
+    """
+    row_mask = np.asarray(np.isin(rows.pairs, nodes).all(axis=1))
+    rows = replace(rows.subset(row_mask), pairs=nodes.searchsorted(rows.pairs[row_mask]))
     sides = graph.sides and replace(graph.sides, of_nodes=graph.sides.of_nodes[nodes])
-    bare = Graph.from_positions(np.empty((0, 2)), graph.ids[nodes])
-    return replace(bare, sides=sides, rows=rows), is_kept
+    edgeless = Graph.from_positions(np.empty((0, 2)), graph.ids[nodes])
+    return replace(edgeless, sides=sides, rows=rows), row_mask
+
+
+def first_times(rows: EdgeRows) -> NDArray[np.float64]:
+    """Return the time at which each distinct edge first appeared, in ascending order."""
+    assert rows.times is not None
+    by_time = np.flatnonzero(rows.is_link)[np.argsort(rows.times[rows.is_link])]
+    _, first = np.unique(pair_keys(rows.pairs[by_time]), return_index=True)
+    return np.sort(rows.times[by_time[first]])
+
+
+def distinct(pairs: Pairs, *excluded: Pairs) -> Pairs:
+    """Return each unordered pair once, sorted, without those that are in any of `excluded`."""
+    keys = np.unique(pair_keys(pairs))
+    for excluded_pairs in excluded:
+        keys = keys[~np.isin(keys, pair_keys(excluded_pairs))]
+    return pairs_of(keys)
 
 
 def pairs_of(keys: NDArray[np.int64]) -> Pairs:
+    """Unpack the keys from `pair_keys` or `arc_keys` into pairs of positions."""
     return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
 
 
 def components(pairs: Pairs, num_nodes: int) -> NDArray[np.int64]:
-    """The number of each node's component, in the graph that the pairs make."""
+    """Return the label of each node's connected component, taking `pairs` as undirected edges."""
     from scipy.sparse import coo_array, csgraph
 
     matrix = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (num_nodes, num_nodes))

@@ -1,4 +1,8 @@
-"""The mean, least, greatest and standard deviation of the values around each node."""
+"""The mean, minimum, maximum and standard deviation of the values around each node.
+
+Results have shape `(num_nodes, 4)`, and an isolated node gets zeros. Nodes are processed in
+chunks, so that a large graph never needs a value for every arc in memory at once.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,33 +11,52 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_ARCS_AT_ONCE, _MOST_RUNS = 1 << 21, 16
+_ARCS_AT_ONCE = 1 << 21
+_MAX_CHUNKS = 16  # `edge_statistics` scans all the edges once for each chunk.
 
 
-def summarised(
-    indptr: NDArray[np.int64], values_of: Callable[[int, int], NDArray[Any]]
+def neighbour_statistics(
+    indptr: NDArray[np.int64], indices: NDArray[np.uint32], per_node: NDArray[Any]
 ) -> NDArray[np.float64]:
-    """``values_of(start, stop)`` gives those of a run of nodes. An isolated node gets zeros."""
-    summary, runs = np.zeros((len(indptr) - 1, 4)), min(indptr[-1] // _ARCS_AT_ONCE + 1, _MOST_RUNS)
-    cuts = indptr.searchsorted(np.linspace(0, indptr[-1], runs + 1)).tolist()
-    for start, stop in pairwise(cuts):
-        values, counts = values_of(start, stop), np.diff(indptr[start : stop + 1])
-        linked = counts > 0
-        starts, counts = indptr[start:stop][linked] - indptr[start], counts[linked]
-        mean = np.add.reduceat(values, starts) / counts
-        variance = np.add.reduceat((values - np.repeat(mean, counts)) ** 2, starts) / counts
-        extremes = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum)]
-        summary[start:stop][linked] = np.stack([mean, *extremes, np.sqrt(variance)], axis=1)
-    return summary
+    """Return the four statistics of `per_node` over each node's neighbours."""
+    return _statistics(indptr, lambda start, stop: per_node[indices[indptr[start] : indptr[stop]]])
 
 
-def at_ends(
-    edges: NDArray[np.int64], per_edge: NDArray[Any], directed: bool, start: int, stop: int
-) -> NDArray[Any]:
-    """In a fixed order, so that sums do not depend on how the edges were listed."""
-    listed = edges.ravel()
-    places = np.flatnonzero((start <= listed) & (listed < stop))
-    ends, values = listed[places], per_edge[places >> 1]
-    # Two directed edges may join the same nodes.
-    order = np.lexsort((values, ends)) if directed else np.argsort(ends << 32 | listed[places ^ 1])
-    return np.asarray(values[order])
+def edge_statistics(
+    indptr: NDArray[np.int64], edges: NDArray[np.int64], per_edge: NDArray[Any], directed: bool
+) -> NDArray[np.float64]:
+    """Return the four statistics of `per_edge` over the edges at each node, in either direction."""
+    if directed:
+        indptr = np.cumsum(np.bincount(edges.ravel() + 1, minlength=len(indptr)))
+
+    def incident_values(start: int, stop: int) -> NDArray[Any]:
+        ends = edges.ravel()  # Entry i belongs to edge i >> 1, whose other end is entry i ^ 1.
+        entries = np.flatnonzero((start <= ends) & (ends < stop))
+        nodes, values = ends[entries], per_edge[entries >> 1]
+        # A fixed order keeps sums independent of how the edges were listed. Two directed edges
+        # may join the same nodes, so those are ordered by value and not by their other end.
+        if directed:
+            order = np.lexsort((values, nodes))
+        else:
+            order = np.argsort(nodes << 32 | ends[entries ^ 1])
+        return np.asarray(values[order])
+
+    return _statistics(indptr, incident_values)
+
+
+def _statistics(
+    indptr: NDArray[np.int64], gather: Callable[[int, int], NDArray[Any]]
+) -> NDArray[np.float64]:
+    """Reduce each node's values. `gather(start, stop)` returns those of a range of nodes."""
+    statistics = np.zeros((len(indptr) - 1, 4))
+    num_chunks = min(indptr[-1] // _ARCS_AT_ONCE + 1, _MAX_CHUNKS)
+    bounds = indptr.searchsorted(np.linspace(0, indptr[-1], num_chunks + 1)).tolist()
+    for start, stop in pairwise(bounds):
+        values, counts = gather(start, stop), np.diff(indptr[start : stop + 1])
+        has_values = counts > 0
+        offsets, counts = indptr[start:stop][has_values] - indptr[start], counts[has_values]
+        mean = np.add.reduceat(values, offsets) / counts
+        variance = np.add.reduceat((values - np.repeat(mean, counts)) ** 2, offsets) / counts
+        extremes = [extreme.reduceat(values, offsets) for extreme in (np.minimum, np.maximum)]
+        statistics[start:stop][has_values] = np.stack([mean, *extremes, np.sqrt(variance)], axis=1)
+    return statistics
