@@ -13,7 +13,7 @@ from torch_geometric.datasets import WikiCS
 from torch_geometric.io import read_planetoid_data
 
 from geomoe._util.errors import InputError
-from geomoe.datasets import airport, load_dataset, named, planetoid
+from geomoe.datasets import load_dataset, named, pickled
 
 WIKICS = {
     "features": [[0.1], [0.2], [0.3], [0.4]],
@@ -76,7 +76,7 @@ def test_random_splits_follow_the_seed():
 
 def test_cora_and_airport_download(shared, serve, monkeypatch):
     monkeypatch.setattr(named, "PLANETOID_URL", serve(shared / "datasets/Cora/raw"))
-    monkeypatch.setattr(airport, "URL", serve(shared / "datasets/Airport/raw"))
+    monkeypatch.setattr(named, "AIRPORT_URL", serve(shared / "datasets/Airport/raw"))
     assert load_dataset("cora").num_nodes == 2708
     assert load_dataset("airport").y.bincount().tolist() == [521, 1443, 999, 225]
 
@@ -145,18 +145,18 @@ def test_a_failed_download_says_which_file_goes_where(tmp_path, serve, monkeypat
 def test_another_airport_file_is_never_unpickled(tmp_path):
     (tmp_path / "airport.p").write_bytes(b"not the published file")
     with pytest.raises(InputError, match="not the published file"):
-        airport.read_airport(tmp_path / "airport.p")
+        pickled.read_airport(tmp_path / "airport.p")
 
 
 @pytest.mark.parametrize("name", ["Cora", "CiteSeer", "PubMed"])
 def test_planetoid_equals_pygs(shared, name):
     folder = shared / "datasets" / name / "raw"
-    found, wanted = planetoid.read_planetoid(folder, name), read_planetoid_data(str(folder), name)
-    found.edge_index = found.edge_index[:, found.edge_index[0] != found.edge_index[1]]
-    assert found.to_dict().keys() == wanted.to_dict().keys()
-    for key, values in wanted:
-        assert found[key].dtype == values.dtype
-        assert torch.equal(found[key], values)
+    ours, expected = pickled.read_planetoid(folder, name), read_planetoid_data(str(folder), name)
+    ours.edge_index = ours.edge_index[:, ours.edge_index[0] != ours.edge_index[1]]
+    assert ours.to_dict().keys() == expected.to_dict().keys()
+    for key, values in expected:
+        assert ours[key].dtype == values.dtype
+        assert torch.equal(ours[key], values)
 
 
 class MakesFolder:
@@ -170,7 +170,7 @@ class MakesFolder:
 def test_a_planetoid_file_runs_no_code(tmp_path, monkeypatch):
     monkeypatch.setenv("GEOMOE_DATA", str(tmp_path))
     (raw := tmp_path / "Cora" / "raw").mkdir(parents=True)
-    for part in planetoid.PARTS:
+    for part in pickled.PLANETOID_PARTS:
         (raw / f"ind.cora.{part}").write_bytes(pickle.dumps(MakesFolder(tmp_path / "ran")))
     (raw / "ind.cora.test.index").write_text("1\n")
     with pytest.raises(InputError, match=r"ind\.cora\.y refers to \w+\.mkdir"):

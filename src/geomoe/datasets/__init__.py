@@ -1,4 +1,4 @@
-"""Named graphs: the paper's benchmarks with its splits, and generated ones."""
+"""Built-in datasets: the paper's benchmark graphs with its splits, and synthetic graphs."""
 
 from geomoe.datasets.named import DATASETS, load_dataset
 

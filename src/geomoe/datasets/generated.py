@@ -1,4 +1,4 @@
-"""Generated graphs of grids, trees, rings and cliques, like the paper's figure 1."""
+"""The synthetic `demo` graphs, of grids, trees, rings and cliques as in the paper's figure 1."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,12 +8,12 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
-_CLASSES = 4
-_FEATURES = 16
+_NUM_CLASSES = 4
+_NUM_FEATURES = 16
 _SIGNAL = 1.6  # The distance of a class's mean from zero, in standard deviations of the noise.
 _PATCHES_PER_SHAPE = 3
 
-# Each shape, and how many copies make about 400 nodes.
+# For each shape, a function that makes it, and the number of copies that have about 400 nodes.
 SHAPES: dict[str, tuple[Callable[[], nx.Graph], int]] = {
     "grid": (lambda: nx.grid_2d_graph(14, 14), 2),
     "tree": (lambda: nx.balanced_tree(2, 6), 3),
@@ -23,31 +23,33 @@ SHAPES: dict[str, tuple[Callable[[], nx.Graph], int]] = {
 
 
 def shapes_graph(shapes: Sequence[str] = tuple(SHAPES), seed: int = 0) -> Data:
-    """Copies of the shapes, each linked to another by one edge.
+    """Return a connected graph of about 1,600 nodes, made of copies of the named shapes.
 
-    A class is a connected patch within a shape, so the shape does not give it away. Features are a
-    faint hint of the class in noise, so a model must pool over neighbours to do well.
+    Each class is a connected patch within a copy, so a node's shape does not reveal its class. The
+    features are a weak signal of the class plus noise, so a model must aggregate over neighbours.
     """
     rng = np.random.default_rng(seed)
     scale = len(SHAPES) // len(shapes)
-    parts = [SHAPES[name][0]() for name in shapes for _ in range(SHAPES[name][1] * scale)]
-    graph = nx.disjoint_union_all(parts)
-    starts = np.cumsum([0, *map(len, parts)])
-    members = [
-        np.arange(start, start + len(part)) for start, part in zip(starts, parts, strict=False)
-    ]
+    copies = []
+    for make_shape, count in (SHAPES[name] for name in shapes):
+        copies += [make_shape() for _ in range(count * scale)]
+    graph = nx.disjoint_union_all(copies)
+    nodes_by_copy = np.split(np.arange(len(graph)), np.cumsum([len(copy) for copy in copies])[:-1])
 
     labels = np.empty(len(graph), np.int64)
-    for nodes in members:
+    for nodes in nodes_by_copy:
         centres = rng.choice(nodes, _PATCHES_PER_SHAPE, replace=False).tolist()
-        cells = nx.voronoi_cells(graph.subgraph(nodes.tolist()), centres)
-        for centre, label in zip(centres, rng.permutation(_CLASSES), strict=False):
-            labels[list(cells[centre])] = label
-    order = rng.permutation(len(parts))
-    for place, part in enumerate(order[1:]):
-        graph.add_edge(int(rng.choice(members[part])), int(rng.choice(members[order[place // 4]])))
+        patches = nx.voronoi_cells(graph.subgraph(nodes.tolist()), centres)
+        for centre, label in zip(centres, rng.permutation(_NUM_CLASSES), strict=False):
+            labels[list(patches[centre])] = label
 
-    features = rng.normal(size=(len(graph), _FEATURES))
+    # Single edges join the copies into a random tree, in which a copy has up to four children.
+    order = rng.permutation(len(copies))
+    for position, child in enumerate(order[1:]):
+        parent = order[position // 4]
+        graph.add_edge(*(int(rng.choice(nodes_by_copy[copy])) for copy in (child, parent)))
+
+    features = rng.normal(size=(len(graph), _NUM_FEATURES))
     features[np.arange(len(graph)), labels] += _SIGNAL
     return Data(
         x=torch.tensor(features, dtype=torch.float32),

@@ -1,4 +1,4 @@
-"""Each named dataset: its files, its loader and its split."""
+"""The registry of built-in datasets: where each is downloaded from, and how it is split."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,26 +12,38 @@ from torch_geometric.utils import remove_self_loops
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import data_folder
-from geomoe.datasets import airport, planetoid
-from geomoe.datasets.download import fetch_missing, reading_files_in
+from geomoe.datasets.download import fetch_missing, read_with_pyg, reading_files_in
 from geomoe.datasets.generated import SHAPES, shapes_graph
-from geomoe.datasets.pyg import read_raw
+from geomoe.datasets.pickled import PLANETOID_PARTS, planetoid_file, read_airport, read_planetoid
 
-MASKS = ("train_mask", "val_mask", "test_mask")
-
-# A commit's files cannot change. PyG's own address follows a branch.
+# These addresses name a commit, whose files cannot change. PyG's address follows a branch.
 PLANETOID_URL = (
     "https://raw.githubusercontent.com/kimiyoung/planetoid/"
     "af6abf468a772cc055bec88c52e4d6f51b7c37e3/data"
 )
+AIRPORT_URL = (
+    "https://raw.githubusercontent.com/HazyResearch/hgcn/"
+    "a526385744da25fc880f3da346e17d0fe33817f8/data/airport"
+)
 
 
 def load_dataset(name: str, seed: int = 0) -> Data:
-    """A dataset with ``x``, ``y``, ``edge_index`` and three masks, downloaded if absent.
+    """Return a built-in dataset, and download it first if it is not on disk.
+
+    Files are kept in the folder that the environment variable `GEOMOE_DATA` names, or else in the
+    cache folder.
 
     Args:
-        name: One of :data:`DATASETS`, in any letter case.
-        seed: Draws the split, for datasets that have no fixed one.
+        name: One of `DATASETS`, in any letter case.
+        seed: The seed of the split for `photo`, `airport` and the `demo` graphs. For `minesweeper`
+            it picks one of the published splits. The other datasets have one fixed split.
+
+    Returns:
+        A PyG graph with `x`, `y`, `edge_index`, `train_mask`, `val_mask`, `test_mask` and `name`.
+        It has no self-loops.
+
+    Raises:
+        InputError: If the name is unknown, or the files cannot be downloaded or read.
 
     Example:
         >>> data = load_dataset("demo")  # It is generated, so nothing is downloaded.
@@ -49,65 +61,68 @@ def load_dataset(name: str, seed: int = 0) -> Data:
 
 
 def _split_at_random(data: Data, train: float, val: float, seed: int) -> Data:
-    place = torch.from_numpy(np.random.default_rng(seed).permutation(data.num_nodes))
-    data.train_mask = place < round(train * data.num_nodes)
-    data.test_mask = place >= round((train + val) * data.num_nodes)
+    """Add random masks with these fractions of the nodes. The remaining nodes are for testing."""
+    rank = torch.from_numpy(np.random.default_rng(seed).permutation(data.num_nodes))
+    data.train_mask = rank < round(train * data.num_nodes)
+    data.test_mask = rank >= round((train + val) * data.num_nodes)
     data.val_mask = ~(data.train_mask | data.test_mask)
     return data
 
 
 def _choose_split(data: Data, index: int) -> Data:
-    for mask in MASKS:
+    """Keep one of the published splits, where a mask has a column for each."""
+    for mask in ("train_mask", "val_mask", "test_mask"):
         if data[mask].dim() == 2:
             data[mask] = data[mask][:, index % data[mask].size(1)]
     return data
 
 
-def _planetoid(name: str, root: Path, _seed: int) -> Data:
+def _load_planetoid(name: str, root: Path, _seed: int) -> Data:
     folder = root / name / "raw"
-    fetch_missing(PLANETOID_URL, [planetoid.file_name(name, p) for p in planetoid.PARTS], folder)
+    fetch_missing(PLANETOID_URL, [planetoid_file(name, part) for part in PLANETOID_PARTS], folder)
     with reading_files_in(folder):
-        return planetoid.read_planetoid(folder, name)
+        return read_planetoid(folder, name)
 
 
-def _photo(root: Path, seed: int) -> Data:
+def _load_photo(root: Path, seed: int) -> Data:
     fetch_missing(Amazon.url, ["amazon_electronics_photo.npz"], root / "Photo" / "raw")
-    return _split_at_random(read_raw(Amazon, root, name="Photo"), 0.6, 0.2, seed)
+    return _split_at_random(read_with_pyg(Amazon, root, name="Photo"), 0.6, 0.2, seed)
 
 
-def _wikics(root: Path, _seed: int) -> Data:
+def _load_wikics(root: Path, _seed: int) -> Data:
     fetch_missing(WikiCS.url, ["data.json"], root / "WikiCS" / "raw")
-    return _choose_split(read_raw(WikiCS, root / "WikiCS", is_undirected=True), 0)
+    return _choose_split(read_with_pyg(WikiCS, root / "WikiCS", is_undirected=True), 0)
 
 
-def _minesweeper(root: Path, seed: int) -> Data:
+def _load_minesweeper(root: Path, seed: int) -> Data:
     fetch_missing(HeterophilousGraphDataset.url, ["minesweeper.npz"], root / "minesweeper" / "raw")
-    return _choose_split(read_raw(HeterophilousGraphDataset, root, name="minesweeper"), seed)
+    return _choose_split(read_with_pyg(HeterophilousGraphDataset, root, name="minesweeper"), seed)
 
 
-def _airport(root: Path, seed: int) -> Data:
+def _load_airport(root: Path, seed: int) -> Data:
     folder = root / "Airport" / "raw"
-    fetch_missing(airport.URL, ["airport.p"], folder)
-    return _split_at_random(airport.read_airport(folder / "airport.p"), 0.7, 0.15, seed)
+    fetch_missing(AIRPORT_URL, ["airport.p"], folder)
+    return _split_at_random(read_airport(folder / "airport.p"), 0.7, 0.15, seed)
 
 
-def _generated(shapes: tuple[str, ...], _root: Path, seed: int) -> Data:
+def _load_generated(shapes: tuple[str, ...], _root: Path, seed: int) -> Data:
     return _split_at_random(shapes_graph(shapes), 0.2, 0.2, seed)
 
 
+# Each loader takes the data folder and the seed.
 _LOADERS: dict[str, Callable[[Path, int], Data]] = {
-    "demo": partial(_generated, tuple(SHAPES)),
-    "demo-grid": partial(_generated, ("grid",)),
-    "demo-tree": partial(_generated, ("tree",)),
-    "demo-ring": partial(_generated, ("ring",)),
-    "cora": partial(_planetoid, "Cora"),
-    "citeseer": partial(_planetoid, "CiteSeer"),
-    "pubmed": partial(_planetoid, "PubMed"),
-    "photo": _photo,
-    "wikics": _wikics,
-    "airport": _airport,
-    "minesweeper": _minesweeper,
+    "demo": partial(_load_generated, tuple(SHAPES)),
+    "demo-grid": partial(_load_generated, ("grid",)),
+    "demo-tree": partial(_load_generated, ("tree",)),
+    "demo-ring": partial(_load_generated, ("ring",)),
+    "cora": partial(_load_planetoid, "Cora"),
+    "citeseer": partial(_load_planetoid, "CiteSeer"),
+    "pubmed": partial(_load_planetoid, "PubMed"),
+    "photo": _load_photo,
+    "wikics": _load_wikics,
+    "airport": _load_airport,
+    "minesweeper": _load_minesweeper,
 }
 
 DATASETS = tuple(_LOADERS)
-"""The names that :func:`load_dataset` and the command line know."""
+"""The names of the built-in datasets, which `load_dataset` and the command line accept."""
