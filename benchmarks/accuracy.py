@@ -1,8 +1,9 @@
-"""Every run behind the published accuracy figures, through the engine of `geomoe benchmark`.
+"""Make every run behind the published figures on the paper's graphs, as `geomoe benchmark` would.
 
     python benchmarks/accuracy.py [--jobs N] [--graphs A,B] [--models A,B] [SECTION]...
 
-Runs already in results/accuracy are not made again. `tables.py` and `figures.py` publish them.
+Runs that are already in results/accuracy are skipped. `tables.py` and `figures.py` copy the results
+into the docs. Table and figure numbers refer to the paper.
 """
 
 import argparse
@@ -27,10 +28,11 @@ BASELINES = (
     *("hgnn", "hgcn", "gil", "hgat", "lgcn", "hybonet", "motifrgc", "lresnet", "graphmore"),
     "kappa-gcn",
 )
-TOO_SLOW = {("pubmed", "rncgln")}  # For table 1.
-SMALL_SEARCH, PAPER_SEARCH = 5, 20
+TOO_SLOW = {("pubmed", "rncgln")}  # These cells of table 1 are not run.
+TABLE_1_TRIALS, PAPER_TRIALS = 5, 20
 
 NO_ALIGNMENT, NO_CONTRAST = {"alignment_weight": 0}, {"contrastive_weight": 0}
+# The variants of table 2, under the paper's letters.
 ABLATIONS = {
     "a": {"experts": "euclidean"},
     "b": {"experts": "hyperbolic"},
@@ -61,6 +63,7 @@ AIRPORT_CHECKS = {
 }
 APPROXIMATIONS = ("sinkhorn", "jost-liu", "jaccard")
 SHAPES = ("demo-grid", "demo-tree", "demo-ring", "demo")
+# The datasets and values of figures 4 and 5.
 SWEPT = ("pubmed", "photo")
 SWEEPS = {"curvature_threshold": (1e-5, 1e-4, 1e-3, 1e-2, 1e-1), "negatives": (2, 3, 4, 10, 20)}
 
@@ -78,26 +81,28 @@ def tuned(dataset, settings=None, seeds=10):
 
 
 def at_width_16(dataset, model):
-    """A row of table 1: the paper's width and grid, and the epochs of `--recipe paper`."""
+    """Return a case of table 1: the paper's width and grid, and the epochs of `--recipe paper`."""
     if model == "geomoe":
-        return Case(dataset, "paper", seeds=10, trials=SMALL_SEARCH)
-    most, patience = (1000, 100) if dataset == "airport" else (400, 60)
+        return Case(dataset, "paper", seeds=10, trials=TABLE_1_TRIALS)
+    max_epochs, patience = (1000, 100) if dataset == "airport" else (400, 60)
     fixed = {"model": model, "hidden_channels": 16, "heads": 1}
-    epochs = {"max_epochs": most, "patience": patience, "validation_interval": 4}
-    return Case(dataset, "paper", fixed | epochs, trials=SMALL_SEARCH)
+    epochs = {"max_epochs": max_epochs, "patience": patience, "validation_interval": 4}
+    return Case(dataset, "paper", fixed | epochs, trials=TABLE_1_TRIALS)
 
 
 def swept(dataset, setting, value):
+    """Return one point of a sweep. The default value shares the runs of the plain paper recipe."""
     is_default = (setting, value) in [("curvature_threshold", 1e-4), ("negatives", 4)]
     return paper(dataset, {} if is_default else {setting: value}, seeds=3)
 
 
 def as_released(model, **settings):
+    """Return a baseline on Cora, with the settings that its authors released."""
     return Case("cora", "auto", {"model": model, **settings})
 
 
 class OnLargestComponent(Case):
-    """As ACMP's authors score it: a random 20 nodes of each class train, and 1,360 validate."""
+    """The split of ACMP's authors: 20 random nodes of each class train, and 1,360 validate."""
 
     @property
     def key(self):
@@ -111,7 +116,7 @@ class OnLargestComponent(Case):
 
 
 def baseline_checks():
-    """What a stage or a departure is worth, for the models that miss the paper's figure."""
+    """Return, by title, the cases that test why some baselines score below the paper's figures."""
     classifier = {"hidden_channels": 32, "dropout": 0.7, "weight_decay": 0.0}
     longer = {"model": "dgmae", "pretrain_epochs": 1000}
     longest = {"model": "dgmae", "pretrain_epochs": 2000, "feature_scaling": "row"}
@@ -129,13 +134,15 @@ def baseline_checks():
 
 
 def links(dataset, model):
+    """Return a link prediction case with the distance decoder, which the baselines use too."""
     decoder = {"link_decoder": "distance"} if model == "geomoe" else {}
     return Case(dataset, "auto", {"model": model} | decoder, task="link")
 
 
 def sections():
+    """Return all cases, by the section name that the command line takes."""
     return {
-        "paper-search": [Case(d, "paper", seeds=0, trials=PAPER_SEARCH) for d in DATASETS],
+        "paper-search": [Case(d, "paper", seeds=0, trials=PAPER_TRIALS) for d in DATASETS],
         "paper": [paper(d, seeds=10) for d in DATASETS],
         "auto": [auto(d) for d in DATASETS],
         "tuned": [tuned(d) for d in DATASETS],
@@ -162,7 +169,7 @@ def sections():
 
 
 def record_gate_weights():
-    """For figure 3: each expert's mean weight on Photo, in bins of curvature, at seed 0."""
+    """Record for figure 3 each expert's mean weight on Photo, in bins of curvature, at seed 0."""
     torch.set_num_threads(1)
     data, rows = load_dataset("photo"), []
     for recipe in ("paper", "tuned"):
@@ -179,8 +186,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join([*sections(), "gate"]))
     parser.add_argument("--jobs", type=int, default=CORES)
-    parser.add_argument("--graphs", help="only these, separated by commas")
-    parser.add_argument("--models", help="likewise")
+    parser.add_argument("--graphs", help="run only these graphs, separated by commas")
+    parser.add_argument("--models", help="run only these models, separated by commas")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     planned = sections()

@@ -1,9 +1,10 @@
-"""The untuned default on twelve node tasks, beside boosted trees and tuned GNNs, and its controls.
+"""Measure the untuned default on twelve node tasks, beside its controls and its rivals.
 
     python benchmarks/nodes.py FOLDER [SECTION]... [--tasks A,B]
 
-FOLDER has a folder for each task, with edges.csv.gz, nodes.csv.gz and splits.csv.gz. Runs already
-in results/nodes are not made again. Each uses one thread. `tables.py` publishes them.
+FOLDER holds a folder for each task, with edges.csv.gz, nodes.csv.gz and splits.csv.gz. The rivals
+are boosted trees and tuned GNNs. Runs that are already in results/nodes are skipped. Each run uses
+one thread. `tables.py` copies the results into the docs.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from geomoe.datasets import load_dataset
 
 OURS, RIVALS = RESULTS / "nodes" / "geomoe.jsonl", RESULTS / "nodes" / "rivals.jsonl"
 SPLITS = 3
+# The estimator and the metric of each task.
 TASKS = {
     "actor": (NodeClassifier, "accuracy"),
     "chameleon-filtered": (NodeClassifier, "accuracy"),
@@ -53,10 +55,19 @@ WIDTHS = (2, 4, 8)
 
 
 class Variant(NamedTuple):
+    """One kind of run.
+
+    Attributes:
+        tasks: The tasks that it is run on.
+        settings: The settings that override the default recipe.
+        label_share: The fraction of the training and validation labels that the model gets.
+        weigh_by: A curvature method from which the edges get weights, if any.
+    """
+
     tasks: tuple[str, ...]
     settings: dict
-    label_share: float = 1.0  # Of the training and the validation labels.
-    weigh_by: str | None = None  # A method of curvature.
+    label_share: float = 1.0
+    weigh_by: str | None = None
 
 
 FLAT, SHUFFLED = {"experts": "euclidean"}, {"shuffle_curvature": True}
@@ -80,16 +91,17 @@ VARIANTS = {
 
 
 def read_results(path):
+    """Return the rows of a JSON Lines file, or none if it does not exist."""
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
 def write_inputs(folder, scratch, split, variant):
-    """The files as a user would have them: the split is one more column of the node table."""
+    """Write the edge and node files as a user would have them, with the split as a node column."""
     text = {"dtype": str, "keep_default_na": False}
     nodes, edges = (pd.read_csv(folder / f"{name}.csv.gz", **text) for name in ("nodes", "edges"))
     parts = pd.read_csv(folder / "splits.csv.gz", **text)[f"split{split}"].rename("split")
-    is_kept = np.random.default_rng(split).random(len(parts)) < variant.label_share
-    parts = parts.where(is_kept | (parts == "test"), "")
+    is_labelled = np.random.default_rng(split).random(len(parts)) < variant.label_share
+    parts = parts.where(is_labelled | (parts == "test"), "")
     pd.concat([nodes, parts], axis=1).to_csv(scratch / "nodes.csv", index=False)
     if variant.weigh_by:
         edges = ollivier_ricci(edges, 0, variant.weigh_by, threads=1).to_frame()
@@ -100,17 +112,18 @@ def write_inputs(folder, scratch, split, variant):
 
 
 def run(folder, split, name):
-    """The seconds are all of `fit`'s: reading, curvature, every preset, and the scores."""
+    """Return the scores and CPU time of one run. The time covers all of `fit`, from reading."""
     variant, (estimator, metric) = VARIANTS[name], TASKS[folder.name]
     model = estimator(settings=variant.settings, seed=split, threads=1, progress=False)
     with tempfile.TemporaryDirectory() as scratch:
         files = write_inputs(folder, Path(scratch), split, variant)
         weight = "weight" if variant.weigh_by else None
+        # The default's time is published, so it must not find its curvature in a cache.
         with mock.patch.dict(os.environ, {"GEOMOE_CACHE": scratch} if name == "default" else {}):
             start = time.process_time()
             scores = model.fit(*files, label="label", split="split", weight=weight).scores_
             seconds = time.process_time() - start
-    found = {
+    figures = {
         "val": 100 * scores["val"][metric],
         "test": 100 * scores["test"][metric],
         "cpu_seconds": seconds,
@@ -121,15 +134,16 @@ def run(folder, split, name):
     shares = {
         candidate["preset"]: round(candidate["share"], 2) for candidate in scores["candidates"]
     }
-    return {k: round(v, 3) for k, v in found.items() if v is not None} | {"shares": shares}
+    return {k: round(v, 3) for k, v in figures.items() if v is not None} | {"shares": shares}
 
 
 def load_kernels():
-    """The first task would otherwise pay for them."""
+    """Load the compiled kernels by a brief fit, so that the first run is not charged for that."""
     NodeClassifier(settings={"max_epochs": 1}, threads=1, progress=False).fit(load_dataset("demo"))
 
 
 def run_variant(data, name, tasks):
+    """Make the variant's missing runs on the named tasks, and record them."""
     done = {(row["task"], row["variant"], row["split"]) for row in read_results(OURS)}
     commit = commit_name()
     for split in range(SPLITS):

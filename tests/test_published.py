@@ -4,13 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from geomoe.config.recipes import Facts, resolve_settings
+from geomoe.config.recipes import DatasetProfile, resolve_settings
 from geomoe.config.settings import Settings
-from geomoe.experiments.journal import read_journal
-from geomoe.experiments.tuning import Trial, best_trial
+from geomoe.experiments.journal import Trial, best_trial, read_journal
 
 CITATIONS = {"bag_of_words": True, "few_labels": True}
-FACTS = {
+PROFILES = {
     "cora": CITATIONS | {"small": True},
     "citeseer": CITATIONS | {"small": True},
     "pubmed": CITATIONS,
@@ -37,16 +36,18 @@ def test_every_run_used_the_recipe_as_it_ships(tables):
     cases = [case for section in tables.plan.sections().values() for case in section]
     for case in (case for case in cases if not case.trials):
         shipped = resolve_settings(
-            case.recipe, case.settings, Facts(case.task, case.data, **FACTS.get(case.data, {}))
+            case.recipe,
+            case.settings,
+            DatasetProfile(case.task, case.data, **PROFILES.get(case.data, {})),
         )
-        for run in tables.plan.KEPT.of(case).values():
+        for run in tables.plan.KEPT.runs(case).values():
             assert Settings.checked(run.settings) in shipped, f"{case.data}, {case.key}"
 
 
 def test_the_paper_recipe_holds_the_winners_of_its_searches(tables):
     for case in tables.plan.sections()["paper-search"]:
         trials = read_journal(tables.plan.KEPT.trials_file(case), Trial)
-        own = [trial for trial in trials if "model" not in trial.settings]
-        assert len(own) == case.trials
-        winner = Settings.checked(best_trial(own).settings)
-        assert resolve_settings("paper", {}, Facts("node", case.data)) == [winner]
+        geomoe_trials = [trial for trial in trials if "model" not in trial.settings]
+        assert len(geomoe_trials) == case.trials
+        winner = Settings.checked(best_trial(geomoe_trials).settings)
+        assert resolve_settings("paper", {}, DatasetProfile("node", case.data)) == [winner]

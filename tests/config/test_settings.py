@@ -1,4 +1,5 @@
 import inspect
+import json
 from itertools import product
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 
 from geomoe._util.errors import InputError
 from geomoe.config.models import MODELS
-from geomoe.config.recipes import RECIPES, Facts, resolve_settings, write_recipe
+from geomoe.config.recipes import RECIPES, DatasetProfile, resolve_settings, write_recipe
 from geomoe.config.settings import Settings
 from geomoe.datasets import DATASETS
 from geomoe.nn import GeometricLoss, GeoMoE
@@ -14,7 +15,7 @@ from geomoe.nn import GeometricLoss, GeoMoE
 
 @pytest.mark.parametrize("dataset", [None, *DATASETS])
 def test_the_paper_recipe_stays_within_the_paper(dataset):
-    [settings] = resolve_settings("paper", {}, Facts(dataset=dataset))
+    [settings] = resolve_settings("paper", {}, DatasetProfile(dataset=dataset))
     additions = [n for n, f in Settings.model_fields.items() if "Beyond the paper" in f.description]
     assert additions
     assert not any(getattr(settings, name) for name in additions)
@@ -27,16 +28,16 @@ def test_the_paper_recipe_stays_within_the_paper(dataset):
 
 def test_every_shipped_case_is_valid():
     for model, recipe in product(MODELS, RECIPES):
-        for facts in product(["node", "link"], ["cora", "airport", None], [False], [False]):
-            presets = resolve_settings(recipe, {"model": model}, Facts(*facts))
+        for profile in product(["node", "link"], ["cora", "airport", None], [False], [False]):
+            presets = resolve_settings(recipe, {"model": model}, DatasetProfile(*profile))
             assert {settings.model for settings in presets} == {model}
 
 
 @pytest.mark.parametrize("dataset", [None, *DATASETS])
 def test_auto_keeps_three_experts_routed_by_curvature_whatever_the_name(dataset):
-    for facts in product([False, True], repeat=4):
-        presets = resolve_settings("auto", {}, Facts("node", dataset, *facts))
-        assert presets == resolve_settings("auto", {}, Facts("node", None, *facts))
+    for profile in product([False, True], repeat=4):
+        presets = resolve_settings("auto", {}, DatasetProfile("node", dataset, *profile))
+        assert presets == resolve_settings("auto", {}, DatasetProfile("node", None, *profile))
         assert len(presets) > 1
         for settings in presets:
             assert settings.experts == Settings().experts
@@ -44,11 +45,11 @@ def test_auto_keeps_three_experts_routed_by_curvature_whatever_the_name(dataset)
             assert settings.gate_sees_curvature
 
 
-def offered(overrides=(), recipe="auto", **facts):
-    return [s.preset for s in resolve_settings(recipe, dict(overrides), Facts(**facts))]
+def offered(overrides=(), recipe="auto", **profile):
+    return [s.preset for s in resolve_settings(recipe, dict(overrides), DatasetProfile(**profile))]
 
 
-def test_presets_follow_the_facts_unless_one_is_named():
+def test_presets_follow_the_profile_unless_one_is_named():
     assert offered() == ["positional", "blocks", "plain", "deep-blocks"]
     assert offered(few_labels=True) == ["positional", "blocks", "plain", "spread"]
     assert offered(few_labels=True, has_classes=False) == ["positional", "blocks", "plain"]
@@ -61,18 +62,18 @@ def test_presets_follow_the_facts_unless_one_is_named():
 
 @pytest.mark.parametrize("task", ["node", "link"])
 def test_a_setting_at_the_value_that_it_has_anyway_changes_nothing(task):
-    usual = resolve_settings("auto", {}, Facts(task))
+    usual = resolve_settings("auto", {}, DatasetProfile(task))
     for name, value in usual[0]:
         if name != "preset" and all(getattr(other, name) == value for other in usual):
-            assert resolve_settings("auto", {name: value}, Facts(task)) == usual, name
+            assert resolve_settings("auto", {name: value}, DatasetProfile(task)) == usual, name
 
 
 def test_a_setting_changes_that_setting_alone():
-    facts = Facts(few_labels=True)  # Then one preset is made of whole stacks.
+    profile = DatasetProfile(few_labels=True)  # Then one preset is made of whole stacks.
     expected = [
-        s.model_copy(update={"residual": True}) for s in resolve_settings("auto", {}, facts)
+        s.model_copy(update={"residual": True}) for s in resolve_settings("auto", {}, profile)
     ]
-    assert resolve_settings("auto", {"residual": "true"}, facts) == expected
+    assert resolve_settings("auto", {"residual": "true"}, profile) == expected
 
 
 @pytest.mark.parametrize(
@@ -87,8 +88,8 @@ def test_a_setting_changes_that_setting_alone():
 def test_a_value_that_no_candidate_can_use_names_what_to_ask_for(task, overrides, advice):
     [(name, value)] = advice.items()
     with pytest.raises(InputError, match=f"{next(iter(overrides))}.*{name}={str(value).lower()}"):
-        resolve_settings("auto", overrides, Facts(task))
-    assert resolve_settings("auto", overrides | advice, Facts(task))
+        resolve_settings("auto", overrides, DatasetProfile(task))
+    assert resolve_settings("auto", overrides | advice, DatasetProfile(task))
 
 
 def test_asking_for_whole_stacks_gets_their_presets():
@@ -100,12 +101,12 @@ def test_asking_for_whole_stacks_gets_their_presets():
 
 def test_a_written_recipe_gives_back_its_settings_on_any_graph(tmp_path):
     changed = {"mining_pool": None, "experts": "spherical,euclidean", "weight_decay": 1e-5}
-    [settings] = resolve_settings("tuned", changed, Facts(dataset="pubmed"))
+    [settings] = resolve_settings("tuned", changed, DatasetProfile(dataset="pubmed"))
     write_recipe(tmp_path / "r.toml", settings, "A comment.")
-    [read] = resolve_settings(tmp_path / "r.toml", {}, Facts(dataset="airport"))
+    [read] = resolve_settings(tmp_path / "r.toml", {}, DatasetProfile(dataset="airport"))
     assert read == settings.model_copy(update={"preset": None})
     with pytest.raises(InputError, match="has no preset 'deep'"):
-        resolve_settings(tmp_path / "r.toml", {"preset": "deep"}, Facts())
+        resolve_settings(tmp_path / "r.toml", {"preset": "deep"}, DatasetProfile())
 
 
 def test_modules_and_settings_have_the_same_defaults():
@@ -119,7 +120,7 @@ def test_overrides_beat_a_file_which_beats_its_base(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text('\ufeffextends = "paper"\ndropout = 0.1\npatience = 7\n')
     overrides = {"patience": "9", "experts": "spherical, euclidean", "mining_pool": "none"}
-    [settings] = resolve_settings(path, overrides, Facts(dataset="cora"))
+    [settings] = resolve_settings(path, overrides, DatasetProfile(dataset="cora"))
     assert (settings.feature_scaling, settings.dropout, settings.patience) == ("row", 0.1, 9)
     assert (settings.experts, settings.mining_pool) == (("spherical", "euclidean"), None)
 
@@ -138,12 +139,19 @@ def test_overrides_beat_a_file_which_beats_its_base(tmp_path):
 )
 def test_bad_settings_are_named(overrides, message):
     with pytest.raises(InputError, match=message):
-        resolve_settings("auto", overrides, Facts())
+        resolve_settings("auto", overrides, DatasetProfile())
 
 
-def test_the_docs_give_every_setting_with_its_description():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    table = page.split("## Every setting")[1].splitlines()
-    cells = [line.strip("| ").split(" | ") for line in table if line.startswith("| `")]
-    listed = [(name.strip("`"), meaning) for name, _, meaning in cells]
-    assert listed == [(name, field.description) for name, field in Settings.model_fields.items()]
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("model", ["geomoe", "gcn"])
+@pytest.mark.parametrize("decoder", ["learned", "pairs"])
+def test_recipes_turn_pair_curvature_off_unless_it_is_asked_for(recipe, model, decoder):
+    chosen, profile = {"model": model, "link_decoder": decoder}, DatasetProfile("link")
+    assert not resolve_settings(recipe, chosen, profile)[0].pair_curvature
+    assert resolve_settings(recipe, chosen | {"pair_curvature": True}, profile)[0].pair_curvature
+
+
+def test_fields_keep_the_order_that_saved_searches_hash():
+    run = Path(__file__).parents[1] / "fixtures" / "format-3" / "link" / "run.json"
+    saved = list(json.loads(run.read_text())["settings"])
+    assert [name for name in Settings.model_fields if name in saved] == saved

@@ -2,8 +2,7 @@ import pytest
 
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe.config.models import MODELS
-from geomoe.config.settings import Settings
-from geomoe.config.unused import unused_settings
+from geomoe.config.settings import Settings, unused_settings
 from tests import samples
 
 BRIEF = {"max_epochs": 2}
@@ -67,9 +66,13 @@ def test_settings_that_apply_and_a_loaded_runs_own_get_no_warning(tmp_path, capl
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_settings_called_unused_are_those_that_change_nothing(model):
+    data = samples.data()
+    if MODELS[model].takes_context:  # Its `input_dropout` applies only to wide features.
+        data.x = data.x.repeat(1, 65)
+
     def history(**settings):
         values = Settings(model=model, max_epochs=3, **settings).model_dump()
-        return NodeClassifier(settings=values).fit(samples.data()).history_
+        return NodeClassifier(settings=values).fit(data).history_
 
     usual, unused = history(), unused_settings(Settings(model=model))
     inert = {name for name, value in OTHER_VALUES.items() if history(**{name: value}) == usual}

@@ -7,9 +7,8 @@ from scipy import stats
 from geomoe import InputError, NodeClassifier
 from geomoe.data.labels import Targets
 from geomoe.experiments.benchmark import Case, Files, Results, run_benchmark
-from geomoe.experiments.journal import read_journal
+from geomoe.experiments.journal import Trial, best_trial, read_journal
 from geomoe.experiments.summary import describe, paired_difference, percentages
-from geomoe.experiments.tuning import Trial, best_trial
 from tests import samples
 
 
@@ -46,7 +45,7 @@ def test_only_missing_or_outdated_runs_are_made(case, tmp_path):
     assert [made(), made(), made(seeds=3)] == [2, 0, 1]
     recipe.write_text("dropout = 0.2")
     assert made() == 2
-    assert results.of(case)[0].settings["dropout"] == 0.2
+    assert results.runs(case)[0].settings["dropout"] == 0.2
     case.files.nodes.write_text(case.files.nodes.read_text().replace("red", "blue", 1))
     assert made() == 2
 
@@ -57,7 +56,7 @@ def test_each_label_keeps_its_own_runs_and_columns_are_described(case, tmp_path,
     with caplog.at_level(logging.INFO, "geomoe"):
         for one in cases:
             run_benchmark([one], results, jobs=1)
-    assert len({results.of(one)[0].data_fingerprint for one in cases}) == 2
+    assert len({results.runs(one)[0].data_fingerprint for one in cases}) == 2
     assert caplog.text.count("Column 'colour'") == 1
 
 
@@ -66,7 +65,9 @@ def test_a_search_chooses_the_settings_of_every_seed(case, tmp_path):
     run_benchmark([case], results, jobs=1)
     trials = read_journal(results.trials_file(case), Trial)
     assert len(trials) == 4
-    assert [run.settings for run in results.of(case).values()] == [best_trial(trials).settings] * 2
+    assert [run.settings for run in results.runs(case).values()] == [
+        best_trial(trials).settings
+    ] * 2
 
 
 @pytest.mark.parametrize("trials", [0, 2])

@@ -4,10 +4,12 @@ import pytest
 import torch
 
 from geomoe import InputError, NodeClassifier
+from geomoe.config.models.mixtures import LEFT_OPEN_BY_THE_PAPER
 from geomoe.config.settings import Settings
-from geomoe.config.space import LEFT_OPEN_BY_THE_PAPER, PAPER_GRID
+from geomoe.config.space import PAPER_GRID
 from geomoe.experiments import tuning
-from geomoe.experiments.tuning import Search, best_trial
+from geomoe.experiments.journal import best_trial
+from geomoe.experiments.tuning import Search, tune_to_file
 from geomoe.tasks import TASKS
 from geomoe.training.runtime import Runtime
 from tests import samples
@@ -82,6 +84,17 @@ def test_other_data_or_settings_start_afresh(tmp_path):
     assert search(journal, 0, other) == search(journal, 0, max_epochs=7) == []
     assert search(journal, 0, dropout=Settings().dropout) == []
     assert len(search(journal, 1, task="link")) == 1
+
+
+def test_a_link_search_that_began_with_pair_curvature_resumes(tmp_path):
+    # With that setting at its default, the search has the name that earlier releases gave it.
+    out, fixed = tmp_path / "best.toml", {"max_epochs": 1}
+    journal = out.with_suffix(".trials.jsonl")
+    [first] = search(journal, 1, recipe="auto", task="link", pair_curvature=True, **fixed)
+    task, seed, runtime = job(masked(), "link")
+    summary = tune_to_file(lambda: task, seed, runtime, "auto", fixed, out, False, 2, 600)
+    assert "of 2 was best" in summary
+    assert journal.read_text().count(first.search) == 2
 
 
 def test_a_trial_that_runs_out_of_time_is_dropped(tmp_path, monkeypatch):

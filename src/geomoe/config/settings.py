@@ -1,84 +1,110 @@
-"""The one settings object: every group's settings, under their flat names."""
+"""`Settings`, the one flat object that holds every setting of a run, whatever its model."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import ValidationError, field_validator, model_validator
 
 from geomoe._util.errors import InputError
-from geomoe.config import groups
-from geomoe.config.models import MODELS
-from geomoe.nn.conv import LAYERS
+from geomoe.config.groups import Consistency
+from geomoe.config.models import MODELS, inapplicable_settings, model_spec
+from geomoe.config.models.baselines import BaselineLayers, Pretraining
+from geomoe.config.models.mixtures import MixtureSettings
+from geomoe.config.models.spec import UnusedSettings
+
+if TYPE_CHECKING:
+    # A type checker cannot follow computed bases. Only a model's own spec reads these settings.
+    class _RegisteredSettings: ...
+else:
+    _classes = dict.fromkeys(spec.settings_class for spec in MODELS.values() if spec.settings_class)
+
+    class _RegisteredSettings(*reversed(_classes)):
+        """The settings that the models in the registry declare for themselves."""
 
 
-# Fields are listed from the last base to the first. A search's name is a hash over that order.
-class Settings(
-    groups.Baselines,
-    groups.Links,
-    groups.Controls,
-    groups.Consistency,
-    groups.Decisions,
-    groups.Layerwise,
-    groups.MixtureAdditions,
-    groups.Losses,
-    groups.Experts,
-    groups.Curvature,
-    groups.Features,
-    groups.Optimisation,
-    groups.Architecture,
-):
-    """What recipes and an estimator's ``settings`` fill."""
+class Settings(Pretraining, _RegisteredSettings, BaselineLayers, MixtureSettings):
+    """Every setting of a training run, under the flat names that users type.
+
+    Pydantic lists the fields from the last base class to the first. Existing fields must keep
+    their relative order, because a saved tuning study is found by a hash that depends on it.
+    """
+
+    @field_validator("model")
+    @classmethod
+    def _check_registered(cls, name: str) -> str:
+        if name not in MODELS:
+            raise ValueError(f"It must be one of {', '.join(map(repr, MODELS))}")
+        return name
 
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        for geometry, layer in self.layers.items():
-            if layer not in LAYERS[geometry]:
-                raise ValueError(f"{geometry}_layer must be one of {', '.join(LAYERS[geometry])}")
-        model = MODELS[self.model]
-        if self.hidden_channels % self.heads and "heads" in model.takes and model.splits_width:
-            raise ValueError(f"{self.heads} heads must divide hidden_channels evenly")
+    def _check_for_model(self) -> Self:
+        if validate := model_spec(self).validate:
+            validate(self)
         return self
 
     @property
     def changes(self) -> dict[str, Any]:
-        """The values that differ from the defaults, as JSON holds them."""
+        """The values that differ from the defaults, in their JSON form."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
     @property
     def views(self) -> int:
-        """Passes through the network in each step."""
+        """The number of forward passes in each training step."""
         return self.consistency_views if self.consistency_weight else 1
 
     @property
     def has_context(self) -> bool:
-        """Whether the network takes a :class:`geomoe.nn.context.Context`."""
-        return self.layerwise and "layerwise" in MODELS[self.model].takes
+        """Whether the network takes a `Context` beside the feature matrix."""
+        return model_spec(self).takes_context
 
     @property
     def takes_labels(self) -> bool:
+        """Whether the network takes the observed labels as input."""
         return self.has_context and self.label_inputs
-
-    @property
-    def layers(self) -> dict[str, str]:
-        """The layer of each expert in use."""
-        return {geometry: getattr(self, f"{geometry}_layer") for geometry in self.experts}
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
-        """Validates, and reports the first fault in plain words."""
+        """Return validated settings, or raise an `InputError` that explains the first mistake."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
-        key = str(fault["loc"][0]) if fault["loc"] else None
-        cause = fault["msg"].removeprefix("Value error, ")
-        if key is None:
+            mistake = error.errors()[0]
+        cause = mistake["msg"].removeprefix("Value error, ")
+        if not mistake["loc"]:
             raise InputError(f"Bad settings: {cause}.")
-        if fault["type"] == "extra_forbidden":
-            close = get_close_matches(key, cls.model_fields, 3, 0.5)
-            hint = f" Did you mean {' or '.join(close)}?" if close else ""
-            raise InputError(f"There is no setting {key!r}.{hint}")
-        if key == "batch_size":
+        name = str(mistake["loc"][0])
+        if mistake["type"] == "extra_forbidden":
+            similar = get_close_matches(name, cls.model_fields, n=3, cutoff=0.5)
+            hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
+            raise InputError(f"There is no setting {name!r}.{hint}")
+        if name == "batch_size":  # Pydantic would describe only the first type of the union.
             cause = "It must be auto, full or a whole number above 0"
-        raise InputError(f"Bad setting {key}={fault['input']!r}. {cause}.")
+        raise InputError(f"Bad setting {name}={mistake['input']!r}. {cause}.")
+
+
+def unused_settings(settings: Settings) -> dict[str, str]:
+    """Return the settings that have no effect given the model and the others, with the reasons.
+
+    A task adds the settings that have no effect on its data.
+    """
+    unused = [*_unused_by_any_model(settings), *model_spec(settings).unused_settings(settings)]
+    reasons = {name: reason for names, reason in unused for name in names}
+    for name in inapplicable_settings(settings.model):
+        models = ", ".join(model for model, spec in MODELS.items() if name in spec.setting_names)
+        reasons[name] = f"the model {settings.model} does not take it; it is for {models}"
+    return {name: reason for name, reason in reasons.items() if name in Settings.model_fields}
+
+
+def _unused_by_any_model(settings: Settings) -> UnusedSettings:
+    if settings.curvature_method.endswith("forman"):
+        yield ["idleness"], "Forman curvature has none"
+    if not settings.consistency_weight:
+        options = Consistency.model_fields.keys() - {"consistency_weight"}
+        yield options, "it needs consistency_weight"
+    if settings.link_decoder == "distance":
+        yield ["pair_curvature"], "link_decoder is distance"
+    if not settings.weight_decay:
+        yield ["decoupled_weight_decay"], "weight_decay is 0"
+    if settings.batch_size == "full":
+        yield ["fanouts"], "it is for mini-batches, and batch_size is full"

@@ -1,1 +1,1 @@
-"""Tuning, and benchmarks over models, datasets and seeds. The command line is the interface."""
+"""Hyperparameter search and benchmarks, which `geomoe tune` and `geomoe benchmark` run."""

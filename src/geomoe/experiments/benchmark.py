@@ -1,4 +1,7 @@
-"""Cases by seeds, in parallel processes. Each result is kept at once, so a second call resumes."""
+"""Benchmarks: each case is trained with several seeds, in parallel processes.
+
+Every result is written as soon as it is known, so running a benchmark again resumes it.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -9,17 +12,16 @@ from time import process_time
 from typing import TYPE_CHECKING, Any
 
 from joblib import Parallel, delayed
-from pydantic import BaseModel
 
 from geomoe._util.console import log, progress_bar, quietly
 from geomoe._util.errors import DivergenceError
 from geomoe._util.files import claimed_folder
-from geomoe.config.models import MODELS
+from geomoe.config.models import model_spec
 from geomoe.config.recipes import RECIPES, chosen_names, resolve_settings
 from geomoe.config.settings import Settings
 from geomoe.data.labels import Targets
 from geomoe.datasets import load_dataset
-from geomoe.experiments.journal import append, read_journal
+from geomoe.experiments.journal import Result, append_record, read_journal
 from geomoe.tasks import task_named
 from geomoe.tasks.base import NO_TARGETS, Task
 from geomoe.training.candidates import Job, train
@@ -29,14 +31,15 @@ from geomoe.training.scoring import evaluate
 if TYPE_CHECKING:
     from geomoe.experiments.tuning import Search
 
-Work = Callable[[Runtime], str | None]
+WorkItem = Callable[[Runtime], str | None]
+"""A call for a worker process. It returns a line to log, or `None` if it had nothing to do."""
 
-_DIGITS = 5
+_SCORE_DIGITS = 5
 
 
 @dataclass(frozen=True)
 class Files:
-    """A user's graph."""
+    """A user's graph: its files, its label and split columns, and the options for reading it."""
 
     edges: Path
     nodes: Path | None = None
@@ -46,9 +49,17 @@ class Files:
 
 @dataclass(frozen=True)
 class Case:
-    """A model on a graph. ``data`` names a dataset, unless there are ``files``.
+    """One row of a benchmark: a model with its settings, on a graph.
 
-    With ``trials``, a search on seed 0's validation data chooses what ``settings`` leave open.
+    Attributes:
+        data: The name of a built-in dataset, or a name for the graph in `files`.
+        recipe: The name of a shipped recipe, or the path of a recipe file.
+        settings: The settings that override the recipe, including `model`.
+        seeds: The number of runs. Their seeds count from 0.
+        trials: The number of trials in a search on seed 0's validation data, which chooses the
+            values that `settings` leaves open. With 0, there is no search.
+        task: The name of the task.
+        files: The user's graph, or `None` for a built-in dataset.
     """
 
     data: str
@@ -61,7 +72,7 @@ class Case:
 
     @property
     def key(self) -> str:
-        """Names the case in a results file."""
+        """The text that identifies the case among the results on its graph."""
         changed = [f"{key}={value}" for key, value in sorted(self.settings.items())]
         if self.recipe in RECIPES and "model=geomoe" in changed:
             changed.remove("model=geomoe")
@@ -71,35 +82,28 @@ class Case:
         return " ".join([self.task, *named, self.recipe, *changed, *searched])
 
     def read(self, seed: int) -> Task:
+        """Read the graph, and return its task with the split that `seed` draws."""
         task, files = task_named(self.task), self.files
         if files is None:
             return task.read(load_dataset(self.data, seed), split_seed=seed)
         return task.read(files.edges, files.nodes, files.targets, seed, **files.reading)
 
 
-class Result(BaseModel):
-    """One line of a results file. A run that diverged has no ``scores``."""
-
-    case: str
-    seed: int
-    data_fingerprint: str
-    settings: dict[str, Any]
-    scores: dict[str, Any] | None = None
-    cpu_seconds: float
-    commit: str | None = None
-
-
 class Results:
-    """A folder with each graph's runs in ``DATA.jsonl``, and searches in ``DATA.trials.jsonl``."""
+    """A folder with each graph's runs in `DATA.jsonl`, and its searches in `DATA.trials.jsonl`.
+
+    Args:
+        folder: The folder, which need not exist yet.
+        commit: The commit of the code, which is recorded with each new run.
+    """
 
     def __init__(self, folder: Path, commit: str | None = None) -> None:
-        """``commit`` is recorded with each new run, as the code that made it."""
         self.folder, self.commit = folder, commit
 
-    def of(self, case: Case) -> dict[int, Result]:
-        """By seed. Where a run was made twice, the later counts."""
-        entries = read_journal(self.runs_file(case), Result)
-        return {r.seed: r for r in entries if r.case == case.key and r.seed < case.seeds}
+    def runs(self, case: Case) -> dict[int, Result]:
+        """Return the case's recorded runs by seed. If a seed was run twice, the later counts."""
+        runs = read_journal(self.runs_file(case), Result)
+        return {run.seed: run for run in runs if run.case == case.key and run.seed < case.seeds}
 
     def runs_file(self, case: Case) -> Path:
         return self.folder / f"{case.data}.jsonl"
@@ -109,92 +113,114 @@ class Results:
 
 
 def run_benchmark(cases: Sequence[Case], results: Results, jobs: int, device: str = "cpu") -> None:
-    """Makes the runs that are missing, and again those whose settings or data have changed."""
+    """Make each run that is missing from `results`, or whose settings or data have changed.
+
+    Args:
+        cases: The cases to run. Duplicates are run once.
+        results: The folder to read earlier runs from and to add new runs to.
+        jobs: The number of worker processes.
+        device: The device to train on.
+    """
     cases = list({(case.data, case.key): case for case in cases}.values())
-    # On one thread, so that a result does not depend on the number of jobs.
+    # Each run has one thread, so that its result does not depend on the number of jobs.
     runtime = Runtime.choose(device, threads=1)
     with claimed_folder(results.folder):
-        _check(cases, results)
-        searches = [partial(_search, case, results) for case in cases if case.trials]
-        _in_parallel("Searching", searches, runtime, jobs)
-        seeds = range(max((case.seeds for case in cases), default=0))
-        runs = [partial(_run, c, seed, results) for seed in seeds for c in cases if seed < c.seeds]
-        _in_parallel("Running", runs, runtime, jobs)
+        _check_cases(cases, results)
+        searches = [partial(_run_search, case, results) for case in cases if case.trials]
+        _run_in_parallel("Searching", searches, runtime, jobs)
+        runs = [
+            partial(_run_seed, case, seed, results)
+            for seed in range(max((case.seeds for case in cases), default=0))
+            for case in cases
+            if seed < case.seeds
+        ]
+        _run_in_parallel("Running", runs, runtime, jobs)
 
 
-def _check(cases: Sequence[Case], results: Results) -> None:
-    """Refuses bad input, fetches datasets and gives the notices, since the runs are quiet."""
-    for graph in dict.fromkeys((case.data, case.task) for case in cases):
-        own = [case for case in cases if (case.data, case.task) == graph]
-        task = own[0].read(0)
-        presets = [p for c in own for p in resolve_settings(c.recipe, c.settings, task.facts)]
-        names = dict.fromkeys(name for c in own for name in chosen_names(c.recipe, c.settings))
+def _check_cases(cases: Sequence[Case], results: Results) -> None:
+    """Download datasets, refuse bad input and log notices, before the silent workers start."""
+    for data_and_task in dict.fromkeys((case.data, case.task) for case in cases):
+        group = [case for case in cases if (case.data, case.task) == data_and_task]
+        task = group[0].read(0)
+        presets, user_settings = [], []
+        for case in group:
+            presets += resolve_settings(case.recipe, case.settings, task.facts)
+            user_settings += chosen_names(case.recipe, case.settings)
         for preset in presets:
-            MODELS[preset.model].check(preset, task.name, task.data.graph)
-        results.of(own[0])
+            model_spec(preset).check(preset, task.name, task.data.graph)
+        results.runs(group[0])  # This raises if the journal is damaged.
         task.inspect()
-        task.warn_of_unused(names, presets)
+        task.warn_of_unused(dict.fromkeys(user_settings), presets)
 
 
-def _in_parallel(title: str, calls: Sequence[Work], runtime: Runtime, jobs: int) -> None:
+def _run_in_parallel(title: str, items: Sequence[WorkItem], runtime: Runtime, jobs: int) -> None:
     pool = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    with progress_bar(title, len(calls), True) as update:
-        for done, notice in enumerate(pool(delayed(_quiet)(c, runtime) for c in calls), 1):
-            update(done, f"{done} of {len(calls)}")
+    with progress_bar(title, len(items), True) as update:
+        notices = pool(delayed(_run_silently)(item, runtime) for item in items)
+        for done, notice in enumerate(notices, 1):
+            update(done, f"{done} of {len(items)}")
             if notice:
                 log.info("%s", notice)
 
 
-def _quiet(work: Work, runtime: Runtime) -> str | None:
+def _run_silently(item: WorkItem, runtime: Runtime) -> str | None:
     with runtime.in_use(gradients=True), quietly():
-        return work(runtime)
+        return item(runtime)
 
 
-def _search_for(case: Case, results: Results, runtime: Runtime) -> "Search":
-    from geomoe.experiments.tuning import Search
+def _open_search(case: Case, results: Results, runtime: Runtime) -> "Search":
+    from geomoe.experiments.tuning import Search  # It needs Optuna, which is optional.
 
     return Search(case.read(0), 0, runtime, case.recipe, case.settings, results.trials_file(case))
 
 
-def _search(case: Case, results: Results, runtime: Runtime) -> str | None:
-    search = _search_for(case, results, runtime)
-    before = len(search.trials)
+def _run_search(case: Case, results: Results, runtime: Runtime) -> str | None:
+    """Make the trials that the case's search still lacks."""
+    search = _open_search(case, results, runtime)
+    trials_before = len(search.trials)
     search.run(case.trials)
-    return f"{case.data}, {case.key}: searched" if len(search.trials) > before else None
+    return f"{case.data}, {case.key}: searched" if len(search.trials) > trials_before else None
 
 
-def _run(case: Case, seed: int, results: Results, runtime: Runtime) -> str | None:
+def _run_seed(case: Case, seed: int, results: Results, runtime: Runtime) -> str | None:
+    """Train and score the case with one seed, unless an up-to-date result is recorded."""
     task = case.read(seed)
     if case.trials:
-        presets = [_search_for(case, results, runtime).best_settings(case.trials)]
+        presets = [_open_search(case, results, runtime).best_settings(case.trials)]
     else:
         presets = resolve_settings(case.recipe, case.settings, task.facts)
-    fingerprint, kept = task.fingerprint[:12], results.of(case).get(seed)
-    if kept and kept.data_fingerprint == fingerprint and Settings.checked(kept.settings) in presets:
+    fingerprint, earlier = task.fingerprint[:12], results.runs(case).get(seed)
+    if (
+        earlier
+        and earlier.data_fingerprint == fingerprint
+        and Settings.checked(earlier.settings) in presets
+    ):
         return None
+
     start, settings, scores = process_time(), presets[0], None
     with suppress(DivergenceError):
         job = Job.of(task, presets, seed, runtime)
-        blend, found, _ = evaluate(job, train(job, presets))
-        found.pop("per_class", None)  # It would swamp the file.
-        settings, scores = blend.members[0].settings, _rounded(found)
+        ensemble, scores, _ = evaluate(job, train(job, presets))
+        scores.pop("per_class", None)  # These would make up most of the file.
+        settings = ensemble.members[0].settings
     seconds = round(process_time() - start, 1)
     result = Result(
         case=case.key,
         seed=seed,
         data_fingerprint=fingerprint,
         settings=settings.changes,
-        scores=scores,
+        scores=_round_floats(scores),
         cpu_seconds=seconds,
         commit=results.commit,
     )
-    append(results.runs_file(case), result)
+    append_record(results.runs_file(case), result)
     return f"{case.data}, {case.key}, seed {seed}: {f'{seconds} s' if scores else 'diverged'}"
 
 
-def _rounded(value: Any) -> Any:
+def _round_floats(value: Any) -> Any:
+    """Round every float in a nest of lists and dicts."""
     if isinstance(value, list):
-        return list(map(_rounded, value))
+        return list(map(_round_floats, value))
     if isinstance(value, dict):
-        return {key: _rounded(inner) for key, inner in value.items()}
-    return round(value, _DIGITS) if isinstance(value, float) else value
+        return {key: _round_floats(item) for key, item in value.items()}
+    return round(value, _SCORE_DIGITS) if isinstance(value, float) else value

@@ -1,7 +1,6 @@
-"""Means, deviations and paired differences of a benchmark's results."""
+"""Statistics and tables that summarise a benchmark's results over its seeds."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,52 +10,66 @@ from geomoe._util.console import aligned
 from geomoe.experiments.benchmark import Case, Results
 from geomoe.tasks import task_named
 
-BySeed = dict[int, float]
+ScoresBySeed = dict[int, float]
 
 
-def percentages(case: Case, results: Results, *path: str) -> BySeed:
-    """The score at ``path``, such as ``"test", "accuracy"``, of each run that has it."""
-    found: dict[int, Any] = {
-        seed: reduce(lambda scores, key: (scores or {}).get(key), path, result.scores)
-        for seed, result in sorted(results.of(case).items())
-    }
-    return {seed: 100 * value for seed, value in found.items() if value is not None}
+def percentages(case: Case, results: Results, *path: str) -> ScoresBySeed:
+    """Return one score in percent, for each of the case's runs that has it.
+
+    `path` holds the keys that lead to the score, such as `"test", "accuracy"`.
+    """
+    by_seed = {}
+    for seed, result in sorted(results.runs(case).items()):
+        value: Any = result.scores
+        for key in path:
+            value = (value or {}).get(key)
+        if value is not None:
+            by_seed[seed] = 100 * value
+    return by_seed
 
 
-def mean_and_deviation(values: BySeed, digits: int = 1) -> str:
+def mean_and_deviation(values: ScoresBySeed, digits: int = 1) -> str:
+    """Format scores as "mean ± standard deviation". One score stands alone, and none is "-"."""
     scores = list(values.values())
     if len(scores) < 2:
         return f"{scores[0]:.{digits}f}" if scores else "-"
     return f"{np.mean(scores):.{digits}f} ± {np.std(scores, ddof=1):.{digits}f}"
 
 
-def paired_difference(first: BySeed, second: BySeed) -> tuple[float, float]:
-    """The mean of first minus second over their shared seeds, and its 95% interval's half-width."""
-    gaps = [first[seed] - second[seed] for seed in first if seed in second]
-    return float(np.mean(gaps)), float(stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps))
+def paired_difference(first: ScoresBySeed, second: ScoresBySeed) -> tuple[float, float]:
+    """Return the mean of `first - second` over their shared seeds, and its 95% margin of error.
+
+    The margin is half the width of the paired Student's t interval.
+    """
+    differences = [first[seed] - second[seed] for seed in first if seed in second]
+    margin = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
+    return float(np.mean(differences)), float(margin)
 
 
 def describe(cases: Sequence[Case], results: Results) -> str:
-    """A row for each case: its test scores, as the mean and deviation over seeds.
-
-    Link heuristics follow, with a row for each graph.
-    """
-    tasks = [task_named(case.task) for case in cases]
+    """Return a text table of test scores, with a row for each case and for each link heuristic."""
     titles = {
-        k: text for t in tasks for k, text in t.metrics.items() if k not in t.metrics_in_units
+        metric: title
+        for task in (task_named(case.task) for case in cases)
+        for metric, title in task.metrics.items()
+        if metric not in task.metrics_in_units
+        and any(percentages(case, results, "test", metric) for case in cases)
     }
-    scores = [{m: percentages(case, results, "test", m) for m in titles} for case in cases]
-    shown = [metric for metric in titles if any(found[metric] for found in scores)]
-    rows = [["Graph", "Model", "Runs", *(titles[metric] for metric in shown)]]
-    for case, found in zip(cases, scores, strict=True):
-        runs = list(results.of(case).values())
+
+    def score_cells(case: Case, *path: str) -> list[str]:
+        return [mean_and_deviation(percentages(case, results, *path, metric)) for metric in titles]
+
+    rows = [["Graph", "Model", "Runs", *titles.values()]]
+    for case in cases:
+        runs = list(results.runs(case).values())
         diverged = sum(run.scores is None for run in runs)
         count = f"{len(runs) - diverged}" + (f" ({diverged} diverged)" if diverged else "")
-        cells = (mean_and_deviation(found[metric]) for metric in shown)
-        rows.append([case.data, runs[0].settings.get("model", "geomoe"), count, *cells])
-    for case in {case.data: case for case in cases}.values():  # A graph's cases share its splits.
-        scored = [run.scores for run in results.of(case).values() if run.scores]
-        for name in scored[0].get("heuristics", {}) if scored else []:
-            own = (percentages(case, results, "heuristics", name, "test", m) for m in shown)
-            rows.append([case.data, name, str(len(scored)), *map(mean_and_deviation, own)])
+        model = runs[0].settings.get("model", "geomoe")
+        rows.append([case.data, model, count, *score_cells(case, "test")])
+    # All cases on a graph share its splits, so any one of them has the heuristics' scores.
+    for case in {case.data: case for case in cases}.values():
+        scores = [run.scores for run in results.runs(case).values() if run.scores]
+        for heuristic in scores[0].get("heuristics", {}) if scores else []:
+            cells = score_cells(case, "heuristics", heuristic, "test")
+            rows.append([case.data, heuristic, str(len(scores)), *cells])
     return f"Test scores in percent\n\n{aligned(rows, names=2)}"

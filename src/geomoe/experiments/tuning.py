@@ -1,4 +1,4 @@
-"""A search for settings that reads training and validation data only."""
+"""Hyperparameter search with Optuna. It reads training and validation data, never test data."""
 
 import hashlib
 import json
@@ -11,16 +11,16 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from geomoe._util.console import aligned, log
 from geomoe._util.errors import DivergenceError, InputError, counted, needs_extra
 from geomoe._util.files import claimed_file
 from geomoe.config.groups import Decisions
-from geomoe.config.recipes import Recipe, base_of, chosen_names, resolve_settings, write_recipe
+from geomoe.config.models.spec import SearchSpace
+from geomoe.config.recipes import Recipe, base_recipe, chosen_names, resolve_settings, write_recipe
 from geomoe.config.settings import Settings
-from geomoe.config.space import Space, search_space
-from geomoe.experiments.journal import append, read_journal
+from geomoe.config.space import search_space
+from geomoe.experiments.journal import Trial, append_record, best_trial, read_journal
 from geomoe.tasks.base import Task
 from geomoe.training.candidates import Job, train
 from geomoe.training.runtime import Runtime
@@ -31,40 +31,35 @@ with needs_extra("tune", "optuna"):
     from optuna.trial import create_trial
 
 # Within a few dozen trials, varying every setting at once almost never beats a good start.
-_VARIED_SHARE = 0.3
-_MOST_DRAWS = 50
-_AS_IN_FORMAT_1: dict[str, dict[str, Any]] = {
-    "geomoe": {"layerwise": False},  # And `auto` began from the presets of `tuned`.
+_VARIED_FRACTION = 0.3
+_MAX_DRAWS = 50
+# By model, the values that the recipes gave when runs were saved in format 1.
+_FORMAT_1_VALUES: dict[str, dict[str, Any]] = {
+    "geomoe": {"layerwise": False},
     "graphmore": {"pretrain_epochs": 0},
     "sgformer": {"input_dropout": None},
 }
 
 
-class Trial(BaseModel):
-    """One line of a search's journal. A trial that diverged has no score."""
-
-    search: str
-    settings: dict[str, Any]
-    val_score: float | None = None
-    val_loss: float | None = None
-    epochs: int
-
-    @property
-    def merit(self) -> tuple[float, float]:
-        if self.val_score is None or self.val_loss is None:
-            return -math.inf, -math.inf
-        return self.val_score, -self.val_loss
-
-
-def best_trial(trials: list[Trial]) -> Trial:
-    return max(trials, key=lambda trial: trial.merit)
-
-
 class Search:
-    """Tries the recipe's presets. Then Optuna gives new values to a few settings of the leader.
+    """A resumable search for the settings with the best validation score.
 
-    ``fixed`` settings are not searched. A search that is resumed from its ``journal`` makes the
-    trials that it would have made without the break.
+    The first trials are the recipe's presets. Each later trial takes the best settings so far and
+    changes a few of them, to values that Optuna's tree-structured Parzen estimator (TPE) suggests.
+    A resumed search makes the same trials as an uninterrupted one.
+
+    Args:
+        task: The task to train on.
+        seed: The seed of training and of the sampler.
+        runtime: The device and threads to train with.
+        recipe: The recipe whose presets the search starts from.
+        fixed: Settings that override the recipe and are not searched.
+        journal: The file that records the trials.
+
+    Attributes:
+        name: A hash of the data, the seed and the settings that are not searched. It identifies
+            this search's trials in the journal, so the way it is computed must never change.
+        trials: The finished trials, including those read from the journal.
     """
 
     def __init__(
@@ -79,96 +74,110 @@ class Search:
         self.task, self.seed, self.runtime = task, seed, runtime
         self.fixed, self.journal = fixed, journal
         self.presets = resolve_settings(recipe, fixed, task.facts)
-        self.as_the_paper = base_of(recipe) == "paper"
-        unsearched = [self._unsearched(preset) for preset in self.presets]
-        identity = json.dumps([task.fingerprint, seed, self.as_the_paper, unsearched])
+        self.as_the_paper = base_recipe(recipe) == "paper"
+        constants = [self._constant_settings(preset) for preset in self.presets]
+        identity = json.dumps([task.fingerprint, seed, self.as_the_paper, constants])
         self.name = hashlib.sha256(identity.encode()).hexdigest()[:12]
-        self.trials = [t for t in read_journal(journal, Trial) if t.search == self.name]
+        self.trials = [trial for trial in read_journal(journal, Trial) if trial.search == self.name]
 
     def run(self, trials: float, seconds: float = math.inf) -> None:
-        """Stops at ``trials`` in all, or after ``seconds``. The first trial always finishes."""
+        """Make trials until there are `trials` in all, or until `seconds` have passed.
+
+        A trial that runs out of time is dropped, except for the first, which always finishes.
+        """
         deadline = monotonic() + seconds
 
         def is_late() -> bool:
             return bool(self.trials) and monotonic() > deadline
 
-        while len(self.trials) < trials and not is_late() and (settings := self._next()):
-            title, result = f"Trial {len(self.trials) + 1}", {}
-            try:
-                [member] = train(self._job, [settings], stop=is_late)
-                if not member.is_finished:
-                    return
-                best, epochs = member.best, len(member.history)
-                result = {
-                    "val_score": round(best.val_score, 6),
-                    "val_loss": round(best.val_loss, 6),
-                }
-                metric = self.task.validation_metric(settings)
-                score = f"{metric} {best.val_score:.1%}, loss {best.val_loss:.3f}"
-                log.info("%s: validation %s", title, score)
-            except DivergenceError as error:
-                epochs = error.epoch - 1
-                log.info("%s diverged.", title)
-            self.trials.append(
-                Trial(search=self.name, settings=settings.changes, epochs=epochs, **result)
-            )
-            append(self.journal, self.trials[-1])
+        while len(self.trials) < trials and not is_late() and (settings := self._suggest()):
+            if (trial := self._train(settings, is_late)) is None:
+                return
+            self.trials.append(trial)
+            append_record(self.journal, trial)
+
+    def best_settings(self, among: int | None = None) -> Settings:
+        """Return the settings of the best of the first `among` trials, or of all trials."""
+        return Settings.checked(best_trial(self.trials[:among]).settings)
+
+    def describe(self) -> str:
+        """Return a summary of the best trial, with a table of its searched settings."""
+        best = best_trial(self.trials)
+        if best.val_score is None:
+            raise InputError("Every trial diverged. Lower learning_rate.")
+        settings = Settings.checked(best.settings)
+        untuned = max(trial.val_score or 0 for trial in self.trials[: len(self.presets)])
+        rows = [[name, json.dumps(getattr(settings, name))] for name in self._space(settings)]
+        return (
+            f"Trial {self.trials.index(best) + 1} of {len(self.trials)} was best, with a "
+            f"validation score of {best.val_score:.1%}. "
+            f"The recipe as it stands scored {untuned:.1%}.\n"
+            "The best of many is optimistic, so judge it by train's test score.\n\n"
+            + aligned([["Setting", "Value"], *rows])
+        )
 
     @cached_property
     def _job(self) -> Job:
         return Job.of(self.task, self.presets, self.seed, self.runtime)
 
-    def best_settings(self, among: int | None = None) -> Settings:
-        return Settings.checked(best_trial(self.trials[:among]).settings)
-
-    def describe(self) -> str:
-        best = best_trial(self.trials)
-        if best.val_score is None:
-            raise InputError("Every trial diverged. Lower learning_rate.")
-        settings = Settings.checked(best.settings)
-        own = max(trial.val_score or 0 for trial in self.trials[: len(self.presets)])
-        rows = [[key, json.dumps(getattr(settings, key))] for key in self._space(settings)]
-        return (
-            f"Trial {self.trials.index(best) + 1} of {len(self.trials)} was best, with a "
-            f"validation score of {best.val_score:.1%}. The recipe as it stands scored {own:.1%}.\n"
-            "The best of many is optimistic, so judge it by train's test score.\n\n"
-            + aligned([["Setting", "Value"], *rows])
+    def _train(self, settings: Settings, should_stop: Callable[[], bool]) -> Trial | None:
+        """Train one network and return its record, or `None` if it was stopped unfinished."""
+        number = len(self.trials) + 1
+        try:
+            [member] = train(self._job, [settings], stop=should_stop)
+        except DivergenceError as error:
+            log.info("Trial %d diverged.", number)
+            return Trial(search=self.name, settings=settings.changes, epochs=error.epoch - 1)
+        if not member.is_finished:
+            return None
+        score, loss = member.best.val_score, member.best.val_loss
+        metric = self.task.validation_metric(settings)
+        log.info("Trial %d: validation %s %.1f%%, loss %.3f", number, metric, 100 * score, loss)
+        return Trial(
+            search=self.name,
+            settings=settings.changes,
+            val_score=round(score, 6),
+            val_loss=round(loss, 6),
+            epochs=len(member.history),
         )
 
-    def _space(self, start: Settings) -> Space:
+    def _space(self, start: Settings) -> SearchSpace:
+        """Return the search space around `start`, without the fixed settings."""
         space = search_space(start, self.as_the_paper)
-        return {key: values for key, values in space.items() if key not in self.fixed}
+        return {name: values for name, values in space.items() if name not in self.fixed}
 
-    def _unsearched(self, start: Settings) -> dict[str, Any]:
-        """Fixing a setting at its default changes nothing in ``start``, but narrows the search."""
+    def _constant_settings(self, start: Settings) -> dict[str, Any]:
+        """Return the settings of `start` that the search never varies, to identify the search."""
         space = search_space(start, self.as_the_paper)
-        held = {key: getattr(start, key) for key in space if key in self.fixed}
-        return {key: value for key, value in start.changes.items() if key not in space} | held
+        outside = {name: value for name, value in start.changes.items() if name not in space}
+        # A setting that is fixed at its default is not among the changes, but narrows the search.
+        return outside | {name: getattr(start, name) for name in space if name in self.fixed}
 
-    def _next(self) -> Settings | None:
-        """Settings not yet tried, or ``None`` if the sampler finds no more."""
+    def _suggest(self) -> Settings | None:
+        """Return the next settings to try, or `None` if the sampler finds no untried ones."""
         if len(self.trials) < len(self.presets):
             return self.presets[len(self.trials)]
-        leader = self.best_settings()
+        best = self.best_settings()
         tried = [Settings.checked(trial.settings) for trial in self.trials]
         space = {
-            key: [value for value in values if value != getattr(leader, key)]
-            for key, values in self._space(leader).items()
+            name: [value for value in values if value != getattr(best, name)]
+            for name, values in self._space(best).items()
         }
+        num_varied = max(2, round(_VARIED_FRACTION * len(space)))
         rng = np.random.default_rng([self.seed, len(tried)])
-        study = self._study(space, leader.preset, int(rng.integers(2**32)))
-        for _ in range(_MOST_DRAWS):
-            varied = rng.permutation(list(space))[: max(2, round(_VARIED_SHARE * len(space)))]
-            asked = study.ask()
-            values = {key: asked.suggest_categorical(key, space[key]) for key in varied.tolist()}
-            if (settings := Settings.checked(leader.changes | values)) not in tried:
+        study = self._study(space, best.preset, int(rng.integers(2**32)))
+        for _ in range(_MAX_DRAWS):
+            names = rng.permutation(list(space))[:num_varied].tolist()
+            draw = study.ask()
+            values = {name: draw.suggest_categorical(name, space[name]) for name in names}
+            if (settings := Settings.checked(best.changes | values)) not in tried:
                 return settings
         return None
 
-    def _study(self, space: Space, preset: str | None, seed: int) -> optuna.Study:
-        """A study that knows the trials of one preset, as far as they lie in the space."""
+    def _study(self, space: SearchSpace, preset: str | None, seed: int) -> optuna.Study:
+        """Return an Optuna study of one preset's trials, with their values that lie in `space`."""
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        # Few candidates per draw, so that a draw which was tried already is not simply repeated.
+        # With more candidates per draw, the sampler would keep repeating a draw that was tried.
         sampler = optuna.samplers.TPESampler(
             n_startup_trials=1, n_ei_candidates=3, seed=seed, multivariate=False
         )
@@ -176,24 +185,36 @@ class Search:
         for trial in self.trials:
             if trial.settings.get("preset") == preset:
                 values = Settings.checked(trial.settings).model_dump(include=set(space))
-                inside = {key: value for key, value in values.items() if value in space[key]}
-                grids: dict[str, Any] = {key: CategoricalDistribution(space[key]) for key in inside}
+                params = {name: value for name, value in values.items() if value in space[name]}
+                choices: dict[str, Any] = {
+                    name: CategoricalDistribution(space[name]) for name in params
+                }
                 score = trial.val_score or 0.0
-                study.add_trial(create_trial(params=inside, distributions=grids, value=score))
+                study.add_trial(create_trial(params=params, distributions=choices, value=score))
         return study
 
 
-def _search(
+def _resume_or_start(
     task: Task, seed: int, runtime: Runtime, recipe: Recipe, fixed: Mapping[str, Any], journal: Path
 ) -> Search:
-    """A search that began under format 1's recipes goes on under them."""
+    """Return the search that has trials in the journal, or else a new search.
+
+    A search's name depends on the recipe's values. So a search that began under an earlier
+    release is looked for, and continued, with the values that the recipe gave in that release.
+    """
     search = Search(task, seed, runtime, recipe, fixed, journal)
-    if search.trials or not (as_then := _AS_IN_FORMAT_1.get(search.presets[0].model)):
+    if search.trials:
         return search
-    with suppress(InputError):  # A preset that was named may be only today's.
-        start = "tuned" if recipe == "auto" and "layerwise" in as_then else recipe
-        if (older := Search(task, seed, runtime, start, as_then | dict(fixed), journal)).trials:
-            return older
+    model = search.presets[0].model
+    earlier_recipes: list[tuple[Recipe, dict[str, Any]]] = [(recipe, {"pair_curvature": True})]
+    if model in _FORMAT_1_VALUES:
+        had_tuned_presets = recipe == "auto" and model == "geomoe"
+        earlier_recipes.append(("tuned" if had_tuned_presets else recipe, _FORMAT_1_VALUES[model]))
+    for earlier_recipe, values in earlier_recipes:
+        with suppress(InputError):  # The earlier recipe may lack the preset that the user named.
+            earlier = Search(task, seed, runtime, earlier_recipe, values | dict(fixed), journal)
+            if earlier.trials:
+                return earlier
     return search
 
 
@@ -208,14 +229,29 @@ def tune_to_file(
     trials: float,
     seconds: float,
 ) -> str:
-    """Searches, and writes the best settings as a recipe even if stopped. Returns a summary."""
+    """Run or resume a search, and write its best settings as a recipe, even if it is interrupted.
+
+    Args:
+        read_task: A function that reads the data. It is called only once `out` has been checked.
+        seed: The seed of training and of the sampler.
+        runtime: The device and threads to train with.
+        recipe: The recipe whose presets the search starts from.
+        fixed: Settings that override the recipe and are not searched.
+        out: The TOML file to write. The journal lies beside it, with the suffix `.trials.jsonl`.
+        overwrite: Whether to replace an `out` that another search wrote.
+        trials: The number of trials at which to stop, counting those of earlier calls.
+        seconds: The time after which to stop.
+
+    Returns:
+        A summary of the best trial, to show to the user.
+    """
     if out.suffix.lower() != ".toml" or out.is_dir() or not out.parent.is_dir():
         raise InputError(f"`out=` must be a .toml file in a folder that exists, not {out}.")
     if Path(recipe).resolve() == out.resolve():
         raise InputError("`out=` must differ from `recipe=`, which the search needs to resume.")
     with claimed_file(out):
         journal = out.with_suffix(".trials.jsonl")
-        search = _search(read_task(), seed, runtime, recipe, fixed, journal)
+        search = _resume_or_start(read_task(), seed, runtime, recipe, fixed, journal)
         if search.trials:
             log.info("Resuming after %s.", counted(len(search.trials), "trial"))
         elif out.exists() and not overwrite:
@@ -230,10 +266,15 @@ def tune_to_file(
                 search.run(trials, seconds)
         finally:
             if any(trial.val_score is not None for trial in search.trials):
-                comment = f"The best of {counted(len(search.trials), 'trial')}."
-                best = search.best_settings()
-                # They would be warned of, as if the user had chosen them.
-                idle = search.task.unused_settings(best).keys() & Decisions.model_fields.keys()
-                usual = {name: Decisions.model_fields[name].default for name in idle}
-                write_recipe(out, best.model_copy(update=usual), comment)
+                _write_best_recipe(search, out)
     return search.describe()
+
+
+def _write_best_recipe(search: Search, out: Path) -> None:
+    best = search.best_settings()
+    # A preset may set options that this task ignores, such as `threshold` in regression. They are
+    # left out, because training from the file would warn of them as if the user had chosen them.
+    ignored = search.task.unused_settings(best).keys() & Decisions.model_fields.keys()
+    defaults = {name: Decisions.model_fields[name].default for name in ignored}
+    comment = f"The best of {counted(len(search.trials), 'trial')}."
+    write_recipe(out, best.model_copy(update=defaults), comment)

@@ -1,13 +1,27 @@
-"""Recipes: TOML files of settings, some of which apply only to some data, task or model.
+"""Recipes, which are TOML files that choose the settings for a dataset.
 
-In a shipped file, every ``[[case]]`` whose ``when`` holds is applied in turn; then a preset, on top
-of its family; then every ``[[last]]``. All presets that suit are trained, unless one is named.
+A user's recipe is a flat list of settings, on top of the shipped recipe that its `extends` names.
+A shipped recipe has these parts, and later parts override earlier ones:
+
+1. The settings at the top of the file, which always apply.
+2. Each `[[case]]` that applies, in order.
+3. One of the `[presets.NAME]`. Each preset that applies gives one network to train.
+4. Each `[[after_presets]]` that applies, in order.
+
+Any part may have these keys beside its settings:
+
+- `when`: The part applies only if all of these conditions hold. A condition gives a value, or a
+  list of allowed values, for a field of `DatasetProfile` or for one of the user's choices: `model`,
+  `link_decoder` and `stacked_experts`.
+- `unless`: The part does not apply if all of these conditions hold.
+- `include`: The part starts from the settings of this table in `shared.toml`.
 """
 
 import json
 import os
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,15 +29,37 @@ from pydantic import BaseModel
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import write_file
-from geomoe.config.models import STACKED_ONLY
+from geomoe.config.models.mixtures import STACKED_ONLY
 from geomoe.config.settings import Settings
 
 RECIPES = ("auto", "paper", "tuned")
 Recipe = str | os.PathLike[str]
+"""The name of a shipped recipe, or the path of a user's recipe file."""
+Table = Mapping[str, Any]
+
+_RESERVED_KEYS = {"when", "unless", "include", "case", "presets", "after_presets"}
 
 
-class Facts(NamedTuple):
-    """What a shipped recipe's cases and presets may ask about, beside the user's choices."""
+class DatasetProfile(NamedTuple):
+    """The properties of a task and its data that a shipped recipe may depend on.
+
+    Attributes:
+        task: `link` for link prediction, or `node` for any kind of node label.
+        dataset: The name of a built-in dataset. The recipe `auto` is never told it.
+        bag_of_words: Whether the features are many and sparse, as counts of words are.
+        few_labels: Whether under a quarter of the nodes are training nodes.
+        large: Whether there are over a million nodes and edges together.
+        small: Whether there are at most 30,000 nodes and edges together.
+        must_stay_sparse: Whether the feature matrix is too large to be made dense.
+        has_classes: Whether each node has one class, rather than a number or several labels.
+        few_numbers: Whether there are at most 16 features, and one of them takes many values.
+        label_components: The width to which observed labels must be reduced because there are
+            very many classes, or 0 if they need no reduction.
+        weighted: Whether the edges have weights.
+        weight_is_named: Whether the user named the column of weights, which turns the setting
+            `edge_weights` on under any recipe.
+        has_own_experts: Whether the user supplied custom experts.
+    """
 
     task: str = "node"
     dataset: str | None = None
@@ -40,14 +76,18 @@ class Facts(NamedTuple):
     has_own_experts: bool = False
 
 
+Facts = DatasetProfile  # The former name, until its users are renamed.
+
+
 class Procedure(BaseModel):
-    """The recipe, settings and time limit that the user gave to ``fit``.
+    """The recipe, settings and time limit that the user gave to `fit`.
 
     A saved run keeps them, so that fitting the loaded estimator again trains in the same way.
 
     Attributes:
-        recipe: The shipped recipe beneath the settings, or ``none``.
+        recipe: The shipped recipe beneath the settings, or `none`.
         settings: The settings that the user gave, directly or in a recipe file.
+        minutes: How long to keep trying variations of the presets, if at all.
     """
 
     recipe: str
@@ -56,171 +96,223 @@ class Procedure(BaseModel):
 
     @classmethod
     def of(
-        cls, recipe: Recipe, overrides: Mapping[str, Any], resolved: Settings, minutes: float | None
+        cls, recipe: Recipe, overrides: Table, resolved: Settings, minutes: float | None
     ) -> Self:
-        """Record the recipe, settings and time limit that the user gave to ``fit``.
+        """Record the recipe, settings and time limit that the user gave to `fit`.
 
-        ``resolved`` is any candidate's settings, which hold the user's values as validated.
+        `resolved` is any result of `resolve_settings`. It holds the user's values as validated.
         """
-        chosen = _read(recipe) | dict(overrides)
-        if (base := chosen.pop("extends")) == "none" or _are_all_settings(chosen):
+        base, user_values = _read_user_choices(recipe, overrides)
+        if base == "none" or _is_complete(user_values):
             return cls(recipe="none", settings=resolved.changes, minutes=minutes)
-        values = resolved.model_dump(mode="json", include=set(chosen))
-        if "preset" in chosen and _named_preset(chosen) is None:
+        values = resolved.model_dump(mode="json", include=set(user_values))
+        if "preset" in user_values and _preset_name(user_values) is None:
             values["preset"] = None
         return cls(recipe=base, settings=values, minutes=minutes)
 
     def arguments(self) -> dict[str, Any]:
         """Return estimator constructor arguments that repeat this recipe, settings and limit."""
         if self.recipe == "none":
-            return {
-                "settings": Settings.checked(self.settings).model_dump(),
-                "minutes": self.minutes,
-            }
+            all_settings = Settings.checked(self.settings).model_dump()
+            return {"settings": all_settings, "minutes": self.minutes}
         settings = dict(self.settings)
-        given = {"model": settings.pop("model", None), "settings": settings or None}
-        return given | {"recipe": self.recipe, "minutes": self.minutes}
+        return {
+            "model": settings.pop("model", None),
+            "settings": settings or None,
+            "recipe": self.recipe,
+            "minutes": self.minutes,
+        }
 
 
-def resolve_settings(recipe: Recipe, overrides: Mapping[str, Any], facts: Facts) -> list[Settings]:
-    """The settings of each preset that suits the facts, or the only settings if there is none.
+def resolve_settings(recipe: Recipe, overrides: Table, profile: DatasetProfile) -> list[Settings]:
+    """Return the settings of each network to train.
 
-    Later sources win: the defaults, a shipped recipe, its preset, a user's file, ``overrides``.
+    Later sources override earlier ones: the defaults, the shipped recipe, its preset, the user's
+    recipe file, and `overrides`.
+
+    Args:
+        recipe: The name of a shipped recipe, or the path of a recipe file.
+        overrides: The settings that the user gave directly.
+        profile: The properties of the task and its data.
+
+    Returns:
+        The settings of each preset that suits the profile. The list has one item if the user named
+        a preset, or if no preset applies.
+
+    Raises:
+        InputError: If the recipe, the preset or a setting is invalid.
     """
-    own = _read(recipe)
-    base = own.pop("extends")
-    implied: dict[str, Any] = {"edge_weights": True} if facts.weight_is_named else {}
-    implied |= {"label_components": facts.label_components} if facts.label_components else {}
-    chosen = implied | {**own, **overrides}
-    if _are_all_settings(chosen):
-        return [Settings.checked(chosen)]
-    if base == "none":
-        settings = Settings.checked(chosen)
-        if settings.preset:
+    base, user_values = _read_user_choices(recipe, overrides)
+    if profile.weight_is_named:
+        user_values.setdefault("edge_weights", True)
+    if profile.label_components:
+        user_values.setdefault("label_components", profile.label_components)
+
+    if base == "none" or _is_complete(user_values):
+        settings = Settings.checked(user_values)
+        if settings.preset and not _is_complete(user_values):
             raise InputError(
                 f"{recipe} extends no recipe, so it has no preset {settings.preset!r}. "
                 'Presets belong to `recipe="auto"`.'
             )
         return [settings]
-    facts = facts._replace(dataset=None) if base == "auto" else facts
-    known = facts._asdict() | {
-        "model": chosen.get("model", "geomoe"),
-        "stacked": _is_stacked(chosen, facts),
-        "by_distance": chosen.get("link_decoder") == "distance",
-    }
 
-    def holds(condition: dict[str, list[Any]]) -> bool:
-        return all(known[fact] in allowed for fact, allowed in condition.items())
-
-    def applies(entry: dict[str, Any]) -> bool:
-        when, unless = entry.pop("when", {}), entry.pop("unless", None)
-        return holds(when) and not (unless and holds(unless))
-
-    def merged(entries: list[dict[str, Any]]) -> dict[str, Any]:
-        return {key: value for entry in filter(applies, entries) for key, value in entry.items()}
-
-    shipped = _shipped(_file_for(base, chosen, facts))
-    presets, families = shipped.pop("presets", {}), shipped.pop("families", {})
-    last = merged(shipped.pop("last", []))
-    shipped |= merged(shipped.pop("case", []))
-    suited = [name for name, preset in presets.items() if applies(preset)]
-    if (wanted := str(chosen.pop("preset", shipped.get("preset"))).lower()) != "none":
-        if wanted not in presets:
-            others = f"Choose from {', '.join(presets)}." if presets else "It has none."
-            raise InputError(f"This model's recipe has no preset {wanted!r}. {others}")
-        suited = [wanted]
-    starts = [
-        shipped
-        | families.get(presets[name].pop("family", ""), {})
-        | presets[name]
-        | {"preset": name}
-        for name in suited
-    ]
-    candidates = [Settings.checked(start | last | chosen) for start in starts or [shipped | last]]
-    _refuse_settings_of_other_architectures(chosen, candidates)
+    state = _condition_values(base, user_values, profile)
+    shipped = _load_shipped(_shipped_file(base, _preset_name(user_values), state))
+    common = _part_settings(shipped) | _merge_applicable(shipped.get("case", []), state)
+    final = _merge_applicable(shipped.get("after_presets", []), state)
+    presets = _select_presets(shipped.get("presets", {}), _preset_name(common | user_values), state)
+    user_values.pop("preset", None)
+    candidates = [Settings.checked(common | preset | final | user_values) for preset in presets]
+    _check_settings_fit_architecture(user_values, candidates)
     return candidates
 
 
-def _refuse_settings_of_other_architectures(
-    chosen: Mapping[str, Any], candidates: list[Settings]
-) -> None:
-    """Refuse a value that needs another architecture or decoder than the recipe picked."""
-    changes = {name: value for name, value in candidates[0].changes.items() if name in chosen}
-    are_layerwise = all(candidate.has_context for candidate in candidates)
-    if are_layerwise and "layerwise" not in chosen and (names := changes.keys() & STACKED_ONLY):
+def _condition_values(base: str, user_values: Table, profile: DatasetProfile) -> Table:
+    """Return the value of each name that a `when` or `unless` condition may test."""
+    model = user_values.get("model", "geomoe")
+    # Validation turns text such as "false" into a boolean.
+    allows_layerwise = Settings.checked({"layerwise": user_values.get("layerwise", True)}).layerwise
+    return profile._asdict() | {
+        "dataset": None if base == "auto" else profile.dataset,
+        "model": model,
+        "link_decoder": user_values.get("link_decoder"),
+        "stacked_experts": model == "geomoe" and (profile.has_own_experts or not allows_layerwise),
+    }
+
+
+def _shipped_file(base: str, preset: str | None, state: Table) -> str:
+    """Return the name of the shipped file to read, which is not always that of the recipe.
+
+    Baselines have one file for all recipes, and `auto` borrows from `tuned` the presets whose
+    experts are whole stacks of layers.
+    """
+    if state["model"] not in ("geomoe", "layerwise-geomoe"):
+        return "baselines"
+    if base != "auto":
+        return base
+    if preset:
+        return "tuned" if preset in _load_shipped("tuned")["presets"] else "auto"
+    return "tuned" if state["stacked_experts"] and state["task"] == "node" else "auto"
+
+
+@cache
+def _load_shipped(name: str) -> Table:
+    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
+
+
+def _select_presets(presets: Table, requested: str | None, state: Table) -> list[dict[str, Any]]:
+    """Return the settings of the requested preset, or else of each preset that applies.
+
+    If there is no such preset, the list holds one empty table, so that one network is trained.
+    """
+    if requested is None:
+        names = [name for name, preset in presets.items() if _applies(preset, state)]
+    elif requested in presets:
+        names = [requested]
+    else:
+        hint = f"Choose from {', '.join(presets)}." if presets else "It has none."
+        raise InputError(f"This model's recipe has no preset {requested!r}. {hint}")
+    return [_part_settings(presets[name]) | {"preset": name} for name in names] or [{}]
+
+
+def _merge_applicable(parts: list[Table], state: Table) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for part in parts:
+        if _applies(part, state):
+            merged |= _part_settings(part)
+    return merged
+
+
+def _part_settings(part: Table) -> dict[str, Any]:
+    """Return the settings in one part of a shipped recipe, on top of those that it includes."""
+    included = _part_settings(_load_shipped("shared")[part["include"]]) if "include" in part else {}
+    return included | {name: value for name, value in part.items() if name not in _RESERVED_KEYS}
+
+
+def _applies(part: Table, state: Table) -> bool:
+    def all_hold(conditions: Table) -> bool:
+        return all(
+            state[name] in (allowed if isinstance(allowed, list) else [allowed])
+            for name, allowed in conditions.items()
+        )
+
+    return all_hold(part.get("when", {})) and not ("unless" in part and all_hold(part["unless"]))
+
+
+def _check_settings_fit_architecture(user_values: Table, candidates: list[Settings]) -> None:
+    """Refuse a user's value that needs another architecture or decoder than the recipe picked."""
+    changed = candidates[0].changes.keys() & user_values.keys()
+    recipe_chose_layerwise = "layerwise" not in user_values and all(
+        candidate.model == "geomoe" and candidate.layerwise for candidate in candidates
+    )
+    if recipe_chose_layerwise and (names := changed & STACKED_ONLY):
         raise InputError(
             f"No network that this recipe trains here can use the setting {min(names)}, which is "
             'for experts that are whole stacks of layers. Ask for those with `recipe="tuned"`, or '
             "set layerwise=false too."
         )
-    is_learned = candidates[0].link_decoder != "distance" and "link_decoder" not in chosen
-    if is_learned and "link_length" in changes:
+    recipe_chose_decoder = "link_decoder" not in user_values
+    if (
+        recipe_chose_decoder
+        and candidates[0].link_decoder != "distance"
+        and "link_length" in changed
+    ):
         raise InputError(
             "The setting link_length is for the distance decoder, and this recipe uses the learned "
             "one. Set link_decoder=distance too."
         )
 
 
-def _are_all_settings(chosen: Mapping[str, Any]) -> bool:
-    return chosen.keys() >= Settings.model_fields.keys()
+def _is_complete(values: Table) -> bool:
+    """Return whether every setting has a value, as in the record of an earlier run."""
+    return values.keys() >= Settings.model_fields.keys()
 
 
-def _named_preset(chosen: Mapping[str, Any]) -> str | None:
-    name = str(chosen.get("preset")).lower()
+def _preset_name(values: Table) -> str | None:
+    name = str(values.get("preset")).lower()
     return None if name == "none" else name
 
 
-def _file_for(base: str, chosen: Mapping[str, Any], facts: Facts) -> str:
-    """Name the shipped file to read. ``auto`` takes its whole-stack presets from ``tuned``."""
-    if chosen.get("model", "geomoe") != "geomoe":
-        return "baselines"
-    if base != "auto":
-        return base
-    if preset := _named_preset(chosen):
-        return "tuned" if preset in _shipped("tuned")["presets"] else base
-    return "tuned" if _is_stacked(chosen, facts) and facts.task == "node" else base
-
-
-def _is_stacked(chosen: Mapping[str, Any], facts: Facts) -> bool:
-    asked = Settings.checked({"layerwise": chosen.get("layerwise", True)})
-    return facts.has_own_experts or not asked.layerwise
-
-
-def _shipped(name: str) -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
-
-
-def chosen_names(recipe: Recipe, overrides: Mapping[str, Any]) -> list[str]:
-    """The settings that the user gave. All of them at once are a run's record, and no choice."""
-    names = [name for name in {**_read(recipe), **overrides} if name != "extends"]
-    return [] if len(names) == len(Settings.model_fields) else names
-
-
-def base_of(recipe: Recipe) -> str:
-    """The shipped recipe beneath this one, or ``none``."""
-    return str(_read(recipe)["extends"])
-
-
-def write_recipe(path: Path, settings: Settings, comment: str) -> None:
-    """A file that gives exactly these settings, whatever the shipped recipes become."""
-    # JSON writes these strings, numbers, booleans and lists as TOML does.
-    values = {"extends": "none"} | settings.changes
-    if preset := values.pop("preset", None):
-        comment += f" It began as the preset {preset}."
-    lines = [f"{key} = {json.dumps('none' if v is None else v)}" for key, v in values.items()]
-    write_file(path, "\n".join([f"# {comment}", *lines, ""]).encode())
-
-
-def _read(recipe: Recipe) -> dict[str, Any]:
+def _read_user_choices(recipe: Recipe, overrides: Table) -> tuple[str, dict[str, Any]]:
+    """Return the shipped recipe to start from, or `none`, and the settings that the user gave."""
     if recipe in RECIPES:
-        return {"extends": recipe}
+        return str(recipe), dict(overrides)
     path = Path(recipe)
     if not path.is_file():
         raise InputError(f"The recipe {str(path)!r} is not auto or paper or tuned, nor a file.")
     try:
-        own = {"extends": "auto"} | tomllib.loads(path.read_text("utf-8-sig"))
+        values = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from None
-    if own["extends"] not in (*RECIPES, "none"):
-        raise InputError(f"{path}: extends must be a recipe or none, not {own['extends']!r}.")
-    return own
+    base = values.pop("extends", "auto")
+    if base not in (*RECIPES, "none"):
+        raise InputError(f"{path}: extends must be a recipe or none, not {base!r}.")
+    return base, values | dict(overrides)
+
+
+def chosen_names(recipe: Recipe, overrides: Table) -> list[str]:
+    """Return the names of the settings that the user gave, directly or in a recipe file.
+
+    A value for every setting is the record of an earlier run and not a choice, so it gives no
+    names.
+    """
+    _, user_values = _read_user_choices(recipe, overrides)
+    return [] if _is_complete(user_values) else list(user_values)
+
+
+def base_recipe(recipe: Recipe) -> str:
+    """Return the name of the shipped recipe that `recipe` is or extends, or `none`."""
+    return _read_user_choices(recipe, {})[0]
+
+
+def write_recipe(path: Path, settings: Settings, comment: str) -> None:
+    """Write a recipe file that gives exactly these settings, however the shipped recipes change."""
+    values = {"extends": "none"} | settings.changes
+    if preset := values.pop("preset", None):
+        comment += f" It began as the preset {preset}."
+    lines = [f"# {comment}\n"]
+    for name, value in values.items():
+        # JSON writes strings, numbers, booleans and lists as TOML does, but TOML has no null.
+        lines.append(f"{name} = {json.dumps('none' if value is None else value)}\n")
+    write_file(path, "".join(lines).encode())

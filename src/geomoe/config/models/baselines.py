@@ -1,0 +1,163 @@
+"""The settings and specs of the models that GeoMoE is compared with.
+
+The values that their authors chose for these settings are in `recipes/baselines.toml`.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from geomoe.config.groups import Rate, SettingsGroup
+from geomoe.config.models.spec import ModelSpec
+from geomoe.graph import Graph
+from geomoe.nn import baselines
+
+MAX_NODES = 20_000
+MAX_TWO_HOP_PAIRS = 100_000_000
+
+
+class BaselineLayers(SettingsGroup):
+    """The settings of layers that many baselines have."""
+
+    activation: Literal["relu", "elu", "selu", "none"] = "relu"
+    """The activation function between the layers of `gat` and of most curved baselines."""
+    heads: PositiveInt = 1
+    """The number of attention heads in a baseline. Most divide `hidden_channels` among them."""
+
+
+class Pretraining(SettingsGroup):
+    """The setting of the baselines that first train without labels."""
+
+    pretrain_epochs: int = Field(0, ge=0)
+    """The number of epochs in each pre-training stage of `dgmae`, `motifrgc` and `graphmore`."""
+
+
+class MarginSettings(SettingsGroup):
+    """The setting of the Lorentz networks that train with a margin loss."""
+
+    margin: PositiveFloat = 1.0
+    """The margin by which `hybonet` and `lresnet` train the true class to outscore the others."""
+
+
+class GILSettings(SettingsGroup):
+    """The setting that only GIL has."""
+
+    exchange_dropout: Rate = 0.0
+    """The dropout rate of what `gil` passes from its hyperbolic branch to its Euclidean branch."""
+
+
+class GraphMoRESettings(SettingsGroup):
+    """The settings that only GraphMoRE has."""
+
+    edge_dropout: Rate = 0.0
+    """The fraction of edges that the classifier of `graphmore` drops in each training step."""
+    distortion_weight: NonNegativeFloat = 1e-4
+    """The weight of the loss with which `graphmore` puts the ends of each edge one unit apart."""
+
+
+def _check_heads_divide_width(settings: Any) -> None:
+    if settings.hidden_channels % settings.heads:
+        raise ValueError(f"{settings.heads} heads must divide hidden_channels evenly")
+
+
+def _node_limit(graph: Graph) -> str | None:
+    """Return a sentence naming the limit if the graph has too many nodes."""
+    if graph.num_nodes <= MAX_NODES:
+        return None
+    return f"There are {graph.num_nodes:,} nodes; the limit is {MAX_NODES:,}."
+
+
+def _two_hop_limit(graph: Graph) -> str | None:
+    """Return a sentence naming the limit if too many pairs of nodes may lie within two hops."""
+    # Walks of one or two steps are cheap to count, and bound the nodes that they reach.
+    cumulative_walks = np.append(0, (graph.degrees[graph.indices] + 1).cumsum())
+    walks_per_node = np.diff(cumulative_walks[graph.indptr])
+    pairs = int(np.minimum(walks_per_node, graph.num_nodes).sum())
+    if pairs <= MAX_TWO_HOP_PAIRS:
+        return None
+    return f"Up to {pairs:,} pairs lie within two hops; the limit is {MAX_TWO_HOP_PAIRS:,}."
+
+
+Spec = ModelSpec[Any]
+
+_BASIC = ("hidden_channels", "num_layers", "dropout")
+_CURVED = (*_BASIC, "hyperbolic_curvature", "learn_curvature")
+_NODE_TASKS = ("node", "regression", "multilabel")
+_GLOBAL_ATTENTION = "each node attends to all others"
+_MANY_HOPS = "its steps reach too far to sample"
+
+# Euclidean message passing.
+MLP = Spec(baselines.MLP, (*_BASIC, "input_dropout"))
+GCN = Spec(baselines.GCN, (*_BASIC, "input_dropout"))
+SGC = Spec(baselines.SGC, ("num_layers",))
+GAT = Spec(
+    baselines.GAT,
+    (*_BASIC, "input_dropout", "activation", "heads"),
+    validate=_check_heads_divide_width,
+)
+DGMAE = Spec(
+    baselines.DGMAE,
+    (*_BASIC, "heads", "pretrain_epochs"),
+    validate=_check_heads_divide_width,
+    stacks=3,
+    tasks=_NODE_TASKS,
+)
+
+# Differential equations on the graph.
+GRAPHCON = Spec(
+    baselines.GraphCON, (*_BASIC, "input_dropout", "heads"), full_batch_reason=_MANY_HOPS
+)
+ACMP = Spec(baselines.ACMP, (*_BASIC, "input_dropout", "heads"), full_batch_reason=_MANY_HOPS)
+
+# Graph transformers.
+SGFORMER = Spec(baselines.SGFormer, (*_BASIC, "input_dropout"))
+NODEFORMER = Spec(
+    baselines.NodeFormer,
+    (*_BASIC, "heads"),
+    full_batch_reason=_GLOBAL_ATTENTION,
+    size_limit=_two_hop_limit,
+)
+RNCGLN = Spec(
+    baselines.RNCGLN,
+    (*_BASIC, "heads"),
+    validate=_check_heads_divide_width,
+    tasks=("node",),
+    full_batch_reason=_GLOBAL_ATTENTION,
+    size_limit=_node_limit,
+)
+
+# Networks in one curved space.
+HGNN = Spec(baselines.HGNN, (*_BASIC, "activation"))
+HGCN = Spec(baselines.HGCN, (*_CURVED, "input_dropout", "activation"))
+HGAT = Spec(
+    baselines.HGAT,
+    (*_CURVED, "input_dropout", "activation", "heads"),
+    validate=_check_heads_divide_width,
+)
+LGCN = Spec(baselines.LGCN, (*_CURVED, "input_dropout", "activation"))
+HYBONET = Spec(baselines.HyboNet, (*_CURVED, "activation"), MarginSettings)
+LRESNET = Spec(baselines.LResNet, (*_CURVED, "activation"), MarginSettings)
+KAPPA_GCN = Spec(baselines.KappaGCN, _CURVED)
+
+# Networks in several spaces.
+GIL = Spec(
+    baselines.GIL,
+    (*_CURVED, "activation", "heads"),
+    GILSettings,
+    validate=_check_heads_divide_width,
+    stacks=3,
+)
+MOTIFRGC = Spec(
+    baselines.MotifRGC,
+    ("hidden_channels", "dropout", "pretrain_epochs"),
+    stacks=5,
+    tasks=_NODE_TASKS,
+    is_transductive=True,
+)
+GRAPHMORE = Spec(
+    baselines.GraphMoRE,
+    ("hidden_channels", "dropout", "input_dropout", "pretrain_epochs"),
+    GraphMoRESettings,
+    stacks=10,
+)
