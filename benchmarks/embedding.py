@@ -25,11 +25,11 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import MDS
 
 from geomoe import GraphEmbedder
-from geomoe.embedding.context import Context
 from geomoe.embedding.embedding import Embedding
-from geomoe.embedding.guide import node_curvature
-from geomoe.embedding.search import search
-from geomoe.embedding.spaces import NAMES, spaces_named
+from geomoe.embedding.initialisation import node_curvature
+from geomoe.embedding.runner import Runner
+from geomoe.embedding.selection import embed_graph
+from geomoe.embedding.spaces import NAMES, candidate_spaces
 from geomoe.io.edges import read_graph
 
 RUNS = RESULTS / "embedding.jsonl"
@@ -51,7 +51,7 @@ def load(data, name):
 
 
 def true_distances(graph):
-    """By SciPy, so that no figure of distortion rests on our own searches or scores."""
+    """Return SciPy's distances, so that no published distortion rests on our own searches."""
     lengths = np.ones(graph.num_edges) if graph.lengths is None else graph.lengths
     return shortest_path(
         csr_array((lengths, tuple(graph.edges.T)), (graph.num_nodes,) * 2), directed=False
@@ -64,6 +64,7 @@ def distortion(true, distance):
 
 
 def records(graph, true, seed, objective):
+    """Score the default embedding, for comparison with the published records."""
     model = GraphEmbedder(objective=objective, seed=seed, threads=1, progress=False).fit(graph)
     scores = model.scores_
     return {
@@ -76,19 +77,21 @@ def records(graph, true, seed, objective):
 
 
 def spaces(graph, true, seed, variant, dimensions):
+    """Score one named space, or one of the mixture's `CONTROLS`."""
+
     def shuffled(graph, nodes, threads):
         return np.random.default_rng(seed).permutation(node_curvature(graph, nodes, threads))
 
     def by_degree(graph, nodes, threads):
         return -np.log(graph.degrees[nodes])  # A hub is where curvature is negative.
 
-    offered = spaces_named("mixture" if variant in CONTROLS else variant, dimensions)
+    candidates = candidate_spaces("mixture" if variant in CONTROLS else variant, dimensions)
     if variant == CONTROLS[0]:
-        flat = (replace(s, parts=tuple(("euclidean", n) for _, n in s.parts)) for s in offered)
-        offered = list(dict.fromkeys(flat))
-    guide = {CONTROLS[1]: shuffled, CONTROLS[2]: by_degree}.get(variant, node_curvature)
-    found = search(graph, offered, "distance", Context(seed, 1, False), guide)
-    embedding = Embedding.of(graph, found.components, found.best.points)
+        flat = (replace(s, parts=tuple(("euclidean", n) for _, n in s.parts)) for s in candidates)
+        candidates = list(dict.fromkeys(flat))
+    gates = {CONTROLS[1]: shuffled, CONTROLS[2]: by_degree}.get(variant, node_curvature)
+    selection = embed_graph(graph, candidates, "distance", Runner(seed, 1, False), gates)
+    embedding = Embedding.from_fit(graph, selection.components, selection.best.points)
     return {
         "space": embedding.points.space.name,
         "distortion": distortion(true, embedding.distance),
@@ -96,7 +99,7 @@ def spaces(graph, true, seed, variant, dimensions):
 
 
 def placing(graph, true, seed):
-    """Holds out nodes whose loss leaves the graph connected, fits the rest, and places them."""
+    """Hold out nodes whose removal leaves the graph connected, fit the rest, and place them."""
     whole, rng = nx.Graph(), np.random.default_rng(seed)
     lengths = np.ones(graph.num_edges) if graph.lengths is None else graph.lengths
     whole.add_weighted_edges_from(zip(*graph.edges.T.tolist(), lengths.tolist(), strict=True))
@@ -110,7 +113,7 @@ def placing(graph, true, seed):
     old = np.array(sorted(rest))
     return {
         "distortion": float(np.abs(grown.distance(pairs) / true[*pairs.T] - 1).mean()),
-        "old_distortion": distortion(true[np.ix_(old, old)], lambda own: grown.distance(old[own])),
+        "old_distortion": distortion(true[np.ix_(old, old)], lambda ij: grown.distance(old[ij])),
     }
 
 
@@ -120,13 +123,14 @@ PLANS = {
         {"variant": variant, "dimensions": dimensions}
         for dimensions in DIMENSIONS
         for variant in (*NAMES, *CONTROLS, "auto")
-        if (variant, dimensions) != ("auto", 10)  # Which `records` has.
+        if (variant, dimensions) != ("auto", 10)  # The section `records` has this case.
     ],
     placing: [{}],
 }
 
 
 def run_plan(data, work, graphs):
+    """Append to `RUNS` each case of one section that it does not have yet."""
     commit = commit_name()
     for name in graphs:
         true = true_distances(graph := load(data, name))
@@ -134,16 +138,16 @@ def run_plan(data, work, graphs):
             for seed in SEEDS:
                 row = {"section": work.__name__, "graph": name, "seed": seed} | case
                 if not any(row.items() <= done.items() for done in read_results(RUNS)):
-                    found = work(graph, true, seed, **case)
-                    found = {
-                        k: round(v, 6) if isinstance(v, float) else v for k, v in found.items()
+                    result = work(graph, true, seed, **case)
+                    result = {
+                        k: round(v, 6) if isinstance(v, float) else v for k, v in result.items()
                     }
                     with RUNS.open("a") as file:
-                        print(json.dumps(row | found | {"commit": commit}), file=file)
+                        print(json.dumps(row | result | {"commit": commit}), file=file)
 
 
 def speed(data):
-    """The peer is given the distances, and we find them within our time."""
+    """Time a fit against scikit-learn's MDS. Only our time includes finding the distances."""
     graph, figures = load(data, "inf-power"), {}
     true = true_distances(graph)
     GraphEmbedder(progress=False).fit(nx.karate_club_graph())  # Loads the kernels.
@@ -167,7 +171,7 @@ def speed(data):
 
 
 def arxiv(data):
-    """The whole command. Ranking takes long, and is run once."""
+    """Time the whole `geomoe embed` command on arxiv. The slow ranking is run for one seed."""
     figures, edges = {}, data / "tables" / "arxiv-edges.parquet"
     for objective, seeds in [("distance", SEEDS), ("ranking", [0])]:
         for seed in seeds:

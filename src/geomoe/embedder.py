@@ -1,4 +1,4 @@
-"""Embedding, in scikit-learn's manner. It needs no PyTorch."""
+"""`GraphEmbedder`, the scikit-learn style interface to `geomoe.embedding`. It needs no PyTorch."""
 
 import copy
 import os
@@ -20,25 +20,28 @@ from geomoe._util.files import PathLike, claimed_folder
 from geomoe._util.machine import usable_cores
 from geomoe._util.notebook import Rows, Summarised
 from geomoe._util.seeds import check_seed
-from geomoe.embedding.context import Context
 from geomoe.embedding.embedding import Embedding
-from geomoe.embedding.inputs import check_distances, colours_of, in_terms_of
-from geomoe.embedding.placing import with_new_nodes
-from geomoe.embedding.search import Objective, search
-from geomoe.embedding.spaces import MOST_DIMENSIONS, spaces_named
-from geomoe.embedding.summary import Evidence, Scores
-from geomoe.graph import Lengths
+from geomoe.embedding.out_of_sample import add_nodes, align_sides
+from geomoe.embedding.runner import Runner
+from geomoe.embedding.selection import Objective, embed_graph
+from geomoe.embedding.spaces import MAX_DIMENSIONS, candidate_spaces
+from geomoe.embedding.summary import ReportData, Scores, read_colours
+from geomoe.graph import Graph, Lengths
 from geomoe.graph.sources import single_graph
 from geomoe.io.cells import as_text
 from geomoe.io.edges import read_graph
 from geomoe.io.graph_reader import read_graph_and_nodes, with_usual_options
 from geomoe.io.options import ReadOptions
-from geomoe.io.pairs import find_nodes, find_pairs, known_positions
+from geomoe.io.pairs import find_nodes, find_pairs
 from geomoe.store.disk import check_free
 from geomoe.store.embeddings import EmbeddingRun, SavedEmbedding, open_embedding, write_embedding
 
+_MAX_LENGTH_EXPONENT = 100
 
-class EdgeReading(TypedDict, total=False):
+
+class EdgeOptions(TypedDict, total=False):
+    """The keyword arguments that say how to read a table of edges."""
+
     source: str | int | None
     target: str | int | None
     encoding: str | None
@@ -46,16 +49,24 @@ class EdgeReading(TypedDict, total=False):
 
 
 class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
-    """Gives each node a few numbers, from which its distance to any other can be had.
+    """Embed a graph's nodes in a low-dimensional space that preserves the graph's distances.
+
+    After `fit`, the distance between any two nodes is computed from their coordinates, without the
+    graph. No labels or features are needed. Each connected component is embedded by itself, so
+    coordinates can be compared only within a component.
 
     Args:
-        dimensions: How many numbers, a gate or a height included.
-        space: ``euclidean``, ``hyperbolic``, ``spherical``, ``product``, ``mixture``, ``manhattan``
-            or ``maximum``, each of which may end in ``+height``. ``auto`` picks the best of all.
-        objective: ``distance`` keeps all distances; ``ranking`` puts each node's neighbours first.
-        seed: Fixes the result, whatever the number of threads. ``None`` draws one.
-        threads: By default, one for each available core.
-        progress: Whether a long fit shows a bar on a terminal.
+        dimensions: The count of numbers for each node, from 1 to 256. A mixture's gate and a
+            height each count as one.
+        space: `"euclidean"`, `"hyperbolic"`, `"spherical"`, `"product"`, `"mixture"`,
+            `"manhattan"` or `"maximum"`, optionally followed by `+height`. `"auto"` tries them
+            all and keeps the best. Choose `"euclidean"` if the coordinates are for a tool that
+            assumes it, such as k-means.
+        objective: `"distance"` minimises the mean relative error of all distances. `"ranking"`
+            puts each node's neighbours nearer to it than other nodes, for similarity search.
+        seed: The random seed, which fixes the result for any number of threads. `None` draws one.
+        threads: The number of CPU threads. The default is one for each available core.
+        progress: Whether a long fit shows a progress bar on a terminal.
 
     Example:
         >>> model = GraphEmbedder(dimensions=2).fit([("a", "b"), ("b", "c"), ("c", "d")])
@@ -78,19 +89,40 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
 
     @property
     def scores_(self) -> dict[str, Any]:
-        """The space that was chosen, and how faithful it is beside the Euclidean one."""
+        """The chosen `space`, its `distortion` and `mean_average_precision`, and other details.
+
+        The key `euclidean` has the same scores for Euclidean space, as a baseline. This is the
+        object that `geomoe embed --json` prints.
+
+        Example:
+            >>> scores = GraphEmbedder(dimensions=2).fit([("a", "b"), ("b", "c")]).scores_
+            >>> scores["space"], round(scores["distortion"], 2)
+            ('euclidean', 0.0)
+        """
         check_is_fitted(self, "run_")
         return self.run_.scores.model_dump(mode="json")
 
     @property
     def nodes_(self) -> NDArray[Any]:
-        """The id of each row of :attr:`embedding_`."""
+        """The id of the node in each row of `embedding_`.
+
+        Example:
+            >>> model = GraphEmbedder(2, space="euclidean").fit([("a", "b"), ("b", "c")])
+            >>> model.nodes_.tolist()
+            ['a', 'b', 'c']
+        """
         return self._fitted.nodes.ids
 
     @property
     def embedding_(self) -> NDArray[np.float64]:
-        """A row of ``dimensions`` numbers for each node. :meth:`coordinates` names them."""
-        return self._fitted.points.in_graph_units()
+        """The nodes' numbers, with shape `(nodes, dimensions)`. `coordinates` names the columns.
+
+        Example:
+            >>> model = GraphEmbedder(2, space="euclidean").fit([("a", "b"), ("b", "c")])
+            >>> model.embedding_.shape
+            (3, 2)
+        """
+        return self._fitted.points.table_in_graph_units()
 
     def fit(
         self,
@@ -102,12 +134,30 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
         id: str | None = None,
         out: PathLike | None = None,
         overwrite: bool = False,
-        **reading: Unpack[EdgeReading],
+        **reading: Unpack[EdgeOptions],
     ) -> Self:
-        """Embeds an edge file, a data frame, pairs, a sparse matrix, or a networkx or PyG graph.
+        """Choose a space and embed a graph in it.
 
-        Distances count hops, unless ``lengths`` names a column or attribute of the edges, or gives
-        a number for each. ``colour`` names one of the nodes, for the report's map.
+        Args:
+            data: The graph, as an edge file, a data frame, pairs of ids, a sparse matrix, or a
+                networkx or PyTorch Geometric graph.
+            nodes: A file or data frame with a row for each node.
+            lengths: The name of the edges' column or attribute of lengths, or a length for each
+                edge. By default, distances count hops.
+            colour: The name of a node column or attribute that colours the report's map.
+            id: The id column of `nodes`. The default is the column that matches the edges.
+            out: A folder to save the result in. It is checked before the fit starts.
+            overwrite: Whether to replace what is already in `out`.
+            **reading: How to read a table of edges. `source` and `target` give the columns of the
+                two ends, by name or by number from 1. `encoding` is that of a text file.
+                `bipartite=True` keeps the ids of the two sides apart.
+
+        Returns:
+            This embedder, fitted.
+
+        Raises:
+            InputError: If an argument is invalid, the graph cannot be read or has no edges, or
+                `out` is not empty and `overwrite` is false.
 
         Example:
             >>> import pandas as pd
@@ -116,39 +166,53 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
             >>> model.distance([("a", "c")]).round(1)
             array([7.])
         """
-        objective = str(self.objective).lower()
+        objective, space_name = (
+            cast(Objective, str(self.objective).lower()),
+            str(self.space).lower(),
+        )
         if objective not in get_args(Objective):
             raise InputError(f"`objective=` must be distance or ranking, not {self.objective!r}.")
-        dimensions = _count(self.dimensions, "dimensions", MOST_DIMENSIONS)
-        spaces = spaces_named(asked := str(self.space).lower(), dimensions)
+        dimensions = _positive_int(self.dimensions, "dimensions", MAX_DIMENSIONS)
+        spaces = candidate_spaces(space_name, dimensions)
         check_seed(seed := secrets.randbits(32) if self.seed is None else self.seed)
-        context, data, options = self._context(int(seed)), single_graph(data), _options(reading)
-        with _claimed(out, overwrite):
+        runner, data, options = self._runner(int(seed)), single_graph(data), _read_options(reading)
+        with _reserve_folder(out, overwrite):
             graph, table = read_graph_and_nodes(
                 data, nodes, options, id=id, label=colour, lengths=lengths, takes_lengths=True
             )
-            check_distances(graph)
-            colours = [] if colour is None else colours_of(data, table, str(colour))
-            found = search(graph, spaces, cast(Objective, objective), context)
+            _check_embeddable(graph)
+            colours = [] if colour is None else read_colours(data, table, str(colour))
+            selection = embed_graph(graph, spaces, objective, runner)
             is_file = isinstance(data, str | os.PathLike)
             self.run_ = EmbeddingRun(
                 title=Path(data).name if is_file else str(getattr(data, "name", "") or "graph"),
-                seed=context.seed,
-                asked=asked,
-                space=found.best.points.space,
+                seed=runner.seed,
+                asked=space_name,
+                space=selection.best.points.space,
                 reading={k: v for k, v in vars(options).items() if v and k != "encoding"},
                 lengths=lengths if isinstance(lengths, str) else graph.lengths is not None,
                 colour=None if colour is None else str(colour),
-                scores=Scores.of(graph, found, cast(Objective, objective)),
+                scores=Scores.from_selection(graph, selection, objective),
             )
-            self._embedding = Embedding.of(graph, found.components, found.best.points)
-            self._evidence = Evidence.of(graph, found, self.run_.scores.objective, colours)
+            self._embedding = Embedding.from_fit(graph, selection.components, selection.best.points)
+            self._report_data = ReportData.from_selection(graph, selection, objective, colours)
             if out is not None:
                 self._write(out)
         return self
 
     def distance(self, pairs: Any, *, encoding: str | None = None) -> NDArray[np.float64]:
-        """For pairs of ids, given like edges. It is infinite between two components.
+        """Return the embedded distance for each pair of nodes.
+
+        Args:
+            pairs: Pairs of ids, as a list, an array, a data frame or a file.
+            encoding: The encoding of `pairs`, if it is a text file. The default is UTF-8.
+
+        Returns:
+            One distance for each pair, in hops or in the unit of the edges' lengths. It is
+            infinite for nodes in different components.
+
+        Raises:
+            InputError: If an id is not in the embedding.
 
         Example:
             >>> edges = [("a", "b"), ("b", "c"), ("x", "y")]
@@ -159,7 +223,17 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
         return self._fitted.distance(self._find_pairs(pairs, encoding))
 
     def measure_pairs(self, pairs: Any, *, encoding: str | None = None) -> pd.DataFrame:
-        """:meth:`distance` as a table of ``source``, ``target`` and ``distance``.
+        """Return the result of `distance` as a table, beside the ids.
+
+        Args:
+            pairs: Pairs of ids, as a list, an array, a data frame or a file.
+            encoding: The encoding of `pairs`, if it is a text file. The default is UTF-8.
+
+        Returns:
+            A row for each pair, with the columns `source`, `target` and `distance`.
+
+        Raises:
+            InputError: If an id is not in the embedding.
 
         Example:
             >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
@@ -169,10 +243,21 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
             0      a      c       2.0
             1      d      a       3.0
         """
-        return self._table_of(self._find_pairs(pairs, encoding))
+        return self._pair_table(self._find_pairs(pairs, encoding))
 
     def nearest(self, only: Any = None, top: int = 5) -> pd.DataFrame:
-        """The ``top`` nearest nodes to each id in ``only``, or to every node, by ``rank``.
+        """Find the nearest nodes to some nodes, by an exact search of their components.
+
+        Args:
+            only: One id or several to search from. The default is every node.
+            top: The number of nodes to list for each. A small component gives fewer.
+
+        Returns:
+            A table with the columns `source`, `target`, `distance` and `rank`. Each source's
+            nearest node has rank 1.
+
+        Raises:
+            InputError: If an id is not in the embedding, or `top` is not a positive integer.
 
         Example:
             >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
@@ -182,15 +267,20 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
             0      a      b       1.0     1
             1      a      c       2.0     2
         """
-        fitted, top = self._fitted, _count(top, "top")
+        fitted, top = self._fitted, _positive_int(top, "top")
         if isinstance(only, tuple) and str(only) in as_text(self.nodes_):
-            only = [only]
+            only = [only]  # The tuple is one node's id, as in a networkx grid.
         sources = np.arange(len(self.nodes_)) if only is None else find_nodes(fitted.nodes, only)
-        pairs, ranks = fitted.nearest(sources, min(top, len(self.nodes_)), self._context(0))
-        return self._table_of(pairs).assign(rank=ranks)
+        pairs, ranks = fitted.nearest(sources, min(top, len(self.nodes_)), self._runner(seed=0))
+        return self._pair_table(pairs).assign(rank=ranks)
 
     def coordinates(self) -> pd.DataFrame:
-        """Each node's ``id`` and numbers, and its ``component`` if the graph has several.
+        """Return `embedding_` as a table with named columns.
+
+        Returns:
+            A row for each node, with its `id` and a column for each number, such as
+            `hyperbolic_1`, `gate` or `height`. If the graph is not connected, a last column gives
+            the node's `component`, where 0 is the largest.
 
         Example:
             >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
@@ -199,15 +289,29 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
             >>> list(table.index), list(table.columns)
             (['a', 'b', 'c', 'd'], ['euclidean_1', 'euclidean_2'])
         """
-        table = pd.DataFrame(self.embedding_, columns=self.run_.space.columns)
+        table = pd.DataFrame(self.embedding_, columns=self.run_.space.column_names)
         table.insert(0, "id", pd.Series(self.nodes_).infer_objects())
         component = self._fitted.component
         return table.assign(component=component) if component.any() else table
 
-    def place(self, edges: Any, *, lengths: Lengths = None, **reading: Unpack[EdgeReading]) -> Self:
-        """A copy that also has the nodes of ``edges`` that are new. No other node moves.
+    def place(self, edges: Any, *, lengths: Lengths = None, **reading: Unpack[EdgeOptions]) -> Self:
+        """Embed new nodes by their edges, without moving any old node.
 
-        Edges between old nodes are ignored, so ``edges`` may be the whole graph as it has grown.
+        Components are never joined, and a new shortcut does not bring old nodes nearer. Fit again
+        for either. `scores_` and the report still describe only the nodes that were fitted.
+
+        Args:
+            edges: The new nodes' edges, in any form that `fit` accepts. Edges between two old
+                nodes are ignored, so this may be the whole graph as it has grown.
+            lengths: The edges' lengths, as in `fit`. The default is the column that `fit` used.
+            **reading: How to read a table of edges, as in `fit`. The defaults are what `fit` used.
+
+        Returns:
+            A copy of this embedder, with the new nodes after the old ones.
+
+        Raises:
+            InputError: If a new node's edges lead to no old node, or if only one of this call and
+                `fit` had lengths.
 
         Example:
             >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
@@ -221,18 +325,27 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
         old, run, edges = self._fitted, self.run_, single_graph(edges)
         if lengths is None and isinstance(run.lengths, str):
             lengths = run.lengths
-        usual = with_usual_options(edges, run.title, run.reading, reading)
-        graph = in_terms_of(old.nodes, read_graph(edges, lengths, ReadOptions(**usual)))
+        options = ReadOptions(**with_usual_options(edges, run.title, run.reading, reading))
+        graph = align_sides(old.nodes, read_graph(edges, lengths, options))
         if bool(run.lengths) != (graph.lengths is not None):
-            fault = "by lengths, so give" if run.lengths else "by hops, so leave out"
-            raise InputError(f"The embedding measures {fault} `lengths=`.")
-        known, grown = known_positions(old.nodes, graph.ids), copy.copy(self)
-        context = self._context(run.seed)
-        grown._embedding = with_new_nodes(old, graph, known, run.scores.objective, context)
-        return grown
+            advice = "by lengths, so give" if run.lengths else "by hops, so leave out"
+            raise InputError(f"The embedding measures {advice} `lengths=`.")
+        extended = copy.copy(self)
+        extended._embedding = add_nodes(old, graph, run.scores.objective, self._runner(run.seed))
+        return extended
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Writes the run. A folder that holds anything is refused without ``overwrite``.
+        """Save the embedding as a run, which `load`, `geomoe predict` and `geomoe report` open.
+
+        Ids that are neither text nor numbers, such as tuples, are saved as text. They can still
+        be looked up in their original form.
+
+        Args:
+            folder: The folder to write, which is created if needed.
+            overwrite: Whether to replace what is already in `folder`.
+
+        Raises:
+            InputError: If `folder` is not empty and `overwrite` is false.
 
         Example:
             >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
@@ -243,12 +356,21 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
             ['a', 'b', 'c', 'd', 'e']
         """
         check_is_fitted(self, "run_")
-        with _claimed(folder, overwrite):
+        with _reserve_folder(folder, overwrite):
             self._write(folder)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        """Opens a saved run, which needs no graph.
+        """Open a saved embedding. The graph is not needed.
+
+        Args:
+            folder: A folder that `save`, `fit` or `geomoe embed` wrote.
+
+        Returns:
+            A fitted embedder.
+
+        Raises:
+            InputError: If the folder holds no run, another kind of run, or a damaged one.
 
         Example:
             >>> path = [("a", "b"), ("b", "c"), ("c", "d")]
@@ -256,11 +378,11 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
             >>> GraphEmbedder.load("map").distance([("a", "d")]).round(1)
             array([3.])
         """
-        run, embedding, evidence = open_embedding(Path(folder))
+        run, embedding, report_data = open_embedding(Path(folder))
         loaded = cls(
             run.space.dimensions, space=run.asked, objective=run.scores.objective, seed=run.seed
         )
-        loaded.run_, loaded._embedding, loaded._evidence = run, embedding, evidence
+        loaded.run_, loaded._embedding, loaded._report_data = run, embedding, report_data
         return loaded
 
     @property
@@ -269,47 +391,57 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
         return self._embedding
 
     def _summary(self) -> list[str | Rows]:
+        """Return the lines and the table that a notebook shows."""
         if not hasattr(self, "run_"):
             return []
         scores = self.run_.scores
         heading = f"An embedding of {self.run_.title}: {scores.space}, {scores.numbers}"
         return [heading, scores.rows(), *scores.remarks()]
 
-    def _context(self, seed: int) -> Context:
-        threads = usable_cores() if self.threads is None else _count(self.threads, "threads")
-        return Context(seed, threads, self.progress)
+    def _runner(self, seed: int) -> Runner:
+        threads = usable_cores() if self.threads is None else _positive_int(self.threads, "threads")
+        return Runner(seed, threads, self.progress)
 
     def _find_pairs(self, pairs: Any, encoding: str | None) -> NDArray[np.int64]:
-        """A table that has the columns of the edges' ends is read by those."""
-        nodes, usual = self._fitted.nodes, self.run_.reading
-        ends = nodes.sides.names if nodes.sides else (usual.get("source"), usual.get("target"))
+        """Return the positions of pairs of ids. A table is read by the fitted edges' columns."""
+        nodes, options = self._fitted.nodes, self.run_.reading
+        ends = nodes.sides.names if nodes.sides else (options.get("source"), options.get("target"))
         return find_pairs(nodes, pairs, ReadOptions(ends[0], ends[1], encoding))
 
-    def _write(self, folder: PathLike) -> None:
-        write_embedding(Path(folder), SavedEmbedding(self.run_, self._embedding, self._evidence))
-
-    def _table_of(self, pairs: NDArray[np.int64]) -> pd.DataFrame:
+    def _pair_table(self, pairs: NDArray[np.int64]) -> pd.DataFrame:
         source, target = self.nodes_[pairs].T
         columns = {"source": source, "target": target, "distance": self._fitted.distance(pairs)}
         return pd.DataFrame(columns).infer_objects()
 
+    def _write(self, folder: PathLike) -> None:
+        write_embedding(Path(folder), SavedEmbedding(self.run_, self._embedding, self._report_data))
 
-def _count(value: object, argument: str, most: float = np.inf) -> int:
-    if isinstance(value, bool) or not (isinstance(value, Integral) and 1 <= int(value) <= most):
-        limit = "" if most == np.inf else f" to {most}"
-        raise InputError(f"`{argument}=` must be a whole number from 1{limit}, not {value!r}.")
+
+def _positive_int(value: object, argument: str, limit: float = np.inf) -> int:
+    if isinstance(value, bool) or not (isinstance(value, Integral) and 1 <= int(value) <= limit):
+        bound = "" if limit == np.inf else f" to {limit}"
+        raise InputError(f"`{argument}=` must be a whole number from 1{bound}, not {value!r}.")
     return int(value)
 
 
-def _options(reading: EdgeReading) -> ReadOptions:
-    if unknown := reading.keys() - EdgeReading.__annotations__.keys():
-        hint = " The lengths of edges are `lengths=`." * bool(unknown & {"weight", "length"})
+def _read_options(reading: EdgeOptions) -> ReadOptions:
+    if unknown := reading.keys() - EdgeOptions.__annotations__.keys():
+        hint = " The lengths of edges are `lengths=`." if unknown & {"weight", "length"} else ""
         raise TypeError(f"There is no argument {min(unknown)!r}.{hint}")
     return ReadOptions(**reading)
 
 
+def _check_embeddable(graph: Graph) -> None:
+    if not graph.num_edges:
+        raise InputError("The graph has no edges, so it has no distances to keep.")
+    limit = _MAX_LENGTH_EXPONENT
+    if graph.lengths is not None and np.abs(np.log10(graph.lengths)).max() > limit:
+        raise InputError(f"Lengths must be from 1e-{limit} to 1e{limit}.")
+
+
 @contextmanager
-def _claimed(folder: PathLike | None, overwrite: bool) -> Iterator[None]:
+def _reserve_folder(folder: PathLike | None, overwrite: bool) -> Iterator[None]:
+    """Lock an output folder, if there is one, and refuse it if it is in use and must be kept."""
     if folder is None:
         yield
         return

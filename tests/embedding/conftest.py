@@ -1,11 +1,13 @@
 import pytest
 
-from geomoe.embedding import search
-from geomoe.embedding.search import Effort
+from geomoe.embedding import selection
+from geomoe.embedding.selection import Steps
 
 
 @pytest.fixture
-def hasty(monkeypatch):
-    """For tests of anything but how good a fit is."""
-    monkeypatch.setattr(search, "TRIAL", {"distance": Effort(40), "ranking": Effort(20, 20)})
-    monkeypatch.setattr(search, "FULL", {"distance": Effort(500), "ranking": Effort(100, 200)})
+def short_fits(monkeypatch):
+    """Shorten every fit, for tests that do not depend on a fit's quality."""
+    monkeypatch.setattr(selection, "TRIAL_STEPS", {"distance": Steps(40), "ranking": Steps(20, 20)})
+    monkeypatch.setattr(
+        selection, "FULL_STEPS", {"distance": Steps(500), "ranking": Steps(100, 200)}
+    )

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import average_precision_score
 
 from geomoe import GraphEmbedder, InputError, NodeClassifier
-from geomoe.embedding import landmarks, search
+from geomoe.embedding import landmarks, selection
 
 TREE = nx.balanced_tree(3, 4)
 KARATE = nx.karate_club_graph()
@@ -27,15 +27,15 @@ def true_and_embedded(model, graph, weight=None):
 
 
 def distortion(model, graph, weight=None):
-    true, found = true_and_embedded(model, graph, weight)
+    true, embedded = true_and_embedded(model, graph, weight)
     joined = np.isfinite(true) & (true > 0)
-    return np.abs(found[joined] / true[joined] - 1).mean()
+    return np.abs(embedded[joined] / true[joined] - 1).mean()
 
 
 def precision(model, graph):
-    true, found = true_and_embedded(model, graph)
-    kept = np.isfinite(true) & (true > 0)
-    rows = zip(true, found, kept, strict=True)
+    true, embedded = true_and_embedded(model, graph)
+    joined = np.isfinite(true) & (true > 0)
+    rows = zip(true, embedded, joined, strict=True)
     return np.mean([average_precision_score(t[k] == 1, -f[k]) for t, f, k in rows if k.any()])
 
 
@@ -47,7 +47,7 @@ def with_lengths(graph, scale=1):
 
 
 @pytest.mark.parametrize(
-    ("graph", "dimensions", "space", "most"),
+    ("graph", "dimensions", "space", "limit"),
     [
         (nx.path_graph(30), 1, "euclidean", 0.001),
         (nx.cycle_graph(30), 1, "spherical", 0.002),
@@ -58,9 +58,9 @@ def with_lengths(graph, scale=1):
         (TREE, 2, "hyperbolic", 0.06),
     ],
 )
-def test_a_graph_fits_the_space_that_it_is_a_part_of(graph, dimensions, space, most):
+def test_a_graph_fits_the_space_that_it_is_a_part_of(graph, dimensions, space, limit):
     model = GraphEmbedder(dimensions, space=space).fit(graph)
-    assert distortion(model, graph) < most
+    assert distortion(model, graph) < limit
     assert model.embedding_.shape == (len(graph), dimensions)
 
 
@@ -106,7 +106,7 @@ def test_the_mixture_beats_the_product_where_trees_hang_from_a_ring():
     assert (mixture["is_metric"], product["is_metric"]) == (False, True)
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.usefixtures("short_fits")
 class TestScores:
     @pytest.mark.parametrize("objective", ["distance", "ranking"])
     @pytest.mark.parametrize("space", ["auto", "mixture+height", "hyperbolic"])
@@ -118,9 +118,9 @@ class TestScores:
         assert model.scores_["distortion"] == pytest.approx(distortion(model, graph), rel=1e-4)
         reported = model.scores_["mean_average_precision"]
         assert reported == pytest.approx(precision(model, graph), abs=2e-3)
-        true, found = true_and_embedded(model, graph)
-        assert (np.isinf(found) == np.isinf(true)).all()
-        assert not found.diagonal().any()
+        true, embedded = true_and_embedded(model, graph)
+        assert (np.isinf(embedded) == np.isinf(true)).all()
+        assert not embedded.diagonal().any()
         assert model.scores_["components"] == nx.number_connected_components(graph)
         assert model.coordinates()["component"].value_counts().is_monotonic_decreasing
 
@@ -133,7 +133,7 @@ class TestScores:
         assert by_distance["distortion"] < by_rank["distortion"]
         assert by_rank["mean_average_precision"] > 0.97 > by_distance["mean_average_precision"]
 
-    def test_the_neighbours_of_a_hub_take_turns(self):
+    def test_a_hub_with_more_neighbours_than_one_step_takes_ranks_them_all(self):
         graph = nx.disjoint_union(nx.star_graph(300), nx.star_graph(300))
         graph.add_edge(0, 301)
         model = GraphEmbedder(3, space="euclidean+height", objective="ranking").fit(graph)
@@ -141,9 +141,9 @@ class TestScores:
 
     @pytest.mark.parametrize("objective", ["distance", "ranking"])
     def test_a_large_graphs_are_estimates_that_hold_the_truth(self, monkeypatch, objective):
-        for module in (landmarks, search):
-            monkeypatch.setattr(module, "MOST_LANDMARKS", 100)
-        monkeypatch.setattr(landmarks, "_MOST_ANCHORS", 80)
+        for module in (landmarks, selection):
+            monkeypatch.setattr(module, "MAX_LANDMARKS", 100)
+        monkeypatch.setattr(landmarks, "_MAX_ANCHORS", 80)
         grids = [nx.grid_2d_graph(20, 15), nx.grid_2d_graph(12, 12), nx.path_graph(5)]
         graph = nx.disjoint_union_all(grids)
         model = GraphEmbedder(2, space="euclidean", objective=objective).fit(graph)
@@ -154,20 +154,20 @@ class TestScores:
         else:
             assert model.scores_["mean_average_precision"] > 0.97
 
-    @pytest.mark.usefixtures("hasty")
-    def test_a_space_that_wins_on_a_piece_must_win_on_the_whole(self, monkeypatch):
-        graph, fit_ranks = nx.barabasi_albert_graph(120, 2, seed=0), search.fit_ranks
-        for module in (landmarks, search):
-            monkeypatch.setattr(module, "MOST_LANDMARKS", 100)
+    @pytest.mark.usefixtures("short_fits")
+    def test_a_space_that_wins_on_a_subgraph_must_win_on_the_whole(self, monkeypatch):
+        graph, fit_ranking = nx.barabasi_albert_graph(120, 2, seed=0), selection.fit_ranking
+        for module in (landmarks, selection):
+            monkeypatch.setattr(module, "MAX_LANDMARKS", 100)
 
         def winner(space, spoil_flat):
             def spoiled_on_the_whole(*arguments):
-                points = fit_ranks(*arguments)
+                points = fit_ranking(*arguments)
                 if len(points.table) < 120 or (points.space.name == "euclidean") != spoil_flat:
                     return points
-                return points.rows(np.random.default_rng(0).permutation(120))
+                return points.select(np.random.default_rng(0).permutation(120))
 
-            monkeypatch.setattr(search, "fit_ranks", spoiled_on_the_whole)
+            monkeypatch.setattr(selection, "fit_ranking", spoiled_on_the_whole)
             return GraphEmbedder(4, space=space, objective="ranking").fit(graph).scores_["space"]
 
         assert winner("auto", spoil_flat=True) != "euclidean"
@@ -184,18 +184,18 @@ class TestScores:
         assert (one.embedding_ != other.embedding_).any()
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.usefixtures("short_fits")
 class TestQueries:
     def test_the_nearest_are_those_of_least_distance(self):
         graph = nx.disjoint_union_all([nx.path_graph(3), nx.empty_graph(1), KARATE])
         model = GraphEmbedder(4, space="mixture").fit(graph)
-        found, table = true_and_embedded(model, graph)[1], model.nearest(top=4)
-        np.fill_diagonal(found, np.inf)
+        embedded, table = true_and_embedded(model, graph)[1], model.nearest(top=4)
+        np.fill_diagonal(embedded, np.inf)
         assert table["source"].unique().tolist() == [node for node in graph if node != 3]
-        for source, own in table.groupby("source"):
-            expected = np.sort(found[source])[:4]
-            assert own["distance"].tolist() == pytest.approx(expected[np.isfinite(expected)])
-            assert own["rank"].tolist() == list(range(1, len(own) + 1))
+        for source, rows in table.groupby("source"):
+            expected = np.sort(embedded[source])[:4]
+            assert rows["distance"].tolist() == pytest.approx(expected[np.isfinite(expected)])
+            assert rows["rank"].tolist() == list(range(1, len(rows) + 1))
         assert model.nearest([9, 0], top=1)["source"].tolist() == [9, 0]
         assert model.nearest(3).empty
 
@@ -203,14 +203,14 @@ class TestQueries:
         model = GraphEmbedder(3, space="euclidean").fit([(10, 20), (20, 30), (30, 40)])
         pairs = [(10, 40), (30, 20), (20, 20)]
         (path := tmp_path / "pairs.csv").write_text("from;to\n10;40\n30;20\n20;20\n")
-        for given in (
+        for form in (
             pairs,
             np.array(pairs),
             np.array(pairs).astype(str),
             pd.DataFrame(pairs),
             path,
         ):
-            assert model.distance(given) == pytest.approx([3, 1, 0], abs=0.05)
+            assert model.distance(form) == pytest.approx([3, 1, 0], abs=0.05)
         assert model.distance([]).shape == (0,)
         with pytest.raises(InputError, match="lacks: '77'"):
             model.distance(np.array([*pairs, (10, 77)]))
@@ -224,8 +224,8 @@ class TestQueries:
         model = GraphEmbedder(4, space="maximum+height")
         model.fit(whole.subgraph(whole.nodes - new), lengths=lengths)
         grown = model.place(whole)
-        true, found = true_and_embedded(grown, whole, lengths)
-        assert np.abs(found[new] - true[new]).mean() < 0.04 * true.mean()
+        true, embedded = true_and_embedded(grown, whole, lengths)
+        assert np.abs(embedded[new] - true[new]).mean() < 0.04 * true.mean()
         assert (grown.embedding_[:62] == model.embedding_).all()
         assert (len(model.nodes_), grown.nodes_[62:].tolist()) == (62, new)
 
@@ -240,15 +240,16 @@ class TestQueries:
         graph = nx.planted_partition_graph(8, 12, 0.6, 0.02, seed=0)
         new = list(range(0, 96, 12))
         model = GraphEmbedder(8, space="euclidean", objective="ranking")
-        true, found = true_and_embedded(
+        true, embedded = true_and_embedded(
             model.fit(graph.subgraph(graph.nodes - new)).place(graph), graph
         )
         ranked = [
-            average_precision_score(true[n][true[n] > 0] == 1, -found[n][true[n] > 0]) for n in new
+            average_precision_score(true[n][true[n] > 0] == 1, -embedded[n][true[n] > 0])
+            for n in new
         ]
         assert np.mean(ranked) > 0.85
 
-    def test_new_nodes_heed_each_other(self):
+    def test_new_nodes_use_their_edges_to_each_other(self):
         model = GraphEmbedder(6, space="maximum").fit(nx.path_graph(9))
         grown = model.place([("a", 3), ("b", 5), ("a", "b"), ("c", 8), ("d", 8)])
         assert grown.distance([("a", "b"), ("c", "d")]) == pytest.approx([1, 2], abs=0.4)
@@ -274,7 +275,7 @@ class TestQueries:
         assert grown.measure_pairs(swapped).iloc[0, :2].tolist() == ["user:8", "item:2"]
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.usefixtures("short_fits")
 class TestSaving:
     def test_a_run_answers_as_before_and_stores_no_more_than_it_counts(self, tmp_path):
         graph = nx.relabel_nodes(nx.grid_2d_graph(4, 5), {(0, 0): "=a", (0, 1): 7, (0, 2): 2.0})

@@ -14,9 +14,9 @@ from geomoe.features.pairs import (
     PAIR_WIDTH,
     FeatureSimilarity,
     PairFeaturizer,
+    candidates,
+    pagerank,
     paths,
-    similarity,
-    walks,
 )
 from geomoe.graph import as_graph
 
@@ -27,7 +27,7 @@ def mixed(seed):
     return nx.disjoint_union_all(parts)
 
 
-def survey(graph, threads=1):
+def featurizer(graph, threads=1):
     return PairFeaturizer(as_graph(graph), None, None, threads)
 
 
@@ -35,7 +35,9 @@ def survey(graph, threads=1):
 def test_paths_are_those_of_the_graph_without_the_pairs_own_edge(seed):
     graph = mixed(seed)
     pairs, degree = np.array(list(combinations(graph, 2))), dict(graph.degree)
-    for (u, v), found in zip(pairs.tolist(), survey(graph).between(pairs).measures, strict=True):
+    for (u, v), actual in zip(
+        pairs.tolist(), featurizer(graph).between(pairs).measures, strict=True
+    ):
         rest = nx.restricted_view(graph, [], [(u, v)])
         inner = [path[1:-1] for path in nx.all_simple_paths(rest, u, v, 3)]
         twos, threes = ([[degree[n] for n in p] for p in inner if len(p) == k] for k in (1, 2))
@@ -51,21 +53,21 @@ def test_paths_are_those_of_the_graph_without_the_pairs_own_edge(seed):
         }
         if nx.has_path(rest, u, v):
             expected[paths.DISTANCE] = nx.shortest_path_length(rest, u, v)
-        np.testing.assert_allclose(found[list(expected)], list(expected.values()), atol=1e-5)
+        np.testing.assert_allclose(actual[list(expected)], list(expected.values()), atol=1e-5)
 
 
 def test_a_search_that_gives_up_gives_a_lower_bound():
-    found = survey(nx.path_graph(3000)).between(np.array([[0, 2999], [0, 300]])).measures
-    assert found[:, paths.IS_FOUND].tolist() == [0, 1]
-    assert 300 == found[1, paths.DISTANCE] < found[0, paths.DISTANCE] <= 2999
+    actual = featurizer(nx.path_graph(3000)).between(np.array([[0, 2999], [0, 300]])).measures
+    assert actual[:, paths.IS_FOUND].tolist() == [0, 1]
+    assert 300 == actual[1, paths.DISTANCE] < actual[0, paths.DISTANCE] <= 2999
 
 
-def test_walks_are_just_under_personalised_pagerank():
+def test_pushes_give_just_under_personalised_pagerank():
     graph = nx.powerlaw_cluster_graph(200, 2, 0.3, seed=0)
-    found = walks.walk(as_graph(graph), np.arange(20), 10, threads=1)
-    for source, (ends, masses, returned) in enumerate(zip(*found, strict=True)):
-        exact = nx.pagerank(graph, 1 - walks.RESTART, {source: 1}, tol=1e-9)
-        ratios = np.append(masses, returned) / [exact[node] for node in [*ends, source]]
+    actual = pagerank.top_pagerank(as_graph(graph), np.arange(20), 10, threads=1)
+    for source, (ends, scores, self_score) in enumerate(zip(*actual, strict=True)):
+        exact = nx.pagerank(graph, 1 - pagerank.RESTART_PROBABILITY, {source: 1}, tol=1e-9)
+        ratios = np.append(scores, self_score) / [exact[node] for node in [*ends, source]]
         assert 0.6 < ratios.min() <= ratios.max() < 1.001
         best = sorted(nx.non_neighbors(graph, source), key=exact.get)[-3:]
         assert set(best) <= set(ends) <= set(nx.non_neighbors(graph, source))
@@ -74,11 +76,13 @@ def test_walks_are_just_under_personalised_pagerank():
 def test_features_depend_on_neither_order_nor_threads_and_end_with_the_curvature():
     graph = mixed(0)
     pairs = np.array(list(nx.non_edges(graph)))
-    found = survey(graph).features(pairs, True)
-    assert found.shape == (len(pairs), PAIR_WIDTH)
-    assert np.isfinite(found).all()
-    np.testing.assert_array_equal(found[::-1], survey(graph, 3).features(pairs[::-1, ::-1], True))
-    for pair, value in zip(pairs[::60].tolist(), found[::60, -1], strict=True):
+    actual = featurizer(graph).features(pairs, True)
+    assert actual.shape == (len(pairs), PAIR_WIDTH)
+    assert np.isfinite(actual).all()
+    np.testing.assert_array_equal(
+        actual[::-1], featurizer(graph, 3).features(pairs[::-1, ::-1], True)
+    )
+    for pair, value in zip(pairs[::60].tolist(), actual[::60, -1], strict=True):
         joined = nx.compose(graph, nx.Graph([pair]))
         assert value == pytest.approx(
             ollivier_ricci(joined, 0, edges=[pair]).edge_values[0], abs=1e-6
@@ -89,15 +93,17 @@ def test_between_hubs_the_curvature_is_the_lower_bound():
     graph = nx.gnp_random_graph(400, 0.3, seed=0)
     pair = next(nx.non_edges(graph))
     bound = ollivier_ricci(nx.compose(graph, nx.Graph([pair])), 0, "jost-liu", edges=[pair])
-    found = survey(graph).features(np.array([pair]), True)[0, -1]
-    assert found == pytest.approx(bound.edge_values[0], abs=1e-6)
+    actual = featurizer(graph).features(np.array([pair]), True)[0, -1]
+    assert actual == pytest.approx(bound.edge_values[0], abs=1e-6)
 
 
 def test_offsets_make_the_negatives_count_as_a_uniform_sample():
     whole = nx.powerlaw_cluster_graph(400, 3, 0.5, seed=0)
     hidden, graph = np.array(whole.edges)[::10], nx.Graph(whole)
     graph.remove_edges_from(hidden.tolist())
-    pairs, is_linked, offsets = draw_examples(survey(graph), hidden, 999, np.random.default_rng(0))
+    pairs, is_linked, offsets = draw_examples(
+        featurizer(graph), hidden, 999, np.random.default_rng(0)
+    )
     assert not any(whole.has_edge(*pair) for pair in pairs[~is_linked].tolist())
 
     def near(pairs):
@@ -114,16 +120,18 @@ def test_words_are_compared_by_their_rarity():
     counts = sparse.random_array((60, 40), density=0.2, rng=np.random.default_rng(0)).toarray()
     weighed = counts * np.log(61 / ((counts > 0).sum(axis=0) + 1))
     first, second = np.triu_indices(60, 1)
-    made = FeatureSimilarity.of_words([counts])
-    found = made.cosines(made.vectors, first, second)
+    similarity = FeatureSimilarity.of_words([counts])
+    actual = similarity.cosines(similarity.vectors, first, second)
     for column in (0, 4):
         expected = cosine_similarity(weighed)[first, second]
-        np.testing.assert_allclose(found[:, column], expected, atol=1e-4)
+        np.testing.assert_allclose(actual[:, column], expected, atol=1e-4)
 
 
-def test_the_most_alike_are_found_in_groups(monkeypatch):
-    monkeypatch.setattr(similarity, "_LARGEST_GROUP", 100)
+def test_the_most_similar_are_found_within_the_leaves_of_a_tree(monkeypatch):
+    monkeypatch.setattr(candidates, "_MAX_LEAF_SIZE", 100)
     rng = np.random.default_rng(0)
     twins = np.tile(rng.normal(size=(400, 8)), (2, 1)) + 1e-3 * rng.normal(size=(800, 8))
-    found = similarity.nearest(FeatureSimilarity.of_numbers([twins]).vectors, np.full(800, -1), 3)
-    assert np.mean(found[:, 0] == (np.arange(800) + 400) % 800) > 0.95
+    actual = candidates.most_similar(
+        FeatureSimilarity.of_numbers([twins]).vectors, np.full(800, -1), 3
+    )
+    assert np.mean(actual[:, 0] == (np.arange(800) + 400) % 800) > 0.95

@@ -24,17 +24,17 @@ def test_centralities_are_those_of_networkx(seed):
 def test_nodes_lie_nearest_to_their_own_community():
     graph = as_graph(nx.planted_partition_graph(6, 40, 0.4, 0.01, seed=0))
     positions, community = spectral_positions(adjacency_matrix(graph, None)), np.arange(240) // 40
-    centres = np.stack([positions[community == own].mean(0) for own in range(6)])
+    centres = np.stack([positions[community == label].mean(0) for label in range(6)])
     assert ((positions @ centres.T).argmax(1) == community).all()
 
 
 def test_positions_do_not_depend_on_the_threads():
-    links = adjacency_matrix(as_graph(nx.gnm_random_graph(1000, 3000, seed=0)), None)
-    found = []
+    adjacency = adjacency_matrix(as_graph(nx.gnm_random_graph(1000, 3000, seed=0)), None)
+    actual = []
     for threads in (1, 2):
         with threadpool_limits(threads, "blas"):
-            found.append(spectral_positions(links))
-    np.testing.assert_array_equal(*found)
+            actual.append(spectral_positions(adjacency))
+    np.testing.assert_array_equal(*actual)
 
 
 STARS = nx.disjoint_union_all([nx.star_graph(leaves) for leaves in (20, 40, 90)])  # Of rank 6.
@@ -42,15 +42,15 @@ STARS = nx.disjoint_union_all([nx.star_graph(leaves) for leaves in (20, 40, 90)]
 
 @pytest.mark.parametrize("shape", [nx.karate_club_graph(), STARS, nx.path_graph(20)])
 def test_positions_are_the_eigenvectors_where_few_count(shape):
-    links = adjacency_matrix(as_graph(nx.Graph(shape.edges)), None)
-    degrees = links.sum(axis=1)
+    adjacency = adjacency_matrix(as_graph(nx.Graph(shape.edges)), None)
+    degrees = adjacency.sum(axis=1)
     scale = (degrees + degrees.mean()) ** -0.5
-    values, vectors = np.linalg.eigh(scale[:, None] * links.toarray() * scale)
+    values, vectors = np.linalg.eigh(scale[:, None] * adjacency.toarray() * scale)
     expected = (vectors * values)[:, -32:]
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     expected -= expected.mean(0)
-    found = spectral_positions(links)
-    ours, theirs = (own @ own.T / (own**2).sum(1).mean() for own in (found, expected))
+    actual = spectral_positions(adjacency)
+    ours, theirs = (x @ x.T / (x**2).sum(1).mean() for x in (actual, expected))
     np.testing.assert_allclose(ours, theirs, atol=1e-3, equal_nan=False)
 
 

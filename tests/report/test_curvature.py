@@ -31,7 +31,7 @@ def test_a_large_graph_gets_a_stated_sample_that_holds_the_bridges(
     tmp_path, monkeypatch, without_vega
 ):
     monkeypatch.setattr(layout, "MOST_NODES", 60)
-    monkeypatch.setattr(curvature, "_MOST_EDGES", 50)
+    monkeypatch.setattr(curvature, "_MAX_EDGES", 50)
     result = ollivier_ricci(nx.powerlaw_cluster_graph(300, 3, 0.5, seed=0))
     page = draw_curvature(result, tmp_path / "g.html").read_text("utf-8")
     assert "a sample of 60 of the 300 nodes" in page

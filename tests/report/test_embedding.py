@@ -8,11 +8,10 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from geomoe import GraphEmbedder
-from geomoe.embedding.flattening import flattened
 from geomoe.embedding.points import Points
 from geomoe.embedding.spaces import Space
 from geomoe.report import write_report
-from geomoe.report.embedding import embedding_contents
+from geomoe.report.embedding import embedding_contents, project_to_plane
 from tests.report.test_page import MARKUP, drawn
 
 
@@ -36,8 +35,8 @@ def test_the_worst_nodes_and_a_scale_of_numbers(render, tmp_path):
     model = GraphEmbedder(2, space="euclidean")
     model.fit(list(graph.edges), nodes, colour="Height", out=tmp_path / "run")
     true = nx.floyd_warshall_numpy(graph, weight=None)
-    found = model.distance(np.indices(true.shape).reshape(2, -1).T).reshape(true.shape)
-    errors = (np.abs(found - true) / np.maximum(true, 1)).sum(1) / 33
+    embedded = model.distance(np.indices(true.shape).reshape(2, -1).T).reshape(true.shape)
+    errors = (np.abs(embedded - true) / np.maximum(true, 1)).sum(1) / 33
     worst = embedding_contents(tmp_path / "run")["worst"]
     assert [int(row[0]) for row in worst[1:]] == np.argsort(-errors)[:10].tolist()
     assert worst[1][1] == f"{errors.max():.2%}"
@@ -50,7 +49,7 @@ def test_the_worst_nodes_and_a_scale_of_numbers(render, tmp_path):
 def test_two_dimensions_are_drawn_without_distortion(kind):
     table = np.random.default_rng(0).uniform(0, 0.65, (30, 2))
     points = Points(Space(((kind, 2),)), table, np.ones(1), 1.0)
-    plane, is_disk = flattened(points)
+    plane, is_disk = project_to_plane(points)
     pairs = np.triu_indices(30, 1)
     shown = (
         Points(points.space, plane, np.ones(1), 1.0).distance(*pairs) if is_disk else pdist(plane)

@@ -1,5 +1,6 @@
-"""A graph in the order in which the embedding works on it."""
+"""Renumbers a graph's nodes by connected component, which is the order that every fit works in."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -11,87 +12,119 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from geomoe._jit import Array
 from geomoe.graph import Graph
 
-TIE = 1e-6  # Lengths within this share of each other are equal.
+TIE_TOLERANCE = 1e-6  # Edge lengths with a smaller relative difference count as equal.
+_BLOCK_SOURCES = 64  # The breadth-first search gives each source one bit of a 64-bit word.
 
 
 class Neighbours(NamedTuple):
-    """In CSR form, the nodes that should rank first for each node."""
+    """The nodes that should rank first for each node, in CSR form, and their mean edge length."""
 
     indptr: Array
     indices: Array
     mean_length: float
 
 
+class Block(NamedTuple):
+    """Part of a distance matrix: from up to 64 `sources` to the nodes in `range(start, end)`.
+
+    All of these nodes are in one component.
+    """
+
+    sources: Array
+    start: int
+    end: int
+
+
 @dataclass(frozen=True, eq=False)
 class Components:
-    """A graph's linked nodes, renumbered: component by component, largest first, each shuffled.
+    """A graph without its isolated nodes, renumbered so that each component is a range of nodes.
 
-    So the first few nodes of a component are a random sample of it.
+    The largest component comes first. Each is shuffled, so its first nodes are a random sample.
 
     Attributes:
-        nodes: Each one's position in the graph.
-        bounds: Where each component starts, and the last one's end.
-        label: For each node of the graph, its component. Isolated nodes have the last numbers.
+        nodes: The position in the original graph of each renumbered node.
+        bounds: Component `c` has the nodes in `range(bounds[c], bounds[c + 1])`.
+        original_labels: The component of every node of the original graph. Isolated nodes have
+            the highest labels.
+        indptr, indices: The renumbered adjacency in CSR form.
+        lengths: The length of each entry of `indices`, or `None` if distances count hops.
     """
 
     nodes: Array
     bounds: Array
-    label: Array
+    original_labels: Array
     indptr: Array
     indices: Array
     lengths: Array | None
 
     @classmethod
-    def of(cls, graph: Graph, rng: np.random.Generator) -> Self:
-        lengths = None if graph.lengths is None else np.tile(graph.lengths, 2)[graph.arc_order()]
-        return cls._of_matrix(_matrix(graph.indptr, graph.indices, lengths), lengths is None, rng)
+    def from_graph(cls, graph: Graph, rng: np.random.Generator) -> Self:
+        lengths = None if graph.lengths is None else graph.per_arc(graph.lengths)
+        return cls._from_matrix(_csr(graph.indptr, graph.indices, lengths), lengths is None, rng)
 
     @classmethod
-    def _of_matrix(cls, matrix: sparse.csr_array, in_hops: bool, rng: np.random.Generator) -> Self:
-        found = connected_components(matrix)[1]
-        sizes = np.bincount(found)
+    def _from_matrix(cls, matrix: sparse.csr_array, hops: bool, rng: np.random.Generator) -> Self:
+        labels = connected_components(matrix)[1]
+        sizes = np.bincount(labels)
         by_size = np.argsort(-sizes, kind="stable")
-        label = np.argsort(by_size)[found]
-        bounds = np.append(0, np.cumsum(sizes[by_size][: np.count_nonzero(sizes > 1)]))
-        nodes = np.lexsort((rng.random(len(label)), label))[: bounds[-1]]
+        labels = np.argsort(by_size)[labels]
+        bounds = bounds_from_sizes(sizes[by_size][: np.count_nonzero(sizes > 1)])
+        nodes = np.lexsort((rng.random(len(labels)), labels))[: bounds[-1]]
         matrix = matrix[nodes][:, nodes]
         indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
-        return cls(nodes, bounds, label, indptr, indices, None if in_hops else matrix.data)
+        return cls(nodes, bounds, labels, indptr, indices, None if hops else matrix.data)
 
-    def piece(self, size: int, rng: np.random.Generator) -> Self:
-        """The largest components that fit or, if none does, a ball around a node of the first."""
-        matrix, kept = _matrix(self.indptr, self.indices, self.lengths), np.arange(size)
-        if self.bounds[1] > size:
-            kept = breadth_first_order(matrix, 0, return_predecessors=False)[:size]
-        piece = self._of_matrix(matrix[kept][:, kept], self.lengths is None, rng)
-        return replace(piece, nodes=self.nodes[kept[piece.nodes]])
+    def subgraph(self, num_nodes: int, rng: np.random.Generator) -> Self:
+        """Return the first `num_nodes` nodes or, if the first component is larger, a ball in it."""
+        matrix, nodes = _csr(self.indptr, self.indices, self.lengths), np.arange(num_nodes)
+        if self.bounds[1] > num_nodes:
+            nodes = breadth_first_order(matrix, 0, return_predecessors=False)[:num_nodes]
+        subgraph = self._from_matrix(matrix[nodes][:, nodes], self.lengths is None, rng)
+        return replace(subgraph, nodes=self.nodes[nodes[subgraph.nodes]])
 
     @cached_property
     def neighbours(self) -> Neighbours:
-        """All that are adjacent or, where edges have lengths, the nearest of those."""
+        """Each node's adjacent nodes or, if edges have lengths, only the nearest of them."""
         indptr, indices, lengths = self.indptr, self.indices, self.lengths
         if lengths is None:
             return Neighbours(indptr, indices, 1.0)
         shortest = np.repeat(np.minimum.reduceat(lengths, indptr[:-1]), np.diff(indptr))
-        kept = lengths <= shortest * (1 + TIE)
-        starts = np.append(0, np.cumsum(kept))[indptr]
-        return Neighbours(starts, indices[kept], float(lengths[kept].mean()))
+        is_nearest = lengths <= shortest * (1 + TIE_TOLERANCE)
+        indptr = bounds_from_sizes(is_nearest)[indptr]
+        return Neighbours(indptr, indices[is_nearest], float(lengths[is_nearest].mean()))
 
     @property
     def sizes(self) -> Array:
         return np.diff(self.bounds)
 
     @cached_property
-    def group(self) -> Array:
-        """The component of each of :attr:`nodes`."""
+    def labels(self) -> Array:
+        """The component of each renumbered node."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    def firsts(self, counts: Array) -> Array:
-        """So many nodes from the start of each component."""
-        group = self.group
-        return np.flatnonzero(np.arange(len(group)) - self.bounds[group] < counts[group])
+    def first_nodes(self, counts: Array) -> Array:
+        """Return the first `counts[c]` nodes of each component `c`."""
+        labels = self.labels
+        return np.flatnonzero(np.arange(len(labels)) - self.bounds[labels] < counts[labels])
 
 
-def _matrix(indptr: Array, indices: Array, lengths: Array | None) -> sparse.csr_array:
+def split_into_blocks(sources: Array, start: int, end: int) -> Iterator[Block]:
+    for first in range(0, len(sources), _BLOCK_SOURCES):
+        yield Block(sources[first : first + _BLOCK_SOURCES], start, end)
+
+
+def blocks_by_component(sources: Array, bounds: Array) -> Iterator[Block]:
+    """Yield blocks from each source to its whole component. `sources` are sorted by component."""
+    labels, firsts = np.unique(bounds.searchsorted(sources, "right") - 1, return_index=True)
+    for label, members in zip(labels, np.split(sources, firsts[1:]), strict=True):
+        yield from split_into_blocks(members, *bounds[label : label + 2].tolist())
+
+
+def bounds_from_sizes(sizes: Array) -> Array:
+    """Return where each of some consecutive ranges starts, followed by where the last one ends."""
+    return np.append(0, np.cumsum(sizes))
+
+
+def _csr(indptr: Array, indices: Array, lengths: Array | None) -> sparse.csr_array:
     values = np.ones(len(indices)) if lengths is None else lengths
     return sparse.csr_array((values, indices, indptr), (len(indptr) - 1,) * 2)

@@ -1,4 +1,4 @@
-"""A graph's nodes as points, with what can be asked of them once the graph is gone."""
+"""A fitted embedding, which answers queries about distances without the graph."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,23 +7,25 @@ from typing import Self
 import numpy as np
 
 from geomoe._jit import Array
-from geomoe.embedding.components import Components
-from geomoe.embedding.context import Context
-from geomoe.embedding.paths import Batch, batches
+from geomoe.embedding.components import Block, Components, blocks_by_component, bounds_from_sizes
+from geomoe.embedding.pairwise import PairwiseDistances
 from geomoe.embedding.points import Points
-from geomoe.embedding.scanning import Scanner
+from geomoe.embedding.runner import Runner
 from geomoe.graph import Graph, Sides
 
-_PAIRS_AT_ONCE = 100_000
+_CHUNK_SIZE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """Each component has the whole space to itself. An isolated node lies at the origin.
+    """A point for every node of a graph, in the graph's own order.
+
+    Each component is embedded independently in the same space, so points can be compared only
+    within a component. An isolated node lies at the origin.
 
     Attributes:
-        nodes: The ids and sides, as a graph without edges.
-        component: Of each node, numbered from the largest.
+        nodes: The nodes' ids and sides, as a graph without edges.
+        component: The component of each node. Component 0 is the largest.
     """
 
     nodes: Graph
@@ -31,63 +33,68 @@ class Embedding:
     points: Points
 
     @classmethod
-    def of(cls, graph: Graph, components: Components, points: Points) -> Self:
+    def from_fit(cls, graph: Graph, components: Components, points: Points) -> Self:
+        """Return the embedding for points that are in the order of `components`."""
         table = np.zeros((graph.num_nodes, points.space.dimensions), np.float32)
         table[components.nodes] = points.table
-        return cls(bare(graph.ids, graph.sides), components.label, replace(points, table=table))
+        nodes = edgeless_graph(graph.ids, graph.sides)
+        return cls(nodes, components.original_labels, replace(points, table=table))
 
     def distance(self, pairs: Array) -> Array:
-        """Infinite between components."""
-        found = np.empty(len(pairs))
-        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-            first, second = pairs[start : start + _PAIRS_AT_ONCE].T
-            found[start : start + len(first)] = np.where(
+        """Return the distance for each row of `pairs`. It is infinite between components."""
+        distances = np.empty(len(pairs))
+        for start in range(0, len(pairs), _CHUNK_SIZE):
+            first, second = pairs[start : start + _CHUNK_SIZE].T
+            distances[start : start + len(first)] = np.where(
                 self.component[first] == self.component[second],
                 self.points.distance(first, second),
                 np.inf,
             )
-        return found
+        return distances
 
     def members(self, component: int) -> Array:
-        order, bounds = self._by_component
-        return order[bounds[component] : bounds[component + 1]]
+        """Return the nodes of one component, in increasing order."""
+        return self._order[self._bounds[component] : self._bounds[component + 1]]
 
-    def nearest(self, sources: Array, top: int, context: Context) -> tuple[Array, Array]:
-        """Pairs of each source with its nearest in its component, in order, and their ranks."""
-        (order, bounds), scanner = self._by_component, self._scanner
-        places, groups = self._places[sources], self.component[sources]
-        by_group = np.argsort(groups, kind="stable")
-        distinct, firsts = np.unique(groups[by_group], return_index=True)
-        work = [
-            batch
-            for group, own in zip(distinct, np.split(places[by_group], firsts[1:]), strict=True)
-            for batch in batches(own, *bounds[group : group + 2].tolist())
-        ]
+    def nearest(self, sources: Array, k: int, runner: Runner) -> tuple[Array, Array]:
+        """Return `(source, target)` pairs for each source's `k` nearest nodes, and their ranks.
 
-        def find(batch: Batch, _signal: Array) -> Array:
-            return order[scanner.nearest(*batch, top)].ravel()
+        The pairs follow the order of `sources`, and ranks start at 1. Only a source's own
+        component is searched, so it may have fewer than `k` pairs.
+        """
+        order, distances, labels = self._order, self._pairwise, self.component[sources]
+        by_label = np.argsort(labels, kind="stable")
+        blocks = list(blocks_by_component(self._inverse_order[sources[by_label]], self._bounds))
 
-        targets = np.concatenate(context.each("Nearest", find, work))
-        turn = np.repeat(by_group, np.minimum(np.diff(bounds)[groups[by_group]] - 1, top))
-        pairs = np.stack([sources[turn], targets], axis=1)
-        in_order = np.lexsort((self.distance(pairs), turn))
-        turn = turn[in_order]
-        return pairs[in_order], 1 + np.arange(len(turn)) - turn.searchsorted(turn)
+        def search_block(block: Block, _signal: Array) -> Array:
+            return order[distances.nearest(block, k)].ravel()
 
-    @cached_property
-    def _by_component(self) -> tuple[Array, Array]:
-        bounds = np.append(0, np.cumsum(np.bincount(self.component)))
-        return np.argsort(self.component, kind="stable"), bounds
+        targets = np.concatenate(runner.map("Nearest", search_block, blocks))
+        queries = np.repeat(by_label, np.minimum(np.diff(self._bounds)[labels[by_label]] - 1, k))
+        pairs = np.stack([sources[queries], targets], axis=1)
+        # The search is in float32, so the ranks are settled by the distances that users will see.
+        by_rank = np.lexsort((self.distance(pairs), queries))
+        queries = queries[by_rank]
+        return pairs[by_rank], 1 + np.arange(len(queries)) - queries.searchsorted(queries)
 
     @cached_property
-    def _places(self) -> Array:
-        return np.argsort(self._by_component[0])
+    def _order(self) -> Array:
+        """The nodes sorted by component. `_bounds` and `_pairwise` refer to this order."""
+        return np.argsort(self.component, kind="stable")
 
     @cached_property
-    def _scanner(self) -> Scanner:
-        return Scanner(self.points.rows(self._by_component[0]))
+    def _inverse_order(self) -> Array:
+        return np.argsort(self._order)
+
+    @cached_property
+    def _bounds(self) -> Array:
+        return bounds_from_sizes(np.bincount(self.component))
+
+    @cached_property
+    def _pairwise(self) -> PairwiseDistances:
+        return PairwiseDistances(self.points.select(self._order))
 
 
-def bare(ids: Array, sides: Sides | None) -> Graph:
-    indptr, none = np.zeros(len(ids) + 1, np.int64), np.empty((0, 2), np.int64)
-    return Graph(ids, none, indptr, np.empty(0, np.uint32), sides=sides)
+def edgeless_graph(ids: Array, sides: Sides | None) -> Graph:
+    indptr, edges = np.zeros(len(ids) + 1, np.int64), np.empty((0, 2), np.int64)
+    return Graph(ids, edges, indptr, np.empty(0, np.uint32), sides=sides)

@@ -1,7 +1,9 @@
-"""The ranking objective: each node's neighbours are to be nearer to it than any other node.
+"""The ranking objective: each node's neighbours should be nearer to it than any other node is.
 
-Only the nearest others matter. Each node keeps a few of those *intruders*, and looks for nearer
-ones among the partners of its partners, so a step takes time in proportion to the edges.
+The loss is a softmax between a node's neighbours and its *hard negatives*, the nearest nodes that
+are not its neighbours. Each node remembers a few of them. As in NN-descent, it looks for nearer
+ones among its partners' partners, so a step takes time in proportion to the number of edges. A
+node's *partners* are its neighbours, its hard negatives and the new candidates of this step.
 """
 
 from dataclasses import replace
@@ -11,267 +13,320 @@ import numpy as np
 
 from geomoe._jit import Array, kernel, prefetch, subroutine
 from geomoe.curvature.workers import STOP
-from geomoe.embedding.components import Components, Neighbours
-from geomoe.embedding.descent import Descent, begin, move, move_radii, pace_at, reached
-from geomoe.embedding.elementary import ONE, ZERO, F
-from geomoe.embedding.points import Points
-from geomoe.embedding.tiles import (
-    WIDTH,
-    Shape,
-    Tile,
+from geomoe.embedding.components import Components, Neighbours, bounds_from_sizes
+from geomoe.embedding.distance_kernels import (
+    CACHE_LINE,
+    ONE,
+    TILE_SIZE,
+    ZERO,
+    TermLayout,
+    Workspace,
     aligned_zeros,
-    differentiate,
-    measure,
-    new_tile,
-    rows_of,
-    shape_of,
-    untiled,
+    backpropagate,
+    compute_distances,
+    f32,
+    from_tiles,
+    new_workspace,
+    node_terms,
+    term_layout,
 )
+from geomoe.embedding.optimiser import (
+    AdamState,
+    fitted_points,
+    new_adam_state,
+    schedule_at,
+    step_radii,
+    step_tile,
+)
+from geomoe.embedding.points import Points
+from geomoe.embedding.runner import idle_signal
 
-_MOST_NEIGHBOURS = 128  # In one step. A hub's take turns.
-_LEAST_INTRUDERS, _MOST_INTRUDERS, _FRESH = 8, 64, 6
-_SCALING_ARCS, _PLACING_STEPS = 100_000, 600
-_NEIGHBOUR_DISTANCE = 0.1  # The mean at the start, to which the three below are suited.
-_RATE, _FIRST_SHARPNESS, _LAST_SHARPNESS = 0.015, 40, 160
-_CACHE_LINE = 16  # In floats.
+_MAX_NEIGHBOURS = 128  # A node with more uses a random window of its neighbours in each step.
+_MIN_NEGATIVES, _MAX_NEGATIVES = 8, 64  # Within these bounds, a node keeps one for each neighbour.
+_NUM_CANDIDATES, _NUM_UNIFORM_CANDIDATES = 6, 2
+_MAX_SCALING_ARCS = 100_000
+_OUT_OF_SAMPLE_STEPS = 600
+# Points are first scaled to this mean distance between neighbours, which the learning rate and the
+# softmax's inverse temperature assume.
+_NEIGHBOUR_DISTANCE = 0.1
+_LEARNING_RATE, _FIRST_INVERSE_TEMPERATURE, _LAST_INVERSE_TEMPERATURE = 0.015, 40, 160
+_NEIGHBOURS, _NEGATIVES, _CANDIDATES = range(3)  # The columns of `_Sampler.lane_starts`.
 
 
-class _Lists(NamedTuple):
+class _Sampler(NamedTuple):
+    """The state from which each node's partners are drawn. Any fixed nodes follow the moving."""
+
     neighbours: Neighbours
-    bounds: Array  # Of the spans of nodes that intruders are drawn from.
-    group: Array  # The span of each node that moves.
-    slots: Array  # Where each node's intruders start.
-    intruders: Array  # The node itself in a slot that is empty.
-    listed: Array  # For each node, the last list that it was put in.
-    random: Array  # The generator's state, and a count of the lists.
-    rows: Array  # By node, as is the gradient.
+    groups: Array  # The group from which each moving node draws its negatives.
+    bounds: Array  # Group `g` has the nodes in `range(bounds[g], bounds[g + 1])`.
+    negative_indptr: Array
+    negatives: (
+        Array  # Each node's hard negatives, in CSR form. An empty slot holds the node itself.
+    )
+    stamps: Array  # For each node, the last list of partners that excluded or included it.
+    counters: Array  # The random generator's state, and the number of lists drawn so far.
+    terms: Array  # This and `gradient` have a row for each node, since access to them is random.
     gradient: Array
-    partners: Array  # For each lane of a tile.
-    marks: Array  # For each list in a tile, where its neighbours, intruders and fresh ones start.
+    partners: Array  # The partner in each lane of the current tile of pairs.
+    lane_starts: Array  # For each node in that tile, the first lane of each kind of partner.
 
 
-def fit_ranks(
-    start: Points, components: Components, steps: int, seed: int, signal: Array
+def fit_ranking(
+    initial: Points, components: Components, steps: int, seed: int, signal: Array
 ) -> Points:
-    """The result is scaled so that neighbours are, on average, as far apart as in the graph."""
+    """Return fitted points, scaled so that neighbours are on average at their true distance."""
     neighbours = components.neighbours
-    start = start.in_unit(neighbours.mean_length / _NEIGHBOUR_DISTANCE)
-    points = _fit(
-        start, start, neighbours, components.bounds, components.group, steps, seed, signal
-    )
-    arcs = len(neighbours.indices)
-    some = np.arange(0, arcs, 1 + arcs // _SCALING_ARCS)
-    owners = neighbours.indptr.searchsorted(some, "right") - 1
-    apart = points.distance(owners, neighbours.indices[some]).mean()
-    return replace(points, unit=points.unit * neighbours.mean_length / float(apart or 1))
+    initial = initial.with_unit(neighbours.mean_length / _NEIGHBOUR_DISTANCE)
+    sampler = _new_sampler(initial, neighbours, components.labels, components.bounds, seed)
+    points = _fit(initial, sampler, steps, signal)
+    num_arcs = len(neighbours.indices)
+    arcs = np.arange(0, num_arcs, 1 + num_arcs // _MAX_SCALING_ARCS)
+    sources = neighbours.indptr.searchsorted(arcs, "right") - 1
+    mean_distance = points.distance(sources, neighbours.indices[arcs]).mean()
+    return replace(points, unit=points.unit * neighbours.mean_length / float(mean_distance or 1))
 
 
-def rank_among(start: Points, fixed: Points, sizes: Array, degrees: Array, seed: int) -> Points:
-    """Moves each node among its ``sizes`` fixed points, the first ``degrees`` its neighbours."""
-    bounds, indptr = len(sizes) + np.append(0, np.cumsum(sizes)), np.append(0, np.cumsum(degrees))
-    indices = np.repeat(bounds[:-1] - indptr[:-1], degrees) + np.arange(indptr[-1])
-    neighbours, group = Neighbours(indptr, indices.astype(np.uint32), 1.0), np.arange(len(sizes))
-    every = replace(start, table=np.concatenate([start.table, fixed.table]))
-    return _fit(
-        start, every, neighbours, bounds, group, _PLACING_STEPS, seed, np.zeros(2, np.int64)
-    )
-
-
-def _fit(
-    start: Points,
-    every: Points,
-    neighbours: Neighbours,
-    bounds: Array,
-    group: Array,
-    steps: int,
-    seed: int,
-    signal: Array,
+def fit_ranking_to_anchors(
+    initial: Points, anchors: Points, num_anchors: Array, degrees: Array, seed: int
 ) -> Points:
-    """``every`` has the points of ``start``, and then any that stay where they are."""
-    shape, descent, count = shape_of(start.space), begin(start), len(every.table)
-    room = np.clip(np.diff(neighbours.indptr), _LEAST_INTRUDERS, _MOST_INTRUDERS)
-    width = -(-shape.rows // _CACHE_LINE) * _CACHE_LINE
-    lists = _Lists(
+    """Return points that are fitted among fixed anchors.
+
+    Node `i` has the next `num_anchors[i]` of `anchors`. The first `degrees[i]` of those are its
+    neighbours, and the rest are its possible negatives.
+    """
+    bounds, indptr = len(degrees) + bounds_from_sizes(num_anchors), bounds_from_sizes(degrees)
+    indices = np.repeat(bounds[:-1] - indptr[:-1], degrees) + np.arange(indptr[-1])
+    neighbours = Neighbours(indptr, indices.astype(np.uint32), 1.0)
+    all_points = replace(initial, table=np.concatenate([initial.table, anchors.table]))
+    sampler = _new_sampler(all_points, neighbours, np.arange(len(degrees)), bounds, seed)
+    return _fit(initial, sampler, _OUT_OF_SAMPLE_STEPS, idle_signal())
+
+
+def _new_sampler(
+    points: Points, neighbours: Neighbours, groups: Array, bounds: Array, seed: int
+) -> _Sampler:
+    num_nodes = len(points.table)
+    terms = from_tiles(node_terms(points), num_nodes)
+    padded_width = -(-terms.shape[1] // CACHE_LINE) * CACHE_LINE
+    capacity = np.clip(np.diff(neighbours.indptr), _MIN_NEGATIVES, _MAX_NEGATIVES)
+    sampler = _Sampler(
         neighbours,
+        groups,
         bounds,
-        group,
-        np.append(0, np.cumsum(room)),
-        np.repeat(np.arange(len(group), dtype=np.uint32), room),
-        np.zeros(count, np.int64),
-        np.array([seed, 0]),
-        aligned_zeros(count, width),
-        aligned_zeros(count, width),
-        np.zeros(WIDTH, np.uint32),
-        np.zeros((WIDTH + 1, 3), np.int64),
+        negative_indptr=bounds_from_sizes(capacity),
+        negatives=np.repeat(np.arange(len(groups), dtype=np.uint32), capacity),
+        stamps=np.zeros(num_nodes, np.int64),
+        counters=np.array([seed, 0]),
+        terms=aligned_zeros(num_nodes, padded_width),
+        gradient=aligned_zeros(num_nodes, padded_width),
+        partners=np.zeros(TILE_SIZE, np.uint32),
+        lane_starts=np.zeros((TILE_SIZE + 1, 3), np.int64),
     )
-    lists.rows[:, : shape.rows] = untiled(rows_of(every), count)
-    _descend(shape, descent, lists, steps, new_tile(shape), signal)
-    return reached(start, descent)
+    sampler.terms[:, : terms.shape[1]] = terms
+    return sampler
+
+
+def _fit(initial: Points, sampler: _Sampler, steps: int, signal: Array) -> Points:
+    layout, state = term_layout(initial.space), new_adam_state(initial)
+    _optimise(layout, state, sampler, steps, new_workspace(layout), signal)
+    return fitted_points(initial, state)
 
 
 @kernel
-def _descend(
-    shape: Shape, descent: Descent, lists: _Lists, steps: int, tile: Tile, signal: Array
+def _optimise(
+    layout: TermLayout,
+    state: AdamState,
+    sampler: _Sampler,
+    steps: int,
+    work: Workspace,
+    signal: Array,
 ) -> None:
-    nodes, all_move = len(lists.group), len(lists.group) == len(lists.listed)
+    """Run every step. A step sums the gradient over all nodes' partners, and then moves them."""
+    num_moving = len(sampler.groups)
+    learns_radii = num_moving == len(sampler.stamps)  # Fixed points keep their radii.
     for step in range(steps):
         if signal[STOP]:
             return
-        pace = pace_at(step, steps, _RATE)
-        sharpness = F(_FIRST_SHARPNESS * (_LAST_SHARPNESS / _FIRST_SHARPNESS) ** (step / steps))
-        for node in range(np.uint64(nodes)):
-            for row in range(shape.rows):
-                lists.rows[node, row] = descent.rows[node // WIDTH, row, node % WIDTH]
+        schedule = schedule_at(step, steps, _LEARNING_RATE)
+        growth = (_LAST_INVERSE_TEMPERATURE / _FIRST_INVERSE_TEMPERATURE) ** (step / steps)
+        inverse_temperature = f32(_FIRST_INVERSE_TEMPERATURE * growth)
+        for node in range(np.uint64(num_moving)):
+            for row in range(layout.num_rows):
+                sampler.terms[node, row] = state.terms[node // TILE_SIZE, row, node % TILE_SIZE]
         first = 0
-        while first < nodes:
-            count = _list_partners(lists, first)
-            _pair_lists(shape, lists, first, count, tile)
-            measure(shape, descent.radii, tile)
-            for lane in range(WIDTH):
-                tile.slope[lane] = ZERO
-            for own in range(count):
-                _set_slopes(lists.marks, own, sharpness, tile)
-                _keep_nearest(lists, first + own, own, tile.distance)
-            differentiate(shape, descent.radii, pace.softness, tile, descent.by_radius[0])
-            _scatter(shape, lists, first, count, tile.gradient)
+        while first < num_moving:
+            count = _draw_partners(sampler, first)
+            _gather_pairs(layout, sampler, first, count, work)
+            compute_distances(layout, state.radii, work)
+            for lane in range(TILE_SIZE):
+                work.distance_gradient[lane] = ZERO
+            for index in range(count):
+                _set_loss_gradient(sampler.lane_starts, index, inverse_temperature, work)
+                _update_negatives(sampler, first + index, index, work.distance)
+            backpropagate(layout, state.radii, schedule.softness, work, state.radius_gradient)
+            _scatter_gradient(layout, sampler, first, count, work.gradient)
             first += count
-        for index in range(len(descent.rows)):
-            for lane in range(min(WIDTH, nodes - index * WIDTH)):
-                for row in range(shape.rows):
-                    tile.gradient[row, lane] = lists.gradient[index * WIDTH + lane, row]
-                    lists.gradient[index * WIDTH + lane, row] = ZERO
-            move(shape, descent, index, tile.gradient, pace)
-        if all_move:
-            move_radii(descent, pace)
+        for tile in range(len(state.terms)):
+            for lane in range(min(TILE_SIZE, num_moving - tile * TILE_SIZE)):
+                for row in range(layout.num_rows):
+                    work.gradient[row, lane] = sampler.gradient[tile * TILE_SIZE + lane, row]
+                    sampler.gradient[tile * TILE_SIZE + lane, row] = ZERO
+            step_tile(layout, state, tile, work.gradient, schedule)
+        if learns_radii:
+            step_radii(state, schedule)
 
 
 @subroutine
-def _below(random: Array, limit: int) -> int:
-    random[0] = random[0] * 6364136223846793005 + 1442695040888963407
-    drawn: int = ((random[0] >> 33) & 0x7FFFFFFF) * limit >> 31
-    return drawn
+def _random_below(counters: Array, limit: int) -> int:
+    """Return an integer in `range(limit)` from a linear congruential generator."""
+    counters[0] = counters[0] * 6364136223846793005 + 1442695040888963407
+    value: int = ((counters[0] >> 33) & 0x7FFFFFFF) * limit >> 31
+    return value
 
 
 @subroutine
-def _any_partner(lists: _Lists, node: int) -> int:
-    indptr, indices, _ = lists.neighbours
-    if _below(lists.random, 3):
-        room = lists.slots[node + 1] - lists.slots[node]
-        return int(lists.intruders[lists.slots[node] + _below(lists.random, room)])
-    return int(indices[indptr[node] + _below(lists.random, indptr[node + 1] - indptr[node])])
+def _random_partner(sampler: _Sampler, node: int) -> int:
+    """Return one of a node's hard negatives two times in three, and otherwise a neighbour."""
+    indptr, indices, _ = sampler.neighbours
+    counters, slots = sampler.counters, sampler.negative_indptr
+    if _random_below(counters, 3):
+        capacity = slots[node + 1] - slots[node]
+        return int(sampler.negatives[slots[node] + _random_below(counters, capacity)])
+    return int(indices[indptr[node] + _random_below(counters, indptr[node + 1] - indptr[node])])
 
 
 @subroutine
-def _list_partners(lists: _Lists, first: int) -> int:
-    """Fills a tile with the lists of nodes from ``first`` on, and returns how many."""
-    indptr, indices, _ = lists.neighbours
-    partners, marks, listed, lane, node = lists.partners, lists.marks, lists.listed, 0, first
-    while node < len(lists.group):
-        degree, room = indptr[node + 1] - indptr[node], lists.slots[node + 1] - lists.slots[node]
-        taken = min(degree, _MOST_NEIGHBOURS)
-        if lane + taken + room + _FRESH > WIDTH:
+def _draw_partners(sampler: _Sampler, first: int) -> int:
+    """Fill a tile's lanes with the partners of the nodes from `first` on. Return how many fit."""
+    indptr, indices, _ = sampler.neighbours
+    partners, lane_starts, stamps = sampler.partners, sampler.lane_starts, sampler.stamps
+    slots, negatives, lane, node = sampler.negative_indptr, sampler.negatives, 0, first
+    while node < len(sampler.groups):
+        degree, capacity = indptr[node + 1] - indptr[node], slots[node + 1] - slots[node]
+        window = min(degree, _MAX_NEIGHBOURS)
+        if lane + window + capacity + _NUM_CANDIDATES > TILE_SIZE:
             break
-        lists.random[1] += 1
-        stamp = listed[node] = lists.random[1]
+        sampler.counters[1] += 1
+        stamp = stamps[node] = sampler.counters[1]  # No node with this stamp can be a candidate.
         for arc in range(indptr[node], indptr[node + 1]):
-            listed[indices[arc]] = stamp
-        turn = _below(lists.random, degree) if taken < degree else 0
-        for place in range(taken):
-            arc = turn + place if turn + place < degree else turn + place - degree
-            partners[lane + place] = indices[indptr[node] + arc]
-        marks[node - first, 0], marks[node - first, 1] = lane, lane + taken
-        lane += taken
-        for slot in range(lists.slots[node], lists.slots[node + 1]):
-            if lists.intruders[slot] != node:
-                partners[lane], listed[lists.intruders[slot]] = lists.intruders[slot], stamp
+            stamps[indices[arc]] = stamp
+
+        lane_starts[node - first, _NEIGHBOURS] = lane
+        shift = _random_below(sampler.counters, degree) if window < degree else 0
+        for index in range(window):
+            arc = shift + index if shift + index < degree else shift + index - degree
+            partners[lane + index] = indices[indptr[node] + arc]
+        lane += window
+
+        lane_starts[node - first, _NEGATIVES] = lane
+        for slot in range(slots[node], slots[node + 1]):
+            if negatives[slot] != node:
+                partners[lane], stamps[negatives[slot]] = negatives[slot], stamp
                 lane += 1
-        marks[node - first, 2] = lane
-        start, end = lists.bounds[lists.group[node]], lists.bounds[lists.group[node] + 1]
-        for draw in range(_FRESH):
-            if draw < 2 or len(lists.group) < len(listed):  # Fixed points have no partners.
-                other = start + _below(lists.random, end - start)
+
+        lane_starts[node - first, _CANDIDATES] = lane
+        start, end = sampler.bounds[sampler.groups[node]], sampler.bounds[sampler.groups[node] + 1]
+        for draw in range(_NUM_CANDIDATES):
+            # Fixed points have no partners to follow, so among them every draw is uniform.
+            if draw < _NUM_UNIFORM_CANDIDATES or len(sampler.groups) < len(stamps):
+                candidate = start + _random_below(sampler.counters, end - start)
             else:
-                other = _any_partner(lists, _any_partner(lists, node))
-            if listed[other] != stamp:
-                partners[lane], listed[other] = other, stamp
+                candidate = _random_partner(sampler, _random_partner(sampler, node))
+            if stamps[candidate] != stamp:
+                partners[lane], stamps[candidate] = candidate, stamp
                 lane += 1
         node += 1
-    marks[node - first, 0] = lane
+    lane_starts[node - first, _NEIGHBOURS] = lane  # This marks the end of the last node's lanes.
     return node - first
 
 
 @subroutine
-def _pair_lists(shape: Shape, lists: _Lists, first: int, count: int, tile: Tile) -> None:
-    rows, pairs, partners = lists.rows, tile.pairs, lists.partners
-    for lane in range(lists.marks[count, 0]):
-        prefetch(rows, partners[lane] * rows.shape[1])
-        prefetch(lists.gradient, partners[lane] * rows.shape[1])
-    for own in range(count):
-        start, end = np.uint64(lists.marks[own, 0]), np.uint64(lists.marks[own + 1, 0])
-        for row in range(shape.products_from):
-            value = rows[first + own, row] if row >= shape.sums_from else -rows[first + own, row]
+def _gather_pairs(
+    layout: TermLayout, sampler: _Sampler, first: int, count: int, work: Workspace
+) -> None:
+    """Fill `work.pair_terms` by combining `count` nodes from `first` on with their partners."""
+    terms, pairs, partners = sampler.terms, work.pair_terms, sampler.partners
+    for lane in range(sampler.lane_starts[count, _NEIGHBOURS]):
+        prefetch(terms, partners[lane] * terms.shape[1])
+        prefetch(sampler.gradient, partners[lane] * terms.shape[1])
+    for index in range(count):
+        start = np.uint64(sampler.lane_starts[index, _NEIGHBOURS])
+        end = np.uint64(sampler.lane_starts[index + 1, _NEIGHBOURS])
+        for row in range(layout.product_start):
+            term = terms[first + index, row]
+            term = term if row >= layout.sum_start else -term
             for lane in range(start, end):
-                pairs[row, lane] = rows[partners[lane], row] + value
-        for row in range(shape.products_from, shape.rows):
-            value = rows[first + own, row]
+                pairs[row, lane] = terms[partners[lane], row] + term
+        for row in range(layout.product_start, layout.num_rows):
+            term = terms[first + index, row]
             for lane in range(start, end):
-                pairs[row, lane] = rows[partners[lane], row] * value
+                pairs[row, lane] = terms[partners[lane], row] * term
 
 
 @subroutine
-def _set_slopes(marks: Array, own: int, sharpness: Any, tile: Tile) -> None:
-    """The loss is the mean over neighbours of log(1 + the intruders' weight / degree x its own).
+def _set_loss_gradient(
+    lane_starts: Array, index: int, inverse_temperature: Any, work: Workspace
+) -> None:
+    """Set `work.distance_gradient` in the lanes of the tile's node number `index`.
 
-    A partner's weight falls exponentially with its distance.
+    Each partner has the weight `w = exp(-inverse_temperature * distance)`. With `W` as the total
+    weight of the negatives and candidates, the node's loss is the mean over its neighbours of
+    `log(1 + W / (degree * w))`, divided by the inverse temperature.
     """
-    start, others, end = marks[own, 0], marks[own, 1], marks[own + 1, 0]
-    distance, slope, weight = tile.distance, tile.slope, tile.spare
-    nearest = F(np.inf)
-    for lane in range(others, end):
+    start, first_negative = lane_starts[index, _NEIGHBOURS], lane_starts[index, _NEGATIVES]
+    end = lane_starts[index + 1, _NEIGHBOURS]
+    distance, gradient, weight = work.distance, work.distance_gradient, work.scratch
+    nearest = f32(np.inf)  # Weights are relative to the nearest negative's, to avoid overflow.
+    for lane in range(first_negative, end):
         nearest = min(nearest, distance[lane])
     for lane in range(start, end):
-        weight[lane] = np.exp(min(max(sharpness * (nearest - distance[lane]), F(-30)), F(30)))
-    crowd, push, degree = ZERO, ZERO, F(others - start)
-    for lane in range(others, end):
-        crowd += weight[lane]
-    for lane in range(start, others):
-        share = ONE / (degree * (crowd + degree * weight[lane]))
-        slope[lane] = crowd * share
-        push += share
-    for lane in range(others, end):
-        slope[lane] = -weight[lane] * push
+        exponent = inverse_temperature * (nearest - distance[lane])
+        weight[lane] = np.exp(min(max(exponent, f32(-30)), f32(30)))
+    negative_weight, repulsion, degree = ZERO, ZERO, f32(first_negative - start)
+    for lane in range(first_negative, end):
+        negative_weight += weight[lane]
+    for lane in range(start, first_negative):
+        factor = ONE / (degree * (negative_weight + degree * weight[lane]))
+        gradient[lane] = negative_weight * factor
+        repulsion += factor
+    for lane in range(first_negative, end):
+        gradient[lane] = -weight[lane] * repulsion
 
 
 @subroutine
-def _keep_nearest(lists: _Lists, node: int, own: int, distance: Array) -> None:
-    """Fresh partners take the empty slots, and then those of intruders that are further off."""
-    start, fresh, end = lists.marks[own, 1], lists.marks[own, 2], lists.marks[own + 1, 0]
-    slot = lists.slots[node]
-    kept = min(end, start + lists.slots[node + 1] - slot)
-    for lane in range(fresh, kept):
-        lists.intruders[slot + lane - start] = lists.partners[lane]
-    furthest = -1
-    for lane in range(kept, end):
+def _update_negatives(sampler: _Sampler, node: int, index: int, distance: Array) -> None:
+    """Put a node's candidates in its empty slots, and then in place of further hard negatives."""
+    start, end = sampler.lane_starts[index, _NEGATIVES], sampler.lane_starts[index + 1, _NEIGHBOURS]
+    first_slot = sampler.negative_indptr[node]
+    stored_end = min(end, start + sampler.negative_indptr[node + 1] - first_slot)
+    for lane in range(sampler.lane_starts[index, _CANDIDATES], stored_end):
+        sampler.negatives[first_slot + lane - start] = sampler.partners[lane]
+    furthest = -1  # The lane of the furthest stored negative is looked for only when needed.
+    for lane in range(stored_end, end):
         if furthest < 0:
             furthest = start
-            for held in range(start, kept):
-                if distance[held] > distance[furthest]:
-                    furthest = held
+            for stored in range(start, stored_end):
+                if distance[stored] > distance[furthest]:
+                    furthest = stored
         if distance[lane] < distance[furthest]:
-            lists.intruders[slot + furthest - start] = lists.partners[lane]
+            sampler.negatives[first_slot + furthest - start] = sampler.partners[lane]
             distance[furthest], furthest = distance[lane], -1
 
 
 @subroutine
-def _scatter(shape: Shape, lists: _Lists, first: int, count: int, gradient: Array) -> None:
-    for own in range(count):
-        start, end = np.uint64(lists.marks[own, 0]), np.uint64(lists.marks[own + 1, 0])
-        for row in range(shape.rows):
+def _scatter_gradient(
+    layout: TermLayout, sampler: _Sampler, first: int, count: int, gradient: Array
+) -> None:
+    """Add each pair's `gradient` to both of its nodes in `sampler.gradient`, and then clear it."""
+    for index in range(count):
+        start = np.uint64(sampler.lane_starts[index, _NEIGHBOURS])
+        end = np.uint64(sampler.lane_starts[index + 1, _NEIGHBOURS])
+        for row in range(layout.num_rows):
             total = ZERO
             for lane in range(start, end):
-                lists.gradient[lists.partners[lane], row] += gradient[row, lane]
+                sampler.gradient[sampler.partners[lane], row] += gradient[row, lane]
                 total += gradient[row, lane]
-            lists.gradient[first + own, row] += total if row >= shape.sums_from else -total
-    for row in range(shape.rows):
-        for lane in range(WIDTH):
+            sampler.gradient[first + index, row] += total if row >= layout.sum_start else -total
+    for row in range(layout.num_rows):
+        for lane in range(TILE_SIZE):
             gradient[row, lane] = ZERO

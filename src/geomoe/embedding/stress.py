@@ -1,4 +1,8 @@
-"""The distance objective: each node descends its relative error to a few anchors at a time."""
+"""The distance objective: stochastic minimisation of the mean relative error of distances.
+
+This is the stress of multidimensional scaling, with a Huber loss on `embedded / true - 1`. In each
+step, every node is compared with a few *anchors*, which are nodes at a known distance from it.
+"""
 
 from typing import NamedTuple
 
@@ -6,136 +10,174 @@ import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
 from geomoe.curvature.workers import STOP
-from geomoe.embedding.descent import Descent, Fit, begin, move, move_radii, pace_at, reached
-from geomoe.embedding.elementary import ONE, ZERO, F
-from geomoe.embedding.points import Points
-from geomoe.embedding.tiles import (
-    WIDTH,
-    Shape,
-    Tile,
-    differentiate,
-    measure,
-    new_tile,
-    pair_with,
-    rows_of,
-    shape_of,
+from geomoe.embedding.components import bounds_from_sizes
+from geomoe.embedding.distance_kernels import (
+    ONE,
+    TILE_SIZE,
+    ZERO,
+    TermLayout,
+    Workspace,
+    backpropagate,
+    compute_distances,
+    f32,
+    new_workspace,
+    node_terms,
+    pair_with_node,
+    term_layout,
 )
+from geomoe.embedding.optimiser import (
+    AdamState,
+    fitted_points,
+    new_adam_state,
+    schedule_at,
+    step_radii,
+    step_tile,
+)
+from geomoe.embedding.points import Points
 
 _ANCHORS_PER_STEP = 16
-_SCORED_STEPS = 32  # The last ones, in which nodes hardly move.
-# Relative errors below this count by their square. It narrows as the fit settles.
-_FIRST_WIDTH, _LAST_WIDTH = 0.05, 0.001
-_RESOLUTION = F(12)
+_SCORED_STEPS = 32  # The loss is averaged over this many final steps, in which nodes hardly move.
+# The Huber loss is quadratic for relative errors below delta, which shrinks during the fit.
+_FIRST_DELTA, _LAST_DELTA = 0.05, 0.001
+# A pair that is closer than this many learning rates would only make its nodes oscillate, so it is
+# weighted as if it were that far apart.
+_MIN_DISTANCE_IN_STEPS = f32(12)
 
 
-class Wanted(NamedTuple):
-    """Nodes in consecutive groups, each with a block of distances from its anchors."""
-
-    group: Array  # Of each node.
-    members: Array  # Where each group's nodes start, and the last one's end.
-    first_anchor: Array
-    anchors: Array  # How many each group has.
-    offsets: Array  # Where each group's block starts in ``inverses``.
-    inverses: Array  # One over each distance, and 0 between a node and itself.
-
-    def block(self, group: int) -> Array:
-        """A view, with a row for each anchor."""
-        return self.inverses[self.offsets[group] : self.offsets[group + 1]].reshape(
-            self.anchors[group], -1
-        )
+class Fit(NamedTuple):
+    points: Points
+    loss: float  # The distortion or, for a ranking, 1 minus the mean average precision.
 
 
-class _Plan(NamedTuple):
+class TargetDistances(NamedTuple):
+    """The distances to reproduce: for each group of nodes, a matrix from its anchors to them."""
+
+    groups: Array  # The group of each node.
+    bounds: Array  # Group `g` has the nodes in `range(bounds[g], bounds[g + 1])`.
+    first_anchor: Array  # A group's anchors are consecutive points, starting at this one.
+    num_anchors: Array
+    offsets: Array  # Where each group's matrix starts in `inverses`.
+    inverses: Array  # One over each distance, or 0 between a node and itself.
+
+    def matrix(self, group: int) -> Array:
+        """Return a writable view of a group's inverse distances, with a row for each anchor."""
+        values = self.inverses[self.offsets[group] : self.offsets[group + 1]]
+        return values.reshape(self.num_anchors[group], -1)
+
+
+class _Settings(NamedTuple):
     steps: int
-    rate: float
+    learning_rate: float
     learns_radii: bool
-    draws: Array  # Anchors in a step, for each tile. Small components have fewer.
+    anchors_per_step: Array  # This is given for each tile, since small groups have few anchors.
 
 
-def new_wanted(sizes: Array, first_anchor: Array, anchors: Array) -> Wanted:
-    members, offsets = (np.append(0, np.cumsum(own)) for own in (sizes, sizes * anchors))
-    group = np.repeat(np.arange(len(sizes)), sizes)
-    return Wanted(group, members, first_anchor.copy(), anchors, offsets, np.zeros(offsets[-1], F))
+def allocate_targets(sizes: Array, first_anchor: Array, num_anchors: Array) -> TargetDistances:
+    """Return targets for groups of these `sizes`, whose `inverses` the caller must fill."""
+    groups, offsets = (
+        np.repeat(np.arange(len(sizes)), sizes),
+        bounds_from_sizes(sizes * num_anchors),
+    )
+    bounds, inverses = bounds_from_sizes(sizes), np.zeros(offsets[-1], f32)
+    return TargetDistances(groups, bounds, first_anchor.copy(), num_anchors, offsets, inverses)
 
 
-def invert(distances: Array, unit: float) -> Array:
-    """As :class:`Wanted` holds them."""
+def inverse_distances(distances: Array, unit: float) -> Array:
+    """Return distances in the graph in the form that `TargetDistances.inverses` holds."""
     inverses: Array = np.where(distances > 0, 1 / np.maximum(distances / unit, 1e-9), 0)
     return inverses
 
 
-def fit_distances(
-    start: Points,
-    wanted: Wanted,
+def minimise_stress(
+    initial: Points,
+    targets: TargetDistances,
     steps: int,
-    rate: float,
+    learning_rate: float,
     signal: Array,
     anchors: Points | None = None,
 ) -> Fit:
-    """Without ``anchors``, which stay where they are, the points are each other's."""
-    shape, descent = shape_of(start.space), begin(start)
-    rows = descent.rows if anchors is None else rows_of(anchors)
-    errors, tile = np.zeros_like(descent.guide), new_tile(shape)
-    most = np.maximum.reduceat(wanted.anchors[wanted.group], np.arange(0, len(wanted.group), WIDTH))
-    plan = _Plan(steps, rate, anchors is None, np.minimum(most, _ANCHORS_PER_STEP))
-    _descend(shape, descent, wanted, rows, plan, tile, errors, signal)
-    means = (errors / plan.draws[:, None]).ravel()[: len(wanted.group)] / min(steps, _SCORED_STEPS)
-    loss = np.average(means, weights=np.diff(wanted.members)[wanted.group])
-    return Fit(reached(start, descent), float(loss))
+    """Move points towards their target distances, and return them with their distortion.
+
+    By default the points are each other's anchors, and the radii are learned too. If `anchors` are
+    given, they and the radii stay fixed.
+    """
+    layout, state = term_layout(initial.space), new_adam_state(initial)
+    anchor_terms = state.terms if anchors is None else node_terms(anchors)
+    num_nodes, errors = len(targets.groups), np.zeros((len(state.terms), TILE_SIZE), f32)
+    tile_starts = np.arange(0, num_nodes, TILE_SIZE)
+    available = np.maximum.reduceat(targets.num_anchors[targets.groups], tile_starts)
+    anchors_per_step = np.minimum(available, _ANCHORS_PER_STEP)
+    settings = _Settings(steps, learning_rate, anchors is None, anchors_per_step)
+    _optimise(layout, state, targets, anchor_terms, settings, new_workspace(layout), errors, signal)
+    by_node = (errors / anchors_per_step[:, None]).ravel()[:num_nodes] / min(steps, _SCORED_STEPS)
+    loss = np.average(by_node, weights=np.diff(targets.bounds)[targets.groups])
+    return Fit(fitted_points(initial, state), float(loss))
 
 
 @kernel
-def _descend(
-    shape: Shape,
-    descent: Descent,
-    wanted: Wanted,
-    anchor_rows: Array,
-    plan: _Plan,
-    tile: Tile,
+def _optimise(
+    layout: TermLayout,
+    state: AdamState,
+    targets: TargetDistances,
+    anchor_terms: Array,
+    settings: _Settings,
+    work: Workspace,
     errors: Array,
     signal: Array,
 ) -> None:
-    slope, distance, steps = tile.slope, tile.distance, plan.steps
+    """Run every step, and add each node's relative errors in the final steps to `errors`."""
+    distance, steps = work.distance, settings.steps
+    inverse = gradient = work.distance_gradient  # Each inverse is overwritten by its gradient.
     for step in range(steps):
         if signal[STOP]:
             return
-        pace = pace_at(step, steps, plan.rate)
-        sharpness = F(1 / (_FIRST_WIDTH * (_LAST_WIDTH / _FIRST_WIDTH) ** (step / steps)))
-        # A pair that is closer than a few steps would only shake its nodes.
-        most = ONE / (_RESOLUTION * pace.rate)
-        scored = F(step >= steps - _SCORED_STEPS)
-        for index in range(len(descent.rows)):
-            for draw in range(step * plan.draws[index], (step + 1) * plan.draws[index]):
-                _pair_with_anchors(
-                    shape, wanted, descent.rows[index], index, anchor_rows, draw, tile
+        schedule = schedule_at(step, steps, settings.learning_rate)
+        inverse_delta = f32(1 / (_FIRST_DELTA * (_LAST_DELTA / _FIRST_DELTA) ** (step / steps)))
+        max_inverse = ONE / (_MIN_DISTANCE_IN_STEPS * schedule.learning_rate)
+        is_scored = f32(step >= steps - _SCORED_STEPS)
+        for tile in range(len(state.terms)):
+            count = settings.anchors_per_step[tile]
+            for turn in range(step * count, (step + 1) * count):
+                _pair_with_anchor(
+                    layout, targets, state.terms[tile], tile, anchor_terms, turn, work
                 )
-                measure(shape, descent.radii, tile)
-                for lane in range(WIDTH):
-                    error = distance[lane] * slope[lane] - ONE
-                    errors[index, lane] += scored * abs(error) if slope[lane] else ZERO
-                    slope[lane] = min(slope[lane], most) * min(max(error * sharpness, -ONE), ONE)
-                differentiate(shape, descent.radii, pace.softness, tile, descent.by_radius[0])
-            move(shape, descent, index, tile.gradient, pace)
-        if plan.learns_radii:
-            move_radii(descent, pace)
+                compute_distances(layout, state.radii, work)
+                for lane in range(TILE_SIZE):
+                    error = distance[lane] * inverse[lane] - ONE
+                    errors[tile, lane] += is_scored * abs(error) if inverse[lane] else ZERO
+                    weight = min(inverse[lane], max_inverse)
+                    gradient[lane] = weight * min(max(error * inverse_delta, -ONE), ONE)
+                backpropagate(layout, state.radii, schedule.softness, work, state.radius_gradient)
+            step_tile(layout, state, tile, work.gradient, schedule)
+        if settings.learns_radii:
+            step_radii(state, schedule)
 
 
 @subroutine
-def _pair_with_anchors(
-    shape: Shape, wanted: Wanted, own: Array, index: int, anchor_rows: Array, draw: int, tile: Tile
+def _pair_with_anchor(
+    layout: TermLayout,
+    targets: TargetDistances,
+    terms: Array,
+    tile: int,
+    anchor_terms: Array,
+    turn: int,
+    work: Workspace,
 ) -> None:
-    """Leaves the inverse of each wanted distance as the slope. Anchors take their turns."""
-    first, start, slope = index * WIDTH, 0, tile.slope
-    while start < min(WIDTH, len(wanted.group) - first):
-        group = wanted.group[first + start]
-        lowest, highest = wanted.members[group], wanted.members[group + 1]
-        end, turn = min(highest - first, WIDTH), draw % wanted.anchors[group]
-        pair_with(
-            shape, tile.pairs, own, start, end, anchor_rows, wanted.first_anchor[group] + turn
-        )
-        at = np.uint64(wanted.offsets[group] + turn * (highest - lowest) + first + start - lowest)
+    """Pair each node of a tile with the anchor of its group whose `turn` it is, in rotation.
+
+    The pairs' inverse target distances go to `work.distance_gradient`, with 0 in unused lanes.
+    """
+    first_node, start, inverse = tile * TILE_SIZE, 0, work.distance_gradient
+    while start < min(TILE_SIZE, len(targets.groups) - first_node):
+        group = targets.groups[first_node + start]
+        group_start, group_end = targets.bounds[group], targets.bounds[group + 1]
+        end, row = min(group_end - first_node, TILE_SIZE), turn % targets.num_anchors[group]
+        anchor = targets.first_anchor[group] + row
+        pair_with_node(layout, work.pair_terms, terms, start, end, anchor_terms, anchor)
+        column = first_node + start - group_start
+        offset = np.uint64(targets.offsets[group] + row * (group_end - group_start) + column)
         for lane in range(np.uint64(end - start)):
-            slope[np.uint64(start) + lane] = wanted.inverses[at + lane]
+            inverse[np.uint64(start) + lane] = targets.inverses[offset + lane]
         start = end
-    for lane in range(np.uint64(start), np.uint64(WIDTH)):
-        slope[lane] = ZERO
+    for lane in range(np.uint64(start), np.uint64(TILE_SIZE)):
+        inverse[lane] = ZERO

@@ -1,4 +1,7 @@
-"""Each picture as a Vega-Lite chart. Users' text enters them as data only, never as code."""
+"""The style that all reports' charts share, and the charts of a model's geometry, in Altair.
+
+Users' text enters a chart only as data, and never in an expression, so it cannot run as code.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,32 +9,31 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from geomoe.report.layout import Drawing
+from geomoe.report.layout import Layout
 
 COLOURS = {"hyperbolic": "#2f6fd6", "euclidean": "#1f9e78", "spherical": "#e8833a"}
-
 INK, FAINT = "#1d2433", "#9aa3b2"
-# Whatever colour tells apart, a shape or a dash does too.
-SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
-SHAPES += [
-    "triangle-right",
-    "triangle-left",
-    "M-1,-.4H1V.4H-1Z",
-    "M-.4,-1H.4V1H-.4Z",
-    "M-1,-1H1L-1,1H1Z",
+# Categories differ by shape as well as by colour, for readers without colour vision.
+SHAPES = [
+    *("circle", "square", "triangle-up", "diamond", "cross", "triangle-down"),
+    *("triangle-right", "triangle-left"),
+    *("M-1,-.4H1V.4H-1Z", "M-.4,-1H.4V1H-.4Z", "M-1,-1H1L-1,1H1Z"),  # Two bars and an hourglass.
 ]
 PERCENT = {"format": "%"}
 
 
 class Figure(NamedTuple):
-    name: str
+    """A chart on a page."""
+
+    name: str  # The id of its HTML element.
     title: str
-    reading: str
+    reading: str  # The caption, which says how to read the chart.
     spec: dict[str, Any]
-    wide: bool = False
+    wide: bool = False  # Whether it takes the page's whole width.
 
 
 def specification(chart: Any, height: int = 260) -> dict[str, Any]:
+    """Return a chart's Vega-Lite specification, in the reports' style and its container's width."""
     styled = (
         chart.properties(width="container", height=height)
         .configure(font="system-ui, sans-serif")
@@ -47,26 +49,49 @@ def specification(chart: Any, height: int = 260) -> dict[str, Any]:
     return spec
 
 
-def _colour(frame: pd.DataFrame, field: str, legend: bool = True) -> alt.Color:
-    present = set(frame[field])
-    scale = alt.Scale(scheme="tableau10" if len(present) <= 10 else "tableau20")
-    if present <= COLOURS.keys():
-        names = [name for name in COLOURS if name in present]
-        scale = alt.Scale(domain=names, range=[COLOURS[name] for name in names])
-    return alt.Color(f"{field}:N", scale=scale, legend=alt.Undefined if legend else None)
+def plane(frame: pd.DataFrame) -> Any:
+    """Return a chart without marks or axes, which places rows by their `x` and `y` columns."""
+    no_axis: dict[str, Any] = {"axis": None, "scale": alt.Scale(zero=False, nice=False, padding=16)}
+    return alt.Chart(frame).encode(x=alt.X("x:Q", **no_axis), y=alt.Y("y:Q", **no_axis))
 
 
-def _dots(frame: pd.DataFrame, field: str) -> dict[str, Any]:
-    """A colour and a shape for each value, in one legend."""
-    present = set(frame[field])
-    names = [name for name in COLOURS if name in present]
-    shapes = alt.Scale(range=SHAPES)
-    if present <= COLOURS.keys():
-        shapes = alt.Scale(domain=names, range=[SHAPES[[*COLOURS].index(name)] for name in names])
+def segments(ends: Any) -> pd.DataFrame:
+    """Return the columns `x`, `y`, `x2` and `y2` for an array of shape `(lines, 2, 2)`."""
+    return pd.DataFrame(ends.reshape(-1, 4), columns=["x", "y", "x2", "y2"])
+
+
+def node_size(num_nodes: int, smallest: float = 18, largest: float = 160) -> float:
+    """Return the area of a node's mark, which shrinks as more nodes are drawn."""
+    return float(np.clip(30_000 / num_nodes, smallest, largest))
+
+
+def colour_and_shape(frame: pd.DataFrame, field: str) -> dict[str, Any]:
+    """Return encodings that give each category of a column a colour and a shape, in one legend."""
+    shapes = _geometry_scale(frame[field], SHAPES) or alt.Scale(range=SHAPES)
     return {"color": _colour(frame, field), "shape": alt.Shape(f"{field}:N", scale=shapes)}
 
 
+def _colour(frame: pd.DataFrame, field: str, legend: bool = True) -> alt.Color:
+    scheme = alt.Scale(scheme="tableau10" if len(set(frame[field])) <= 10 else "tableau20")
+    scale = _geometry_scale(frame[field], [*COLOURS.values()]) or scheme
+    return alt.Color(f"{field}:N", scale=scale, legend=alt.Undefined if legend else None)
+
+
+def _geometry_scale(values: pd.Series, styles: list[str]) -> alt.Scale | None:
+    """Return a scale that gives each geometry its fixed style, if all the values are geometries."""
+    if not (present := set(values)) <= COLOURS.keys():
+        return None
+    style_of = {
+        name: style for name, style in zip(COLOURS, styles, strict=False) if name in present
+    }
+    return alt.Scale(domain=[*style_of], range=[*style_of.values()])
+
+
 def histogram(bars: pd.DataFrame) -> Any:
+    """Return a histogram of node curvature, stacked by region.
+
+    `bars` has the columns `start`, `end`, `bottom`, `top`, `region` and `nodes`.
+    """
     return (
         alt.Chart(bars)
         .mark_rect(stroke="white", strokeWidth=0.5)
@@ -82,14 +107,16 @@ def histogram(bars: pd.DataFrame) -> Any:
 
 
 def gate(means: pd.DataFrame) -> Any:
+    """Return a line for each `expert` that plots its mean `weight` against `curvature`."""
     weight = alt.Y("weight:Q", title="mean weight", scale=alt.Scale(domain=[0, 1]), axis=PERCENT)
     base = alt.Chart(means).encode(x="curvature:Q", y=weight, color=_colour(means, "expert"))
     tooltip = ["expert:N", alt.Tooltip("weight:Q", format=".1%")]
     points = base.mark_point(filled=True, size=55, opacity=1)
-    return base.mark_line() + points.encode(**_dots(means, "expert"), tooltip=tooltip)
+    return base.mark_line() + points.encode(**colour_and_shape(means, "expert"), tooltip=tooltip)
 
 
 def accuracy_by_region(rows: pd.DataFrame) -> Any:
+    """Return a bar for each `region`, from its `name`, `accuracy`, and `low` and `high` bounds."""
     order = [name for region in COLOURS for name in rows["name"][rows["region"] == region]]
     base = alt.Chart(rows).encode(y=alt.Y("name:N", title=None, sort=order))
     accuracy = alt.X("accuracy:Q", title="accuracy", scale=alt.Scale(domain=[0, 1]), axis=PERCENT)
@@ -101,74 +128,17 @@ def accuracy_by_region(rows: pd.DataFrame) -> Any:
     return bars + base.mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
 
 
-def plane(frame: pd.DataFrame) -> Any:
-    bare: dict[str, Any] = {"axis": None, "scale": alt.Scale(zero=False, nice=False, padding=16)}
-    return alt.Chart(frame).encode(x=alt.X("x:Q", **bare), y=alt.Y("y:Q", **bare))
-
-
-def graph(drawing: Drawing, details: pd.DataFrame) -> Any:
-    """``details`` has ``id``, ``expert`` and ``curvature`` for each drawn node."""
-    ends = drawing.positions[drawing.edges].reshape(-1, 4)
-    lines = plane(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
-    nodes = details.assign(x=drawing.positions[:, 0], y=drawing.positions[:, 1])
-    size = float(np.clip(30_000 / len(nodes), 18, 160))
-    dots = plane(nodes).mark_point(filled=True, size=size, opacity=0.9)
-    return lines.mark_rule(color=FAINT, opacity=0.6, strokeWidth=0.8).encode(
-        x2="x2:Q", y2="y2:Q"
-    ) + dots.encode(
-        **_dots(nodes, "expert"),
-        tooltip=["id:N", "expert:N", alt.Tooltip("curvature:Q", format=".3f")],
-    )
+def graph(layout: Layout, details: pd.DataFrame) -> Any:
+    """Return a drawing of a graph. `details` has each node's `id`, `expert` and `curvature`."""
+    lines = plane(segments(layout.positions[layout.edges]))
+    lines = lines.mark_rule(color=FAINT, opacity=0.6, strokeWidth=0.8).encode(x2="x2:Q", y2="y2:Q")
+    nodes = details.assign(x=layout.positions[:, 0], y=layout.positions[:, 1])
+    dots = plane(nodes).mark_point(filled=True, size=node_size(len(nodes)), opacity=0.9)
+    tooltip = ["id:N", "expert:N", alt.Tooltip("curvature:Q", format=".3f")]
+    return lines + dots.encode(**colour_and_shape(nodes, "expert"), tooltip=tooltip)
 
 
 def embedding(points: pd.DataFrame) -> Any:
+    """Return a scatter plot of a model's embedding, from `id`, `x`, `y` and `group` columns."""
     dots = plane(points).mark_point(filled=True, size=34, opacity=0.7)
-    return dots.encode(**_dots(points, "group"), tooltip=["id:N", "group:N"])
-
-
-def embedding_map(nodes: pd.DataFrame, edges: Any, colour: str, is_disk: bool) -> Any:
-    """``nodes`` has ``id``, ``x``, ``y`` within 1 of 0, ``colour`` and ``error``."""
-    scale = alt.Scale(domain=[-1.03, 1.03], nice=False)
-    axes = {"x": alt.X("x:Q", scale=scale, axis=None), "y": alt.Y("y:Q", scale=scale, axis=None)}
-    ends = nodes[["x", "y"]].to_numpy()[edges].reshape(-1, 4)
-    if is_disk:
-        turns = np.exp(2j * np.pi * np.arange(121) / 120)
-        rim = np.stack([turns[:-1].real, turns[:-1].imag, turns[1:].real, turns[1:].imag], axis=1)
-        ends = np.concatenate([ends, rim.round(4)])
-    lines = alt.Chart(pd.DataFrame(ends, columns=["x", "y", "x2", "y2"]))
-    lines = lines.mark_rule(color=FAINT, opacity=0.6, strokeWidth=0.8)
-    shade, told = _dots(nodes, "colour"), alt.Tooltip("colour:N", title="value")
-    if colour != "category":
-        legend = alt.Legend(format="%" if colour == "error" else "~r", gradientLength=260)
-        shade = {"color": alt.Color("colour:Q", scale=alt.Scale(scheme="viridis"), legend=legend)}
-    size = float(np.clip(30_000 / len(nodes), 18, 160))
-    dots = alt.Chart(nodes).mark_point(filled=True, size=size, opacity=0.85, invalid="show")
-    tooltip = ["id:N", *[told] * (colour != "error"), alt.Tooltip("error:Q", format=".2%")]
-    return lines.encode(**axes, x2="x2:Q", y2="y2:Q") + dots.encode(
-        **axes, **shade, tooltip=tooltip
-    )
-
-
-def true_against_embedded(pairs: pd.DataFrame) -> Any:
-    axes = {
-        "x": alt.X("true:Q", title="distance in the graph"),
-        "y": alt.Y("embedded:Q", title="embedded distance"),
-    }
-    ends = [0.0, float(pairs["true"].max())]
-    ideal = alt.Chart(pd.DataFrame({"true": ends, "embedded": ends}))
-    dots = alt.Chart(pairs).mark_circle(size=16, opacity=0.25, color=COLOURS["hyperbolic"])
-    return dots.encode(**axes) + ideal.mark_line(color=INK, strokeWidth=1).encode(**axes)
-
-
-def trials(rows: pd.DataFrame, title: str) -> Any:
-    """``rows`` has ``space``, ``numbers``, ``score`` and whether it was ``chosen``."""
-    return (
-        alt.Chart(rows)
-        .mark_bar()
-        .encode(
-            x=alt.X("score:Q", title=title, axis=alt.Axis(format="%", tickCount=5)),
-            y=alt.Y("space:N", title=None, sort=None),
-            color=alt.condition("datum.chosen", alt.value(COLOURS["hyperbolic"]), alt.value(FAINT)),
-            tooltip=["numbers:N", alt.Tooltip("score:Q", format=".2%")],
-        )
-    )
+    return dots.encode(**colour_and_shape(points, "group"), tooltip=["id:N", "group:N"])

@@ -1,21 +1,35 @@
-"""Writes the page of a run."""
+"""Renders reports as self-contained HTML pages."""
 
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import vl_convert
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
 from geomoe._util.errors import InputError
 from geomoe._util.files import check_writable, write_file
 from geomoe.report.embedding import embedding_contents
-from geomoe.report.rendering import render_page
 from geomoe.store.disk import EMBED, read_fields
+
+_EXPORT_VEGA = "window.vegaEmbed = vegaEmbed;"
 
 
 def write_report(run: Any, out: str | os.PathLike[str] | None = None) -> Path:
-    """Writes the report of a run's folder, or of a fitted estimator, and returns its path.
+    """Write an HTML page that shows how a model or an embedding did. The page works offline.
 
-    By default that is ``report.html``, in the run's folder or else in the working directory.
+    Args:
+        run: The folder of a saved run, or a fitted estimator. An `OnGraph`, or a scikit-learn
+            search over one, is reported by the estimator that it fitted.
+        out: The file to write, which must end in `.html`. The default is `report.html` in the
+            run's folder or, for an estimator, in the working directory.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        InputError: If `run` is neither a run nor an estimator, or `out` cannot be written.
 
     Example:
         >>> from geomoe import NodeClassifier
@@ -29,23 +43,33 @@ def write_report(run: Any, out: str | os.PathLike[str] | None = None) -> Path:
     if path.suffix.lower() not in (".html", ".htm") or (not path.parent.is_dir() and out):
         raise InputError(f"{path} must end in .html, and be in a folder that exists.")
     if is_folder:
-        return _write(Path(run), path)
-    model = getattr(run, "best_estimator_", run)  # Of a search, and within that of an OnGraph.
-    if not hasattr(model := getattr(model, "estimator_", model), "save"):
+        return _write_from_folder(Path(run), path)
+    model = getattr(run, "best_estimator_", run)  # Unwrap a search, and then an `OnGraph`.
+    model = getattr(model, "estimator_", model)
+    if not hasattr(model, "save"):
         raise InputError(f"Expected a run's folder or a fitted model, not a {type(run).__name__}.")
     check_writable(path)
     with TemporaryDirectory() as folder:
         model.save(folder)
-        return _write(Path(folder), path)
+        return _write_from_folder(Path(folder), path)
 
 
-def _write(folder: Path, path: Path) -> Path:
+def render_page(template: str, **contents: Any) -> str:
+    """Fill in a template of this package. Users' text is escaped, and Vega is bundled inline."""
+    templates = Environment(
+        loader=PackageLoader("geomoe.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    vega = vl_convert.javascript_bundle(_EXPORT_VEGA).replace("</script", r"<\/script")
+    return templates.get_template(template).render(contents, vega=vega)
+
+
+def _write_from_folder(folder: Path, path: Path) -> Path:
     is_embedding = read_fields(folder)["task"] == EMBED
     check_writable(path)
     if is_embedding:
         template, contents = "embedding.html", embedding_contents(folder)
     else:
-        from geomoe.report.model import model_contents  # Which loads PyTorch.
+        from geomoe.report.model import model_contents  # This import loads PyTorch.
 
         template, contents = "model.html", model_contents(folder)
     write_file(path, render_page(template, **contents).encode())

@@ -1,4 +1,8 @@
-"""A saved embedding. Distances come from its weights, and the report also from its outcome."""
+"""Saves and opens embeddings.
+
+Beside `run.json`, the folder has a `weights` file with the points and ids, which queries need, and
+an `outcome` file with the data for the report.
+"""
 
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -10,10 +14,10 @@ from safetensors.numpy import load_file, save
 from geomoe._jit import Array
 from geomoe._util.errors import InputError
 from geomoe._util.texts import packed, unpacked
-from geomoe.embedding.embedding import Embedding, bare
+from geomoe.embedding.embedding import Embedding, edgeless_graph
 from geomoe.embedding.points import Points
 from geomoe.embedding.spaces import Space
-from geomoe.embedding.summary import Evidence, Scores
+from geomoe.embedding.summary import ReportData, Scores
 from geomoe.graph import Sides
 from geomoe.io.options import ReadOptions
 from geomoe.store.disk import (
@@ -32,13 +36,15 @@ from geomoe.store.disk import (
 
 
 class EmbeddingRun(BaseModel):
-    """The content of ``run.json``.
+    """The content of an embedding's `run.json`.
 
     Attributes:
-        asked: The ``space`` that was asked for, which may be auto.
-        reading: What was said of the edges, which holds for those of new nodes too.
-        lengths: The column of the edges' lengths, or whether they had any.
-        colour: The name of the column that colours the map.
+        title: The name of the graph or of its file.
+        asked: The user's `space=` argument, which may be `auto`.
+        space: The space that was chosen.
+        reading: The `ReadOptions` of the fitted edges, which are the defaults for new edges.
+        lengths: The name of the column of edge lengths, or else whether the edges had lengths.
+        colour: The name of the node column that colours the report's map.
     """
 
     format: int = FORMAT
@@ -56,62 +62,66 @@ class EmbeddingRun(BaseModel):
     @field_validator("reading")
     @classmethod
     def _check_reading(cls, reading: dict[str, Any]) -> dict[str, Any]:
-        ReadOptions(**reading)
+        ReadOptions(**reading)  # This raises an error for an invalid option.
         return reading
 
 
 class SavedEmbedding(NamedTuple):
     run: EmbeddingRun
     embedding: Embedding
-    evidence: Evidence
+    report_data: ReportData
 
 
 def write_embedding(folder: Path, saved: SavedEmbedding) -> None:
-    """Into a folder that was claimed."""
-    run, embedding, evidence = saved
+    """Write an embedding into a folder that the caller has locked."""
+    run, embedding, report_data = saved
     points, nodes = embedding.points, embedding.nodes
-    own = (id.item() if isinstance(id, np.generic) else id for id in nodes.ids.tolist())
-    ids = [id if isinstance(id, str | int | float) else str(id) for id in own]
     weights = {
         "table": points.table,
         "radii": points.radii,
         "unit": np.array([points.unit]),
-        "ids": packed(ids),
+        "ids": packed([_json_id(id) for id in nodes.ids.tolist()]),
     }
     if embedding.component.any():
         weights["component"] = embedding.component.astype(np.int32)
     if sides := nodes.sides:
         weights |= {"sides": sides.of_nodes, "side_names": packed([*sides.names, sides.prefixed])}
-    outcome = vars(evidence) | {"colours": packed(evidence.colours)}
-    write_folder(folder, run, [("weights", _content(weights)), ("outcome", _content(outcome))])
+    outcome = vars(report_data) | {"colours": packed(report_data.colours)}
+    write_folder(folder, run, [("weights", _serialise(weights)), ("outcome", _serialise(outcome))])
 
 
 def open_embedding(folder: Path) -> SavedEmbedding:
+    """Read a saved embedding, and check that its arrays match its `run.json`."""
     if (fields := read_fields(folder))["task"] != EMBED:
         raise InputError(f"{folder} holds a {fields['task']} run, which GraphEmbedder cannot open.")
     run = validated(folder, EmbeddingRun, fields)
-    weights, outcome = _arrays(folder, run, "weights"), _arrays(folder, run, "outcome")
+    weights, outcome = _read_arrays(folder, run, "weights"), _read_arrays(folder, run, "outcome")
     table, radii, sides = weights["table"], weights["radii"], None
-    is_described = (run.scores.numbers, run.space.dimensions) == (str(run.space), table.shape[1])
-    if not is_described or len(run.space.parts) != len(radii):
+    matches = (run.scores.numbers, run.space.dimensions) == (str(run.space), table.shape[1])
+    if not matches or len(run.space.parts) != len(radii):
         raise damaged(folder, f"{MANIFEST} has another space than was fitted")
     if "sides" in weights:
         first, second, prefixed = unpacked(weights["side_names"])
         sides = Sides(weights["sides"], (first, second), prefixed)
     embedding = Embedding(
-        bare(np.array(unpacked(weights["ids"]), object), sides),
+        edgeless_graph(np.array(unpacked(weights["ids"]), object), sides),
         weights.get("component", np.zeros(len(table))).astype(np.int64),
         Points(run.space, table, radii, float(weights["unit"][0])),
     )
     colours = unpacked(outcome.pop("colours"))
-    return SavedEmbedding(run, embedding, Evidence(**outcome, colours=colours))
+    return SavedEmbedding(run, embedding, ReportData(**outcome, colours=colours))
 
 
-def _content(arrays: dict[str, Array]) -> Pieces:
+def _json_id(id: Any) -> str | int | float:
+    value = id.item() if isinstance(id, np.generic) else id
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def _serialise(arrays: dict[str, Array]) -> Pieces:
     return [save({name: np.ascontiguousarray(array) for name, array in arrays.items()})]
 
 
-def _arrays(folder: Path, run: EmbeddingRun, kind: TensorFile) -> dict[str, Array]:
+def _read_arrays(folder: Path, run: EmbeddingRun, kind: TensorFile) -> dict[str, Array]:
     if kind not in run.checksums:
         raise damaged(folder, f"{MANIFEST} lists no {kind}")
     return read_checked(folder, kind, run.checksums[kind], load_file)

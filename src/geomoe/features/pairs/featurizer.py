@@ -1,4 +1,4 @@
-"""One graph, measured once for any number of pairs."""
+"""Assembles the features of node pairs, and the candidates of nodes, for one graph."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,27 +10,32 @@ from geomoe._jit import Array
 from geomoe.curvature.ollivier.exact import exact_if_linked
 from geomoe.curvature.workers import Workers
 from geomoe.features.pairs import paths
-from geomoe.features.pairs.candidates import gather_candidates
-from geomoe.features.pairs.recency import recency
-from geomoe.features.pairs.similarity import FeatureSimilarity, nearest
-from geomoe.features.pairs.walks import Walks, walk
+from geomoe.features.pairs.candidates import merge_candidates, most_similar
+from geomoe.features.pairs.pagerank import TopPageRank, top_pagerank
+from geomoe.features.pairs.similarity import NUM_COSINES, FeatureSimilarity
 from geomoe.features.structure import adjacency_matrix, centralities
-from geomoe.graph import Graph
+from geomoe.graph import Graph, pair_keys
 
 PAIR_WIDTH = 53
-COSINES = slice(47, 52)  # The only ones of a pair's features that the nodes' features decide.
+COSINES = slice(47, 52)  # These are the only pair features that depend on the nodes' features.
 
-_NEAR, _ALIKE, _POPULAR = 40, 16, 12  # A node's candidates of each kind.
-_MOST_DEGREE_PRODUCT = 10_000  # Pairs above it would take most of the time.
-# What each of the sums in `paths` is divided by, before the logarithm.
-_UNITS = np.array([1, 1e-2, 1, 1e-2, 1e-3, 1, 1, 1e-4, 1e-2, 1, 1e-7, 1e-7, 1e-8], np.float32)
+# A node's candidates are chosen by personalised PageRank, by similar features and by degree.
+_NUM_BY_PAGERANK, _NUM_SIMILAR, _NUM_POPULAR = 40, 16, 12
+_MAX_EXACT_DEGREE_PRODUCT = 10_000  # Exact curvature above this would take most of the time.
+# Each of the first columns of `PathStatistics.measures` is divided by its scale before `log1p`.
+_SCALES = np.array([1, 1e-2, 1, 1e-2, 1e-3, 1, 1, 1e-4, 1e-2, 1, 1e-7, 1e-7, 1e-8], np.float32)
+_SHORT_DECAY, _LONG_DECAY = 0.02, 0.15  # These are the ages at which recency has fallen to 1 / e.
 
 
 @dataclass(frozen=True)
 class PairFeaturizer:
-    """Computes the features of pairs, and the candidates of nodes, in one graph.
+    """Describes pairs of nodes in one graph. What all pairs share is computed once, on first use.
 
-    With ``only_nodes``, it may be asked only about those nodes, which spares the others' walks.
+    Attributes:
+        arc_weights: The weight of each entry of `graph.indices`, if the edges have weights.
+        likeness: The similarity of the nodes' features, if they have any.
+        only_nodes: If given, only these nodes may be asked about, which saves computing
+            personalised PageRank for the others.
     """
 
     graph: Graph
@@ -40,119 +45,166 @@ class PairFeaturizer:
     only_nodes: Array | None = None
 
     def features(self, pairs: Array, with_curvature: bool) -> Array:
-        """The same for either order of a pair. Saved runs depend on the order of these columns."""
-        owners, others = self.ordered(pairs)
-        measures = paths.measure_paths(self._terrain, owners, others, self.threads).measures
-        high, low = (self.graph.degrees[e] - measures[:, paths.IS_LINKED] for e in (owners, others))
-        shared, distance = measures[:, paths.SHARED], measures[:, paths.DISTANCE]
-        some_high, some_low = np.maximum(high, 1), np.maximum(low, 1)
+        """Return `PAIR_WIDTH` features for each pair, which are the same in either direction.
+
+        The last column is the pair's curvature, or 0 unless `with_curvature`. Saved runs depend on
+        the order of the columns.
+        """
+        u, v = self.ordered(pairs)
+        measures = paths.measure_paths(self._graph_arrays, u, v, self.threads).measures
+        common, distance = measures[:, paths.SHARED], measures[:, paths.DISTANCE]
+        # These degrees leave out the pair's own edge.
+        high, low = self.graph.degrees[np.stack([u, v])] - measures[:, paths.IS_LINKED]
+        high_divisor, low_divisor = np.maximum(high, 1), np.maximum(low, 1)
         columns = [
-            np.log1p(measures[:, : len(_UNITS)].clip(0) / _UNITS),
-            np.sqrt(shared / np.maximum(high + low - shared, 1)),
-            shared / some_low,
-            measures[:, paths.REACHED] / some_low,
-            np.log1p(1000 * measures[:, paths.THREE] / (some_high * some_low)),
+            np.log1p(measures[:, : len(_SCALES)].clip(0) / _SCALES),
+            np.sqrt(common / np.maximum(high + low - common, 1)),  # The root of the Jaccard index.
+            common / low_divisor,
+            measures[:, paths.THREE_PATH_NEIGHBOURS] / low_divisor,
+            np.log1p(1000 * measures[:, paths.THREE] / (high_divisor * low_divisor)),
             np.log1p(distance),
             1 / np.where(distance > 0, distance, np.inf),
             measures[:, paths.IS_FOUND],
             distance == 0,
             np.log1p(high),
             np.log1p(low),
-            self._of_nodes[owners],
-            self._of_nodes[others],
-            self.cosines(owners, others),
-            self._curvature(pairs, high, low, shared) if with_curvature else np.zeros(len(pairs)),
+            self._node_features[u],
+            self._node_features[v],
+            self.cosines(u, v),
+            self._curvature(pairs, high, low, common) if with_curvature else np.zeros(len(pairs)),
         ]
-        table = [own if own.ndim == 2 else own[:, None] for own in columns]
-        return np.concatenate(table, axis=1, dtype=np.float32)
+        blocks = [column if column.ndim == 2 else column[:, None] for column in columns]
+        return np.concatenate(blocks, axis=1, dtype=np.float32)
 
-    def between(self, pairs: Array) -> paths.Paths:
-        return paths.measure_paths(self._terrain, *self.ordered(pairs), self.threads)
+    def between(self, pairs: Array) -> paths.PathStatistics:
+        """Return each pair's unscaled heuristics, such as its number of common neighbours."""
+        return paths.measure_paths(self._graph_arrays, *self.ordered(pairs), self.threads)
 
     def cosines(self, first: Array, second: Array) -> Array:
+        """Return `FeatureSimilarity.cosines` for pairs, or zeros if the nodes have no features."""
         if self.likeness is None:
-            return np.zeros((len(first), 5), np.float32)
-        return self.likeness.cosines(self._smoothed, first, second)
+            return np.zeros((len(first), NUM_COSINES), np.float32)
+        return self.likeness.cosines(self._smoothed_vectors, first, second)
 
     def candidates(self, sources: Array, top: int = 0) -> Array:
-        """A row for each source: nodes that it might link to, then -1. Enough to choose ``top``."""
-        near = self._walks.ends[sources]
-        if 2 * top > _NEAR:
-            near = walk(self.graph, sources, min(2 * top, self.graph.num_nodes), self.threads).ends
+        """Return a row of nodes that each source might link to, padded with -1.
+
+        The rows are widened if needed, so that the best `top` can be chosen from twice as many.
+        """
+        proposals = self._pagerank.nodes[sources]
+        if 2 * top > _NUM_BY_PAGERANK:
+            k = min(2 * top, self.graph.num_nodes)
+            proposals = top_pagerank(self.graph, sources, k, self.threads).nodes
         if self.likeness is not None:
-            near = np.hstack([near, self._alike[sources]])
-        return gather_candidates(self.graph, sources, near, self._by_degree, _POPULAR)
+            proposals = np.hstack([proposals, self._most_similar[sources]])
+        return merge_candidates(self.graph, sources, proposals, self._by_degree, _NUM_POPULAR)
 
     def ordered(self, pairs: Array) -> tuple[Array, Array]:
-        """The ends, the one of higher degree first."""
+        """Return each pair's node of higher degree, and then each pair's other node."""
         first, second = pairs.T
-        leads = self._standing[first] > self._standing[second]
-        return np.where(leads, first, second), np.where(leads, second, first)
+        is_ordered = self._degree_rank[first] < self._degree_rank[second]
+        return np.where(is_ordered, first, second), np.where(is_ordered, second, first)
 
-    def _curvature(self, pairs: Array, high: Array, low: Array, shared: Array) -> Array:
-        """Exact, unless the degrees are large. Then it is Jost and Liu's lower bound."""
-        outward, common = 1 - 1 / (low + 1) - 1 / (high + 1), shared / (high + 1)
-        values: Array = common - (outward - shared / (low + 1)).clip(0) - (outward - common).clip(0)
-        is_exact = (high * low <= _MOST_DEGREE_PRODUCT) & (pairs[:, 0] != pairs[:, 1])
+    def _curvature(self, pairs: Array, high: Array, low: Array, common: Array) -> Array:
+        """Return the Ollivier-Ricci curvature that each pair would have as an edge.
+
+        It is exact unless the degrees are large, when it is Jost and Liu's lower bound. `high` and
+        `low` are the degrees without that edge, and `common` counts the common neighbours.
+        """
+        excess, overlap = 1 - 1 / (low + 1) - 1 / (high + 1), common / (high + 1)
+        values: Array = overlap - (excess - common / (low + 1)).clip(0) - (excess - overlap).clip(0)
+        is_exact = (high * low <= _MAX_EXACT_DEGREE_PRODUCT) & (pairs[:, 0] != pairs[:, 1])
         workers = Workers(self.threads, lambda _: None)
         values[is_exact] = exact_if_linked(self.graph, pairs[is_exact], workers)
         return values
 
     @cached_property
     def _by_degree(self) -> Array:
-        """Highest first. The neighbours' degrees break ties, so that node numbers seldom do."""
+        """The nodes by falling degree. Neighbours' degrees break ties, so numbering seldom does."""
         graph = self.graph
         return np.lexsort([-(adjacency_matrix(graph, None) @ graph.degrees), -graph.degrees])
 
     @cached_property
-    def _standing(self) -> Array:
-        return -np.argsort(self._by_degree)
+    def _degree_rank(self) -> Array:
+        return np.argsort(self._by_degree)
 
     @cached_property
-    def _walks(self) -> Walks:
-        count = self.graph.num_nodes
+    def _pagerank(self) -> TopPageRank:
+        """A row for every node. The rows of nodes outside `only_nodes` are zeros."""
+        num_nodes = self.graph.num_nodes
         if self.only_nodes is None:
-            return walk(self.graph, np.arange(count), _NEAR, self.threads)
-        walked = walk(self.graph, self.only_nodes, _NEAR, self.threads)
-        walks = Walks(*(np.zeros((count, *rows.shape[1:]), rows.dtype) for rows in walked))
-        for all_rows, rows in zip(walks, walked, strict=True):
+            return top_pagerank(self.graph, np.arange(num_nodes), _NUM_BY_PAGERANK, self.threads)
+        partial = top_pagerank(self.graph, self.only_nodes, _NUM_BY_PAGERANK, self.threads)
+        full = TopPageRank(
+            *(np.zeros((num_nodes, *rows.shape[1:]), rows.dtype) for rows in partial)
+        )
+        for all_rows, rows in zip(full, partial, strict=True):
             all_rows[self.only_nodes] = rows
-        return walks
+        return full
 
     @cached_property
     def _recency(self) -> tuple[Array, Array]:
-        return recency(self.graph)
+        return _recency_features(self.graph)
 
     @cached_property
-    def _terrain(self) -> paths.Terrain:
-        graph, values = self.graph, np.zeros((len(self.graph.indices), 2), np.float32)
-        values[:, 0], values[:, 1] = (
-            0 if self.arc_weights is None else self.arc_weights,
-            self._recency[1],
-        )
+    def _graph_arrays(self) -> paths.GraphArrays:
+        graph, pagerank = self.graph, self._pagerank
+        arc_values = np.zeros((len(graph.indices), 2), np.float32)
+        arc_values[:, 0] = 0 if self.arc_weights is None else self.arc_weights
+        arc_values[:, 1] = self._recency[1]
         components = connected_components(adjacency_matrix(graph, None), directed=False)[1]
-        return paths.Terrain.of(graph, values, components, self._walks)
+        return paths.GraphArrays(
+            graph.indptr, graph.indices, arc_values, components, pagerank.nodes, pagerank.scores
+        )
 
     @cached_property
-    def _of_nodes(self) -> Array:
-        graph, components = self.graph, self._terrain.components
+    def _node_features(self) -> Array:
+        """The 12 features that describe each end of a pair."""
+        graph, components = self.graph, self._graph_arrays.components
         pagerank, cores, clustering = centralities(graph, self.arc_weights).T
         columns = [
             graph.summarise_neighbours(np.log1p(graph.degrees))[:, :3],
             np.log(pagerank),
             np.log1p(cores),
             clustering,
-            self._walks.returns,
+            self._pagerank.self_scores,
             np.log(np.bincount(components)[components]),
             self._recency[0],
         ]
         return np.column_stack(columns).astype(np.float32)
 
     @cached_property
-    def _smoothed(self) -> Array:
+    def _smoothed_vectors(self) -> Array:
         assert self.likeness is not None
         return self.likeness.smoothed(self.graph)
 
     @cached_property
-    def _alike(self) -> Array:
-        return nearest(self._smoothed, self.graph.side_of_each, _ALIKE)
+    def _most_similar(self) -> Array:
+        return most_similar(self._smoothed_vectors, self.graph.side_of_each, _NUM_SIMILAR)
+
+
+def _recency_features(graph: Graph) -> tuple[Array, Array]:
+    """Return four temporal features for each node, and the recency of each arc.
+
+    An edge's age is the fraction of listed edges that came later, so neither the unit of time nor
+    a change of pace matters. Its recency decays exponentially with the age of its latest listing.
+    A node's features are the logarithms of its newest and oldest edges' ages, and of its number of
+    edges under a short and a long decay. All values are 0 if the edges have no times.
+    """
+    num_nodes, rows = graph.num_nodes, graph.rows
+    if rows is None or rows.times is None or not graph.num_edges:
+        return np.zeros((num_nodes, 4)), np.zeros(len(graph.indices))
+    pairs, times = rows.pairs[rows.is_link], rows.times[rows.is_link]
+    ages = 1 - np.sort(times).searchsorted(times, side="right") / len(times)
+
+    ends, end_ages = pairs.ravel(), np.repeat(ages, 2)
+    newest, oldest = np.ones(num_nodes), np.zeros(num_nodes)
+    np.minimum.at(newest, ends, end_ages)
+    np.maximum.at(oldest, ends, end_ages)
+    decays = _SHORT_DECAY, _LONG_DECAY
+    activity = [np.bincount(ends, np.exp(-end_ages / decay), num_nodes) for decay in decays]
+    by_node = np.column_stack([np.log(newest + 1e-3), np.log(oldest + 1e-3), *np.log1p(activity)])
+
+    keys, by_edge = np.sort(pair_keys(graph.edges)), np.zeros(graph.num_edges)
+    np.maximum.at(by_edge, keys.searchsorted(pair_keys(pairs)), np.exp(-ages / _LONG_DECAY))
+    return by_node, by_edge[keys.searchsorted(pair_keys(graph.edge_index().T))]

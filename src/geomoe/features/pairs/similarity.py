@@ -1,4 +1,4 @@
-"""How alike two nodes' features are. Nothing here is learned, so it cannot memorise an edge."""
+"""Cosine similarity of nodes' features. It is not trained on edges, so it cannot memorise one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,121 +15,106 @@ from geomoe.features.scaling import Standardiser
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph
 
-_WIDTH = 96
-_ROWS_AT_ONCE = 1 << 14
-_LARGEST_GROUP = 4096
+NUM_COSINES = 5
+
+_NUM_COMPONENTS = 96
+_CHUNK_SIZE = 1 << 14  # This also bounds the sample of rows that the SVD is fitted to.
 
 
 @dataclass(frozen=True)
 class FeatureSimilarity:
-    """``vectors`` and, for words, the ``words`` themselves have rows of length 1 or 0.
+    """Nodes' features, scaled and then reduced by a truncated SVD, for comparing pairs of nodes.
 
-    Rows become vectors by their ``scaling``, which for words is each one's rarity, and then
-    their ``directions``.
+    Attributes:
+        scaling: The inverse document frequency of each word, or a standardiser for numbers.
+        components: The projection, with a column for each component of the SVD.
+        vectors: Each node's projected features, with a norm of 1 or 0.
+        words: Each node's TF-IDF vector, with a norm of 1 or 0, if the features are word counts.
     """
 
     scaling: Array | Standardiser
-    directions: Array
+    components: Array
     vectors: Array
     words: sparse.csr_array | None = None
 
     @classmethod
     @fixed_blas_threads()
     def of_words(cls, blocks: list[Any]) -> Self:
-        """A word weighs more the rarer it is."""
-        matrices = [sparse.csr_array(own.astype(np.float32, copy=False)) for own in blocks]
+        """Fit latent semantic analysis to blocks of columns that hold word counts."""
+        matrices = [sparse.csr_array(block.astype(np.float32, copy=False)) for block in blocks]
         counts = sparse.hstack(matrices, "csr")
-        holders = np.bincount(counts.indices[counts.data != 0], minlength=counts.shape[1])
-        rarity = np.log((counts.shape[0] + 1) / (holders + 1), dtype=np.float32)
-        words = _weighted(counts, rarity)
-        directions = _main_directions(words[:: words.shape[0] // _ROWS_AT_ONCE + 1])
-        return cls(rarity, directions, normalize(words @ directions), words)
+        frequency = np.bincount(counts.indices[counts.data != 0], minlength=counts.shape[1])
+        idf = np.log((counts.shape[0] + 1) / (frequency + 1), dtype=np.float32)
+        words = _tf_idf(counts, idf)
+        components = _svd_components(words[:: words.shape[0] // _CHUNK_SIZE + 1])
+        return cls(idf, components, normalize(words @ components), words)
 
     @classmethod
     @fixed_blas_threads()
     def of_numbers(cls, blocks: list[Any]) -> Self:
-        """The blocks are read in pieces, so one may be memory-mapped."""
+        """Fit PCA to blocks of numeric columns. Reading is in chunks, to suit memory maps."""
 
-        def rows(nodes: slice) -> Array:
-            read = (block[nodes] for block in blocks)
-            return np.hstack([own.toarray() if sparse.issparse(own) else own for own in read])
+        def read(rows: slice) -> Array:
+            return np.hstack([_dense(block[rows]) for block in blocks])
 
-        nodes = blocks[0].shape[0]
-        sample = rows(slice(None, None, nodes // _ROWS_AT_ONCE + 1))
-        standard = Standardiser.fit(sample)
-        directions = _main_directions(standard(sample))
-        pieces = [standard(rows(piece)) @ directions for piece in _pieces(nodes)]
-        return cls(standard, directions, normalize(np.concatenate(pieces)))
+        num_nodes = blocks[0].shape[0]
+        sample = read(slice(None, None, num_nodes // _CHUNK_SIZE + 1))
+        standardise = Standardiser.fit(sample)
+        components = _svd_components(standardise(sample))
+        projected = [standardise(read(rows)) @ components for rows in _chunks(num_nodes)]
+        return cls(standardise, components, normalize(np.concatenate(projected)))
 
     @fixed_blas_threads()
     def of_other(self, rows: Any) -> Self:
-        """Of other rows of the same columns."""
+        """Return the similarity of other rows of features, with the same scaling and projection."""
         if isinstance(self.scaling, Standardiser):
-            scaled = self.scaling(rows.toarray() if sparse.issparse(rows) else rows)
-            return replace(self, vectors=normalize(scaled @ self.directions))
-        words = _weighted(sparse.csr_array(rows), self.scaling)
-        return replace(self, vectors=normalize(words @ self.directions), words=words)
+            return replace(self, vectors=normalize(self.scaling(_dense(rows)) @ self.components))
+        words = _tf_idf(sparse.csr_array(rows), self.scaling)
+        return replace(self, vectors=normalize(words @ self.components), words=words)
 
     def smoothed(self, graph: Graph) -> Array:
-        """Each node's vector, averaged over walks of up to two steps."""
-        links, root = adjacency_matrix(graph, None), np.sqrt(graph.degrees + 1, dtype=np.float32)
-        total = latest = self.vectors
+        """Return unit vectors along `X + 2 S X + 2 S^2 X`, where `S` is a GCN's propagation."""
+        adjacency = adjacency_matrix(graph, None)
+        sqrt_degrees = np.sqrt(graph.degrees + 1, dtype=np.float32)[:, None]
+        total = propagated = self.vectors
         for _ in range(2):
-            latest = latest / root[:, None]
-            latest = (links @ latest + latest) / root[:, None]
-            total = total + 2 * latest
-        found: Array = normalize(total)
-        return found
+            scaled = propagated / sqrt_degrees
+            propagated = (adjacency @ scaled + scaled) / sqrt_degrees
+            total = total + 2 * propagated
+        unit_vectors: Array = normalize(total)
+        return unit_vectors
 
     def cosines(self, smoothed: Array, first: Array, second: Array) -> Array:
-        """Of each end's own or smoothed vector with the other's, and last of their words."""
-        found = np.zeros((len(first), 5), np.float32)
-        for piece in _pieces(len(first)):
-            ours, theirs = ((self.vectors[e[piece]], smoothed[e[piece]]) for e in (first, second))
-            for place in range(4):
-                found[piece, place] = np.einsum("ij,ij->i", ours[place // 2], theirs[place % 2])
-            if (words := self.words) is not None:
-                found[piece, 4] = words[first[piece]].multiply(words[second[piece]]).sum(axis=1)
-        return found
+        """Return five cosine similarities between each node of `first` and that of `second`.
+
+        The first four compare raw with raw, raw with smoothed, smoothed with raw, and smoothed
+        with smoothed vectors. The last compares the TF-IDF vectors, and is 0 without words.
+        """
+        out = np.zeros((len(first), NUM_COSINES), np.float32)
+        for rows in _chunks(len(first)):
+            u, v = first[rows], second[rows]
+            left, right = (self.vectors[u], smoothed[u]), (self.vectors[v], smoothed[v])
+            for column in range(4):
+                out[rows, column] = np.einsum("ij,ij->i", left[column // 2], right[column % 2])
+            if self.words is not None:
+                out[rows, 4] = self.words[u].multiply(self.words[v]).sum(axis=1)
+        return out
 
 
-@fixed_blas_threads()
-def nearest(vectors: Array, sides: Array, count: int) -> Array:
-    """For each node the most alike, best first, or -1. They are exact up to 4,096 nodes."""
-    found = np.full((len(vectors), count), -1, np.int32)
-    for group in _groups(vectors, np.arange(len(vectors))):
-        gaps, own = -vectors[group] @ vectors[group].T, sides[group]
-        np.fill_diagonal(gaps, 0)
-        if (own >= 0).any():
-            gaps[(own[:, None] == own) & (own >= 0)] = 0
-        best = gaps.argpartition(min(count, len(group) - 1))[:, :count]
-        best = np.take_along_axis(best, np.take_along_axis(gaps, best, 1).argsort(), 1)
-        is_alike = np.take_along_axis(gaps, best, 1) < 0
-        found[group, : best.shape[1]] = np.where(is_alike, group[best], -1)
-    return found
-
-
-def _groups(vectors: Array, nodes: Array) -> Iterator[Array]:
-    """Halves the nodes along their main direction, until each part is small."""
-    if len(nodes) <= _LARGEST_GROUP:
-        yield nodes
-        return
-    sample = vectors[nodes[:: len(nodes) // _LARGEST_GROUP]]
-    direction = randomized_svd(sample - sample.mean(axis=0), 1, random_state=0)[2][0]
-    for half in np.array_split(nodes[np.argsort(vectors[nodes] @ direction)], 2):
-        yield from _groups(vectors, half)
-
-
-def _weighted(counts: sparse.csr_array, rarity: Array) -> sparse.csr_array:
-    entries = counts.data * rarity[counts.indices], counts.indices, counts.indptr
+def _tf_idf(counts: sparse.csr_array, idf: Array) -> sparse.csr_array:
+    entries = counts.data * idf[counts.indices], counts.indices, counts.indptr
     return sparse.csr_array(normalize(sparse.csr_array(entries, counts.shape), copy=False))
 
 
-def _main_directions(rows: Any) -> Array:
-    count = min(_WIDTH, *rows.shape)
-    directions: Array = randomized_svd(rows, count, n_iter=4, random_state=0)[2].T
-    return directions.astype(np.float32)
+def _svd_components(rows: Any) -> Array:
+    count = min(_NUM_COMPONENTS, *rows.shape)
+    components: Array = randomized_svd(rows, count, n_iter=4, random_state=0)[2].T
+    return components.astype(np.float32)
 
 
-def _pieces(rows: int) -> Iterator[slice]:
-    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE))
+def _dense(matrix: Any) -> Any:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _chunks(num_rows: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK_SIZE) for start in range(0, num_rows, _CHUNK_SIZE))
