@@ -47,7 +47,7 @@ def test_paths_are_those_of_the_graph_without_the_pairs_own_edge(seed):
             paths.ADAMIC_ADAR: np.sum(1 / np.log(twos)),
             paths.THREE: len(threes),
             paths.THREE_RESOURCE: sum(1 / (a * b) for a, b in threes),
-            paths.THREE_ROOT: sum((a * b) ** -0.5 for a, b in threes),
+            paths.THREE_PATH_NORMALISED: sum((a * b) ** -0.5 for a, b in threes),
             paths.IS_LINKED: graph.has_edge(u, v),
             paths.IS_FOUND: nx.has_path(rest, u, v),
         }

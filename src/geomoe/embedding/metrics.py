@@ -107,7 +107,7 @@ def _relative_errors(
     pairs = np.stack([true.flat[sample], values.flat[sample].astype(float) * distances.unit], 1)
     with np.errstate(divide="ignore"):
         values *= distances.unit / true
-    values[np.arange(len(true)), block.sources - block.start] = 1  # No node errs to itself.
+    values[np.arange(len(true)), block.sources - block.start] = 1  # A node's own error is 0.
     np.abs(np.subtract(values, 1, out=values), out=values)
     return values.sum(1, float), values.sum(0), pairs
 

@@ -121,7 +121,7 @@ class Scores(Metrics):
         if self.has_lengths:
             remarks.append("For precision, a node's neighbours are only its nearest by length.")
         if not self.is_metric:
-            remarks.append("A mixture is no metric: a detour may come out shorter than the way.")
+            remarks.append("A mixture is not a metric: it can break the triangle inequality.")
         if self.components > 1:
             remarks.append(
                 f"The graph has {self.components:,} components. Each is embedded on its own, and "
@@ -172,7 +172,7 @@ def read_colours(data: Any, nodes: NodeTable | None, name: str) -> list[str]:
     elif is_instance(data, "torch_geometric.data", "Data") and name in data:
         cells = np.ravel(data[name].tolist() if hasattr(data[name], "tolist") else data[name])
         if len(cells) != data.num_nodes:
-            raise InputError(f"`colour=` needs one value for each node, which {name!r} has not.")
+            raise InputError(f"`colour=` needs one value for each node, which {name!r} lacks.")
     else:
         raise InputError(f"`colour=` needs a node table (`nodes=`) or an attribute named {name!r}.")
     texts = zip(as_text(cells), blank(cells), strict=True)

@@ -29,8 +29,8 @@ _MAX_SEARCHED_ARCS = 1024
     THREE_RESOURCE,  # The sum over those paths of 1 / the product of the two inner degrees.
     THREE_PATH_NORMALISED,  # The sum over those paths of 1 / the square root of that product.
     THREE_PATH_NEIGHBOURS,  # The number of neighbours of `v` that lie on such a path.
-    PPR_FROM_U,  # The PPR from `u` at `v`, divided by the degree of `v`.
-    PPR_FROM_V,  # The PPR from `v` at `u`, divided by the degree of `u`.
+    PPR_FROM_U,  # An estimate of the PPR from `u` at `v`, divided by the degree of `v`.
+    PPR_FROM_V,  # An estimate of the PPR from `v` at `u`, divided by the degree of `u`.
     PPR_OVERLAP,  # The inner product of the two PPR vectors, with each term divided by a degree.
     DISTANCE,  # The hops between the nodes or a lower bound on them, and 0 between components.
     IS_FOUND,  # Whether a path was found, so that `DISTANCE` is exact.
