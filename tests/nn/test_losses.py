@@ -4,9 +4,8 @@ import pytest
 import torch
 from torch.nn.functional import cosine_similarity
 
-from geomoe.nn import GeometricLoss, mining
-from geomoe.nn.losses import alignment_loss, consistency_loss, contrastive_loss
-from geomoe.nn.mining import hard_negatives
+from geomoe.nn import GeometricLoss, losses
+from geomoe.nn.losses import alignment_loss, consistency_loss, contrastive_loss, hard_negatives
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import GEOMETRIES, log_targets, regions
 
@@ -61,7 +60,7 @@ def test_the_weighted_sum_of_both():
 
 @pytest.mark.parametrize("by_region", [True, False])
 def test_mining_finds_what_sorting_finds(by_region, monkeypatch):
-    monkeypatch.setattr(mining, "_SIMILARITIES_AT_ONCE", 100)
+    monkeypatch.setattr(losses, "_SIMILARITIES_AT_ONCE", 100)
     torch.manual_seed(0)
     positives, fused = torch.randn(2, 30, 5)
     groups = torch.randint(3, (30,)) if by_region else torch.arange(30)

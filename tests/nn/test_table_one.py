@@ -27,7 +27,7 @@ from geomoe.nn.baselines import (
     nodeformer,
     rncgln,
 )
-from geomoe.nn.baselines.dot_attention import DotAttention
+from geomoe.nn.baselines.ode import DotAttention
 from geomoe.nn.sparse import SparseMatrix
 
 NODES = 7
@@ -93,7 +93,9 @@ def test_nodeformers_features_estimate_the_softmax():
     ours = [
         layer.kernel(u, layer.directions, over) for u, over in [(queries, (2,)), (keys, (0, 2))]
     ]
-    found = nodeformer.attended(*ours, torch.eye(NODES)[:, None], torch.ones(NODES, 1, 1))[:, 0]
+    found = nodeformer.kernel_attention(*ours, torch.eye(NODES)[:, None], torch.ones(NODES, 1, 1))[
+        :, 0
+    ]
     same(found, (queries[:, 0] @ keys[:, 0].T / (0.5 * 2)).softmax(1), atol=0.01, rtol=0)
 
 
@@ -102,7 +104,7 @@ def test_nodeformers_draws_edge_loss_and_second_hop(adjacency):
     scores = torch.einsum("ihm,jhm->hij", queries, keys)
     draws = [functional.normalize(scores * own[:, None], 1, 2) for own in weights.permute(2, 1, 0)]
     expected = torch.einsum("hij,jhd->ihd", sum(draws) / 3, values)
-    same(nodeformer.attended(queries, keys, values, weights), expected)
+    same(nodeformer.kernel_attention(queries, keys, values, weights), expected)
     logs = functional.normalize(scores, 1, 2).log() / LOOPED.sum(1, keepdim=True)
     same(nodeformer.edge_loss(queries, keys, adjacency.pattern), -logs[:, LOOPED > 0].mean())
     near = (LOOPED @ LOOPED > 0).float()
@@ -160,7 +162,7 @@ def test_dgmaes_loss_and_gradient_at_the_features_full_width(adjacency, monkeypa
     pattern, order = adjacency.pattern, torch.randperm(NODES)
     is_kept = (torch.rand(len(pattern.columns)) < 0.6) & (pattern.rows != order[-1])
     monkeypatch.setattr(torch, "randperm", lambda *_, **__: order)
-    monkeypatch.setattr(dgmae, "keep_chances", lambda _: is_kept.float())
+    monkeypatch.setattr(dgmae, "keep_probabilities", lambda _: is_kept.float())
 
     def error(found, wanted, nodes, power):
         return (1 - functional.cosine_similarity(found, wanted))[nodes].pow(power).mean()
@@ -181,7 +183,7 @@ def test_dgmaes_loss_and_gradient_at_the_features_full_width(adjacency, monkeypa
 
 
 def test_dgmae_more_often_keeps_an_edge_with_little_attention():
-    chances = dgmae.keep_chances(torch.tensor([0.05, 0.3, 0.9]))
+    chances = dgmae.keep_probabilities(torch.tensor([0.05, 0.3, 0.9]))
     assert chances.tolist() == sorted(chances.tolist(), reverse=True)
     assert chances.mean() == pytest.approx(0.3)
 
@@ -189,7 +191,7 @@ def test_dgmae_more_often_keeps_an_edge_with_little_attention():
 def test_graphmores_first_stage_scores_links_by_gated_distances(adjacency, monkeypatch):
     model, x = GraphMoRE(5, 2, hidden_channels=4).eval(), torch.randn(NODES, 5)
     others = torch.randint_like(EDGES, NODES)
-    monkeypatch.setattr(graphmore, "_some_edges", lambda _: EDGES)
+    monkeypatch.setattr(graphmore, "_sample_edges", lambda _: EDGES)
     monkeypatch.setattr(graphmore, "random_integers", lambda *_: others)
     routing = model.run(x, EDGES).routing
 
@@ -208,7 +210,10 @@ def test_motifrgcs_features(adjacency):
     model = MotifRGC(5, 2, hidden_channels=4, dropout=0, pretrain_epochs=1, factors=1, dimensions=3)
     model.adapt_to(x := torch.empty(NODES, 5))
     model.tangents.mul_(0.5)
-    points, [waves] = model.spaces[0].exp0(0.1 * model.tangents[:, 0]), model.waves(x, adjacency)
+    points, [waves] = (
+        model.spaces[0].exp0(0.1 * model.tangents[:, 0]),
+        model.fourier_features(x, adjacency),
+    )
     for node, place in itertools.product(range(NODES), range(3)):
         point, direction = points[node], model.directions[0, place]
         t = math.log((1 - point @ point) / (point - direction).square().sum())
@@ -219,7 +224,7 @@ def test_motifrgcs_features(adjacency):
 
 def test_motifrgcs_triples_and_contrast(adjacency):
     waves, errors = torch.randn(NODES, 3), []
-    drawn = [motifrgc.drawn_triples(adjacency.pattern) for _ in range(20)]
+    drawn = [motifrgc.sample_triples(adjacency.pattern) for _ in range(20)]
     triples, kinds = (torch.cat(own, -1) for own in zip(*drawn, strict=True))
     assert set(kinds.tolist()) == {0, 1, 2}
     for (u, v, w), kind in zip(triples.T.tolist(), kinds, strict=True):
@@ -237,7 +242,7 @@ def test_motifrgcs_triples_and_contrast(adjacency):
     same(motifrgc.symmetric_contrast(waves, other), sum(ways) / 2, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "geomoe"])
+@pytest.mark.parametrize("name", [name for name in MODELS if "geomoe" not in name])
 def test_a_class_defaults_to_its_recipes_settings(name):
     [settings] = resolve_settings("auto", {"model": name}, Facts())
     arguments = inspect.signature(MODELS[name].network).parameters

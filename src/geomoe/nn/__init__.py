@@ -1,4 +1,4 @@
-"""Manifolds, graph layers, the mixture and its losses, as plain PyTorch modules."""
+"""Manifolds, graph layers, the two GeoMoEs and their losses, as plain PyTorch modules."""
 
 from geomoe.nn.conv.attention import HGATConv
 from geomoe.nn.conv.gcn import SphericalGCNConv
@@ -8,6 +8,7 @@ from geomoe.nn.conv.stereographic import HGCNConv, HGNNConv, KappaGCNConv
 from geomoe.nn.losses import GeometricLoss
 from geomoe.nn.manifolds import Euclidean, Lorentz, Manifold, PoincareBall, Sphere, Stereographic
 from geomoe.nn.models.geomoe import GeoMoE
+from geomoe.nn.models.layerwise import LayerwiseGeoMoE
 
 __all__ = [
     "Euclidean",
@@ -21,6 +22,7 @@ __all__ = [
     "KappaGCNConv",
     "LGCNConv",
     "LResNetConv",
+    "LayerwiseGeoMoE",
     "Lorentz",
     "Manifold",
     "PoincareBall",

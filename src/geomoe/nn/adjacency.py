@@ -1,10 +1,10 @@
-"""A graph prepared once for message passing."""
+"""Graphs prepared for message passing: the interface that models use, and the whole graph."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,116 +12,168 @@ import torch
 from torch import Tensor
 
 from geomoe.nn.features import Features, Result
-from geomoe.nn.sparse import Pattern, SparseMatrix
+from geomoe.nn.sparse import Pattern, SparseMatrix, gather
+
+_MAX_EXPONENT = 50.0  # Keeps `exp` finite in float32.
 
 
 class MessageGraph(ABC):
-    """A network passes each graph layer through :meth:`propagate`, saying how many hops follow it.
+    """A graph that a model passes messages over: whole, sampled, or split into chunks.
 
-    A sample lists its nodes by their distance from its batch. So each layer need only serve the
-    leading nodes, which are within that many hops, and the last layer serves the batch alone.
+    A model runs each graph layer through `propagate`, and says how many hops follow that layer. A
+    sample lists its nodes in order of their distance from its seed nodes. Each layer therefore
+    computes only the first rows, which the remaining hops can reach, and the last layer computes
+    only the seed nodes. PyG's `trim_to_layer` does the same.
     """
 
     spares_memory: ClassVar[bool] = False
-    """Whether a network should hold as few results for all nodes as it can. It is not training."""
+    """Whether this is inference in chunks, where a model should hold few tensors for all nodes."""
 
     @property
     @abstractmethod
     def whole(self) -> Adjacency:
-        """All the nodes at once, for a model that cannot go hop by hop."""
+        """The square adjacency of all the nodes, for a model that cannot work layer by layer."""
 
     @property
     def nodes(self) -> Tensor | None:
-        """For a sample, each node's position in the graph that it came from."""
+        """Each node's index in the full graph if this is a sample, and otherwise `None`."""
         return None
 
-    @abstractmethod
-    def propagate(
-        self, step: Callable[..., Result], x: Features, later: int, *own: Tensor
-    ) -> Result:
-        """``step(x, adjacency, *own)`` for the first ``within(later)`` nodes.
-
-        The step is a graph layer. It gets a row of ``x`` for each column of the adjacency, and one
-        of each of ``own`` for each of its rows.
-        """
-
-    def map_rows(self, function: Callable[..., Result], *rows: Any) -> Result:
-        """``function(*rows)``, which treats each node's row apart from the others."""
-        return function(*rows)
+    @property
+    def has_constant_weights(self) -> bool:
+        """Whether the weights are float32 and need no gradient, as the fused kernels require."""
+        return True
 
     @abstractmethod
     def within(self, hops: int) -> int:
-        """How many nodes lie within so many hops of those whose results are wanted."""
+        """Return the number of nodes within `hops` hops of the seed nodes."""
+
+    @abstractmethod
+    def propagate(
+        self, step: Callable[..., Result], x: Features, remaining_hops: int, /, *row_inputs: Tensor
+    ) -> Result:
+        """Run one graph layer for the nodes within `remaining_hops` hops of the seed nodes.
+
+        Args:
+            step: The layer, which is called as `step(x, adjacency, *row_inputs)`.
+            x: What the nodes send. The layer gets a row for each column of its adjacency.
+            remaining_hops: How many hops the model takes after this layer.
+            *row_inputs: Inputs of the receiving nodes, such as a skip connection. The layer gets
+                a row of each for each row of its adjacency.
+        """
+
+    def map_rows(self, function: Callable[..., Result], *inputs: Any) -> Result:
+        """Return `function(*inputs)`. The function must treat each node's row independently."""
+        return function(*inputs)
 
 
 @dataclass(frozen=True, eq=False)
 class Adjacency(MessageGraph):
-    r"""The matrix :math:`A + I` in CSR form, with its two normalisations.
+    """The matrix $A + I$ in CSR form, with its two normalisations.
 
-    Row :math:`i` holds the nodes that send to :math:`i`. Only leading nodes need have a row.
+    Row $i$ holds the nodes that send to node $i$. In a sample, only the first nodes have a row.
+
+    Attributes:
+        pattern: The positions of the entries.
+        symmetric: GCN's normalisation, $D^{-1/2} (A + I) D^{-1/2}$.
+        mean: The row normalisation, $D^{-1} (A + I)$.
+        source_edge_index: The `edge_index` that the matrix was built from, if there was one.
+        edge_weight: The weights that were passed to a layer or a model, one for each edge.
+        entry_weights: The same weights as unnormalised entries of the matrix, for attention.
     """
 
     pattern: Pattern
     symmetric: SparseMatrix
     mean: SparseMatrix
-    made_from: Tensor | None = None
+    source_edge_index: Tensor | None = None
+    edge_weight: Tensor | None = None
+    entry_weights: Tensor | None = None
 
     @classmethod
     def from_edge_index(
         cls, edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None = None
     ) -> Adjacency:
-        """As in PyG, edges run from ``edge_index[0]`` to ``edge_index[1]``. Repeats count once.
+        """Build the matrix from edges that run from `edge_index[0]` to `edge_index[1]`, as in PyG.
 
-        With ``edge_weight``, repeats add up, and a self-loop weighs 1 unless it is listed.
+        Without `edge_weight`, a repeated edge counts once. With it, only the two normalisations
+        are weighted and attention is not, which is what the setting `edge_weights` specifies. Use
+        `with_edge_weight` to weight attention too.
         """
+        if edge_index.layout != torch.strided:
+            raise ValueError(
+                "Pass the graph as an edge_index of shape (2, m), not as a sparse matrix."
+            )
         if edge_index.dim() != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
             raise ValueError(
                 f"edge_index must be integers of shape (2, m), not {edge_index.shape}."
             )
         if ((edge_index < 0) | (edge_index >= num_nodes)).any():
             raise ValueError(f"edge_index names a node outside the {num_nodes} rows of x.")
-        if edge_weight is not None and (
-            edge_weight.shape != edge_index.shape[1:]
-            or not (edge_weight.isfinite() & (edge_weight >= 0)).all()
-        ):
-            raise ValueError("edge_weight must hold a finite number, 0 or more, for each edge.")
         # Tensors made under inference mode could not be used for training later.
         with torch.inference_mode(False):
-            sources, targets = edge_index.long()
+            sources, targets = edge_index
             loops = torch.arange(num_nodes, device=edge_index.device)
-            keys = torch.cat([targets << 32 | sources, loops << 32 | loops]).unique()
+            keys = torch.cat([_sort_keys(targets, sources), _sort_keys(loops, loops)]).unique()
             pattern = Pattern.from_sorted(keys >> 32, keys & 0xFFFFFFFF, num_nodes, num_nodes)
             if edge_weight is None:
                 inverse_degree = 1 / pattern.indptr.diff().to(default_float())
                 mean = inverse_degree[pattern.rows]
                 symmetric = (mean * inverse_degree[pattern.columns]).sqrt()
+                matrices = SparseMatrix(pattern, symmetric), SparseMatrix(pattern, mean)
             else:
-                entries = torch.searchsorted(keys, targets << 32 | sources)
-                symmetric, mean = _normalised(pattern, entries, edge_weight.detach())
-            return cls(
-                pattern,
-                SparseMatrix(pattern, symmetric),
-                SparseMatrix(pattern, mean),
-                edge_index.clone(),
-            )
+                matrices = _normalise(pattern, _entry_weights(pattern, edge_index, edge_weight))
+            return cls(pattern, *matrices, edge_index.clone())
+
+    def with_edge_weight(self, edge_weight: Tensor) -> Adjacency:
+        """Return this graph with a weight for each column of its `edge_index`.
+
+        The weights of a repeated edge add up, and a self-loop weighs 1 unless it is listed. The
+        result is differentiable in `edge_weight`.
+        """
+        weights = _entry_weights(self.pattern, self.edge_index, edge_weight)
+        symmetric, mean = _normalise(self.pattern, weights)
+        return replace(
+            self, symmetric=symmetric, mean=mean, edge_weight=edge_weight, entry_weights=weights
+        )
 
     def weighted(self, values: Tensor) -> SparseMatrix:
-        """The same entries with other values."""
+        """Return a matrix with this one's pattern and the given values."""
         return SparseMatrix(self.pattern, values)
 
+    def softmax(self, scores: Tensor) -> Tensor:
+        r"""Turn a score $s_{ij}$ for each entry into attention, $\alpha_{ij} \propto w e^{s_{ij}}$.
+
+        Here $w$ is the entry's weight, or 1. A row sums to 1, unless all of its weights are 0.
+        """
+        pattern = self.pattern
+        if self.entry_weights is None:
+            return pattern.softmax(scores)
+        weights = self.entry_weights.to(scores)
+        # A high score on an edge of weight 0 must not make the rest of its row underflow.
+        counted = scores.detach().masked_fill(weights == 0, -torch.inf)
+        row_max = torch.segment_reduce(counted, "max", offsets=pattern.indptr)
+        shifted = scores - gather(row_max.nan_to_num(neginf=0), pattern.rows)
+        powers = weights * shifted.clamp_max(_MAX_EXPONENT).exp()
+        totals = pattern.sum(powers)
+        return powers / gather(torch.where(totals > 0, totals, 1), pattern.rows)
+
     def of_rows(self, rows: Tensor) -> Adjacency:
-        """Only for a layer that takes no row's own node to be the column of its number."""
+        """Return the given rows, with all columns.
+
+        Row $i$ is then not node $i$, so the result does not suit a layer with attention.
+        """
         pattern, entries = self.pattern.of_rows(rows)
         symmetric, mean = (
-            SparseMatrix(pattern, own.values.index_select(0, entries))
-            for own in (self.symmetric, self.mean)
+            SparseMatrix(pattern, matrix.values.index_select(0, entries))
+            for matrix in (self.symmetric, self.mean)
         )
         return Adjacency(pattern, symmetric, mean)
 
     @cached_property
     def edge_index(self) -> Tensor:
-        if self.made_from is not None:
-            return self.made_from
+        """The edges in PyG's form, without the self-loops that were added."""
+        if self.source_edge_index is not None:
+            return self.source_edge_index
         entries = torch.stack([self.pattern.columns, self.pattern.rows]).long()
         return entries[:, entries[0] != entries[1]]
 
@@ -129,66 +181,91 @@ class Adjacency(MessageGraph):
     def whole(self) -> Adjacency:
         return self
 
-    def propagate(
-        self, step: Callable[..., Result], x: Features, later: int, *own: Tensor
-    ) -> Result:
-        return step(x, self, *own)
+    @property
+    def has_constant_weights(self) -> bool:
+        values = self.symmetric.values
+        return values.dtype == torch.float32 and not values.requires_grad
 
     def within(self, hops: int) -> int:
         return self.pattern.height
 
-
-def average(x: Tensor, adjacency: Adjacency) -> Tensor:
-    """The step of a GCN without its weights."""
-    return adjacency.symmetric @ x
-
-
-def _normalised(pattern: Pattern, entries: Tensor, edge_weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The symmetric normalisation and the mean. ``entries`` are the edges' places in the matrix."""
-    values = (pattern.rows == pattern.columns).to(default_float())
-    values[entries] = 0
-    values.index_add_(0, entries, edge_weight.to(values))
-    strength = torch.segment_reduce(values, "sum", offsets=pattern.indptr.long())
-    root = torch.where(strength > 0, strength.rsqrt(), 0)
-    scaled = values * root[pattern.rows]
-    return scaled * root[pattern.columns], scaled * root[pattern.rows]
+    def propagate(
+        self, step: Callable[..., Result], x: Features, remaining_hops: int, /, *row_inputs: Tensor
+    ) -> Result:
+        return step(x, self, *row_inputs)
 
 
 class AdjacencyCache:
-    """Prepares an ``edge_index``, and again only when its content changes."""
+    """A callable that builds an `Adjacency`, and reuses it until the edges change."""
 
     def __init__(self) -> None:
         self._last: Adjacency | None = None
 
     def __call__(
-        self, graph: Tensor | Adjacency, num_nodes: int, edge_weight: Tensor | None = None
+        self, edge_index: Tensor | Adjacency, num_nodes: int, edge_weight: Tensor | None = None
     ) -> Adjacency:
-        if isinstance(graph, Adjacency):
-            if graph.pattern.width != num_nodes:
-                raise ValueError(
-                    f"The graph has {graph.pattern.width} nodes and x {num_nodes} rows."
-                )
-            return graph
-        if graph.layout != torch.strided:
-            raise ValueError(
-                "Pass the graph as an edge_index of shape (2, m), not as a sparse matrix."
-            )
-        if edge_weight is not None:
-            return Adjacency.from_edge_index(graph, num_nodes, edge_weight)
-        last = self._last
-        if (
-            last is None
-            or last.pattern.height != num_nodes
-            or last.edge_index.device != graph.device
-            or not torch.equal(last.edge_index, graph)
-        ):
-            last = self._last = Adjacency.from_edge_index(graph, num_nodes)
-        return last
+        """Return the prepared graph. Weights are applied in every call, as they may be learned."""
+        if isinstance(edge_index, Adjacency):
+            adjacency = edge_index
+            if (width := adjacency.pattern.width) != num_nodes:
+                raise ValueError(f"The graph has {width} nodes and x {num_nodes} rows.")
+        elif self._last is not None and _has_edges(self._last, edge_index, num_nodes):
+            adjacency = self._last
+        else:
+            adjacency = self._last = Adjacency.from_edge_index(edge_index, num_nodes)
+        return adjacency if edge_weight is None else adjacency.with_edge_weight(edge_weight)
 
     def __reduce__(self) -> tuple[type[AdjacencyCache], tuple[()]]:
         return AdjacencyCache, ()  # A copied or pickled model does not carry the graph along.
 
 
+def average(x: Tensor, adjacency: Adjacency) -> Tensor:
+    """Average each node with its neighbours under GCN's symmetric normalisation."""
+    return adjacency.symmetric @ x
+
+
 def default_float() -> torch.dtype:
-    """PyTorch's default type, or float32 within an estimator's call, which overrides that."""
+    """Return PyTorch's default dtype, or float32 inside an estimator, which overrides it."""
     return torch.empty(0).dtype
+
+
+def _has_edges(adjacency: Adjacency, edge_index: Tensor, num_nodes: int) -> bool:
+    return (
+        adjacency.pattern.height == num_nodes
+        and edge_index.layout == torch.strided
+        and adjacency.edge_index.device == edge_index.device
+        and torch.equal(adjacency.edge_index, edge_index)
+    )
+
+
+def _sort_keys(rows: Tensor, columns: Tensor) -> Tensor:
+    """Pack each position into one integer, so that the integers sort in CSR order."""
+    return rows.long() << 32 | columns.long()
+
+
+def _entry_weights(pattern: Pattern, edge_index: Tensor, edge_weight: Tensor) -> Tensor:
+    """Sum the edges' weights into the entries of $A + I$. An added self-loop weighs 1."""
+    if edge_weight.shape != edge_index.shape[1:]:
+        raise ValueError(
+            f"edge_weight must hold a number for each edge, ({edge_index.size(1)},), "
+            f"not {tuple(edge_weight.shape)}."
+        )
+    if not (edge_weight.isfinite() & (edge_weight >= 0)).all():
+        raise ValueError("edge_weight must hold a finite number, 0 or more, for each edge.")
+    sources, targets = edge_index
+    keys = _sort_keys(pattern.rows, pattern.columns)
+    entries = torch.searchsorted(keys, _sort_keys(targets, sources))
+    dtype = torch.promote_types(default_float(), edge_weight.dtype)
+    added_loops = (pattern.rows == pattern.columns).to(dtype).index_fill_(0, entries, 0)
+    return added_loops.index_add_(0, entries, edge_weight.to(added_loops))
+
+
+def _normalise(pattern: Pattern, weights: Tensor) -> tuple[SparseMatrix, SparseMatrix]:
+    """Return the symmetric and the row normalisation. A node of degree 0 gets zeros in both."""
+    degrees = pattern.sum(weights)
+    # Masking the input of `rsqrt`, and not its result, keeps the gradient finite at degree 0.
+    inverse_roots = degrees.masked_fill(degrees == 0, torch.inf).rsqrt()
+    row_factors = gather(inverse_roots, pattern.rows)
+    scaled = weights * row_factors
+    symmetric = scaled * gather(inverse_roots, pattern.columns)
+    return SparseMatrix(pattern, symmetric), SparseMatrix(pattern, scaled * row_factors)

@@ -1,4 +1,4 @@
-"""Node features, dense or sparse, behind the few operations that a first layer needs."""
+"""Node features that are dense, sparse or on disk, and the operations of a first layer on them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,59 +13,72 @@ from torch.nn import functional
 from geomoe.nn.kernels.dropout import dropout, sparse_dropout
 from geomoe.nn.sparse import SparseMatrix, gather
 
-Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
-
-_SPARSE_BELOW = 0.4
+_SPARSE_BELOW = 0.4  # The fraction of non-zero values under which features are held sparse.
 _ROWS_AT_ONCE = 1 << 13
 
 
 @dataclass(frozen=True)
 class StoredFeatures:
-    """Features that stay where they are kept, perhaps on disk, until rows are asked for."""
+    """Features that stay in their store, perhaps on disk, until some rows are needed.
 
-    rows: Callable[[Tensor | slice], "Tensor | SparseMatrix"]
+    Attributes:
+        rows: A function that loads the rows of the given nodes.
+        height: The number of nodes.
+    """
+
+    rows: Callable[[Tensor | slice], Tensor | SparseMatrix]
     height: int
 
     def __len__(self) -> int:
         return self.height
 
-    def map(self, function: Callable[["Tensor | SparseMatrix"], Tensor]) -> Tensor:
-        """Applies a function of each row alone, to a chunk of rows at a time."""
-        return by_chunks(function, self)
-
     def to_dense(self) -> Tensor:
-        return self.map(lambda chunk: chunk.to_dense())
+        """Load all rows into one tensor."""
+        return by_chunks(lambda chunk: chunk.to_dense(), self)  # type: ignore[no-any-return]
 
 
 Features = Tensor | SparseMatrix | StoredFeatures
+"""A matrix with a row for each node, in any of the forms that a model accepts."""
+
+Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
+"""What a layer returns: one tensor or several, each with a row for each node."""
+
+_AnyFeatures = TypeVar("_AnyFeatures", bound=Features)
 
 
-def by_chunks(function: Callable[..., Result], *rows: Features | None) -> Result:
-    """``function(*rows)``, for one that treats each row apart, with small temporaries."""
+def by_chunks(function: Callable[..., Result], *inputs: Features | None) -> Result:
+    """Return `function(*inputs)`, computed a chunk of rows at a time to keep temporaries small.
 
-    def part(x: Features | None, chunk: slice) -> Features | None:
+    The function must treat each row independently. An input of `None` is passed on as it is.
+    """
+
+    def select(x: Features | None, chunk: slice) -> Features | None:
         if isinstance(x, StoredFeatures):
             return x.rows(chunk)
         return None if x is None else x.to_dense()[chunk]
 
-    assert rows[0] is not None
-    height = len(rows[0])
+    assert inputs[0] is not None
+    height = len(inputs[0])
     chunks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, height, _ROWS_AT_ONCE))
-    return stack_rows((function(*(part(x, chunk) for x in rows)) for chunk in chunks), height)
+    return stack_rows((function(*(select(x, chunk) for x in inputs)) for chunk in chunks), height)
 
 
 def stack_rows(chunks: Iterator[Result], height: int, start: int = 0) -> Result:
-    """``torch.cat`` of each result, without holding every chunk beside it. Other rows are 0."""
+    """Write consecutive chunks into a result of `height` rows, beginning at row `start`.
+
+    All other rows are 0. Unlike `torch.cat`, this never holds all chunks beside the result.
+    """
     first = next(chunks)
-    outs = [_zeros_like(own, height) for own in as_tuple(first)]
+    results = [_zeros_like(part, height) for part in as_tuple(first)]
     for chunk in map(as_tuple, chain([first], chunks)):
-        for out, own in zip(outs, chunk, strict=True):
-            out[start : start + len(own)] = own
+        for result, part in zip(results, chunk, strict=True):
+            result[start : start + len(part)] = part
         start += len(chunk[0])
-    return cast(Result, outs[0] if isinstance(first, Tensor) else tuple(outs))
+    return cast(Result, results[0] if isinstance(first, Tensor) else tuple(results))
 
 
 def as_tuple(result: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Wrap a single tensor in a tuple, and return a tuple as it is."""
     return (result,) if isinstance(result, Tensor) else result
 
 
@@ -77,66 +90,52 @@ def _zeros_like(rows: Tensor, height: int) -> Tensor:
     return rows.new_zeros(shape)
 
 
-_Rows = TypeVar("_Rows", bound=Features)
-
-
-def leading(x: _Rows, count: int) -> _Rows:
-    """The first rows. Taking them all costs nothing, in the backward pass too."""
+def leading(x: _AnyFeatures, count: int) -> _AnyFeatures:
+    """Return the first `count` rows. Taking all rows costs nothing, even in the backward pass."""
     if len(x) == count:
         return x
     assert not isinstance(x, StoredFeatures)
-    return cast(_Rows, x.first_rows(count) if isinstance(x, SparseMatrix) else x[:count])
+    return cast(_AnyFeatures, x.first_rows(count) if isinstance(x, SparseMatrix) else x[:count])
 
 
-def spaced_rows(x: Features, most: int) -> Tensor:
-    """Evenly spaced rows, dense or in PyTorch's sparse layout."""
-    nodes = torch.arange(0, len(x), len(x) // most + 1)
+def evenly_spaced_rows(x: Features, max_rows: int) -> Tensor:
+    """Return at most `max_rows` rows, as a dense tensor or, for sparse features, a COO tensor."""
+    nodes = torch.arange(0, len(x), len(x) // max_rows + 1)
     if isinstance(x, StoredFeatures):
-        return spaced_rows(x.rows(nodes), most)
+        return evenly_spaced_rows(x.rows(nodes), max_rows)
     if isinstance(x, SparseMatrix):
-        places = torch.stack([x.pattern.rows, x.pattern.columns]).long()
+        indices = torch.stack([x.pattern.rows, x.pattern.columns]).long()
         shape = len(x), x.pattern.width
-        x = torch.sparse_coo_tensor(places, x.values, shape, check_invariants=False)
+        x = torch.sparse_coo_tensor(indices, x.values, shape, check_invariants=False)
     return x if len(nodes) == len(x) else x.index_select(0, nodes.to(x.device))
 
 
 def is_mostly_zero(x: Tensor) -> bool:
-    """For a tensor on the CPU."""
-    filled = len(x.coalesce().values()) if x.is_sparse else np.count_nonzero(x.numpy())
-    return bool(filled < _SPARSE_BELOW * x.numel())
+    """Return whether a tensor on the CPU has enough zeros to be worth holding sparse."""
+    nonzeros = len(x.coalesce().values()) if x.is_sparse else np.count_nonzero(x.numpy())
+    return bool(nonzeros < _SPARSE_BELOW * x.numel())
 
 
 def compact(x: Tensor, like: Tensor) -> Tensor | SparseMatrix:
-    """Takes ``x`` from the CPU to where ``like`` is, without its zeros if they are most of it."""
+    """Move `x` from the CPU to the device and dtype of `like`, sparse if it is mostly zero."""
     return (SparseMatrix.from_tensor(x) if is_mostly_zero(x) else x.to_dense()).to(like)
 
 
 def linear(x: Features, weight: Tensor) -> Tensor:
+    """Return `x @ weight.T` for features in any form."""
     if isinstance(x, StoredFeatures):
-        return x.map(lambda chunk: linear(chunk, weight))
+        return by_chunks(lambda chunk: linear(chunk, weight), x)
     return x @ weight.T if isinstance(x, SparseMatrix) else functional.linear(x, weight)
 
 
-class LinearOrBias(nn.Linear):
-    """A linear layer that may have no inputs, and is then a bias that starts at zero.
-
-    ``nn.Linear`` would warn of its empty weight, and silencing that is not thread-safe.
-    """
-
-    def reset_parameters(self) -> None:
-        if self.in_features:
-            super().reset_parameters()
-        else:
-            nn.init.uniform_(self.bias, 0, 0)  # This advances the generator as ``nn.Linear`` does.
-
-
 def affine(x: Features, layer: nn.Linear) -> Tensor:
-    """``layer(x)``, for features in any form."""
+    """Return `layer(x)` for features in any form."""
     return linear(x, layer.weight) + layer.bias
 
 
 def drop_features(x: Features, rate: float, training: bool) -> Features:
-    if isinstance(x, StoredFeatures):  # Training takes its rows out first.
+    """Apply dropout to features in any form."""
+    if isinstance(x, StoredFeatures):  # These occur only in inference: training loads its rows.
         return x
     if isinstance(x, SparseMatrix):
         return sparse_dropout(x, rate, training)
@@ -144,10 +143,10 @@ def drop_features(x: Features, rate: float, training: bool) -> Features:
 
 
 def squared_norms(x: SparseMatrix) -> Tensor:
-    """Of each row, with shape ``(nodes, 1)``."""
+    """Return the squared length of each row, with shape `(nodes, 1)`."""
     return x.pattern.sum(x.values**2)[:, None]
 
 
 def scale_rows(x: SparseMatrix, factors: Tensor) -> SparseMatrix:
-    """``factors`` has shape ``(nodes, 1)``."""
+    """Multiply each row by its factor. `factors` has shape `(nodes, 1)`."""
     return SparseMatrix(x.pattern, x.values * gather(factors[:, 0], x.pattern.rows))

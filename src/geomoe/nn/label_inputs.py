@@ -1,24 +1,32 @@
-"""Dense inputs beside a node's features: its place in the graph, and the labels around it."""
+"""Known labels as a model's input: a summary of the labels around each node, and votes from it."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
+from geomoe.nn.batch import Batch
+from geomoe.nn.features import leading
 from geomoe.nn.sparse import SparseMatrix
 
 LABEL_RANGES = 3
+"""The number of distances at which labels are summarised: one step, two steps, and longer walks."""
 
 _LONGEST_WALK = 9
 _PSEUDO_COUNTS = (1.0, 0.1, 0.1)  # How many labels the prior is worth, at each range.
+_VOTE_BIAS_SCALE = 5  # Lets the votes' weights grow within a few steps.
+_SMOOTHING = 0.01  # Keeps the ratio of two small proportions, or lengths, bounded.
 
 
 def label_codes(classes: int, components: int) -> NDArray[np.float32] | None:
-    """Return a unit vector of ``components`` numbers for each class, or ``None`` to stay one-hot.
+    """Return a unit vector of `components` numbers for each class, or `None` to stay one-hot.
 
     The vectors are nearly orthogonal, so the mean code of some labels, multiplied by a class's
-    code, is close to that class's share among them. They are rows of a discrete cosine transform
-    at random frequencies, which become orthogonal as ``components`` nears ``classes``.
+    code, is close to that class's proportion among them. They are rows of a discrete cosine
+    transform at random frequencies, which become orthogonal as `components` nears `classes`.
     """
     if not 0 < components < classes:
         return None
@@ -29,30 +37,112 @@ def label_codes(classes: int, components: int) -> NDArray[np.float32] | None:
 
 
 def nearby_labels(links: SparseMatrix, targets: Tensor, known: Tensor, prior: Tensor) -> Tensor:
-    """The mean of the known targets around each node, less the prior, and then their log count.
+    """Summarise the known targets around each node, at each of `LABEL_RANGES` ranges.
 
-    The ranges are one step, two steps, and walks of up to nine. A step spreads a node's evidence
-    over its neighbours, so hubs do not drown the rest. Nodes that are not ``known`` give nothing.
-    That has shape ``(nodes, cases)``, and the result ``(cases, nodes, ranges, targets + 1)``.
+    The ranges are one step, two steps that do not return, and all walks of up to nine steps. A walk
+    that passes through a node is divided by that node's degree, so hubs do not drown the rest. The
+    longer walks can return to their start, so a node must not be trained on while it is `known`.
+
+    Args:
+        links: The adjacency matrix, without self-loops or normalisation.
+        targets: The targets, such as one-hot classes, of shape `(nodes, targets)`.
+        known: One or more masks of the nodes whose targets count, of shape `(nodes, masks)`.
+        prior: The mean target, of shape `(targets,)`.
+
+    Returns:
+        A tensor of shape `(masks, nodes, LABEL_RANGES, targets + 1)`. It holds the smoothed mean of
+        the targets minus the prior, and in its last column half the log of 1 plus their count.
     """
     degrees = links.pattern.sum(links.values)[:, None]
-    spread = torch.where(degrees > 0, 1 / degrees, 0)
-    evidence = torch.cat([targets - prior, torch.ones_like(degrees)], 1)[:, None] * known[..., None]
-    totals = evidence.new_empty(known.size(1), len(targets), LABEL_RANGES, evidence.size(2))
+    inverse_degrees = torch.where(degrees > 0, 1 / degrees, 0)
+    # The column of ones counts the labels as they spread.
+    sources = torch.cat([targets - prior, torch.ones_like(degrees)], 1)[:, None] * known[..., None]
+    summary = sources.new_empty(known.size(1), len(targets), LABEL_RANGES, sources.size(2))
 
-    def keep(place: int, sums: Tensor) -> None:
-        sums = sums.view_as(evidence).transpose(0, 1)
+    def summarise(range_index: int, sums: Tensor) -> None:
+        sums = sums.view_as(sources).transpose(0, 1)
         count = sums[..., -1:].clamp_min(0)
-        totals[:, :, place] = sums / (count + _PSEUDO_COUNTS[place])
-        totals[:, :, place, -1:] = count.log1p() / 2
+        summary[:, :, range_index] = sums / (count + _PSEUDO_COUNTS[range_index])
+        summary[:, :, range_index, -1:] = count.log1p() / 2
 
-    keep(0, walks := links @ evidence.flatten(1))
-    reached = links @ (walks * spread)
-    returned = links.with_values(links.values.square()) @ spread
-    keep(1, reached - returned * evidence.flatten(1))
-    walks += reached
+    all_walks = links @ sources.flatten(1)
+    summarise(0, all_walks)
+    longest_walks = links @ (all_walks * inverse_degrees)
+    round_trips = links.with_values(links.values.square()) @ inverse_degrees
+    summarise(1, longest_walks - round_trips * sources.flatten(1))
+    all_walks += longest_walks
     for _ in range(2, _LONGEST_WALK):
-        reached = links @ reached.mul_(spread)
-        walks += reached
-    keep(2, walks)
-    return totals
+        longest_walks = links @ longest_walks.mul_(inverse_degrees)
+        all_walks += longest_walks
+    summarise(2, all_walks)
+    return summary
+
+
+@torch.no_grad()
+def with_known_labels(
+    batch: Batch, labels: Tensor, num_classes: int, codes: Tensor | None, dtype: torch.dtype
+) -> Batch:
+    """Return a batch of a whole graph with its `nearby_labels` and `label_prior` filled in.
+
+    `labels` holds each node's class, or -1 if it is unknown. `codes` is from `label_codes`.
+    """
+    if labels.shape != (len(batch.x),) or labels.is_floating_point():
+        raise ValueError(f"known_labels must hold an integer for each node, ({len(batch.x)},).")
+    if ((labels < -1) | (labels >= num_classes)).any():
+        raise ValueError(f"known_labels must be classes below {num_classes}, or -1 for unknown.")
+    classes, known = labels.long().clamp_min(0), (labels >= 0).to(dtype)
+    targets = (
+        functional.one_hot(classes, num_classes).to(dtype) if codes is None else codes[classes]
+    )
+    prior = known @ targets / known.sum().clamp_min(1)
+    adjacency = batch.graph.whole
+    weights = (adjacency.pattern.rows != adjacency.pattern.columns).to(dtype)
+    if adjacency.entry_weights is not None:
+        weights *= adjacency.entry_weights
+    [summary] = nearby_labels(adjacency.weighted(weights), targets, known[:, None], prior)
+    return replace(batch, nearby_labels=summary, label_prior=prior if codes is None else None)
+
+
+class LabelVotes(nn.Module):
+    """A layer that adds each target's proportion among the nearby labels to that target's logit.
+
+    A node's state decides how much each range counts. The same few weights serve all targets, so a
+    class with two labelled nodes gains as much as any other.
+
+    Args:
+        channels: The width of the nodes' states.
+        codes: The result of `label_codes`. If given, the nearby labels are means of these codes.
+    """
+
+    codes: Tensor | None
+
+    def __init__(self, channels: int, codes: NDArray[np.float32] | None) -> None:
+        super().__init__()
+        self.register_buffer(
+            "codes", None if codes is None else torch.from_numpy(codes), persistent=False
+        )
+        self.weight = nn.Parameter(torch.zeros(2 * LABEL_RANGES, channels))
+        self.bias = nn.Parameter(torch.zeros(2 * LABEL_RANGES))
+
+    def reset_parameters(self) -> None:
+        """Give the votes no weight."""
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, state: Tensor, labels: Tensor, prior: Tensor | None) -> Tensor:
+        """Return the term to add to the logits. `labels` and `prior` are as in `Batch`."""
+        labels = leading(labels, len(state))
+        if prior is not None:
+            # Log ratios to the prior vote too. They are computed on whole rows, which is quicker,
+            # and the column of counts is dropped at the end.
+            priors = functional.pad(prior, (0, 1)).repeat(LABEL_RANGES)
+            proportions = (labels.flatten(1) + priors).clamp_min(0)
+            ratios = (proportions + _SMOOTHING) / (priors + _SMOOTHING)
+            labels = torch.cat([labels, (ratios.log() / 4).view_as(labels)], 1)
+        elif self.codes is not None:
+            # Like the log ratios, the directions of the codes let a few distant labels count.
+            lengths = labels[..., :-1].norm(dim=2, keepdim=True)
+            labels = torch.cat([labels, labels / (lengths + _SMOOTHING)], 1)
+        range_weights = functional.linear(state, self.weight, _VOTE_BIAS_SCALE * self.bias)
+        votes = torch.bmm(range_weights[:, None, : labels.size(1)], labels)[:, 0, :-1]
+        return votes if self.codes is None else votes @ self.codes.T

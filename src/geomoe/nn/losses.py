@@ -1,67 +1,125 @@
-"""The losses beside the task's: the geometric ones (equations 8, 10 and 12), and consistency."""
+"""Auxiliary losses: the GeoMoE paper's (equations 8, 10 and 12), and GRAND's consistency loss."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from geomoe.nn.kernels.contrast import similarities
-from geomoe.nn.mining import hard_negatives
 from geomoe.nn.network import Output, Routing
+from geomoe.nn.randomness import random_permutation
 from geomoe.nn.regions import check_curvature, log_targets, regions
 
-_LEAST_LOG_TARGET = -50.0  # As good as 0, and `exp` is many times slower where it underflows.
+_MIN_LOG_TARGET = -50.0  # As good as a target of 0, and `exp` is far slower where it underflows.
+_SIMILARITIES_AT_ONCE = 1 << 19  # Small enough to stay in cache on a CPU.
+_SIMILARITIES_AT_ONCE_ON_GPU = 1 << 25
 
 
 def alignment_loss(log_weights: Tensor, log_target: Tensor) -> Tensor:
-    """Equation 8: the mean over nodes of KL(target || weights). Shapes are ``(experts, nodes)``."""
+    """Return the mean over nodes of KL(target || gate weights), which is equation 8.
+
+    Both arguments have shape `(experts, nodes)`.
+    """
     return (log_target.exp() * (log_target - log_weights)).sum() / log_weights.size(1)
 
 
 def contrastive_loss(
     fused: Tensor, experts: Tensor, region: Tensor, negatives: Tensor, temperature: float
 ) -> Tensor:
-    """Equation 10.
+    """Return the InfoNCE loss that draws a node's embedding to its region's expert (equation 10).
 
-    A node's positive is its ``region``'s expert. Its negatives are its other experts, and the fused
-    vectors of the nodes in ``negatives``, of shape ``(count, nodes)``, where -1 stands for none.
+    Args:
+        fused: The embeddings, of shape `(nodes, channels)`.
+        experts: The experts' outputs, of shape `(experts, nodes, channels)`.
+        region: The index of the expert whose output is each node's positive. The node's other
+            experts are negatives.
+        negatives: The nodes whose embeddings are further negatives, of shape `(count, nodes)`.
+            An entry of -1 is skipped.
+        temperature: The divisor of the cosine similarities.
     """
     logits = similarities(fused, experts, negatives.clamp_min(0)) / temperature
-    absent = nn.functional.pad(negatives < 0, (0, 0, len(experts), 0))
-    return -logits.masked_fill(absent, -torch.inf).log_softmax(0).gather(0, region[None]).mean()
+    is_absent = functional.pad(negatives < 0, (0, 0, len(experts), 0))
+    return -logits.masked_fill(is_absent, -torch.inf).log_softmax(0).gather(0, region[None]).mean()
 
 
 def consistency_loss(views: Sequence[Tensor], temperature: float) -> Tensor:
-    """GRAND's: how far each view's probabilities lie from their sharpened mean. Takes logits."""
+    """Return the squared gap of each view's probabilities from their sharpened mean.
+
+    `views` holds the logits of several random passes. The loss is GRAND's (Feng et al. 2020).
+    """
     # With the classes first, a softmax runs along whole rows, several times faster.
-    chances = torch.stack([logits.T for logits in views]).softmax(1)
-    sharpened = (chances.detach().mean(0).log() / temperature).softmax(0)
-    return (chances - sharpened).square().sum() / (len(views) * len(views[0]))
+    probabilities = torch.stack([logits.T for logits in views]).softmax(1)
+    sharpened = (probabilities.detach().mean(0).log() / temperature).softmax(0)
+    return (probabilities - sharpened).square().sum() / (len(views) * len(views[0]))
 
 
-class _Guide(NamedTuple):
-    """What the losses derive from one curvature tensor."""
+@torch.no_grad()
+def hard_negatives(
+    positives: Tensor, fused: Tensor, groups: Tensor, count: int, pool_size: int | None
+) -> Tensor:
+    """Find the nodes whose embeddings are most like each node's positive (section 4.3).
+
+    Args:
+        positives: Each node's positive, of shape `(nodes, channels)`.
+        fused: The embeddings, of the same shape.
+        groups: An integer for each node. A node's negatives come from other groups than its own.
+        count: How many negatives to find for each node.
+        pool_size: A larger graph is searched through a random pool of this many nodes, so that the
+            time is linear. `None` searches all nodes.
+
+    Returns:
+        Node indices of shape `(count, nodes)`, with -1 where there are too few candidates.
+    """
+    num_nodes = len(fused)
+    if pool_size is None or num_nodes <= pool_size:
+        candidates = torch.arange(num_nodes, device=fused.device)
+    else:
+        candidates = random_permutation(num_nodes, fused.device)[:pool_size]
+    directions = functional.normalize(fused[candidates], dim=1).T.contiguous()
+    candidate_groups, available = groups[candidates], min(count, len(candidates))
+    at_once = _SIMILARITIES_AT_ONCE if fused.is_cpu else _SIMILARITIES_AT_ONCE_ON_GPU
+    chunk_size = max(1, at_once // len(candidates))
+    negatives = torch.full((num_nodes, count), -1, device=fused.device)
+    for start in range(0, num_nodes, chunk_size):
+        rows = slice(start, start + chunk_size)
+        is_same_group = groups[rows, None] == candidate_groups
+        scores = (positives[rows] @ directions).masked_fill_(is_same_group, -torch.inf)
+        best_scores, best = scores.topk(available)
+        negatives[rows, :available] = torch.where(best_scores > -torch.inf, candidates[best], -1)
+    return negatives.T.contiguous()
+
+
+class _CurvatureTargets(NamedTuple):
+    """The gate's targets and the nodes' regions, cached for one curvature tensor."""
 
     curvature: Tensor
-    key: tuple[object, ...]
+    cache_key: tuple[object, ...]
     log_target: Tensor
     region: Tensor
 
 
 class GeometricLoss(nn.Module):
-    r""":math:`\beta \mathcal L_{align} + \gamma \mathcal L_{contr}`, to add to a task's loss.
+    r"""The two auxiliary losses of GeoMoE, $\beta \mathcal L_{align} + \gamma \mathcal L_{contr}$.
+
+    Add the result to the task's loss. The alignment loss asks the gate to send each node to the
+    expert that suits its curvature. The contrastive loss draws the node's embedding to that
+    expert's output, and away from the other experts and from similar nodes.
 
     Args:
-        alignment_weight, contrastive_weight: :math:`\beta` and :math:`\gamma`.
-        curvature_threshold: :math:`\theta`. Curvature within it of zero counts as flat.
-        curvature_smoothing: :math:`\eta`, the width of the steps in the gate's targets.
-        contrastive_temperature: :math:`\tau_c`.
-        negatives: :math:`K`, counting a node's other experts and the other nodes found for it.
-        negatives_from: Whether those nodes must be of another geometry.
-        mining_interval: Calls between searches for them. Passing another ``curvature`` tensor, as
-            for a new batch, starts a search at once.
-        mining_pool: The most nodes to search among. ``None`` searches all, in quadratic time.
+        alignment_weight: The weight $\beta$ of the alignment loss.
+        contrastive_weight: The weight $\gamma$ of the contrastive loss.
+        curvature_threshold: Curvature within this distance $\theta$ of zero counts as flat.
+        curvature_smoothing: The range of curvature $\eta$ over which the gate's target passes from
+            one expert to the next.
+        contrastive_temperature: The temperature $\tau_c$ of the contrastive loss.
+        negatives: The number $K$ of negatives for each node. Its other experts come first, and
+            similar nodes make up the rest.
+        negatives_from: Whether those similar nodes must be of another geometry, or may be any.
+        mining_interval: The number of calls between searches for similar nodes. Passing another
+            `curvature` tensor, as for a new batch, starts a search at once.
+        mining_pool: The most nodes to search among. `None` searches all, in quadratic time.
 
     Example:
         >>> from torch.nn.functional import cross_entropy
@@ -96,69 +154,89 @@ class GeometricLoss(nn.Module):
         self.temperature = contrastive_temperature
         self.negatives, self.negatives_from = negatives, negatives_from
         self.mining_interval, self.mining_pool = mining_interval, mining_pool
-        self._guide: _Guide | None = None
+        self._targets: _CurvatureTargets | None = None
         self._mined: Tensor | None = None
-        self._uses = 0
+        self._calls_since_mining = 0
 
     def forward(self, output: Output, curvature: Tensor) -> Tensor:
-        """``output`` is from :meth:`GeoMoE.run`; ``curvature`` has a value per node."""
+        """Compute the weighted sum of the two losses.
+
+        Args:
+            output: The result of the model's `run`.
+            curvature: Each node's curvature, of shape `(nodes,)`.
+
+        Returns:
+            A scalar, which is 0 for a model with fewer than two experts.
+        """
         return sum(self.terms(output, curvature).values(), output.embedding.new_zeros(()))
 
     def terms(self, output: Output, curvature: Tensor) -> dict[str, Tensor]:
-        """Each weighted loss by name. A single expert has neither."""
+        """Compute each weighted loss separately.
+
+        Args:
+            output: The result of the model's `run`.
+            curvature: Each node's curvature, of shape `(nodes,)`.
+
+        Returns:
+            The scalars `"alignment"` and `"contrastive"`. A loss of weight 0 is left out, and a
+            model with fewer than two experts has neither.
+        """
         routing, terms = output.routing, {}
-        weighted = self.alignment_weight or self.contrastive_weight
-        if not weighted or routing is None or len(routing.geometries) < 2:
+        is_enabled = self.alignment_weight or self.contrastive_weight
+        if not is_enabled or routing is None or len(routing.geometries) < 2:
             return {}
         check_curvature(curvature, len(output.embedding))
-        guide = self._guide_for(curvature, routing.geometries)
+        targets = self._cached_targets(curvature, routing.geometries)
         if self.alignment_weight:
-            loss = alignment_loss(
-                routing.log_weights, guide.log_target.to(routing.log_weights.dtype)
-            )
+            log_target = targets.log_target.to(routing.log_weights.dtype)
+            loss = alignment_loss(routing.log_weights, log_target)
             terms["alignment"] = self.alignment_weight * loss
         if self.contrastive_weight:
-            fused, region = output.embedding, guide.region
-            mined = self._hard_negatives(fused, routing, region)
-            loss = contrastive_loss(fused, routing.experts, region, mined, self.temperature)
+            fused, region = output.embedding, targets.region
+            negatives = self._cached_negatives(fused, routing, region)
+            loss = contrastive_loss(fused, routing.experts, region, negatives, self.temperature)
             terms["contrastive"] = self.contrastive_weight * loss
         return terms
 
-    def _guide_for(self, curvature: Tensor, geometries: tuple[str, ...]) -> _Guide:
-        # The version counts a tensor's changes in place. Inference tensors have none, and those
-        # made in inference mode cannot serve for training.
+    def _cached_targets(self, curvature: Tensor, geometries: tuple[str, ...]) -> _CurvatureTargets:
+        """Return the targets for `curvature`. A new curvature also discards the mined negatives."""
+        # The version counts a tensor's changes in place, but an inference tensor has none. The mode
+        # is part of the key because targets made in inference mode cannot serve for training.
         version = object() if curvature.is_inference() else curvature._version
-        mode, last = torch.is_inference_mode_enabled(), self._guide
-        key = version, mode, geometries, self.threshold, self.smoothing
-        if last is None or last.curvature is not curvature or last.key != key:
-            if last is not None:
-                self._mined = None
-            target = log_targets(curvature.detach(), self.threshold, self.smoothing, geometries)
-            target = target.clamp_min(_LEAST_LOG_TARGET)
-            region = regions(curvature, self.threshold, geometries)
-            last = self._guide = _Guide(curvature, key, target, region)
-        return last
+        key = version, torch.is_inference_mode_enabled(), geometries, self.threshold, self.smoothing
+        cached = self._targets
+        if cached is not None:
+            if cached.curvature is curvature and cached.cache_key == key:
+                return cached
+            self._mined = None
+        log_target = log_targets(curvature.detach(), self.threshold, self.smoothing, geometries)
+        log_target = log_target.clamp_min(_MIN_LOG_TARGET)
+        region = regions(curvature, self.threshold, geometries)
+        self._targets = _CurvatureTargets(curvature, key, log_target, region)
+        return self._targets
 
-    def _hard_negatives(self, fused: Tensor, routing: Routing, region: Tensor) -> Tensor:
-        if self._mined is None or self._uses >= self.mining_interval:
+    def _cached_negatives(self, fused: Tensor, routing: Routing, region: Tensor) -> Tensor:
+        """Return the hard negatives, which are mined again every `mining_interval` calls."""
+        if self._mined is None or self._calls_since_mining >= self.mining_interval:
             nodes = torch.arange(len(fused), device=fused.device)
             groups = nodes if self.negatives_from == "all" else region
             count = max(self.negatives - (len(routing.geometries) - 1), 0)
             positives = routing.experts.detach()[region, nodes]
             self._mined = hard_negatives(positives, fused, groups, count, self.mining_pool)
-            self._uses = 0
-        self._uses += 1
+            self._calls_since_mining = 0
+        self._calls_since_mining += 1
         return self._mined
 
     def mining_state(self) -> dict[str, Tensor]:
-        """What a new loss needs to carry on as if this one had never stopped."""
-        return (
-            {} if self._mined is None else {"mined": self._mined, "uses": torch.tensor(self._uses)}
-        )
+        """Return the mined negatives and their age, for a checkpoint."""
+        if self._mined is None:
+            return {}
+        return {"mined": self._mined, "uses": torch.tensor(self._calls_since_mining)}
 
     def restore_mining(self, state: dict[str, Tensor], curvature: Tensor) -> None:
+        """Resume from a `mining_state`. It must come from the graph that has this `curvature`."""
         if state:
             mined = state["mined"].to(curvature.device)
             if mined.shape[1:] != curvature.shape or (mined >= len(curvature)).any():
                 raise ValueError("These negatives were mined in another graph.")
-            self._mined, self._uses = mined, int(state["uses"])
+            self._mined, self._calls_since_mining = mined, int(state["uses"])

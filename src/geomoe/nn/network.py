@@ -1,4 +1,4 @@
-"""What the training loop asks of a model."""
+"""The base class of all models, and the types that a model returns."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,92 +15,125 @@ from geomoe.nn.pairs import PairDecoder, Pairs
 from geomoe.nn.regions import check_curvature
 from geomoe.nn.sparse import SparseMatrix
 
-FLAT = Euclidean()
+EUCLIDEAN = Euclidean()
 
 
 class Routing(NamedTuple):
-    """What a mixture did with each node."""
+    """The experts' outputs and the gate's weights in one pass of a mixture.
+
+    Attributes:
+        geometries: The name of each expert's geometry.
+        experts: Each expert's output as tangent vectors at the origin, of shape
+            `(experts, nodes, channels)`.
+        log_weights: The logs of the gate's weights, of shape `(experts, nodes)`.
+    """
 
     geometries: tuple[str, ...]
-    """The geometry of each expert."""
     experts: Tensor
-    """Shape ``(experts, nodes, width)``: tangent vectors at the origin."""
     log_weights: Tensor
-    """Shape ``(experts, nodes)``."""
 
     @property
     def weights(self) -> Tensor:
-        """Shape ``(nodes, experts)``; each row sums to 1."""
+        """The gate's weights, of shape `(nodes, experts)`. Each row sums to 1."""
         return self.log_weights.exp().T
 
 
 class Output(NamedTuple):
-    """Everything that one pass of a model gives."""
+    """The result of one pass of a model.
+
+    Attributes:
+        logits: The scores, of shape `(nodes, out_channels)`.
+        embedding: The node vectors that the scores were computed from.
+        routing: The experts' outputs and weights, or `None` if the model is not a mixture.
+    """
 
     logits: Tensor
     embedding: Tensor
     routing: Routing | None = None
 
-    def first(self, nodes: int) -> "Output":
-        """The part that is about the leading nodes."""
-        if nodes == len(self.logits):
+    def first(self, count: int) -> "Output":
+        """Return the output of the first `count` nodes, which in a sample are the seed nodes."""
+        if count == len(self.logits):
             return self
         routing = self.routing
         if routing is not None:
-            routing = Routing(
-                routing[0], routing.experts[:, :nodes], routing.log_weights[:, :nodes]
-            )
-        return Output(self.logits[:nodes], self.embedding[:nodes], routing)
-
-
-class ExtendedOutput(Output):
-    """With what a model's own :meth:`Network.penalty` needs of the pass. It unpacks as three."""
-
-    own: Tensor
-
-    def keeping(self, own: Tensor) -> "ExtendedOutput":
-        self.own = own
-        return self
+            geometries, experts, log_weights = routing
+            routing = Routing(geometries, experts[:, :count], log_weights[:, :count])
+        return Output(self.logits[:count], self.embedding[:count], routing)
 
 
 class Stage(NamedTuple):
-    """Training that a model asks for before its task's. It sees no labels."""
+    """A phase of pre-training, which comes before the task's training and sees no labels.
+
+    Attributes:
+        name: The name of the loss in the history.
+        epochs: The length of the stage.
+        loss: The function to minimise, called as `loss(x, graph, curvature)`.
+        freezes: The parameters to freeze after the stage, unless it has no epochs.
+        learning_rate: The stage's learning rate, or `None` for the task's.
+        weight_decay: The stage's weight decay, or `None` for the task's.
+    """
 
     name: str
     epochs: int
-    loss: Callable[[Features, MessageGraph, Tensor], Tensor]
-    """Takes what :meth:`Network.encode` does."""
+    loss: Callable[[Features, MessageGraph, Tensor | None], Tensor]
     freezes: Sequence[nn.Parameter] = ()
-    """Weights that stay as this stage leaves them, unless it has no epochs."""
     learning_rate: float | None = None
     weight_decay: float | None = None
-    """These two are by default the task's."""
 
 
 class Network(nn.Module):
-    """A whole model. Subclasses write :meth:`encode`."""
+    """The base class of all models. A subclass implements `encode`.
 
-    link_length: float | None = None  # If set, only an embedding's direction counts for links.
-    measures_pairs = False  # If not, its results on a large graph leave out each expert's own.
-    is_local = False  # Whether a node's neighbourhood alone is known to give its exact result.
-    sees_all = False  # Whether a node's result depends on nodes beyond num_hops too.
+    Args:
+        num_hops: How many hops of message passing the model takes.
+
+    Attributes:
+        prepare: Call it as `prepare(edge_index, num_nodes, edge_weight=None)` to get the graph that
+            `penalty` and `stages` take. The graph can also be passed in place of `edge_index`.
+    """
+
+    is_local = False
+    """Whether the subgraph within `num_hops` of a node is known to give the node's exact output."""
+    sees_all = False
+    """Whether a node's output also depends on nodes beyond `num_hops`."""
+    measures_pairs = False
+    """Whether inference in chunks must keep each expert's output. Link prediction sets this."""
+    link_length: float | None = None
+    """If set, embeddings are scaled to this length before their distances are measured."""
 
     def __init__(self, num_hops: int) -> None:
-        """A node's result depends on the nodes within ``num_hops`` hops."""
         super().__init__()
         self.num_hops = num_hops
         self.prepare = AdjacencyCache()
-        self.pair_decoder: PairDecoder | None = None
+        self.pair_decoder: PairDecoder | None = None  # Link prediction may attach one.
 
     def forward(
         self,
         x: Features,
-        edge_index: Tensor | MessageGraph,
+        edge_index: Tensor | Adjacency,
         curvature: Tensor | None = None,
         *,
         edge_weight: Tensor | None = None,
     ) -> Tensor:
-        """The class logits of each node."""
+        """Compute the logits of every node.
+
+        Args:
+            x: The node features, dense or sparse, of shape `(nodes, in_channels)`.
+            edge_index: The edges, of shape `(2, edges)`, or a graph from `prepare`. Self-loops are
+                added.
+            curvature: Each node's curvature, of shape `(nodes,)`. Only a model with
+                `gate_sees_curvature` reads it.
+            edge_weight: A weight of 0 or more for each edge, of shape `(edges,)`. Gradients flow
+                to it. The weights of a repeated edge add up; without weights it counts once.
+
+        Returns:
+            The logits, of shape `(nodes, out_channels)`.
+
+        Raises:
+            ValueError: If a shape is wrong, if a weight is negative or not finite, or if weights
+                are given to a model that passes no messages.
+        """
         return self.run(x, edge_index, curvature, edge_weight=edge_weight).logits
 
     def run(
@@ -112,61 +145,106 @@ class Network(nn.Module):
         *,
         edge_weight: Tensor | None = None,
     ) -> Output:
-        """The logits with the embedding and the routing behind them."""
-        if isinstance(x, Tensor) and x.layout != torch.strided:
-            x = SparseMatrix.from_tensor(x)
-        if curvature is not None:
-            check_curvature(curvature, len(x))
-        graph = edge_index
-        if not isinstance(graph, MessageGraph) or isinstance(graph, Adjacency):
-            graph = self.prepare(graph, len(x), edge_weight)
-        return self.run_batch(Batch(x, graph, curvature, *(context or ())))
+        """Compute the logits of every node, with the embedding and the routing behind them.
+
+        Args:
+            x: The node features, as in `forward`.
+            edge_index: The edges, as in `forward`.
+            curvature: Each node's curvature, as in `forward`.
+            edge_weight: Each edge's weight, as in `forward`.
+
+        Returns:
+            A named tuple of `logits`, `embedding` and `routing`. For a mixture, the routing has the
+            experts' `geometries`, their outputs as `experts`, and the gate's `weights`. For any
+            other model it is `None`.
+        """
+        if context or not isinstance(edge_index, Tensor | Adjacency):
+            return self.run_batch(Batch(x, edge_index, curvature, *(context or ())))  # type: ignore[arg-type]
+        return self.run_batch(self._make_batch(x, edge_index, curvature, edge_weight))
 
     def run_batch(self, batch: Batch) -> Output:
-        """Return the output for a prepared batch. Training calls this method."""
+        """Return the output for a batch, which is not checked. Training calls this method."""
         # Half precision cannot tell a point near the ball's rim from one on it.
         with torch.autocast(next(self.parameters()).device.type, enabled=False):
             return self.encode(batch)
 
     def encode(self, batch: Batch) -> Output:
-        """The result has a row for at least the first ``graph.within(0)`` nodes."""
+        """Compute the output. It needs a row for each of the first `graph.within(0)` nodes."""
         raise NotImplementedError
 
+    def _make_batch(
+        self,
+        x: Features,
+        edge_index: Tensor | Adjacency,
+        curvature: Tensor | None,
+        edge_weight: Tensor | None,
+    ) -> Batch:
+        """Check the arguments of `forward`, and convert them to a batch."""
+        if isinstance(x, Tensor) and x.layout != torch.strided:
+            x = SparseMatrix.from_tensor(x)
+        if curvature is not None:
+            check_curvature(curvature, len(x))
+        if edge_weight is not None and not self.num_hops:
+            raise ValueError(
+                f"{type(self).__name__} passes no messages, so its logits cannot use edge_weight."
+            )
+        return Batch(x, self.prepare(edge_index, len(x), edge_weight), curvature)
+
+    # Training. Two rarer hooks are protocols in `baselines.hooks`.
+
     def adapt_to(self, x: Features) -> None:
-        """Fits whatever it derives from the features, once, before training."""
+        """Initialise any weights that depend on the features. Call it once, before training."""
+
+    def stages(self) -> Sequence[Stage]:
+        """List the model's stages of pre-training.
+
+        Returns:
+            The stages in order, which for most models are none. Minimise each one's
+            `loss(x, graph, None)` for its `epochs`, and then freeze its `freezes`.
+        """
+        return ()
+
+    def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
+        """Compute the model's auxiliary loss, which is added to the task's.
+
+        Args:
+            output: The result of `run`.
+            graph: The graph that `run` was given, from `prepare`.
+
+        Returns:
+            A scalar, or `None` if the model has no such loss.
+        """
+        return None
+
+    def spared_from_decay(self) -> list[nn.Parameter]:
+        """Return the parameters that weight decay must leave alone."""
+        return []
 
     def classification_loss(
         self, logits: Tensor, labels: Tensor, class_weights: Tensor | None = None
     ) -> Tensor:
         return nn.functional.cross_entropy(logits, labels, class_weights)
 
-    def stages(self) -> Sequence[Stage]:
-        """Its pre-training, in order."""
-        return ()
-
     def learn_from_best(self, epoch: int, predict: Callable[[], Output]) -> None:
-        """Is called after each epoch that is the best so far, for a model that teaches itself."""
+        pass
 
-    def spared_from_decay(self) -> list[nn.Parameter]:
-        return []
-
-    def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        """A loss term of the model's own."""
-        return None
+    # Link prediction.
 
     def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
-        """Between the nodes of each pair, in the model's geometry."""
-        return self.squared_distances_on(FLAT, output.embedding, pairs)
+        """Return the squared distance between the nodes of each pair, in the model's geometry."""
+        return self.squared_distances_on(EUCLIDEAN, output.embedding, pairs)
+
+    def distance_terms(self, output: Output, pairs: Pairs) -> Tensor:
+        """Return the terms that sum to `squared_distances`, stacked along a first axis."""
+        return self.squared_distances(output, pairs)[None]
 
     @property
     def distance_count(self) -> int:
+        """The number of terms that `distance_terms` returns."""
         return 1
 
-    def distance_terms(self, output: Output, pairs: Pairs) -> Tensor:
-        """What :meth:`squared_distances` is the sum of, along a first axis of that count."""
-        return self.squared_distances(output, pairs)[None]
-
     def squared_distances_on(self, manifold: Manifold, vectors: Tensor, pairs: Pairs) -> Tensor:
+        """Return each pair's squared distance on a manifold, from tangent vectors at its origin."""
         if self.link_length is not None:
             vectors = self.link_length * nn.functional.normalize(vectors, eps=1e-6)
         return pairs.distance(manifold, manifold.exp0(vectors)).square()

@@ -1,14 +1,14 @@
-"""Models that live on one curved manifold."""
+"""The baselines that embed the nodes in one hyperbolic space."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from geomoe.nn.activations import ACTIVATIONS
 from geomoe.nn.adjacency import average
+from geomoe.nn.baselines.common import ACTIVATIONS
 from geomoe.nn.batch import Batch
+from geomoe.nn.conv import layer_sizes
 from geomoe.nn.conv.attention import HGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.lorentz import HyboNetConv, LGCNConv, LResNetConv
@@ -17,17 +17,13 @@ from geomoe.nn.features import affine, drop_features, leading
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, norm
-from geomoe.nn.models.experts import Expert
+from geomoe.nn.models.experts import LayerStack
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Pairs
 
 
-def layer_sizes(in_channels: int, hidden_channels: int, num_layers: int) -> list[tuple[int, int]]:
-    return list(pairwise([in_channels] + [hidden_channels] * num_layers))
-
-
-class Curved(Network):
-    """Embeds nodes as tangent vectors at the origin, and measures distance on the manifold."""
+class ManifoldNetwork(Network):
+    """A model whose embedding is tangent to one manifold, where it measures links' distances."""
 
     def __init__(self, manifold: Manifold, num_hops: int) -> None:
         super().__init__(num_hops)
@@ -37,8 +33,8 @@ class Curved(Network):
         return self.squared_distances_on(self.manifold, output.embedding, pairs)
 
 
-class TangentClassifier(Curved):
-    """HGCN, HGAT and LGCN: a stack of layers, then a linear map in the tangent space."""
+class TangentClassifier(ManifoldNetwork):
+    """The base class of HGCN, HGAT and LGCN: graph layers, then a classifier in tangent space."""
 
     def __init__(
         self,
@@ -49,19 +45,29 @@ class TangentClassifier(Curved):
         input_dropout: float | None,
     ) -> None:
         super().__init__(layers[-1].manifold, len(layers))
-        self.stack = Expert(layers, activation=ACTIVATIONS[activation]())
+        self.stack = LayerStack(layers, activation=ACTIVATIONS[activation]())
         self.input_dropout = dropout if input_dropout is None else input_dropout
         self.classifier = nn.Linear(layers[-1].out_channels, out_channels)
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        x = drop_features(x, self.input_dropout, self.training)
-        embedding = self.stack.alone(x, graph)
+        x, graph = drop_features(batch.x, self.input_dropout, self.training), batch.graph
+        embedding = self.stack.run(x, graph)
         return Output(self.classifier(self.stack.activation(embedding)), embedding)
 
 
 class HGCN(TangentClassifier):
     """Graph convolutions in the Poincare ball (Chami et al. 2019).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate on the layers' weight matrices.
+        hyperbolic_curvature: The curvature of the space, which is negative.
+        learn_curvature: Whether the magnitude of the curvature is learned.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
 
     Example:
         >>> import torch
@@ -91,7 +97,19 @@ class HGCN(TangentClassifier):
 
 
 class HGAT(TangentClassifier):
-    """Graph attention in the Poincare ball (Zhang et al. 2021).
+    """Graph attention in the Poincare ball (Zhang, Wang, Shi, Jiang and Ye 2021).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate on the layers' weight matrices and attention.
+        hyperbolic_curvature: The curvature of the space, which is negative.
+        learn_curvature: Whether the magnitude of the curvature is learned.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
+        heads: The number of attention heads, among which `hidden_channels` is split evenly.
 
     Example:
         >>> import torch
@@ -122,7 +140,18 @@ class HGAT(TangentClassifier):
 
 
 class LGCN(TangentClassifier):
-    """Centroids of neighbours on the hyperboloid (Zhang et al. 2021).
+    """Centroids of neighbours on the hyperboloid (Zhang, Wang, Shi, Liu and Song 2021).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate on the layers' weight matrices.
+        hyperbolic_curvature: The curvature of the space, which is negative.
+        learn_curvature: Whether the magnitude of the curvature is learned.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
 
     Example:
         >>> import torch
@@ -151,8 +180,16 @@ class LGCN(TangentClassifier):
         super().__init__(layers, out_channels, activation, dropout, input_dropout)
 
 
-class HGNN(Curved):
-    """One layer applied repeatedly, then distances to learned centroids (Liu et al. 2019).
+class HGNN(ManifoldNetwork):
+    """One layer in the ball, repeated, and then distances to learned centroids (Liu et al. 2019).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the layer, and the number of centroids.
+        num_layers: How many times the layer is applied.
+        dropout: The dropout rate after each application.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
 
     Example:
         >>> import torch
@@ -182,11 +219,10 @@ class HGNN(Curved):
         self.dropout, self.activation = dropout, ACTIVATIONS[activation]()
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        ball = self.manifold
-        tangent = self.activation(affine(x, self.input))
-        for later in reversed(range(self.num_hops)):
-            mean = graph.propagate(self.conv.in_tangent_space, tangent, later)
+        ball, graph = self.manifold, batch.graph
+        tangent = self.activation(affine(batch.x, self.input))
+        for remaining_hops in reversed(range(self.num_hops)):
+            mean = graph.propagate(self.conv.in_tangent_space, tangent, remaining_hops)
             active = self.activation(ball.exp0(dropout(mean, self.dropout, self.training)))
             points = ball.project(active)
             tangent = ball.log0(points)
@@ -194,8 +230,19 @@ class HGNN(Curved):
         return Output(self.classifier(distances), tangent)
 
 
-class KappaGCN(Curved):
-    """Gyro-midpoints, then class hyperplanes whose scores spread a hop (Bachmann et al. 2020).
+class KappaGCN(ManifoldNetwork):
+    """Gyro-midpoint layers and a hyperplane for each class (Bachmann et al. 2020).
+
+    The class scores are averaged over one more hop.
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate on the features, and after each layer.
+        hyperbolic_curvature: The curvature of the space, which is negative.
+        learn_curvature: Whether the magnitude of the curvature is learned.
 
     Example:
         >>> import torch
@@ -219,24 +266,26 @@ class KappaGCN(Curved):
     ) -> None:
         super().__init__(PoincareBall(hyperbolic_curvature, learn_curvature), num_layers + 1)
         sizes, self.dropout = layer_sizes(in_channels, hidden_channels, num_layers), dropout
-        self.stack = Expert([KappaGCNConv(*size, self.manifold) for size in sizes], dropout)
+        self.stack = LayerStack([KappaGCNConv(*size, self.manifold) for size in sizes], dropout)
         self.offsets = nn.Parameter(torch.zeros(out_channels, hidden_channels))
         self.normals = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.offsets)))
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        x, space = drop_features(x, self.dropout, self.training), self.manifold
-        embedding = self.stack.alone(x, graph, later=1)
+        space, graph = self.manifold, batch.graph
+        x = drop_features(batch.x, self.dropout, self.training)
+        embedding = self.stack.run(x, graph, remaining_hops=1)
         points = space.exp0(dropout(embedding.relu(), self.dropout, self.training))
-        through = space.exp0(self.offsets)
-        sizes = (space.conformal_factor(through) * norm(self.normals).clamp_min(TINY)).T
-        scores = sizes * space.plane_distance(points[:, None], through, self.normals)
+        plane_points = space.exp0(self.offsets)
+        normal_lengths = (
+            space.conformal_factor(plane_points) * norm(self.normals).clamp_min(TINY)
+        ).T
+        scores = normal_lengths * space.plane_distance(points[:, None], plane_points, self.normals)
         logits = graph.propagate(average, scores, 0)
         return Output(logits, leading(embedding, len(logits)))
 
 
-class PrototypeClassifier(Curved):
-    """HyboNet and LResNet: a class scores by Lorentzian distance to its prototype."""
+class PrototypeClassifier(ManifoldNetwork):
+    """The base class of HyboNet and LResNet, which score each class by distance to a prototype."""
 
     manifold: Lorentz
 
@@ -248,8 +297,7 @@ class PrototypeClassifier(Curved):
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        space = self.manifold
+        x, graph, space = batch.x, batch.graph, self.manifold
         points = space.exp0(graph.propagate(self.first.in_tangent_space, x, len(self.later)))
         for depth, layer in enumerate(self.later, 1):
             points = graph.propagate(layer, points, len(self.later) - depth)
@@ -262,6 +310,7 @@ class PrototypeClassifier(Curved):
     def classification_loss(
         self, logits: Tensor, labels: Tensor, class_weights: Tensor | None = None
     ) -> Tensor:
+        """Return the multi-class hinge loss that the authors train with."""
         shortfalls = (self.margin - logits.gather(1, labels[:, None]) + logits).relu()
         if class_weights is None:
             return shortfalls.mean()
@@ -269,7 +318,18 @@ class PrototypeClassifier(Curved):
 
 
 class HyboNet(PrototypeClassifier):
-    """Layers that never leave the hyperboloid (Chen et al. 2022).
+    """A network whose layers never leave the hyperboloid (Chen et al. 2022).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate on each layer's input.
+        hyperbolic_curvature: The curvature of the space, which is negative.
+        learn_curvature: Whether the magnitude of the curvature is learned.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
+        margin: The margin of the hinge loss by which the true class should lead.
 
     Example:
         >>> import torch
@@ -291,15 +351,27 @@ class HyboNet(PrototypeClassifier):
         activation: str = "none",
         margin: float = 1.0,
     ) -> None:
-        space, between = Lorentz(hyperbolic_curvature, learn_curvature), ACTIVATIONS[activation]()
+        space = Lorentz(hyperbolic_curvature, learn_curvature)
         first, *rest = layer_sizes(in_channels, hidden_channels, num_layers)
-        later = [HyboNetConv(*size, space, dropout, between) for size in rest]
-        layers = [HyboNetConv(*first, space, dropout), *later]
+        # The first layer is built last. Another order would change the weights that a seed gives.
+        layers = [HyboNetConv(*size, space, dropout, ACTIVATIONS[activation]()) for size in rest]
+        layers.insert(0, HyboNetConv(*first, space, dropout))
         super().__init__(layers, out_channels, margin)
 
 
 class LResNet(PrototypeClassifier):
-    """HyboNet with a residual connection on the hyperboloid (He et al. 2025).
+    """HyboNet with residual connections on the hyperboloid (He et al. 2025).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate on each layer's input.
+        hyperbolic_curvature: The curvature of the space, which is negative.
+        learn_curvature: Whether the magnitude of the curvature is learned.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
+        margin: The margin of the hinge loss by which the true class should lead.
 
     Example:
         >>> import torch
@@ -321,11 +393,10 @@ class LResNet(PrototypeClassifier):
         activation: str = "none",
         margin: float = 1.0,
     ) -> None:
-        space, between = Lorentz(hyperbolic_curvature, learn_curvature), ACTIVATIONS[activation]()
+        space = Lorentz(hyperbolic_curvature, learn_curvature)
+        # With no activation at all, the first layer keeps sparse features sparse.
+        function = None if activation == "none" else ACTIVATIONS[activation]()
         first, *rest = layer_sizes(in_channels, hidden_channels, num_layers)
-        later = [LResNetConv(*size, space, dropout, between) for size in rest]
-        layers = [
-            LResNetConv(*first, space, dropout, None if activation == "none" else between),
-            *later,
-        ]
+        layers = [LResNetConv(*size, space, dropout, function) for size in rest]
+        layers.insert(0, LResNetConv(*first, space, dropout, function))
         super().__init__(layers, out_channels, margin)

@@ -1,4 +1,4 @@
-"""The Euclidean baselines. Their logits are their embedding.
+"""The Euclidean baselines, whose embedding is their logits.
 
 They equal PyG's models, but keep sparse features sparse and normalise the graph once, which makes
 them several times faster.
@@ -12,24 +12,25 @@ from torch import nn
 from torch_geometric.nn.models import MLP as PygMLP
 from torch_geometric.nn.models.sgformer import SGModule
 
-from geomoe.nn.activations import ACTIVATIONS, Activation
 from geomoe.nn.adjacency import average
+from geomoe.nn.baselines.common import ACTIVATIONS, Activation
 from geomoe.nn.batch import Batch
+from geomoe.nn.conv import layer_sizes
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.features import affine, drop_features, leading, linear
 from geomoe.nn.kernels.dropout import dropout
-from geomoe.nn.models.experts import Expert
+from geomoe.nn.models.experts import LayerStack
 from geomoe.nn.network import Network, Output
 from geomoe.nn.randomness import redirect_draws
 
 _ATTENTION_DROPOUT = 0.2
-_GRAPH_SHARE = 0.8
+_GRAPH_WEIGHT = 0.8  # The weight of SGFormer's GCN branch. Its attention gets the rest.
 
 
 class FlatStack(Network):
-    """GCN and GAT: the last layer gives the logits."""
+    """The base class of GCN and GAT: a stack of graph layers, whose last gives the logits."""
 
     def __init__(
         self,
@@ -39,18 +40,25 @@ class FlatStack(Network):
         activation: Activation,
     ) -> None:
         super().__init__(num_hops=len(layers))
-        self.stack = Expert(layers, dropout, activation=activation)
+        self.stack = LayerStack(layers, dropout, activation=activation)
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        x = drop_features(x, self.input_dropout, self.training)
-        logits = self.stack.alone(x, graph)
+        x = drop_features(batch.x, self.input_dropout, self.training)
+        logits = self.stack.run(x, batch.graph)
         return Output(logits, logits)
 
 
 class GCN(FlatStack):
-    """Graph convolutions (Kipf and Welling 2017).
+    """The graph convolutional network of Kipf and Welling (2017).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate between layers.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
 
     Example:
         >>> import torch
@@ -75,7 +83,18 @@ class GCN(FlatStack):
 
 
 class GAT(FlatStack):
-    """Graph attention (Velickovic et al. 2018).
+    """The graph attention network of Velickovic et al. (2018).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of graph layers.
+        dropout: The dropout rate between layers, and on the attention.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
+        heads: The number of heads in each hidden layer, among which `hidden_channels` is split
+            evenly. The last layer has one.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
 
     Example:
         >>> import torch
@@ -103,7 +122,12 @@ class GAT(FlatStack):
 
 
 class SGC(Network):
-    """A linear map of the features, averaged ``num_layers`` times (Wu et al. 2019).
+    """Simple graph convolution (Wu et al. 2019): a linear map of the averaged features.
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        num_layers: How many times the features are averaged over the neighbours.
 
     Example:
         >>> import torch
@@ -117,16 +141,23 @@ class SGC(Network):
         self.map = nn.Linear(in_channels, out_channels)
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        logits = linear(x, self.map.weight)
-        for later in reversed(range(self.num_hops)):
-            logits = graph.propagate(average, logits, later)
+        logits = linear(batch.x, self.map.weight)
+        for remaining_hops in reversed(range(self.num_hops)):
+            logits = batch.graph.propagate(average, logits, remaining_hops)
         logits = logits + self.map.bias
         return Output(logits, logits)
 
 
 class MLP(Network):
-    """A perceptron, which reads no edges.
+    """A multilayer perceptron. It reads no edges, and refuses `edge_weight`.
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of linear layers.
+        dropout: The dropout rate between layers.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
 
     Example:
         >>> import torch
@@ -153,8 +184,7 @@ class MLP(Network):
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
     def encode(self, batch: Batch) -> Output:
-        x = batch.x
-        x = drop_features(x, self.input_dropout, self.training)
+        x = drop_features(batch.x, self.input_dropout, self.training)
         out = affine(x, self.first)
         if self.later:
             hidden = dropout(out.relu(), self.dropout, self.training)
@@ -164,7 +194,15 @@ class MLP(Network):
 
 
 class SGFormer(Network):
-    """PyG's attention over all nodes, beside a GCN (Wu et al. 2023).
+    """One layer of PyG's linear attention over all nodes, beside a GCN (Wu et al. 2023).
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of layers in the GCN.
+        dropout: The dropout rate between the GCN's layers.
+        input_dropout: The dropout rate on the features. `None` means 0.
 
     Example:
         >>> import torch
@@ -187,20 +225,19 @@ class SGFormer(Network):
     ) -> None:
         super().__init__(num_hops=num_layers)
         self.attention = SGModule(in_channels, hidden_channels, 1, dropout=_ATTENTION_DROPOUT)
-        # Its first map is applied here, where the features can stay sparse.
+        # The attention module's first map is applied here, where the features can stay sparse.
         self.input, self.attention.fcs[0] = self.attention.fcs[0], nn.Identity()
         # PyG's own graph branch, with batch norm and a skip from the input, overfits few labels.
-        widths = pairwise([in_channels] + [hidden_channels] * num_layers)
-        self.graph = Expert([EuclideanGCNConv(*size) for size in widths], dropout)
+        sizes = layer_sizes(in_channels, hidden_channels, num_layers)
+        self.graph = LayerStack([EuclideanGCNConv(*size) for size in sizes], dropout)
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.input_dropout = input_dropout or 0.0
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        x = drop_features(x, self.input_dropout, self.training)
+        x, graph = drop_features(batch.x, self.input_dropout, self.training), batch.graph
         mapped = affine(x, self.input)
         with redirect_draws():  # PyG's dropout takes no generator.
             attended = self.attention(mapped, mapped.new_zeros(len(x), dtype=torch.long))
-        local = self.graph.alone(x, graph)
-        logits = self.classifier(leading(attended, len(local)).lerp(local, _GRAPH_SHARE))
+        local = self.graph.run(x, graph)
+        logits = self.classifier(leading(attended, len(local)).lerp(local, _GRAPH_WEIGHT))
         return Output(logits, logits)

@@ -1,11 +1,12 @@
-"""GIL: interacting flat and hyperbolic states, each with a classifier of its own."""
+"""GIL (Zhu et al. 2020): flat and hyperbolic states that interact, each with a classifier."""
 
 import torch
 from torch import nn
 
-from geomoe.nn.activations import ACTIVATIONS
-from geomoe.nn.baselines.curved import Curved, layer_sizes
+from geomoe.nn.baselines.common import ACTIVATIONS
+from geomoe.nn.baselines.curved import ManifoldNetwork
 from geomoe.nn.batch import Batch
+from geomoe.nn.conv import layer_sizes
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.gil import DistanceGATConv, GILConv
 from geomoe.nn.features import drop_features
@@ -15,8 +16,23 @@ from geomoe.nn.manifolds.radial import TINY
 from geomoe.nn.network import Output
 
 
-class GIL(Curved):
-    """Graph attention in both spaces, whose states pull on each other (Zhu et al. 2020).
+class GIL(ManifoldNetwork):
+    """Graph attention in flat space and in a ball, whose states interact (Zhu et al. 2020).
+
+    Each state has a classifier, and learned weights mix the two for each node.
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of `GILConv` layers. The classifiers take one more hop.
+        dropout: The dropout rate on the flat features, the weight matrices and the attention.
+        hyperbolic_curvature: The curvature of the space, which is negative.
+        learn_curvature: Whether the magnitude of the curvature is learned.
+        activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
+        heads: The number of attention heads, among which `hidden_channels` is split evenly.
+        exchange_dropout: The dropout rate on the ball's correction to the flat state, and on the
+            weight of the ball's classifier.
 
     Example:
         >>> import torch
@@ -42,12 +58,12 @@ class GIL(Curved):
         exchange_dropout: float = 0.9,
     ) -> None:
         super().__init__(PoincareBall(hyperbolic_curvature, learn_curvature), num_layers + 1)
-        width, between = hidden_channels, ACTIVATIONS[activation]()
+        width, function = hidden_channels, ACTIVATIONS[activation]()
         self.layers = nn.ModuleList(
-            GILConv(*size, self.manifold, dropout, heads, between, exchange_dropout)
+            GILConv(*size, self.manifold, dropout, heads, function, exchange_dropout)
             for size in layer_sizes(in_channels, width, num_layers)
         )
-        self.dropout, self.exchange_dropout, self.activation = dropout, exchange_dropout, between
+        self.dropout, self.exchange_dropout, self.activation = dropout, exchange_dropout, function
         self.flat_head = EuclideanGATConv(width, out_channels, dropout)
         self.curved_head = DistanceGATConv(width, width, self.manifold, dropout)
         self.offsets = nn.Parameter(torch.zeros(out_channels, width))
@@ -65,12 +81,12 @@ class GIL(Curved):
         flat_scores = graph.propagate(self.flat_head.in_tangent_space, flat, 0)
         embedding = graph.propagate(self.curved_head.in_tangent_space, tangent, 0)
         active = self.activation(embedding)
-        planes = ball.plane_distance(
+        plane_distances = ball.plane_distance(
             ball.exp0(active)[:, None], ball.exp0(self.offsets), self.normals
         )
-        of_flat = self.flat_trust(flat_scores).sigmoid()
-        of_curved = dropout(
+        flat_weight = self.flat_trust(flat_scores).sigmoid()
+        curved_weight = dropout(
             self.curved_trust(active).sigmoid(), self.exchange_dropout, self.training
         )
-        mixed = of_flat * flat_scores + of_curved * self.log_sizes.exp() * planes
-        return Output(mixed / (of_flat + of_curved + TINY**0.5), embedding)
+        mixed = flat_weight * flat_scores + curved_weight * self.log_sizes.exp() * plane_distances
+        return Output(mixed / (flat_weight + curved_weight + TINY**0.5), embedding)

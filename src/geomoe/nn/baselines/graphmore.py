@@ -1,6 +1,7 @@
 """GraphMoRE (Guo et al. 2025): five Riemannian experts, a topology gate and a distortion loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -15,29 +16,28 @@ from geomoe.nn.conv.stereographic import HGCNConv
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
-from geomoe.nn.models.experts import Expert, shared_products
-from geomoe.nn.network import FLAT, Network, Output, Routing, Stage
+from geomoe.nn.models.experts import LayerStack, project_inputs
+from geomoe.nn.network import EUCLIDEAN, Network, Output, Routing, Stage
 from geomoe.nn.pairs import Listed, Pairs
 from geomoe.nn.randomness import random_integers
 
 CURVATURES = (-3.0, -1.0, 0.0, 1.0, 3.0)
-_RADII = (2, 3)
-_RADIUS_SQUARED, _LINK_DISTORTION = 2.0, 0.1
+_RADII = (2, 3)  # The sizes, in hops, of the neighbourhoods that the gate reads.
+_RADIUS_SQUARED = 2.0  # The squared distance at which a link has a probability of one half.
+_LINK_DISTORTION_WEIGHT = 0.1
 
 
-def _linear_stack(widths: list[int], curvature: float) -> Expert:
-    manifold = Stereographic(curvature, learnable=True) if curvature else None
-    layers: list[ManifoldConv] = [
-        HGCNConv(*size, manifold, normalisation="symmetric")
-        if manifold
-        else EuclideanGCNConv(*size)
-        for size in pairwise(widths)
-    ]
-    return Expert(layers, activation=nn.Identity())
+def _linear_stack(widths: list[int], curvature: float) -> LayerStack:
+    """Build a stack with no activations: of GCN layers at curvature 0, and otherwise of HGCN's."""
+    make_layer: Callable[[int, int], ManifoldConv] = EuclideanGCNConv
+    if curvature:
+        manifold = Stereographic(curvature, learnable=True)
+        make_layer = partial(HGCNConv, manifold=manifold, normalisation="symmetric")
+    return LayerStack([make_layer(*size) for size in pairwise(widths)], activation=nn.Identity())
 
 
-def _some_edges(adjacency: Adjacency) -> Tensor:
-    """At most one for each node, drawn anew."""
+def _sample_edges(adjacency: Adjacency) -> Tensor:
+    """Draw as many edges as there are nodes, or return all edges if there are no more than that."""
     edges, nodes = adjacency.edge_index, adjacency.pattern.height
     if edges.size(1) <= nodes:
         return edges
@@ -45,7 +45,20 @@ def _some_edges(adjacency: Adjacency) -> Tensor:
 
 
 class GraphMoRE(Network):
-    """The experts and the gate first learn links. Then they learn the task, under a GCN.
+    """Five Riemannian experts under a gate that reads the local topology (Guo et al. 2025).
+
+    The experts and the gate first learn to predict links, as `stages` describes. They then learn
+    the task together with a GCN classifier, and `penalty` gives their distortion loss.
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of each expert's output, and of the classifier.
+        dropout: The dropout rate between the classifier's layers.
+        edge_dropout: The dropout rate on the classifier's edges.
+        distortion_weight: The weight of `penalty`.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
+        pretrain_epochs: The length of the pre-training on links.
 
     Example:
         >>> import torch
@@ -81,64 +94,76 @@ class GraphMoRE(Network):
         self.epochs = pretrain_epochs
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        routed = self.route(x, graph.whole)
-        return routed._replace(logits=self._classify(x, routed.embedding, graph.whole))
+        output = self._run_experts(batch.x, batch.graph.whole)
+        return output._replace(logits=self._classify(batch.x, output.embedding, batch.graph.whole))
 
-    def route(self, x: Features, adjacency: Adjacency) -> Output:
-        """The experts and the gate, without logits."""
-        stacks = [stack for stack in (*self.experts, self.topology) if isinstance(stack, Expert)]
-        thinned = drop_features(x, self.input_dropout, self.training)
-        pairs = zip(stacks, shared_products(thinned, adjacency, stacks), strict=True)
-        *results, local = (stack(thinned, adjacency, products) for stack, products in pairs)
-        experts, log_weights = torch.stack(results), self._gate(local, adjacency)
+    def _run_experts(self, x: Features, adjacency: Adjacency) -> Output:
+        """Return the experts' weighted outputs, side by side, as an embedding with no logits."""
+        stacks = [
+            stack for stack in (*self.experts, self.topology) if isinstance(stack, LayerStack)
+        ]
+        x = drop_features(x, self.input_dropout, self.training)
+        projections = project_inputs(x, adjacency, stacks)
+        *outputs, topology = (stack(x, adjacency, projections.pop(0)) for stack in stacks)
+        experts, log_weights = torch.stack(outputs), self._gate(topology, adjacency)
         embedding = (log_weights.exp()[..., None] * experts).transpose(0, 1).flatten(1)
         names = tuple(f"curvature_{curvature:g}" for curvature in CURVATURES)
         return Output(embedding[:, :0], embedding, Routing(names, experts, log_weights))
 
     def stages(self) -> Sequence[Stage]:
+        """List the model's one stage of pre-training.
+
+        Returns:
+            The stage `"links"`, which freezes nothing.
+        """
         return [Stage("links", self.epochs, self.link_loss, (), 0.01, 5e-4)]
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
-        output, edges = self.route(x, graph.whole), _some_edges(graph.whole)
+        """Return the logistic loss on sampled edges and random pairs, plus their distortion."""
+        output, edges = self._run_experts(x, graph.whole), _sample_edges(graph.whole)
         pairs = Listed(torch.cat([edges, random_integers(len(x), edges)], 1))
         linked, unlinked = self.squared_distances(output, pairs).view(2, -1)
         errors: Tensor = functional.softplus(linked - _RADIUS_SQUARED)
         errors = errors + functional.softplus(_RADIUS_SQUARED - unlinked)
-        return errors.add((linked - 1).abs(), alpha=_LINK_DISTORTION).sum() / max(len(linked), 1)
+        return errors.add((linked - 1).abs(), alpha=_LINK_DISTORTION_WEIGHT).sum() / max(
+            len(linked), 1
+        )
 
     def spared_from_decay(self) -> list[nn.Parameter]:
         return [*self.hidden.parameters(), *self.classifier.parameters()]
 
-    def _gate(self, local: Tensor, adjacency: Adjacency) -> Tensor:
-        # A random walk of r steps stands in for the ego graph of radius r, which is not linear.
-        walks = [local]
+    def _gate(self, topology: Tensor, adjacency: Adjacency) -> Tensor:
+        """Return the experts' log weights, of shape `(experts, nodes)`."""
+        # A random walk of r steps stands in for the ego graph of radius r, whose cost is not
+        # linear in the edges.
+        walks = [topology]
         for _ in range(max(_RADII)):
             walks.append(adjacency.mean @ walks[-1])
         logits: Tensor = self.gate(torch.cat([walks[radius] for radius in _RADII], 1))
         return logits.T.log_softmax(0)
 
     def _classify(self, x: Features, embedding: Tensor, adjacency: Adjacency) -> Tensor:
-        kept = dropout(adjacency.symmetric.values, self.edge_dropout, self.training)
-        thinned = adjacency.weighted(kept)
+        """Run a two-layer GCN, with edge dropout, on the features and the embedding."""
+        values = dropout(adjacency.symmetric.values, self.edge_dropout, self.training)
+        matrix = adjacency.weighted(values)
         weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
         parts = (drop_features(part, self.input_dropout, self.training) for part in (x, embedding))
-        of_features, of_experts = map(linear, parts, weights)
-        hidden = (thinned @ (of_features + of_experts) + self.hidden.bias).relu()
+        hidden = (matrix @ torch.add(*map(linear, parts, weights)) + self.hidden.bias).relu()
         scores = linear(dropout(hidden, self.dropout, self.training), self.classifier.weight)
-        return thinned @ scores + self.classifier.bias
+        return matrix @ scores + self.classifier.bias
 
     def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+        """Average the experts' squared distances, favouring experts that both nodes use."""
         assert output.routing is not None
         experts, weights = output.routing.experts.transpose(0, 1), output.routing.weights
-        normed = nn.functional.layer_norm(experts, experts.shape[1:]) / experts.size(2) ** 0.5
-        shares = torch.mul(*pairs.ends(weights)).softmax(-1)
-        gaps = torch.stack(
-            [self.squared_distances_on(FLAT, v, pairs) for v in normed.unbind(1)], -1
+        normed = functional.layer_norm(experts, experts.shape[1:]) / experts.size(2) ** 0.5
+        pair_weights = torch.mul(*pairs.ends(weights)).softmax(-1)
+        distances = torch.stack(
+            [self.squared_distances_on(EUCLIDEAN, v, pairs) for v in normed.unbind(1)], -1
         )
-        return (shares * gaps).sum(-1)
+        return (pair_weights * distances).sum(-1)
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        """Distortion: an edge's ends should be one unit apart."""
-        distortion = (self.squared_distances(output, Listed(_some_edges(graph.whole))) - 1).abs()
+        """Return the distortion loss, which asks the ends of each edge to be one unit apart."""
+        distortion = (self.squared_distances(output, Listed(_sample_edges(graph.whole))) - 1).abs()
         return self.distortion_weight * distortion.sum() / max(len(distortion), 1)

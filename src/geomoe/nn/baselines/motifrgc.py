@@ -9,27 +9,41 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import MessageGraph
-from geomoe.nn.baselines.pretrained import Pretrained
+from geomoe.nn.baselines.common import Pretrained
+from geomoe.nn.baselines.hooks import resize_on_load
 from geomoe.nn.batch import Batch
 from geomoe.nn.conv.gcn import EuclideanGCNConv
 from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
-from geomoe.nn.models.experts import Expert
+from geomoe.nn.models.experts import LayerStack
 from geomoe.nn.network import Output, Stage
-from geomoe.nn.per_node import resized_on_load
 from geomoe.nn.randomness import current_generator, random_integers, random_permutation
 from geomoe.nn.sparse import Pattern, gather
 
-_POINT_RATE = 0.1  # Of the other weights' learning rate.
-_MOST_LOG_RATIO = 3.0  # A point beside one of the directions would give an infinite feature.
-_TEMPERATURE, _MOST_CONTRASTED, _RADIUS_SQUARED = 0.2, 1024, 2.0
+_POINT_SCALE = 0.1  # Storing the points divided by this makes them learn this much more slowly.
+_MAX_LOG_RATIO = 3.0  # A point beside one of the directions would give an infinite feature.
+_TEMPERATURE = 0.2
+_MAX_CONTRASTED_NODES = 1024
+_RADIUS_SQUARED = 2.0  # The squared distance at which a link has a probability of one half.
 
 
 class MotifRGC(Pretrained):
-    """It learns by contrast and motifs, then by links, and last a GCN classifies its frozen result.
+    """A free point for each node in several curved spaces, trained on motifs (Sun et al. 2024).
 
-    Its first call makes a point for each row of ``x``. It then serves those nodes only.
+    The points learn by contrast and motifs, and then by links, as `stages` describes. A GCN then
+    classifies their frozen encoding. The first call makes a point for each row of `x`, and the
+    model serves only those nodes afterwards.
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of each encoding, and of the classifier.
+        dropout: The dropout rate in the classifier.
+        pretrain_epochs: The length of each stage of pre-training. At 0, the whole model learns from
+            the labels.
+        factors: The number of curved spaces.
+        dimensions: The dimension of each space.
 
     Example:
         >>> import torch
@@ -57,15 +71,15 @@ class MotifRGC(Pretrained):
         super().__init__(num_hops=4)
         self.spaces = nn.ModuleList(Stereographic(-1.0, learnable=True) for _ in range(factors))
         self.tangents = nn.Parameter(torch.zeros(0, factors, dimensions))
-        resized_on_load(self, "tangents")
+        resize_on_load(self, "tangents")
         self.register_buffer(
             "directions", functional.normalize(torch.randn(factors, dimensions, dimensions), dim=2)
         )
         self.register_buffer("phases", 2 * math.pi * torch.rand(factors, dimensions))
 
-        def encoder(width: int) -> Expert:
+        def encoder(width: int) -> LayerStack:
             sizes = pairwise([width, 2 * hidden_channels, hidden_channels])
-            return Expert([EuclideanGCNConv(*size) for size in sizes])
+            return LayerStack([EuclideanGCNConv(*size) for size in sizes])
 
         self.of_features, self.of_points = encoder(in_channels), encoder(dimensions)
         self.norm = nn.LayerNorm((factors + 1) * hidden_channels)
@@ -78,112 +92,119 @@ class MotifRGC(Pretrained):
     @torch.inference_mode(False)
     @torch.no_grad()
     def adapt_to(self, x: Features) -> None:
-        """Points start in random directions, all at one random share of the ball's radius."""
+        """Create a random point for each node. A space's points share one random radius."""
         generator = current_generator(self.tangents.device)
         points = self.tangents.new_empty(len(x), *self.tangents.shape[1:])
         points.normal_(generator=generator)
         radii = 0.9 * torch.empty_like(points[0, :, :1]).uniform_(generator=generator)
-        self.tangents.data = functional.normalize(points, dim=2) * radii.atanh() / _POINT_RATE
+        self.tangents.data = functional.normalize(points, dim=2) * radii.atanh() / _POINT_SCALE
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        adjacency, embedding = graph.whole, self.embedding(x, graph)
+        x, adjacency, embedding = batch.x, batch.graph.whole, self.embedding(batch.x, batch.graph)
         weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
         parts = (drop_features(part, self.dropout, self.training) for part in (x, embedding))
         hidden = self.hidden.propagate(torch.add(*map(linear, parts, weights)), adjacency).relu()
-        logits = self.classifier.in_tangent_space(
-            dropout(hidden, self.dropout, self.training), adjacency
-        )
-        return Output(logits, embedding)
+        hidden = dropout(hidden, self.dropout, self.training)
+        return Output(self.classifier.in_tangent_space(hidden, adjacency), embedding)
 
     def represent(self, x: Features, graph: MessageGraph) -> Tensor:
-        embedding: Tensor = self.norm(torch.cat(self._views(x, graph, self.waves(x, graph)), 1))
+        views = self._views(x, graph, self.fourier_features(x, graph))
+        embedding: Tensor = self.norm(torch.cat(views, 1))
         return embedding
 
-    def waves(self, x: Features, graph: MessageGraph) -> list[Tensor]:
-        """Each space's points as flat features: eigenfunctions of its Laplacian."""
+    def fourier_features(self, x: Features, graph: MessageGraph) -> list[Tensor]:
+        """Return each space's points as flat features: random eigenfunctions of its Laplacian."""
         if not len(self.tangents):
             self.adapt_to(x)
         tangents: Tensor = self.tangents
-        found = []
+        features = []
         if (nodes := graph.nodes) is not None:
             tangents = gather(tangents, nodes.to(tangents.device))
         elif len(x) != len(tangents):
             raise ValueError(f"The model has points for {len(tangents)} nodes, and got {len(x)}.")
         for factor, space in enumerate(self.spaces):
             assert isinstance(space, Stereographic)
-            points = space.exp0(_POINT_RATE * tangents[:, factor])
+            points = space.exp0(_POINT_SCALE * tangents[:, factor])
             squares = points.square().sum(1, keepdim=True)
-            gaps = squares + 1 - 2 * points @ self.directions[factor].T
-            ratios = (1 + space.curvature * squares).clamp_min(1e-6) / gaps.clamp_min(1e-6)
-            logs = ratios.log().clamp_max(_MOST_LOG_RATIO)
-            found.append(
-                ((points.size(1) - 1) * logs / 2).exp() * (logs + self.phases[factor]).cos()
-            )
-        return found
+            squared_gaps = squares + 1 - 2 * points @ self.directions[factor].T
+            ratios = (1 + space.curvature * squares).clamp_min(1e-6) / squared_gaps.clamp_min(1e-6)
+            logs = ratios.log().clamp_max(_MAX_LOG_RATIO)
+            amplitudes = ((points.size(1) - 1) * logs / 2).exp()
+            features.append(amplitudes * (logs + self.phases[factor]).cos())
+        return features
 
     def stages(self) -> Sequence[Stage]:
-        frozen = self.all_but(self.hidden, self.classifier)
+        """List the model's two stages of pre-training.
+
+        Returns:
+            The stages `"motifs"` and `"links"`. The second freezes all but the classifying GCN.
+        """
+        frozen = self.parameters_except(self.hidden, self.classifier)
         return [
             Stage("motifs", self.epochs, self.motif_loss, (), 0.01, 0.0),
             Stage("links", self.epochs, self.link_loss, frozen, 0.01, 0.0),
         ]
 
     def motif_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
-        waves, pattern = self.waves(x, graph), graph.whole.pattern
-        some = random_permutation(len(x), pattern.columns.device)[:_MOST_CONTRASTED]
-        flat, *curved = (gather(view, some) for view in self._views(x, graph, waves))
+        """Return the contrastive loss between flat and curved views, plus `triple_loss`."""
+        point_features, pattern = self.fourier_features(x, graph), graph.whole.pattern
+        nodes = random_permutation(len(x), pattern.columns.device)[:_MAX_CONTRASTED_NODES]
+        flat, *curved = (gather(view, nodes) for view in self._views(x, graph, point_features))
         contrast = torch.stack([symmetric_contrast(flat, view) for view in curved]).mean()
-        return contrast + triple_loss(torch.cat(waves, 1), *drawn_triples(pattern))
+        return contrast + triple_loss(torch.cat(point_features, 1), *sample_triples(pattern))
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
+        """Return the logistic loss on every edge, and on as many random pairs."""
         embedding, pattern = self.represent(x, graph), graph.whole.pattern
-        apart = Pattern(pattern.indptr, random_integers(len(x), pattern.columns), len(x))
-        linked, unlinked = (
-            _RADIUS_SQUARED - own.squared_gaps(embedding) for own in (pattern, apart)
-        )
-        errors = functional.softplus(-linked) + functional.softplus(unlinked) * (
-            apart.columns != pattern.rows
-        )
+        negatives = Pattern(pattern.indptr, random_integers(len(x), pattern.columns), len(x))
+        linked = functional.softplus(pattern.squared_gaps(embedding) - _RADIUS_SQUARED)
+        unlinked = functional.softplus(_RADIUS_SQUARED - negatives.squared_gaps(embedding))
+        errors = linked + unlinked * (negatives.columns != pattern.rows)
         return (errors * (pattern.rows != pattern.columns)).mean()
 
-    def _views(self, x: Features, graph: MessageGraph, waves: Sequence[Tensor]) -> list[Tensor]:
+    def _views(
+        self, x: Features, graph: MessageGraph, point_features: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """Return a GCN's encoding of the node features, and then one of each space's points."""
         return [
-            self.of_features.alone(x, graph.whole),
-            *(self.of_points.alone(own, graph.whole) for own in waves),
+            self.of_features.run(x, graph.whole),
+            *(self.of_points.run(factor, graph.whole) for factor in point_features),
         ]
 
 
 def symmetric_contrast(first: Tensor, second: Tensor) -> Tensor:
-    """InfoNCE both ways, with a node's own pair left out of the denominator."""
+    """Return InfoNCE in both directions, with a node's own pair left out of the denominator."""
     logits = functional.normalize(first) @ functional.normalize(second).T / _TEMPERATURE
     others = logits.exp().diagonal_scatter(logits.new_zeros(len(logits)))
     totals = (others.sum(0) + 1e-9).log() + (others.sum(1) + 1e-9).log()
     return (totals / 2 - logits.diagonal()).mean()
 
 
-def drawn_triples(pattern: Pattern) -> tuple[Tensor, Tensor]:
-    """As many paths of two steps as nodes, and a copy of each that starts at a random node.
+def sample_triples(pattern: Pattern) -> tuple[Tensor, Tensor]:
+    """Draw as many two-step paths as nodes, and a copy of each that starts at a random node.
 
-    Their kinds are 0 for a triangle, 1 for an open path, and 2 for neither.
+    Returns:
+        The triples, of shape `(3, count)`, without those that repeat a node, and the kind of each:
+        0 for a triangle, 1 for an open path, and 2 for neither.
     """
     rows, columns = pattern.rows.long(), pattern.columns.long()
-    drawn = random_integers(len(rows), rows.new_empty(pattern.height))
-    middle, first = rows[drawn], columns[drawn]
-    shares = torch.empty_like(middle, dtype=torch.float32)
-    shares.uniform_(generator=current_generator(rows.device))
-    steps = shares * pattern.indptr.diff()[middle]
-    last = columns[(pattern.indptr[middle] + steps.long()).clamp_max(len(rows) - 1)]
+    entries = random_integers(len(rows), rows.new_empty(pattern.height))
+    middle, first = rows[entries], columns[entries]
+    fractions = torch.empty_like(middle, dtype=torch.float32)
+    fractions.uniform_(generator=current_generator(rows.device))
+    offsets = fractions * pattern.indptr.diff()[middle]
+    last = columns[(pattern.indptr[middle] + offsets.long()).clamp_max(len(rows) - 1)]
     starts = torch.cat([first, random_integers(pattern.width, first)])
     triples = torch.stack([starts, middle.repeat(2), last.repeat(2)])
     triples = triples[:, (triples != triples.roll(1, 0)).all(0)]
     keys = rows * pattern.width + columns
-    begins, closes = torch.isin(triples[0] * pattern.width + triples[1:], keys)
-    return triples, torch.where(begins, 1 - closes.long(), 2)
+    has_first_edge, has_closing_edge = torch.isin(triples[0] * pattern.width + triples[1:], keys)
+    return triples, torch.where(has_first_edge, 1 - has_closing_edge.long(), 2)
 
 
-def triple_loss(waves: Tensor, triples: Tensor, kinds: Tensor) -> Tensor:
-    u, v, w = (gather(waves, own) for own in triples)
+def triple_loss(point_features: Tensor, triples: Tensor, kinds: Tensor) -> Tensor:
+    """Return the negative log likelihood of the triples' kinds. Closer nodes link more often."""
+    u, v, w = (gather(point_features, nodes) for nodes in triples)
     uv, vw, uw = (_RADIUS_SQUARED - (a - b).square().sum(1) for a, b in [(u, v), (v, w), (u, w)])
     path = functional.logsigmoid(uv) + functional.logsigmoid(vw)
     logs = [

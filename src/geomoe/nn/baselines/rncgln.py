@@ -8,26 +8,29 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency, MessageGraph
+from geomoe.nn.baselines.hooks import OutputWithExtra, resize_on_load
 from geomoe.nn.batch import Batch
 from geomoe.nn.features import Features, affine, linear, squared_norms
 from geomoe.nn.kernels.dropout import dropout
-from geomoe.nn.network import ExtendedOutput, Network, Output
-from geomoe.nn.per_node import resized_on_load
+from geomoe.nn.network import Network, Output
 from geomoe.nn.sparse import SparseMatrix
 
-_WALK, _WIDENING = 4, 16
-_CONFIDENT, _CERTAIN = 0.9, 0.95
+_WALK_LENGTH = 4
+_FEED_FORWARD_RATIO = 16
+_SOFT_LABEL_FROM, _HARD_LABEL_FROM = 0.9, 0.95  # The confidence that each pseudo-label needs.
 _ROWS_AT_ONCE = 128
-_FEWEST_NORMED = 3  # Of fewer features, a layer norm leaves only their order.
+_MIN_NORMED_FEATURES = 3  # A layer norm of fewer features would leave only their order.
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
+    """A pre-norm transformer layer over all nodes, with linear attention."""
+
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.before_attention, self.before_widening = nn.LayerNorm(width), nn.LayerNorm(width)
         self.maps, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.widen = nn.Linear(width, _WIDENING * width)
-        self.narrow = nn.Linear(_WIDENING * width, width)
+        self.widen = nn.Linear(width, _FEED_FORWARD_RATIO * width)
+        self.narrow = nn.Linear(_FEED_FORWARD_RATIO * width, width)
         self.heads, self.dropout = heads, dropout
 
     def forward(self, z: Tensor) -> Tensor:
@@ -36,7 +39,7 @@ class Block(nn.Module):
         return z + dropout(self.narrow(widened), self.dropout, self.training)
 
     def attention(self, z: Tensor) -> Tensor:
-        """Linear in the nodes: keys are normalised over nodes, and queries over channels."""
+        """Attend in linear time, by a softmax of keys over nodes and of queries over channels."""
         queries, keys, values = self.maps(z).unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
         result = queries.softmax(2) @ (keys.mT.softmax(2) @ values)
         out: Tensor = self.out(result.transpose(0, 1).flatten(1))
@@ -44,10 +47,23 @@ class Block(nn.Module):
 
 
 class RNCGLN(Network):
-    """Its loss draws together the nodes that walks join, in memory quadratic in the nodes.
+    """A self-training transformer over nodes, with the graph in its loss (Zhu et al. 2024).
 
-    From epoch ``self_training_from``, each new best model teaches the later ones: its confident
-    predictions become labels, and its likenesses thin the walks to the ``kept_share``.
+    The logits do not depend on the edges. `penalty` draws together the nodes that random walks
+    join, in memory quadratic in the nodes. So `edge_weight` is refused in a call: give it to
+    `prepare`, and pass that graph to `penalty`, which treats the weights as constants.
+
+    Args:
+        in_channels: The number of features of each node.
+        out_channels: The number of logits of each node.
+        hidden_channels: The width of the hidden layers.
+        num_layers: The number of transformer layers.
+        dropout: The dropout rate between layers.
+        heads: The number of attention heads, among which `hidden_channels` is split evenly.
+        graph_loss_weight: The weight of the graph loss in `penalty`.
+        self_training_from: From this epoch on, each new best model's confident predictions become
+            pseudo-labels, and its similarities prune the walks.
+        kept_share: The fraction of all nodes that remain as the ends of each node's pruned walks.
 
     Example:
         >>> import torch
@@ -80,26 +96,27 @@ class RNCGLN(Network):
         self.norm, self.input = nn.LayerNorm(in_channels), nn.Linear(in_channels, hidden_channels)
         self.state_norm = nn.LayerNorm(hidden_channels)
         self.blocks = nn.Sequential(
-            *(Block(hidden_channels, heads, dropout) for _ in range(num_layers))
+            *(TransformerBlock(hidden_channels, heads, dropout) for _ in range(num_layers))
         )
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.dropout, self.graph_loss_weight = dropout, graph_loss_weight
         self.self_training_from, self.kept_share = self_training_from, kept_share
         self.register_buffer("taught_chances", torch.zeros(0, out_channels))
         self.register_buffer("taught_states", torch.zeros(0, hidden_channels))
-        resized_on_load(self, "taught_chances", "taught_states")
-        self.register_load_state_dict_post_hook(RNCGLN._forget_walks)
+        resize_on_load(self, "taught_chances", "taught_states")
+        self.register_load_state_dict_post_hook(RNCGLN._clear_walks)
         self._walks: tuple[Adjacency, Tensor] | None = None
 
     def encode(self, batch: Batch) -> Output:
-        x = batch.x
-        z = dropout(self.normed_input(x), self.dropout, self.training)
+        z = dropout(self.normed_input(batch.x), self.dropout, self.training)
         embedding, states = self.blocks(z), functional.normalize(self.state_norm(z))
-        return ExtendedOutput(self.classifier(embedding), embedding).keeping(states)
+        output = OutputWithExtra(self.classifier(embedding), embedding)
+        output.extra = states
+        return output
 
     def normed_input(self, x: Features) -> Tensor:
-        """``input(norm(x))``. Sparse features stay so, since the norm is applied afterwards."""
-        if self.input.in_features < _FEWEST_NORMED:
+        """Return `input(norm(x))`. Sparse features stay sparse, as the norm is applied last."""
+        if self.input.in_features < _MIN_NORMED_FEATURES:
             return affine(x, self.input)
         if not isinstance(x, SparseMatrix):
             return torch.as_tensor(self.input(self.norm(x.to_dense())))
@@ -107,41 +124,49 @@ class RNCGLN(Network):
         variance = (squared_norms(x) / x.pattern.width - mean**2).clamp_min(0)
         weight = self.input.weight * self.norm.weight
         centred = linear(x, weight) - mean * weight.sum(1)
-        return torch.addcmul(
-            self.input(self.norm.bias), centred, (variance + self.norm.eps).rsqrt()
-        )
+        inverse_deviation = (variance + self.norm.eps).rsqrt()
+        return torch.addcmul(self.input(self.norm.bias), centred, inverse_deviation)
 
     def classification_loss(
         self, logits: Tensor, labels: Tensor, class_weights: Tensor | None = None
     ) -> Tensor:
-        """As released, the softmax is taken twice, which bounds what a wrong label can cost."""
+        """Return the cross-entropy of the probabilities, as in the authors' code.
+
+        The softmax is thus taken twice, which bounds what a wrong label can cost.
+        """
         return functional.cross_entropy(logits.softmax(1), labels, class_weights)
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        assert isinstance(output, ExtendedOutput)
-        loss = self.graph_loss_weight * graph_loss(output.own, self.walks(graph.whole))
+        """Return the graph loss, plus the loss on pseudo-labels once self-training has begun."""
+        assert isinstance(output, OutputWithExtra)
+        loss = self.graph_loss_weight * graph_loss(output.extra, self.walks(graph.whole))
         if not len(self.taught_chances):
             return loss
-        confidence, likeliest = self.taught_chances.max(1)
-        certain = functional.one_hot(likeliest, output.logits.size(1)).to(confidence)
-        targets = torch.where(confidence[:, None] >= _CERTAIN, certain, self.taught_chances)
+        confidence, predicted = self.taught_chances.max(1)
+        one_hot = functional.one_hot(predicted, output.logits.size(1)).to(confidence)
+        targets = torch.where(confidence[:, None] >= _HARD_LABEL_FROM, one_hot, self.taught_chances)
         errors = functional.cross_entropy(output.logits.softmax(1), targets, reduction="none")
-        is_taught = confidence >= _CONFIDENT
-        return loss + (errors * is_taught).sum() / is_taught.sum().clamp_min(1)
+        is_confident = confidence >= _SOFT_LABEL_FROM
+        return loss + (errors * is_confident).sum() / is_confident.sum().clamp_min(1)
 
     def learn_from_best(self, epoch: int, predict: Callable[[], Output]) -> None:
+        """Keep this epoch's probabilities and states, from epoch `self_training_from` on."""
         if epoch >= self.self_training_from:
             output = predict()
-            assert isinstance(output, ExtendedOutput)
-            self.taught_chances, self.taught_states = output.logits.softmax(1), output.own
+            assert isinstance(output, OutputWithExtra)
+            self.taught_chances, self.taught_states = output.logits.softmax(1), output.extra
             self._walks = None
 
     @torch.no_grad()
     def walks(self, adjacency: Adjacency) -> Tensor:
-        """The chance of each walk's end, thinned by what has been taught."""
+        """Return the dense matrix of the probability that a walk from one node ends at another.
+
+        Once self-training has begun, the entries are weighted by the best model's similarities, and
+        only the largest `kept_share` of each row remain.
+        """
         if self._walks is None or self._walks[0] is not adjacency:
             walks = adjacency.mean.to_dense()
-            for _ in range(_WALK - 1):
+            for _ in range(_WALK_LENGTH - 1):
                 walks = adjacency.mean @ walks
             if len(self.taught_states):
                 walks *= (self.taught_states @ self.taught_states.T).fill_diagonal_(0).clamp_min_(0)
@@ -150,24 +175,28 @@ class RNCGLN(Network):
             self._walks = adjacency, walks
         return self._walks[1]
 
-    def _forget_walks(self, _: Any) -> None:
+    def _clear_walks(self, _: Any) -> None:
         self._walks = None
 
 
 def graph_loss(states: Tensor, walks: Tensor) -> Tensor:
-    """``states`` have length 1. A node's likeness to itself counts as 0."""
+    """Return the contrastive loss whose positives are weighted by `walks`.
+
+    The rows of `states` have length 1. A node's cosine with itself counts as 0.
+    """
     # The gradient is worked out block by block, so that ``walks`` is the only square matrix.
     z = states.detach()
-    loss, slopes = z.new_zeros(()), torch.zeros_like(z)
+    loss, gradient = z.new_zeros(()), torch.zeros_like(z)
     for start in range(0, len(z), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        likeness = (z[rows] @ z.T).exp_()
-        likeness.diagonal(start).fill_(1)
-        walked = walks[rows] * likeness
-        of_all, of_walked = likeness.sum(1, True), walked.sum(1, True) + 1e-8
-        loss += (of_all / of_walked).log().sum()
-        pulls = likeness.addcmul_(walked, of_all / of_walked, value=-1)
-        pulls.diagonal(start).zero_()
-        slopes[rows] += pulls @ z / of_all
-        slopes.addmm_(pulls.T, z[rows] / of_all)
-    return (loss + ((states - z) * slopes).sum()) / len(z)
+        similarity = (z[rows] @ z.T).exp_()
+        similarity.diagonal(start).fill_(1)
+        weighted = walks[rows] * similarity
+        total, weighted_total = similarity.sum(1, True), weighted.sum(1, True) + 1e-8
+        loss += (total / weighted_total).log().sum()
+        coefficients = similarity.addcmul_(weighted, total / weighted_total, value=-1)
+        coefficients.diagonal(start).zero_()
+        gradient[rows] += coefficients @ z / total
+        gradient.addmm_(coefficients.T, z[rows] / total)
+    # The second term has the value 0, and gives autograd the gradient that was computed above.
+    return (loss + ((states - z) * gradient).sum()) / len(z)

@@ -1,6 +1,7 @@
-"""Graph layers, and the name of each as an expert of its geometry."""
+"""Graph layers, and the names by which they are chosen as experts."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 from geomoe.nn.conv.attention import EuclideanGATConv, HGATConv
 from geomoe.nn.conv.base import ManifoldConv
@@ -26,7 +27,8 @@ _CURVED: dict[str, tuple[Callable[..., ManifoldConv], type[Manifold]]] = {
     "spherical-gcn": (SphericalGCNConv, Sphere),
 }
 
-# The first of each is the paper's. A flat layer may stand in anywhere, as a control.
+# The layers that can be each geometry's expert. The first is the paper's choice, and a flat layer
+# may stand in for a curved one as a control.
 LAYERS = {
     "euclidean": tuple(_FLAT),
     "hyperbolic": (*(name for name in _CURVED if name != "spherical-gcn"), *_FLAT),
@@ -34,9 +36,21 @@ LAYERS = {
 }
 
 
+def check_layer_name(geometry: str, name: str) -> None:
+    """Raise a `ValueError` unless the named layer can be this geometry's expert."""
+    if name not in LAYERS[geometry]:
+        raise ValueError(f"A {geometry} expert is one of {LAYERS[geometry]}, not {name!r}.")
+
+
+def layer_sizes(in_channels: int, hidden_channels: int, num_layers: int) -> list[tuple[int, int]]:
+    """Return the input and output width of each layer in a stack of constant width."""
+    return list(pairwise([in_channels] + [hidden_channels] * num_layers))
+
+
 def make_layer(
     name: str, in_channels: int, out_channels: int, curvature: float, learnable: bool
 ) -> ManifoldConv:
+    """Build the named layer on a new manifold of this curvature, which a flat layer ignores."""
     if name in _FLAT:
         return _FLAT[name](in_channels, out_channels)
     layer, manifold = _CURVED[name]

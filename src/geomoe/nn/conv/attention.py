@@ -1,17 +1,37 @@
-"""Graph attention, flat and hyperbolic. The hyperbolic one is the hyperbolic expert's layer."""
+"""Graph attention in flat space, and in the Poincare ball as GeoMoE's hyperbolic expert."""
 
 import torch
 from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.kernels.attention import attended
+from geomoe.nn.kernels.attention import SLOPE, attended
 from geomoe.nn.kernels.ball import mobius_bias
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Euclidean, Manifold, PoincareBall, Stereographic
+from geomoe.nn.sparse import gather
+
+
+def attention_weights(
+    messages: Tensor, vectors: Tensor, adjacency: Adjacency, scale: Tensor | None = None
+) -> Tensor:
+    r"""Return one head's attention for each entry $(i, j)$ of the adjacency.
+
+    That is the softmax over $j$ of $\mathrm{LeakyReLU}(s_{ij} (a^T t_i + b^T t_j))$. `messages`
+    holds the rows $t$, `vectors` the two rows $a$ and $b$, and `scale` the optional factors $s$.
+    """
+    pattern = adjacency.pattern
+    as_receiver, as_sender = vectors @ messages.T
+    scores = gather(as_receiver, pattern.rows) + gather(as_sender, pattern.columns)
+    scores = scores if scale is None else scale * scores
+    return adjacency.softmax(nn.functional.leaky_relu(scores, SLOPE))
 
 
 class AttentionConv(TangentConv):
-    """Averages messages under attention. ``heads`` splits the channels into separate groups."""
+    """A layer that averages messages under GAT's attention.
+
+    The output channels are split evenly among `heads`, each with its own attention.
+    """
 
     def __init__(
         self, in_channels: int, out_channels: int, manifold: Manifold, dropout: float, heads: int
@@ -30,20 +50,28 @@ class AttentionConv(TangentConv):
         nn.init.uniform_(self.attention, -glorot_bound, glorot_bound)
 
     def attend(self, messages: Tensor, adjacency: Adjacency, bias: Tensor) -> Tensor:
+        """Return the attention-weighted mean of each node's incoming messages, plus `bias`."""
         heads, rate = len(self.attention), self.attention_dropout * self.training
+
+        def one_head(messages: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+            if adjacency.entry_weights is None:  # The fused kernel takes no edge weights.
+                return attended(adjacency.pattern, messages, vectors, bias, rate)
+            attention = dropout(attention_weights(messages, vectors, adjacency), rate, True)
+            return adjacency.weighted(attention) @ messages + bias
+
         if heads == 1:
-            return attended(adjacency.pattern, messages, self.attention[0], bias, rate)
-        each = zip(messages.chunk(heads, 1), self.attention, bias.chunk(heads), strict=True)
-        return torch.cat([attended(adjacency.pattern, *head, rate) for head in each], 1)
+            return one_head(messages, self.attention[0], bias)
+        outputs = map(one_head, messages.chunk(heads, 1), self.attention, bias.chunk(heads))
+        return torch.cat(list(outputs), 1)
 
 
 class EuclideanGATConv(AttentionConv):
-    r"""PyG's ``GATConv``, on a prepared graph.
+    r"""The graph attention of Velickovic et al. (2018), equal to PyG's `GATConv`.
 
-    .. math:: h_i' = \sum_j \alpha_{ij} W h_j + b
+    $$h_i' = \sum_j \alpha_{ij} W h_j + b$$
 
-    ``dropout`` acts on :math:`\alpha`, and with ``drop_weights`` on :math:`W` too.
-    Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    `dropout` acts on $\alpha$, and with `drop_weights` on $W$ too. Unlike in PyG, `out_channels` is
+    the total over all `heads`.
     """
 
     def __init__(
@@ -64,13 +92,18 @@ class EuclideanGATConv(AttentionConv):
 class HGATConv(AttentionConv):
     r"""Hyperbolic graph attention (Zhang et al. 2021), in the form that Zhu et al. (2020) use.
 
-    .. math::
-        t_i &= \log_0((W \otimes h_i) \oplus \exp_0(b)) \\
-        \alpha_{ij} &= \mathrm{softmax}_j\, \mathrm{LeakyReLU}(a^\top [t_i; t_j]) \\
-        h_i' &= \exp_0(\textstyle\sum_j \alpha_{ij} t_j + b')
+    $$\begin{aligned}
+    t_i &= \log_0((W \otimes h_i) \oplus \exp_0(b)) \\
+    \alpha_{ij} &= \mathrm{softmax}_j\, \mathrm{LeakyReLU}(a^\top [t_i; t_j]) \\
+    h_i' &= \exp_0(\textstyle\sum_j \alpha_{ij} t_j + b')
+    \end{aligned}$$
 
-    ``heads`` splits the output channels into groups with their own attention. ``dropout`` acts on
-    :math:`W` and :math:`\alpha`. Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    Args:
+        in_channels: The dimension of the input space.
+        out_channels: The dimension of the output space.
+        manifold: The space of the points. `None` gives a `PoincareBall` of curvature -1.
+        dropout: The dropout rate on $W$ and on $\alpha$.
+        heads: The number of attention heads, among which `out_channels` is split evenly.
 
     Example:
         >>> import torch

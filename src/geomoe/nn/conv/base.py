@@ -1,5 +1,6 @@
-"""What the graph layers share."""
+"""The base classes of the graph layers."""
 
+from collections import ChainMap
 from inspect import get_annotations
 
 import torch
@@ -12,10 +13,11 @@ from geomoe.nn.manifolds import Manifold
 
 
 class ManifoldConv(nn.Module):
-    """A graph layer from points on a manifold to points on it. It applies no activation.
+    """A graph layer that maps points on a manifold to points on it, with no activation.
 
     Channels count the manifold's dimensions, so points on a sphere or a hyperboloid have one more
-    coordinate. Use ``layer.manifold.exp0(x)`` to turn features into points.
+    coordinate. Use `layer.manifold.exp0(x)` to turn features into points. A subclass implements
+    `in_tangent_space`, and annotates `manifold` with the class of manifold that it accepts.
     """
 
     manifold: Manifold
@@ -24,27 +26,44 @@ class ManifoldConv(nn.Module):
         super().__init__()
         if min(in_channels, out_channels) < 1:
             raise ValueError("Channel counts must be positive; they are not inferred from -1.")
-        # A layer names the manifold that it works on by annotating this attribute.
-        kind = next(
-            own["manifold"] for own in map(get_annotations, type(self).__mro__) if "manifold" in own
-        )
-        if isinstance(kind, type) and not isinstance(manifold, kind):
-            raise TypeError(f"{type(self).__name__} needs a {kind.__name__}, not {manifold}.")
+        annotations = ChainMap(*map(get_annotations, type(self).__mro__))
+        accepted = annotations["manifold"]
+        if isinstance(accepted, type) and not isinstance(manifold, accepted):
+            raise TypeError(f"{type(self).__name__} needs a {accepted.__name__}, not {manifold}.")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.manifold = manifold
         self.prepare = AdjacencyCache()
 
     def reset_parameters(self) -> None:
-        """Starts the weights, and a curvature that is learned, afresh."""
+        """Initialise the weights afresh, and the curvature if it is learned."""
         self.manifold.reset_parameters()
 
-    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
-        """Takes a point on ``manifold`` for each node, and edges of shape ``(2, m)``."""
-        adjacency = self.prepare(edge_index, len(x))
+    def forward(
+        self, x: Tensor, edge_index: Tensor | Adjacency, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        """Pass messages along the edges, and along a self-loop that is added for each node.
+
+        Args:
+            x: A point on `manifold` for each node.
+            edge_index: The edges, of shape `(2, edges)`, from the first row to the second.
+            edge_weight: A weight of 0 or more for each edge, of shape `(edges,)`. Gradients flow
+                to it. The weights of a repeated edge add up; without weights it counts once. A
+                self-loop that is not listed weighs 1. A layer with attention multiplies each
+                edge's attention by its weight, before normalising over the neighbours.
+
+        Returns:
+            A point on `manifold` for each node.
+
+        Raises:
+            ValueError: If a shape is wrong, or a weight is negative or not finite.
+        """
+        return self._convolve(x, self.prepare(edge_index, len(x), edge_weight))
+
+    def _convolve(self, x: Tensor, adjacency: Adjacency) -> Tensor:
         return self.manifold.exp0(self.in_tangent_space(self.manifold.log0(x), adjacency))
 
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
-        """The layer between ``exp0`` and ``log0``: from tangent vectors at the origin to such."""
+        """Apply the layer to tangent vectors at the origin, and return such vectors."""
         raise NotImplementedError
 
     def extra_repr(self) -> str:
@@ -54,8 +73,9 @@ class ManifoldConv(nn.Module):
 class TangentConv(ManifoldConv):
     """A layer that starts with a linear map in the tangent space at the origin.
 
-    That lets a stack of them skip each ``log0(exp0(v))``, keep sparse features sparse, and share
-    one product with other layers. Subclasses write :meth:`propagate`.
+    A stack of such layers can skip each `log0(exp0(v))`, keep sparse features sparse, and share one
+    matrix product with other layers. A subclass implements `propagate`. `dropout` acts on the
+    entries of the weight matrix, and without `bias` the bias stays at zero.
     """
 
     def __init__(
@@ -67,7 +87,7 @@ class TangentConv(ManifoldConv):
         bias: bool = True,
     ) -> None:
         super().__init__(in_channels, out_channels, manifold)
-        self.dropout, self.departure = dropout, 0.0
+        self.dropout, self.identity_mapping = dropout, 0.0
         self.weight = nn.Parameter(torch.empty(out_channels, in_channels))
         self.bias = nn.Parameter(torch.empty(out_channels), requires_grad=bias)
         TangentConv.reset_parameters(self)
@@ -80,22 +100,23 @@ class TangentConv(ManifoldConv):
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
         return self.propagate(linear(v, self.matrix()), adjacency)
 
-    def stay_near_identity(self, departure: float) -> None:
-        """Makes the map ``I + departure * W``, with no bias. Weight decay cannot make it vanish."""
-        self.departure = departure
+    def use_identity_mapping(self, strength: float) -> None:
+        """Make the linear map $I + sW$ for the given strength $s$, and freeze the biases at zero.
+
+        Weight decay cannot then make the map vanish. This is GCNII's identity mapping.
+        """
+        self.identity_mapping = strength
         for name, parameter in self.named_parameters():
             parameter.requires_grad &= not name.endswith("bias")
 
     def matrix(self) -> Tensor:
-        weight = self.dropped(self.weight)
-        if not self.departure:
+        """Return the matrix of the linear map, after dropout and any identity mapping."""
+        weight = dropout(self.weight, self.dropout, self.training)
+        if not self.identity_mapping:
             return weight
         identity = torch.eye(*weight.shape, dtype=weight.dtype, device=weight.device)
-        return identity + self.departure * weight
+        return identity + self.identity_mapping * weight
 
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
-        """All that follows the linear map, ending in the tangent space at the origin."""
+        """Aggregate vectors that the linear map has been applied to, and return tangent vectors."""
         raise NotImplementedError
-
-    def dropped(self, values: Tensor) -> Tensor:
-        return dropout(values, self.dropout, self.training)

@@ -1,4 +1,4 @@
-"""The Euclidean and the spherical expert's layers."""
+"""Graph convolutions in flat space and on the sphere, the layers of two of GeoMoE's experts."""
 
 from torch import Tensor
 
@@ -9,11 +9,11 @@ from geomoe.nn.manifolds import Euclidean, Sphere
 
 
 class EuclideanGCNConv(TangentConv):
-    r"""PyG's ``GCNConv``, on a prepared graph.
+    r"""The graph convolution of Kipf and Welling (2017), equal to PyG's `GCNConv`.
 
-    .. math:: h_i' = \sum_j \hat A_{ij} W h_j + b
+    $$h_i' = \sum_j \hat A_{ij} W h_j + b$$
 
-    Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    Here $\hat A$ is the adjacency matrix with self-loops, normalised symmetrically as in a GCN.
     """
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
@@ -26,11 +26,15 @@ class EuclideanGCNConv(TangentConv):
 class SphericalGCNConv(TangentConv):
     r"""A GCN layer that averages neighbours on the sphere itself.
 
-    .. math::
-        m_i = \sum_j \hat A_{ij} \exp_0(W \log_0(h_j) + b), \qquad
-        h_i' = \frac{m_i}{\sqrt\kappa \|m_i\|}
+    $$m_i = \sum_j \hat A_{ij} \exp_0(W \log_0(h_j) + b), \qquad
+    h_i' = \frac{m_i}{\sqrt\kappa \|m_i\|}$$
 
-    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+    Here $\hat A$ is the adjacency matrix with self-loops, normalised symmetrically as in a GCN.
+
+    Args:
+        in_channels: The dimension of the input space. Its points have one more coordinate.
+        out_channels: The dimension of the output space. Its points have one more coordinate.
+        manifold: The space of the points. `None` gives a `Sphere` of curvature 1.
 
     Example:
         >>> import torch

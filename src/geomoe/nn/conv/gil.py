@@ -1,4 +1,4 @@
-"""Geometry interaction learning: a flat and a hyperbolic state that correct each other."""
+"""Geometry interaction learning (Zhu et al. 2020): flat and hyperbolic states that interact."""
 
 from collections.abc import Callable
 
@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency, MessageGraph
-from geomoe.nn.conv.attention import EuclideanGATConv, HGATConv
+from geomoe.nn.conv.attention import EuclideanGATConv, HGATConv, attention_weights
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.features import Features
-from geomoe.nn.kernels.attention import SLOPE
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import dot
@@ -17,40 +16,44 @@ from geomoe.nn.sparse import gather
 
 
 class DistanceGATConv(HGATConv):
-    """HGAT with each score scaled by the softmax, over neighbours, of their distance."""
+    """An HGAT layer that scales each score by the softmax of the neighbours' distances."""
 
     def attend(self, messages: Tensor, adjacency: Adjacency, bias: Tensor) -> Tensor:
         pattern, ball = adjacency.pattern, self.manifold
         points = ball.exp0(messages)
         factor = ball.conformal_factor(points)[:, 0]
         factors = gather(factor, pattern.rows) * gather(factor, pattern.columns)
-        remoteness = pattern.softmax(ball.distance_from_gap(pattern.squared_gaps(points), factors))
+        scale = adjacency.softmax(ball.distance_from_gap(pattern.squared_gaps(points), factors))
 
-        def head(group: Tensor, vectors: Tensor) -> Tensor:
-            own, other = vectors @ group.T
-            scores = gather(own, pattern.rows) + gather(other, pattern.columns)
-            scaled = nn.functional.leaky_relu(remoteness * scores, SLOPE)
-            return adjacency.weighted(self.dropped(pattern.softmax(scaled))) @ group
+        def one_head(group: Tensor, vectors: Tensor) -> Tensor:
+            attention = attention_weights(group, vectors, adjacency, scale)
+            return adjacency.weighted(dropout(attention, self.dropout, self.training)) @ group
 
         groups = messages.chunk(len(self.attention), 1)
-        return torch.cat(list(map(head, groups, self.attention)), 1) + bias
+        return torch.cat(list(map(one_head, groups, self.attention)), 1) + bias
 
 
 class GILConv(ManifoldConv):
-    r"""The layer of Zhu et al. (2020).
+    r"""The layer of geometry interaction learning (Zhu et al. 2020).
 
-    A flat state :math:`e` passes through GAT, and a ball state :math:`h` through HGAT with scores
-    scaled by distance. After ``activation``, if one is given, they interact:
+    A flat state $e$ passes through GAT. A state $h$ in the ball passes through HGAT, with scores
+    scaled by distance. The two then correct each other, by learned amounts $p$ and $q$:
 
-    .. math::
-        h' &= h \oplus (p\, d(h, \exp_0(e)) \otimes \exp_0(e)) \\
-        e' &= e + q\, \|\log_0(h') - e\|^2 \log_0(h')
+    $$\begin{aligned}
+    h' &= h \oplus (p\, d(h, \exp_0(e)) \otimes \exp_0(e)) \\
+    e' &= e + q\, \|\log_0(h') - e\|^2 \log_0(h')
+    \end{aligned}$$
 
-    ``dropout`` and ``heads`` are as in :class:`HGATConv`, and ``exchange_dropout`` acts on what is
-    added to :math:`e`.
+    Calling the layer starts $e$ at $\log_0(h)$ and returns $h'$. `interact` carries both states.
 
-    Calling the layer starts :math:`e` at :math:`\log_0(h)` and returns :math:`h'`; :meth:`interact`
-    carries both states. Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    Args:
+        in_channels: The dimension of the input space.
+        out_channels: The dimension of the output space.
+        manifold: The space of the points. `None` gives a `PoincareBall` of curvature -1.
+        dropout: The dropout rate on the weight matrices and on the attention.
+        heads: The number of attention heads, among which `out_channels` is split evenly.
+        activation: A function to apply to both states before they interact.
+        exchange_dropout: The dropout rate on the correction that is added to $e$.
 
     Example:
         >>> import torch
@@ -88,16 +91,16 @@ class GILConv(ManifoldConv):
         return self.interact(v, v, adjacency)[1]
 
     def interact(
-        self, flat: Features, tangent: Features, graph: MessageGraph, later: int = 0
+        self, flat: Features, tangent: Features, graph: MessageGraph, remaining_hops: int = 0
     ) -> tuple[Tensor, Tensor]:
-        """Both states' next values, with the ball state as a tangent vector at the origin."""
-        ball, (to_ball, to_flat) = self.manifold, self.exchange
-        flat = graph.propagate(self.flat.in_tangent_space, flat, later)
-        tangent = graph.propagate(self.curved.in_tangent_space, tangent, later)
+        """Return the next flat state, and the next ball state as tangent vectors at the origin."""
+        ball, (p, q) = self.manifold, self.exchange
+        flat = graph.propagate(self.flat.in_tangent_space, flat, remaining_hops)
+        tangent = graph.propagate(self.curved.in_tangent_space, tangent, remaining_hops)
         if self.activation:
             flat, tangent = self.activation(flat), self.activation(tangent)
         point, flat_point = ball.exp0(tangent), ball.exp0(flat)
-        pull = to_ball * ball.distance(point, flat_point)[:, None]
-        tangent = ball.log0(ball.add(point, ball.multiply(pull, flat_point)))
-        correction = to_flat * dot(tangent - flat, tangent - flat) * tangent
+        step = p * ball.distance(point, flat_point)[:, None]
+        tangent = ball.log0(ball.add(point, ball.multiply(step, flat_point)))
+        correction = q * dot(tangent - flat, tangent - flat) * tangent
         return flat + dropout(correction, self.exchange_dropout, self.training), tangent

@@ -9,18 +9,24 @@ from torch import Tensor, nn
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, drop_features, leading, linear, scale_rows, squared_norms
+from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Lorentz
 from geomoe.nn.sparse import SparseMatrix
 
 
 class LGCNConv(TangentConv):
-    r"""The layer of Zhang et al. (2021). ``dropout`` acts on :math:`W` and :math:`M`.
+    r"""The Lorentzian graph convolution of Zhang et al. (2021), with attention by distance.
 
-    .. math::
-        u_i &= \exp_0(W \log_0(h_i) + b), \qquad q_i = \exp_0(M \log_0(u_i) + c) \\
-        h_i' &= \mathrm{centroid}(\textstyle\sum_j e^{-\min(d_L^2(q_i, q_j) / 2,\, 1)} u_j)
+    $$\begin{aligned}
+    u_i &= \exp_0(W \log_0(h_i) + b), \qquad q_i = \exp_0(M \log_0(u_i) + c) \\
+    h_i' &= \mathrm{centroid}(\textstyle\sum_j e^{-\min(d_L^2(q_i, q_j) / 2,\, 1)} u_j)
+    \end{aligned}$$
 
-    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+    Args:
+        in_channels: The dimension of the input space. Its points have one more coordinate.
+        out_channels: The dimension of the output space. Its points have one more coordinate.
+        manifold: The space of the points. `None` gives a `Lorentz` hyperboloid of curvature -1.
+        dropout: The dropout rate on $W$ and on $M$.
 
     Example:
         >>> import torch
@@ -52,25 +58,33 @@ class LGCNConv(TangentConv):
     def propagate(self, mapped: Tensor, adjacency: Adjacency) -> Tensor:
         space = self.manifold
         points = space.exp0(mapped + self.bias)
-        queries = space.exp0(
-            space.log0(points) @ self.dropped(self.query.weight).T + self.query.bias
-        )
+        query_weight = dropout(self.query.weight, self.dropout, self.training)
+        queries = space.exp0(space.log0(points) @ query_weight.T + self.query.bias)
         receivers = leading(queries, adjacency.pattern.height)
         inner = adjacency.pattern.dots(space.flip_time(receivers), queries)
         weights = (inner - 1 / space.curvature).clamp(-1, 0).exp()  # Rounding may pass 0.
+        if adjacency.entry_weights is not None:
+            weights = weights * adjacency.entry_weights
         return space.log0(space.centroid(adjacency.weighted(weights) @ points))
 
 
 class HyboNetConv(ManifoldConv):
     r"""The fully hyperbolic layer of Chen et al. (2022), which uses no tangent space.
 
-    .. math::
-        (v_0, v_s) &= W \mathrm{dropout}(\sigma(h_j)) + b, \qquad
-        t = e^g \mathrm{sigmoid}(v_0) + R + 0.1 \\
-        h_i' &= \mathrm{centroid}(\mathrm{mean}_j (t, \sqrt{t^2 - R^2}\, v_s / \|v_s\|))
+    $$\begin{aligned}
+    (v_0, v_s) &= W \mathrm{dropout}(\sigma(h_j)) + b, \qquad
+    t = e^g \mathrm{sigmoid}(v_0) + R + 0.1 \\
+    h_i' &= \mathrm{centroid}(\mathrm{mean}_j (t, \sqrt{t^2 - R^2}\, v_s / \|v_s\|))
+    \end{aligned}$$
 
-    Here :math:`R = 1 / \sqrt{-\kappa}`, and :math:`\sigma` is ``activation``, if one is given.
-    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+    Here $R = 1 / \sqrt{-\kappa}$, $g$ is learned, and $\sigma$ is the `activation`.
+
+    Args:
+        in_channels: The dimension of the input space. Its points have one more coordinate.
+        out_channels: The dimension of the output space. Its points have one more coordinate.
+        manifold: The space of the points. `None` gives a `Lorentz` hyperboloid of curvature -1.
+        dropout: The dropout rate on the input's coordinates.
+        activation: A function to apply to the input's coordinates first.
 
     Example:
         The activation acts on a layer's input, so the first of a stack has none.
@@ -108,42 +122,47 @@ class HyboNetConv(ManifoldConv):
         nn.init.zeros_(self.bias)
         nn.init.constant_(self.log_time_range, math.log(10))
 
-    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
+    def _convolve(self, x: Tensor, adjacency: Adjacency) -> Tensor:
         active = self.activation(x) if self.activation else x
-        return self._convolve(active[:, :1], active[:, 1:], self.prepare(edge_index, len(x)))
+        return self._map_and_average(active[:, :1], active[:, 1:], adjacency)
 
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:
-        if (
-            not isinstance(v, SparseMatrix)
-            or self.activation
-            or self.in_channels == self.out_channels
-        ):
+        # An activation, or LResNet's residual between equal widths, needs the points themselves.
+        needs_points = self.activation or self.in_channels == self.out_channels
+        if needs_points or not isinstance(v, SparseMatrix):
             return self.manifold.log0(self(self.manifold.exp0(v.to_dense()), adjacency))
         # exp0 only scales rows, so sparse features can stay sparse.
         squared = squared_norms(v)
         stretch = self.manifold.stretch(squared)
         time = (stretch**2 * squared + 1 / self.manifold.scale**2).sqrt()
-        return self.manifold.log0(self._convolve(time, scale_rows(v, stretch), adjacency))
+        return self.manifold.log0(self._map_and_average(time, scale_rows(v, stretch), adjacency))
 
-    def _convolve(self, time: Tensor, space: Features, adjacency: Adjacency) -> Tensor:
+    def _map_and_average(self, time: Tensor, space: Features, adjacency: Adjacency) -> Tensor:
+        """Apply the layer to points whose time and space coordinates are given separately."""
         mapped = self.bias + sum(
             linear(drop_features(part, self.dropout, self.training), weight)
             for part, weight in [(time, self.weight[:, :1]), (space, self.weight[:, 1:])]
         )
         radius = 1 / self.manifold.scale
-        rise = self.log_time_range.exp() * mapped[:, :1].sigmoid() + self.time_margin
-        direction = nn.functional.normalize(mapped[:, 1:], dim=1, eps=1e-4)
-        points = self.manifold.lift((rise * (rise + 2 * radius)).sqrt() * direction)
+        time_above_origin = self.log_time_range.exp() * mapped[:, :1].sigmoid() + self.time_margin
+        length = (time_above_origin * (time_above_origin + 2 * radius)).sqrt()
+        points = self.manifold.lift(length * nn.functional.normalize(mapped[:, 1:], eps=1e-4))
         return self.manifold.centroid(adjacency.mean @ points)
 
 
 class LResNetConv(HyboNetConv):
-    r"""HyboNet's layer :math:`f` with the residual of He et al. (2025), and a time margin of 0.5.
+    r"""A `HyboNetConv` layer $f$ with the residual connection of He et al. (2025).
 
-    .. math:: h_i' = \mathrm{centroid}(h_i + f(h)_i)
+    $$h_i' = \mathrm{centroid}(h_i + f(h)_i)$$
 
-    The residual applies when the channel counts match. The arguments are :class:`HyboNetConv`'s.
-    Shapes: ``(nodes, in_channels + 1)`` to ``(nodes, out_channels + 1)``.
+    The residual applies only if the two channel counts match. The constant 0.1 in $f$ is 0.5 here.
+
+    Args:
+        in_channels: The dimension of the input space. Its points have one more coordinate.
+        out_channels: The dimension of the output space. Its points have one more coordinate.
+        manifold: The space of the points. `None` gives a `Lorentz` hyperboloid of curvature -1.
+        dropout: The dropout rate on the input's coordinates.
+        activation: A function to apply to the input's coordinates first.
 
     Example:
         >>> import torch
@@ -156,8 +175,8 @@ class LResNetConv(HyboNetConv):
 
     time_margin = 0.5
 
-    def forward(self, x: Tensor, edge_index: Tensor | Adjacency) -> Tensor:
-        out = super().forward(x, edge_index)
-        return (
-            self.manifold.centroid(leading(x, len(out)) + out) if x.size(1) == out.size(1) else out
-        )
+    def _convolve(self, x: Tensor, adjacency: Adjacency) -> Tensor:
+        out = super()._convolve(x, adjacency)
+        if self.in_channels != self.out_channels:
+            return out
+        return self.manifold.centroid(leading(x, len(out)) + out)

@@ -1,4 +1,4 @@
-"""Graph convolutions in the stereographic model."""
+"""Graph convolutions in the stereographic model, which includes the Poincare ball."""
 
 from typing import Literal
 
@@ -11,15 +11,20 @@ from geomoe.nn.kernels.ball import mobius_bias
 from geomoe.nn.manifolds import PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, dot
 
-_LEAST_DENOMINATOR = 1e-4
+_MIN_DENOMINATOR = 1e-4
 
 
 class HGNNConv(TangentConv):
     r"""The layer of Liu et al. (2019), which propagates in the tangent space at the origin.
 
-    .. math:: h_i' = \exp_0(\textstyle\sum_j \hat A_{ij} W \log_0(h_j))
+    $$h_i' = \exp_0(\textstyle\sum_j \hat A_{ij} W \log_0(h_j))$$
 
-    Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    Here $\hat A$ is the adjacency matrix with self-loops, normalised symmetrically as in a GCN.
+
+    Args:
+        in_channels: The dimension of the input space.
+        out_channels: The dimension of the output space.
+        manifold: The space of the points. `None` gives a `PoincareBall` of curvature -1.
 
     Example:
         >>> import torch
@@ -44,16 +49,18 @@ class HGNNConv(TangentConv):
 
 
 class HGCNConv(TangentConv):
-    r"""The layer of Chami et al. (2019). ``dropout`` acts on :math:`W`.
+    r"""The hyperbolic graph convolution of Chami et al. (2019), aggregating at the origin.
 
-    .. math::
-        u_i = (W \otimes h_i) \oplus \exp_0(b), \qquad
-        h_i' = \exp_0(\textstyle\sum_j w_{ij} \log_0(u_j))
+    $$u_i = (W \otimes h_i) \oplus \exp_0(b), \qquad
+    h_i' = \exp_0(\textstyle\sum_j w_{ij} \log_0(u_j))$$
 
-    By ``normalisation``, the weights :math:`w` are a ``"mean"`` over neighbours, or GCN's
-    ``"symmetric"`` ones as in GraphMoRE.
-
-    Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    Args:
+        in_channels: The dimension of the input space.
+        out_channels: The dimension of the output space.
+        manifold: The space of the points. `None` gives a `PoincareBall` of curvature -1.
+        dropout: The dropout rate on $W$.
+        normalisation: Whether the weights $w$ take the `"mean"` over the neighbours, or are the
+            `"symmetric"` weights of a GCN, as in GraphMoRE.
 
     Example:
         >>> import torch
@@ -88,12 +95,17 @@ class HGCNConv(TangentConv):
 class KappaGCNConv(TangentConv):
     r"""The layer of Bachmann et al. (2020): a weighted gyro-midpoint, for curvature of either sign.
 
-    .. math::
-        u_j = W \otimes h_j, \qquad
-        h_i' = \frac{\sum_j \hat A_{ij}}{2} \otimes
-            \frac{\sum_j \hat A_{ij} \lambda_{u_j} u_j}{\sum_j \hat A_{ij} (\lambda_{u_j} - 1)}
+    $$u_j = W \otimes h_j, \qquad
+    h_i' = \frac{\sum_j \hat A_{ij}}{2} \otimes
+    \frac{\sum_j \hat A_{ij} \lambda_{u_j} u_j}{\sum_j \hat A_{ij} (\lambda_{u_j} - 1)}$$
 
-    Shapes: ``(nodes, in_channels)`` to ``(nodes, out_channels)``.
+    Here $\hat A$ is the adjacency matrix with self-loops, normalised symmetrically as in a GCN.
+    $\lambda$ is the conformal factor.
+
+    Args:
+        in_channels: The dimension of the input space.
+        out_channels: The dimension of the output space.
+        manifold: Any `Stereographic` space. `None` gives a `PoincareBall` of curvature -1.
 
     Example:
         >>> import torch
@@ -117,10 +129,12 @@ class KappaGCNConv(TangentConv):
         points = self.manifold.exp0(mapped)
         factor = self.manifold.conformal_factor(points)
         terms = torch.cat([factor * points, factor - 1, torch.ones_like(factor)], 1)
-        above, below, row_sum = (adjacency.symmetric @ terms).split([self.out_channels, 1, 1], 1)
+        sums = adjacency.symmetric @ terms
+        numerator, denominator, row_sum = sums.split([self.out_channels, 1, 1], 1)
         # Halving in closed form never visits the doubled point, which may lie past the ball's rim
-        # or, where `below` is zero, at the sphere's infinity.
-        squared = below**2 + self.manifold.curvature * dot(above, above)
-        length = squared.clamp_min(row_sum**2 if self.manifold.is_ball else TINY).sqrt()
-        middle = above / (below + length).clamp_min(_LEAST_DENOMINATOR)
-        return self.manifold.log0(middle).mul(row_sum)
+        # or, where `denominator` is zero, at the sphere's infinity.
+        squared = denominator**2 + self.manifold.curvature * dot(numerator, numerator)
+        floor = (row_sum**2).clamp_min(TINY) if self.manifold.is_ball else TINY
+        length = squared.clamp_min(floor).sqrt()
+        midpoint = numerator / (denominator + length).clamp_min(_MIN_DENOMINATOR)
+        return self.manifold.log0(midpoint).mul(row_sum)

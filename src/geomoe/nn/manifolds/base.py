@@ -1,4 +1,4 @@
-"""What every manifold offers, and the flat one."""
+"""The interface of a manifold, and Euclidean space."""
 
 import math
 
@@ -7,11 +7,13 @@ from torch import Tensor, nn
 
 from geomoe.nn.manifolds.radial import norm
 
-_MOST_LOG_STRETCH = 7.0
+_MAX_LOG_STRETCH = 7.0  # Bounds how far a learned curvature moves from its start.
 
 
 class Manifold(nn.Module):
-    """A space of constant curvature.
+    """The base class of the spaces of constant curvature.
+
+    The coordinates of points and vectors lie along the last dimension. The others broadcast.
 
     Args:
         curvature: The sectional curvature.
@@ -36,9 +38,11 @@ class Manifold(nn.Module):
         if not math.isfinite(curvature):
             raise ValueError(f"curvature must be finite, not {curvature}.")
         self.initial_curvature = curvature
+        # The log of the learned factor on `scale`.
         self.log_stretch = nn.Parameter(torch.zeros(())) if learnable else None
 
     def reset_parameters(self) -> None:
+        """Return a learned curvature to its initial value."""
         if self.log_stretch is not None:
             nn.init.zeros_(self.log_stretch)
 
@@ -48,39 +52,88 @@ class Manifold(nn.Module):
         scale = math.sqrt(abs(self.initial_curvature))
         if self.log_stretch is None:
             return scale
-        return scale * self.log_stretch.clamp(-_MOST_LOG_STRETCH, _MOST_LOG_STRETCH).exp()
+        return scale * self.log_stretch.clamp(-_MAX_LOG_STRETCH, _MAX_LOG_STRETCH).exp()
 
     @property
     def curvature(self) -> Tensor | float:
-        """Its value now, which is a tensor if it is learned."""
+        """The current sectional curvature: a tensor if it is learned, and otherwise a float."""
         return math.copysign(1, self.initial_curvature) * self.scale**2
 
     @property
     def has_unit_curvature(self) -> bool:
+        """Whether the curvature is fixed at 1 or -1."""
         return self.log_stretch is None and abs(self.initial_curvature) == 1
 
     def exp0(self, v: Tensor) -> Tensor:
-        """The point that a tangent vector at the origin leads to."""
+        """Apply the exponential map at the origin.
+
+        Args:
+            v: Tangent vectors at the origin, such as ordinary features.
+
+        Returns:
+            The points that the geodesics from the origin with these velocities reach.
+        """
         raise NotImplementedError
 
     def log0(self, x: Tensor) -> Tensor:
-        """The tangent vector at the origin that leads to a point."""
+        """Apply the logarithmic map at the origin, which is the inverse of `exp0`.
+
+        Args:
+            x: Points on the manifold.
+
+        Returns:
+            The tangent vectors at the origin that lead to these points.
+        """
         raise NotImplementedError
 
     def exp(self, x: Tensor, v: Tensor) -> Tensor:
-        """The point that the tangent vector ``v`` at ``x`` leads to."""
+        """Apply the exponential map at any point.
+
+        Args:
+            x: Points on the manifold.
+            v: A tangent vector at each of those points.
+
+        Returns:
+            The points that the geodesics from `x` with velocities `v` reach.
+        """
         raise NotImplementedError
 
     def log(self, x: Tensor, y: Tensor) -> Tensor:
-        """The tangent vector at ``x`` that leads to ``y``."""
+        """Apply the logarithmic map at any point, which is the inverse of `exp`.
+
+        Args:
+            x: The points to start from.
+            y: The points to reach.
+
+        Returns:
+            The tangent vectors at `x` that lead to `y`.
+        """
         raise NotImplementedError
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
-        """The geodesic distance, without the last dimension."""
+        """Measure the geodesic distance between corresponding points.
+
+        Args:
+            x: Points on the manifold.
+            y: Points on the manifold, in a shape that broadcasts with `x`.
+
+        Returns:
+            The distances, in the broadcast shape without its last dimension.
+        """
         raise NotImplementedError
 
     def distance_matrix(self, x: Tensor, y: Tensor) -> Tensor:
-        """From each row of ``x`` to each row of ``y``. It is less precise for close points."""
+        """Measure the geodesic distance between all pairs of rows.
+
+        This is less precise than `distance` for points that are close together.
+
+        Args:
+            x: A matrix of `n` points.
+            y: A matrix of `m` points.
+
+        Returns:
+            The distances, of shape `(n, m)`.
+        """
         raise NotImplementedError
 
     def extra_repr(self) -> str:
@@ -88,7 +141,7 @@ class Manifold(nn.Module):
 
 
 class Euclidean(Manifold):
-    """Flat space.
+    """Flat space, where points and tangent vectors are the same.
 
     Example:
         >>> import torch

@@ -1,4 +1,4 @@
-"""The sphere of the paper's section 3.1."""
+"""The sphere, as in section 3.1 of the GeoMoE paper."""
 
 import math
 
@@ -6,16 +6,21 @@ import torch
 from torch import Tensor
 
 from geomoe.nn.manifolds.base import Manifold
-from geomoe.nn.manifolds.radial import TINY, angle_over_rise, cosine, dot, norm, ratio
+from geomoe.nn.manifolds.radial import TINY, atan2_ratio, cosine, dot, norm, ratio
 
-SPHERE_REACH = math.pi - 0.1  # At the antipode all directions meet, and log0 could not undo exp0.
+# The largest angle from the origin. At the antipode all directions meet, and log0 cannot undo exp0.
+SPHERE_REACH = math.pi - 0.1
 
 
 class Sphere(Manifold):
-    r"""The sphere of radius :math:`1 / \sqrt{\kappa}` in :math:`d + 1` coordinates.
+    r"""The sphere of radius $1 / \sqrt{\kappa}$, whose points have $d + 1$ coordinates.
 
-    The origin is the pole on the first axis. Tangent vectors there have :math:`d` coordinates;
-    those of :meth:`exp` and :meth:`log` have :math:`d + 1`.
+    The origin is the pole on the first axis. Tangent vectors there have $d$ coordinates, and those
+    of `exp` and `log` have $d + 1$.
+
+    Args:
+        curvature: The sectional curvature $\kappa$, which must be positive.
+        learnable: Whether training may change its magnitude.
 
     Example:
         On a sphere of radius 2, the equator is pi away from the pole.
@@ -40,12 +45,12 @@ class Sphere(Manifold):
         return torch.cat([height, ratio(torch.sin, angle_squared, SPHERE_REACH) * v], -1)
 
     def log0(self, x: Tensor) -> Tensor:
-        """Only the direction of ``x`` counts, so a sum of points stands for their centroid."""
+        # Only the direction of `x` counts, so a sum of points can stand for their centroid.
         height, rest = x[..., :1], x[..., 1:]
-        return angle_over_rise(self.curvature * dot(rest, rest), self.scale * height) * rest
+        return atan2_ratio(self.curvature * dot(rest, rest), self.scale * height) * rest
 
     def project(self, x: Tensor) -> Tensor:
-        """The nearest point of the sphere."""
+        """Return the nearest point on the sphere."""
         return x / (self.scale * norm(x)).clamp_min(TINY)
 
     def exp(self, x: Tensor, v: Tensor) -> Tensor:
@@ -53,9 +58,9 @@ class Sphere(Manifold):
         return self.project(cosine(angle_squared) * x + ratio(torch.sin, angle_squared) * v)
 
     def log(self, x: Tensor, y: Tensor) -> Tensor:
-        drop = self.curvature * dot(x, y - x)
-        across = y - x - drop * x
-        return angle_over_rise(self.curvature * dot(across, across), 1 + drop) * across
+        cosine_minus_one = self.curvature * dot(x, y - x)
+        tangent = y - x - cosine_minus_one * x
+        return atan2_ratio(self.curvature * dot(tangent, tangent), 1 + cosine_minus_one) * tangent
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
         return 2 * torch.atan2(norm(x - y), norm(x + y)).squeeze(-1) / self.scale

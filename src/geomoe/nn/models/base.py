@@ -1,4 +1,4 @@
-"""What the two forms of GeoMoE share: experts by geometry, and the gate's weights."""
+"""The base class of the two GeoMoEs: a set of experts, one for each geometry, under a gate."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -7,36 +7,51 @@ import torch
 from torch import Tensor, nn
 
 from geomoe.nn.manifolds import Manifold
-from geomoe.nn.models.gate import CurvatureLean
+from geomoe.nn.models.gate import CurvaturePrior
 from geomoe.nn.network import Network, Output
 from geomoe.nn.pairs import Pairs
 from geomoe.nn.regions import GEOMETRIES, regions
 
 
 class RoutedNetwork(Network):
-    gate_lean: CurvatureLean | None
+    """A model whose gate weighs a Euclidean, a hyperbolic and a spherical expert for each node.
+
+    Attributes:
+        geometries: The geometries that have an expert, in the order of `GEOMETRIES`.
+    """
+
+    gate_lean: CurvaturePrior | None
+    _uses_first_expert_only = False
 
     def __init__(
-        self, num_hops: int, experts: Collection[str], gate_temperature: float, threshold: float
+        self,
+        num_hops: int,
+        experts: Collection[str],
+        gate_temperature: float,
+        curvature_threshold: float,
     ) -> None:
         super().__init__(num_hops)
         if not experts or not set(experts) <= set(GEOMETRIES):
             raise ValueError(f"experts must be some of {GEOMETRIES}, not {experts!r}.")
         self.geometries = tuple(geometry for geometry in GEOMETRIES if geometry in experts)
-        self.gate_temperature, self.curvature_threshold = gate_temperature, threshold
+        self.gate_temperature, self.curvature_threshold = gate_temperature, curvature_threshold
 
-    _is_unrouted = False
+    def reset_parameters(self) -> None:
+        """Initialise all weights afresh, as in a new model."""
+        for module in self.modules():
+            if module is not self and hasattr(module, "reset_parameters"):
+                module.reset_parameters()  # type: ignore[operator]
 
-    def spaces(self) -> list[Manifold]:
-        """The manifold that each expert's results are tangent to."""
+    def manifolds(self) -> list[Manifold]:
+        """Return the manifold that each expert's output is tangent to."""
         raise NotImplementedError
 
     def log_weights(self, gate_logits: Tensor, curvature: Tensor | None) -> Tensor:
-        """Equation 6, for logits of shape ``(experts, nodes)``."""
-        if self._is_unrouted:
-            return nn.functional.pad(
-                torch.zeros_like(gate_logits[:1]), (0, 0, 0, len(gate_logits) - 1), value=-torch.inf
-            )
+        """Turn the gate's logits, of shape `(experts, nodes)`, into log weights (equation 6)."""
+        if self._uses_first_expert_only:
+            log_weights = torch.full_like(gate_logits, -torch.inf)
+            log_weights[0] = 0
+            return log_weights
         if self.gate_lean:
             if curvature is None:
                 raise ValueError(
@@ -49,33 +64,50 @@ class RoutedNetwork(Network):
 
     @contextmanager
     def unrouted(self) -> Iterator[None]:
-        """Within this, the first expert serves every node. It is the flat one, if there is one."""
-        self._is_unrouted = True
+        """Send every node to the first expert, which is the Euclidean one if the model has one."""
+        self._uses_first_expert_only = True
         try:
             yield
         finally:
-            self._is_unrouted = False
+            self._uses_first_expert_only = False
 
     def spared_from_decay(self) -> list[nn.Parameter]:
-        # Under weight decay a gate falls to the most common expert. The paper's is left to it.
+        # Under weight decay a gate collapses to the most common expert, so the curvature prior is
+        # exempt. The rest of the gate decays, as in the paper.
         return list(self.gate_lean.parameters()) if self.gate_lean else []
 
     def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
         return self.distance_terms(output, pairs).sum(0)
 
+    def distance_terms(self, output: Output, pairs: Pairs) -> Tensor:
+        """Return each expert's squared distance on its manifold, times the pair's mean weight.
+
+        The fused embeddings would not do: those of nodes with different experts are not comparable.
+        """
+        assert output.routing is not None
+        _, experts, log_weights = output.routing
+        per_expert = zip(self.manifolds(), experts, log_weights.exp(), strict=True)
+        terms = []
+        for manifold, vectors, weights in per_expert:
+            mean_weight = torch.add(*pairs.ends(weights)) / 2
+            terms.append(mean_weight * self.squared_distances_on(manifold, vectors, pairs))
+        return torch.stack(terms)
+
     @property
     def distance_count(self) -> int:
         return len(self.geometries)
 
-    def distance_terms(self, output: Output, pairs: Pairs) -> Tensor:
-        """Each expert's on its own manifold, under the mean of the two nodes' weights.
 
-        Fused vectors would not do: those of nodes that use different experts are not comparable.
-        """
-        assert output.routing is not None
-        _, vectors, log_weights = output.routing
-        terms = [
-            torch.add(*pairs.ends(weights)) / 2 * self.squared_distances_on(space, own, pairs)
-            for space, own, weights in zip(self.spaces(), vectors, log_weights.exp(), strict=True)
-        ]
-        return torch.stack(terms)
+def fuse(experts: Tensor, weights: Tensor) -> Tensor:
+    """Return the gate-weighted sum of the experts' outputs (equation 4).
+
+    The shapes are `(experts, nodes, channels)` and `(experts, nodes)`.
+    """
+    return (weights[..., None] * experts).sum(0)
+
+
+def expert_curvatures(hyperbolic: float, spherical: float) -> dict[str, float]:
+    """Return the curvature of each geometry's space, after checking the two signs."""
+    if not hyperbolic < 0 < spherical:
+        raise ValueError("hyperbolic_curvature must be negative, and spherical_curvature positive.")
+    return {"euclidean": 0.0, "hyperbolic": hyperbolic, "spherical": spherical}

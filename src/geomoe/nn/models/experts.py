@@ -1,5 +1,6 @@
-"""Experts: graph networks whose results are tangent vectors at the origin (equation 3)."""
+"""The experts of GeoMoE: graph networks that output tangent vectors at the origin (equation 3)."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
@@ -13,78 +14,105 @@ from geomoe.nn.conv.base import ManifoldConv, TangentConv
 from geomoe.nn.features import Features, leading, linear
 from geomoe.nn.kernels.dropout import dropout, relu_dropout
 from geomoe.nn.manifolds import Manifold
-from geomoe.nn.network import FLAT
+from geomoe.nn.network import EUCLIDEAN
 from geomoe.nn.randomness import redirect_draws
 
 
 class Branch(nn.Module):
-    """A part of a mixture that reads the features.
+    """A part of a model that reads the features, such as an expert or the gate.
 
-    It names the matrices that it would multiply them by, so that one product serves all branches.
+    Multiplying wide features by a first weight matrix is a large part of a step's cost. A branch
+    therefore lists those matrices, and `project_inputs` multiplies for all branches in one pass.
     """
 
     @property
-    def space(self) -> Manifold:
-        """The manifold that its results are tangent to."""
-        return FLAT
+    def manifold(self) -> Manifold:
+        """The manifold that the branch's output is tangent to."""
+        return EUCLIDEAN
 
     def input_weights(self) -> list[tuple[Tensor, int]]:
-        """Each matrix, and over how many hops its product will travel within the branch."""
+        """Return each matrix that the features are multiplied by, and the hops that follow it."""
         return []
 
     def forward(
-        self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
+        self, x: Features, graph: MessageGraph, projections: list[Tensor], remaining_hops: int = 0
     ) -> Tensor:
-        """``products`` holds ``x`` times each of :meth:`input_weights`, and is used up."""
+        """Compute the branch's output.
+
+        Args:
+            x: The features.
+            graph: The graph.
+            projections: `x` times each of `input_weights`. The list is emptied, to free memory.
+            remaining_hops: How many hops the model takes after this branch.
+        """
         raise NotImplementedError
 
-    def alone(self, x: Features, graph: MessageGraph, later: int = 0) -> Tensor:
-        """For a branch that shares its pass over ``x`` with no other."""
-        out: Tensor = self(x, graph, *shared_products(x, graph, [self], later), later)
+    def run(self, x: Features, graph: MessageGraph, remaining_hops: int = 0) -> Tensor:
+        """Compute the output of a branch that shares its pass over `x` with no other."""
+        [projections] = project_inputs(x, graph, [self], remaining_hops)
+        out: Tensor = self(x, graph, projections, remaining_hops)
         return out
 
 
-def shared_products(
-    x: Features, graph: MessageGraph, branches: Sequence[Branch], later: int = 0
+def project_inputs(
+    x: Features, graph: MessageGraph, branches: Sequence[Branch], remaining_hops: int = 0
 ) -> list[list[Tensor]]:
-    """Each branch's ``products``. Matrices that need the same rows of ``x`` share one pass."""
-    asked = [
-        [(weight, graph.within(travel + later)) for weight, travel in branch.input_weights()]
+    """Return, for each branch, `x` times each of its `input_weights`.
+
+    Matrices that need the same number of rows of `x` are concatenated, and share one product.
+    """
+    requests = [
+        [(weight, graph.within(hops + remaining_hops)) for weight, hops in branch.input_weights()]
         for branch in branches
     ]
-    groups: dict[int, list[Tensor]] = {}
-    for weight, rows in chain(*asked):
-        groups.setdefault(rows, []).append(weight)
-    parts = {
-        rows: iter(linear(leading(x, rows), torch.cat(group)).split([*map(len, group)], 1))
-        for rows, group in groups.items()
+    weights_by_rows: dict[int, list[Tensor]] = {}
+    for weight, rows in chain(*requests):
+        weights_by_rows.setdefault(rows, []).append(weight)
+    products = {
+        rows: iter(linear(leading(x, rows), torch.cat(weights)).split([*map(len, weights)], 1))
+        for rows, weights in weights_by_rows.items()
     }
-    return [[next(parts[rows]) for _, rows in own] for own in asked]
+    return [[next(products[rows]) for _, rows in request] for request in requests]
 
 
 class SharedInput(nn.Linear):
-    """A linear map, averaged over walks of 0 to ``length`` steps as in GRAND, then ReLU."""
+    """An input layer for all experts: a linear map, averaged over hops, and then ReLU.
+
+    The mean is over walks of 0 to `num_hops` steps, and `node_dropout` drops whole nodes before it,
+    both as in GRAND (Feng et al. 2020).
+    """
 
     def __init__(
-        self, in_channels: int, out_channels: int, length: int, node_dropout: float
+        self, in_channels: int, out_channels: int, num_hops: int, node_dropout: float
     ) -> None:
         super().__init__(in_channels, out_channels)
-        self.length, self.node_dropout = length, node_dropout
+        self.num_hops, self.node_dropout = num_hops, node_dropout
 
-    def forward(self, x: Features, graph: MessageGraph, later: int) -> Tensor:  # type: ignore[override]
-        reached = linear(x, self.weight)
+    def forward(self, x: Features, graph: MessageGraph, remaining_hops: int) -> Tensor:  # type: ignore[override]
+        """Return the output for the nodes that the model's remaining hops can reach."""
+        hidden = linear(x, self.weight)
         if self.node_dropout:
-            kept = dropout(reached.new_ones(len(x), 1), self.node_dropout, self.training)
-            reached = reached * (kept * (1 - self.node_dropout))
-        total = leading(reached, graph.within(later))
-        for left in reversed(range(self.length)):
-            reached = graph.propagate(average, reached, left + later)
-            total = total + leading(reached, len(total))
-        return torch.add(self.bias, total, alpha=1 / (self.length + 1)).relu()
+            mask = dropout(hidden.new_ones(len(x), 1), self.node_dropout, self.training)
+            hidden = hidden * (mask * (1 - self.node_dropout))
+        total = leading(hidden, graph.within(remaining_hops))
+        for hops_left in reversed(range(self.num_hops)):
+            hidden = graph.propagate(average, hidden, hops_left + remaining_hops)
+            total = total + leading(hidden, len(total))
+        return torch.add(self.bias, total, alpha=1 / (self.num_hops + 1)).relu()
 
 
-class Expert(Branch):
-    """A stack of graph layers. All that stands between them acts in the tangent space."""
+class LayerStack(Branch):
+    """A stack of graph layers, which serves as an expert and as the body of several baselines.
+
+    Normalisation, activation and dropout come between the layers, in the tangent space.
+
+    Args:
+        layers: The graph layers, in order.
+        dropout: The dropout rate between layers.
+        residual: Whether to add a linear map of each layer's input to its output.
+        layer_norm: Whether to normalise between layers.
+        activation: The activation between layers.
+    """
 
     def __init__(
         self,
@@ -102,79 +130,89 @@ class Expert(Branch):
         self.dropout, self.activation = dropout, activation
 
     @property
-    def space(self) -> Manifold:
+    def manifold(self) -> Manifold:
         last = self.layers[-1]
         assert isinstance(last, ManifoldConv)
         return last.manifold
 
     def input_weights(self) -> list[tuple[Tensor, int]]:
         first, depth = self.layers[0], len(self.layers)
-        own = [(first.matrix(), depth)] if isinstance(first, TangentConv) else []
-        return own + [(skip.get_parameter("weight"), depth - 1) for skip in self.skips[:1]]
+        weights = [(first.matrix(), depth)] if isinstance(first, TangentConv) else []
+        return weights + [(skip.get_parameter("weight"), depth - 1) for skip in self.skips[:1]]
 
     def forward(
-        self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
+        self, x: Features, graph: MessageGraph, projections: list[Tensor], remaining_hops: int = 0
     ) -> Tensor:
-        later += len(self.layers)
-        sent = products.pop(0) if isinstance(self.layers[0], TangentConv) else x
-        hidden = graph.propagate(partial(self._layer, 0), sent, later - 1, *products)
-        products.clear()
+        hops = remaining_hops + len(self.layers) - 1
+        messages = projections.pop(0) if isinstance(self.layers[0], TangentConv) else x
+        hidden = graph.propagate(partial(self._aggregate, 0), messages, hops, *projections)
+        projections.clear()
         for depth in range(1, len(self.layers)):
-            del sent  # On a large graph, each of these is a good part of the memory.
-            sent, *kept = graph.map_rows(partial(self._between, depth), hidden)
+            del messages  # On a large graph, each of these tensors is a good part of the memory.
+            messages, *skip = graph.map_rows(partial(self._transform, depth), hidden)
             del hidden
-            hidden = graph.propagate(partial(self._layer, depth), sent, later - depth - 1, *kept)
+            hidden = graph.propagate(partial(self._aggregate, depth), messages, hops - depth, *skip)
         return hidden
 
-    def _between(self, depth: int, hidden: Tensor) -> tuple[Tensor, ...]:
-        """What each node sends in the next layer, and what it keeps for a skip."""
+    def _transform(self, depth: int, hidden: Tensor) -> tuple[Tensor, ...]:
+        """Return the messages for layer `depth`, and the input of its skip connection, if any."""
         layer, normed = self.layers[depth], self.norms[depth - 1](hidden) if self.norms else hidden
         if self.activation is torch.relu:
             active = relu_dropout(normed, self.dropout, self.training)
         else:
             active = dropout(self.activation(normed), self.dropout, self.training)
-        sent = linear(active, layer.matrix()) if isinstance(layer, TangentConv) else active
-        return (sent, active) if self.skips else (sent,)
+        messages = linear(active, layer.matrix()) if isinstance(layer, TangentConv) else active
+        return (messages, active) if self.skips else (messages,)
 
-    def _layer(self, depth: int, sent: Any, adjacency: Adjacency, *kept: Tensor) -> Tensor:
+    def _aggregate(
+        self, depth: int, messages: Any, adjacency: Adjacency, skip: Tensor | None = None
+    ) -> Tensor:
+        """Pass the messages through layer `depth`, and add its skip connection."""
         layer = self.layers[depth]
         assert isinstance(layer, ManifoldConv)
         step = layer.propagate if isinstance(layer, TangentConv) else layer.in_tangent_space
-        hidden = step(sent, adjacency)
-        if not kept:
+        hidden = step(messages, adjacency)
+        if skip is None:
             return hidden
-        skipped: Tensor = self.skips[depth](*kept) if depth else kept[0]
-        return hidden + skipped
+        # The first layer's skip arrives mapped, since its matrix is among the `input_weights`.
+        mapped_skip: Tensor = self.skips[depth](skip) if depth else skip
+        return hidden + mapped_skip
 
 
-class OwnExpert(Branch):
-    """A user's module, called as ``module(x, edge_index)``.
+class CustomExpert(Branch):
+    """An expert that wraps a user's module, which is called as `module(x, edge_index)`.
 
-    If it has a ``manifold``, it is given points on it and returns such; otherwise plain vectors.
+    A module with a `manifold` takes and returns points on it, and any other takes plain vectors.
+    If the model is called with `edge_weight`, the module gets it by that keyword.
     """
 
-    def __init__(self, module: nn.Module, width: int) -> None:
+    def __init__(self, module: nn.Module, out_channels: int) -> None:
         super().__init__()
-        self.module, self.width = module, width
+        self.module, self.out_channels = module, out_channels
 
     @property
-    def space(self) -> Manifold:
+    def manifold(self) -> Manifold:
         manifold = getattr(self.module, "manifold", None)
-        return manifold if isinstance(manifold, Manifold) else FLAT
+        return manifold if isinstance(manifold, Manifold) else EUCLIDEAN
 
     def forward(
-        self, x: Features, graph: MessageGraph, products: list[Tensor], later: int = 0
+        self, x: Features, graph: MessageGraph, projections: list[Tensor], remaining_hops: int = 0
     ) -> Tensor:
-        edge_index = graph.whole.edge_index
-        if len(x) < graph.whole.pattern.height:  # A shared layer has used up the outer hops.
+        name, adjacency = type(self.module).__name__, graph.whole
+        edge_index, keywords = adjacency.edge_index, {}
+        if len(x) < adjacency.pattern.height:  # A shared layer has used up a sample's outer hops.
             edge_index = edge_index[:, edge_index.amax(0) < len(x)]
-        points = self.space.exp0(x.to_dense())
+        if adjacency.edge_weight is not None:
+            if "edge_weight" not in inspect.signature(self.module.forward).parameters:
+                raise ValueError(f"The expert {name} has no argument edge_weight to pass it to.")
+            keywords["edge_weight"] = adjacency.edge_weight
+        points = self.manifold.exp0(x.to_dense())
         with redirect_draws():
-            points = self.module(points, edge_index)
-        out = self.space.log0(points)
-        if out.shape != (len(x), self.width):
+            points = self.module(points, edge_index, **keywords)
+        out = self.manifold.log0(points)
+        if out.shape != (len(x), self.out_channels):
             raise ValueError(
-                f"{type(self.module).__name__} gave shape {tuple(out.shape)}, and an expert must "
-                f"give {(len(x), self.width)}: one row of hidden_channels per node."
+                f"{name} gave shape {tuple(out.shape)}, and an expert must "
+                f"give {(len(x), self.out_channels)}: one row of hidden_channels per node."
             )
-        return leading(out, graph.within(later))
+        return leading(out, graph.within(remaining_hops))

@@ -1,43 +1,40 @@
-"""GeoMoE with its experts mixed in every layer."""
+"""GeoMoE as one residual network, whose experts are mixed in every layer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.batch import Batch, SeedNodes
-from geomoe.nn.conv import make_layer
+from geomoe.nn.conv import check_layer_name, make_layer
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, LinearOrBias, drop_features, leading, linear, spaced_rows
-from geomoe.nn.kernels.dense import dense, normed_maps
+from geomoe.nn.features import Features, drop_features, evenly_spaced_rows, leading, linear
 from geomoe.nn.kernels.dispatch import is_fusable
 from geomoe.nn.kernels.dropout import relu_dropout
-from geomoe.nn.kernels.fusion import fuse
 from geomoe.nn.kernels.three_spaces import are_three_spaces, mixed_spaces
-from geomoe.nn.label_inputs import LABEL_RANGES, label_codes
+from geomoe.nn.label_inputs import LABEL_RANGES, LabelVotes, label_codes, with_known_labels
 from geomoe.nn.manifolds import Manifold
-from geomoe.nn.models.base import RoutedNetwork
-from geomoe.nn.models.gate import CurvatureLean, Gate
+from geomoe.nn.models.base import RoutedNetwork, expert_curvatures, fuse
+from geomoe.nn.models.gate import CurvaturePrior, Gate
 from geomoe.nn.network import Output, Routing
+from geomoe.nn.regions import GEOMETRIES
 
-_GATE_WIDTH = 8
-_ROWS_DECOMPOSED = 20_000
-_VOTE_RATE = 5  # Lets the votes' weights grow within a few steps.
-_LEAST_SHARE = 0.01
+_DEFAULT_LAYERS = {"euclidean": "gcn", "hyperbolic": "hgcn", "spherical": "spherical-gcn"}
+_GATE_CHANNELS = 8
+_MAX_SVD_ROWS = 20_000
+_CLASSIFIER_INIT_SCALE = 0.1
 
 
 class Block(nn.Module):
-    r"""A residual layer that keeps a node's own state apart from what its neighbours send.
+    r"""A residual layer that maps a node's own state separately from its neighbours' messages.
 
-    .. math:: h_i' = h_i + f(U z_i + \sum_m \omega_i^m \mathrm{Expert}^m(z)_i), \quad z = LN(h)
+    $$h_i' = h_i + f(U z_i + \sum_m \omega_i^m \mathrm{Expert}^m(z)_i), \quad z = LN(h)$$
 
-    The experts share one linear map, so they differ only in the space where they average.
+    Here $f$ is ReLU and dropout, and with `feed_forward` one more linear map. Experts that begin
+    with a linear map share it, so they differ only in the space where they average.
     """
 
     def __init__(self, layers: list[ManifoldConv], dropout: float, feed_forward: bool) -> None:
@@ -46,226 +43,339 @@ class Block(nn.Module):
         self.norm, self.own = nn.LayerNorm(width), nn.Linear(width, width)
         self.out = nn.Linear(width, width) if feed_forward else nn.Identity()
         self.layers = nn.ModuleList(layers)
-        self._sharing = [layer for layer in layers if isinstance(layer, TangentConv)]
-        for layer in self._sharing:
-            layer.weight = self._sharing[0].weight
-
-    def forward(
-        self, state: Tensor, graph: MessageGraph, later: int, weights: Tensor, keeps_experts: bool
-    ) -> tuple[Tensor, Tensor]:
-        """The new state, and each expert's result, which may have no width unless it is kept."""
-        if not self.is_fused(state):
-            return self._layer_by_layer(state, graph, later, weights)
-        shared, rows = self._sharing[0].weight, graph.within(later)
-        mapped, own, state = graph.map_rows(
-            lambda some: normed_maps(some, self.norm, shared, self.own, rows), state
-        )
-
-        def step(sent: Tensor, adjacency: Adjacency, *of_rows: Tensor) -> tuple[Tensor, Tensor]:
-            own, state, weights = of_rows
-            rate = self.dropout * self.training
-            change, experts = mixed_spaces(self.layers, adjacency, sent, own, weights.T, rate)
-            kept = experts if keeps_experts else experts[..., :0]
-            return self._added(state, change), kept.transpose(0, 1)
-
-        state, experts = graph.propagate(step, mapped, later, own, state, weights.T)
-        return state, experts.transpose(0, 1)
+        self._tied_layers = [layer for layer in layers if isinstance(layer, TangentConv)]
+        for layer in self._tied_layers:
+            layer.weight = self._tied_layers[0].weight
 
     def is_fused(self, state: Tensor) -> bool:
+        """Return whether one CPU kernel can compute all the experts for this state."""
         return is_fusable(state) and self.dropout < 1 and are_three_spaces(self.layers)
 
-    def at(self, focus: SeedNodes, state: Tensor, weights: Tensor) -> Tensor:
-        """Some nodes' new state alone. The block must be fused."""
-        nodes, adjacency = focus
-        mapped = normed_maps(state, self.norm, self._sharing[0].weight, self.own, 0)[0]
-        _, own, state = normed_maps(
-            state.index_select(0, nodes), self.norm, None, self.own, len(nodes)
-        )
-        weights, rate = weights.index_select(1, nodes), self.dropout * self.training
-        change, _ = mixed_spaces(self.layers, adjacency, mapped, own, weights, rate, nodes)
-        return self._added(state, change)
-
-    def _layer_by_layer(
-        self, state: Tensor, graph: MessageGraph, later: int, weights: Tensor
+    def forward(
+        self,
+        state: Tensor,
+        graph: MessageGraph,
+        remaining_hops: int,
+        gate_weights: Tensor,
+        keep_experts: bool,
     ) -> tuple[Tensor, Tensor]:
-        """For any layers, device and dtype."""
-        normed, rows = self.norm(state), graph.within(later)
-        mapped = linear(normed, self._sharing[0].weight) if self._sharing else normed
-        results = [
-            graph.propagate(layer.propagate, mapped, later)
+        """Return the new state, and the experts' outputs with shape `(experts, nodes, channels)`.
+
+        `gate_weights` has shape `(experts, nodes)`. Without `keep_experts`, the experts' outputs
+        may come with 0 channels, to save memory.
+        """
+        if not (self.is_fused(state) and graph.has_constant_weights):
+            return self._forward_unfused(state, graph, remaining_hops, gate_weights)
+
+        def transform(state: Tensor) -> tuple[Tensor, Tensor]:
+            normed = self.norm(state)
+            return self._messages(normed), self.own(leading(normed, graph.within(remaining_hops)))
+
+        # `propagate` slices along the first axis, so here the nodes come first in every tensor.
+        def step(
+            messages: Tensor, adjacency: Adjacency, root: Tensor, state: Tensor, weights: Tensor
+        ) -> tuple[Tensor, Tensor]:
+            rate = self.dropout * self.training
+            update, experts = mixed_spaces(self.layers, adjacency, messages, root, weights.T, rate)
+            experts = experts if keep_experts else experts[..., :0]
+            return self._add_update(state, update), experts.transpose(0, 1)
+
+        messages, root = graph.map_rows(transform, state)
+        row_inputs = root, state, gate_weights.T
+        state, experts = graph.propagate(step, messages, remaining_hops, *row_inputs)
+        return state, experts.transpose(0, 1)
+
+    def at(self, seeds: SeedNodes, state: Tensor, gate_weights: Tensor) -> Tensor:
+        """Return the new state of the seed nodes alone. The block must be fused."""
+        (nodes, adjacency), normed = seeds, self.norm(state)
+        messages, root = self._messages(normed), self.own(normed.index_select(0, nodes))
+        weights, rate = gate_weights.index_select(1, nodes), self.dropout * self.training
+        update, _ = mixed_spaces(self.layers, adjacency, messages, root, weights, rate, nodes)
+        return self._add_update(state.index_select(0, nodes), update)
+
+    def _forward_unfused(
+        self, state: Tensor, graph: MessageGraph, remaining_hops: int, gate_weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Compute `forward` one expert at a time, for any layers, device and dtype."""
+        normed, num_rows = self.norm(state), graph.within(remaining_hops)
+        messages = self._messages(normed)
+        outputs = [
+            graph.propagate(layer.propagate, messages, remaining_hops)
             if isinstance(layer, TangentConv)
-            else graph.propagate(layer.in_tangent_space, normed, later)
+            else graph.propagate(layer.in_tangent_space, normed, remaining_hops)
             for layer in self.layers
             if isinstance(layer, ManifoldConv)
         ]
-        experts = torch.stack(results)
-        change = fuse(experts, weights[:, :rows]) + self.own(leading(normed, rows))
-        change = relu_dropout(change, self.dropout, self.training)
-        return self._added(leading(state, rows), change), experts
+        experts = torch.stack(outputs)
+        update = fuse(experts, gate_weights[:, :num_rows]) + self.own(leading(normed, num_rows))
+        update = relu_dropout(update, self.dropout, self.training)
+        return self._add_update(leading(state, num_rows), update), experts
 
-    def _added(self, state: Tensor, change: Tensor) -> Tensor:
-        if isinstance(self.out, nn.Linear):
-            return dense(change, self.out.weight, self.out.bias, state)
-        return state + change
+    def _messages(self, normed: Tensor) -> Tensor:
+        """Apply the linear map that the experts share, if they have one."""
+        return linear(normed, self._tied_layers[0].weight) if self._tied_layers else normed
+
+    def _add_update(self, state: Tensor, update: Tensor) -> Tensor:
+        mapped_update: Tensor = self.out(update)
+        return state + mapped_update
 
 
-class Votes(nn.Module):
-    """Adds each target's share among nearby labels to its own logit.
+class LinearOrBias(nn.Linear):
+    """A linear layer that may have no inputs, and is then a bias that starts at zero.
 
-    Its few weights serve all targets, so a class with two labelled nodes gains as much as any.
-    With ``codes``, from :func:`label_codes`, the nearby labels come as means of those.
+    `nn.Linear` would warn of its empty weight, and silencing that warning is not thread-safe.
     """
 
-    def __init__(self, width: int, codes: NDArray[np.float32] | None) -> None:
-        super().__init__()
-        self.codes: Tensor | None
-        self.register_buffer("codes", None if codes is None else torch.from_numpy(codes), False)
-        self.weight = nn.Parameter(torch.zeros(2 * LABEL_RANGES, width))
-        self.bias = nn.Parameter(torch.zeros(2 * LABEL_RANGES))
-
-    def forward(self, state: Tensor, labels: Tensor, prior: Tensor | None) -> Tensor:
-        labels = leading(labels, len(state))
-        if prior is not None:
-            # On whole rows, which is quicker. The counts' column is dropped below.
-            usual = functional.pad(prior, (0, 1)).repeat(LABEL_RANGES)
-            shares = (labels.flatten(1) + usual).clamp_min(0)
-            ratios = (shares + _LEAST_SHARE) / (usual + _LEAST_SHARE)
-            labels = torch.cat([labels, (ratios.log() / 4).view_as(labels)], 1)
-        elif self.codes is not None:
-            # Like the log ratios above, directions let a few distant labels count too.
-            lengths = labels[..., :-1].norm(dim=2, keepdim=True)
-            labels = torch.cat([labels, labels / (lengths + _LEAST_SHARE)], 1)
-        trust = dense(state, self.weight, _VOTE_RATE * self.bias)
-        votes = torch.bmm(trust[:, None, : labels.size(1)], labels)[:, 0, :-1]
-        return votes if self.codes is None else votes @ self.codes.T
+    def reset_parameters(self) -> None:
+        if self.in_features:
+            super().reset_parameters()
+        else:
+            nn.init.uniform_(self.bias, 0, 0)  # This advances the generator as `nn.Linear` does.
 
 
 class LayerwiseGeoMoE(RoutedNetwork):
-    """An input layer, residual blocks that each mix the experts by one gate, and a small head.
+    r"""A residual network that mixes flat, hyperbolic and spherical averaging in every layer.
 
-    The arguments are the settings of their names. ``context_channels`` is the width of the
-    context's numbers, and ``in_channels`` may be 0.
+    An input layer gives each node a state $h_i$, from which a gate gives its weights $\omega_i$
+    once for all layers. Each layer then computes
+
+    $$h_i' = h_i + \mathrm{ReLU}(U z_i + \sum_m \omega_i^m \mathrm{Expert}^m(z)_i),
+    \quad z = \mathrm{LayerNorm}(h)$$
+
+    and a small MLP gives the logits. A layer's experts share one linear map, and differ only in the
+    space where they average the neighbours. The task's loss does not reach the input layer through
+    the gate.
+
+    This is the network in most of the default presets. It is called as `GeoMoE` is, and
+    `GeometricLoss` takes the result of its `run`.
+
+    Args:
+        in_channels: The number of features of each node. It may be 0.
+        hidden_channels: The width of the states and of the embedding.
+        out_channels: The number of logits of each node.
+        num_layers: The number of residual graph layers.
+        experts: Any of `"euclidean"`, `"hyperbolic"` and `"spherical"`, whose layers are then
+            `gcn`, `hgcn` and `spherical-gcn`, or a mapping from those to the name of a layer.
+        dropout: The dropout rate after each ReLU.
+        input_dropout: The dropout rate on the features. `None` follows `dropout`.
+        gate_temperature: The temperature of the gate's softmax.
+        hyperbolic_curvature: The curvature of the hyperbolic space, which is negative. A normalised
+            state has a length near the root of `hidden_channels`, so the default is small.
+        spherical_curvature: The curvature of the sphere, which is positive, and small likewise.
+        learn_curvature: Whether each layer learns the magnitude of its curvature.
+        gate_sees_curvature: Whether the gate reads each node's curvature, which every call must
+            then pass.
+        curvature_threshold: Such a gate counts curvature within this distance of zero as flat.
+        feed_forward: Whether each layer ends with one more linear map.
+        feature_components: If between 0 and `in_channels`, the features are first projected onto
+            this many leading singular vectors. These are fitted to the `x` of the first call.
+        label_inputs: Whether the model also reads the known labels around each node. Pass them to
+            `run_with_labels`.
+        label_components: If between 0 and `out_channels`, known labels are coded in this many
+            numbers and not one-hot. That saves memory when there are very many classes.
+        context_channels: The width of `Batch.dense_x`, the further features that the estimators
+            pass. Leave it at 0 in a loop of your own.
+
+    Raises:
+        ValueError: If an expert is unknown, `num_layers` is below 1, or a curvature has the wrong
+            sign.
+
+    Example:
+        >>> import torch
+        >>> model = LayerwiseGeoMoE(in_channels=8, hidden_channels=16, out_channels=3)
+        >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        >>> model(x, edge_index, edge_weight=torch.tensor([2.0, 2.0, 0.5, 0.5])).shape
+        torch.Size([3, 3])
+        >>> model.run(x, edge_index).routing.weights.shape  # A weight for each node and expert.
+        torch.Size([3, 3])
     """
+
+    components: Tensor | None
 
     def __init__(
         self,
         in_channels: int,
+        hidden_channels: int,
         out_channels: int,
         *,
-        context_channels: int,
-        hidden_channels: int,
-        num_layers: int,
-        experts: Mapping[str, str],
-        dropout: float,
-        input_dropout: float | None,
-        gate_temperature: float,
-        hyperbolic_curvature: float,
-        spherical_curvature: float,
-        learn_curvature: bool,
-        gate_sees_curvature: bool,
-        curvature_threshold: float,
-        feed_forward: bool,
-        feature_components: int,
-        label_inputs: bool,
-        label_components: int,
+        num_layers: int = 2,
+        experts: Sequence[str] | Mapping[str, str] = GEOMETRIES,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+        gate_temperature: float = 1.0,
+        hyperbolic_curvature: float = -0.025,
+        spherical_curvature: float = 0.025,
+        learn_curvature: bool = False,
+        gate_sees_curvature: bool = False,
+        curvature_threshold: float = 1e-4,
+        feed_forward: bool = False,
+        feature_components: int = 0,
+        label_inputs: bool = False,
+        label_components: int = 0,
+        context_channels: int = 0,
     ) -> None:
         super().__init__(num_layers, experts, gate_temperature, curvature_threshold)
+        if num_layers < 1:
+            raise ValueError("num_layers must be positive.")
+        curvatures = expert_curvatures(hyperbolic_curvature, spherical_curvature)
         width, count = hidden_channels, len(self.geometries)
-        self.dropout = dropout
+        self.dropout, self.context_channels = dropout, context_channels
         self.input_dropout = dropout if input_dropout is None else input_dropout
-        self.components: Tensor | None
+
         is_reduced = 0 < feature_components < in_channels
         components = torch.zeros(feature_components, in_channels) if is_reduced else None
         self.register_buffer("components", components)
-        taken = feature_components if is_reduced else in_channels
-        self.of_features = nn.Linear(taken, width, bias=False) if taken else None
+        feature_channels = feature_components if is_reduced else in_channels
+        self.of_features = nn.Linear(feature_channels, width, bias=False) if in_channels else None
         codes = label_codes(out_channels, label_components)
         label_width = out_channels if codes is None else label_components
-        label_channels = label_inputs * LABEL_RANGES * (label_width + 1)
+        label_channels = LABEL_RANGES * (label_width + 1) if label_inputs else 0
         self.of_context = LinearOrBias(context_channels + label_channels, width)
 
-        def layer(geometry: str) -> ManifoldConv:
-            curvature = spherical_curvature if geometry == "spherical" else hyperbolic_curvature
-            return make_layer(experts[geometry], width, width, curvature, learn_curvature)
+        def make_expert(geometry: str) -> ManifoldConv:
+            name = (experts if isinstance(experts, Mapping) else _DEFAULT_LAYERS)[geometry]
+            check_layer_name(geometry, name)
+            return make_layer(name, width, width, curvatures[geometry], learn_curvature)
 
-        blocks = [
-            Block([*map(layer, self.geometries)], dropout, feed_forward) for _ in range(num_layers)
-        ]
-        self.blocks = nn.ModuleList(blocks)
-        self.gate = Gate(width, _GATE_WIDTH, count) if count > 1 else None
-        self.gate_lean = CurvatureLean(count) if count > 1 and gate_sees_curvature else None
+        self.blocks = nn.ModuleList(
+            Block([*map(make_expert, self.geometries)], dropout, feed_forward)
+            for _ in range(num_layers)
+        )
+        self.gate = Gate(width, _GATE_CHANNELS, count) if count > 1 else None
+        self.gate_lean = CurvaturePrior(count) if count > 1 and gate_sees_curvature else None
+
         self.norm = nn.LayerNorm(width)
         self.head_in, self.head_out = nn.Linear(width, width), nn.Linear(width, width)
         self.classifier = nn.Linear(width, out_channels)
-        self.classifier.weight.data *= 0.1
-        self.votes = Votes(width, codes) if label_inputs else None
+        self.classifier.weight.data *= _CLASSIFIER_INIT_SCALE
+        self.votes = LabelVotes(width, codes) if label_inputs else None
+
+    def reset_parameters(self) -> None:
+        """Initialise all weights afresh, and forget any fitted `feature_components`."""
+        super().reset_parameters()
+        self.classifier.weight.data *= _CLASSIFIER_INIT_SCALE
+        if self.components is not None:
+            self.components.zero_()
 
     @torch.no_grad()
     def adapt_to(self, x: Features) -> None:
+        """Fit `feature_components` by a randomised SVD, scaled to a mean variance of 1."""
         if self.components is None:
             return
-        rows, count = spaced_rows(x, _ROWS_DECOMPOSED), len(self.components)
-        asked = min(count + 10, *rows.shape)
-        directions = torch.svd_lowrank(rows, asked, niter=4)[2][:, :count]
+        rows, count = evenly_spaced_rows(x, _MAX_SVD_ROWS), len(self.components)
+        oversampled_rank = min(count + 10, *rows.shape)
+        directions = torch.svd_lowrank(rows, oversampled_rank, niter=4)[2][:, :count]
         deviation = (rows @ directions).var(0, correction=0).mean().sqrt().clamp_min(1e-6)
         self.components[: directions.size(1)] = directions.T / deviation
 
-    def spaces(self) -> list[Manifold]:
-        layers: Any = self._blocks[-1].layers
-        return [layer.manifold for layer in layers]
+    def run_with_labels(
+        self,
+        x: Features,
+        edge_index: Tensor | Adjacency,
+        known_labels: Tensor,
+        curvature: Tensor | None = None,
+        *,
+        edge_weight: Tensor | None = None,
+    ) -> Output:
+        """Do as `run` does, and show each node the known labels around it.
+
+        The model must have `label_inputs=True`. A node's label can travel back to it, so in each
+        training step hide the labels of the nodes that the loss is computed on.
+
+        Args:
+            x: The node features, as in `forward`.
+            edge_index: The edges, as in `forward`.
+            known_labels: Each node's class, of shape `(nodes,)`, with -1 where it is not known.
+            curvature: Each node's curvature, as in `forward`.
+            edge_weight: Each edge's weight, as in `forward`. The labels spread along the weighted
+                edges, but no gradient flows to the weights from that spreading.
+
+        Returns:
+            A named tuple of `logits`, `embedding` and `routing`, as from `run`.
+
+        Raises:
+            ValueError: If the model has no `label_inputs`, or `known_labels` is not as described.
+
+        Example:
+            >>> import torch
+            >>> from torch.nn.functional import cross_entropy
+            >>> from geomoe.datasets import load_dataset
+            >>> data = load_dataset("demo")
+            >>> model = LayerwiseGeoMoE(data.num_features, 16, 4, label_inputs=True)
+            >>> hidden = data.train_mask & (torch.rand(data.num_nodes) < 0.3)  # New in each step.
+            >>> known_labels = data.y.masked_fill(~data.train_mask | hidden, -1)
+            >>> logits = model.run_with_labels(data.x, data.edge_index, known_labels).logits
+            >>> cross_entropy(logits[hidden], data.y[hidden]).backward()
+        """
+        if self.votes is None:
+            raise ValueError("To pass known labels, build the model with label_inputs=True.")
+        batch = self._make_batch(x, edge_index, curvature, edge_weight)
+        num_classes, dtype = self.classifier.out_features, self.classifier.weight.dtype
+        return self.run_batch(
+            with_known_labels(batch, known_labels, num_classes, self.votes.codes, dtype)
+        )
+
+    def _make_batch(
+        self,
+        x: Features,
+        edge_index: Tensor | Adjacency,
+        curvature: Tensor | None,
+        edge_weight: Tensor | None,
+    ) -> Batch:
+        batch = super()._make_batch(x, edge_index, curvature, edge_weight)
+        if self.components is not None and not self.components.any():
+            self.adapt_to(batch.x)
+        return batch
 
     @property
     def _blocks(self) -> list[Block]:
         return [block for block in self.blocks if isinstance(block, Block)]
 
+    def manifolds(self) -> list[Manifold]:
+        layers = self._blocks[-1].layers
+        return [layer.manifold for layer in layers if isinstance(layer, ManifoldConv)]
+
     def encode(self, batch: Batch) -> Output:
-        x, graph, curvature = batch.x, batch.graph, batch.curvature
-        state = graph.map_rows(self._input, x, batch.dense_x, batch.nearby_labels)
-        if gate := self.gate:
-            # The gate follows curvature. Its loss would only disturb the input layer.
-            mapped = graph.map_rows(partial(dense, weight=gate.conv.weight), state.detach())
-            gate_logits = gate(state, graph, [mapped], self.num_hops - 1)
-        else:
-            gate_logits = state.new_zeros(1, graph.within(self.num_hops - 1))
-        log_weights = self.log_weights(gate_logits, curvature)
-        weights, keeps_experts = log_weights.exp(), self.measures_pairs or not graph.spares_memory
+        graph, labels, dense_x = batch.graph, batch.nearby_labels, batch.dense_x
+        if dense_x is None:
+            if self.context_channels:
+                raise ValueError(
+                    f"This model also takes {self.context_channels} context_channels. Predict "
+                    "through its estimator, or pass them to run_batch as Batch.dense_x."
+                )
+            dense_x = self.classifier.bias.new_empty(len(batch.x), 0)
+        state = graph.map_rows(self._input_layer, batch.x, dense_x, labels)
+        log_weights = self.log_weights(self._gate_logits(state, graph), batch.curvature)
+        weights, keep_experts = log_weights.exp(), self.measures_pairs or not graph.spares_memory
         for depth, block in enumerate(self._blocks, 1):
-            if depth == self.num_hops and batch.seeds and block.is_fused(state):
-                return self._in_focus(batch, batch.seeds, state, log_weights)
-            state, experts = block(state, graph, self.num_hops - depth, weights, keeps_experts)
-        logits, state = graph.map_rows(
-            partial(self._head, batch.label_prior), state, batch.nearby_labels
-        )
-        return Output(
-            logits, state, Routing(self.geometries, experts, log_weights[:, : len(state)])
-        )
+            remaining_hops = self.num_hops - depth
+            if batch.seeds and not remaining_hops and block.is_fused(state):
+                return self._finish_at_seeds(batch, batch.seeds, state, log_weights)
+            state, experts = block(state, graph, remaining_hops, weights, keep_experts)
+        logits, embedding = graph.map_rows(partial(self._head, batch.label_prior), state, labels)
+        routing = Routing(self.geometries, experts, log_weights[:, : len(embedding)])
+        return Output(logits, embedding, routing)
 
-    def _in_focus(
-        self, batch: Batch, focus: SeedNodes, state: Tensor, log_weights: Tensor
-    ) -> Output:
-        """The last block and the head. Other nodes' logits are 0, and no vector has any width."""
-        nodes, labels, nothing = focus.nodes, batch.nearby_labels, state.detach()[:, :0]
-        state = self._blocks[-1].at(focus, state, log_weights.exp())
-        own, _ = self._head(
-            batch.label_prior, state, labels if labels is None else labels[nodes], nodes
-        )
-        logits = own.new_zeros(len(nothing), own.size(1)).index_copy(0, nodes, own)
-        experts = nothing.expand(len(log_weights), -1, -1)
-        return Output(logits, nothing, Routing(self.geometries, experts, log_weights))
-
-    def _input(self, x: Features, numbers: Tensor, labels: Tensor | None) -> Tensor:
-        weight, width = self.of_context.weight, numbers.size(1)
-        state = dense(numbers, weight[:, :width], self.of_context.bias)
+    def _input_layer(self, x: Features, dense_x: Tensor, labels: Tensor | None) -> Tensor:
+        """Return the first state. One matrix holds the weights of `dense_x` and of the labels."""
+        weight, width = self.of_context.weight, dense_x.size(1)
+        state = functional.linear(dense_x, weight[:, :width], self.of_context.bias)
         if labels is not None:
-            state = dense(labels.flatten(1), weight[:, width:], onto=state)
+            state = state.addmm(labels.flatten(1), weight[:, width:].T)
         if self.of_features:
             x = drop_features(x, self.input_dropout, self.training)
             x = x if self.components is None else linear(x, self.components)
-            weight = self.of_features.weight
-            state = (
-                dense(x, weight, onto=state) if isinstance(x, Tensor) else state + linear(x, weight)
-            )
+            state = state + linear(x, self.of_features.weight)
         return relu_dropout(state, self.dropout, self.training)
+
+    def _gate_logits(self, state: Tensor, graph: MessageGraph) -> Tensor:
+        """Return logits of shape `(experts, nodes)`, for the nodes that the first block serves."""
+        if self.gate is None:
+            return state.new_zeros(1, graph.within(self.num_hops - 1))
+        # The gate learns to follow curvature, and that loss would only disturb the input layer.
+        projected = graph.map_rows(partial(linear, weight=self.gate.conv.weight), state.detach())
+        logits: Tensor = self.gate(state, graph, [projected], self.num_hops - 1)
+        return logits
 
     def _head(
         self,
@@ -274,8 +384,29 @@ class LayerwiseGeoMoE(RoutedNetwork):
         labels: Tensor | None,
         nodes: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        state, hidden, _ = normed_maps(state, self.norm, None, self.head_in, len(state))
-        hidden = relu_dropout(hidden, self.dropout, self.training, nodes)
-        state = dense(hidden, self.head_out.weight, self.head_out.bias, state)
-        votes = self.votes(state, labels, prior) if self.votes and labels is not None else None
-        return dense(state, self.classifier.weight, self.classifier.bias, votes), state
+        """Return the logits and the embedding.
+
+        If the rows are those of `nodes`, dropout drops the values that it would in the whole graph.
+        """
+        normed = self.norm(state)
+        hidden = relu_dropout(self.head_in(normed), self.dropout, self.training, nodes)
+        embedding = normed + self.head_out(hidden)
+        logits = self.classifier(embedding)
+        if self.votes and labels is not None:
+            logits = logits + self.votes(embedding, labels, prior)
+        return logits, embedding
+
+    def _finish_at_seeds(
+        self, batch: Batch, seeds: SeedNodes, state: Tensor, log_weights: Tensor
+    ) -> Output:
+        """Run the last block and the head for the seed nodes alone.
+
+        The other nodes' logits are 0, and the embedding and the experts' outputs have 0 channels.
+        """
+        nodes, empty = seeds.nodes, state.detach()[:, :0]
+        seed_state = self._blocks[-1].at(seeds, state, log_weights.exp())
+        labels = None if batch.nearby_labels is None else batch.nearby_labels[nodes]
+        seed_logits, _ = self._head(batch.label_prior, seed_state, labels, nodes)
+        logits = state.new_zeros(len(state), seed_logits.size(1)).index_copy(0, nodes, seed_logits)
+        experts = empty.expand(len(log_weights), -1, -1)
+        return Output(logits, empty, Routing(self.geometries, experts, log_weights))
