@@ -121,7 +121,7 @@ class Scores(Metrics):
         if self.has_lengths:
             remarks.append("For precision, a node's neighbours are only its nearest by length.")
         if not self.is_metric:
-            remarks.append("A mixture is not a metric: it can break the triangle inequality.")
+            remarks.append("A mixture is no metric: it can break the triangle inequality.")
         if self.components > 1:
             remarks.append(
                 f"The graph has {self.components:,} components. Each is embedded on its own, and "

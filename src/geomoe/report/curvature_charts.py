@@ -54,16 +54,10 @@ def edge_map(nodes: pd.DataFrame, edges: pd.DataFrame, stops: list[float]) -> An
     `y2`, `curvature` and `rank`, which numbers the bridges from 1 and is 0 for other edges.
     """
     base_width = float(np.clip(30 / len(edges) ** 0.5, 0.55, 1.8))
-    width = alt.Scale(
-        domain=[stops[0], stops[1]], range=[2 * base_width, base_width], clamp=True, zero=False
-    )
+    width = alt.Scale(domain=stops[:2], range=[2 * base_width, base_width], clamp=True, zero=False)
     tooltip = ["source:N", "target:N", alt.Tooltip("curvature:Q", format=".3f")]
-    encoding = {
-        "x2": "x2:Q",
-        "y2": "y2:Q",
-        "color": _curvature_colour(stops, True),
-        "tooltip": tooltip,
-    }
+    colour = _curvature_colour(stops, legend=True)
+    encoding = {"x2": "x2:Q", "y2": "y2:Q", "color": colour, "tooltip": tooltip}
     lines = plane(edges.sort_values("curvature", ascending=False))
     lines = lines.mark_rule(opacity=0.85 if len(edges) < 2000 else 0.55).encode(
         **encoding, strokeWidth=alt.StrokeWidth("curvature:Q", scale=width, legend=None)
@@ -128,7 +122,7 @@ def histogram(bars: pd.DataFrame, stops: list[float]) -> Any:
             x2="end:Q",
             y=alt.Y("edges:Q", axis=alt.Axis(tickMinStep=1, tickCount=5)),
             y2=alt.datum(0),
-            color=_curvature_colour(stops, False),
+            color=_curvature_colour(stops, legend=False),
             tooltip=[alt.Tooltip("curvature:Q", format=".3~f"), alt.Tooltip("edges:Q", format=",")],
         )
     )
