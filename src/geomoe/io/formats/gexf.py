@@ -31,18 +31,17 @@ class _Schema:
     """The attributes that a file declares for one `domain`, which is "node" or "edge"."""
 
     def __init__(self, graph: Element, domain: str) -> None:
-        self._declarations = (
-            {"weight": _Declaration("weight", "double")} if domain == "edge" else {}
-        )
+        self._declarations: dict[str, _Declaration] = {}
+        if domain == "edge":
+            self._declarations["weight"] = _Declaration("weight", "double")
         self._defaults: Attributes = {}
         for group in graph.findall(f"attributes[@class='{domain}']"):
+            is_dynamic = group.get("mode") == "dynamic"
             for element in group.findall("attribute"):
                 id, type_name = element.get("id", ""), element.get("type", "string").lower()
                 # Gephi gives the edges' own weight the title "Weight" when it changes over time.
                 title = id if (domain, id) == ("edge", "weight") else element.get("title") or id
-                self._declarations[id] = _Declaration(
-                    title, type_name, group.get("mode") == "dynamic"
-                )
+                self._declarations[id] = _Declaration(title, type_name, is_dynamic)
                 self._defaults[title] = parse_typed(element.findtext("default"), type_name)
         self._defaults = without_blanks(self._defaults)
 
@@ -50,8 +49,8 @@ class _Schema:
         """Return the values of a `<node>` or `<edge>` element.
 
         A value that changes over time becomes a list of `(value, start, end)`. `built_in` holds the
-        values that GEXF itself defines, such as `label`. A value of the element's own under such a
-        name takes precedence over those, and they take precedence over the declared defaults.
+        values that GEXF itself defines, such as `label`. Where names clash, an `<attvalue>` wins
+        over a built-in value, and a built-in value wins over a declared default.
         """
         attributes: Attributes = {}
         for element in owner.findall("attvalues/attvalue"):

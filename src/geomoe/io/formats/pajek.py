@@ -99,9 +99,9 @@ def _read_network(vertices: _Section, *edge_sections: _Section) -> GraphFile:
     sizes = vertices.heading.partition("%")[0].split()
     if len(sizes) not in (1, 2) or not all(map(str.isdecimal, sizes)):
         raise ValueError(f"'*Vertices {vertices.heading[:40]}' does not give their number")
-    count, first_mode_size = int(sizes[0]), int(sizes[1]) if sizes[1:] else 0
-    if first_mode_size > count:
-        raise ValueError(f"its first mode has {first_mode_size:,} of only {count:,} vertices")
+    count, first_mode = int(sizes[0]), int(sizes[1]) if sizes[1:] else 0
+    if first_mode > count:
+        raise ValueError(f"its first mode has {first_mode:,} of only {count:,} vertices")
     listed = GraphFile()
     for number, *words in map(_split_words, vertices.lines):
         listed.add_node(_vertex_id(number, count, {}), _vertex_attributes(words))
@@ -111,11 +111,9 @@ def _read_network(vertices: _Section, *edge_sections: _Section) -> GraphFile:
     file = GraphFile(omits_unit_weights=True)
     for section in edge_sections:
         is_matrix = section.keyword == "matrix"
-        is_directed = section.keyword.startswith("arcs") or (is_matrix and not first_mode_size)
+        is_directed = section.keyword.startswith("arcs") or (is_matrix and not first_mode)
         relation = _relation_attribute(section.heading)
-        rows = (
-            _matrix_edges(section, count, first_mode_size) if is_matrix else _listed_edges(section)
-        )
+        rows = _matrix_edges(section, count, first_mode) if is_matrix else _listed_edges(section)
         for *ends, attributes in rows:
             source, target = (_vertex_id(end, count, id_by_label) for end in ends)
             file.add_edge(source, target, attributes | relation, is_directed)
@@ -128,8 +126,8 @@ def _read_network(vertices: _Section, *edge_sections: _Section) -> GraphFile:
         )
     for id in map(str, range(1, count + 1)):
         file.nodes[id] = ({_VERTEX_LABEL: id} if id_by_label else {}) | listed.nodes.get(id, {})
-    if 0 < first_mode_size < count:
-        file.sides = [0] * first_mode_size + [1] * (count - first_mode_size)
+    if 0 < first_mode < count:
+        file.sides = [0] * first_mode + [1] * (count - first_mode)
     return file
 
 
@@ -162,16 +160,16 @@ def _vertex_attributes(words: list[str]) -> Attributes:
     return attributes | _named_values(rest, "shape", attributes)
 
 
-def _named_values(words: list[str], first_name: str, reserved: Container[str]) -> Attributes:
+def _named_values(words: list[str], default_name: str, reserved: Container[str]) -> Attributes:
     """Read pairs of a name and a value, like `ic Red`, and a final list of periods, like `[1-5]`.
 
-    If the words do not pair up, the first is a value without a name, and is stored as `first_name`.
+    If the words do not pair up, the first is an unnamed value, and is stored as `default_name`.
     A name in `reserved` gets the prefix `input_`.
     """
     periods = {}
     if words and _PERIODS.fullmatch(words[-1]):
         periods, words = {"periods": words[-1]}, words[:-1]
-    words = [first_name, *words] if len(words) % 2 else words
+    words = [default_name, *words] if len(words) % 2 else words
     names = [f"input_{name}" if name in reserved else name for name in words[::2]]
     return dict(zip(names, words[1::2], strict=True)) | periods
 
@@ -203,14 +201,15 @@ def _listed_edges(section: _Section) -> Iterator[tuple[str, str, Attributes]]:
 
 
 def _matrix_edges(
-    section: _Section, count: int, first_mode_size: int
+    section: _Section, count: int, first_mode: int
 ) -> Iterator[tuple[str, str, Attributes]]:
     """Yield the weighted edges of a Pajek `*Matrix` section.
 
-    A two-mode matrix has a row for each vertex of one mode, and a column for the other's.
+    A two-mode matrix has a row for each vertex of one mode, and a column for each of the
+    other. `first_mode` is the number of vertices in the first mode, or 0 if there is only one.
     """
     words = " ".join(section.lines).split()
-    offset = 0 if len(words) == count * count else first_mode_size
+    offset = 0 if len(words) == count * count else first_mode
     height, width = offset or count, count - offset
     if len(words) != height * width:
         raise ValueError(f"its *Matrix has {len(words):,} numbers, not {height:,} by {width:,}")
