@@ -93,8 +93,8 @@ def test_gcn_is_pygs():
 def test_gat_is_pygs():
     ours, theirs = make_layer("gat", 3, 4, 0, False), GATConv(3, 4).double()
     x, out = run(ours)
-    own, other = ours.attention[None].unbind(2)
-    weights = {"lin.weight": ours.weight, "bias": ours.bias, "att_dst": own, "att_src": other}
+    receiver, sender = ours.attention[None].unbind(2)
+    weights = {"lin.weight": ours.weight, "bias": ours.bias, "att_dst": receiver, "att_src": sender}
     theirs.load_state_dict(weights)
     assert_close(out, theirs(x, EDGE_INDEX))
 

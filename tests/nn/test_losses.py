@@ -64,19 +64,19 @@ def test_mining_finds_what_sorting_finds(by_region, monkeypatch):
     torch.manual_seed(0)
     positives, fused = torch.randn(2, 30, 5)
     groups = torch.randint(3, (30,)) if by_region else torch.arange(30)
-    found = hard_negatives(positives, fused, groups, 3, None)
+    actual = hard_negatives(positives, fused, groups, 3, None)
     for node in range(30):
         others = [other for other in range(30) if groups[other] != groups[node]]
         others.sort(key=lambda other: -cosine_similarity(positives[node], fused[other], dim=0))
-        assert found[:, node].tolist() == others[:3]
+        assert actual[:, node].tolist() == others[:3]
 
 
 def test_mining_in_a_pool_and_without_candidates():
     positives, fused = torch.randn(2, 500, 5)
     groups = torch.arange(500) % 2
-    found = hard_negatives(positives, fused, groups, 2, 40)
-    assert len(found.unique()) <= 40
-    assert (groups[found] != groups).all()
+    actual = hard_negatives(positives, fused, groups, 2, 40)
+    assert len(actual.unique()) <= 40
+    assert (groups[actual] != groups).all()
     assert (hard_negatives(positives, fused, 0 * groups, 2, 40) == -1).all()
 
 
@@ -99,10 +99,10 @@ def test_negatives_are_mined_on_schedule_and_for_each_new_graph(monkeypatch):
 
 def test_consistency_is_grands():
     views = [torch.randn(5, 3, requires_grad=True) for _ in range(3)]
-    chances = [view.softmax(1) for view in views]
-    powers = (sum(chances) / 3).detach() ** (1 / 0.3)
+    probabilities = [view.softmax(1) for view in views]
+    powers = (sum(probabilities) / 3).detach() ** (1 / 0.3)
     target = powers / powers.sum(1, keepdim=True)
-    expected = sum((own - target).square().sum(1).mean() for own in chances) / 3
-    found = consistency_loss(views, 0.3)
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(loss, views) for loss in (found, expected)))
+    expected = sum((view - target).square().sum(1).mean() for view in probabilities) / 3
+    actual = consistency_loss(views, 0.3)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, views) for loss in (actual, expected)))

@@ -35,7 +35,7 @@ def test_a_trained_mixture_beats_each_of_its_experts(seed):
     output = model.run(data.x, data.edge_index, data.curvature)
     _, experts, log_weights = output.routing
     region = regions(data.curvature, model.curvature_threshold)
-    own = experts[region, torch.arange(data.num_nodes)]
+    regional = experts[region, torch.arange(data.num_nodes)]
 
     def losses(logits):
         return cross_entropy(logits, data.y, reduction="none")[data.test_mask]
@@ -48,9 +48,9 @@ def test_a_trained_mixture_beats_each_of_its_experts(seed):
     assert fused_loss.mean() < min(losses(model.classifier(expert)).mean() for expert in experts)
     # Equation 36, node by node. Cross-entropy is sqrt(2)-Lipschitz in the logits.
     lipschitz = math.sqrt(2) * torch.linalg.matrix_norm(model.classifier.weight, 2)
-    spread = (experts - own).norm(dim=2).amax(0)
+    spread = (experts - regional).norm(dim=2).amax(0)
     slack = (lipschitz * spread * gating_error / 2)[data.test_mask]
-    assert (fused_loss <= losses(model.classifier(own)) + slack + 1e-5).all()
+    assert (fused_loss <= losses(model.classifier(regional)) + slack + 1e-5).all()
 
 
 @pytest.mark.parametrize(("threshold", "smoothing"), [(0.1, 0.05), (0.3, 0.1), (1e-4, 0.2)])

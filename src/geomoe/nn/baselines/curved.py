@@ -267,6 +267,7 @@ class KappaGCN(ManifoldNetwork):
         super().__init__(PoincareBall(hyperbolic_curvature, learn_curvature), num_layers + 1)
         sizes, self.dropout = layer_sizes(in_channels, hidden_channels, num_layers), dropout
         self.stack = LayerStack([KappaGCNConv(*size, self.manifold) for size in sizes], dropout)
+        # Each class has a hyperplane, given by a tangent vector to a point on it and by a normal.
         self.offsets = nn.Parameter(torch.zeros(out_channels, hidden_channels))
         self.normals = nn.Parameter(nn.init.xavier_uniform_(torch.empty_like(self.offsets)))
 

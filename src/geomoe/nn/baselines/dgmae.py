@@ -93,7 +93,8 @@ class DGMAE(Pretrained):
             The stage `"reconstruction"`, which afterwards freezes all but the classifier.
         """
         frozen = self.parameters_except(self.classifier)
-        return [Stage("reconstruction", self.epochs, self.pretraining_loss, frozen, 1e-3, 2e-4)]
+        rates = {"learning_rate": 1e-3, "weight_decay": 2e-4}
+        return [Stage("reconstruction", self.epochs, self.pretraining_loss, frozen, **rates)]
 
     def pretraining_loss(
         self, x: Features, graph: MessageGraph, curvature: Tensor | None

@@ -66,6 +66,7 @@ class GIL(ManifoldNetwork):
         self.dropout, self.exchange_dropout, self.activation = dropout, exchange_dropout, function
         self.flat_head = EuclideanGATConv(width, out_channels, dropout)
         self.curved_head = DistanceGATConv(width, width, self.manifold, dropout)
+        # The ball's classifier has a hyperplane for each class: a point, a normal and a scale.
         self.offsets = nn.Parameter(torch.zeros(out_channels, width))
         self.normals = nn.Parameter(torch.randn(out_channels, width))
         self.log_sizes = nn.Parameter(torch.zeros(out_channels))
@@ -73,8 +74,8 @@ class GIL(ManifoldNetwork):
         self.curved_trust = nn.Linear(width, 1, bias=False)
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = batch.x, batch.graph
-        ball, flat, tangent = self.manifold, drop_features(x, self.dropout, self.training), x
+        ball, graph = self.manifold, batch.graph
+        flat, tangent = drop_features(batch.x, self.dropout, self.training), batch.x
         for depth, layer in enumerate(self.layers, 1):
             assert isinstance(layer, GILConv)
             flat, tangent = layer.interact(flat, tangent, graph, self.num_hops - depth)
@@ -85,8 +86,7 @@ class GIL(ManifoldNetwork):
             ball.exp0(active)[:, None], ball.exp0(self.offsets), self.normals
         )
         flat_weight = self.flat_trust(flat_scores).sigmoid()
-        curved_weight = dropout(
-            self.curved_trust(active).sigmoid(), self.exchange_dropout, self.training
-        )
+        curved_weight = self.curved_trust(active).sigmoid()
+        curved_weight = dropout(curved_weight, self.exchange_dropout, self.training)
         mixed = flat_weight * flat_scores + curved_weight * self.log_sizes.exp() * plane_distances
         return Output(mixed / (flat_weight + curved_weight + TINY**0.5), embedding)

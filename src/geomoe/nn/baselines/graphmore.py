@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -99,9 +100,7 @@ class GraphMoRE(Network):
 
     def _run_experts(self, x: Features, adjacency: Adjacency) -> Output:
         """Return the experts' weighted outputs, side by side, as an embedding with no logits."""
-        stacks = [
-            stack for stack in (*self.experts, self.topology) if isinstance(stack, LayerStack)
-        ]
+        stacks = [*cast(Sequence[LayerStack], self.experts), self.topology]
         x = drop_features(x, self.input_dropout, self.training)
         projections = project_inputs(x, adjacency, stacks)
         *outputs, topology = (stack(x, adjacency, projections.pop(0)) for stack in stacks)
@@ -116,7 +115,7 @@ class GraphMoRE(Network):
         Returns:
             The stage `"links"`, which freezes nothing.
         """
-        return [Stage("links", self.epochs, self.link_loss, (), 0.01, 5e-4)]
+        return [Stage("links", self.epochs, self.link_loss, learning_rate=0.01, weight_decay=5e-4)]
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         """Return the logistic loss on sampled edges and random pairs, plus their distortion."""
@@ -125,9 +124,8 @@ class GraphMoRE(Network):
         linked, unlinked = self.squared_distances(output, pairs).view(2, -1)
         errors: Tensor = functional.softplus(linked - _RADIUS_SQUARED)
         errors = errors + functional.softplus(_RADIUS_SQUARED - unlinked)
-        return errors.add((linked - 1).abs(), alpha=_LINK_DISTORTION_WEIGHT).sum() / max(
-            len(linked), 1
-        )
+        errors = errors.add((linked - 1).abs(), alpha=_LINK_DISTORTION_WEIGHT)
+        return errors.sum() / max(len(linked), 1)
 
     def spared_from_decay(self) -> list[nn.Parameter]:
         return [*self.hidden.parameters(), *self.classifier.parameters()]
@@ -148,6 +146,7 @@ class GraphMoRE(Network):
         matrix = adjacency.weighted(values)
         weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
         parts = (drop_features(part, self.input_dropout, self.training) for part in (x, embedding))
+        # Mapping the two parts separately keeps sparse features sparse.
         hidden = (matrix @ torch.add(*map(linear, parts, weights)) + self.hidden.bias).relu()
         scores = linear(dropout(hidden, self.dropout, self.training), self.classifier.weight)
         return matrix @ scores + self.classifier.bias
@@ -164,6 +163,14 @@ class GraphMoRE(Network):
         return (pair_weights * distances).sum(-1)
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        """Return the distortion loss, which asks the ends of each edge to be one unit apart."""
+        """Compute the distortion loss, which asks the ends of each edge to be one unit apart.
+
+        Args:
+            output: The result of `run`.
+            graph: The graph that `run` was given, from `prepare`.
+
+        Returns:
+            A scalar to add to the loss, estimated from a sample of the edges.
+        """
         distortion = (self.squared_distances(output, Listed(_sample_edges(graph.whole))) - 1).abs()
         return self.distortion_weight * distortion.sum() / max(len(distortion), 1)

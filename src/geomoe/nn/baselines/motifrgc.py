@@ -72,9 +72,8 @@ class MotifRGC(Pretrained):
         self.spaces = nn.ModuleList(Stereographic(-1.0, learnable=True) for _ in range(factors))
         self.tangents = nn.Parameter(torch.zeros(0, factors, dimensions))
         resize_on_load(self, "tangents")
-        self.register_buffer(
-            "directions", functional.normalize(torch.randn(factors, dimensions, dimensions), dim=2)
-        )
+        directions = torch.randn(factors, dimensions, dimensions)
+        self.register_buffer("directions", functional.normalize(directions, dim=2))
         self.register_buffer("phases", 2 * math.pi * torch.rand(factors, dimensions))
 
         def encoder(width: int) -> LayerStack:
@@ -82,10 +81,9 @@ class MotifRGC(Pretrained):
             return LayerStack([EuclideanGCNConv(*size) for size in sizes])
 
         self.of_features, self.of_points = encoder(in_channels), encoder(dimensions)
-        self.norm = nn.LayerNorm((factors + 1) * hidden_channels)
-        self.hidden = EuclideanGCNConv(
-            in_channels + (factors + 1) * hidden_channels, hidden_channels
-        )
+        embedding_channels = (factors + 1) * hidden_channels
+        self.norm = nn.LayerNorm(embedding_channels)
+        self.hidden = EuclideanGCNConv(in_channels + embedding_channels, hidden_channels)
         self.classifier = EuclideanGCNConv(hidden_channels, out_channels)
         self.in_channels, self.dropout, self.epochs = in_channels, dropout, pretrain_epochs
 
@@ -100,7 +98,9 @@ class MotifRGC(Pretrained):
         self.tangents.data = functional.normalize(points, dim=2) * radii.atanh() / _POINT_SCALE
 
     def encode(self, batch: Batch) -> Output:
-        x, adjacency, embedding = batch.x, batch.graph.whole, self.embedding(batch.x, batch.graph)
+        x, adjacency = batch.x, batch.graph.whole
+        embedding = self.embedding(x, batch.graph)
+        # Mapping the features and the embedding separately keeps sparse features sparse.
         weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
         parts = (drop_features(part, self.dropout, self.training) for part in (x, embedding))
         hidden = self.hidden.propagate(torch.add(*map(linear, parts, weights)), adjacency).relu()
@@ -141,8 +141,10 @@ class MotifRGC(Pretrained):
         """
         frozen = self.parameters_except(self.hidden, self.classifier)
         return [
-            Stage("motifs", self.epochs, self.motif_loss, (), 0.01, 0.0),
-            Stage("links", self.epochs, self.link_loss, frozen, 0.01, 0.0),
+            Stage("motifs", self.epochs, self.motif_loss, learning_rate=0.01, weight_decay=0.0),
+            Stage(
+                "links", self.epochs, self.link_loss, frozen, learning_rate=0.01, weight_decay=0.0
+            ),
         ]
 
     def motif_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:

@@ -133,7 +133,15 @@ class NodeFormer(Network):
         return output
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        """Return the loss that asks attention to favour the edges. It is 0 outside training."""
+        """Compute the loss that asks the attention to favour the edges.
+
+        Args:
+            output: The result of `run`.
+            graph: The graph that `run` was given, from `prepare`.
+
+        Returns:
+            A scalar to add to the loss. It is 0 outside training.
+        """
         assert isinstance(output, OutputWithExtra)
         return self.edge_loss_weight * output.extra
 

@@ -137,7 +137,15 @@ class RNCGLN(Network):
         return functional.cross_entropy(logits.softmax(1), labels, class_weights)
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
-        """Return the graph loss, plus the loss on pseudo-labels once self-training has begun."""
+        """Compute the graph loss, plus the loss on pseudo-labels once self-training has begun.
+
+        Args:
+            output: The result of `run`.
+            graph: The graph that `run` was given, from `prepare`.
+
+        Returns:
+            A scalar to add to the loss.
+        """
         assert isinstance(output, OutputWithExtra)
         loss = self.graph_loss_weight * graph_loss(output.extra, self.walks(graph.whole))
         if not len(self.taught_chances):
@@ -184,7 +192,7 @@ def graph_loss(states: Tensor, walks: Tensor) -> Tensor:
 
     The rows of `states` have length 1. A node's cosine with itself counts as 0.
     """
-    # The gradient is worked out block by block, so that ``walks`` is the only square matrix.
+    # The gradient is worked out block by block, so that `walks` is the only square matrix.
     z = states.detach()
     loss, gradient = z.new_zeros(()), torch.zeros_like(z)
     for start in range(0, len(z), _ROWS_AT_ONCE):

@@ -62,7 +62,8 @@ class LGCNConv(TangentConv):
         queries = space.exp0(space.log0(points) @ query_weight.T + self.query.bias)
         receivers = leading(queries, adjacency.pattern.height)
         inner = adjacency.pattern.dots(space.flip_time(receivers), queries)
-        weights = (inner - 1 / space.curvature).clamp(-1, 0).exp()  # Rounding may pass 0.
+        # The exponent is minus half the squared distance, which rounding can take above 0.
+        weights = (inner - 1 / space.curvature).clamp(-1, 0).exp()
         if adjacency.entry_weights is not None:
             weights = weights * adjacency.entry_weights
         return space.log0(space.centroid(adjacency.weighted(weights) @ points))

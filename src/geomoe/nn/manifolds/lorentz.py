@@ -22,7 +22,7 @@ class Lorentz(Manifold):
         learnable: Whether training may change its magnitude.
 
     Example:
-        A step of 1 from the origin leads to ``(cosh 1, sinh 1, 0)``.
+        A step of 1 from the origin leads to `(cosh 1, sinh 1, 0)`.
 
         >>> import torch
         >>> space = Lorentz()

@@ -23,7 +23,7 @@ class Stereographic(Manifold):
         learnable: Whether training may change its magnitude.
 
     Example:
-        Along one line, Mobius addition is ``(x + y) / (1 - curvature * x * y)``.
+        Along one line, Mobius addition is `(x + y) / (1 - curvature * x * y)`.
 
         >>> import torch
         >>> x = torch.tensor([0.5, 0.0])

@@ -1,4 +1,4 @@
-"""Each later baseline's distinctive step, against its equations written out slowly."""
+"""The distinctive step of each baseline that PyG lacks, against its equations written out."""
 
 import inspect
 import itertools
@@ -9,10 +9,11 @@ import pytest
 import torch
 from scipy.integrate import solve_ivp
 from torch.nn import functional
+from torch.testing import assert_close
 from torch_geometric.utils import from_networkx
 
 from geomoe.config.models import MODELS
-from geomoe.config.recipes import Facts, resolve_settings
+from geomoe.config.recipes import DatasetProfile, resolve_settings
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.baselines import (
     ACMP,
@@ -35,7 +36,6 @@ GRAPH = nx.Graph([(0, 1), (1, 2), (2, 0), (2, 3), (3, 4), (4, 5), (5, 6)])
 EDGES = from_networkx(GRAPH).edge_index
 LOOPED = torch.tensor(nx.to_numpy_array(GRAPH), dtype=torch.float32) + torch.eye(NODES)
 SIZES = {"hidden_channels": 4, "num_layers": 3, "dropout": 0.0}
-same = torch.testing.assert_close
 
 
 @pytest.fixture(autouse=True)
@@ -49,14 +49,18 @@ def adjacency():
 
 
 def dense_attention(module, x):
-    heads = zip(*(own(x).chunk(module.heads, 1) for own in (module.query, module.key)), strict=True)
+    heads = zip(
+        *(layer(x).chunk(module.heads, 1) for layer in (module.query, module.key)), strict=True
+    )
     scores = [q @ k.T / math.sqrt(q.size(1)) for q, k in heads]
-    return sum(own.masked_fill(LOOPED == 0, -torch.inf).softmax(1) for own in scores) / len(scores)
+    return sum(head.masked_fill(LOOPED == 0, -torch.inf).softmax(1) for head in scores) / len(
+        scores
+    )
 
 
 def test_attention_over_neighbours(adjacency):
     module, x = DotAttention(4, 3, 2), torch.randn(NODES, 4)
-    same(module(x, adjacency).to_dense(), dense_attention(module, x))
+    assert_close(module(x, adjacency).to_dense(), dense_attention(module, x))
 
 
 def test_graphcons_oscillation():
@@ -67,7 +71,7 @@ def test_graphcons_oscillation():
     for _ in range(3):
         velocity = velocity + (1 - b) * (coupling @ position - position - velocity) + b * start
         position = position + (1 - c) * a * velocity + c * start
-    same(model(x, EDGES), model.classifier(position.relu()))
+    assert_close(model(x, EDGES), model.classifier(position.relu()))
 
 
 @torch.no_grad()
@@ -84,7 +88,9 @@ def test_acmp_follows_its_equation_as_an_adaptive_solver_does():
         return (0.5 * (coupling @ state - state) + well + 0.2 * start.numpy()).ravel()
 
     solved = solve_ivp(slope, (0, 3), start.flatten().numpy(), rtol=1e-8, atol=1e-8).y[:, -1]
-    same(model.run(x, EDGES).embedding.flatten(), torch.tensor(solved).float(), atol=5e-3, rtol=0)
+    assert_close(
+        model.run(x, EDGES).embedding.flatten(), torch.tensor(solved).float(), atol=5e-3, rtol=0
+    )
 
 
 def test_nodeformers_features_estimate_the_softmax():
@@ -93,22 +99,28 @@ def test_nodeformers_features_estimate_the_softmax():
     ours = [
         layer.kernel(u, layer.directions, over) for u, over in [(queries, (2,)), (keys, (0, 2))]
     ]
-    found = nodeformer.kernel_attention(*ours, torch.eye(NODES)[:, None], torch.ones(NODES, 1, 1))[
+    actual = nodeformer.kernel_attention(*ours, torch.eye(NODES)[:, None], torch.ones(NODES, 1, 1))[
         :, 0
     ]
-    same(found, (queries[:, 0] @ keys[:, 0].T / (0.5 * 2)).softmax(1), atol=0.01, rtol=0)
+    assert_close(actual, (queries[:, 0] @ keys[:, 0].T / (0.5 * 2)).softmax(1), atol=0.01, rtol=0)
 
 
 def test_nodeformers_draws_edge_loss_and_second_hop(adjacency):
     queries, keys, values, weights = torch.rand(4, NODES, 2, 3)
     scores = torch.einsum("ihm,jhm->hij", queries, keys)
-    draws = [functional.normalize(scores * own[:, None], 1, 2) for own in weights.permute(2, 1, 0)]
+    draws = [
+        functional.normalize(scores * draw[:, None], 1, 2) for draw in weights.permute(2, 1, 0)
+    ]
     expected = torch.einsum("hij,jhd->ihd", sum(draws) / 3, values)
-    same(nodeformer.kernel_attention(queries, keys, values, weights), expected)
+    assert_close(nodeformer.kernel_attention(queries, keys, values, weights), expected)
     logs = functional.normalize(scores, 1, 2).log() / LOOPED.sum(1, keepdim=True)
-    same(nodeformer.edge_loss(queries, keys, adjacency.pattern), -logs[:, LOOPED > 0].mean())
+    assert_close(
+        nodeformer.edge_loss(queries, keys, adjacency.pattern), -logs[:, LOOPED > 0].mean()
+    )
     near = (LOOPED @ LOOPED > 0).float()
-    same(nodeformer.two_hops(adjacency).to_dense(), near / near.sum(1).outer(near.sum(1)).sqrt())
+    assert_close(
+        nodeformer.two_hops(adjacency).to_dense(), near / near.sum(1).outer(near.sum(1)).sqrt()
+    )
 
 
 def test_rncglns_attention_and_graph_loss(adjacency, monkeypatch):
@@ -117,24 +129,24 @@ def test_rncglns_attention_and_graph_loss(adjacency, monkeypatch):
     block, z = model.blocks[0], torch.randn(NODES, 4)
     heads = zip(*(part.chunk(2, 1) for part in block.maps(z).chunk(3, 1)), strict=True)
     results = [q.softmax(1) @ k.softmax(0).T @ v for q, k, v in heads]
-    same(block.attention(z), block.out(torch.cat(results, 1)))
+    assert_close(block.attention(z), block.out(torch.cat(results, 1)))
     z, walks = (
         model.state_norm(model.input(model.norm(x))),
         functional.normalize(LOOPED, 1).matrix_power(4),
     )
     likeness = (functional.cosine_similarity(z[:, None], z[None], 2) * (1 - torch.eye(NODES))).exp()
     expected = -((walks * likeness).sum(1) / likeness.sum(1)).log().mean()
-    found = model.penalty(model.run(x, adjacency), adjacency)
-    same(found, expected)
-    same(*(torch.autograd.grad(loss, model.input.weight) for loss in (found, expected)))
+    actual = model.penalty(model.run(x, adjacency), adjacency)
+    assert_close(actual, expected)
+    assert_close(*(torch.autograd.grad(loss, model.input.weight) for loss in (actual, expected)))
 
 
 def test_rncglns_norm_of_sparse_features():
     model, x = RNCGLN(5, 2, **SIZES, heads=2), torch.randn(NODES, 5).relu()
     x[0] = 0
-    for own in model.norm.parameters():
-        own.data.normal_()
-    same(model.normed_input(SparseMatrix.from_tensor(x)), model.input(model.norm(x)))
+    for parameter in model.norm.parameters():
+        parameter.data.normal_()
+    assert_close(model.normed_input(SparseMatrix.from_tensor(x)), model.input(model.norm(x)))
 
 
 @torch.no_grad()
@@ -157,15 +169,15 @@ def test_rncgln_teaches_itself_and_a_copy_carries_that_on(adjacency):
 
 def test_dgmaes_loss_and_gradient_at_the_features_full_width(adjacency, monkeypatch):
     model, x = DGMAE(5, 2, **SIZES, heads=2).eval(), torch.randn(NODES, 5)
-    for own in (model.token, model.decoder.bias):
-        own.data.normal_()
+    for parameter in (model.token, model.decoder.bias):
+        parameter.data.normal_()
     pattern, order = adjacency.pattern, torch.randperm(NODES)
     is_kept = (torch.rand(len(pattern.columns)) < 0.6) & (pattern.rows != order[-1])
     monkeypatch.setattr(torch, "randperm", lambda *_, **__: order)
     monkeypatch.setattr(dgmae, "keep_probabilities", lambda _: is_kept.float())
 
-    def error(found, wanted, nodes, power):
-        return (1 - functional.cosine_similarity(found, wanted))[nodes].pow(power).mean()
+    def error(actual, wanted, nodes, power):
+        return (1 - functional.cosine_similarity(actual, wanted))[nodes].pow(power).mean()
 
     masked, shown = order[:3], order[3:]
     is_masked = torch.isin(torch.arange(NODES), masked)[:, None]
@@ -177,9 +189,11 @@ def test_dgmaes_loss_and_gradient_at_the_features_full_width(adjacency, monkeypa
     whole = model.projection(model.projector(model.represent(x, adjacency)))
     expected = 0.9 * error(rebuilt, x, masked, 3)
     expected = expected + 0.1 * error(whole - rebuilt, differences, shown, 4)
-    found, weights = model.pretraining_loss(x, adjacency, None), model.stages()[0].freezes
-    same(found, expected)
-    same(*(torch.autograd.grad(loss, weights) for loss in (found, expected)), atol=1e-4, rtol=1e-3)
+    actual, weights = model.pretraining_loss(x, adjacency, None), model.stages()[0].freezes
+    assert_close(actual, expected)
+    assert_close(
+        *(torch.autograd.grad(loss, weights) for loss in (actual, expected)), atol=1e-4, rtol=1e-3
+    )
 
 
 def test_dgmae_more_often_keeps_an_edge_with_little_attention():
@@ -200,9 +214,11 @@ def test_graphmores_first_stage_scores_links_by_gated_distances(adjacency, monke
         shares = (routing.weights[i] * routing.weights[j]).softmax(0)
         return shares @ torch.sub(*ends).square().mean(1)
 
-    near, far = (torch.stack([distance(*pair) for pair in own.T]) for own in (EDGES, others))
+    near, far = (torch.stack([distance(*pair) for pair in pairs.T]) for pairs in (EDGES, others))
     errors = -(2 - near).sigmoid().log() - (1 - (2 - far).sigmoid()).log()
-    same(model.stages()[0].loss(x, adjacency, None), (errors + 0.1 * (near - 1).abs()).mean())
+    assert_close(
+        model.stages()[0].loss(x, adjacency, None), (errors + 0.1 * (near - 1).abs()).mean()
+    )
 
 
 @torch.no_grad()
@@ -210,43 +226,48 @@ def test_motifrgcs_features(adjacency):
     model = MotifRGC(5, 2, hidden_channels=4, dropout=0, pretrain_epochs=1, factors=1, dimensions=3)
     model.adapt_to(x := torch.empty(NODES, 5))
     model.tangents.mul_(0.5)
-    points, [waves] = (
+    points, [features] = (
         model.spaces[0].exp0(0.1 * model.tangents[:, 0]),
         model.fourier_features(x, adjacency),
     )
     for node, place in itertools.product(range(NODES), range(3)):
         point, direction = points[node], model.directions[0, place]
         t = math.log((1 - point @ point) / (point - direction).square().sum())
-        assert waves[node, place] == pytest.approx(
+        assert features[node, place] == pytest.approx(
             math.exp(t) * math.cos(t + model.phases[0, place]), abs=1e-4
         )
 
 
 def test_motifrgcs_triples_and_contrast(adjacency):
-    waves, errors = torch.randn(NODES, 3), []
+    features, errors = torch.randn(NODES, 3), []
     drawn = [motifrgc.sample_triples(adjacency.pattern) for _ in range(20)]
-    triples, kinds = (torch.cat(own, -1) for own in zip(*drawn, strict=True))
+    triples, kinds = (torch.cat(parts, -1) for parts in zip(*drawn, strict=True))
     assert set(kinds.tolist()) == {0, 1, 2}
     for (u, v, w), kind in zip(triples.T.tolist(), kinds, strict=True):
         assert GRAPH.has_edge(v, w)
         assert kind == (1 - GRAPH.has_edge(u, w) if GRAPH.has_edge(u, v) else 2)
         uv, vw, uw = (
-            (2 - (waves[a] - waves[b]).square().sum()).sigmoid()
+            (2 - (features[a] - features[b]).square().sum()).sigmoid()
             for a, b in [(u, v), (v, w), (u, w)]
         )
         errors.append(-[uv * vw * uw, uv * vw * (1 - uw), 1 - uv * vw][kind].log())
-    same(motifrgc.triple_loss(waves, triples, kinds), torch.stack(errors).mean())
+    assert_close(motifrgc.triple_loss(features, triples, kinds), torch.stack(errors).mean())
     other = torch.randn(NODES, 3)
-    powers = (functional.cosine_similarity(waves[:, None], other[None], 2) / 0.2).exp()
-    ways = [-(own.diag() / (own.sum(1) - own.diag())).log().mean() for own in (powers, powers.T)]
-    same(motifrgc.symmetric_contrast(waves, other), sum(ways) / 2, atol=1e-4, rtol=1e-4)
+    powers = (functional.cosine_similarity(features[:, None], other[None], 2) / 0.2).exp()
+    ways = [
+        -(matrix.diag() / (matrix.sum(1) - matrix.diag())).log().mean()
+        for matrix in (powers, powers.T)
+    ]
+    assert_close(motifrgc.symmetric_contrast(features, other), sum(ways) / 2, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "geomoe" not in name])
 def test_a_class_defaults_to_its_recipes_settings(name):
-    [settings] = resolve_settings("auto", {"model": name}, Facts())
+    [settings] = resolve_settings("auto", {"model": name}, DatasetProfile())
     arguments = inspect.signature(MODELS[name].network).parameters
-    defaults = {key: own.default for key, own in arguments.items() if hasattr(settings, key)}
+    defaults = {
+        key: argument.default for key, argument in arguments.items() if hasattr(settings, key)
+    }
     assert defaults == {key: getattr(settings, key) for key in defaults}
 
 
@@ -254,14 +275,14 @@ def test_a_class_defaults_to_its_recipes_settings(name):
 def test_a_frozen_representation_follows_its_features_and_thaws(make):
     model, x = make(5, 2, hidden_channels=4, dropout=0), torch.randn(NODES, 5)
     frozen = model.stages()[-1].freezes
-    for own in frozen:
-        own.requires_grad_(False)
+    for parameter in frozen:
+        parameter.requires_grad_(False)
     first = model.run(x, EDGES).embedding
     assert model.run(x, EDGES).embedding is first
     _, changed, _ = model.run(x.mul_(-3), EDGES)
     assert not torch.allclose(changed, first)
     model.requires_grad_()(x, EDGES).sum().backward()
-    assert any(own.grad is not None for own in frozen)
+    assert any(parameter.grad is not None for parameter in frozen)
 
 
 def test_rncgln_keeps_a_lone_feature_and_unpacks_as_any_output():
