@@ -1,4 +1,4 @@
-"""Prints pip constraints that hold each requirement in pyproject.toml at its lower bound."""
+"""Print pip constraints that hold each requirement in pyproject.toml at its lower bound."""
 
 import re
 import tomllib
@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-extras = [each for name, each in project["optional-dependencies"].items() if name != "dev"]
+extras = [extra for name, extra in project["optional-dependencies"].items() if name != "dev"]
 for requirement in chain(project["dependencies"], *extras):
     bounded = re.match(r"([\w.-]+)(?:\[.*\])?>=([\w.]+)", requirement)
     if not bounded:

@@ -1,4 +1,4 @@
-"""Draws the pictures of docs/concepts.md into docs/figures. The library computes their numbers.
+"""Draw the pictures of docs/concepts/overview.md, with numbers that the library computes.
 
 python benchmarks/concept_figures.py
 """
@@ -24,11 +24,11 @@ FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 IDLENESS = 0  # As in the default recipe: everything moves, and nothing stays on the node itself.
 INK, GREY, FAINT = "#1d2433", "#9aa3b2", "#d5d9e0"
 MARKERS = {"hyperbolic": "triangle-up", "euclidean": "square", "spherical": "circle"}
-A, B = -0.5 + 0j, 0.5 + 0j  # Places are complex numbers, and a node is named by its place.
+A, B = -0.5 + 0j, 0.5 + 0j  # A place is a complex number, and a node is named by its place.
 
 
 class Panel:
-    """A drawing without axes, on which a unit is as long across as up."""
+    """A drawing without axes that has the same scale horizontally and vertically."""
 
     def __init__(self, low, high, pixels):
         self.layers = []
@@ -66,8 +66,8 @@ class Panel:
         return chart.properties(title=alt.Title(title, subtitle=subtitle)) if title else chart
 
 
-def number(value):
-    """With its sign, and a true minus."""
+def signed(value):
+    """Format a number with its sign, using the typographic minus."""
     value = round(value, 2)
     return f"{value:+g}".replace("-", "\N{MINUS SIGN}") if value else "0"
 
@@ -77,7 +77,7 @@ def circle(count, centre=0j, radius=1.0, turn=0.0):
 
 
 def neighbourhoods():
-    """Three graphs with an edge from A to B, whose ends have four neighbours each."""
+    """Return three graphs with an edge from A to B, in which A and B have four neighbours each."""
     twigs = [0.65 + 0.75j, 1, 0.65 - 0.75j]
     tree = nx.Graph([(A, B), *((A, A - t) for t in twigs), *((B, B + t) for t in twigs)])
     grid = nx.relabel_nodes(nx.grid_2d_graph(4, 3), lambda n: complex(n[0] - 1.5, 0.9 * (n[1] - 1)))
@@ -86,7 +86,10 @@ def neighbourhoods():
 
 
 def cheapest_moves(graph):
-    """From each neighbour of A to one of B, with the steps. Of equal plans, the shortest drawn."""
+    """Return the optimal moves from A's neighbours to B's, each as `(start, end, steps)`.
+
+    Among equally cheap plans, the one with the shortest arrows in the picture is chosen.
+    """
     starts, ends = list(graph[A]), list(graph[B])
     steps = np.array([[nx.shortest_path_length(graph, s, e) for e in ends] for s in starts])
     drawn = np.abs(np.subtract.outer(starts, ends))
@@ -127,13 +130,13 @@ def moves():
         )
         value = ollivier_ricci(graph, IDLENESS, edges=[(A, B)]).edge_values[0]
         mean = np.mean([steps for *_, steps in plan])
-        subtitle = f"curvature = 1 \N{MINUS SIGN} {mean:g} = {number(value)}"
+        subtitle = f"curvature = 1 \N{MINUS SIGN} {mean:g} = {signed(value)}"
         panels.append(panel.chart(title, subtitle))
     return alt.hconcat(*panels, spacing=30)
 
 
 def communities():
-    """Three close groups in a row, and the two edges that join them."""
+    """Return a graph of three dense groups that two bridges join, and the groups' nodes."""
     groups = [circle(5, -3.7, 0.95), circle(6, 0, 1.05), circle(5, 3.7, 0.95, 0.5)]
     graph = nx.Graph([edge for group in groups for edge in combinations(group, 2)])
     graph.remove_edges_from([groups[0][1::2], groups[1][::3], groups[1][1::3], groups[2][2::2]])
@@ -152,11 +155,11 @@ def bridges():
     panel.dots(graph, INK, 120)
     for edge in negative:
         panel.text(np.mean(edge) + 0.25j, "bridge", fontWeight="bold")
-        panel.text(np.mean(edge) - 0.27j, number(values[edge]))
+        panel.text(np.mean(edge) - 0.27j, signed(values[edge]))
     for group in groups:
         inside = [value for edge, value in values.items() if set(edge) <= set(group)]
         panel.text(np.mean(group) - 1.27j, "community", fontWeight="bold")
-        panel.text(np.mean(group) - 1.55j, f"{number(min(inside))} to {number(max(inside))}")
+        panel.text(np.mean(group) - 1.55j, f"{signed(min(inside))} to {signed(max(inside))}")
     return panel.chart()
 
 
@@ -176,7 +179,7 @@ def round_panel():
 
 
 def tree_in_the_disc(length=1.15, depth=4):
-    """Every edge has that length, and the three at a node meet at equal angles."""
+    """Draw a tree in the Poincaré disc, with equally long edges that meet at equal angles."""
     ball, panel, colour = PoincareBall(), round_panel(), COLOURS["hyperbolic"]
     tips, paths = [(torch.zeros(2, dtype=torch.float64), circle(3, turn=0.25))], []
     for _ in range(depth):
@@ -202,7 +205,7 @@ def grid_in_the_plane():
 
 
 def clique_on_the_sphere():
-    """Four points, all equally far apart. The third coordinate points at the reader."""
+    """Draw four equidistant points on a sphere, whose third axis points at the reader."""
     sphere, panel, colour = Sphere(), round_panel(), COLOURS["spherical"]
     base = [[p.real, -1 / 3, p.imag] for p in circle(3, radius=8**0.5 / 3, turn=0.21)]
     cos, sin = np.cos(0.35), np.sin(0.35)
@@ -225,7 +228,7 @@ def spaces():
 
 
 def mixed_graph():
-    """A tree, a grid and a clique, joined in a row."""
+    """Return a tree, a grid and a clique that are joined in a row."""
     graph = nx.relabel_nodes(nx.grid_2d_graph(6, 5), lambda n: 0.55 * (complex(*n) - 2.5 - 2j))
     left, right = (min(graph, key=lambda place: abs(place - side)) for side in (-9, 9))
     graph.add_edge(left, root := left - 0.85)
@@ -240,7 +243,7 @@ def mixed_graph():
 
 
 def experts_of(graph):
-    """The expert that each node's curvature calls for. A leaf follows its neighbour."""
+    """Return the expert that matches each node's curvature. A leaf uses its neighbour's."""
     ollivier_ricci(graph, IDLENESS).to_networkx(graph)
     followed = [next(iter(graph[node])) if graph.degree[node] == 1 else node for node in graph]
     curvature = torch.tensor([graph.nodes[node]["curvature"] for node in followed])

@@ -1,48 +1,62 @@
-"""The tables of docs/curvature.md, communities.md and changes.md."""
+"""The tables of docs/benchmarks/curvature.md. `tables.py` writes them into the page."""
 
 from functools import partial
 
 import numpy as np
 from common import recorded
 
-FINDERS = {
+COMMUNITY_METHODS = {
     "ours": "**`geomoe communities`**",
     "leiden": "Leiden",
     "peer": "GraphRicciCurvature",
-    "cut": "Ours, the cut alone (`--no-tidy`)",
-    "shuffled": "Ours, with the lengths shuffled",
+    "cut": "GeoMoE, the cut alone (`--no-tidy`)",
+    "shuffled": "GeoMoE, with the lengths shuffled",
 }
 
 
 _results = partial(recorded, "curvature_features")
 
 
-def _time(seconds):
+def _format_seconds(seconds):
     return (
         f"{1000 * seconds:.2g} ms" if seconds < 0.0995 else f"{seconds:.{2 + (seconds >= 10)}g} s"
     )
 
 
 def _beside_peer(cases):
-    rows = [["", "Peer", "Ours", "Ratio", "Largest difference"]]
-    for title, own in cases.items():
+    rows = [["", "GraphRicciCurvature", "GeoMoE", "Speed-up", "Largest difference"]]
+    for title, result in cases.items():
         peer, ratio, difference = ["", "", ""]
-        if "ratio" in own:
-            peer, ratio = _time(own["peer_seconds"]), f"{own['ratio']:.0f}"
-            difference = f"{own['largest_difference']:.0e}".replace("0e+00", "0")
-        rows.append([title, peer, _time(own["seconds"]), ratio, difference])
+        if "ratio" in result:
+            peer, ratio = _format_seconds(result["peer_seconds"]), f"{result['ratio']:.0f}"
+            difference = f"{result['largest_difference']:.0e}".replace("0e+00", "0")
+        rows.append([title, peer, _format_seconds(result["seconds"]), ratio, difference])
     return rows
 
 
 def curvature_beside_peer():
-    return _beside_peer({name.title(): own for name, own in recorded("curvature", "peer").items()})
+    return _beside_peer(
+        {name.title(): result for name, result in recorded("curvature", "peer").items()}
+    )
+
+
+def curvature_methods():
+    results = recorded("curvature", "methods")
+    rows = [["Graph", "Method", "Time relative to `exact`", "Error", "Agreement"]]
+    for graph in ("Cora", "CiteSeer", "PubMed", "Airport", "Photo"):
+        for method in ("sinkhorn", "jost-liu", "jaccard"):
+            result, exact = (results[f"{graph.lower()} {name}"] for name in (method, "exact"))
+            ratio = result["seconds"] / exact["seconds"]
+            error, agreement = f"{result['mean_error']:.2g}", f"{result['same_routing']:.1%}"
+            rows.append([graph, f"`{method}`", f"{ratio:.2g}", error, agreement])
+    return rows
 
 
 def curvature_on_airport():
     titles = {
         "lengths": "Lengths",
         "exponential": "Lengths, and exponential masses",
-        "weights": "Weights, which the peer lacks",
+        "weights": "Weights, which GraphRicciCurvature lacks",
         "directed": "Directions",
         "augmented": "Augmented Forman, with weights",
         "balanced": "Balanced Forman",
@@ -60,12 +74,16 @@ def curvature_of_twins():
         "shared leaves": "Two joined hubs that share 50,000 leaves",
         "clique": "A clique of 1,000, which has five times the edges",
     }
-    found = _results("twins")
-    rows = [["", "From an array", "`geomoe curvature`", "Over the first"]]
+    times = _results("twins")
+    rows = [["", "From an array", "`geomoe curvature`", "Command's time relative to the first row"]]
     for key, title in titles.items():
-        ratio = found[key]["command"] / found["own leaves"]["command"]
+        ratio = times[key]["command"] / times["own leaves"]["command"]
         rows.append(
-            [title, *(_time(found[key][way]) for way in ("call", "command")), f"{ratio:.1f}"]
+            [
+                title,
+                *(_format_seconds(times[key][way]) for way in ("call", "command")),
+                f"{ratio:.1f}",
+            ]
         )
     return rows
 
@@ -73,8 +91,8 @@ def curvature_of_twins():
 def _communities(score, title):
     graphs = _results("communities")
     rows = [[title, *graphs, "Mean"]]
-    for finder, name in FINDERS.items():
-        scores = [own[finder][score] for own in graphs.values()]
+    for method, name in COMMUNITY_METHODS.items():
+        scores = [result[method][score] for result in graphs.values()]
         rows.append([name, *(f"{value:.3f}" for value in [*scores, np.mean(scores)])])
     return rows
 
@@ -90,18 +108,21 @@ def communities_modularity():
 def updates_on_arxiv():
     fresh, seconds = _results("updates")["fresh_seconds"], _results("updates")["seconds"]
     titles = {
-        "median": "An update: the median",
-        "first": "The first, which indexes the ids",
-        "mean": "The mean",
-        "slowest": "The slowest",
+        "median": "Median",
+        "mean": "Mean",
+        "slowest": "Slowest",
+        "first": "First, which also indexes the ids",
     }
-    rows = [[t, _time(seconds[k]), f"1/{fresh / seconds[k]:,.0f}"] for k, t in titles.items()]
-    return [["", "Time", "Of a fresh run"], ["A fresh run", _time(fresh), ""], *rows]
+    rows = [
+        [title, _format_seconds(seconds[key]), f"1/{fresh / seconds[key]:,.0f}"]
+        for key, title in titles.items()
+    ]
+    return [["Update", "Time", "Share of the time for the whole graph"], *rows]
 
 
 def first_curvature():
-    rows = [["The whole command", "The first time", "Later", "Ratio"]]
-    for name, own in recorded("curvature", "startup").items():
-        times = (f"{own[key]:.1f} s" for key in ("first_seconds", "later_seconds"))
-        rows.append([name.title(), *times, f"{own['ratio']:.1f}"])
+    rows = [["The whole command", "First run", "Later runs", "Ratio"]]
+    for name, result in recorded("curvature", "startup").items():
+        times = (f"{result[key]:.1f} s" for key in ("first_seconds", "later_seconds"))
+        rows.append([name.title(), *times, f"{result['ratio']:.1f}"])
     return rows

@@ -1,4 +1,4 @@
-"""The tables of embeddings, for `tables.py`."""
+"""The tables of docs/benchmarks/embedding.md. `tables.py` writes them into the page."""
 
 import pandas as pd
 from common import recorded
@@ -12,20 +12,23 @@ _HEADER = [f"`{graph}`" for graph in GRAPHS]
 
 
 def _runs(section, **case):
-    """For each graph in turn. They must be all that are planned."""
+    """Return a data frame of the matching runs for each graph, and check that no seed is missing."""
     runs = pd.DataFrame(read_results(RUNS))
     for name, value in {"section": section, **case}.items():
         runs = runs[runs[name] == value]
     by_graph = [runs[runs["graph"] == graph] for graph in GRAPHS]
-    assert all(sorted(own["seed"]) == list(SEEDS) for own in by_graph), (section, case)
+    assert all(sorted(graph_runs["seed"]) == list(SEEDS) for graph_runs in by_graph), (
+        section,
+        case,
+    )
     return by_graph
 
 
-def _spread(values, digits=2):
+def _mean_and_deviation(values, digits=2):
     return mean_and_deviation(dict(enumerate(100 * pd.Series(values))), digits)
 
 
-def _winners(runs):
+def _chosen_spaces(runs):
     return ", ".join(runs["space"].value_counts().index)
 
 
@@ -38,15 +41,27 @@ def embedding_records():
     return [
         ["10 dimensions, in percent", *_HEADER],
         ["**Distortion**: the best published", *_published(0, ".2f")],
-        ["The default", *(_spread(own["distortion"]) for own in distance)],
-        ["Its space", *map(_winners, distance)],
-        ["Nodes placed afterwards", *(_spread(own["distortion"]) for own in _runs("placing"))],
-        ["The old nodes then", *(_spread(own["old_distortion"]) for own in _runs("placing"))],
+        ["The default", *(_mean_and_deviation(runs["distortion"]) for runs in distance)],
+        ["Chosen space", *map(_chosen_spaces, distance)],
+        [
+            "New nodes, placed after the fit",
+            *(_mean_and_deviation(runs["distortion"]) for runs in _runs("placing")),
+        ],
+        [
+            "Old nodes, once the new ones are added",
+            *(_mean_and_deviation(runs["old_distortion"]) for runs in _runs("placing")),
+        ],
         ["**Mean average precision**: the best published", *_published(1, ".1f")],
-        ["`--objective ranking`", *(_spread(own["precision"], 1) for own in ranking)],
-        ["Its space", *map(_winners, ranking)],
-        ["The same in Euclidean space", *(_spread(r["euclidean_precision"], 1) for r in ranking)],
-        ["`--objective distance`", *(_spread(own["precision"], 1) for own in distance)],
+        ["`--objective ranking`", *(_mean_and_deviation(runs["precision"], 1) for runs in ranking)],
+        ["Chosen space", *map(_chosen_spaces, ranking)],
+        [
+            "`--objective ranking` in Euclidean space",
+            *(_mean_and_deviation(r["euclidean_precision"], 1) for r in ranking),
+        ],
+        [
+            "`--objective distance`",
+            *(_mean_and_deviation(runs["precision"], 1) for runs in distance),
+        ],
     ]
 
 
@@ -55,20 +70,27 @@ def embedding_spaces():
     for dimensions in DIMENSIONS:
         variants = [*NAMES[:5], *CONTROLS, *NAMES[5:]]
         runs = {name: _runs("spaces", variant=name, dimensions=dimensions) for name in variants}
-        least = [
-            min(own[i]["distortion"].mean() for own in runs.values()) for i in range(len(GRAPHS))
+        lowest = [
+            min(by_graph[i]["distortion"].mean() for by_graph in runs.values())
+            for i in range(len(GRAPHS))
         ]
         for name, by_graph in runs.items():
             cells = [
-                ("**{}**" if own["distortion"].mean() == best else "{}").format(
-                    _spread(own["distortion"])
+                ("**{}**" if graph_runs["distortion"].mean() == best else "{}").format(
+                    _mean_and_deviation(graph_runs["distortion"])
                 )
-                for own, best in zip(by_graph, least, strict=True)
+                for graph_runs, best in zip(by_graph, lowest, strict=True)
             ]
             rows.append([str(dimensions), f"mixture, {name}" if name in CONTROLS else name, *cells])
         if dimensions < 10:
             chosen = _runs("spaces", variant="auto", dimensions=dimensions)
-            rows.append([str(dimensions), "auto", *(_spread(own["distortion"]) for own in chosen)])
+            rows.append(
+                [
+                    str(dimensions),
+                    "auto",
+                    *(_mean_and_deviation(graph_runs["distortion"]) for graph_runs in chosen),
+                ]
+            )
     return rows
 
 
@@ -82,7 +104,7 @@ def embedding_speed():
     means = {
         name: pd.DataFrame(runs).mean() for name, runs in recorded("embedding", "speed").items()
     }
-    rows = [["`inf-power`, 10 dimensions", "Seconds", "Times the default's", "Distortion"]]
+    rows = [["`inf-power`, 10 dimensions", "Seconds", "Time relative to the default", "Distortion"]]
     for name, title in titles.items():
         seconds, distortion = means[name][["seconds", "distortion"]]
         ratio = seconds / means["auto"]["seconds"]
@@ -96,7 +118,9 @@ def embedding_arxiv():
             f"{100 * scores[name]:.2f} ± {100 * (scores[f'{name}_interval'][1] - scores[name]):.2f}"
         )
 
-    rows = [["arxiv", "Seed", "Space", "Score", "Euclidean", "Seconds", "Peak memory"]]
+    rows = [
+        ["arxiv", "Seed", "Space", "Score", "Score in Euclidean space", "Seconds", "Peak memory"]
+    ]
     for objective, name in [("distance", "distortion"), ("ranking", "mean_average_precision")]:
         for seed, run in enumerate(recorded("embedding", "arxiv")[objective]):
             scores = estimate(run, name), estimate(run["euclidean"], name)

@@ -1,4 +1,4 @@
-"""The tables of docs/explanations.md."""
+"""The tables of docs/benchmarks/explanations.md. `tables.py` writes them into the page."""
 
 import json
 
@@ -10,13 +10,17 @@ def _results():
 
 
 def faithfulness():
-    header = "Change for the one named", "For another", "Nodes where it is larger"
+    header = (
+        "Change for the top-ranked input",
+        "Change for a random input",
+        "Nodes where the top-ranked change is larger",
+    )
     rows = [["Graph", "Edited", *header, "Correlation with `effect`"]]
-    for graph, found in _results()["faithful"].items():
+    for graph, by_kind in _results()["faithful"].items():
         for kind in ("neighbour", "column"):
-            if own := found.get(kind):
-                changes = (f"{own[key]:.2f}" for key in ("named", "other"))
-                shares = f"{own['ahead']:.0%}", f"{own['correlation']:.2f}"
+            if result := by_kind.get(kind):
+                changes = (f"{result[key]:.2f}" for key in ("named", "other"))
+                shares = f"{result['ahead']:.0%}", f"{result['correlation']:.2f}"
                 rows.append([f"`{graph}`", kind, *changes, *shares])
     return rows
 
@@ -26,16 +30,16 @@ def explanation_times():
     titles = {
         "predict": "arxiv: `geomoe predict`, for comparison",
         "one_node": "arxiv: `geomoe explain --node`",
-        "one_node_in_python": "arxiv: `why` in a running Python, with reading the files",
+        "one_node_in_python": "arxiv: `why` in a running Python process, including reading the files",
         "further_node": "arxiv: each further node in that call",
         "overall": "arxiv: `geomoe explain`, overall",
     }
-    shares = [own["diagnosis_over_fit"] for own in results["faithful"].values()]
+    shares = [result["diagnosis_over_fit"] for result in results["faithful"].values()]
     return [
         [results["commits"]["arxiv"]["machine"].partition(", Python")[0], "Time"],
         *([title, f"{results['arxiv'][key]:.1f} s"] for key, title in titles.items()),
         [
-            "The report's diagnosis, on the graphs above",
+            "The report's diagnostics, on the graphs of the first table",
             f"{min(shares):.0%} to {max(shares):.0%} of `fit`",
         ],
     ]

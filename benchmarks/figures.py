@@ -1,4 +1,4 @@
-"""Draws the paper's figures 1, 3, 4 and 5 again, from the raw results, into docs/figures.
+"""Redraw the paper's figures 1, 3, 4 and 5 from our raw results, into docs/figures.
 
 python benchmarks/figures.py
 """
@@ -18,13 +18,14 @@ ACCURACY = alt.Y("accuracy:Q", title="test accuracy, %", scale=alt.Scale(zero=Fa
 
 
 def runs(cases):
-    """A row for each seed of each case, with the fields that describe the case."""
+    """Return a data frame with a row for each seed of each case: its fields and its accuracy."""
     return pd.DataFrame(
         fields | {"accuracy": value} for fields, case in cases for value in scores(case).values()
     )
 
 
 def seeds_and_means(frame, x, colour, joined=False):
+    """Chart each graph's accuracies as dots, and their means as ticks or, if `joined`, a line."""
     base = alt.Chart(frame, width=200, height=190).encode(x=x, color=colour)
     seeds = base.mark_circle(size=22, opacity=0.45).encode(y=ACCURACY)
     means = base.mark_line(point=True) if joined else base.mark_tick(thickness=2.5, size=28)
@@ -34,6 +35,7 @@ def seeds_and_means(frame, x, colour, joined=False):
 
 
 def shapes():
+    """Chart figure 1: each single expert and the mixture, on the generated graphs."""
     models = {name: {"experts": name} for name in ("euclidean", "hyperbolic", "spherical")}
     models["mixture"] = {}
     frame = runs(
@@ -47,6 +49,7 @@ def shapes():
 
 
 def gate():
+    """Chart figure 3: the gate's mean weights against curvature."""
     frame = pd.read_json(plan.GATE_WEIGHTS).rename(columns=lambda c: c.removeprefix("weight_"))
     long = frame.melt(["recipe", "curvature"], var_name="expert", value_name="weight")
     scale = alt.Scale(domain=list(COLOURS), range=list(COLOURS.values()))
@@ -65,6 +68,7 @@ def gate():
 
 
 def sweep(setting):
+    """Chart figure 4 or 5: accuracy against the value of one setting."""
     frame = runs(
         ({"graph": TITLES[graph], "value": value}, plan.swept(graph, setting, value))
         for graph in plan.SWEPT

@@ -1,4 +1,4 @@
-"""The tables of link prediction, for `tables.py`."""
+"""The tables of docs/benchmarks/links.md. `tables.py` writes them into the page."""
 
 import pandas as pd
 from common import recorded
@@ -8,18 +8,18 @@ from nodes import read_results
 from geomoe.experiments.summary import paired_difference
 
 TITLES = {"cora": "Cora", "airport": "Airport", "bitcoin-otc": "Bitcoin OTC"}
-AUC = "roc_auc_uniform"  # As in the papers that these figures stand beside.
+AUC = "roc_auc_uniform"  # The papers that we compare with use uniform negative pairs.
 HEURISTICS = ("resource allocation", "popularity")
 COMPARISONS = [
     ("The edge's curvature", "curvature", "Pair features alone", "pairs"),
     ("The experts", "default", "Pair features with that curvature", "curvature"),
     ("Both, as the default has", "default", "Pair features alone", "pairs"),
-    ("Three experts", "default", "One flat expert", "flat"),
+    ("Three experts", "default", "One Euclidean expert", "flat"),
 ]
 
 
 def _runs(name, splits=None):
-    """A variant's runs by graph. It must have all that are planned."""
+    """Return a variant's runs, grouped by graph, and check that no split is missing."""
     runs, splits = pd.DataFrame(read_results(RUNS)), splits or VARIANTS[name].splits
     runs = runs[(runs["variant"] == name) & (runs["split"] < runs["graph"].map(splits))]
     assert runs["graph"].value_counts().to_dict() == splits, name
@@ -36,7 +36,7 @@ def _title(graph):
 
 def seal():
     auc = _runs("default")["seal_auc"]
-    ours, deviation = (100 * own[list(SEAL)] for own in (auc.mean(), auc.std()))
+    ours, deviation = (100 * statistic[list(SEAL)] for statistic in (auc.mean(), auc.std()))
     return [
         ["ROC AUC", *SEAL, "Mean"],
         ["GeoMoE", *(f"{ours[g]:.1f} ± {deviation[g]:.1f}" for g in SEAL), f"{ours.mean():.1f}"],
@@ -48,29 +48,33 @@ def link_ranking():
     rows = [
         [
             *("", "ROC AUC", "MRR", "Hits at 10", "Recall at 10"),
-            *("Resource allocation's recall", "Popularity's", "Over the better"),
+            *(
+                "Recall of resource allocation",
+                "Recall of popularity",
+                "Recall relative to the better heuristic",
+            ),
         ]
     ]
     means = 100 * _means("default")
     for graph in (graph for graph in SPLITS if graph not in SEAL):
-        own = means.loc[graph]
-        rivals = [own[f"{name}: recall_at_10"] for name in HEURISTICS]
-        scores = [*own[[AUC, "mrr", "hits_at_10", "recall_at_10"]], *rivals]
-        ratio = own["recall_at_10"] / max(rivals)
+        result = means.loc[graph]
+        heuristics = [result[f"{name}: recall_at_10"] for name in HEURISTICS]
+        scores = [*result[[AUC, "mrr", "hits_at_10", "recall_at_10"]], *heuristics]
+        ratio = result["recall_at_10"] / max(heuristics)
         rows.append([_title(graph), *(f"{score:.1f}" for score in scores), f"{ratio:.2f} times"])
     return rows
 
 
 def link_controls():
     def gap(first, second, metric):
-        """In bold where the interval excludes zero."""
+        """Format the paired difference of two variants, in bold if its interval excludes zero."""
         scores = ((100 * _means(name, CONTROLLED)[metric]).to_dict() for name in (first, second))
         difference, margin = paired_difference(*scores)
         text = f"{round(difference, 2) + 0.0:+.2f} ± {margin:.2f}"
         return f"**{text}**" if abs(difference) > margin else text
 
     return [
-        ["Added", "To", "ROC AUC", "Recall at 10"],
+        ["What is added", "Compared with", "ROC AUC", "Recall at 10"],
         *(
             [title, to, *(gap(name, control, metric) for metric in (AUC, "recall_at_10"))]
             for title, name, to, control in COMPARISONS
@@ -79,26 +83,34 @@ def link_controls():
 
 
 def link_times():
-    first = VARIANTS["distance"].splits
-    ours, plain = (_means(name, first).loc[list(first)] for name in ("default", "distance"))
+    splits = VARIANTS["distance"].splits
+    ours, distance = (_means(name, splits).loc[list(splits)] for name in ("default", "distance"))
     rows = [
-        ["", "CPU seconds", "The distance decoder's", "Ratio", "Its ROC AUC", "Its recall at 10"]
+        [
+            "",
+            "Default: CPU seconds",
+            "Distance decoder: CPU seconds",
+            "Ratio",
+            "Distance decoder: ROC AUC",
+            "Distance decoder: recall at 10",
+        ]
     ]
-    for graph, own in plain.iterrows():
-        seconds = ours.loc[graph, "cpu_seconds"], own["cpu_seconds"]
-        scores = (f"{100 * own[metric]:.1f}" for metric in (AUC, "recall_at_10"))
+    for graph, result in distance.iterrows():
+        seconds = ours.loc[graph, "cpu_seconds"], result["cpu_seconds"]
+        scores = (f"{100 * result[metric]:.1f}" for metric in (AUC, "recall_at_10"))
         ratio = f"{seconds[0] / seconds[1]:.1f}"
-        rows.append([_title(graph), *(f"{each:.0f}" for each in seconds), ratio, *scores])
+        rows.append([_title(graph), *(f"{value:.0f}" for value in seconds), ratio, *scores])
     return rows
 
 
 def link_scale():
-    rows = [["The top ten for every node", "Suggestions", "`train`", "`predict`"]]
-    for graph, own in recorded("links", "suggestions").items():
+    rows = [["Graph", "Suggestions", "`train`", "`predict`"]]
+    for graph, result in recorded("links", "suggestions").items():
         costs = (
-            f"{own[c]['seconds']:.0f} s, {own[c]['mb'] / 1024:.1f} GB" for c in ("train", "predict")
+            f"{result[c]['seconds']:.0f} s, {result[c]['mb'] / 1024:.1f} GB"
+            for c in ("train", "predict")
         )
-        rows.append([f"`{graph}`", f"{own['rows']:,}", *costs])
+        rows.append([f"`{graph}`", f"{result['rows']:,}", *costs])
     return rows
 
 

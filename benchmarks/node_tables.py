@@ -1,4 +1,4 @@
-"""The tables of the twelve node tasks, for `tables.py`."""
+"""The tables of docs/benchmarks/nodes.md. `tables.py` writes them into the page."""
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,22 @@ from geomoe.experiments.summary import paired_difference
 RIVAL_TITLES = {"trees": "Trees", "gcn": "GCN", "sage": "SAGE", "gat": "GAT"}
 SCORES = {"accuracy": "Accuracy", "roc_auc": "ROC AUC", "r2": "R²"}
 COMPARISONS = [
-    ("The default", "default", "One flat expert", "flat"),
+    ("The default", "default", "One Euclidean expert", "flat"),
     ("The default", "default", "Shuffled curvature", "shuffled"),
-    *((f"Width {w}", f"width {w}", "Three flat experts", f"width {w}, flat") for w in WIDTHS),
-    ("Few labels", "few labels", "One flat expert", "few labels, flat"),
+    *((f"Width {w}", f"width {w}", "Three Euclidean experts", f"width {w}, flat") for w in WIDTHS),
+    ("Few labels", "few labels", "One Euclidean expert", "few labels, flat"),
     ("Few labels, curvature as weights", "few labels, weighted", "No weights", "few labels"),
-    ("The same", "few labels, weighted", "Overlap as weights", "few labels, weighted by overlap"),
+    (
+        "Few labels, curvature as weights",
+        "few labels, weighted",
+        "Overlap as weights",
+        "few labels, weighted by overlap",
+    ),
 ]
 
 
 def means(name):
-    """A row for each task of a variant or rival, which must have run on every split."""
+    """Return the mean results of a variant or competitor by task, and check that no split is missing."""
     is_rival = name in RIVAL_TITLES
     runs = pd.DataFrame(read_results(RIVALS if is_rival else OURS))
     by_task = runs[runs["rival" if is_rival else "variant"] == name].groupby("task")
@@ -30,13 +35,13 @@ def means(name):
 
 
 def gap(first, second):
-    """In bold where the interval excludes zero."""
+    """Format the paired difference of two sets of scores, in bold if its interval excludes zero."""
     difference, margin = paired_difference(first, second)
     text = f"{round(difference, 1) + 0.0:+.1f} ± {margin:.1f}"
     return f"**{text}**" if abs(difference) > margin else text
 
 
-def _shown(value, form=".1f"):
+def _format(value, form=".1f"):
     return "" if np.isnan(value) else format(value, form)
 
 
@@ -47,11 +52,11 @@ def _test_scores():
 def node_tasks():
     ours, rivals = _test_scores()
     best = rivals.max(axis=1)
-    rows = [["Task", "Score", "GeoMoE", *RIVAL_TITLES.values(), "Lead over the best rival"]]
+    rows = [["Task", "Score", "GeoMoE", *RIVAL_TITLES.values(), "Lead over the best other model"]]
     for task, (_, metric) in TASKS.items():
-        scores = map(_shown, (ours[task], *rivals.loc[task]))
+        scores = map(_format, (ours[task], *rivals.loc[task]))
         rows.append([f"`{task}`", SCORES[metric], *scores, f"{ours[task] - best[task]:+.1f}"])
-    overall = map(_shown, (ours.mean(), *rivals.mean(skipna=False)))
+    overall = map(_format, (ours.mean(), *rivals.mean(skipna=False)))
     return [*rows, ["Mean", "", *overall, gap(ours.to_dict(), best.to_dict())]]
 
 
@@ -60,7 +65,7 @@ def node_summary():
     others = [rivals["trees"], rivals.drop(columns="trees").max(axis=1)]
     return [
         ["", "GeoMoE", "Boosted trees", "The best of tuned GCN, SAGE and GAT"],
-        ["Mean test score", *(_shown(scores.mean()) for scores in (ours, *others))],
+        ["Mean test score", *(_format(scores.mean()) for scores in (ours, *others))],
         ["Tasks where GeoMoE is ahead", "", *(str((ours > scores).sum()) for scores in others)],
     ]
 
@@ -70,23 +75,26 @@ def node_costs():
     table = pd.DataFrame(
         {
             "Calibration error": ours["calibration_error"],
-            "Within the 90% interval": ours["coverage"],
-            "Changed without experts": ours["changed_without_experts"],
-            "CPU seconds": ours["cpu_seconds"],
-            "The trees'": trees["cpu_seconds"] + trees["feature_seconds"],
+            "Coverage of the 90% interval": ours["coverage"],
+            "Predictions that change with one expert": ours["changed_without_experts"],
+            "CPU seconds: GeoMoE": ours["cpu_seconds"],
+            "CPU seconds: trees": trees["cpu_seconds"] + trees["feature_seconds"],
         }
     ).rename(index="`{}`".format)
     table.loc["Mean"] = table.mean()
     forms = ".3f", ".1%", ".1%", ".0f", ".0f"
-    return [["Task", *table], *([task, *map(_shown, own, forms)] for task, own in table.iterrows())]
+    return [
+        ["Task", *table],
+        *([task, *map(_format, row, forms)] for task, row in table.iterrows()),
+    ]
 
 
 def geometry():
-    rows = [["Model", "Control", "Tasks", "The model's score", "The control's", "Difference"]]
+    rows = [["Model", "Control", "Tasks", "Model's score", "Control's score", "Difference"]]
     for title, name, control_title, control_name in COMPARISONS:
         control = means(control_name)["test"]
-        own = means(name)["test"][control.index]
-        scores = (f"{each.mean():.1f}" for each in (own, control))
-        difference = gap(own.to_dict(), control.to_dict())
-        rows.append([title, control_title, str(len(own)), *scores, difference])
+        model = means(name)["test"][control.index]
+        scores = (f"{side.mean():.1f}" for side in (model, control))
+        difference = gap(model.to_dict(), control.to_dict())
+        rows.append([title, control_title, str(len(model)), *scores, difference])
     return rows

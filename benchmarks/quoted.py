@@ -1,6 +1,6 @@
 """Scores that the GeoMoE paper reports, on Cora, CiteSeer, PubMed, Photo and Airport."""
 
-# Under our names. The paper calls HyboNet F-HNN, and LResNet LRN.
+# The keys are our names for the models. The paper calls HyboNet F-HNN, and LResNet LRN.
 TABLE_1 = {
     "gcn": (82.02, 70.24, 78.45, 92.84, 83.19),
     "gat": (82.72, 71.45, 77.23, 92.7, 86.1),

@@ -1,4 +1,4 @@
-"""Makes docs/report.png: the verdict and the importance in the tutorial's report. Needs Chromium.
+"""Make docs/report.png, a screenshot of part of the quick start's report. This needs Chromium.
 
 python benchmarks/report_picture.py
 """

@@ -1,4 +1,4 @@
-"""The tables of docs/speed.md and scale.md that come from training.json and scale.json."""
+"""The tables of docs/benchmarks/speed.md and scale.md. `tables.py` writes them into the pages."""
 
 from common import recorded
 
@@ -25,34 +25,38 @@ def _gb(mb):
 
 
 def epoch_times():
-    rows = [["Graph", "GeoMoE", *PEERS.values(), *(f"Over {peer}" for peer in PEERS.values())]]
-    for name, own in recorded("training", "speed").items():
-        times = (f"{own[model]:.0f} ms" for model in ("geomoe", *PEERS))
-        rows.append([GRAPHS[name], *times, *(f"{own[f'over_{peer}']:.2f}" for peer in PEERS)])
+    rows = [["Graph", "GeoMoE", *PEERS.values(), *(f"Ratio to {peer}" for peer in PEERS.values())]]
+    for name, result in recorded("training", "speed").items():
+        times = (f"{result[model]:.0f} ms" for model in ("geomoe", *PEERS))
+        rows.append([GRAPHS[name], *times, *(f"{result[f'over_{peer}']:.2f}" for peer in PEERS)])
     return rows
 
 
 def epoch_memory():
-    found, titles = recorded("training", "memory"), {"geomoe": "GeoMoE"} | PEERS
-    kinds = {"peak_mb": "Of the process", "added_mb": "Added by preparing and training"}
-    rows = ([title, *(f"{found[m][key]:.0f} MB" for m in titles)] for key, title in kinds.items())
+    results, titles = recorded("training", "memory"), {"geomoe": "GeoMoE"} | PEERS
+    kinds = {"peak_mb": "Whole process", "added_mb": "Added by preparing and training"}
+    rows = ([title, *(f"{results[m][key]:.0f} MB" for m in titles)] for key, title in kinds.items())
     return [["Peak memory on Photo", *titles.values()], *rows]
 
 
 def epoch_scaling():
-    rows = [["Five edges and 64 features a node", "20,000 nodes", "200,000 nodes", "Ratio"]]
+    rows = [["", "20,000 nodes", "200,000 nodes", "Ratio"]]
     for key, title, unit in [("ms", "An epoch", "ms"), ("added_mb", "Memory added", "MB")]:
-        own = recorded("training", "scaling")[key]
+        result = recorded("training", "scaling")[key]
         rows.append(
-            [title, *(f"{own[n]:,.0f} {unit}" for n in ("20k", "200k")), f"{own['ratio']:.1f}"]
+            [
+                title,
+                *(f"{result[n]:,.0f} {unit}" for n in ("20k", "200k")),
+                f"{result['ratio']:.1f}",
+            ]
         )
     return rows
 
 
 def epoch_parts():
-    found = recorded("training", "breakdown").values()
+    results = recorded("training", "breakdown").values()
     rows = (
-        [title, *(f"{own[key] / own['total']:.0%}" for own in found)]
+        [title, *(f"{result[key] / result['total']:.0%}" for result in results)]
         for key, title in PARTS.items()
     )
     return [["Share of an epoch", *GRAPHS.values()], *rows]
@@ -73,14 +77,24 @@ def hundred_million():
         "Reading the files": ("train", "read"),
         "Curvature": ("train", "curvature"),
         "One epoch, with validation": ("train", "epoch"),
-        "All of `train`, with scores, diagnosis and saving": ("train", "seconds"),
+        "All of `train`, with scores, diagnostics and saving": ("train", "seconds"),
         "All of `predict`, from the files to a file": ("predict", "seconds"),
     }
-    rows = [["", "3.5M nodes, 35M edges", "10M nodes, 100M edges", "1B edges: ten times that"]]
+    rows = [
+        [
+            "",
+            "3.5M nodes, 35M edges",
+            "10M nodes, 100M edges (older code)",
+            "1B edges (extrapolated)",
+        ]
+    ]
     for title, (command, stage) in times.items():
         few, many = smaller[command][stage], larger[command][stage]
         rows.append([title, f"{few / 60:.1f} min", f"{many / 60:.0f} min", f"{many / 360:.1f} h"])
-    for title, command in {"Peak memory in `train`": "train", "In `predict`": "predict"}.items():
+    for title, command in {
+        "Peak memory in `train`": "train",
+        "Peak memory in `predict`": "predict",
+    }.items():
         few, many = smaller[command]["mb"], larger[command]["mb"]
         rows.append([title, _gb(few), _gb(many), f"{many / 102.4:.0f} GB"])
     return rows
@@ -91,24 +105,24 @@ def second_rank():
         "arxiv": "arxiv, by default",
         "generated": "300,000 nodes, 3M edges, one network",
     }
-    rows = [["Memory of `train`", "One rank", "A second adds", "Share"]]
+    rows = [["Memory of `train`", "One rank", "Added by a second rank", "Increase"]]
     for name, title in titles.items():
-        own = recorded("scale", "second_rank")[name]
+        result = recorded("scale", "second_rank")[name]
         rows.append(
             [
                 title,
-                f"{own['first_mb']:.0f} MB",
-                f"{own['second_mb']:.0f} MB",
-                f"{own['share']:.0%}",
+                f"{result['first_mb']:.0f} MB",
+                f"{result['second_mb']:.0f} MB",
+                f"{result['share']:.0%}",
             ]
         )
     return rows
 
 
 def threads():
-    found = recorded("scale", "threads")
-    rows = [["arxiv", "One thread", "Two", "Ratio"]]
+    results = recorded("scale", "threads")
+    rows = [["arxiv", "One thread", "Two threads", "Speed-up"]]
     for stage, title in {"training": "The epochs", "fit": "All of `fit`"}.items():
-        one, two = (sum(run[stage] for run in found[n]) / len(found[n]) for n in ("one", "two"))
-        rows.append([title, f"{one:.1f} s", f"{two:.1f} s", f"{found['ratios'][stage]:.2f}"])
+        one, two = (sum(run[stage] for run in results[n]) / len(results[n]) for n in ("one", "two"))
+        rows.append([title, f"{one:.1f} s", f"{two:.1f} s", f"{results['ratios'][stage]:.2f}"])
     return rows

@@ -1,9 +1,10 @@
-"""Rewrites the docs' tables of accuracy and scale from the raw results. It trains nothing.
+"""Rewrite the manual's generated tables from the raw results, without training anything.
 
     python benchmarks/tables.py
 
 A table stands between `<!-- table: NAME -->` and `<!-- end -->`, where NAME is a function here
-or in one of the `*_tables.py`.
+or in one of the `*_tables.py` modules. The function returns the rows, with the header first.
+The defaults and descriptions in the tables of settings are copied from the code.
 """
 
 import json
@@ -25,10 +26,11 @@ from common import RESULTS
 from node_tables import gap
 from quoted import TABLE_1
 
+from geomoe.config.settings import Settings
 from geomoe.experiments.summary import mean_and_deviation, percentages
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
+PAGES = [DOCS.parent / "README.md", *DOCS.rglob("*.md")]
 SCALE = json.loads((RESULTS / "scale.json").read_text())
 TITLES = {
     **{"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed", "photo": "Photo"},
@@ -43,11 +45,11 @@ VARIANTS = {
 
 
 def scores(case, *path):
-    """By seed. A table is made only from cases that are complete."""
-    usual = "roc_auc_uniform" if case.task == "link" else "accuracy"
-    found = percentages(case, plan.KEPT, *path or ("test", usual))
-    assert len(found) == case.seeds, f"{case.data}, {case.key}: {len(found)} runs"
-    return found
+    """Return a case's scores in percent by seed, and check that no seed is missing."""
+    main_metric = "roc_auc_uniform" if case.task == "link" else "accuracy"
+    by_seed = percentages(case, plan.KEPT, *path or ("test", main_metric))
+    assert len(by_seed) == case.seeds, f"{case.data}, {case.key}: {len(by_seed)} runs"
+    return by_seed
 
 
 def spread(case, *path):
@@ -58,11 +60,11 @@ def mean(case, *path):
     return f"{np.mean([*scores(case, *path).values()]):.1f}"
 
 
-def beside(case, reference):
+def mean_and_gap(case, reference):
     return f"{mean(case)} ({gap(scores(case), scores(reference))})"
 
 
-def across(title, cell):
+def dataset_row(title, cell):
     return [title, *map(cell, plan.DATASETS)]
 
 
@@ -73,9 +75,9 @@ def headline():
     return [
         HEADER,
         ["The paper claims", *(f"{claim:.2f}" for claim in TABLE_1["geomoe"])],
-        across("`--recipe paper`", lambda d: precisely(plan.paper(d, seeds=10))),
-        across("**The default**, blind to the graph's name", lambda d: precisely(plan.auto(d))),
-        across("`--recipe tuned`, with settings for each", lambda d: precisely(plan.tuned(d))),
+        dataset_row("`--recipe paper`", lambda d: precisely(plan.paper(d, seeds=10))),
+        dataset_row("**The default**, `auto`", lambda d: precisely(plan.auto(d))),
+        dataset_row("`--recipe tuned`", lambda d: precisely(plan.tuned(d))),
     ]
 
 
@@ -88,13 +90,16 @@ def routing():
         for name, case in [("paper", lambda d: plan.paper(d, seeds=10)), ("auto", plan.auto)]:
             rows.append([f"`{name}`: {title}", *(mean(case(d), *path) for d in plan.DATASETS)])
     changed = (mean(plan.auto(d), "routing", "changed_without_experts") for d in plan.DATASETS)
-    return [*rows, ["`auto`: predictions that change with the flat expert for all", *changed]]
+    return [
+        *rows,
+        ["`auto`: predictions that change when the Euclidean expert serves every node", *changed],
+    ]
 
 
 def controls():
-    rows = [HEADER, across("`tuned`", lambda d: mean(plan.tuned(d, seeds=5)))]
+    rows = [HEADER, dataset_row("`tuned`", lambda d: mean(plan.tuned(d, seeds=5)))]
     for title, control in plan.CONTROLS.items():
-        cells = (beside(plan.tuned(d, control, 5), plan.tuned(d)) for d in plan.DATASETS)
+        cells = (mean_and_gap(plan.tuned(d, control, 5), plan.tuned(d)) for d in plan.DATASETS)
         rows.append([f"With {title}", *cells])
     return rows
 
@@ -112,20 +117,20 @@ def table_1():
         claims = dict(zip(plan.DATASETS, TABLE_1.get(model, ()), strict=False))
         return ours + (f" ({claims[dataset]:.1f})" if claims else "")
 
-    return [HEADER, *(across(f"`{m}`", partial(cell, m)) for m in (*plan.BASELINES, "geomoe"))]
+    return [HEADER, *(dataset_row(f"`{m}`", partial(cell, m)) for m in (*plan.BASELINES, "geomoe"))]
 
 
 def against_the_paper_recipe(title, variants):
-    rows = [HEADER, across(title, lambda d: mean(plan.paper(d)))]
+    rows = [HEADER, dataset_row(title, lambda d: mean(plan.paper(d)))]
     for name, settings in variants.items():
         rows.append(
-            [name, *(beside(plan.paper(d, settings), plan.paper(d)) for d in plan.DATASETS)]
+            [name, *(mean_and_gap(plan.paper(d, settings), plan.paper(d)) for d in plan.DATASETS)]
         )
     return rows
 
 
 def table_2():
-    variants = {f"({key}) {VARIANTS[key]}": own for key, own in plan.ABLATIONS.items()}
+    variants = {f"({key}) {VARIANTS[key]}": settings for key, settings in plan.ABLATIONS.items()}
     return against_the_paper_recipe("GeoMoE", variants)
 
 
@@ -146,8 +151,8 @@ def baseline_checks():
     rows = [["Cora", "Seeds", "Test accuracy", "The model as it ships, on those seeds"]]
     for title, case in plan.baseline_checks().items():
         model = re.search("`(.+?)`", title)[1]
-        usual = replace(plan.as_released(model), seeds=case.seeds)
-        rows.append([title, str(case.seeds), spread(case), spread(usual)])
+        shipped = replace(plan.as_released(model), seeds=case.seeds)
+        rows.append([title, str(case.seeds), spread(case), spread(shipped)])
     return rows
 
 
@@ -167,10 +172,10 @@ def links():
 
 def batches():
     full, one = (scores(plan.tuned("photo", settings, 5)) for settings in ({}, plan.IN_BATCHES))
-    kept = SCALE["ranks_accuracy"]
-    two = {seed: 100 * value for seed, value in enumerate(kept)}
+    accuracies = SCALE["ranks_accuracy"]
+    two = {seed: 100 * value for seed, value in enumerate(accuracies)}
     return [
-        ["Photo, seeds 0 to 4", "Test accuracy", "Minus the row above"],
+        ["Photo, seeds 0 to 4", "Test accuracy", "Difference from the row above"],
         ["Full batch", mean_and_deviation(full), ""],
         ["Mini-batches of 1,024", mean_and_deviation(one), gap(one, full)],
         ["The same on two ranks", mean_and_deviation(two), gap(two, one)],
@@ -179,7 +184,9 @@ def batches():
 
 def arxiv():
     titles = {"geomoe": "GeoMoE", "gcn": "GCN, two layers", "deeper_gcn": "GCN, three layers"}
-    rows = [["arxiv", "Test accuracy", "Epochs", "Peak memory in `train`", "In `predict`"]]
+    rows = [
+        ["arxiv", "Test accuracy", "Epochs", "Peak memory in `train`", "Peak memory in `predict`"]
+    ]
     for model, title in titles.items():
         run = ({"geomoe": SCALE["arxiv"]} | SCALE["arxiv_gcns"])[model]
         peaks = [f"{run[k] / 1024:.1f} GB" if k in run else "" for k in ("train_mb", "predict_mb")]
@@ -187,7 +194,23 @@ def arxiv():
     return rows
 
 
+def setting_row(match):
+    """Return the table row of the setting that `match` names, as the code defines that setting."""
+    field = Settings.model_fields[match[1]]
+    default = (
+        ",".join(map(str, field.default))
+        if isinstance(field.default, tuple | list)
+        else field.default
+    )
+    description = " ".join(field.description.split())
+    return f"| `{match[1]}` | {str(default).lower()} | {description} |"
+
+
 def with_current_tables(page):
+    """Return the Markdown text of a page, with all of its generated tables brought up to date."""
+    before, heading, settings = page.partition("\n## Every setting\n")
+    page = before + heading + re.sub(r"(?m)^\| `(\w+)` \|.*", setting_row, settings)
+
     def markdown(match):
         others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
         others |= vars(scale_tables) | vars(long_tail)

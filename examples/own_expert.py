@@ -1,4 +1,4 @@
-"""A module of your own as the hyperbolic expert."""
+"""Use a module of your own as the hyperbolic expert."""
 
 import torch
 
@@ -8,7 +8,7 @@ from geomoe.nn import HGCNConv, PoincareBall
 
 
 class TwoHopBall(torch.nn.Module):
-    """With a ``manifold``, an expert takes and returns points on it; without one, vectors."""
+    """An expert that has a `manifold` attribute takes and returns points on that manifold."""
 
     def __init__(self, in_channels, out_channels):
         super().__init__()

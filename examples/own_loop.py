@@ -1,4 +1,4 @@
-"""GeoMoE as a plain module, in a PyTorch Geometric user's own training loop."""
+"""Train GeoMoE as a plain PyTorch module, in a training loop of your own."""
 
 import torch
 from torch.nn.functional import cross_entropy

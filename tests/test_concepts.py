@@ -1,4 +1,4 @@
-"""What docs/concepts.md says of its pictures is what the library gives for their graphs."""
+"""The numbers in docs/concepts/overview.md are those that the library gives for its pictures."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,9 @@ from geomoe.config.recipes import Facts, resolve_settings
 from geomoe.curvature import ollivier_ricci
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "concepts.md").read_text("utf-8").replace("\N{MINUS SIGN}", "-")
+PAGE = (
+    (ROOT / "docs" / "concepts" / "overview.md").read_text("utf-8").replace("\N{MINUS SIGN}", "-")
+)
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +64,6 @@ def test_each_shape_calls_for_its_expert(figures):
     assert {expert for place, expert in experts.items() if place.real > 2} == {"spherical"}
 
 
-def test_the_page_shows_the_pictures_that_are_kept():
-    kept = {f"figures/{path.name}" for path in (ROOT / "docs" / "figures").glob("concept-*")}
-    assert set(re.findall('<img src="(.+?)"', PAGE)) == kept != set()
+def test_the_page_shows_the_pictures_that_are_stored():
+    stored = {f"../figures/{path.name}" for path in (ROOT / "docs" / "figures").glob("concept-*")}
+    assert set(re.findall('<img src="(.+?)"', PAGE)) == stored != set()

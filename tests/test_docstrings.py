@@ -22,7 +22,7 @@ def has_example(docstring):
 
 
 def docstrings(name, export):
-    """The export's own docstring, and those of the public members that it has from this package."""
+    """Yield the name and docstring of an export, and of each public member that geomoe defines."""
     yield name, export.__doc__
     for member in inspect.classify_class_attrs(export) if inspect.isclass(export) else []:
         is_ours = member.defining_class.__module__.startswith("geomoe.")
@@ -30,7 +30,7 @@ def docstrings(name, export):
             yield f"{name}.{member.name}", getattr(export, member.name).__doc__
 
 
-# By their text, so that an inherited one runs once.
+# The examples are keyed by their text, so that an inherited example runs only once.
 EXAMPLES = {
     docstring: pytest.param(export, title, docstring, id=title)
     for name, export in EXPORTS.items()
@@ -47,7 +47,7 @@ def test_every_export_has_an_example(name):
 @pytest.mark.parametrize(("export", "title", "docstring"), [*EXAMPLES.values()])
 def test_an_example_prints_what_it_shows(export, title, docstring, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GEOMOE_DATA", str(tmp_path / "datasets"))  # So none is found downloaded.
+    monkeypatch.setenv("GEOMOE_DATA", str(tmp_path / "datasets"))  # Hides downloaded datasets.
     torch.manual_seed(0)
     # A reader has imported the export and nothing else, so an example must import the rest.
     example = doctest.DocTestParser().get_doctest(

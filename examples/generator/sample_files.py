@@ -1,4 +1,4 @@
-"""Writes the sample edges.csv and nodes.csv in examples/: imaginary sites, and the roads between.
+"""Write examples/nodes.csv and edges.csv, which hold imaginary sites and the roads between them.
 
 Farms lie mostly along branching lanes, shops in street grids, and workshops around shared yards. A
 site's own columns only hint at its kind, so a model gains by looking at its neighbours.
