@@ -12,7 +12,7 @@ _HEADER = [f"`{graph}`" for graph in GRAPHS]
 
 
 def _runs(section, **case):
-    """Return a data frame of the matching runs for each graph, and check that no seed is missing."""
+    """Return the matching runs of each graph, and check that no seed is missing."""
     runs = pd.DataFrame(read_results(RUNS))
     for name, value in {"section": section, **case}.items():
         runs = runs[runs[name] == value]

@@ -30,7 +30,7 @@ def explanation_times():
     titles = {
         "predict": "arxiv: `geomoe predict`, for comparison",
         "one_node": "arxiv: `geomoe explain --node`",
-        "one_node_in_python": "arxiv: `why` in a running Python process, including reading the files",
+        "one_node_in_python": "arxiv: `why` in a running process, including reading files",
         "further_node": "arxiv: each further node in that call",
         "overall": "arxiv: `geomoe explain`, overall",
     }

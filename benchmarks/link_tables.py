@@ -12,9 +12,9 @@ AUC = "roc_auc_uniform"  # The papers that we compare with use uniform negative 
 HEURISTICS = ("resource allocation", "popularity")
 COMPARISONS = [
     ("The edge's curvature", "curvature", "Pair features alone", "pairs"),
-    ("The experts", "default", "Pair features with that curvature", "curvature"),
-    ("Both, as the default has", "default", "Pair features alone", "pairs"),
-    ("Three experts", "default", "One Euclidean expert", "flat"),
+    ("The experts", "full", "Pair features with that curvature", "curvature"),
+    ("Both", "full", "Pair features alone", "pairs"),
+    ("Three experts", "full", "One Euclidean expert", "flat"),
 ]
 
 
@@ -35,7 +35,7 @@ def _title(graph):
 
 
 def seal():
-    auc = _runs("default")["seal_auc"]
+    auc = _runs("full")["seal_auc"]
     ours, deviation = (100 * statistic[list(SEAL)] for statistic in (auc.mean(), auc.std()))
     return [
         ["ROC AUC", *SEAL, "Mean"],
@@ -55,7 +55,7 @@ def link_ranking():
             ),
         ]
     ]
-    means = 100 * _means("default")
+    means = 100 * _means("full")
     for graph in (graph for graph in SPLITS if graph not in SEAL):
         result = means.loc[graph]
         heuristics = [result[f"{name}: recall_at_10"] for name in HEURISTICS]
@@ -84,11 +84,11 @@ def link_controls():
 
 def link_times():
     splits = VARIANTS["distance"].splits
-    ours, distance = (_means(name, splits).loc[list(splits)] for name in ("default", "distance"))
+    ours, distance = (_means(name, splits).loc[list(splits)] for name in ("full", "distance"))
     rows = [
         [
             "",
-            "Default: CPU seconds",
+            "Learned decoder: CPU seconds",
             "Distance decoder: CPU seconds",
             "Ratio",
             "Distance decoder: ROC AUC",

@@ -24,7 +24,7 @@ COMPARISONS = [
 
 
 def means(name):
-    """Return the mean results of a variant or competitor by task, and check that no split is missing."""
+    """Return a model's mean results by task, and check that no split is missing."""
     is_rival = name in RIVAL_TITLES
     runs = pd.DataFrame(read_results(RIVALS if is_rival else OURS))
     by_task = runs[runs["rival" if is_rival else "variant"] == name].groupby("task")
