@@ -50,8 +50,8 @@ class TangentClassifier(ManifoldNetwork):
         self.classifier = nn.Linear(layers[-1].out_channels, out_channels)
 
     def encode(self, batch: Batch) -> Output:
-        x, graph = drop_features(batch.x, self.input_dropout, self.training), batch.graph
-        embedding = self.stack.run(x, graph)
+        x = drop_features(batch.x, self.input_dropout, self.training)
+        embedding = self.stack.run(x, batch.graph)
         return Output(self.classifier(self.stack.activation(embedding)), embedding)
 
 
@@ -277,11 +277,9 @@ class KappaGCN(ManifoldNetwork):
         embedding = self.stack.run(x, graph, remaining_hops=1)
         points = space.exp0(dropout(embedding.relu(), self.dropout, self.training))
         plane_points = space.exp0(self.offsets)
-        normal_lengths = (
-            space.conformal_factor(plane_points) * norm(self.normals).clamp_min(TINY)
-        ).T
-        scores = normal_lengths * space.plane_distance(points[:, None], plane_points, self.normals)
-        logits = graph.propagate(average, scores, 0)
+        normal_lengths = space.conformal_factor(plane_points) * norm(self.normals).clamp_min(TINY)
+        distances = space.plane_distance(points[:, None], plane_points, self.normals)
+        logits = graph.propagate(average, normal_lengths.T * distances, 0)
         return Output(logits, leading(embedding, len(logits)))
 
 
@@ -302,6 +300,7 @@ class PrototypeClassifier(ManifoldNetwork):
         points = space.exp0(graph.propagate(self.first.in_tangent_space, x, len(self.later)))
         for depth, layer in enumerate(self.later, 1):
             points = graph.propagate(layer, points, len(self.later) - depth)
+        # A class scores minus the squared Lorentzian distance to its prototype.
         inner = space.flip_time(points) @ space.exp0(self.prototypes).T
         return Output(2 * (inner - 1 / space.curvature) + self.bias, space.log0(points))
 

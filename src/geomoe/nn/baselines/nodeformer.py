@@ -48,7 +48,7 @@ class KernelAttention(nn.Module):
         queries = self.kernel(queries, directions, (2,))
         keys = self.kernel(keys, directions, (0, 2))
         weights = z.new_ones(len(z), self.heads, 1)
-        if self.training:  # exp(Gumbel / temperature), scaled to at most 1.
+        if self.training:  # Each key is weighted by exp(Gumbel noise / temperature), at most 1.
             noise = z.new_empty(len(z), self.heads, self.draws)
             noise = -noise.exponential_(generator=current_generator(z.device)).clamp_min(1e-9).log()
             weights = ((noise - noise.amax(0)) / self.temperature).exp()
@@ -163,7 +163,7 @@ def kernel_attention(queries: Tensor, keys: Tensor, values: Tensor, weights: Ten
 
 
 def edge_loss(queries: Tensor, keys: Tensor, pattern: Pattern) -> Tensor:
-    """Return the mean over edges of the negative log attention, divided by the node's degree."""
+    """Return the mean over edges of minus the log attention, over the receiver's degree."""
     heads = zip(queries.unbind(1), keys.unbind(1), strict=True)
     on_edges = torch.stack([pattern.dots(query, key) for query, key in heads], 1).log()
     totals = (queries * keys.sum(0)).sum(2).log()
@@ -174,7 +174,7 @@ def edge_loss(queries: Tensor, keys: Tensor, pattern: Pattern) -> Tensor:
 def random_directions(count: int, like: Tensor) -> Tensor:
     """Draw `count` Gaussian vectors of the size of `like`, orthogonal within each square block."""
     width, generator = len(like), current_generator(like.device)
-    gaussian = like.new_empty(-(-count // width), width, width).normal_(generator=generator)
+    gaussian = like.new_empty(math.ceil(count / width), width, width).normal_(generator=generator)
     blocks = torch.linalg.qr(gaussian)
     # QR alone favours some signs, so they are corrected by the diagonal of R.
     units = (blocks.Q * blocks.R.diagonal(dim1=1, dim2=2).sign()[:, None]).mT.flatten(0, 1)[:count]
