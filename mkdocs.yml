@@ -37,7 +37,11 @@ plugins:
           paths: [src]
           options:
             docstring_style: google
-            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warn_missing_types: false
+              warn_unknown_params: false  # Keyword arguments are documented one by one.
             docstring_section_style: list
             extensions: [docs/hooks.py:ExampleSections]
             merge_init_into_class: true

@@ -1,6 +1,7 @@
 """MkDocs hooks, and a Griffe extension, that mkdocs.yml loads to build the manual."""
 
 import html
+import logging
 import re
 from pathlib import Path
 
@@ -12,6 +13,9 @@ DOCS = Path(__file__).parent
 ROOT_PAGES = {"changelog.md": "CHANGELOG.md", "contributing.md": "CONTRIBUTING.md"}
 PUBLIC_NAME = re.compile(r"`(geomoe\.[\w.]+)`")
 MATHS = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+UNCONVERTED = re.compile(r"\\|<mi>&</mi>")
+
+log = logging.getLogger("mkdocs.hooks")
 
 
 def public_members():
@@ -47,7 +51,12 @@ def on_page_content(content, page, config, files):
 
     def mathml(match):
         display = "block" if match[1] == "div" else "inline"
-        return convert(html.unescape(match[2]), display=display)
+        # latex2mathml knows the `aligned` environment only by its other name.
+        latex = html.unescape(match[2]).replace("{aligned}", "{align*}")
+        formula = convert(latex, display=display)
+        if UNCONVERTED.search(formula):
+            log.warning(f"{page.file.src_uri}: cannot render the formula {latex}")
+        return formula
 
     return MATHS.sub(mathml, content)
 

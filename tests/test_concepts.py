@@ -39,11 +39,14 @@ def test_the_worked_numbers(figures, shape):
 
 
 def test_the_idleness_of_training_and_of_measuring(figures):
-    training = float(re.search(r"`--idleness (\S+)`, which training uses", PAGE)[1])
+    prose = " ".join(PAGE.split())
+    training = float(re.search(r"`--idleness (\S+)`, which training uses", prose)[1])
     presets = resolve_settings("auto", {}, Facts("node", "graph"))
     assert {settings.idleness for settings in presets} == {training} == {figures.IDLENESS}
 
-    idleness, value = map(float, re.search(r"defaults to (\S+),.* then has (\S+)\.", PAGE).groups())
+    idleness, value = map(
+        float, re.search(r"defaults to (\S+),.* then has (\S+)\.", prose).groups()
+    )
     assert curvature_of_the_edge(figures, "Tree") == pytest.approx(value)
     assert curvature_of_the_edge(figures, "Tree", idleness=idleness) == pytest.approx(value)
 
