@@ -43,7 +43,7 @@ def test_a_real_model(sentence_model, monkeypatch, tmp_path):
     assert (encoding.model, encoding.width, any(encoding.sparse_features)) == (MODEL, 385, False)
 
     with monkeypatch.context() as patch:
-        patch.setattr(sentence, "_encoded", lambda *_: pytest.fail("embedded a second time"))
+        patch.setattr(sentence, "_run_model", lambda *_: pytest.fail("embedded a second time"))
         features = encode_columns(table([*TEXTS, None]), [encoding]).toarray()[:, :-1]
     varies = vectors.std(0) > 1e-4
     expected = (vectors - vectors.mean(0))[:, varies] / vectors.std(0)[varies]

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from geomoe._util.errors import InputError
-from geomoe.io.described import read_described
 from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.io.options import ReadOptions
+from geomoe.io.user_columns import read_graph_with_columns
 
 FIELD = Path(__file__).parents[1] / "fixtures" / "field"
 
@@ -122,7 +122,7 @@ def test_labels_go_to_their_own_nodes(name):
     graph, nodes = read_graph_and_nodes(FIELD / "e120.csv", FIELD / name, label="y")
     frame = pd.read_csv(FIELD / name, dtype={"y": str})
     expected = {str(int(id)): y for id, y in zip(frame["id"], frame["y"], strict=True)}
-    assert dict(zip(graph.ids, nodes.table.columns[-1], strict=True)) == expected
+    assert dict(zip(graph.ids, nodes.table.column(-1), strict=True)) == expected
     assert graph.ids[graph.edges[0]].tolist() == ["0", "118"]
 
 
@@ -141,7 +141,7 @@ def test_openflights(shared):
     for nodes in (None, airports):
         graph, table = read_graph_and_nodes(routes, nodes, ReadOptions(4, 6), label="4")
         assert set(map(frozenset, graph.ids[graph.edges].tolist())) == expected
-    assert table.table.columns[table.table.find("4")][0] == "Papua New Guinea"
+    assert table.table.column(table.table.find("4"))[0] == "Papua New Guinea"
     assert len(table.table) == graph.num_nodes
 
 
@@ -194,7 +194,9 @@ def test_a_two_mode_matrix_has_two_sides():
 
 
 def test_among_arcs_an_edge_goes_both_ways():
-    graph = read_described(FIELD / "pajek-arcs-and-edges.net", None, ReadOptions(), True).graph
+    graph = read_graph_with_columns(
+        FIELD / "pajek-arcs-and-edges.net", None, ReadOptions(), True
+    ).graph
     assert sorted(map("".join, graph.ids[graph.edges])) == ["ab", "bc", "cb", "cd", "dc"]
 
 
@@ -205,7 +207,7 @@ def test_biogrid_ends_are_the_entrez_columns():
 
 def test_a_range_index_in_parquet_is_the_id():
     graph, nodes = read_graph_and_nodes(FIELD / "e120.csv", FIELD / "range-index.parquet")
-    labels = dict(zip(graph.ids, nodes.table.columns[nodes.table.find("y")], strict=True))
+    labels = dict(zip(graph.ids, nodes.table.column(nodes.table.find("y")), strict=True))
     assert nodes.id_name == "id"
     assert labels == pd.read_parquet(FIELD / "range-index.parquet")["y"].to_dict()
 

@@ -12,9 +12,8 @@ from scipy import io, sparse
 from geomoe._util.errors import InputError
 from geomoe.features.columns import fit_columns
 from geomoe.io.graph_reader import read_graph_and_nodes
-from geomoe.io.matrix import read_matrix
 from geomoe.io.options import ReadOptions
-from geomoe.io.reading import read_table
+from geomoe.io.reading import read_matrix, read_table
 
 KARATE = nx.relabel_nodes(nx.karate_club_graph(), lambda n: f"n{n}")
 WEIGHTS = {frozenset(ends): weight for *ends, weight in KARATE.edges(data="weight")}
@@ -43,7 +42,7 @@ def test_graph_files_bring_their_attributes(tmp_path, name, write):
     write(KARATE, tmp_path / name)
     graph, nodes = read_graph_and_nodes(tmp_path / name, lengths="weight")
     assert weights(graph) == WEIGHTS
-    clubs = nodes.table.columns[nodes.table.find("club")]
+    clubs = nodes.table.column(nodes.table.find("club"))
     assert dict(zip(graph.ids, clubs, strict=True)) == dict(KARATE.nodes(data="club"))
 
 
@@ -128,7 +127,7 @@ def test_a_workbook_with_both_tables(tmp_path):
         pd.DataFrame({"from": [1, 2], "to": [2, 3]}).to_excel(book, sheet_name="Edges")
     graph, nodes = read_graph_and_nodes(path, path)
     assert graph.ids[graph.edges].tolist() == [["1", "2"], ["2", "3"]]
-    assert nodes.table.columns[1].tolist() == ["0.5", None, "2"]
+    assert nodes.table.column(1).tolist() == ["0.5", None, "2"]
 
 
 def test_in_parquet_a_timestamp_is_a_date_and_bytes_are_left_out(tmp_path):
@@ -165,6 +164,6 @@ def test_a_text_file_loads_no_large_library(tmp_path):
     code = (
         "import sys; from geomoe.io.graph_reader import read_graph_and_nodes; "
         "read_graph_and_nodes(sys.argv[1]);"
-        "assert not {'torch', 'pandas', 'networkx', 'scipy', 'pyarrow'} & sys.modules.keys()"
+        "assert not {'torch', 'pandas', 'networkx', 'scipy'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "e.csv"], check=True)

@@ -42,7 +42,7 @@ def test_a_node_table_of_one_side():
         RATINGS, pd.DataFrame({"film": [2, 1, 9], "y": list("abc")}), APART
     )
     assert graph.ids[graph.edges].tolist() == RATED
-    labels = dict(zip(graph.ids, nodes.table.columns[1], strict=True))
+    labels = dict(zip(graph.ids, nodes.table.column(1), strict=True))
     assert labels == {"film:2": "a", "film:1": "b", "film:9": "c", "user:1": None, "user:2": None}
     assert graph.sides.of_nodes.tolist() == [1, 1, 1, 0, 0]
 

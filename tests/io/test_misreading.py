@@ -195,8 +195,8 @@ def plays():
 def test_counts_in_the_range_of_one_side_are_no_end(tmp_path, header, weight, bipartite):
     users, items, counts = plays()
     (path := tmp_path / "plays.txt").write_text(f"{header}\n{as_lines(users, items, counts)}")
-    listing = read_edges(path, (), ReadOptions(weight=weight, bipartite=bipartite))
-    targets = [str(id).rpartition(":")[2] for id in listing.ids[listing.pairs[:, 1]]]
+    edge_list = read_edges(path, (), ReadOptions(weight=weight, bipartite=bipartite))
+    targets = [str(id).rpartition(":")[2] for id in edge_list.ids[edge_list.pairs[:, 1]]]
     assert targets == list(map(str, items))
 
 
@@ -204,9 +204,9 @@ def test_counts_in_the_range_of_one_side_are_no_end(tmp_path, header, weight, bi
 def test_a_column_that_is_given_another_use_settles_the_ends(tmp_path, argument):
     edges, values = random_edges(0, 500, 1200), np.arange(1200) // 12 + 1
     (path := tmp_path / "log.txt").write_text(as_lines(values, *edges.T))
-    assert read_edges(path, (), ReadOptions(**{argument: 1})).columns == ("2", "3")
+    assert read_edges(path, (), ReadOptions(**{argument: 1})).endpoint_names == ("2", "3")
     path.write_text(as_lines(values, *(edges.T + 1)))
-    assert read_edges(path, (), ReadOptions(**{argument: 3})).columns == ("1", "2")
+    assert read_edges(path, (), ReadOptions(**{argument: 3})).endpoint_names == ("1", "2")
 
 
 @pytest.mark.parametrize("is_sorted", [False, True])

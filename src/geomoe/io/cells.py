@@ -1,37 +1,36 @@
-"""What a cell holds, and how cells and names are compared."""
+"""Cells and column names as text: how they are converted, compared and shown."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import repeat
-from operator import is_
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from geomoe._util.console import log
+from geomoe.io.arrays import TEXT, Array, TextArray, is_text, text_array, to_arrow, to_numpy
+from geomoe.io.arrays import blank as blank
 
-Column = NDArray[Any]
+Column = NDArray[Any]  # Numbers, or objects with None for blanks.
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-_NOT_A_LETTER = re.compile(r"[\W_]")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 
-def plain(name: object) -> str:
-    """A column's name without case, spaces or punctuation."""
-    return _NOT_A_LETTER.sub("", str(name or "").casefold())
+def normalise_name(name: object) -> str:
+    """Return a column's name in lower case, without spaces or punctuation."""
+    return _NOT_ALPHANUMERIC.sub("", str(name or "").casefold())
 
 
-def blank(column: Column) -> NDArray[np.bool_]:
-    if column.dtype == object:  # Not ==, which a cell that holds an array would answer per item.
-        return np.fromiter(map(is_, column.tolist(), repeat(None)), bool, len(column))
-    missing: NDArray[np.bool_] = column != column
-    return missing
+def fold_text(text: str) -> str:
+    """Return text without the differences that a reader ignores: case, width, a final period."""
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".") or text
 
 
 def as_column(values: Iterable[Any]) -> Column:
-    """Typed values as a column of objects, in which empty text and NaN are blanks too."""
+    """Return Python values as an array of objects, with `None` in place of empty text and NaN."""
     return np.fromiter((None if _is_blank(value) else value for value in values), object)
 
 
@@ -42,11 +41,15 @@ def _is_blank(value: object) -> bool:
 
 
 def is_number(cell: object) -> bool:
+    """Return whether a cell is written as a plain number, with a decimal point or comma."""
     return _NUMBER.fullmatch(str(cell)) is not None
 
 
-def as_text(values: Column) -> list[str]:
-    """Cells as text, in which the numbers 7 and 7.0 are both ``"7"``."""
+def as_text(cells: Array) -> list[str]:
+    """Return cells as Python strings. Both 7 and 7.0 become `"7"`, and a blank is `"None"`."""
+    if is_text(cells) and not cells.null_count:
+        return list(cells.to_pylist())
+    values = to_numpy(cells)
     if values.dtype.kind in "iu":
         return list(map(str, values.tolist()))
     return [
@@ -55,26 +58,40 @@ def as_text(values: Column) -> list[str]:
     ]
 
 
-def shown_cell(cell: object) -> str:
-    """For a message."""
+def as_text_array(cells: Array) -> TextArray:
+    """Return cells as Arrow text, written as by `as_text`, except that a blank is null."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
+        cells = to_arrow(cells)
+    if isinstance(cells, pa.Array) and (cells.type == TEXT or pa.types.is_integer(cells.type)):
+        return cells.cast(TEXT)
+    texts = np.fromiter(as_text(cells), object, len(cells))
+    texts[blank(cells)] = None
+    return text_array(texts.tolist())
+
+
+def as_text_list(argument: Any) -> list[str]:
+    """Return an argument that holds one value, several or `None` as a list of strings."""
+    if argument is None:
+        return []
+    is_single = isinstance(argument, str) or not isinstance(argument, Iterable)
+    return as_text(np.fromiter([argument] if is_single else argument, object))
+
+
+def format_cell(cell: object) -> str:
+    """Return a cell as a message shows it: quoted and shortened, or as "a blank"."""
     return "a blank" if str(cell) in ("None", "nan", "NaT", "") else repr(str(cell)[:60])
 
 
-def listed(given: Any) -> list[str]:
-    """Names or values as text, whether one was given, several or none."""
-    is_one = isinstance(given, str) or not isinstance(given, Iterable)
-    return [] if given is None else as_text(np.fromiter([given] if is_one else given, object))
+def warn_of_lookalikes(texts: Iterable[str], noun: str) -> None:
+    """Warn if two texts differ only as `Ann` and `ANN` do. `noun` names them, in the plural."""
+    first_spelling: dict[str, str] = {}
+    for text in texts:
+        if (first := first_spelling.setdefault(fold_text(text), text)) != text:
+            log.warning(
+                "Some %s look alike but count as different, such as %r and %r.", noun, first, text
+            )
+            return
 
 
-def folded(text: str) -> str:
-    """Text without the differences that a reader would not count: case, width, a final period."""
-    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".") or text
-
-
-def warn_of_lookalikes(texts: Iterable[str], kind: str) -> None:
-    first_of: dict[str, str] = {}
-    alike = [(first, t) for t in texts if (first := first_of.setdefault(folded(t), t)) != t]
-    if alike:
-        log.warning(
-            "Some %s look alike but count as different, such as %r and %r.", kind, *alike[0]
-        )
+# Old names.
+plain, folded, listed = normalise_name, fold_text, as_text_list

@@ -1,4 +1,4 @@
-"""Edges as a source lists them, before they are made a simple graph."""
+"""Edges as their source lists them, before they are made a simple graph."""
 
 from __future__ import annotations
 
@@ -15,26 +15,34 @@ from geomoe._util.console import log
 from geomoe._util.errors import counted
 from geomoe.graph import Graph, Sides, used_ends
 from geomoe.io.cells import Column, as_text
-from geomoe.io.edge_metadata import Marks, summary
+from geomoe.io.edge_metadata import EdgeMetadata, describe_edge_rows
 from geomoe.io.table import Table
 
-_LIKE_TIME = re.compile(r"(?<![a-z])(time(stamp)?|date(time)?|year|ts)(?![a-z])", re.IGNORECASE)
+_TIME_NAME = re.compile(r"(?<![a-z])(time(stamp)?|date(time)?|year|ts)(?![a-z])", re.IGNORECASE)
+_MAX_NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class EdgeList:
-    """Each edge as two positions in ``ids``, and what else its source holds.
+    """A row for each listed edge, with repeats and self-loops, and what else the source holds.
 
     Attributes:
-        attributes: A row for each of ``ids``, if the source describes its nodes.
-        columns: The names or numbers of the ends' columns, if the source is a table.
-        unused: The edges' other columns or attributes.
-        zero_in: One of those that is 0 for many edges, which may mean that they are not edges.
-        marks: Each row's time, part and label, if any were asked for.
-        directed: Whether each edge keeps its way.
-        number_columns: The names in ``cells`` of the ``lengths`` and the ``weights``.
-        cells: Gives all else that the source says of its edges, by column, and the pair of each
-            row if those are not ``pairs``.
+        origin: The file's path, or what to call the source in a message.
+        ids: The nodes' ids.
+        pairs: Each row's source and target, as positions in `ids`.
+        lengths: Each row's length, unchecked, if lengths were asked for.
+        mirrored: Whether the source lists each edge both ways by design, as a matrix does.
+        sides: Each node's side, if the graph is bipartite.
+        node_attributes: A row for each of `ids`, if the source describes its nodes.
+        endpoint_names: The names or numbers of the source and target columns of a table.
+        unused_names: The edges' other columns or attributes, which were not asked for.
+        often_zero_name: An unused column that is 0 in many rows, which may then not be edges.
+        weights: Each row's weight, if there are weights.
+        metadata: Each row's time, part of the split and label, if any was asked for.
+        directed: Whether the graph keeps each edge's direction.
+        value_names: The edge columns that gave the `"lengths"` and the `"weights"`.
+        load_edge_columns: Returns the edges' other columns. If their rows are not those of
+            `pairs`, it returns each row's pair too, and otherwise `None`.
     """
 
     origin: str
@@ -43,90 +51,117 @@ class EdgeList:
     lengths: Any = None
     mirrored: bool = False
     sides: Sides | None = None
-    attributes: Table | None = None
-    columns: tuple[str, str] | None = None
-    unused: tuple[str, ...] = ()
-    zero_in: str | None = None
+    node_attributes: Table | None = None
+    endpoint_names: tuple[str, str] | None = None
+    unused_names: tuple[str, ...] = ()
+    often_zero_name: str | None = None
     weights: Column | None = None
-    marks: Marks | None = None
+    marks: EdgeMetadata | None = None
     directed: bool = False
-    number_columns: Mapping[str, str] = field(default_factory=dict)
-    cells: Callable[[], tuple[Table, Column | None]] | None = None
+    value_names: Mapping[str, str] = field(default_factory=dict)
+    load_edge_columns: Callable[[], tuple[Table, Column | None]] | None = None
 
-    def graph(self) -> Graph:
+    @property
+    def metadata(self) -> EdgeMetadata | None:
+        return self.marks
+
+    def to_graph(self) -> Graph:
+        """Return the simple graph of the rows that are links."""
         links = self.links()
-        simple = Graph.from_positions(
+        graph = Graph.from_positions(
             links.pairs, self.ids, links.lengths, self.mirrored, links.weights, self.directed
         )
-        rows = self.marks.rows(self.pairs, self.weights) if self.marks else None
-        return replace(simple, sides=self.sides, rows=rows)
+        rows = self.metadata.to_edge_rows(self.pairs, self.weights) if self.metadata else None
+        return replace(graph, sides=self.sides, rows=rows)
+
+    graph = to_graph  # Old name.
 
     def links(self) -> EdgeList:
-        """Without the pairs that are known not to be links."""
-        if not self.marks or (kept := self.marks.is_link).all():
+        """Return the list without the pairs that are known not to be links."""
+        if self.metadata is None or self.metadata.is_link.all():
             return self
-        lengths = None if self.lengths is None else list(compress(self.lengths, kept))
-        weights = None if self.weights is None else self.weights[kept]
-        return replace(self, pairs=self.pairs[kept], lengths=lengths, weights=weights, marks=None)
+        return self.select_rows(self.metadata.is_link)
 
-    def apart(self, names: tuple[str, str]) -> EdgeList:
-        """Makes sources and targets different nodes. If any id is both, all get a prefix."""
-        is_used = used_ends(self.pairs, len(self.ids))
-        used = list(map(np.flatnonzero, is_used))
-        if not is_used.all(axis=0).any():
-            of_nodes = np.full(len(self.ids), -1, np.int8)
-            of_nodes[used[0]], of_nodes[used[1]] = 0, 1
-            return replace(self, sides=Sides(of_nodes, names))
-        sides = Sides(np.repeat(np.arange(2, dtype=np.int8), list(map(len, used))), names, True)
-        ids = [sides.id(side, text) for side in (0, 1) for text in as_text(self.ids[used[side]])]
-        renamed = is_used.cumsum().reshape(2, -1) - 1
-        pairs = concatenate_chunks(lambda some: renamed[[0, 1], some], self.pairs)
-        return replace(self, ids=np.array(ids, object), pairs=pairs, sides=sides, attributes=None)
+    def select_rows(self, mask: Column) -> EdgeList:
+        """Return the pairs, lengths and weights of some rows, without their metadata."""
+        return replace(
+            self,
+            pairs=self.pairs[mask],
+            lengths=None if self.lengths is None else list(compress(self.lengths, mask)),
+            weights=None if self.weights is None else self.weights[mask],
+            marks=None,
+        )
+
+    def to_bipartite(self, side_names: tuple[str, str]) -> EdgeList:
+        """Make sources and targets different nodes. If any id is both, all ids get a prefix."""
+        is_on_side = used_ends(self.pairs, len(self.ids))
+        members = list(map(np.flatnonzero, is_on_side))
+        if not is_on_side.all(axis=0).any():
+            side_of_node = np.full(len(self.ids), -1, np.int8)
+            side_of_node[members[0]], side_of_node[members[1]] = 0, 1
+            return replace(self, sides=Sides(side_of_node, side_names))
+        side_of_node = np.repeat(np.arange(2, dtype=np.int8), list(map(len, members)))
+        sides = Sides(side_of_node, side_names, True)
+        ids = [sides.id(side, id) for side in (0, 1) for id in as_text(self.ids[members[side]])]
+        new_position = is_on_side.cumsum().reshape(2, -1) - 1
+        pairs = concatenate_chunks(lambda chunk: new_position[[0, 1], chunk], self.pairs)
+        return replace(
+            self, ids=np.array(ids, object), pairs=pairs, sides=sides, node_attributes=None
+        )
 
     def report(self, graph: Graph, takes_lengths: bool, takes_both: bool = False) -> None:
-        """Says what was read, and what was not. Only curvature takes both lengths and weights."""
+        """Log what was read, and warn of the columns that were not.
+
+        Args:
+            graph: The result of `to_graph`.
+            takes_lengths: Whether the warning suggests `lengths=` in place of `weight=`.
+            takes_both: Whether it suggests both, as only curvature can.
+        """
         nodes = counted(graph.num_nodes, "node")
         if graph.sides:
             sizes = (np.count_nonzero(graph.sides.of_nodes == side) for side in (0, 1))
             nodes += " (two sides of {:,} and {:,})".format(*sizes)
-        said = f"{self.origin}: {nodes} and {counted(graph.num_edges, 'edge')}"
-        if self.columns:
-            said += ", from columns {} and {}".format(*map(_shown, self.columns))
+        clauses = [f"{self.origin}: {nodes} and {counted(graph.num_edges, 'edge')}"]
+        if self.endpoint_names:
+            clauses[0] += ", from columns {} and {}".format(*map(_quote, self.endpoint_names))
         if len((links := self.links()).pairs):
             first = links.pairs[0 if links.weights is None else np.argmax(links.weights != 0)]
-            said += "; the first is {!r} to {!r}".format(*as_text(self.ids[first]))
+            clauses.append("the first is {!r} to {!r}".format(*as_text(self.ids[first])))
         if self.weights is not None and graph.weights is not None and graph.num_edges:
-            said += f"; weights run from {graph.weights.min():g} to {graph.weights.max():g}"
-        log.info("%s.", "; ".join([said, *(summary(graph.rows) if graph.rows else [])]))
-        if not self.unused:
-            return
-        shown = ", ".join([*map(_shown, self.unused[:8]), *["..."] * (len(self.unused) > 8)])
-        uses = ["`source=` and `target=` choose the ends"] * bool(self.columns)
+            clauses.append(f"weights run from {graph.weights.min():g} to {graph.weights.max():g}")
+        clauses += describe_edge_rows(graph.rows) if graph.rows else []
+        log.info("%s.", "; ".join(clauses))
+        if self.unused_names:
+            self._warn_of_unused(takes_lengths, takes_weights=takes_both or not takes_lengths)
+
+    def _warn_of_unused(self, takes_lengths: bool, takes_weights: bool) -> None:
+        names = list(map(_quote, self.unused_names[:_MAX_NAMES_SHOWN]))
+        noun = ("column" if self.endpoint_names else "attribute") + "s" * (len(names) > 1)
+        if len(self.unused_names) > _MAX_NAMES_SHOWN:
+            names.append("...")
+        message = f"{self.origin}: not used: the edges' {noun} {', '.join(names)}."
+
+        hints = ["`source=` and `target=` choose the ends"] if self.endpoint_names else []
         if takes_lengths and self.lengths is None:
-            uses.append("`lengths=` takes one as the edges' lengths")
-        if (takes_both or not takes_lengths) and self.weights is None:
-            uses.append("`weight=` takes one as the edges' weights")
-        has_times = self.marks is not None and self.marks.times is not None
-        if (time := next(filter(_LIKE_TIME.search, self.unused), None)) and not (
-            takes_lengths or has_times
-        ):
-            uses.append(f"for link prediction `time=` takes {_shown(time)}")
-        remedy = (
-            "remove any that should not"
-            if takes_lengths > takes_both
-            else "as a weight, 0 is no edge"
-        )
-        log.warning(
-            "%s: not used: the edges' %s %s.%s%s",
-            self.origin,
-            ("column" if self.columns else "attribute") + "s" * (len(self.unused) > 1),
-            shown,
-            f" {', '.join([*uses[:-1], 'and ' * (len(uses) > 1) + uses[-1]])}." if uses else "",
-            f" A row counts as an edge even where {_shown(self.zero_in)} is 0; {remedy}."
-            if self.zero_in and self.weights is None
-            else "",
-        )
+            hints.append("`lengths=` takes one as the edges' lengths")
+        if takes_weights and self.weights is None:
+            hints.append("`weight=` takes one as the edges' weights")
+        time_name = next(filter(_TIME_NAME.search, self.unused_names), None)
+        has_times = self.metadata is not None and self.metadata.times is not None
+        if time_name and not takes_lengths and not has_times:
+            hints.append(f"for link prediction `time=` takes {_quote(time_name)}")
+        if len(hints) > 1:
+            hints[-1] = f"and {hints[-1]}"
+        if hints:
+            message += f" {', '.join(hints)}."
+
+        if self.often_zero_name and self.weights is None:
+            remedy = "as a weight, 0 is no edge" if takes_weights else "remove any that should not"
+            zero_name = _quote(self.often_zero_name)
+            message += f" A row counts as an edge even where {zero_name} is 0; {remedy}."
+        log.warning("%s", message)
 
 
-def _shown(name: str) -> str:
+def _quote(name: str) -> str:
+    """Return a column's name in quotes, or its number as it is."""
     return name if name.isdecimal() else repr(name[:60])

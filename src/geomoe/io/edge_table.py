@@ -1,320 +1,308 @@
-"""A table's rows as edges."""
+"""Listing the edges of a table, in which each row is an edge."""
 
 import re
-from collections import defaultdict
 from collections.abc import Container
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
 
-from geomoe._util.chunks import joined, pieces
+from geomoe._util.chunks import pieces
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe._util.sorting import are_new, distinct_ranges
+from geomoe._util.sorting import distinct_ranges
 from geomoe.graph import Lengths, Sides, pair_keys, used_ends
 from geomoe.graph.colouring import sides_if_already_bipartite
 from geomoe.graph.edge_values import checked_weights
 from geomoe.io import misreading
-from geomoe.io.cells import Column, as_text, blank, plain
-from geomoe.io.edge_header import find_header, without_false_first_edge
+from geomoe.io.arrays import Array, blank, cell_at, equals, numpy_kind, take, to_numpy
+from geomoe.io.cells import Column, as_text, normalise_name
+from geomoe.io.edge_header import drop_false_first_edge, find_edge_header
 from geomoe.io.edge_list import EdgeList
-from geomoe.io.edge_metadata import read_marks
-from geomoe.io.ends import Ends, guess_ends, is_row_number, named_ends, named_interactors
-from geomoe.io.formats.records import from_records
-from geomoe.io.ids import restored, unify_numbers
+from geomoe.io.edge_metadata import EdgeMetadata, read_edge_metadata
+from geomoe.io.endpoints import (
+    ColumnPair,
+    endpoints_by_name,
+    infer_endpoints,
+    interactor_columns,
+    is_index_name,
+)
+from geomoe.io.formats.records import table_from_records
+from geomoe.io.numbering import number_nodes
 from geomoe.io.numbers import read_numbers
 from geomoe.io.options import ReadOptions
 from geomoe.io.table import Table
 
-_NULL = "\\N"
+_SQL_NULL = "\\N"
 _KONECT_BIPARTITE = re.compile(r"%\s*bip\b")
 # An item of the dictionary that networkx writes after an edge, like 'weight': np.float64(1.5).
 # A comma ends its value, except in a quoted date like 'Dec 31, 2024'.
-_ITEM = re.compile(r"""['"]([^'"]+)['"]: (?:np\.\w+\()?['"]?((?<=['"])[^'"]*, [^'"]*|[^,)}'"]*)""")
+_DICTIONARY_ITEM = re.compile(
+    r"""['"]([^'"]+)['"]: (?:np\.\w+\()?['"]?((?<=['"])[^'"]*, [^'"]*|[^,)}'"]*)"""
+)
 _SAMPLE_ROWS = 1000
 
 
-def list_rows(
-    table: Table,
-    options: ReadOptions,
-    known_ids: Container[str],
-    lengths: Lengths,
-    are_edges: bool = True,
+def pairs_from_table(table: Table, options: ReadOptions, known_ids: Container[str]) -> Column:
+    """Return the two ids of each row, for pairs to look up, which need not look like a graph."""
+    table, endpoints, nodes = _find_edge_rows(table, options, known_ids, None)
+    ids, pairs = number_nodes(table, endpoints, nodes)
+    return np.asarray(ids[pairs])
+
+
+def edges_from_table(
+    table: Table, options: ReadOptions, known_ids: Container[str], lengths: Lengths
 ) -> EdgeList:
-    """Unless they ``are_edges``, the rows are pairs to look up, and need not look like a graph."""
-    table, ends = _locate(table, options, known_ids, lengths)
-    table, nodes = _without_rows_of_nodes(table, ends)
-    table = _with_both_ends(table, ends)
-    ids, pairs = _number_ends(table, ends, nodes)
-    if not are_edges:
-        return EdgeList(table.origin, ids, pairs)
-    if not options.ends:
+    """List a table's rows as edges, with the arguments of `read_edges`.
+
+    Raises:
+        InputError: If the table is not a list of edges, or a column that was asked for is invalid.
+    """
+    table, endpoints, nodes = _find_edge_rows(table, options, known_ids, lengths)
+    ids, pairs = number_nodes(table, endpoints, nodes)
+    if not options.endpoint_names:
         misreading.refuse_odd_ids(table, ids, pairs)
         misreading.refuse_lone_edges(table, ids, pairs)
-    names = table.names or table.numerals
-    others = _other_columns(table, ends)
-    numbers = {}
-    if isinstance(lengths, str):
-        used, lengths = _numbers(table, lengths, ends, "length")
-        numbers["lengths"] = used
-        others.pop(used, None)
-    elif lengths is True:
+    if lengths is True:
         raise InputError("For a table, `lengths=` must name a column.")
-    marked = _marked_columns(table, ends, options)
-    marks = read_marks(marked, "column") if marked else None
-    for column in marked.values():
-        others.pop((column.names or [])[0], None)
-    weights = None
-    if (weight := options.weight_name) is not None:
-        used, cells = _numbers(table, weight, ends, "weight")
-        numbers["weights"] = used
-        cells = marks.of_links(cells) if marks else cells
-        weights = checked_weights(cells, pairs, ids, f"{table.origin}: column {used!r}")
-        others.pop(used, None)
-    likely = [name for name in others if len(others) == 1 or "weight" in plain(name)]
-    listing = EdgeList(
+
+    value_names, weights = {}, None
+    if isinstance(lengths, str):
+        value_names["lengths"], lengths = _read_values(table, lengths, endpoints, "length")
+    metadata, metadata_names = _read_metadata(table, endpoints, options)
+    if options.weight_name is not None:
+        name, values = _read_values(table, options.weight_name, endpoints, "weight")
+        values = metadata.zero_non_links(values) if metadata else values
+        weights = checked_weights(values, pairs, ids, f"{table.origin}: column {name!r}")
+        value_names["weights"] = name
+
+    names = table.names or table.default_names
+    unused = _sample_other_columns(table, endpoints, {*value_names.values(), *metadata_names})
+    edge_list = EdgeList(
         table.origin,
         ids,
         pairs,
         None if lengths is False else lengths,
-        attributes=nodes if nodes is not None and len(nodes) == len(ids) else None,
-        columns=(names[ends[0]], names[ends[1]]),
-        unused=tuple(others),
-        zero_in=next((name for name in likely if _often_zero(others[name])), None),
+        node_attributes=nodes if nodes is not None and len(nodes) == len(ids) else None,
+        endpoint_names=(names[endpoints[0]], names[endpoints[1]]),
+        unused_names=tuple(unused),
+        often_zero_name=_find_often_zero_weight(unused),
         weights=weights,
-        marks=marks,
-        number_columns={
-            kind: _column_name(table, name)
-            for kind, name in numbers.items()
+        marks=metadata,
+        value_names={
+            kind: _output_name(table, name)
+            for kind, name in value_names.items()
             if names.count(name) < 2
         },
-        cells=lambda: (_beside_ends(table, ends), None),
+        load_edge_columns=lambda: (_other_columns(table, endpoints), None),
     )
-    sides = (names[ends[0]], names[ends[1]]) if table.names else ("source", "target")
-    sides = sides if len(set(sides) - {""}) == 2 else ("source", "target")
-    if any(map(_KONECT_BIPARTITE.match, table.comments)) or _is_plainly_bipartite(pairs, len(ids)):
-        return listing.apart(sides)
-    if options.bipartite:
-        colours = sides_if_already_bipartite(listing.links().pairs, len(ids))
-        if colours is None:
-            return listing.apart(sides)
-        return replace(listing, sides=Sides(colours, sides))
-    misreading.warn_of_two_sides(table, ends, ids, pairs)
-    return listing
+    return _with_sides(edge_list, table, endpoints, options.bipartite)
 
 
-def _locate(
+def _find_edge_rows(
     table: Table, options: ReadOptions, known_ids: Container[str], lengths: Lengths
-) -> tuple[Table, Ends]:
-    """The rows of edges, and the columns of their ends."""
+) -> tuple[Table, ColumnPair, Table | None]:
+    """Return the rows of edges, their source and target columns, and any rows of nodes."""
     if not len(table):
         raise InputError(f"{table.origin} {'has no edges' if table.names else 'is empty'}.")
-    if len(table.columns) < 2:
+    if table.num_columns < 2:
         raise InputError(
-            f"{table.origin} has one column, starting {examples(table.columns[0], 2)}, and an edge "
-            "needs two. If spaces separate them, give the file the extension .edgelist."
+            f"{table.origin} has one column, starting {examples(table.column(0, slice(3)), 2)}, "
+            "and an edge needs two. If spaces separate them, give the file the extension .edgelist."
         )
-    if not options.ends:
+    if not options.endpoint_names:
         misreading.refuse_other_layouts(table)
     if table.names is None:
-        table = find_header(table, known_ids, options.ends)
+        table = find_edge_header(table, known_ids, options.endpoint_names)
     if not len(table):
         raise InputError(f"{table.origin} has no edges.")
-    if not options.ends:
-        table = table if table.names else without_false_first_edge(table, known_ids)
-        given = [options.weight_name, lengths, *options.marks(lambda _: True).values()]
-        value_columns = [
-            table.pick(name)
-            for name in given
-            if isinstance(name, str) and (table.has(name) or name in table.numerals)
-        ]
-        return table, guess_ends(table, value_columns, options.bipartite)
-    source, target = map(table.pick, options.ends)
-    if source == target:
-        raise InputError("`source=` and `target=` must be different columns.")
-    return table, (source, target)
+    if options.endpoint_names:
+        source, target = map(table.pick, options.endpoint_names)
+        if source == target:
+            raise InputError("`source=` and `target=` must be different columns.")
+    else:
+        table = table if table.names else drop_false_first_edge(table, known_ids)
+        names = [options.weight_name, lengths, *options.metadata_names().values()]
+        value_columns = [table.pick(n) for n in names if isinstance(n, str) and table.can_pick(n)]
+        source, target = infer_endpoints(table, value_columns, options.bipartite)
+    table, nodes = _split_off_node_rows(table, (source, target))
+    _check_endpoints(table, (source, target))
+    return _drop_stray_rows(table, (source, target)), (source, target), nodes
 
 
-def _without_rows_of_nodes(table: Table, ends: Ends) -> tuple[Table, Table | None]:
-    """Neo4j exports nodes and edges in one table. The nodes' table starts with their ids."""
-    names = table.names or []
-    id = next((i for i, name in enumerate(names) if plain(name) == "id" and i not in ends), None)
-    if id is None or not _has_blanks(table.columns[ends[0]]):
+def _split_off_node_rows(table: Table, endpoints: ColumnPair) -> tuple[Table, Table | None]:
+    """Split a Neo4j export into its edges and its nodes, whose first column is then their id."""
+    names = map(normalise_name, table.names or [])
+    id_index = next((i for i, n in enumerate(names) if n == "id" and i not in endpoints), None)
+    sources, targets = (table.arrays[index] for index in endpoints)
+    if id_index is None or not _has_blanks(sources):
         return table, None
-    is_node = blank(table.columns[ends[0]]) & blank(table.columns[ends[1]])
+    is_node = blank(sources) & blank(targets)
     edges, nodes = table.rows(~is_node), table.rows(is_node)
-    ids = set(as_text(nodes.columns[id]))
-    if not len(edges) or len(ids) < len(nodes) or as_text(edges.columns[ends[0]])[0] not in ids:
+    ids = set(as_text(nodes.arrays[id_index]))
+    first_source = as_text(edges.column(endpoints[0], slice(1)))
+    if len(ids) < len(nodes) or ids.isdisjoint(first_source):
         return table, None
-    kept = [id, *(i for i, cells in enumerate(nodes.columns) if i != id and not blank(cells).all())]
-    columns, names = [nodes.columns[i] for i in kept], [names[i] for i in kept]
-    return edges, Table(table.origin, columns, names, categorical=table.categorical)
+    filled = [i for i, array in enumerate(nodes.arrays) if i != id_index and not blank(array).all()]
+    return edges, replace(nodes.select([id_index, *filled]), separator=None, column_numbers=None)
 
 
-def _has_blanks(cells: Column) -> bool:
-    return any(blank(some).any() for some in pieces(cells))
+def _has_blanks(array: Array) -> bool:
+    if isinstance(array, np.ndarray):  # It may be mapped from disk.
+        return any(blank(chunk).any() for chunk in pieces(array))
+    return bool(array.null_count)
 
 
-def _with_both_ends(table: Table, ends: Ends) -> Table:
-    sources, targets = (table.columns[end] for end in ends)
+def _check_endpoints(table: Table, endpoints: ColumnPair) -> None:
+    """Refuse a blank source or target, and cells that hold lists."""
+    sources, targets = (table.arrays[index] for index in endpoints)
     if _has_blanks(sources) or _has_blanks(targets):
-        incomplete = np.flatnonzero(blank(sources) | blank(targets))
-        cells = ["" if cell is None else cell for cell in table.row(incomplete[0])]
+        incomplete_rows = np.flatnonzero(blank(sources) | blank(targets))
+        cells = ["" if cell is None else cell for cell in table.row(incomplete_rows[0])]
         raise InputError(
-            f"{table.origin}: an end is missing in {counted(len(incomplete), 'row')}, such as "
+            f"{table.origin}: an end is missing in {counted(len(incomplete_rows), 'row')}, such as "
             f"{examples(cells)}."
         )
-    for column in (sources, targets):
-        if isinstance(column[0], list | dict | set | np.ndarray):
+    for array in (sources, targets):
+        if isinstance(cell_at(array, 0), list | dict | set | np.ndarray):
             raise InputError(
-                f"{table.origin} looks like lists of neighbours, such as {examples(column, 1)}. "
+                f"{table.origin} looks like lists of neighbours, such as {examples(array, 1)}. "
                 "Give each edge a row of its own (DataFrame.explode)."
             )
-    if object not in (sources.dtype, targets.dtype):
+
+
+def _drop_stray_rows(table: Table, endpoints: ColumnPair) -> Table:
+    """Drop, with a warning, the rows that repeat the header or have a database's blank as an id."""
+    sources, targets = (table.arrays[index] for index in endpoints)
+    if "O" not in (numpy_kind(sources), numpy_kind(targets)):
         return table
-    names = [table.names[end] for end in ends] if table.names else []
-    strays = {"in which an end is \\N, a database's blank": (sources == _NULL) | (targets == _NULL)}
-    if named_interactors(names):
-        strays["in which an end is '-', BioGRID's blank"] = (sources == "-") | (targets == "-")
-    if named_ends(names):  # Files that were joined keep their headers.
-        strays["with the header again"] = (sources == names[0]) & (targets == names[1])
+    names = [table.names[index] for index in endpoints] if table.names else []
+
+    def rows_with(id: str) -> Column:
+        return equals(sources, id) | equals(targets, id)
+
+    strays = {"in which an end is \\N, a database's blank": rows_with(_SQL_NULL)}
+    if interactor_columns(names):
+        strays["in which an end is '-', BioGRID's blank"] = rows_with("-")
+    if endpoints_by_name(names):  # Files that were concatenated keep their headers.
+        strays["with the header again"] = equals(sources, names[0]) & equals(targets, names[1])
     is_stray = np.any(list(strays.values()), axis=0)
     if is_stray.all():
         raise InputError(f"{table.origin} has no edge with two known ends.")
-    for what, rows in strays.items():
-        if rows.any():
-            log.warning("%s: left out %s %s.", table.origin, counted(int(rows.sum()), "row"), what)
+    for description, rows in strays.items():
+        if count := int(rows.sum()):
+            log.warning("%s: left out %s %s.", table.origin, counted(count, "row"), description)
     return table.rows(~is_stray) if is_stray.any() else table
 
 
-def _number_ends(table: Table, ends: Ends, nodes: Table | None) -> tuple[Column, Column]:
-    """Ids in order of first appearance, and each edge as two positions among them."""
-    sources, targets = (table.columns[end] for end in ends)
-    for cells in (sources, targets):  # Before a float32 is widened, which would hide its limit.
-        for piece in pieces(cells) if cells.dtype.kind == "f" else ():
-            misreading.refuse_rounded_ids(table, piece)
-    if sources.dtype != targets.dtype:
-        sources, targets = sources.astype(object), targets.astype(object)
-    rows = map(np.column_stack, zip(pieces(sources), pieces(targets), strict=True))
-    listed = joined(rows, len(table)).reshape(-1)
-    if nodes is not None:
-        listed = np.concatenate([nodes.columns[0], listed])
-    ids, positions = _distinct(listed)
-    misreading.refuse_rounded_ids(table, ids)
-    if ids.dtype == object and str in (kinds := set(map(type, ids.tolist()))):
-        texts = as_text(ids) if len(kinds) > 1 else ids.tolist()
-        if len(kinds) > 1 or not "".join(texts).isdigit():
-            misreading.warn_of_rounded_ids(table, ids)
-            ids, merged = _distinct(unify_numbers(np.array(list(map(restored, texts)), object)))
-            positions = merged[positions]
-    return ids, positions[-2 * len(table) :].reshape(-1, 2)
+def _with_sides(
+    edge_list: EdgeList, table: Table, endpoints: ColumnPair, bipartite: bool
+) -> EdgeList:
+    """Give the nodes two sides if the user or the file says so, or the edges plainly have them."""
+    ids, pairs = edge_list.ids, edge_list.pairs
+    names = (table.names[endpoints[0]], table.names[endpoints[1]]) if table.names else ("", "")
+    names = names if len(set(names) - {""}) == 2 else ("source", "target")
+    if any(map(_KONECT_BIPARTITE.match, table.comments)) or _is_plainly_bipartite(pairs, len(ids)):
+        return edge_list.to_bipartite(names)
+    if not bipartite:
+        misreading.warn_of_two_sides(table, endpoints, ids, pairs)
+        return edge_list
+    if (colours := sides_if_already_bipartite(edge_list.links().pairs, len(ids))) is None:
+        return edge_list.to_bipartite(names)
+    return replace(edge_list, sides=Sides(colours, names))
 
 
-def _distinct(cells: Column) -> tuple[Column, Column]:
-    if cells.dtype == object:
-        position: dict[Any, int] = defaultdict(count().__next__)
-        positions = np.fromiter(map(position.__getitem__, cells), np.int64, len(cells))
-        return np.fromiter(position, object), positions
-    ids = np.concatenate([*distinct_ranges(lambda some: cells[some].copy(), cells)])
-    position_of, known = np.full(len(ids), -1), 0
-
-    def numbered(some: Column) -> Column:
-        nonlocal known
-        order = np.argsort(some)  # A search in order stays in the cache.
-        found = ids.searchsorted(some[order])
-        starts = np.flatnonzero(are_new(found))
-        is_new = position_of[found[starts]] < 0
-        new = found[starts[is_new]][np.minimum.reduceat(order, starts)[is_new].argsort()]
-        position_of[new], known = known + np.arange(len(new)), known + len(new)
-        positions = np.empty(len(some), np.int64)
-        positions[order] = position_of[found]
-        return positions
-
-    positions = joined(map(numbered, pieces(cells)), len(cells))
-    return ids[position_of.argsort()], positions
-
-
-def _is_plainly_bipartite(pairs: Column, nodes: int) -> bool:
-    """No node is both a source and a target, in a graph too dense for that to be chance."""
-    sources, targets = used_ends(pairs, nodes)
-    if (sources & targets).any() or min(sources.sum(), targets.sum()) <= 2:
+def _is_plainly_bipartite(pairs: Column, num_nodes: int) -> bool:
+    """Return whether no node is both a source and a target, in a graph too dense for chance."""
+    is_source, is_target = used_ends(pairs, num_nodes)
+    if (is_source & is_target).any() or min(is_source.sum(), is_target.sum()) <= 2:
         return False
-    return sum(map(len, distinct_ranges(lambda some: pair_keys(pairs[some]), pairs))) > nodes
+    distinct_edges = distinct_ranges(lambda rows: pair_keys(pairs[rows]), pairs)
+    return sum(map(len, distinct_edges)) > num_nodes
 
 
-def _other_columns(table: Table, ends: Ends) -> dict[str, Column]:
-    """The first cells of what else the rows say, by column or by key of a dictionary."""
-    names = table.names or table.numerals
-    top = table.rows(slice(_SAMPLE_ROWS))
-    if items := _dictionaries(top, ends):
-        keys = dict.fromkeys(key for row in items for key in row)
-        return {key: np.array([row.get(key) for row in items], object) for key in keys}
-    return {
-        name: cells
-        for index, (name, cells) in enumerate(zip(names, top.columns, strict=True))
-        if index not in ends and not is_row_number(name) and not blank(cells).all()
-    }
+def _parse_dictionaries(table: Table, endpoints: ColumnPair) -> Table | None:
+    """Return the attributes that networkx writes after each edge, if the table has them."""
+    arrays = table.arrays[max(endpoints) + 1 :]
+    if table.names or not arrays or not str(cell_at(arrays[0], 0)).startswith("{"):
+        return None
+    # The file's separator may have cut each dictionary into several cells.
+    rows = zip(*map(to_numpy, arrays), strict=True)
+    records = [dict(_DICTIONARY_ITEM.findall(", ".join(filter(None, row)))) for row in rows]
+    return replace(table_from_records(records, table.origin), separator=",")
 
 
-def _beside_ends(table: Table, ends: Ends) -> Table:
-    """Every other column, in full, apart from an unnamed row number."""
-    if items := _dictionaries(table, ends):
-        return replace(from_records(items, table.origin), separator=",")
-    names = table.names or table.numerals
-    kept = [index for index, name in enumerate(names) if index not in ends and name]
-    named = [_column_name(table, names[index]) for index in kept]
-    places = table.places and [table.places[index] for index in kept]
-    return replace(table, columns=[table.columns[i] for i in kept], names=named, places=places)
+def _other_columns(table: Table, endpoints: ColumnPair) -> Table:
+    """Return every named column other than the source and the target."""
+    if (attributes := _parse_dictionaries(table, endpoints)) is not None:
+        return attributes
+    names = table.names or table.default_names
+    indices = [index for index, name in enumerate(names) if index not in endpoints and name]
+    return replace(table.select(indices), names=[_output_name(table, names[i]) for i in indices])
 
 
-def _column_name(table: Table, name: str) -> str:
+def _output_name(table: Table, name: str) -> str:
     return f"column_{name}" if not table.names and name.isdecimal() else name
 
 
-def _dictionaries(table: Table, ends: Ends) -> list[dict[str, str]]:
-    """Each edge's attributes, if networkx wrote them. A separator may have cut them up."""
-    others = table.columns[max(ends) + 1 :]
-    if table.names or not others or not str(others[0][0]).startswith("{"):
-        return []
-    rows = zip(*(cells.tolist() for cells in others), strict=True)
-    return [dict(_ITEM.findall(", ".join(filter(None, row)))) for row in rows]
+def _sample_other_columns(table: Table, endpoints: ColumnPair, used: set[str]) -> dict[str, Array]:
+    """Return the first cells of each column or attribute that holds something and is not `used`."""
+    sample, skipped = table.rows(slice(_SAMPLE_ROWS)), set(endpoints)
+    if (attributes := _parse_dictionaries(sample, endpoints)) is not None:
+        sample, skipped = attributes, set()
+    columns = enumerate(zip(sample.names or sample.default_names, sample.arrays, strict=True))
+    return {
+        name: cells
+        for index, (name, cells) in columns
+        if not (index in skipped or name in used or is_index_name(name) or blank(cells).all())
+    }
 
 
-def _often_zero(cells: Column) -> bool:
-    return sum(text in ("0", "0.0") for text in as_text(cells)) > len(cells) / 10
+def _find_often_zero_weight(unused: dict[str, Array]) -> str | None:
+    """Return an unused column that may be a weight and is 0 in over a tenth of the rows."""
+    for name, cells in unused.items():
+        may_be_weight = len(unused) == 1 or "weight" in normalise_name(name)
+        if may_be_weight and sum(text in ("0", "0.0") for text in as_text(cells)) > len(cells) / 10:
+            return name
+    return None
 
 
-def _marked_columns(table: Table, ends: Ends, options: ReadOptions) -> dict[str, Table]:
-    """Those of the times, the split and the labels, each as a table of its own."""
-    if not options.marks(lambda _: True):
-        return {}
-    taken: Container[int] = ends
-    if items := _dictionaries(table, ends):
-        table, taken = from_records(items, table.origin), ()
-    names, columns = table.names or table.numerals, {}
-    for argument, name in options.marks(lambda n: table.has(n) or n in table.numerals).items():
-        if (index := table.pick(name)) in taken:
+def _read_metadata(
+    table: Table, endpoints: ColumnPair, options: ReadOptions
+) -> tuple[EdgeMetadata | None, list[str]]:
+    """Return the edges' times, split and labels, and the names of the columns that held them."""
+    if not options.metadata_names():
+        return None, []
+    reserved: Container[int] = endpoints
+    if (attributes := _parse_dictionaries(table, endpoints)) is not None:
+        table, reserved = attributes, ()
+    columns, names = {}, []
+    for argument, choice in options.metadata_names(table.can_pick).items():
+        if (index := table.pick(choice)) in reserved:
             raise InputError(
-                f"{table.origin}: column {name} is an end, so it cannot be `{argument}=` too. "
+                f"{table.origin}: column {choice} is an end, so it cannot be `{argument}=` too. "
                 "`source=` and `target=` choose the ends."
             )
-        columns[argument] = Table(
-            table.origin, [table.columns[index]], [names[index]], table.separator
-        )
-    return columns
+        names.append((table.names or table.default_names)[index])
+        columns[argument] = replace(table.select([index]), names=names[-1:])
+    return read_edge_metadata(columns, "column") if columns else None, names
 
 
-def _numbers(table: Table, name: str, ends: Ends, kind: str) -> tuple[str, list[Any]]:
-    """The column's name, and its numbers. A cell that holds none is kept, to be shown."""
-    if items := _dictionaries(table, ends):
-        cells = np.array([row.get(name) for row in items], object)
-        table = replace(table, separator=",")
+def _read_values(table: Table, name: str, endpoints: ColumnPair, noun: str) -> tuple[str, Any]:
+    """Return the name and the numbers of a column of weights or lengths.
+
+    A cell that holds no number is returned as it is, so that a later error can show it.
+    """
+    if (attributes := _parse_dictionaries(table, endpoints)) is not None:
+        array_of_key = dict(zip(attributes.names or [], attributes.arrays, strict=True))
+        cells, table = array_of_key.get(name, np.full(len(table), None)), attributes
     else:
         index = table.pick(name)
-        if index in ends and (kind == "weight" or not table.names):
-            raise InputError(f"{table.origin}: column {name} is an end, so it is no {kind}.")
-        cells, name = table.columns[index], (table.names or table.numerals)[index]
-    numbers = read_numbers(cells, name, table).tolist()
-    return name, [cell if n != n else n for cell, n in zip(cells, numbers, strict=True)]
+        if index in endpoints and (noun == "weight" or not table.names):
+            raise InputError(f"{table.origin}: column {name} is an end, so it is no {noun}.")
+        cells, name = table.arrays[index], (table.names or table.default_names)[index]
+    values: Column = read_numbers(cells, name, table)
+    if (is_unread := np.isnan(values)).any():
+        values = values.astype(object)
+        values[is_unread] = to_numpy(take(cells, is_unread))
+    return name, values

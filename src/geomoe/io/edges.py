@@ -1,4 +1,4 @@
-"""Edges from any source: a table, a graph file, or a graph in memory."""
+"""Listing the edges of any source: a table, a graph file, a matrix or a graph object."""
 
 import os
 from collections.abc import Container
@@ -9,25 +9,28 @@ from typing import Any
 import numpy as np
 
 from geomoe._util.errors import InputError
-from geomoe.graph import Graph, Lengths, Sides, as_graph, is_instance, listed_pairs
-from geomoe.graph.colouring import sides_if_already_bipartite, two_colouring
-from geomoe.graph.sources import listed_edges, with_edge_weight
-from geomoe.io.edge_attributes import list_marked, marked_attributes
+from geomoe.graph import Graph, Lengths, as_graph, is_instance, listed_pairs
+from geomoe.graph.sources import with_edge_weight
 from geomoe.io.edge_list import EdgeList
-from geomoe.io.edge_table import list_rows
+from geomoe.io.edge_objects import (
+    IN_MEMORY_ORIGIN,
+    edges_from_matrix,
+    edges_from_networkx,
+    edges_from_object,
+    metadata_attributes,
+)
+from geomoe.io.edge_table import edges_from_table
 from geomoe.io.formats import graphs
 from geomoe.io.formats.graph_file import GraphFile
 from geomoe.io.formats.graph_json import is_graph_json, read_graph_json
 from geomoe.io.formats.opening import existing, extension, read_as
-from geomoe.io.formats.records import from_records, json_table, load_json
+from geomoe.io.formats.records import load_json, table_from_json, table_from_records
 from geomoe.io.misreading import warn_of_odd_ids
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.reading import is_table, read_table
-from geomoe.io.table import Table, check_size
+from geomoe.io.table import Table
 
-SHEETS = ("edges", "links", "edgelist", "relationships")
-
-_IN_MEMORY = "The graph"
+_EDGE_TABLE_NAMES = ("edges", "links", "edgelist", "relationships")
 
 
 def read_graph(
@@ -36,23 +39,32 @@ def read_graph(
     options: ReadOptions = DEFAULT_OPTIONS,
     takes_lengths: bool = True,
 ) -> Graph:
-    """The graph alone. ``takes_lengths`` lets the notice of unused columns offer them as such."""
-    is_plain = not is_table(source) and not options.ends and not options.bipartite
-    if is_plain and not marked_attributes(source, _IN_MEMORY, options):
+    """Read a simple graph that has no node table, and log what was read.
+
+    Args:
+        source: A file, a data frame, or anything that `as_graph` takes.
+        lengths: The column or attribute of the edges' lengths, or a number for each edge.
+        options: How to read the source.
+        takes_lengths: Whether the warning about unused columns suggests `lengths=`.
+    """
+    needs_edge_list = is_table(source) or options.endpoint_names or options.bipartite
+    if not needs_edge_list and not metadata_attributes(source, IN_MEMORY_ORIGIN, options):
         return as_graph(source, lengths, options.weight_name)
-    listing = read_edges(source, (), options, lengths)
-    graph = simplified(listing, takes_lengths)
-    if listing.marks and is_instance(source, "torch_geometric.data", "Data"):
-        return with_edge_weight(graph, source, listing.pairs, listing.marks.is_link)
+    edge_list = read_edges(source, (), options, lengths)
+    graph = simplify_and_report(edge_list, takes_lengths)
+    if edge_list.metadata and is_instance(source, "torch_geometric.data", "Data"):
+        return with_edge_weight(graph, source, edge_list.pairs, edge_list.metadata.is_link)
     return graph
 
 
-def simplified(listing: EdgeList, takes_lengths: bool, takes_both: bool = False) -> Graph:
-    """The graph of edges that have no node table, with the notices about them."""
-    if listing.columns:
-        warn_of_odd_ids(listing.ids)
-    graph = listing.graph()
-    listing.report(graph, takes_lengths, takes_both)
+def simplify_and_report(
+    edge_list: EdgeList, takes_lengths: bool, takes_both: bool = False
+) -> Graph:
+    """Return the simple graph of edges that have no node table, and log `EdgeList.report`."""
+    if edge_list.endpoint_names:
+        warn_of_odd_ids(edge_list.ids)
+    graph = edge_list.to_graph()
+    edge_list.report(graph, takes_lengths, takes_both)
     return graph
 
 
@@ -63,155 +75,65 @@ def read_edges(
     lengths: Lengths = None,
     directed: bool = False,
 ) -> EdgeList:
-    """``known_ids`` help to tell a first edge from a header."""
-    return replace(_list_edges(source, known_ids, options, lengths, directed), directed=directed)
+    """Return the edges as a source lists them.
 
-
-def _list_edges(
-    source: Any, known_ids: Container[str], options: ReadOptions, lengths: Lengths, directed: bool
-) -> EdgeList:
+    Args:
+        source: A file, a data frame, or anything that `as_graph` takes.
+        known_ids: Ids from a node table, which help to tell a first edge from a header.
+        options: How to read the source.
+        lengths: The column or attribute of the edges' lengths, or a number for each edge.
+        directed: Whether to keep each edge's direction.
+    """
     path = existing(source) if isinstance(source, str | os.PathLike) else None
-    content = _load(path, options) if path else source
+    content = _load_file(path, options) if path else source
     content = read_table(content) if is_table(content) else content
+    origin = str(path or IN_MEMORY_ORIGIN)
     if isinstance(content, Table):
-        return list_rows(content, options, known_ids, lengths)
-    origin = str(path or _IN_MEMORY)
-    if options.ends:
+        edge_list = edges_from_table(content, options, known_ids, lengths)
+    elif options.endpoint_names:
         raise InputError(f"{origin} is no table, so it has no columns for `source=` and `target=`.")
-    declared_sides = None
-    if isinstance(content, GraphFile):
-        needs_weights = options.weight_name == "weight" or (
-            isinstance(lengths, str) and lengths == "weight"
-        )
-        content, declared_sides = content.to_networkx(directed, needs_weights), content.sides
-    marked = marked_attributes(content, origin, options)
-    if is_instance(content, "networkx", "Graph"):
-        listing = _from_networkx(content, origin, options, lengths, marked, directed)
-        side_marks = declared_sides or [row.get("bipartite") for row in content.nodes.values()]
-        return replace(listing, sides=_sides(listing, side_marks, options.bipartite))
-    if hasattr(content, "tocoo") and (path or options.bipartite):
-        return _from_matrix(content.tocoo(), path, options, lengths)
-    if options.bipartite and isinstance(content, list | tuple | np.ndarray):
-        rows = from_records([dict(enumerate(pair)) for pair in listed_pairs(content)], origin)
-        return list_rows(replace(rows, names=["source", "target"]), options, (), lengths)
-    if options.bipartite:
+    elif isinstance(content, GraphFile):
+        names = (options.weight_name, lengths if isinstance(lengths, str) else None)
+        network = content.to_networkx(directed, needs_weights="weight" in names)
+        edge_list = edges_from_networkx(network, origin, options, lengths, directed, content.sides)
+    elif is_instance(content, "networkx", "Graph"):
+        edge_list = edges_from_networkx(content, origin, options, lengths, directed)
+    elif hasattr(content, "tocoo") and (path or options.bipartite):
+        edge_list = edges_from_matrix(content.tocoo(), path, options, lengths)
+    elif options.bipartite:
+        edge_list = edges_from_table(_table_of_pairs(content, options), options, (), lengths)
+    else:
+        edge_list = edges_from_object(content, origin, options, lengths, directed)
+    return replace(edge_list, directed=directed)
+
+
+def _table_of_pairs(pairs: Any, options: ReadOptions) -> Table:
+    metadata_attributes(pairs, IN_MEMORY_ORIGIN, options)  # Refuses `time=` and the like.
+    if not isinstance(pairs, list | tuple | np.ndarray):
         raise InputError("`bipartite=True` needs a file, a table, pairs, a matrix or networkx.")
-    return _from_object(content, origin, options, lengths, marked, directed)
+    records = [{"source": source, "target": target} for source, target in listed_pairs(pairs)]
+    return replace(table_from_records(records, IN_MEMORY_ORIGIN), names=["source", "target"])
 
 
-def _from_object(
-    source: Any,
-    origin: str,
-    options: ReadOptions,
-    lengths: Lengths,
-    marked: dict[str, str],
-    directed: bool,
-) -> EdgeList:
-    if marked:
-        return list_marked(source, origin, marked, options.weight_name, lengths)
-    graph = as_graph(source, lengths, options.weight_name, directed)
-    return EdgeList(
-        origin, graph.ids, graph.edges, graph.lengths, sides=graph.sides, weights=graph.weights
-    )
-
-
-def _load(path: Path, options: ReadOptions) -> Any:
-    kind, encoding = extension(path), options.encoding
-    if kind == ".sif" and not options.ends and (file := graphs.read_sif_file(path, encoding)):
-        return file
-    if kind in graphs.GRAPH_FORMATS:
+def _load_file(path: Path, options: ReadOptions) -> Any:
+    """Return a file's content as a `Table`, a `GraphFile`, a networkx graph or a sparse matrix."""
+    suffix, encoding = extension(path), options.encoding
+    may_be_sif = suffix == ".sif" and not options.endpoint_names
+    if may_be_sif and (graph_file := graphs.read_sif_file(path, encoding)):
+        return graph_file
+    if suffix in graphs.GRAPH_FORMATS:
         return graphs.read_graph_file(path, encoding)
-    if kind == ".mtx":
+    if suffix == ".mtx":
         return graphs.read_matrix_market(path)
-    if kind in (".json", ".cyjs"):
+    if suffix in (".json", ".cyjs"):
         if not is_graph_json(value := load_json(path, encoding)):
-            return json_table(value, path)
+            return table_from_json(value, path)
         with read_as("a graph in JSON", path):
             return read_graph_json(value)
-    table = read_table(path, encoding, SHEETS)
+    table = read_table(path, encoding, _EDGE_TABLE_NAMES)
     if table.comments and table.comments[0].lstrip("%").startswith("MatrixMarket"):
         return graphs.read_matrix_market(path)
     return table
 
 
-def _from_networkx(
-    source: Any,
-    origin: str,
-    options: ReadOptions,
-    lengths: Lengths,
-    marked: dict[str, str],
-    directed: bool,
-) -> EdgeList:
-    if directed and not source.is_directed():
-        raise InputError(f"{origin} is undirected, so `directed=True` cannot hold.")
-    is_file = origin != _IN_MEMORY
-    keys = dict.fromkeys(key for *_, row in source.edges(data=True) for key in row if is_file)
-    used = ("id", options.weight_name, lengths if isinstance(lengths, str) else None)
-    numbers = {"lengths": lengths, "weights": options.weight_name}
-    listing = _from_object(source, origin, options, lengths, marked, directed)
-    return replace(
-        listing,
-        attributes=from_records(list(source.nodes.values()), origin),
-        unused=tuple(str(key) for key in keys if key not in (*used, *marked.values())),
-        number_columns={k: v for k, v in numbers.items() if isinstance(v, str)},
-        cells=lambda: (
-            from_records([row for *_, row in source.edges(data=True)], origin),
-            listed_edges(source)[1],
-        ),
-    )
-
-
-def _sides(listing: EdgeList, marks: list[Any], bipartite: bool) -> Sides | None:
-    """Takes the sides from each node's mark of 0 or 1 or, if the user asks, from a colouring."""
-    pairs = listing.links().pairs
-    edges = pairs[pairs[:, 0] != pairs[:, 1]]
-    if all(isinstance(mark, int) and mark in (0, 1) for mark in marks) and len(edges):
-        of_nodes = np.array(marks, np.int8)
-        if np.not_equal(*of_nodes[edges].T).all():
-            return Sides(of_nodes)
-    if not bipartite:
-        return None
-    if (colours := two_colouring(edges, len(listing.ids))) is None:
-        raise InputError(
-            f"{listing.origin} has a cycle of odd length, so `bipartite=True` cannot hold."
-        )
-    return Sides(colours)
-
-
-def _from_matrix(
-    matrix: Any, path: Path | None, options: ReadOptions, lengths: Lengths
-) -> EdgeList:
-    """A file's rows and columns keep their numbers, which start from 1."""
-    origin, start = str(path or _IN_MEMORY), int(path is not None)
-    (rows, columns), bipartite, weight = matrix.shape, options.bipartite, options.weight_name
-    check_size(rows + columns, origin)
-    if rows != columns and not bipartite:
-        raise InputError(
-            f"{origin} is a Matrix Market matrix of {rows:,} rows by {columns:,} columns, and an "
-            "adjacency matrix is square. If rows and columns are different things, use "
-            "`bipartite=True`."
-        )
-    if lengths not in (None, False, True, "weight", "3"):
-        raise InputError(f'{origin} is a matrix, whose values are `lengths="weight"`.')
-    if weight not in (None, "weight", "3"):
-        raise InputError(f'{origin} is a matrix, whose values are `weight="weight"`.')
-    kept = slice(None) if lengths else matrix.data != 0
-    pairs = np.stack([matrix.row, matrix.col], axis=1)[kept].astype(np.int64)
-    # A square matrix may be the whole adjacency matrix of a graph with two sides.
-    colours = sides_if_already_bipartite(pairs, rows) if bipartite and rows == columns else None
-    bipartite = bipartite and colours is None
-    pairs[:, 1] += rows * bipartite
-    listing = EdgeList(
-        origin,
-        np.arange(rows) + start,
-        pairs,
-        matrix.data if lengths else None,
-        mirrored=not bipartite,
-        unused=() if lengths or weight or (matrix.data[kept] == 1).all() else ("weight",),
-        weights=matrix.data[kept] if weight else None,
-    )
-    if not bipartite:
-        return listing if colours is None else replace(listing, sides=Sides(colours))
-    sides = Sides(np.repeat(np.arange(2, dtype=np.int8), matrix.shape), ("row", "column"), True)
-    ids = [sides.id(side, str(n + start)) for side in (0, 1) for n in range(matrix.shape[side])]
-    return replace(listing, ids=np.array(ids, object), sides=sides)
+simplified = simplify_and_report  # Old name.

@@ -1,4 +1,4 @@
-"""The way in: any source of edges, with what is known of its nodes."""
+"""The entry point for reading: a graph from any source of edges, with its node table."""
 
 import os
 from collections.abc import Mapping
@@ -9,49 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.console import log
-from geomoe._util.errors import InputError
+from geomoe._util.errors import InputError, counted, examples
 from geomoe.graph import Graph, Lengths, is_instance
 from geomoe.io.edge_list import EdgeList
-from geomoe.io.edges import read_edges, read_graph, simplified
-from geomoe.io.nodes import NodeTable, join_listed
+from geomoe.io.edges import read_edges, read_graph, simplify_and_report
+from geomoe.io.nodes import NodeTable, join_nodes
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.reading import is_table
 from geomoe.io.table import Table
 
 
 class GraphAndNodes(NamedTuple):
+    """A simple graph, and its node table if it has one."""
+
     graph: Graph
     nodes: NodeTable | None
 
 
-def read_graph_and_nodes(
-    edges: Any,
-    nodes: Any = None,
-    options: ReadOptions = DEFAULT_OPTIONS,
-    *,
-    id: str | None = None,
-    usual_id: str | None = None,
-    label: str | None = None,
-    lengths: Lengths = None,
-    takes_lengths: bool = False,
-) -> GraphAndNodes:
-    """Reads a graph and its node table, and says what was read.
-
-    Args:
-        edges: A file of any format, a data frame, or whatever ``as_graph`` takes.
-        nodes: A file or a data frame. Without it, the nodes' own attributes serve, if any.
-        id: The column of ``nodes`` that the edges refer to. By default, the one that fits.
-        usual_id: The column to take if there is no ``id`` and the table has it.
-        label: A column that is expected, which helps to find the header.
-        lengths: The column or attribute of the edges' lengths, or one number for each edge.
-        takes_lengths: Whether the notice of unused columns should offer them as lengths.
-    """
-    graph, table, _ = _read(edges, nodes, options, id, usual_id, label, lengths, takes_lengths)
-    return GraphAndNodes(graph, table)
-
-
 class ListedEdges(NamedTuple):
-    """The edges as their source lists them, with repeats and self-loops, a row for each.
+    """The edges as their source lists them, a row for each, with repeats and self-loops.
 
     Attributes:
         pairs: Each row's source and target, as positions in the graph's `ids`.
@@ -68,6 +44,36 @@ class ListedEdges(NamedTuple):
     columns: Table | None
 
 
+def read_graph_and_nodes(
+    edges: Any,
+    nodes: Any = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    id: str | None = None,
+    usual_id: str | None = None,
+    label: str | None = None,
+    lengths: Lengths = None,
+    takes_lengths: bool = False,
+) -> GraphAndNodes:
+    """Read a graph and its node table, and log what was read.
+
+    Args:
+        edges: A file of any format, a data frame, or anything that `as_graph` takes.
+        nodes: A file or a data frame. Without it, the nodes' own attributes serve, if any.
+        options: How to read the files.
+        id: The column of `nodes` that the edges refer to. By default, the one that fits.
+        usual_id: The column to take if `id` is not given and the table has it.
+        label: A column that `nodes` should have, which helps to find its header.
+        lengths: The column or attribute of the edges' lengths, or a number for each edge.
+        takes_lengths: Whether the warning about unused columns suggests `lengths=`.
+
+    Raises:
+        InputError: If a file cannot be read, could be misread, or does not match the other.
+    """
+    graph, table, _ = _read(edges, nodes, options, id, usual_id, label, lengths, takes_lengths)
+    return GraphAndNodes(graph, table)
+
+
 def read_listed_graph(
     edges: Any,
     nodes: Any = None,
@@ -81,17 +87,17 @@ def read_listed_graph(
 
     Pairs, a matrix or a PyG `Data` without a node table have no such list.
     """
-    graph, table, listing = _read(edges, nodes, options, id, usual_id, label, None, False)
-    if listing is None:
+    graph, table, edge_list = _read(edges, nodes, options, id, usual_id, label, None, False)
+    if edge_list is None:
         return graph, table, None
-    marks, columns = listing.marks, None
-    if listing.columns and listing.cells and not isinstance(listing.pairs, np.memmap):
-        columns = listing.cells()[0]
+    metadata, columns, is_mapped = edge_list.metadata, None, isinstance(edge_list.pairs, np.memmap)
+    if edge_list.endpoint_names and edge_list.load_edge_columns and not is_mapped:
+        columns, _ = edge_list.load_edge_columns()
     listed = ListedEdges(
-        graph.edges if len(listing.pairs) == graph.num_edges else listing.pairs,
-        listing.weights,
-        marks.times if marks else None,
-        None if marks is None or marks.is_link.all() else marks.is_link,
+        graph.edges if len(edge_list.pairs) == graph.num_edges else edge_list.pairs,
+        edge_list.weights,
+        metadata.times if metadata else None,
+        None if metadata is None or metadata.is_link.all() else metadata.is_link,
         columns,
     )
     return graph, table, listed
@@ -108,36 +114,50 @@ def _read(
     takes_lengths: bool,
 ) -> tuple[Graph, NodeTable | None, EdgeList | None]:
     if nodes is not None:
-        return join_listed(edges, nodes, id, usual_id, label, options, lengths, takes_lengths)
+        edge_list, table = join_nodes(edges, nodes, id, usual_id, label, options, lengths)
+        graph = edge_list.to_graph()
+        edge_list.report(graph, takes_lengths)
+        if len(isolated := graph.ids[graph.degrees == 0]):
+            count = counted(len(isolated), "node")
+            log.warning("No edge reaches %s, such as %s.", count, examples(isolated, 3))
+        return graph, table, edge_list
     if id is not None:
         raise InputError("`id=` names a column of a node table (`nodes=`), and there is none.")
     if not is_table(edges) and not is_instance(edges, "networkx", "Graph"):
         return read_graph(edges, lengths, options, takes_lengths), None, None
-    listing = read_edges(edges, (), options, lengths)
-    graph, table = simplified(listing, takes_lengths), listing.attributes
-    if table is None or not table.columns:
-        return graph, None, listing
-    return graph, NodeTable(table, 0 if listing.columns else None), listing
+    edge_list = read_edges(edges, (), options, lengths)
+    graph, attributes = simplify_and_report(edge_list, takes_lengths), edge_list.node_attributes
+    if attributes is None or not attributes.num_columns:
+        return graph, None, edge_list
+    return graph, NodeTable(attributes, 0 if edge_list.endpoint_names else None), edge_list
 
 
 def with_usual_options(
-    data: Any, title: str, usual: Mapping[str, Any], given: Mapping[str, Any]
+    data: Any, training_name: str, training: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Adds what training was told of its edges, where that can hold for ``data`` too."""
-    kept = dict(usual)
+    """Return the reading options for new data: those of training that can apply, then the user's.
+
+    Args:
+        data: The new source of edges.
+        training_name: The name of the edge file that training read.
+        training: The `ReadOptions` fields that training was given.
+        overrides: The fields that the user gives now.
+    """
+    options = dict(training)
     if is_instance(data, "torch_geometric.data", "Data"):
-        kept = {k: v for k, v in usual.items() if k in ("time", "edge_split", "edge_label")}
-        kept |= {"weight": usual["weight"]} if usual.get("weight") in data.keys() else {}  # noqa: SIM118
-    is_same_file = isinstance(data, str | os.PathLike) and Path(data).name == title
-    ends = {str(kept.get(end)) for end in ("source", "target")}
-    if not is_same_file and not ends <= set(map(str, getattr(data, "columns", ()))):
-        if "source" in kept and "source" not in given and is_table(data):
+        applicable = ["time", "edge_split", "edge_label"]
+        if training.get("weight") in data.keys():  # noqa: SIM118
+            applicable.append("weight")
+        options = {name: value for name, value in training.items() if name in applicable}
+    is_same_file = isinstance(data, str | os.PathLike) and Path(data).name == training_name
+    endpoint_names = {str(options.get(name)) for name in ("source", "target")}
+    if not is_same_file and not endpoint_names <= set(map(str, getattr(data, "columns", ()))):
+        source, target = options.pop("source", None), options.pop("target", None)
+        if source is not None and "source" not in overrides and is_table(data):
             log.warning(
                 "In training the ends were columns %s and %s. If they are here too, give "
                 "`source=` and `target=`.",
-                kept["source"],
-                kept["target"],
+                source,
+                target,
             )
-        kept.pop("source", None)
-        kept.pop("target", None)
-    return kept | {"lenient": True} | dict(given)
+    return options | {"lenient": True} | dict(overrides)

@@ -1,37 +1,45 @@
-"""Node tables, and their join with the edges on id."""
+"""Reading a node table, and joining it to the edges on id."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from geomoe._util.chunks import concatenate_chunks
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe.graph import Graph, Lengths, used_ends
-from geomoe.io.cells import Column, as_text, is_number, plain
+from geomoe.graph import Lengths, used_ends
+from geomoe.io.arrays import Array, append_blanks, blank, cell_at, equals, from_arrow, take
+from geomoe.io.cells import Column, as_text, is_number, normalise_name
 from geomoe.io.edge_list import EdgeList
 from geomoe.io.edges import read_edges
 from geomoe.io.id_column import ID_NAMES, choose_id_column
-from geomoe.io.ids import are_whole_numbers, id_keys, restored, unify_numbers
-from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
+from geomoe.io.ids import are_whole_numbers, id_keys, unescape_formula, unify_numbers
+from geomoe.io.options import ReadOptions
 from geomoe.io.reading import read_table
-from geomoe.io.table import MOST_TITLE_ROWS, Table
+from geomoe.io.table import MAX_TITLE_ROWS, Table
 
-_TOTALS = ("total", "totals", "grandtotal")
-_SHEETS = ("nodes", "vertices", "nodelist")
+_TOTAL_ROW_IDS = ("total", "totals", "grandtotal")
+_NODE_TABLE_NAMES = ("nodes", "vertices", "nodelist")
 
 
 @dataclass(frozen=True)
 class NodeTable:
-    """A table with one row per node of a graph, in the graph's order."""
+    """A table with one row for each node of a graph, in the graph's order.
+
+    Attributes:
+        table: The rows.
+        id_index: The position of the id column, or `None` if the ids are not a column.
+    """
 
     table: Table
     id_index: int | None
 
     @property
     def id_name(self) -> str | None:
+        """The name of the id column, if there is one."""
         return None if self.id_index is None else (self.table.names or [])[self.id_index]
 
 
@@ -41,170 +49,148 @@ def join_nodes(
     id: str | None,
     usual_id: str | None,
     label: str | None,
-    options: ReadOptions = DEFAULT_OPTIONS,
-    lengths: Lengths = None,
-    takes_lengths: bool = False,
-) -> tuple[Graph, NodeTable]:
-    """The graph whose nodes are the table's rows. A row without edges is an isolated node."""
-    return join_listed(edges, nodes, id, usual_id, label, options, lengths, takes_lengths)[:2]
-
-
-def join_listed(
-    edges: Any,
-    nodes: Any,
-    id: str | None,
-    usual_id: str | None,
-    label: str | None,
-    options: ReadOptions,
-    lengths: Lengths,
-    takes_lengths: bool,
-) -> tuple[Graph, NodeTable, EdgeList]:
-    listing, table = _joined(edges, nodes, id, usual_id, label, options, lengths)
-    graph = listing.graph()
-    listing.report(graph, takes_lengths)
-    if len(alone := graph.ids[graph.degrees == 0]):
-        log.warning(
-            "No edge reaches %s, such as %s.", counted(len(alone), "node"), examples(alone, 3)
-        )
-    return graph, table, listing
-
-
-def _joined(
-    edges: Any,
-    nodes: Any,
-    id: str | None,
-    usual_id: str | None,
-    label: str | None,
     options: ReadOptions,
     lengths: Lengths,
 ) -> tuple[EdgeList, NodeTable]:
-    read = read_table(nodes, options.encoding, _SHEETS)
-    expected = [name for name in (label, id, usual_id) if name]
-    table = _with_header(read, expected, id or usual_id, ())
-    listing = read_edges(edges, _likely_ids(table, id or usual_id), options, lengths)
-    is_end = used_ends(listing.pairs, len(listing.ids)).any(axis=0)
-    texts = as_text(listing.ids)
-    if read.names is None and table.names and not set(texts).isdisjoint(table.names):
-        table = _with_header(read, expected, id or usual_id, set(texts))
+    """Read edges and a node table, and renumber the edges so that node `i` is the table's row `i`.
 
-    side = _described_side(table, listing, id or usual_id)
-    wanted = is_end
-    if side is not None and listing.sides:
-        wanted = is_end & (listing.sides.of_nodes == side)
-        texts = [text.removeprefix(listing.sides.id(side, "")) for text in texts]
-    own = np.array(texts, object)
-    numbered = are_whole_numbers(own[wanted].tolist())
-    ends = id_keys(own[wanted], numbered)
-    id_index = choose_id_column(table, ends, numbered, id, usual_id, bool(options.ends))
-    table = _without_totals(table, id_index, texts)
+    The arguments are those of `read_graph_and_nodes`. A row without edges is an isolated node.
+    Where an endpoint may lack a row, it gets a blank one at the table's end.
+    """
+    id_name = id or usual_id
+    raw_table = read_table(nodes, options.encoding, _NODE_TABLE_NAMES)
+    expected_names = [name for name in (label, id, usual_id) if name]
+    table = _find_node_header(raw_table, expected_names, id_name, ())
+    edge_list = read_edges(edges, _likely_ids(table, id_name), options, lengths)
+    edge_ids = as_text(edge_list.ids)
+    if raw_table.names is None and not set(table.names or []).isdisjoint(edge_ids):
+        # What was taken for the header holds an id, so it may be a node.
+        table = _find_node_header(raw_table, expected_names, id_name, set(edge_ids))
 
-    row_of = {key: row for row, key in enumerate(id_keys(table.columns[id_index], numbered))}
-    rows = np.array([row_of.get(key, -1) for key in id_keys(own, numbered)], np.int64)
-    rowless = is_end & (rows < 0)
-    rows[rowless] = len(table) + np.arange(rowless.sum())
-    ids = _own_ids(table.columns[id_index], listing, side)
-    if rowless.any():
-        ids = np.concatenate([ids.astype(object), listing.ids[rowless].astype(object)])
-        table = _with_blank_rows(table, listing.ids[rowless])
-    sides = listing.sides
-    if sides:
-        of_nodes = np.full(len(ids), -1 if side is None else side, np.int8)
-        of_nodes[rows[is_end]] = sides.of_nodes[is_end]
-        sides = replace(sides, of_nodes=of_nodes)
-    joined = replace(
-        listing, ids=ids, pairs=concatenate_chunks(rows.take, listing.pairs), sides=sides
+    is_endpoint = needs_row = np.asarray(used_ends(edge_list.pairs, len(edge_ids)).any(axis=0))
+    side, sides = _side_of_table(table, edge_list, id_name), edge_list.sides
+    if sides and side is not None:
+        needs_row = is_endpoint & (sides.of_nodes == side)
+        edge_ids = [text.removeprefix(sides.id(side, "")) for text in edge_ids]
+    edge_id_column = np.array(edge_ids, object)
+    are_numbered = are_whole_numbers(edge_id_column[needs_row].tolist())
+    edge_keys = id_keys(edge_id_column, are_numbered)
+    id_index = choose_id_column(
+        table, take(edge_keys, needs_row), are_numbered, id, usual_id, bool(options.endpoint_names)
     )
-    return joined, NodeTable(table, id_index)
+    table = _drop_total_row(table, id_index, edge_ids)
+
+    matches = pc.index_in(edge_keys, id_keys(table.arrays[id_index], are_numbered))
+    rows = np.full(len(edge_ids), -1)
+    rows[~blank(matches)] = from_arrow(matches.drop_null())
+    ids = _graph_ids(table.arrays[id_index], edge_list, side)
+    if (lacks_row := is_endpoint & (rows < 0)).any():
+        rows[lacks_row] = len(table) + np.arange(lacks_row.sum())
+        ids = np.concatenate([ids.astype(object), edge_list.ids[lacks_row].astype(object)])
+        table = _append_blank_rows(table, edge_list.ids[lacks_row])
+    if sides:
+        side_of_row = np.full(len(ids), -1 if side is None else side, np.int8)
+        side_of_row[rows[is_endpoint]] = sides.of_nodes[is_endpoint]
+        sides = replace(sides, of_nodes=side_of_row)
+    pairs = concatenate_chunks(rows.take, edge_list.pairs)
+    return replace(edge_list, ids=ids, pairs=pairs, sides=sides), NodeTable(table, id_index)
 
 
-def _with_header(table: Table, expected: list[str], id: str | None, ends: Container[str]) -> Table:
-    """The header is the first row that holds an expected name, or else the first full row."""
+def _find_node_header(
+    table: Table, expected_names: list[str], id_name: str | None, edge_ids: Container[str]
+) -> Table:
+    """Take as the header the first row that holds an expected name, or else the first full row.
+
+    If that full row is a node, the table has no header, and its columns are named by number.
+    """
     if table.names is None and len(table):
-        top = np.array([cells[:MOST_TITLE_ROWS] for cells in table.columns], object).T
-        filled = top.astype(bool).sum(axis=1)
-        full = np.flatnonzero(filled > filled.max() / 2).tolist()
-        names = {plain(name) for name in expected if name not in table.numerals}
-        if names:
-            named = (row for row in full if not names.isdisjoint(map(plain, top[row])))
-        else:
-            worded = (row for row in full if not any(map(is_number, top[row])))
-            named = (row for row in worded if not set(ID_NAMES).isdisjoint(map(plain, top[row])))
-        header = next(named, None)
-        if header is None and _is_node(table, full[0], id, ends):
-            return replace(table.rows(slice(full[0], None)), names=table.numerals)
-        table = table.under_header(full[0] if header is None else header)
+        is_filled = [~blank(array[:MAX_TITLE_ROWS]) for array in table.arrays]
+        num_filled = np.sum(is_filled, axis=0)
+        full_rows = np.flatnonzero(num_filled > num_filled.max() / 2).tolist()
+        names = {normalise_name(name) for name in expected_names if name not in table.default_names}
+        header = next((row for row in full_rows if _is_header(table.row(row), names)), None)
+        if header is None and _is_node_row(table, full_rows[0], id_name, edge_ids):
+            return replace(table.rows(slice(full_rows[0], None)), names=table.default_names)
+        table = table.with_header_row(full_rows[0] if header is None else header)
     if not len(table):
         raise InputError(f"{table.origin} has no rows of nodes.")
     return table
 
 
-def _without_totals(table: Table, id_index: int, ids: list[str]) -> Table:
-    """A spreadsheet's last row of sums would be one more node, with huge numbers."""
-    last = table.columns[id_index][-1]
-    if not isinstance(last, str) or plain(last) not in _TOTALS or last in ids:
+def _is_header(cells: list[Any], expected_names: set[str]) -> bool:
+    """Return whether a row has an expected name or, without any, one like `id` and no number."""
+    if not expected_names and any(map(is_number, cells)):
+        return False
+    return not (expected_names or set(ID_NAMES)).isdisjoint(map(normalise_name, cells))
+
+
+def _is_node_row(table: Table, row: int, id_name: str | None, edge_ids: Container[str]) -> bool:
+    """Return whether a row starts with an id that no row below it has."""
+    if table.row(row) == [str(n) for n in range(table.num_columns)]:  # pandas' default header.
+        return False
+    ids = table.arrays[table.pick(id_name) if id_name and id_name in table.default_names else 0]
+    id = cell_at(ids, row)
+    return (is_number(id) or id in edge_ids) and not equals(ids[row + 1 :], id).any()
+
+
+def _drop_total_row(table: Table, id_index: int, edge_ids: list[str]) -> Table:
+    """Drop a spreadsheet's last row of sums, which would be one more node with huge numbers."""
+    last_id = cell_at(table.arrays[id_index], -1)
+    is_total = isinstance(last_id, str) and normalise_name(last_id) in _TOTAL_ROW_IDS
+    if not is_total or last_id in edge_ids:
         return table
-    log.warning("%s: the last row, %r, is left out as a row of sums.", table.origin, last)
+    log.warning("%s: the last row, %r, is left out as a row of sums.", table.origin, last_id)
     return table.rows(slice(-1))
 
 
-def _is_node(table: Table, row: int, id: str | None, ends: Container[str]) -> bool:
-    """Whether a row starts with an id that no row below it has."""
-    if table.row(row) == [str(n) for n in range(len(table.columns))]:  # pandas' default header.
-        return False
-    ids = table.columns[table.pick(id) if id and id in table.numerals else 0]
-    return (is_number(ids[row]) or ids[row] in ends) and ids[row] not in ids[row + 1 :].tolist()
+def _likely_ids(table: Table, id_name: str | None) -> set[str]:
+    """Return the values of the columns that may be the id, before the edges have settled that."""
+    id_names = [normalise_name(id_name)] if id_name else ID_NAMES
+    indices = [i for i, name in enumerate(table.names or []) if normalise_name(name) in id_names]
+    return {id for index in indices or [0] for id in as_text(unify_numbers(table.arrays[index]))}
 
 
-def _likely_ids(table: Table, name: str | None) -> set[str]:
-    """Before the id column is known: the values of the one named, or of those that look like it."""
-    wanted = [plain(name)] if name else ID_NAMES
-    columns = [
-        c for n, c in zip(table.names or [], table.columns, strict=True) if plain(n) in wanted
-    ]
-    return {
-        text for cells in columns or table.columns[:1] for text in as_text(unify_numbers(cells))
-    }
-
-
-def _described_side(table: Table, listing: EdgeList, id: str | None) -> int | None:
-    """Which side of a bipartite graph the table is about, if it is about only one."""
-    if not (sides := listing.sides):
+def _side_of_table(table: Table, edge_list: EdgeList, id_name: str | None) -> int | None:
+    """Return the side of a bipartite graph that a table describes, if it describes only one."""
+    if not (sides := edge_list.sides):
         return None
-    known, texts = _likely_ids(table, id), np.array(as_text(listing.ids), object)
-    has_rows = [not known.isdisjoint(texts[sides.of_nodes == side].tolist()) for side in (0, 1)]
+    table_ids = _likely_ids(table, id_name)
+    ids_by_side = (as_text(edge_list.ids[sides.of_nodes == side]) for side in (0, 1))
+    has_rows = [not table_ids.isdisjoint(ids) for ids in ids_by_side]
     if all(has_rows):
         return None
-    names = [plain(id)] if id else list(map(plain, table.names or []))
-    by_name = [plain(name) in names for name in sides.names]
-    if sum(has_rows) == 1 and not sides.prefixed:
+    if any(has_rows) and not sides.prefixed:
         return has_rows.index(True)
-    if sum(by_name) == 1:
-        return by_name.index(True)
+    column_names = set(map(normalise_name, [id_name] if id_name else table.names or []))
+    is_named = [normalise_name(name) in column_names for name in sides.names]
+    if sum(is_named) == 1:
+        return is_named.index(True)
     if sides.prefixed:
-        first = listing.ids[listing.pairs[0]]
         raise InputError(
             f"{table.origin}: both sides of the graph have the same ids, so say which is meant. "
             f"For a table of one side, name its id column {sides.names[0]!r} or "
-            f"{sides.names[1]!r}. For both, write ids like {examples(first)}."
+            f"{sides.names[1]!r}. For both, write ids like "
+            f"{examples(edge_list.ids[edge_list.pairs[0]])}."
         )
     return None
 
 
-def _own_ids(cells: Column, listing: EdgeList, side: int | None) -> Column:
-    ids = unify_numbers(cells)
-    if side is not None and listing.sides and listing.sides.prefixed:
-        return np.array([listing.sides.id(side, text) for text in as_text(ids)], object)
+def _graph_ids(id_column: Array, edge_list: EdgeList, side: int | None) -> Column:
+    """Return a table's ids as the graph spells them, with any prefix of their side."""
+    ids = unify_numbers(id_column)
+    if side is not None and edge_list.sides and edge_list.sides.prefixed:
+        return np.array([edge_list.sides.id(side, text) for text in as_text(ids)], object)
     if ids.dtype != object:
         return ids
-    return np.fromiter((restored(id) if isinstance(id, str) else id for id in ids.tolist()), object)
+    unescaped = (unescape_formula(id) if isinstance(id, str) else id for id in ids.tolist())
+    return np.fromiter(unescaped, object)
 
 
-def _with_blank_rows(table: Table, ids: Column) -> Table:
+def _append_blank_rows(table: Table, ids: Column) -> Table:
     log.warning(
         "%s has no row for %s, such as %s. Their cells count as blank.",
         table.origin,
         counted(len(ids), "node"),
         examples(ids, 3),
     )
-    blanks = np.full(len(ids), None)
-    return replace(table, columns=[np.concatenate([cells, blanks]) for cells in table.columns])
+    return replace(table, arrays=[append_blanks(array, len(ids)) for array in table.arrays])

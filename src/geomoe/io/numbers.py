@@ -1,118 +1,173 @@
-"""Text as numbers, in the spellings that spreadsheets export."""
+"""Parsing numbers as spreadsheets export them, such as `1.234,5`, `$1,200`, `(3)` and `50%`.
+
+Arrow parses a column of plain numbers. Any other column is parsed by distinct value, after its
+decimal mark has been inferred. A column whose mark is in doubt is refused.
+"""
 
 import re
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from geomoe._util.errors import InputError
+from geomoe.io.arrays import (
+    Array,
+    TextArray,
+    blank,
+    compact,
+    factorize,
+    from_arrow,
+    is_text,
+    numpy_kind,
+    try_cast,
+)
 from geomoe.io.cells import Column
 from geomoe.io.table import Table
 
-Mark = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
-_NUMERIC = (int, float, Decimal, np.integer, np.floating, np.bool_)
-_DECORATION = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥]$|(?<=\d)[\s'\u2019](?=\d{3}\b)")
-_SPELLINGS = {
-    point: re.compile(
-        rf"[+-]?(([1-9]\d{{0,2}}(\{group}\d{{3}})+|\d+)(\{point}\d*)?|\{point}\d+)([eE][+-]?\d+)?"
+_NUMERIC_TYPES = (int, float, Decimal, np.integer, np.floating, np.bool_)
+_CURRENCY_OR_GROUPING = re.compile(
+    r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥]$|(?<=\d)[\s'\u2019](?=\d{3}\b)"
+)
+# With one character as the decimal mark, the other may separate thousands.
+_NUMBER_WITH_MARK = {
+    mark: re.compile(
+        rf"[+-]?(([1-9]\d{{0,2}}(\{group}\d{{3}})+|\d+)(\{mark}\d*)?|\{mark}\d+)([eE][+-]?\d+)?"
     )
-    for point, group in (".,", ",.")
+    for mark, group in (".,", ",.")
 }
-_AS_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
+_TO_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
 _PLAIN_CHARACTERS = b"0123456789.eE+- "
-_PADDED = re.compile(r" 0[0-9]+ ")
 
 
 class PlainNumbers(NamedTuple):
+    """A column's values, with NaN for blanks, and its decimal mark if any cell has one."""
+
     values: Column
-    mark: Mark | None
+    decimal_mark: DecimalMark | None
 
 
 def plain_numbers(table: Table, index: int) -> PlainNumbers | None:
-    """A column in which nothing needs a second look, with NaN for blanks. It is the quick way."""
-    if index not in table.parsed:
-        table.parsed[index] = _plain_numbers(table.columns[index], table.separator)
-    found: PlainNumbers | None = table.parsed[index]
-    return found
+    """Return `parse_plain_numbers` for a column of a table, which remembers the result."""
+    if index not in table.number_cache:
+        table.number_cache[index] = parse_plain_numbers(table.arrays[index], table.separator)
+    numbers: PlainNumbers | None = table.number_cache[index]
+    return numbers
 
 
-def _plain_numbers(cells: Column, separator: str | None) -> PlainNumbers | None:
-    if cells.dtype.kind in "biuf":
+def parse_plain_numbers(cells: Array, separator: str | None) -> PlainNumbers | None:
+    """Parse a column that holds only typed numbers, or only text like `-1.5e3`, and blanks.
+
+    Returns `None` for any other column, which includes codes with leading zeros, such as `007`.
+    """
+    if numpy_kind(cells) in "biuf":
         return PlainNumbers(cells, None)
-    texts = cells.tolist()
-    try:
-        joined = " ".join(texts)
-    except TypeError:
-        if not set(map(type, texts)) <= {str, type(None)}:
-            return None
-        joined = " ".join(filter(None, texts))
-        texts = [text or "nan" for text in texts]
+    cells = compact(cells)
+    if not isinstance(cells, pa.Array) or cells.null_count == len(cells):
+        return None
+    filled = cells.drop_null() if cells.null_count else cells
+    if is_text(cells):
+        numbers = _parse_plain_text(filled, separator)
+    elif pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        numbers = PlainNumbers(from_arrow(filled), None)
     else:
-        if len(joined) == 2 * len(texts) - 1 and joined.isascii() and joined[::2].isdigit():
-            return PlainNumbers(np.frombuffer(joined[::2].encode(), np.uint8) - ord("0"), None)
-    if not joined or not joined.isascii() or joined.encode().translate(None, _PLAIN_CHARACTERS):
         return None
-    try:
-        values = np.fromiter(map(float, texts), np.float64, len(texts))
-    except ValueError:
+    if numbers is None or not cells.null_count:
+        return numbers
+    values = np.full(len(cells), np.nan)
+    values[~blank(cells)] = numbers.values
+    return numbers._replace(values=values)
+
+
+def _parse_plain_text(texts: TextArray, separator: str | None) -> PlainNumbers | None:
+    # Checking the array's bytes costs far less than a regular expression for each of the
+    # thousands of columns that a table may have.
+    _, offset_buffer, data_buffer = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, 8 * texts.offset)
+    lengths = offsets[1:] - offsets[:-1]
+    characters = data_buffer[offsets[0] : offsets[-1]].to_pybytes() if lengths.all() else b""
+    if not characters or characters.translate(None, _PLAIN_CHARACTERS):
         return None
-    if "." in joined:  # Between semicolons, a point may separate thousands.
+    if len(characters) == len(texts) and characters.isdigit():  # Single digits take a byte each.
+        return PlainNumbers(np.frombuffer(characters, np.uint8) - ord("0"), None)
+    if b" " in characters and not (trimmed := pc.ascii_trim_whitespace(texts)).equals(texts):
+        return _parse_plain_text(trimmed, separator)
+    if (floats := try_cast(texts, pa.float64())) is None:
+        return None
+    values = from_arrow(floats)
+    if b"." in characters:  # In a file with semicolons, a point may separate thousands.
         return None if separator == ";" else PlainNumbers(values, ".")
-    return None if _PADDED.search(f" {joined} ") else PlainNumbers(values, None)
+    first_characters = np.frombuffer(data_buffer, np.uint8)[offsets[:-1]]
+    has_leading_zero = b"0" in first_characters[lengths > 1].tobytes()
+    return None if has_leading_zero else PlainNumbers(values, None)
 
 
 def read_numbers(
-    cells: Column, name: str, table: Table, usual_mark: str | None = None
+    cells: Array, name: str, table: Table, expected_mark: str | None = None
 ) -> NDArray[np.float64]:
-    """Each cell's value, or NaN where it holds none. One decimal mark serves a whole column."""
-    if cells.dtype.kind in "biuf":
-        return cells.astype(np.float64)
-    cells = cells.astype(object)
-    distinct = dict.fromkeys(cells.tolist())
-    text = _undecorated_texts(distinct)
-    point = _mark_among(text.values(), name, table, usual_mark) or "."
-    values: dict[Any, float] = {cell: _value(digits, point, cell) for cell, digits in text.items()}
-    values |= {cell: float(cell) for cell in distinct if isinstance(cell, _NUMERIC)}
-    return np.fromiter((values.get(cell, np.nan) for cell in cells), np.float64, len(cells))
+    """Return each cell's value, or NaN where it holds no number.
+
+    Args:
+        cells: The column, all of which must use one decimal mark.
+        name: The column's name, for messages.
+        table: The table that the column is from, whose separator hints at the mark.
+        expected_mark: The column's mark in training. A doubt is never settled against it.
+
+    Raises:
+        InputError: If the column mixes decimal marks, or its mark is in doubt.
+    """
+    plain = parse_plain_numbers(cells, table.separator)
+    if plain and (plain.decimal_mark is None or expected_mark != ","):
+        return plain.values.astype(np.float64)
+    distinct, codes = factorize(cells)
+    digits_of = _digits_by_cell(distinct)
+    mark = _infer_mark(digits_of.values(), name, table, expected_mark) or "."
+
+    def value(cell: object) -> float:
+        if isinstance(cell, str):
+            return _parse_digits(digits_of[cell], mark) / (100 if cell.endswith("%") else 1)
+        return float(cell) if isinstance(cell, _NUMERIC_TYPES) else np.nan
+
+    return np.fromiter(map(value, distinct), np.float64).take(codes)
 
 
-def _undecorated_texts(cells: Iterable[Any]) -> dict[str, str]:
-    return {cell: _undecorated(cell) for cell in cells if isinstance(cell, str)}
+def infer_decimal_mark(cells: Array, name: str, table: Table) -> DecimalMark | None:
+    """Return a column's decimal mark, or `None` if none of its numbers shows one."""
+    return _infer_mark(_digits_by_cell(factorize(cells)[0]).values(), name, table, None)
 
 
-def _undecorated(cell: str) -> str:
-    digits = cell.translate(_AS_ASCII).removesuffix("%").strip()
+def _digits_by_cell(cells: Column) -> dict[str, str]:
+    return {cell: _strip_symbols(cell) for cell in cells.tolist() if isinstance(cell, str)}
+
+
+def _strip_symbols(cell: str) -> str:
+    """Remove currency signs, `%` and spaces between digits, and move any minus to the front."""
+    digits = cell.translate(_TO_ASCII).removesuffix("%").strip()
     if digits.startswith("(") and digits.endswith(")"):
         digits = "-" + digits[1:-1]
     elif digits.endswith("-") and "." in digits.replace(",", "."):  # As in ledgers; 12- is a range.
         digits = "-" + digits[:-1]
-    return _DECORATION.sub("", digits)
+    return _CURRENCY_OR_GROUPING.sub("", digits)
 
 
-def _value(digits: str, point: str, cell: str) -> float:
-    if not _SPELLINGS[point].fullmatch(digits):
+def _parse_digits(digits: str, mark: str) -> float:
+    if not _NUMBER_WITH_MARK[mark].fullmatch(digits):
         return np.nan
-    value = float(digits.replace("," if point == "." else ".", "").replace(",", "."))
-    return value / 100 if cell.endswith("%") else value
+    return float(digits.replace("," if mark == "." else ".", "").replace(",", "."))
 
 
-def decimal_mark(column: Column, name: str, table: Table) -> Mark | None:
-    """``None`` if no number shows it."""
-    distinct = set(column.tolist()) if column.dtype == object else set()
-    return _mark_among(_undecorated_texts(distinct).values(), name, table, None)
-
-
-def _mark_among(cells: Iterable[str], name: str, table: Table, usual: str | None) -> Mark | None:
-    """A doubt is never settled against the ``usual`` mark."""
-    marked = sorted(cell for cell in cells if "," in cell or "." in cell)
-    if not marked:
-        return None
-    by_point, by_comma = ({c for c in marked if _SPELLINGS[p].fullmatch(c)} for p in ".,")
-    only_point, only_comma = by_point - by_comma, by_comma - by_point
+def _infer_mark(
+    numbers: Iterable[str], name: str, table: Table, expected_mark: str | None
+) -> DecimalMark | None:
+    marked = [number for number in numbers if "," in number or "." in number]
+    fit_point, fit_comma = (set(filter(_NUMBER_WITH_MARK[m].fullmatch, marked)) for m in ".,")
+    only_point, only_comma = fit_point - fit_comma, fit_comma - fit_point
     if only_point and only_comma:
         raise InputError(
             f"{table.origin}: column {name!r} mixes decimal marks, as in {min(only_point)!r} and "
@@ -120,18 +175,18 @@ def _mark_among(cells: Iterable[str], name: str, table: Table, usual: str | None
         )
     if only_point or only_comma:
         return "." if only_point else ","
-    unclear = sorted(by_point)
-    if not unclear:
+    ambiguous = fit_point  # These are like 1,234, which is a number with either mark.
+    if not ambiguous:
         return None
-    # Semicolons stand in for commas where those are decimal marks. Elsewhere, points are the rule.
-    with_commas = ["," in cell for cell in unclear]
+    # Semicolons separate cells where commas are decimal marks. Elsewhere, points are the rule.
+    has_comma = ["," in number for number in ambiguous]
     if table.separator == ";":
-        likely: Mark | None = "," if all(with_commas) else None
+        likely_mark: DecimalMark | None = "," if all(has_comma) else None
     else:
-        likely = "." if table.separator == "," or not any(with_commas) else None
-    if likely and usual in (None, likely):
-        return likely
+        likely_mark = "." if table.separator == "," or not any(has_comma) else None
+    if likely_mark and expected_mark in (None, likely_mark):
+        return likely_mark
     raise InputError(
-        f"{table.origin}: in column {name!r}, {unclear[0]!r} could have a decimal mark or a "
+        f"{table.origin}: in column {name!r}, {min(ambiguous)!r} could have a decimal mark or a "
         "thousands separator. Save the column without thousands separators, or with more decimals."
     )

@@ -1,4 +1,4 @@
-"""What the user can say about how to read a graph."""
+"""The user's options for reading a graph."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,17 +8,21 @@ from geomoe._util.errors import InputError
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read edges and node tables.
+    """How to read edges and node tables. Saved runs hold these fields by name.
+
+    A column is given by its name, or by its number from 1. For a graph file or a graph object,
+    the name is that of an edge attribute.
 
     Attributes:
-        source, target: The columns of an edge's ends, by name or by number from 1.
-        encoding: That of text files, if it is not UTF-8.
-        bipartite: The sources and the targets are different things, even where their ids are equal.
-        weight: The column or attribute of the edges' weights. A matrix's values are ``"weight"``.
-        time: That of when each edge appeared.
-        edge_split: That of whether each row is for training, validation or the test.
-        edge_label: That of whether each row is a link, or a pair that is known to be none.
-        lenient: ``edge_split`` and ``edge_label`` are applied only if the edges have them.
+        source: The column of each edge's first node.
+        target: The column of each edge's second node.
+        encoding: The encoding of text files, if it is not UTF-8.
+        bipartite: Whether sources and targets are different nodes, even where their ids are equal.
+        weight: The column of the edges' weights. A matrix's values are called `"weight"`.
+        time: The column that says when each edge appeared.
+        edge_split: The column that assigns each row to training, validation or the test.
+        edge_label: The column that says whether each row is a link, or a pair known to be none.
+        lenient: Whether to skip `edge_split` and `edge_label` if the edges lack those columns.
     """
 
     source: str | int | None = None
@@ -42,22 +46,28 @@ class ReadOptions:
             ) from None
 
     @property
-    def ends(self) -> tuple[str, str] | None:
+    def endpoint_names(self) -> tuple[str, str] | None:
+        """The source and target columns, if the user chose them."""
         return None if self.source is None else (str(self.source), str(self.target))
 
     @property
     def weight_name(self) -> str | None:
-        if isinstance(self.weight, bool):  # As in `lengths=True`.
+        """The weight column as text. As with `lengths=True`, `True` stands for `"weight"`."""
+        if isinstance(self.weight, bool):
             return "weight" if self.weight else None
         return None if self.weight is None else str(self.weight)
 
-    def marks(self, has: Callable[[str], bool]) -> dict[str, str]:
-        """The column to read for each of ``time=``, ``split=`` and ``label=``, if there is one."""
-        given = {"time": self.time, "split": self.edge_split, "label": self.edge_label}
+    def metadata_names(self, has_column: Callable[[str], bool] = lambda _: True) -> dict[str, str]:
+        """Return the column to read for each of the arguments `time`, `split` and `label`.
+
+        An argument is left out if it was not given, or if `lenient` lets its column be missing.
+        """
+        names = {"time": self.time, "split": self.edge_split, "label": self.edge_label}
         return {
             argument: str(name)
-            for argument, name in given.items()
-            if name is not None and (argument == "time" or not self.lenient or has(str(name)))
+            for argument, name in names.items()
+            if name is not None
+            and (argument == "time" or not self.lenient or has_column(str(name)))
         }
 
 

@@ -1,6 +1,6 @@
-"""Pairs of ids, as positions among a graph's nodes."""
+"""Looking up the nodes and pairs of nodes that a user names, as positions in a graph."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,80 +8,105 @@ from numpy.typing import NDArray
 
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.graph import Graph, listed_pairs
-from geomoe.io.cells import as_text, plain
-from geomoe.io.edge_table import list_rows
+from geomoe.io.cells import Column, as_text, normalise_name
+from geomoe.io.edge_table import pairs_from_table
 from geomoe.io.ids import are_whole_numbers, id_keys, whole_number
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.reading import is_table, read_table
 
-_INDEXES = WeakKeyDictionary[Graph, tuple[dict[str, int], bool]]()
+
+class _NodeIndex(NamedTuple):
+    """Each node's position by the key of its id, and whether all ids are whole numbers."""
+
+    position_of_key: dict[str, int]
+    are_numbered: bool
+
+
+_INDEX_CACHE = WeakKeyDictionary[Graph, _NodeIndex]()
 
 
 def find_pairs(
     graph: Graph, pairs: Any, options: ReadOptions = DEFAULT_OPTIONS
 ) -> NDArray[np.int64]:
-    """``pairs`` are a table or a list. Without its prefix, a pair's first id is a source's."""
-    position, numbered = _index(graph)
-    are_numbers = isinstance(pairs, np.ndarray) and pairs.dtype.kind in "iu"
-    is_prefixed = graph.sides is not None and graph.sides.prefixed
-    if are_numbers and pairs.shape[1:] == (2,) and len(pairs) > 2 and not is_prefixed:
-        distinct, ends = np.unique(pairs, return_inverse=True)  # There may be millions of pairs.
-        found = _positions(graph, position, id_keys(distinct, numbered), 1, "The pairs name")
-        return found[ends].reshape(-1, 2)
+    """Return pairs of ids as positions, in an array of shape `(num_pairs, 2)`.
+
+    Args:
+        graph: The graph. If it is bipartite, a pair without prefixes is a source and a target.
+        pairs: A file, a data frame, or a list or array of pairs.
+        options: How the graph's edges were read.
+
+    Raises:
+        InputError: If the graph lacks a node.
+    """
+    subject = "The pairs name"
+    are_integers = isinstance(pairs, np.ndarray) and pairs.dtype.kind in "iu"
+    has_prefixes = graph.sides is not None and graph.sides.prefixed
+    if are_integers and pairs.shape[1:] == (2,) and len(pairs) > 2 and not has_prefixes:
+        distinct, inverse = np.unique(pairs, return_inverse=True)  # There may be millions of pairs.
+        return _look_up(graph, _keys(graph, distinct), 1, subject)[inverse].reshape(-1, 2)
     if is_table(pairs):
         table = read_table(pairs, options.encoding, ("pairs",))
-        header = set(map(plain, table.names or (table.row(0) if len(table) else [])))
+        header = set(map(normalise_name, table.names or (table.row(0) if len(table) else [])))
         # The edges' columns are used if the pairs have them too, which our own results do not.
-        if not all(plain(n) in header and not n.isdecimal() for n in options.ends or ()):
-            options = DEFAULT_OPTIONS
-        given = ReadOptions(options.source, options.target)
-        listing = list_rows(table, given, position, None, are_edges=False)
-        ends = listing.ids[listing.pairs].ravel()
+        names = options.endpoint_names or ()
+        has_names = all(normalise_name(name) in header and not name.isdecimal() for name in names)
+        options = ReadOptions(options.source, options.target) if has_names else DEFAULT_OPTIONS
+        ids = pairs_from_table(table, options, _node_index(graph).position_of_key).ravel()
     else:
-        ends = np.fromiter((end for pair in listed_pairs(pairs) for end in pair), object)
-    return _positions(graph, position, id_keys(ends, numbered), 2, "The pairs name").reshape(-1, 2)
+        ids = np.fromiter((id for pair in listed_pairs(pairs) for id in pair), object)
+    return _look_up(graph, _keys(graph, ids), 2, subject).reshape(-1, 2)
 
 
 def find_nodes(
     graph: Graph, ids: Any, argument: str = "`only=`", repeats: bool = False
 ) -> NDArray[np.int64]:
-    """One id or several, each once unless ``repeats``. Without its prefix, an id is a source's."""
+    """Return the positions of one id or of several.
+
+    Args:
+        graph: The graph. If it is bipartite, an id without a prefix is a source's.
+        ids: An id, or an iterable of ids.
+        argument: The argument that gave the ids, for messages.
+        repeats: Whether an id that is given twice is returned twice.
+
+    Raises:
+        InputError: If there is no id, or the graph lacks one.
+    """
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
-    given = np.fromiter([ids] if np.isscalar(ids) else ids, object)
-    if not len(given):
+    if not (keys := _keys(graph, np.fromiter([ids] if np.isscalar(ids) else ids, object))):
         raise InputError(f"{argument} names no node.")
-    position, numbered = _index(graph)
-    keys = id_keys(given, numbered)
-    keys = keys if repeats else list(dict.fromkeys(keys))
-    return _positions(graph, position, keys, 1, f"{argument} names")
+    return _look_up(graph, keys if repeats else list(dict.fromkeys(keys)), 1, f"{argument} names")
 
 
-def known_positions(graph: Graph, ids: NDArray[Any]) -> NDArray[np.int64]:
-    """-1 for an id that the graph lacks."""
-    position, numbered = _index(graph)
-    return np.array([position.get(key, -1) for key in id_keys(ids, numbered)], np.int64)
+def known_positions(graph: Graph, ids: Column) -> NDArray[np.int64]:
+    """Return the position of each id, or -1 for an id that the graph lacks."""
+    position_of_key = _node_index(graph).position_of_key
+    return np.array([position_of_key.get(key, -1) for key in _keys(graph, ids)], np.int64)
 
 
-def _index(graph: Graph) -> tuple[dict[str, int], bool]:
-    """Each id's position by its key, and whether the ids are whole numbers."""
-    if graph not in _INDEXES:
-        numbered = are_whole_numbers(as_text(graph.ids))
-        _INDEXES[graph] = {key: n for n, key in enumerate(id_keys(graph.ids, numbered))}, numbered
-    return _INDEXES[graph]
+def _node_index(graph: Graph) -> _NodeIndex:
+    if graph not in _INDEX_CACHE:
+        are_numbered = are_whole_numbers(as_text(graph.ids))
+        keys = as_text(id_keys(graph.ids, are_numbered))
+        _INDEX_CACHE[graph] = _NodeIndex({key: n for n, key in enumerate(keys)}, are_numbered)
+    return _INDEX_CACHE[graph]
 
 
-def _positions(
-    graph: Graph, position: dict[str, int], keys: list[str], in_a_row: int, subject: str
-) -> NDArray[np.int64]:
+def _keys(graph: Graph, ids: Column) -> list[str]:
+    return as_text(id_keys(ids, _node_index(graph).are_numbered))
+
+
+def _look_up(graph: Graph, keys: list[str], ids_per_row: int, subject: str) -> NDArray[np.int64]:
+    """Return each key's position. In rows of two ids, the second may be on the second side."""
+    position_of = _node_index(graph).position_of_key
     if sides := graph.sides:
         keys = [
-            key if key in position else sides.id(place % in_a_row, key)
-            for place, key in enumerate(keys)
+            key if key in position_of else sides.id(index % ids_per_row, key)
+            for index, key in enumerate(keys)
         ]
-    if not all(key in position for key in keys):  # Reading the pairs may have respelled numbers.
-        position = {whole_number(key) or key: index for key, index in position.items()} | position
-    if unknown := dict.fromkeys(key for key in keys if key not in position):
+    if not all(key in position_of for key in keys):  # Reading the pairs may have respelled numbers.
+        position_of = {whole_number(key) or key: n for key, n in position_of.items()} | position_of
+    if unknown := dict.fromkeys(key for key in keys if key not in position_of):
         raise InputError(
             f"{subject} {counted(len(unknown), 'node')} that the graph lacks: {examples(unknown)}."
         )
-    return np.array([position[key] for key in keys], np.int64)
+    return np.array([position_of[key] for key in keys], np.int64)

@@ -1,64 +1,93 @@
-"""Any file or data frame as a table."""
+"""Reading a table from a file or a data frame, and a feature matrix from a file or an array.
+
+To add a table format, write a function from `TableFile` to `Table` in a module of `formats`, and
+add a line to `TABLE_READERS`.
+"""
 
 import os
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
+
+import numpy as np
 
 from geomoe._util.errors import InputError
 from geomoe.graph import is_instance
-from geomoe.io.cells import as_column
+from geomoe.io.formats.frame import read_frame
 from geomoe.io.formats.graphs import GRAPH_FORMATS
-from geomoe.io.formats.opening import existing, extension
-from geomoe.io.formats.records import json_table, load_json
+from geomoe.io.formats.opening import TableFile, existing, extension, read_as
+from geomoe.io.formats.parquet import read_parquet
+from geomoe.io.formats.records import read_json_table
 from geomoe.io.formats.text import read_text
 from geomoe.io.formats.unsupported import refuse_by_extension
+from geomoe.io.formats.workbook import read_sheet
 from geomoe.io.table import Table
 
-FRAME = "The data frame"
-
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# The reader of each extension. A file with any other extension is read as separated text.
+TABLE_READERS: dict[str, Callable[[TableFile], Table]] = {
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], read_json_table),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_sheet),
+}
 
 
 def is_table(source: object) -> bool:
+    """Return whether a source is a path or a data frame. The path may hold a graph file."""
     return isinstance(source, str | os.PathLike) or is_instance(source, "pandas", "DataFrame")
 
 
-def read_table(source: Any, encoding: str | None = None, sheets: Container[str] = ()) -> Table:
-    """``sheets`` are the names of the sheet to prefer in a workbook."""
+def read_table(source: Any, encoding: str | None = None, table_names: Container[str] = ()) -> Table:
+    """Read a file or a data frame as a table.
+
+    Args:
+        source: A path or a pandas data frame.
+        encoding: The encoding of a text file, if it is not UTF-8.
+        table_names: The names to prefer in a file that holds several tables, such as a workbook.
+
+    Raises:
+        InputError: If the source is not a table, or cannot be read.
+    """
     if is_instance(source, "pandas", "DataFrame"):
-        return _from_frame(source)
+        return read_frame(source)
     if not is_table(source):
         raise InputError(f"Expected a file or a data frame, not a {type(source).__name__}.")
     path = existing(source)
-    kind = extension(path)
-    refuse_by_extension(path)
-    if kind in GRAPH_FORMATS:
-        raise InputError(f"{path} is {GRAPH_FORMATS[kind]}, not a table. Save its rows as CSV.")
-    if kind in (".json", ".jsonl", ".ndjson"):
-        return json_table(load_json(path, encoding), path)
-    # These two load large libraries.
-    if kind in (".parquet", ".pq"):
-        from geomoe.io.formats.parquet import read_parquet
-
-        return read_parquet(path)
-    if kind in _WORKBOOKS:
-        from geomoe.io.formats.workbook import read_sheet
-
-        return read_sheet(path, sheets)
-    return read_text(path, encoding)
+    suffix = extension(path)
+    if suffix in GRAPH_FORMATS:
+        raise InputError(f"{path} is {GRAPH_FORMATS[suffix]}, not a table. Save its rows as CSV.")
+    if suffix not in TABLE_READERS:
+        refuse_by_extension(path)
+    return TABLE_READERS.get(suffix, read_text)(TableFile(path, encoding, table_names))
 
 
-def _from_frame(frame: Any) -> Table:
-    if levels := [name for name in frame.index.names if name and name not in frame.columns]:
-        frame = frame.reset_index(levels)
-    columns = [
-        series.to_numpy()
-        if series.dtype.kind in "biuf" and not series.hasnans
-        else as_column(series.astype(object).to_numpy(object, na_value=None))
-        for _, series in frame.items()
-    ]
-    # Arrow calls its type for categories a dictionary.
-    types = {str(name): dtype.name for name, dtype in frame.dtypes.items()}
-    categorical = (name for name in types if types[name].startswith(("category", "dictionary<")))
-    names = [str(name) for name in frame.columns]
-    return Table(FRAME, columns, names, categorical=frozenset(categorical))
+def read_matrix(source: Any, num_rows: int) -> Any:
+    """Return a feature matrix as a dense array or a CSR array. No pickle is ever loaded.
+
+    Args:
+        source: An array, a sparse matrix, a `.npy` file, which is memory-mapped, or a `.npz`
+            file from `scipy.sparse.save_npz`.
+        num_rows: The number of rows that the matrix must have.
+    """
+    from scipy import sparse  # Reading only a graph should not wait for SciPy to load.
+
+    origin = "`features=`"
+    if isinstance(source, str | os.PathLike):
+        path = existing(source)
+        origin = str(path)
+        if path.suffix.lower() == ".npz":
+            with read_as("a matrix from scipy.sparse.save_npz", path):
+                source = sparse.load_npz(path)
+                if hasattr(source, "check_format"):
+                    source.check_format()
+        else:
+            with read_as("a whole .npy file of numbers", path):
+                source = np.lib.format.open_memmap(path, "r")
+    matrix = source if sparse.issparse(source) else np.asanyarray(source)
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fiub" or not matrix.dtype.isnative:
+        raise InputError(
+            f"{origin} must be a matrix of numbers, not {matrix.dtype} {matrix.shape}."
+        )
+    if matrix.shape[0] != num_rows:
+        raise InputError(
+            f"{origin} has {matrix.shape[0]:,} rows, and the node table has {num_rows:,}."
+        )
+    return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix

@@ -1,4 +1,4 @@
-"""How the parts of a split are spelled, for nodes and edges alike."""
+"""The codes of a split's three parts, and the words for them in node tables and edge tables."""
 
 TRAIN, VAL, TEST = 0, 1, 2
 

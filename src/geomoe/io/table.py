@@ -1,7 +1,8 @@
-"""The table that every reader returns."""
+"""The table that every file format and data frame is read into."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,143 +10,202 @@ from typing import Any
 import numpy as np
 
 from geomoe._util.errors import InputError, examples
-from geomoe.io.cells import Column, blank, plain
+from geomoe.io.arrays import Array, TextArray, blank, cell_at, compact, take, to_arrow, to_numpy
+from geomoe.io.cells import Column, normalise_name
 
 MAX_CELLS = 300_000_000
-MOST_TITLE_ROWS = 20
+MAX_TITLE_ROWS = 20  # A header is looked for in this many rows.
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of equal length. In a column of objects, a blank cell is ``None``.
+    """Columns of equal length, with what is known of the file that they came from.
 
-    Text files and sheets have no ``names`` until the header is found among their rows.
+    It is not a `pyarrow.Table`, because a column may mix types or be mapped from disk, and
+    because a text file or a sheet has no column names until its header is found among its rows.
 
     Attributes:
+        origin: The file's path, or what to call the source in a message.
+        arrays: The stored columns; see `geomoe.io.arrays`. `column` converts one to NumPy.
+        names: The column names, or `None` while no header has been found.
+        separator: The separator of a text file, which hints at its decimal mark.
         comments: The comment lines at the top of a text file.
-        places: Each column's number in the file, from 1, if empty columns were left out.
-        categorical: The names of the columns whose type, in a frame or a file, is a category.
-        parsed: Columns that have been read as numbers, by position, so that each is read once.
+        column_numbers: Each column's number in a text file or sheet, from 1. Empty columns are
+            dropped, so the numbers may have gaps.
+        categorical: The names of the columns to which a frame or file gives a categorical type.
+        number_cache: The results of `numbers.plain_numbers`, by column position.
     """
 
     origin: str
-    columns: list[Column]
+    arrays: list[Array]
     names: list[str] | None = None
     separator: str | None = None
     comments: tuple[str, ...] = ()
-    places: list[int] | None = None
+    column_numbers: list[int] | None = None
     categorical: frozenset[str] = frozenset()
-    parsed: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    number_cache: dict[int, Any] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @classmethod
-    def from_grid(cls, origin: str, grid: Column, **details: Any) -> Table:
-        """Rows of text or ``None``, without the rows and columns that are empty."""
-        filled = grid.astype(bool)
-        rows, kept = filled.any(axis=1), np.flatnonzero(filled.any(axis=0))
-        grid = grid if rows.all() else grid[rows]
-        return cls(origin, [grid[:, i] for i in kept], places=(kept + 1).tolist(), **details)
+    def from_grid(cls, origin: str, cells: TextArray, grid: Column, **fields: Any) -> Table:
+        """Build a table of text, without the rows and columns that are empty.
+
+        Args:
+            origin: The file's path.
+            cells: All cells, in any order. The first is null, and stands for every blank.
+            grid: For each column and row, in that order, the position of its cell in `cells`.
+            fields: Other attributes of the table.
+        """
+        is_filled_row, filled_columns = grid.any(axis=0), np.flatnonzero(grid.any(axis=1))
+        grid = grid if is_filled_row.all() else grid[:, is_filled_row]
+        arrays = [cells.take(to_arrow(grid[index])) for index in filled_columns]
+        return cls(origin, arrays, column_numbers=(filled_columns + 1).tolist(), **fields)
 
     def __len__(self) -> int:
-        return len(self.columns[0]) if self.columns else 0
+        return len(self.arrays[0]) if self.arrays else 0
 
     @property
     def num_columns(self) -> int:
-        return len(self.columns)
-
-    def column(self, index: int, rows: slice | Column | None = None) -> Column:
-        """Return a column, or some of its rows, as numbers or as objects with `None` for blanks."""
-        return self.columns[index] if rows is None else self.columns[index][rows]
-
-    def select(self, indices: list[int]) -> Table:
-        """Return a table of the columns at these positions."""
-        return replace(
-            self,
-            columns=[self.columns[index] for index in indices],
-            names=None if self.names is None else [self.names[index] for index in indices],
-            places=self.places and [self.places[index] for index in indices],
-        )
-
-    def with_column(self, name: str, cells: Column) -> Table:
-        """Return the table with one more column at its end."""
-        names = [*(self.names or []), name]
-        return replace(self, columns=[*self.columns, cells], names=names, places=None)
-
-    def row(self, index: int) -> list[Any]:
-        return [column[index] for column in self.columns]
-
-    def rows(self, which: slice | Column) -> Table:
-        return replace(self, columns=[column[which] for column in self.columns])
+        return len(self.arrays)
 
     @property
     def is_typed(self) -> bool:
-        """Not so for a text file or a sheet, whose numbers are text too."""
-        return self.separator is None and self.places is None
+        """Whether the source has column types. In a text file or sheet, numbers are text too."""
+        return self.separator is None and self.column_numbers is None
 
     @property
-    def numerals(self) -> list[str]:
-        """Each column's number, which is its name where there is no header."""
-        return list(map(str, self.places or range(1, len(self.columns) + 1)))[: len(self.columns)]
+    def default_names(self) -> list[str]:
+        """Each column's number as text, which is its name in a table that has no header."""
+        return list(map(str, self.column_numbers or range(1, self.num_columns + 1)))
 
-    def under_header(self, header: int) -> Table:
-        """The rows below row ``header``, which names them."""
-        names = [name or "" for name in self.row(header)]
-        body = self.rows(slice(header + 1, None))
+    @property
+    def columns(self) -> _Columns:
+        """Old name."""
+        return _Columns(self)
+
+    def column(self, index: int, rows: slice | Column | None = None) -> Column:
+        """Return a column, or some of its rows, as numbers or as objects with `None` for blanks.
+
+        Text is converted on each call, so pass `rows` when only a few are needed.
+        """
+        return to_numpy(self.arrays[index] if rows is None else take(self.arrays[index], rows))
+
+    def row(self, index: int) -> list[Any]:
+        """Return the cells of one row."""
+        return [cell_at(array, index) for array in self.arrays]
+
+    def head(self, num_rows: int) -> Column:
+        """Return the first rows as a two-dimensional array of objects."""
+        cells = np.empty((min(num_rows, len(self)), self.num_columns), object)
+        for index, array in enumerate(self.arrays):
+            cells[:, index] = to_numpy(array[:num_rows])
+        return cells
+
+    def rows(self, rows: slice | Column) -> Table:
+        """Return a table of the rows that a slice, a mask or an array of positions selects."""
+        return replace(self, arrays=[take(array, rows) for array in self.arrays])
+
+    def select(self, indices: Sequence[int]) -> Table:
+        """Return a table of the columns at these positions."""
+        return replace(
+            self,
+            arrays=[self.arrays[index] for index in indices],
+            names=None if self.names is None else [self.names[index] for index in indices],
+            column_numbers=self.column_numbers and [self.column_numbers[i] for i in indices],
+        )
+
+    def with_column(self, name: str, cells: Array) -> Table:
+        """Return the table with one more column at its end."""
+        arrays, names = [*self.arrays, compact(cells)], [*(self.names or []), name]
+        return replace(self, arrays=arrays, names=names, column_numbers=None)
+
+    def with_header_row(self, header_row: int) -> Table:
+        """Return the rows below a header row, with the cells of that row as their names.
+
+        Raises:
+            InputError: If a row has more cells than the header.
+        """
+        names = [name or "" for name in self.row(header_row)]
+        body = replace(self.rows(slice(header_row + 1, None)), names=names)
         width = 1 + max(index for index, name in enumerate(names) if name)
-        for column in body.columns[width:]:
-            if (longer := np.flatnonzero(~blank(column))).size:
-                cells = [cell for cell in body.row(longer[0]) if cell is not None]
+        for array in body.arrays[width:]:
+            if (long_rows := np.flatnonzero(~blank(array))).size:
+                cells = [cell for cell in body.row(long_rows[0]) if cell is not None]
                 raise InputError(
                     f"{self.origin}: the row {examples(cells, 8)} has more cells than the header "
                     f"{examples(names[:width], 8)}. Quote cells that hold the separator."
                 )
-        return replace(body, columns=body.columns[:width], names=names[:width])
+        return body.select(range(width))
 
     def has(self, name: str) -> bool:
-        return bool(self._named(name))
+        """Return whether a column has this name, ignoring case, spaces and punctuation."""
+        return bool(self._positions_of(name))
 
     def find(self, name: str) -> int:
-        """The position of a column. Letter case, spaces and punctuation matter only in a tie."""
-        found = self._named(name)
-        if len(found) > 1:
-            raise InputError(f"{self.origin} has {len(found)} columns named {name!r}.")
-        if found:
-            return found[0]
-        if self.names in (None, self.numerals):
+        """Return the position of a named column. Case, spaces and punctuation only break ties.
+
+        Raises:
+            InputError: If no column has the name, or several do.
+        """
+        positions = self._positions_of(name)
+        if len(positions) > 1:
+            raise InputError(f"{self.origin} has {len(positions)} columns named {name!r}.")
+        if positions:
+            return positions[0]
+        if self.names in (None, self.default_names):
+            last = max(map(int, self.default_names), default=1)
             raise InputError(
                 f"{self.origin} has no header, so it has no column {name!r}. Add a header, or give "
-                f"the column's number, from 1 to {max(map(int, self.numerals), default=1)}."
+                f"the column's number, from 1 to {last}."
             )
         raise InputError(
             f"{self.origin} has no column {name!r}. Its columns are "
             f"{examples(self.names or [], 20)}."
         )
 
+    def can_pick(self, choice: str) -> bool:
+        """Return whether a column has this name or number."""
+        return self.has(choice) or choice in self.default_names
+
     def pick(self, choice: str | int) -> int:
-        """The position of a column that the user gave by name, or by its number from 1."""
+        """Return the position of a column that the user gave by name, or by its number from 1."""
         name = str(choice)
-        if not self._named(name) and name in (numerals := self.numerals):
-            return numerals.index(name)
+        if not self.has(name) and name in self.default_names:
+            return self.default_names.index(name)
         return self.find(name)
 
-    def _named(self, name: str) -> list[int]:
-        return self._by_name.get(name) or self._by_plain_name.get(plain(name), [])
+    def _positions_of(self, name: str) -> list[int]:
+        return self._by_name.get(name) or self._by_normalised_name.get(normalise_name(name), [])
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
-        return _positions(self.names or [])
+        return _group_positions(self.names or [])
 
     @cached_property
-    def _by_plain_name(self) -> dict[str, list[int]]:
-        return _positions(list(map(plain, self.names or [])))
+    def _by_normalised_name(self) -> dict[str, list[int]]:
+        return _group_positions(map(normalise_name, self.names or []))
 
 
-def _positions(names: list[str]) -> dict[str, list[int]]:
+class _Columns:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return self.table.num_columns
+
+    def __getitem__(self, index: int) -> Column:
+        return self.table.column(index)
+
+
+def _group_positions(names: Iterable[str]) -> dict[str, list[int]]:
     positions: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         positions.setdefault(name, []).append(index)
     return positions
 
 
-def check_size(cells: int, origin: object) -> None:
-    if cells > MAX_CELLS:
+def check_size(num_cells: int, origin: object) -> None:
+    """Refuse a table of more than `MAX_CELLS` cells."""
+    if num_cells > MAX_CELLS:
         raise InputError(f"{origin} has more than {MAX_CELLS:,} cells, which is the limit.")

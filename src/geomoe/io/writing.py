@@ -1,45 +1,47 @@
-"""Result tables out, as CSV, TSV or Parquet."""
+"""Writing result tables as CSV, TSV or Parquet."""
 
 import csv
 import gzip
 import sys
 from collections.abc import Iterable, Mapping
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, TextIO
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import check_writable, replacing, writing_to
 from geomoe.io.cells import Column
-from geomoe.io.ids import inert
+from geomoe.io.formats.parquet import write_parquet
+from geomoe.io.ids import escape_formula
 
 TABLE_OUTPUTS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
-_ROWS_AT_ONCE = 50_000
+_ROWS_PER_CHUNK = 50_000
 
 
 def check_destination(
     path: Path | None, inputs: list[Path | None], formats: tuple[str, ...] = TABLE_OUTPUTS
 ) -> None:
-    """Refuses, before any long work, a file that could not or should not be written."""
+    """Refuse an output file that has none of the `formats`, is an input, or cannot be written.
+
+    Call this before any long work. A `path` of `None` stands for standard output.
+    """
     if path is None:
         return
     if not path.name.lower().endswith(formats):
         raise InputError(f"Cannot tell the format of {path}. End it with {', '.join(formats)}.")
-    if any(read is not None and read.resolve() == path.resolve() for read in inputs):
+    if path.resolve() in (source.resolve() for source in inputs if source is not None):
         raise InputError(f"{path} is an input. Write the result to another file.")
     check_writable(path)
 
 
 def write_table(columns: Mapping[str, Column], path: Path | None) -> None:
-    """Writes in the format that the extension names, or CSV to standard output."""
+    """Write columns atomically in the format that the extension names, or as CSV to stdout."""
     if path is None:
         _write_text(columns, sys.stdout, ",")
         return
     name = path.name.lower()
     with writing_to(path), replacing(path) as draft:
         if name.endswith(".parquet"):
-            from geomoe.io.formats.parquet import write_parquet
-
             write_parquet(columns, draft)
             return
         opener: Any = gzip.open if name.endswith(".gz") else open
@@ -47,29 +49,26 @@ def write_table(columns: Mapping[str, Column], path: Path | None) -> None:
             _write_text(columns, stream, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
 
 
-def _inert(cell: Any) -> Any:
-    return inert(cell) if isinstance(cell, str) else cell
+def _write_text(columns: Mapping[str, Column], stream: TextIO, separator: str) -> None:
+    def write_rows(rows: Iterable[Iterable[Any]], text_cells: Iterable[Any]) -> None:
+        # The writer quotes a line feed by itself, but not a lone carriage return.
+        has_return = any(isinstance(cell, str) and "\r" in cell for cell in text_cells)
+        quoting: Any = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
+        writer = csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting)
+        writer.writerows(rows)
+
+    write_rows([list(map(escape_formula, columns))], columns)
+    may_hold_text = [column.dtype.kind in "OU" for column in columns.values()]
+    for start in range(0, len(next(iter(columns.values()))), _ROWS_PER_CHUNK):
+        rows = slice(start, start + _ROWS_PER_CHUNK)
+        chunks = [_cells_to_write(column[rows]) for column in columns.values()]
+        write_rows(zip(*chunks, strict=True), chain(*compress(chunks, may_hold_text)))
 
 
-def _cells(column: Column) -> list[Any]:
+def _cells_to_write(column: Column) -> list[Any]:
     # A float32 gets its own shortest digits, not those of the nearest double.
     if column.dtype == "float32" or column.dtype.kind in "Mm":
         return list(column.astype(str))
-    return (
-        list(map(_inert, column.tolist())) if column.dtype.kind in "OU" else list(column.tolist())
-    )
-
-
-def _write_text(columns: Mapping[str, Column], stream: TextIO, separator: str) -> None:
-    def write(chunks: list[list[Any]], texts: Iterable[list[Any]]) -> None:
-        # The writer quotes a line feed by itself, but not a lone carriage return.
-        has_return = any(isinstance(cell, str) and "\r" in cell for own in texts for cell in own)
-        quoting: Any = csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
-        writer = csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting)
-        writer.writerows(zip(*chunks, strict=True))
-
-    write(header := [[inert(name)] for name in columns], header)
-    are_text = [column.dtype.kind in "OU" for column in columns.values()]
-    for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-        chunks = [_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns.values()]
-        write(chunks, compress(chunks, are_text))
+    if column.dtype.kind not in "OU":
+        return list(column.tolist())
+    return [escape_formula(cell) if isinstance(cell, str) else cell for cell in column.tolist()]

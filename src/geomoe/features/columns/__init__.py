@@ -1,9 +1,15 @@
-"""Columns into features, by an encoding that can be saved and applied to new rows."""
+"""Turning a table's columns into features, by encodings that are saved and applied to new rows.
 
+`plan_columns` chooses and fits an encoding for each column, and `encode_columns` applies them. To
+add a kind of column, subclass `base.ColumnEncoder` in a new module and add it to `_Encoders`.
+"""
+
+import re
 from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from typing import Annotated, NamedTuple, cast, get_args
 
+import numpy as np
 from pydantic import BaseModel, Field
 from scipy import sparse
 
@@ -12,19 +18,22 @@ from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
     MAX_FEATURES,
     ColumnChoices,
-    ColumnKind,
-    Doubts,
+    ColumnEncoder,
+    FitResult,
     RawColumn,
-    Use,
+    skip_column,
 )
 from geomoe.features.columns.category import CategoryColumn
 from geomoe.features.columns.dates import DateColumn
-from geomoe.features.columns.left_out import reason_to_leave_out
+from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.columns.lists import ListColumn, list_items
 from geomoe.features.columns.number import NumberColumn
 from geomoe.features.columns.sentence import SentenceColumn
 from geomoe.features.columns.text import TextColumn
 from geomoe.features.columns.vector import VectorColumn
+from geomoe.io.arrays import numpy_kind
+from geomoe.io.cells import normalise_name
+from geomoe.io.split_words import SPLIT_WORDS
 from geomoe.io.table import Table
 
 __all__ = [
@@ -38,8 +47,8 @@ __all__ = [
     "plan_columns",
 ]
 
-# The registry. A column goes to the first kind that takes it.
-Kinds = (
+# The registry. A column goes to the first encoder that accepts it.
+_Encoders = (
     DateColumn
     | NumberColumn
     | VectorColumn
@@ -49,21 +58,28 @@ Kinds = (
     | CategoryColumn
 )
 
-ColumnEncoding = Annotated[Kinds, Field(discriminator="kind")]
+ColumnEncoding = Annotated[_Encoders, Field(discriminator="kind")]
 
-_TEXT_KINDS = (SentenceColumn, TextColumn)
-# In a table that is too wide, these shrink or are left out.
-_YIELDING_KINDS = (DateColumn, ListColumn, TextColumn)
+_TEXT_ENCODERS = (SentenceColumn, TextColumn)
+# If a table would make too many features, these columns shrink or are left out.
+_SHRINKABLE_ENCODERS = (DateColumn, ListColumn, TextColumn)
 _NO_CHOICES = ColumnChoices()
-_MOST_NAMED = 40
-_UNCLAIMED = Use(
-    None,
-    "left out, as text that differs in most rows and is like a code (see `text=` and `category=`)",
+_MAX_SAVED_NAMES = 40
+_NO_ENCODER = skip_column(
+    "text that differs in most rows and is like a code (see `text=` and `category=`)"
 )
+_MASK_NAME = re.compile(r"(is|in)?(train|val|valid|test)mask|(is|in)(train|test)")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|key|uuid)$|^unnamed|^index$|^__index)|[a-z]I[dD]$")
 
 
 class ColumnUse(BaseModel):
-    """How ``count`` columns are used, or why they are not, with the first of their ``names``."""
+    """A group of columns that are used in one way, or left out for one reason.
+
+    Attributes:
+        description: The use or the reason, for the user.
+        names: The names of the group's first columns.
+        count: The number of columns in the group.
+    """
 
     description: str
     names: list[str]
@@ -71,6 +87,8 @@ class ColumnUse(BaseModel):
 
 
 class ColumnPlan(NamedTuple):
+    """The fitted encodings in the table's order, and an account of every column for the report."""
+
     encodings: list[ColumnEncoding]
     uses: list[ColumnUse]
 
@@ -78,54 +96,64 @@ class ColumnPlan(NamedTuple):
 def fit_columns(
     table: Table, reserved: Container[int | None], choices: ColumnChoices = _NO_CHOICES
 ) -> list[ColumnEncoding]:
+    """Return the encodings of `plan_columns`."""
     return plan_columns(table, reserved, choices).encodings
 
 
 def plan_columns(
     table: Table, reserved: Container[int | None], choices: ColumnChoices
 ) -> ColumnPlan:
-    """Decides how each column is used, and says so. ``reserved`` holds positions."""
+    """Choose and fit an encoding for each column of a table, and log the choices.
+
+    Args:
+        table: The training table.
+        reserved: The positions of columns that are not features, such as the id and the label.
+        choices: What the user said about particular columns.
+
+    Raises:
+        InputError: If a column could be misread, or the table makes too many features.
+    """
     names = table.names or []
     indices = [index for index in range(len(names)) if index not in reserved]
     ignored = {table.pick(name) for name in choices.ignore}
     columns = {i: RawColumn(table, i, choices) for i in indices if i not in ignored}
-    for column in _chosen(table, "text", choices.text, columns, ignored):
-        column.is_said_to_be_text = True
-    for column in _chosen(table, "category", choices.category, columns, ignored):
-        if column.is_said_to_be_text:
+    for column in _named_columns(table, "text", choices.text, columns, ignored):
+        column.is_declared_text = True
+    for column in _named_columns(table, "category", choices.category, columns, ignored):
+        if column.is_declared_text:
             raise InputError(f"Column {column.name!r} cannot be in both `text=` and `category=`.")
-        column.is_said_to_be_category = True
-    uses = dict.fromkeys(ignored, Use(None, "left out, as asked")) | _uses(list(columns.values()))
-    _make_room(columns, uses)
+        column.is_declared_category = True
+    results = dict.fromkeys(ignored, skip_column("asked")) | _fit_all(list(columns.values()))
+    _shrink_to_limit(columns, results)
 
     encodings: list[ColumnEncoding] = []
     names_by_use: dict[str, list[str]] = {}
     for index in indices:
-        encoding, description = uses.get(index, _UNCLAIMED)
+        encoding, description = results.get(index, _NO_ENCODER)
         names_by_use.setdefault(description, []).append(names[index])
-        encodings += [cast(Kinds, encoding)] if encoding else []
+        if encoding:
+            encodings.append(cast(_Encoders, encoding))
     if (width := sum(encoding.width for encoding in encodings)) > MAX_FEATURES:
         raise InputError(f"{table.origin} makes {width:,} features; the limit is {MAX_FEATURES:,}.")
-    for description, alike in names_by_use.items():
-        many = f"{len(alike):,} columns" if len(alike) > 1 else "Column"
-        log.info("%s %s: %s.", many, examples(alike, 12), description)
-    if choices.text_model and not any(isinstance(each, SentenceColumn) for each in encodings):
+    uses = []
+    for description, group in names_by_use.items():
+        subject = f"{len(group):,} columns" if len(group) > 1 else "Column"
+        log.info("%s %s: %s.", subject, examples(group, 12), description)
+        saved_names = group[:_MAX_SAVED_NAMES]
+        uses.append(ColumnUse(description=description, names=saved_names, count=len(group)))
+    if choices.text_model and not any(isinstance(e, SentenceColumn) for e in encodings):
         log.warning("No column is text, so `text_model=` is not used. Name one with `text=`.")
-    told = (
-        ColumnUse(description=description, names=alike[:_MOST_NAMED], count=len(alike))
-        for description, alike in names_by_use.items()
-    )
-    return ColumnPlan(encodings, list(told))
+    return ColumnPlan(encodings, uses)
 
 
-def _chosen(
+def _named_columns(
     table: Table,
     argument: str,
     names: Sequence[str],
     columns: dict[int, RawColumn],
     ignored: Container[int],
 ) -> Iterator[RawColumn]:
-    """The columns that an argument names, each of which must be able to become features."""
+    """Yield the columns that an argument names, and refuse any that cannot become features."""
     for index in map(table.pick, names):
         if index not in columns:
             name = (table.names or [])[index]
@@ -134,61 +162,86 @@ def _chosen(
         yield columns[index]
 
 
-def _may_be(column: RawColumn, kind: type[ColumnKind]) -> bool:
-    if column.is_said_to_be_text:
-        return kind in _TEXT_KINDS
-    if column.is_said_to_be_category:
-        return kind is CategoryColumn
+def _fit_all(columns: list[RawColumn]) -> dict[int, FitResult]:
+    """Offer the columns to each encoder in turn, and return the results by column position."""
+    reasons = {column.index: _reason_to_skip(column) for column in columns}
+    results = {index: skip_column(reason) for index, reason in reasons.items() if reason}
+    encoder: type[ColumnEncoder]
+    for encoder in get_args(_Encoders):
+        columns = [column for column in columns if column.index not in results]
+        if offered := [column for column in columns if _is_allowed(encoder, column)]:
+            fitted = zip(offered, encoder.fit_all(offered), strict=True)
+            results |= {column.index: result for column, result in fitted if result}
+    return results
+
+
+def _reason_to_skip(column: RawColumn) -> str | None:
+    """Return why a column is no feature under any encoding, if that is so."""
+    # Numbers that vary are spared the counting of their values, which is slow in a wide table.
+    values = column.numbers.values if column.numbers else None
+    varies = values is not None and bool(np.fmin.reduce(values) < np.fmax.reduce(values))
+    if not varies and not len(column.filled):
+        return "all blank"
+    if column.name and (column.is_declared_text or column.is_declared_category):
+        return None
+    if not column.name or (
+        _ID_NAME.search(column.name) and len(column.counts) > 0.9 * len(column.filled)
+    ):
+        return "another id"
+    if not varies and len(column.counts) == 1 and len(column.filled) == len(column.array):
+        return "the same in every row"
+    if _MASK_NAME.fullmatch(normalise_name(column.name)) or (
+        not varies and len(column.counts) > 1 and column.counts.keys() <= SPLIT_WORDS.keys()
+    ):
+        return "a split (see `split=`)"
+    if numpy_kind(column.array) == "m":
+        return "durations; give them as a number of days or seconds"
+    return None
+
+
+def _is_allowed(encoder: type[ColumnEncoder], column: RawColumn) -> bool:
+    if column.is_declared_text:
+        return encoder in _TEXT_ENCODERS
+    if column.is_declared_category:
+        return encoder is CategoryColumn
     # Dates, lists and text are often given that type only to save memory, so they keep their kind.
-    return not (column.has_category_type and kind in (NumberColumn, VectorColumn))
+    return not (column.has_category_type and encoder in (NumberColumn, VectorColumn))
 
 
-def _uses(columns: list[RawColumn]) -> dict[int, Use]:
-    reasons = {column.index: reason_to_leave_out(column) for column in columns}
-    uses = {index: Use(None, f"left out, as {why}") for index, why in reasons.items() if why}
-    kind: type[ColumnKind]
-    for kind in get_args(Kinds):
-        columns = [column for column in columns if column.index not in uses]
-        if offered := [column for column in columns if _may_be(column, kind)]:
-            found = zip(offered, kind.fit_all(offered), strict=True)
-            uses |= {column.index: use for column, use in found if use}
-    return uses
-
-
-def _make_room(columns: dict[int, RawColumn], uses: dict[int, Use]) -> None:
-    """Shares what the other kinds leave among those that yield, the narrowest first."""
-    fitted = {index: use.encoding for index, use in uses.items() if use.encoding}
-    yielding = sorted((e.width, i) for i, e in fitted.items() if type(e) in _YIELDING_KINDS)
-    if not yielding:
-        return
-    room = MAX_FEATURES - sum(e.width for e in fitted.values()) + sum(w for w, _ in yielding)
-    for place, (width, index) in enumerate(yielding):
+def _shrink_to_limit(columns: dict[int, RawColumn], results: dict[int, FitResult]) -> None:
+    """Share the features that other columns leave among the shrinkable ones, narrowest first."""
+    fitted = {index: result.encoding for index, result in results.items() if result.encoding}
+    shrinkable = sorted((e.width, i) for i, e in fitted.items() if type(e) in _SHRINKABLE_ENCODERS)
+    fixed_width = sum(e.width for e in fitted.values() if type(e) not in _SHRINKABLE_ENCODERS)
+    budget = MAX_FEATURES - fixed_width
+    for num_done, (width, index) in enumerate(shrinkable):
         column = columns[index]
-        column.room = room // (len(yielding) - place)
-        use = uses[index] if width <= column.room else fitted[index].fit(column)
-        if use and use.encoding and use.encoding.width <= column.room:
-            uses[index], room = use, room - use.encoding.width
+        column.max_width = budget // (len(shrinkable) - num_done)
+        result = results[index] if width <= column.max_width else fitted[index].fit(column)
+        if result and result.encoding and result.encoding.width <= column.max_width:
+            results[index] = result
+            budget -= result.encoding.width
         else:
-            advice = f"the limit is {MAX_FEATURES:,} features; make room with `ignore=`"
-            uses[index] = Use(None, f"left out, as {advice}")
+            reason = f"the limit is {MAX_FEATURES:,} features; make room with `ignore=`"
+            results[index] = skip_column(reason)
 
 
-def encode_columns(table: Table, encodings: Sequence[ColumnKind]) -> sparse.coo_array:
-    """Encodes a table, and warns of columns unlike those that the encodings were fitted to.
+def encode_columns(table: Table, encodings: Sequence[ColumnEncoder]) -> sparse.coo_array:
+    """Return a table's features, and warn of columns that are unlike those of training.
 
     Raises:
         InputError: If a column is missing, or nothing can be read from it.
     """
     if missing := [encoding.name for encoding in encodings if not table.has(encoding.name)]:
-        has_header = table.names not in (None, table.numerals)
-        found = f"Its columns are {examples(table.names or [], 20)}" * has_header
+        present = "It has no header"
+        if table.names not in (None, table.default_names):
+            present = f"Its columns are {examples(table.names or [], 20)}"
         raise InputError(
             f"{table.origin} has no column {examples(missing, 20)}, which the model was trained "
-            f"with. {found or 'It has no header'}. Add what is missing, or train again with it in "
-            "`ignore=`."
+            f"with. {present}. Add what is missing, or train again with it in `ignore=`."
         )
-    doubts = Doubts(table)
-    runs = (list(alike) for _, alike in groupby(encodings, type))
-    blocks = [block for run in runs for block in run[0].encode_all(run, table, doubts)]
-    doubts.warn()
+    drift = DriftChecker(table)
+    groups = (list(group) for _, group in groupby(encodings, type))
+    blocks = [block for group in groups for block in group[0].encode_all(group, table, drift)]
+    drift.warn()
     return sparse.hstack(blocks, format="coo")

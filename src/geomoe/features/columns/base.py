@@ -1,40 +1,39 @@
-"""What every kind of column has, and what it is shown of a table."""
+"""The base class of column encoders, and the view of a column that they are fitted to."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import sparse
 
-from geomoe._util.console import log
-from geomoe._util.errors import InputError, examples
-from geomoe.io.cells import Column, as_text, blank, folded, is_number, listed
+from geomoe.io.arrays import Array, blank, factorize, numpy_kind, take, to_numpy
+from geomoe.io.cells import Column, as_text_array, as_text_list, fold_text
 from geomoe.io.numbers import plain_numbers
 from geomoe.io.table import Table
 
+if TYPE_CHECKING:
+    from geomoe.features.columns.drift import DriftChecker
+
 MAX_FEATURES = 100_000
-MOST_DEVIATIONS = 10
+MAX_DEVIATIONS = 10  # Standardised values are clipped at this many standard deviations.
+BLANK_WORDS = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "--", *"-?.\u2013"}
 
-# At prediction, a column's share of blank rows may exceed training's by this much.
-BLANK_SHARE_TOLERANCE = 0.25
-NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "--", *"-?.\u2013"}
-
-_FEWEST_ROWS_TO_REFUSE = 20  # In a shorter table, a column may be all blank by chance.
-_SAMPLE = 2000
+_SAMPLE_CELLS = 2000
 
 
 @dataclass
 class ColumnChoices:
-    """What the user says of a node table's columns, each by its name or number.
+    """What the user says about a node table's columns, each given by its name or number.
 
     Attributes:
+        ignore: Columns that are not features.
         text: Columns that are text, whatever they look like.
         text_model: The name or folder of a sentence model, which then embeds all text.
         category: Columns that are categories, whatever they look like.
@@ -46,57 +45,74 @@ class ColumnChoices:
     category: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self.ignore, self.text = listed(self.ignore), listed(self.text)
-        self.category = listed(self.category)
+        self.ignore, self.text = as_text_list(self.ignore), as_text_list(self.text)
+        self.category = as_text_list(self.category)
         self.text_model = os.fspath(self.text_model) if self.text_model else None
 
 
 class RawColumn:
-    """A column that may become features. What kinds ask about it is worked out once.
+    """A column that may become features. It caches what several encoders ask about it.
 
     Attributes:
-        room: The most features that it should make, if its kind can make fewer.
-        is_said_to_be_text, is_said_to_be_category: Whether the user's choices name it so.
-        has_category_type: Whether its frame or file gives it the type of a category.
+        array: The cells, as the table stores them.
+        numbers: The parsed values, if the column holds only plain numbers.
+        max_width: The most features that it should make, if its encoder can make fewer.
+        is_declared_text: Whether the user named it in `text=`.
+        is_declared_category: Whether the user named it in `category=`.
+        has_category_type: Whether its frame or file gives it a categorical type.
     """
 
     def __init__(self, table: Table, index: int, choices: ColumnChoices | None = None) -> None:
         self.table, self.index, self.choices = table, index, choices or ColumnChoices()
-        self.room, self.is_said_to_be_text = MAX_FEATURES, False
-        self.name, self.cells = (table.names or [])[index], table.columns[index]
-        self.is_said_to_be_category = False
-        self.has_category_type = self.name in table.categorical
+        self.name, self.array = (table.names or [])[index], table.arrays[index]
         self.numbers = plain_numbers(table, index)
+        self.max_width = MAX_FEATURES
+        self.is_declared_text = self.is_declared_category = False
+        self.has_category_type = self.name in table.categorical
 
     @cached_property
-    def filled(self) -> Column:
-        return self.cells[~blank(self.cells)]
+    def filled(self) -> Array:
+        """The cells that are not blank."""
+        is_blank = blank(self.array)
+        return take(self.array, ~is_blank) if is_blank.any() else self.array
 
     @cached_property
     def sample(self) -> list[Any]:
-        """Enough filled cells to guess a kind by."""
-        filled = self.filled
-        rows = np.random.default_rng(0).choice(len(filled), min(len(filled), _SAMPLE), False)
-        return list(filled[np.sort(rows)])
+        """A fixed random sample of the filled cells, from which to infer the column's kind."""
+        size = len(self.filled)
+        rows = np.random.default_rng(0).choice(size, min(size, _SAMPLE_CELLS), replace=False)
+        return list(to_numpy(take(self.filled, np.sort(rows))))
 
     @cached_property
     def counts(self) -> Counter[str]:
-        return Counter(words(self.filled))
+        """The number of filled cells with each text, ignoring letter case."""
+        texts, codes = factorize_folded(self.filled)
+        counts: Counter[str] = Counter()
+        for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+            counts[text] += count
+        return counts
 
 
-class Use(NamedTuple):
-    """A column's encoding, or ``None`` to leave it out, and how to say so."""
+class FitResult(NamedTuple):
+    """A column's fitted encoding, or `None` if it is left out, and what to tell the user."""
 
-    encoding: ColumnKind | None
+    encoding: ColumnEncoder | None
     description: str
 
 
-class ColumnKind(BaseModel):
-    """How one column becomes features. A kind defines ``width``, ``fit`` and ``encode``.
+def skip_column(reason: str) -> FitResult:
+    """Return the result for a column that is left out."""
+    return FitResult(None, f"left out, as {reason}")
 
-    To handle many columns at once, it defines ``fit_all`` and ``encode_all`` instead.
+
+class ColumnEncoder(BaseModel):
+    """How one column becomes features. An instance is a fitted encoding, which a run saves.
+
+    A subclass defines `width`, `fit` and `encode`. To handle many columns at once, it defines
+    `fit_all` and `encode_all` in place of the last two.
 
     Attributes:
+        name: The column's name.
         blank_share: The share of rows that were blank in training, if that was recorded.
     """
 
@@ -105,11 +121,13 @@ class ColumnKind(BaseModel):
 
     @property
     def width(self) -> int:
+        """The number of features."""
         raise NotImplementedError
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"{self.name}[{place}]" for place in range(self.width)]
+        """A name for each feature, as explanations show it."""
+        return [f"{self.name}[{index}]" for index in range(self.width)]
 
     @property
     def sparse_features(self) -> list[bool]:
@@ -117,109 +135,43 @@ class ColumnKind(BaseModel):
         return [False] * self.width
 
     @classmethod
-    def fit(cls, column: RawColumn) -> Use | None:
-        """``None`` if the column is not of this kind."""
+    def fit(cls, column: RawColumn) -> FitResult | None:
+        """Fit an encoding to a column. Return `None` to pass the column to the next encoder."""
         raise NotImplementedError
 
-    def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
+    def encode(self, cells: Array, table: Table, drift: DriftChecker) -> sparse.coo_array:
+        """Return the features of a column of `table`, and tell `drift` how it has changed."""
         raise NotImplementedError
 
     @classmethod
-    def fit_all(cls, columns: Sequence[RawColumn]) -> list[Use | None]:
+    def fit_all(cls, columns: Sequence[RawColumn]) -> list[FitResult | None]:
+        """Return the result of `fit` for each column."""
         return [cls.fit(column) for column in columns]
 
     @classmethod
     def encode_all(
-        cls, encodings: Sequence[Self], table: Table, doubts: Doubts
+        cls, encodings: Sequence[Self], table: Table, drift: DriftChecker
     ) -> list[sparse.coo_array]:
-        return [
-            encoding.encode(table.columns[table.find(encoding.name)], table, doubts)
-            for encoding in encodings
-        ]
-
-
-class Doubts:
-    """Collects the ways in which a table's columns differ from those seen in training.
-
-    It refuses a column from which nothing can be read, because a model that relies on the column
-    would be wrong with high confidence. Lesser differences are gathered into one warning each.
-    """
-
-    def __init__(self, table: Table) -> None:
-        self._origin, self._can_refuse = table.origin, len(table) >= _FEWEST_ROWS_TO_REFUSE
-        self._columns: dict[str, list[str]] = {}
-
-    def add(self, doubt: str, name: str, detail: str) -> None:
-        self._columns.setdefault(doubt, []).append(f"{name!r} ({detail})")
-
-    def check_blanks(self, encoding: ColumnKind, share: float, usual: float | None = None) -> None:
-        """Refuse or warn of a column that has far more blank rows than it had in training.
-
-        ``share`` is the fraction of blank rows now. ``usual`` is taken as the fraction in training
-        if the encoding did not record one.
-        """
-        usual = usual if encoding.blank_share is None else encoding.blank_share
-        if share == 1 and (usual or 0) < 0.5:
-            self._refuse(encoding, "is blank in every row", "Fill it in")
-        self.check_unused_rows(encoding, share, usual)
-
-    def check_unused_rows(self, encoding: ColumnKind, share: float, usual: float | None) -> None:
-        """Warns if far more rows than in training give the model no value."""
-        is_emptied = share == 1 and usual != 1
-        if is_emptied or (usual is not None and share > usual + BLANK_SHARE_TOLERANCE):
-            before = "" if usual is None else f", against {usual:.0%}"
-            self.add("Far blanker than in training", encoding.name, f"{share:.0%} of rows{before}")
-
-    def check_varies(self, encoding: ColumnKind, values: Iterable[Hashable]) -> None:
-        """Warns of one value in every row, like "No description" or a vector of zeros."""
-        remaining = iter(values)
-        first = next(remaining, None)
-        if self._can_refuse and all(value == first for value in remaining):
-            detail = "it may hold a placeholder"
-            self.add("The same in every row, unlike in training", encoding.name, detail)
-
-    def check_all_unknown(
-        self, encoding: ColumnKind, found: Collection[str], known: Collection[str]
-    ) -> None:
-        """Checks a column in which none of the ``found`` values is ``known`` from training.
-
-        New values are legitimate, but words for a blank are not, nor are numbers in place of names.
-        """
-        values = [value for value in found if value not in NO_VALUE]
-        if not values:
-            self.check_blanks(encoding, 1)
-        elif {*map(is_number, values)}.isdisjoint(map(is_number, known)):
-            fault = f"holds {examples(values, 3)} where training had {examples(known, 3)}"
-            self._refuse(encoding, fault, "Write its values as they were in training")
-
-    def _refuse(self, encoding: ColumnKind, fault: str, fix: str) -> None:
-        if self._can_refuse:
-            raise InputError(
-                f"{self._origin}: column {encoding.name!r} {fault}, and the model needs it. "
-                f"{fix}, or train again with the column in `ignore=`."
-            )
-
-    def warn(self) -> None:
-        for doubt, columns in self._columns.items():
-            more = f" and {len(columns) - 5:,} more" if len(columns) > 5 else ""
-            log.warning("%s, so predictions may be off: %s%s.", doubt, ", ".join(columns[:5]), more)
+        """Return blocks that, side by side, hold the features of these encodings in order."""
+        return [e.encode(table.arrays[table.find(e.name)], table, drift) for e in encodings]
 
 
 def means_blank(cell: object) -> bool:
-    """Return whether a table cell is a missing value: ``None``, empty, or text such as ``NA``."""
+    """Return whether a cell is a missing value: `None`, empty, or text such as `NA`."""
     if not isinstance(cell, str):
         return cell is None
     text = cell.strip().lower()
-    return not text or text in NO_VALUE
+    return not text or text in BLANK_WORDS
 
 
-def words(cells: Column) -> list[str]:
+def factorize_folded(cells: Array) -> tuple[list[str], Column]:
+    """Return `fold_text` of each distinct cell, none of which is blank, and each row's position."""
     # At a finer resolution, NumPy would give a date as a whole number.
-    found = as_text(cells.astype("M8[us]") if cells.dtype.kind == "M" else cells)
-    word_of = {text: folded(text) for text in set(found)}
-    return [word_of[text] for text in found]
+    cells = cells.astype("M8[us]") if numpy_kind(cells) == "M" else cells
+    texts, codes = factorize(as_text_array(cells))
+    return list(map(fold_text, texts)), codes
 
 
-def texts(cells: Column) -> list[str]:
-    """Cells as text, in which a blank is empty."""
-    return ["" if gap else text for gap, text in zip(blank(cells), as_text(cells), strict=True)]
+def texts_or_empty(cells: Array) -> list[str]:
+    """Return cells as text, in which a blank is the empty string."""
+    return [text or "" for text in to_numpy(as_text_array(cells))]

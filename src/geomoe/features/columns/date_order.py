@@ -1,19 +1,20 @@
-"""Whether a column's dates put the day or the month first, in training and at prediction."""
+"""Deciding whether a column's dates put the day or the month first, in training and prediction."""
 
-from datetime import datetime
 from typing import get_args
 
+import numpy as np
 from pydantic import BaseModel
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.io.dates import DateReadings, Moments, Order
+from geomoe.io.arrays import blank
+from geomoe.io.dates import DateReadings, Dates, Order, calendar_fields, has_date
 
-EXAMPLE = "2024-12-31"
+EXAMPLE_DATE = "2024-12-31"
 
-_DECISIVE_VOTES = 0.95  # A few mistyped dates should not put the order of the others in doubt.
-_MANY_UNCLEAR = 0.1
-_FEWEST_FOR_A_PATTERN = 3
+_DECISIVE_VOTE_SHARE = 0.95  # A few mistyped dates should not put the order of the others in doubt.
+_MAX_AMBIGUOUS_SHARE = 0.1
+_MIN_DATES_FOR_A_PATTERN = 3
 
 
 class DateOrder(BaseModel):
@@ -35,6 +36,7 @@ class DateOrder(BaseModel):
 
     @property
     def description(self) -> str:
+        """How the dates are read, for the user."""
         if self.ignores_order:
             return "dates whose day and month cannot be told apart, and so count in either order"
         if self.years_assumed_monthly:
@@ -42,90 +44,93 @@ class DateOrder(BaseModel):
         return f"dates, {self.order}" if self.order else "dates"
 
     @staticmethod
-    def infer(readings: DateReadings, place: str) -> "DateOrder":
-        """Infer the order from training's cells. ``place`` names their column in an error."""
-        _check_year(readings, place)
-        order = _settled_order(readings)
-        if order or not readings.unclear:
-            return DateOrder(order=order, usual_day=_usual_day(readings.under(order)))
-        if len(monthly := _monthly_orders(readings)) == 1:
-            [(order, day)] = monthly.items()
-            years = {moment.year for moment in readings.under(order) if moment}
-            return DateOrder(order=order, usual_day=day, years_assumed_monthly=len(years))
-        filled = sum(cell is not None for cell in readings.cells)
-        return DateOrder(order=None, ignores_order=len(readings.unclear) > _MANY_UNCLEAR * filled)
+    def infer(readings: DateReadings, subject: str) -> "DateOrder":
+        """Infer the order from training's cells. `subject` names their column in an error."""
+        _refuse_ambiguous_year(readings, subject)
+        order = _voted_order(readings)
+        if order or not readings.ambiguous_cells:
+            return DateOrder(order=order, usual_day=_common_day(readings.dates(order)))
+        if len(monthly_orders := _monthly_orders(readings)) == 1:
+            [(order, day)] = monthly_orders.items()
+            num_years = calendar_fields(readings.dates(order)).year.nunique()
+            return DateOrder(order=order, usual_day=day, years_assumed_monthly=num_years)
+        max_ambiguous = _MAX_AMBIGUOUS_SHARE * int(np.count_nonzero(~blank(readings.cells)))
+        return DateOrder(order=None, ignores_order=len(readings.ambiguous_cells) > max_ambiguous)
 
-    def read(self, readings: DateReadings, place: str) -> Moments:
-        """Return each cell's date, or ``None`` if it is blank, unreadable or unclear."""
+    def resolve(self, readings: DateReadings, subject: str) -> Dates:
+        """Return each cell's date. A cell that is blank, unreadable or ambiguous has none."""
         if self.order is None:
-            _check_year(readings, place)
+            _refuse_ambiguous_year(readings, subject)
         if self.ignores_order:
-            pairs = zip(readings.day_first, readings.month_first, strict=True)
-            return [_with_smaller_day(first or second) for first, second in pairs]
-        order = self._order_of(readings)
-        moments = readings.under(order)
-        if self.years_assumed_monthly and _settled_order(readings) != self.order:
-            self._check_monthly(moments, readings, place)
+            return _with_smaller_number_as_day(readings.dates_in_either_order())
+        order = self._choose_order(readings)
+        dates = readings.dates(order)
+        if self.years_assumed_monthly and _voted_order(readings) != self.order:
+            self._refuse_daily_dates(dates, readings, subject)
         if self.order and order not in (None, self.order):
-            log.info("%s is read %s, though training's was %s.", place, order, self.order)
-        return moments
+            log.info("%s is read %s, though training's was %s.", subject, order, self.order)
+        return dates
 
-    def _order_of(self, readings: DateReadings) -> Order | None:
+    def _choose_order(self, readings: DateReadings) -> Order | None:
         """Choose whether to read new dates day first or month first.
 
         An order that the dates themselves show overrides the order used in training.
         """
         if readings.votes:
-            return _settled_order(readings)
+            return _voted_order(readings)
         fitting = [o for o, day in _monthly_orders(readings).items() if day == self.usual_day]
-        is_pattern = self.order is None or len(set(readings.unclear)) >= _FEWEST_FOR_A_PATTERN
-        return fitting[0] if len(fitting) == 1 and is_pattern else self.order
+        has_pattern = len(set(readings.ambiguous_cells)) >= _MIN_DATES_FOR_A_PATTERN
+        is_decided = len(fitting) == 1 and (self.order is None or has_pattern)
+        return fitting[0] if is_decided else self.order
 
-    def _check_monthly(self, moments: Moments, readings: DateReadings, place: str) -> None:
+    def _refuse_daily_dates(self, dates: Dates, readings: DateReadings, subject: str) -> None:
         """Refuse new dates which suggest that training's were daily, like 1 to 12 January."""
-        dates = [(m, cell) for m, cell in zip(moments, readings.cells, strict=True) if m]
-        # The first days of one month, year after year, are unlikely unless these dates say so.
-        doubtful = [
-            cell
-            for moment, cell in dates
-            if moment.day != self.usual_day
-            and (self.years_assumed_monthly == 1 or moment.month == self.usual_day)
-        ]
-        if 2 * len(doubtful) > len(dates):
+        fields = calendar_fields(dates)
+        is_doubtful = has_date(dates) & (fields.day != self.usual_day)
+        if self.years_assumed_monthly > 1:
+            # The first days of one month, year after year, are unlikely unless these dates say so.
+            is_doubtful &= fields.month == self.usual_day
+        if 2 * is_doubtful.sum() > has_date(dates).sum():
             raise InputError(
-                f"{place} holds {examples(dict.fromkeys(doubtful), 3)}. In training, day and month "
-                f"could not be told apart, and the dates were taken as day {self.usual_day} of "
-                "each month, which these put in doubt. Write the training dates like "
-                f"{EXAMPLE}, and train again."
+                f"{subject} holds {examples(dict.fromkeys(readings.texts(is_doubtful)), 3)}. In "
+                "training, day and month could not be told apart, and the dates were taken as day "
+                f"{self.usual_day} of each month, which these put in doubt. Write the training "
+                f"dates like {EXAMPLE_DATE}, and train again."
             )
 
 
-def _check_year(readings: DateReadings, place: str) -> None:
-    if readings.may_start_with_the_year:
-        shown = examples(dict.fromkeys(cell for cell in readings.cells if cell is not None), 3)
+def _refuse_ambiguous_year(readings: DateReadings, subject: str) -> None:
+    if readings.year_may_be_first:
+        shown = examples(dict.fromkeys(readings.texts(~blank(readings.cells))), 3)
         raise InputError(
-            f"{place} holds dates such as {shown}, whose year could come first or last. Write "
-            f"them like {EXAMPLE}, or train with the column in `ignore=`."
+            f"{subject} holds dates such as {shown}, whose year could come first or last. Write "
+            f"them like {EXAMPLE_DATE}, or train with the column in `ignore=`."
         )
 
 
-def _settled_order(readings: DateReadings) -> Order | None:
-    needed = _DECISIVE_VOTES * sum(readings.votes.values())
+def _voted_order(readings: DateReadings) -> Order | None:
+    """Return the order that nearly all cells such as 25/12/2024 agree on, if there is one."""
+    needed = _DECISIVE_VOTE_SHARE * sum(readings.votes.values())
     return next((order for order, votes in readings.votes.items() if votes >= needed), None)
 
 
-def _usual_day(moments: Moments) -> int | None:
-    days = {moment.day for moment in moments if moment}
-    return days.pop() if len(days) == 1 else None
+def _common_day(dates: Dates) -> int | None:
+    """Return the day of the month on which all the dates fall, if there is one."""
+    days = calendar_fields(dates).day.dropna().unique()
+    return int(days[0]) if len(days) == 1 else None
 
 
 def _monthly_orders(readings: DateReadings) -> dict[Order, int]:
-    """The orders in which all dates fall on one day of the month, each with that day."""
-    days = {order: _usual_day(readings.under(order)) for order in get_args(Order)}
+    """Return the orders in which all dates fall on one day of the month, each with that day."""
+    days = {order: _common_day(readings.dates(order)) for order in get_args(Order)}
     return {order: day for order, day in days.items() if day and not readings.votes}
 
 
-def _with_smaller_day(moment: datetime | None) -> datetime | None:
-    if moment is None or not moment.month < moment.day <= 12:
-        return moment
-    return moment.replace(month=moment.day, day=moment.month)
+def _with_smaller_number_as_day(dates: Dates) -> Dates:
+    """Swap day and month, in place, wherever the day is the larger and could be a month."""
+    fields = calendar_fields(dates)
+    rows = (fields.month < fields.day) & (fields.day <= 12)
+    clock, shift = dates["clock"][rows], np.asarray(fields.day - fields.month)[rows].astype(int)
+    month = clock.astype("M8[M]")
+    dates["clock"][rows] = month + shift.astype("m8[M]") + (clock - month) - shift.astype("m8[D]")
+    return dates

@@ -1,46 +1,62 @@
-"""Dates, with or without a time of day."""
+"""Encoding columns of dates, with or without a time of day."""
 
 import re
-from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
-    BLANK_SHARE_TOLERANCE,
-    MOST_DEVIATIONS,
-    ColumnKind,
-    Doubts,
+    BLANK_WORDS,
+    MAX_DEVIATIONS,
+    ColumnEncoder,
+    FitResult,
     RawColumn,
-    Use,
     means_blank,
+    skip_column,
 )
-from geomoe.features.columns.date_order import EXAMPLE, DateOrder
-from geomoe.io.cells import Column, blank
-from geomoe.io.dates import DATE, DateReadings, are_months_or_quarters
+from geomoe.features.columns.date_order import EXAMPLE_DATE, DateOrder
+from geomoe.features.columns.drift import BLANK_SHARE_TOLERANCE, DriftChecker
+from geomoe.io.arrays import Array, blank, text_array
+from geomoe.io.cells import as_text_array
+from geomoe.io.dates import (
+    DATE_PATTERN,
+    DateReadings,
+    Dates,
+    are_months_or_quarters,
+    calendar_fields,
+    clock_seconds,
+    has_date,
+    is_timestamps,
+    utc_seconds,
+)
 from geomoe.io.table import Table
 
 Cycle = Literal["year", "week", "day"]
-Values = NDArray[np.float64]
+Seconds = NDArray[np.float64]
 
-_DAY = 86_400
-_MOSTLY = 0.8
-_MANY = 0.1
+_SECONDS_PER_DAY = 86_400
+_MIN_DATE_SHARE = 0.8
+_MAX_FAR_SHARE = 0.1
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
-_REWRITE = f"write them like {EXAMPLE}"
+_ADVICE = f"write them like {EXAMPLE_DATE}"
 
 
-class DateColumn(ColumnKind, DateOrder):
-    """The scaled time, a sine and a cosine for each cycle, and a flag if training saw blanks.
+class DateColumn(ColumnEncoder, DateOrder):
+    """The standardised time, a sine and a cosine for each cycle, and a flag if training saw blanks.
 
     The time is in UTC where a zone is given. Cycles follow the clock as it is written.
 
     Attributes:
-        mean, deviation, lowest, highest: Of training, in seconds since 1970.
+        mean: The mean of training's dates. It and the next three are in seconds since 1970.
+        deviation: Their standard deviation.
+        lowest: The earliest of them.
+        highest: The latest of them.
+        cycles: The cycles within which they varied.
+        flags_blanks: Whether a last feature marks the rows that have no date.
     """
 
     kind: Literal["date"] = "date"
@@ -61,124 +77,123 @@ class DateColumn(ColumnKind, DateOrder):
         return [self.name, *waves, f"{self.name} is blank"][: self.width]
 
     @classmethod
-    def fit(cls, column: RawColumn) -> Use | None:
+    def fit(cls, column: RawColumn) -> FitResult | None:
         if column.numbers or not _holds_dates(column):
             return None
-        cells = _cells(column.cells)
-        readings, place = DateReadings.of(cells), f"{column.table.origin}: column {column.name!r}"
-        if readings.may_start_with_the_year and _may_be_versions(cells):
+        readings = _parse(column.array)
+        if readings.year_may_be_first and _may_be_versions(readings):
             return None
-        order = DateOrder.infer(readings, place)
-        moments = order.read(readings, place)
-        known, unread = [moment for moment in moments if moment], _unread(cells, moments)
-        if len(known) <= _MOSTLY * (len(known) + len(unread)):
-            return Use(None, f"left out, as {examples(unread, 1)} cannot be read; {_REWRITE}")
-        instants, clocks = _seconds(known)
-        # A stand-in such as 9999-12-31 would squeeze all other dates into one value.
-        low, high = np.quantile(instants, [0.1, 0.9])
-        usual = instants[np.abs(instants - low) <= (MOST_DEVIATIONS * (high - low) or np.inf)]
+        subject = f"{column.table.origin}: column {column.name!r}"
+        order = DateOrder.infer(readings, subject)
+        all_dates = order.resolve(readings, subject)
+        dates, unreadable = all_dates[has_date(all_dates)], _unreadable_cells(readings, all_dates)
+        if len(dates) <= _MIN_DATE_SHARE * (len(dates) + len(unreadable)):
+            return skip_column(f"{examples(unreadable, 1)} cannot be read; {_ADVICE}")
+        times = utc_seconds(dates)
+        # A placeholder such as 9999-12-31 would squeeze all other dates into one value.
+        low, high = np.quantile(times, [0.1, 0.9])
+        inliers = times[np.abs(times - low) <= (MAX_DEVIATIONS * (high - low) or np.inf)]
         encoding = cls(
             name=column.name,
-            blank_share=1 - len(known) / len(cells),
-            mean=usual.mean(),
-            deviation=usual.std() or _DAY,
-            lowest=instants.min(),
-            highest=instants.max(),
+            blank_share=1 - len(dates) / len(all_dates),
+            mean=inliers.mean(),
+            deviation=inliers.std() or _SECONDS_PER_DAY,
+            lowest=times.min(),
+            highest=times.max(),
             # A date whose day and month may have been swapped has no certain weekday.
-            cycles=[c for c in _cycles(known, clocks) if c != "week" or not order.ignores_order],
-            flags_blanks=len(known) < len(cells),
+            cycles=[c for c in _varying_cycles(dates) if c != "week" or not order.ignores_order],
+            flags_blanks=len(dates) < len(all_dates),
             **order.model_dump(),
         )
-        use = order.description + ", with blanks flagged" * encoding.flags_blanks
-        return Use(encoding, use + f"; {examples(unread, 2)} counted as blank" * bool(unread))
+        description = order.description + ", with blanks flagged" * encoding.flags_blanks
+        if unreadable:
+            description += f"; {examples(unreadable, 2)} counted as blank"
+        return FitResult(encoding, description)
 
-    def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
-        given = _cells(cells)
-        readings, place = DateReadings.of(given), f"{table.origin}: column {self.name!r}"
-        moments = self.read(readings, place)
-        unread = _unread(given, moments)
-        if len(unread) / len(cells) > (self.blank_share or 0) + BLANK_SHARE_TOLERANCE:
-            is_unclear = not set(unread).isdisjoint(readings.unclear)
-            fault = "whose order of day and month is unclear" if is_unclear else "that are no dates"
-            shown = examples(dict.fromkeys(readings.unclear if is_unclear else unread), 3)
+    def encode(self, cells: Array, table: Table, drift: DriftChecker) -> sparse.coo_array:
+        readings, subject = _parse(cells), f"{table.origin}: column {self.name!r}"
+        dates = self.resolve(readings, subject)
+        unreadable = _unreadable_cells(readings, dates)
+        if len(unreadable) / len(cells) > (self.blank_share or 0) + BLANK_SHARE_TOLERANCE:
+            fault, faulty = "that are no dates", unreadable
+            if not set(unreadable).isdisjoint(readings.ambiguous_cells):
+                fault, faulty = "whose order of day and month is unclear", readings.ambiguous_cells
             raise InputError(
-                f"{place} holds cells {fault}, such as {shown}. Write them like {EXAMPLE}."
+                f"{subject} holds cells {fault}, such as {examples(dict.fromkeys(faulty), 3)}. "
+                f"Write them like {EXAMPLE_DATE}."
             )
-        is_known = np.array([moment is not None for moment in moments], bool)
-        instants, clocks = _seconds([moment for moment in moments if moment])
-        self._check(instants, len(cells), unread, doubts)
-        scaled = ((instants - self.mean) / self.deviation).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        rows = has_date(dates)
+        times, clocks = utc_seconds(dates[rows]), clock_seconds(dates[rows])
+        self._check_drift(times, len(cells), unreadable, drift)
+        scaled = ((times - self.mean) / self.deviation).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
         angles = [2 * np.pi * _phase(cycle, clocks) for cycle in self.cycles]
         waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
         features = np.zeros((len(cells), self.width))
-        features[is_known, : 1 + len(waves)] = np.column_stack([scaled, *waves])
-        features[~is_known, -1] = self.flags_blanks
+        features[rows, : 1 + len(waves)] = np.column_stack([scaled, *waves])
+        features[~rows, -1] = self.flags_blanks
         return sparse.coo_array(features)
 
-    def _check(self, instants: Values, rows: int, unread: list[str], doubts: Doubts) -> None:
-        blanks = 1 - len(instants) / rows
-        doubts.check_blanks(self, blanks)
-        if unread and blanks > (self.blank_share or 0):
-            doubt = "Dates that are unclear or cannot be read count as blank"
-            doubts.add(doubt, self.name, f"such as {examples(unread[:1])}; {_REWRITE}")
+    def _check_drift(
+        self, times: Seconds, num_rows: int, unreadable: list[str], drift: DriftChecker
+    ) -> None:
+        blank_share = 1 - len(times) / num_rows
+        drift.check_blanks(self, blank_share)
+        if unreadable and blank_share > (self.blank_share or 0):
+            problem = "Dates that are unclear or cannot be read count as blank"
+            drift.add(problem, self.name, f"such as {examples(unreadable[:1])}; {_ADVICE}")
         span = self.highest - self.lowest
-        far = np.count_nonzero(np.maximum(self.lowest - instants, instants - self.highest) > span)
-        if far > _MANY * rows:
-            first, last = (np.datetime64(int(s // _DAY), "D") for s in (self.lowest, self.highest))
-            detail = f"{far / rows:.0%} of rows, against {first} to {last}"
-            doubts.add("Far outside its range in training", self.name, detail)
+        num_far = np.count_nonzero(np.maximum(self.lowest - times, times - self.highest) > span)
+        if num_far > _MAX_FAR_SHARE * num_rows:
+            days = (int(time // _SECONDS_PER_DAY) for time in (self.lowest, self.highest))
+            first, last = (np.datetime64(day, "D") for day in days)
+            detail = f"{num_far / num_rows:.0%} of rows, against {first} to {last}"
+            drift.add("Far outside its range in training", self.name, detail)
 
 
 def _holds_dates(column: RawColumn) -> bool:
-    cells = [cell for cell in _cells(column.sample) if cell is not None]
-    dates = sum(isinstance(cell, date) or bool(DATE.fullmatch(str(cell))) for cell in cells)
-    return dates > _MOSTLY * len(cells) or are_months_or_quarters(list(map(str, cells)))
+    texts = [str(cell) for cell in column.sample if not means_blank(cell)]
+    num_dates = sum(DATE_PATTERN.fullmatch(text) is not None for text in texts)
+    return num_dates > _MIN_DATE_SHARE * len(texts) or are_months_or_quarters(texts)
 
 
-def _may_be_versions(cells: Sequence[object]) -> bool:
-    """Whether most cells are three numbers between dots, like ``10.12.25``."""
-    texts = [str(cell) for cell in cells if cell is not None]
-    return sum(bool(_VERSION.fullmatch(text)) for text in texts) > _MOSTLY * len(texts)
+def _parse(cells: Array) -> DateReadings:
+    """Parse a column in which words such as `NA` count as blank."""
+    if is_timestamps(cells):
+        return DateReadings.from_cells(cells)
+    texts = as_text_array(cells)
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    is_blank = pc.is_in(words, text_array(["", *BLANK_WORDS]))
+    return DateReadings.from_cells(pc.if_else(is_blank, None, texts))
 
 
-def _cells(cells: Column | list[object]) -> list[object]:
-    """With ``None`` for blanks, and for words such as ``NA``."""
-    if isinstance(cells, np.ndarray):
-        objects = (cells.astype("M8[us]") if cells.dtype.kind == "M" else cells).astype(object)
-        objects[blank(cells)] = None
-        cells = objects.tolist()
-    return [None if means_blank(cell) else cell for cell in cells]
+def _may_be_versions(readings: DateReadings) -> bool:
+    """Return whether most cells are three numbers between dots, like `10.12.25`."""
+    texts = readings.texts(~blank(readings.cells))
+    return sum(bool(_VERSION.fullmatch(text)) for text in texts) > _MIN_DATE_SHARE * len(texts)
 
 
-def _unread(cells: Sequence[object], moments: Sequence[datetime | None]) -> list[str]:
-    return [str(c) for c, moment in zip(cells, moments, strict=True) if not (moment or c is None)]
+def _unreadable_cells(readings: DateReadings, dates: Dates) -> list[str]:
+    return readings.texts(~has_date(dates) & ~blank(readings.cells))
 
 
-def _seconds(moments: Sequence[datetime]) -> tuple[Values, Values]:
-    """Since 1970: in UTC, and by the local clock."""
-    clocks = np.array([moment.replace(tzinfo=UTC).timestamp() for moment in moments])
-    offsets = [(moment.utcoffset() or timedelta()).total_seconds() for moment in moments]
-    return clocks - offsets, clocks
-
-
-def _cycles(moments: Sequence[datetime], clocks: Values) -> list[Cycle]:
+def _varying_cycles(dates: Dates) -> list[Cycle]:
+    fields = calendar_fields(dates)
+    day_varies = fields.day.nunique() > 1
     varies: dict[Cycle, bool] = {
-        "year": len({(moment.month, moment.day) for moment in moments}) > 1,
+        "year": day_varies or fields.month.nunique() > 1,
         # The weekday of the first of each month says nothing.
-        "week": len({m.weekday() for m in moments}) > 1 and len({m.day for m in moments}) > 1,
-        "day": bool(np.ptp(clocks % _DAY)),
+        "week": day_varies and fields.day_of_week.nunique() > 1,
+        "day": bool(np.ptp(clock_seconds(dates) % _SECONDS_PER_DAY)),
     }
-    return [cycle for cycle, does in varies.items() if does]
+    return [cycle for cycle in varies if varies[cycle]]
 
 
-def _phase(cycle: Cycle, clocks: Values) -> Values:
-    """From 0 to 1, starting on 1 January, on Monday and at midnight."""
-    days = clocks / _DAY
+def _phase(cycle: Cycle, clocks: Seconds) -> NDArray[np.float64]:
+    """Return the fraction of a cycle that has passed since 1 January, Monday or midnight."""
+    days = clocks / _SECONDS_PER_DAY
     if cycle == "year":
         year = np.floor(days).astype(np.int64).astype("M8[D]").astype("M8[Y]")
-        start, end = (
-            each.astype("M8[D]").astype(np.float64)
-            for each in (year, year + np.timedelta64(1, "Y"))
-        )
+        bounds = year, year + np.timedelta64(1, "Y")
+        start, end = (bound.astype("M8[D]").astype(np.float64) for bound in bounds)
         return np.asarray((days - start) / (end - start))
     return (days + 3) / 7 % 1 if cycle == "week" else days % 1  # 1970 began on a Thursday.

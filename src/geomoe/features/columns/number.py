@@ -1,4 +1,7 @@
-"""Numbers, and yes or no. Columns are handled in blocks, as a table may have thousands."""
+"""Encoding columns of numbers, and of yes or no.
+
+Columns are handled in blocks, because a table may have thousands.
+"""
 
 from __future__ import annotations
 
@@ -12,46 +15,53 @@ from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
-    MOST_DEVIATIONS,
-    NO_VALUE,
-    ColumnKind,
-    Doubts,
+    BLANK_WORDS,
+    MAX_DEVIATIONS,
+    ColumnEncoder,
+    FitResult,
     RawColumn,
-    Use,
-    words,
+    factorize_folded,
 )
+from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.outliers import usual_ranges
 from geomoe.features.scaling import mean_and_deviation
-from geomoe.io.cells import Column, blank
-from geomoe.io.numbers import Mark, decimal_mark, plain_numbers, read_numbers
+from geomoe.io.arrays import Array, blank, cell_at, numpy_kind, take
+from geomoe.io.cells import Column
+from geomoe.io.numbers import DecimalMark, infer_decimal_mark, plain_numbers, read_numbers
 from geomoe.io.table import Table
 
-Block = NDArray[np.float64]  # A row for each column of the table, with NaN for blanks.
+Block = NDArray[np.float64]  # It has a row for each of the table's columns, and NaN for blanks.
 
-_SKEWED_ABOVE = 2
-_MOSTLY = 0.8
-_MANY_OUTSIDE = 0.1
-_CELLS_AT_ONCE = 1 << 18
-_TRUTH = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(
-    ["false", "no", "n", "f"], 0.0
-)
-_CODE = re.compile(r"0\d+")
+_MAX_LINEAR_SKEW = 2
+_MOSTLY_ZERO_SHARE = 0.8
+_MAX_FAR_SHARE = 0.1
+_CELLS_PER_BLOCK = 1 << 18
+_BOOLEAN_VALUES = {
+    **dict.fromkeys(["true", "yes", "y", "t"], 1.0),
+    **dict.fromkeys(["false", "no", "n", "f"], 0.0),
+}
+_LEADING_ZERO = re.compile(r"0\d+")
 
 
-class _Reading(NamedTuple):
+class _ParsedColumn(NamedTuple):
     values: Column
-    mark: Mark | None
-    is_flag: bool = False
+    decimal_mark: DecimalMark | None
+    is_boolean: bool
 
 
-class NumberColumn(ColumnKind):
-    """A scaled number, and a flag for blanks if training saw any. Yes is 1 and no is 0.
+class NumberColumn(ColumnEncoder):
+    """A standardised number, and a flag for blanks if training saw any. Yes is 1 and no is 0.
 
     Attributes:
-        mean, deviation: What is subtracted, and what it is then divided by. For a column that is
-            mostly 0 they are 0 and the typical size of its other values, so that it stays sparse.
-            Outliers, such as 1e300, have no part in either.
-        lowest, highest: Its range in training, if that was recorded.
+        logarithmic: Whether values first become `sign(x) * log1p(|x|)`, because they are skewed.
+        mean: What is subtracted. Outliers, such as 1e300, have no part in it or in `deviation`.
+        deviation: What the difference is divided by.
+        flags_blanks: Whether a second feature marks blank cells.
+        decimal_mark: The decimal mark of training's cells, if any showed one.
+        mostly_zero: Whether most values are 0. The feature then stays sparse, as `mean` is 0 and
+            `deviation` is the mean size of the other values.
+        lowest: The smallest value in training, if that was recorded.
+        highest: The largest value in training.
     """
 
     kind: Literal["number"] = "number"
@@ -59,7 +69,7 @@ class NumberColumn(ColumnKind):
     mean: float
     deviation: float
     flags_blanks: bool
-    decimal_mark: Mark | None = None
+    decimal_mark: DecimalMark | None = None
     mostly_zero: bool = False
     lowest: float | None = None
     highest: float | None = None
@@ -77,183 +87,195 @@ class NumberColumn(ColumnKind):
         return [self.mostly_zero] + [False] * self.flags_blanks
 
     @classmethod
-    def fit_all(cls, columns: Sequence[RawColumn]) -> list[Use | None]:
-        uses: list[Use | None] = [None] * len(columns)
-        for batch in _batches(len(columns), len(columns[0].cells)):
-            read = {place: found for place in batch if (found := _recognise(columns[place]))}
-            if not read:
-                continue
-            block = _block([reading.values for reading in read.values()])
-            for (place, reading), scale in zip(read.items(), _scales(block), strict=True):
-                if scale is not None:
-                    fitted = cls(name=columns[place].name, decimal_mark=reading.mark, **scale)
-                    uses[place] = Use(fitted, fitted._describe(reading.is_flag))
-        return uses
-
-    def _describe(self, is_flag: bool) -> str:
-        use = "yes or no" if is_flag else "a number" + " on a log scale" * self.logarithmic
-        return use + ", mostly 0" * self.mostly_zero + ", with blanks flagged" * self.flags_blanks
+    def fit_all(cls, columns: Sequence[RawColumn]) -> list[FitResult | None]:
+        results: dict[int, FitResult] = {}
+        for batch in _batches(columns, len(columns[0].array)):
+            parsed = [(column, numbers) for column in batch if (numbers := _try_parse(column))]
+            scales = _fit_block(_stack([numbers.values for _, numbers in parsed])) if parsed else []
+            for (column, numbers), fields in zip(parsed, scales, strict=True):
+                if fields is not None:
+                    fitted = cls(name=column.name, decimal_mark=numbers.decimal_mark, **fields)
+                    results[column.index] = FitResult(fitted, fitted._describe(numbers.is_boolean))
+        return [results.get(column.index) for column in columns]
 
     @classmethod
     def encode_all(
-        cls, encodings: Sequence[Self], table: Table, doubts: Doubts
+        cls, encodings: Sequence[Self], table: Table, drift: DriftChecker
     ) -> list[sparse.coo_array]:
-        batches = (encodings[b.start : b.stop] for b in _batches(len(encodings), len(table)))
         return [
-            _encode(batch, _block([e._read(table) for e in batch]), doubts) for batch in batches
+            _encode_block(batch, _stack([encoding._read(table) for encoding in batch]), drift)
+            for batch in _batches(encodings, len(table))
         ]
+
+    def _describe(self, is_boolean: bool) -> str:
+        use = "yes or no" if is_boolean else "a number" + " on a log scale" * self.logarithmic
+        return use + ", mostly 0" * self.mostly_zero + ", with blanks flagged" * self.flags_blanks
 
     def _read(self, table: Table) -> Column:
         index = table.find(self.name)
-        if self.decimal_mark != "," and (found := plain_numbers(table, index)):
-            return found.values
-        values, unread = numbers_in(table.columns[index], self.name, table, self.decimal_mark)
-        if unread:
+        if self.decimal_mark != "," and (numbers := plain_numbers(table, index)):
+            return numbers.values
+        values, unreadable = numbers_in(table.arrays[index], self.name, table, self.decimal_mark)
+        if unreadable:
             raise InputError(
-                f"{table.origin}: {self.name!r} should hold numbers, not {examples(unread)}."
+                f"{table.origin}: {self.name!r} should hold numbers, not {examples(unreadable)}."
             )
         return values
 
 
-def _batches(columns: int, rows: int) -> Iterator[range]:
-    step = _CELLS_AT_ONCE // max(rows, 1) + 1
-    return (range(start, min(start + step, columns)) for start in range(0, columns, step))
+def numbers_in(
+    cells: Array, name: str, table: Table, expected_mark: str | None = None
+) -> tuple[NDArray[np.float64], list[str]]:
+    """Parse a column as `read_numbers` does, with yes as 1, no as 0, and infinity as blank.
+
+    Returns:
+        The values, with NaN for blanks, and the distinct cells that are neither number nor blank.
+    """
+    values = read_numbers(cells, name, table, expected_mark)
+    values[np.isinf(values)] = np.nan
+    if numpy_kind(cells) in "biuf":
+        return values, []
+    other_rows = np.flatnonzero(np.isnan(values) & ~blank(cells))
+    words, codes = factorize_folded(take(cells, other_rows))
+    values[other_rows] = np.array([_BOOLEAN_VALUES.get(word, np.nan) for word in words])[codes]
+    understood = _BOOLEAN_VALUES.keys() | BLANK_WORDS | {"inf", "-inf"}
+    return values, [word for word in dict.fromkeys(words) if word not in understood]
 
 
-def _block(columns: list[Column]) -> Block:
+def _batches(columns: Sequence[Any], num_rows: int) -> Iterator[Sequence[Any]]:
+    size = _CELLS_PER_BLOCK // max(num_rows, 1) + 1
+    return (columns[start : start + size] for start in range(0, len(columns), size))
+
+
+def _stack(columns: list[Column]) -> Block:
     block = np.array(columns, np.float64)
     block[np.isinf(block)] = np.nan
     return block
 
 
-def _recognise(column: RawColumn) -> _Reading | None:
+def _try_parse(column: RawColumn) -> _ParsedColumn | None:
+    """Parse a column if it holds numbers. Refuse one that holds numbers and a few stray words."""
     if column.numbers:
-        return _Reading(*column.numbers, is_flag=column.cells.dtype == bool)
+        return _ParsedColumn(*column.numbers, is_boolean=numpy_kind(column.array) == "b")
     counts, name, table = column.counts, column.name, column.table
-    if any(map(_CODE.fullmatch, counts)) and not any("." in w or "," in w for w in counts):
+    has_codes = any(map(_LEADING_ZERO.fullmatch, counts))
+    if has_codes and not any("." in text or "," in text for text in counts):
         return None
-    if isinstance(column.filled[0], list | tuple | set | dict | np.ndarray):
+    if isinstance(cell_at(column.filled, 0), list | tuple | set | dict | np.ndarray):
         return None
-    values, unread = numbers_in(column.cells, name, table)
-    readable = np.count_nonzero(~np.isnan(values))
-    if readable and not unread:
-        is_flag = counts.keys() <= _TRUTH.keys() | NO_VALUE
-        return _Reading(values, decimal_mark(column.cells, name, table), is_flag)
-    if readable > len(column.filled) / 2 and len(counts) - len(unread) > max(20, 4 * len(unread)):
+    values, unreadable = numbers_in(column.array, name, table)
+    num_read = np.count_nonzero(~np.isnan(values))
+    if num_read and not unreadable:
+        is_boolean = counts.keys() <= _BOOLEAN_VALUES.keys() | BLANK_WORDS
+        return _ParsedColumn(values, infer_decimal_mark(column.array, name, table), is_boolean)
+    has_many_values = len(counts) - len(unreadable) > max(20, 4 * len(unreadable))
+    if num_read > len(column.filled) / 2 and has_many_values:
         raise InputError(
-            f"{table.origin}: column {name!r} holds numbers, but also {examples(unread)}. "
+            f"{table.origin}: column {name!r} holds numbers, but also {examples(unreadable)}. "
             "Correct those cells or leave them blank, or leave the column out with `ignore=`."
         )
     return None
 
 
-def numbers_in(
-    cells: Column, name: str, table: Table, usual_mark: str | None = None
-) -> tuple[NDArray[np.float64], list[str]]:
-    """The values, with NaN for blanks, and the cells that are neither numbers nor blanks."""
-    values = read_numbers(cells, name, table, usual_mark)
-    values[np.isinf(values)] = np.nan
-    if cells.dtype.kind in "biuf":
-        return values, []
-    others = np.flatnonzero(np.isnan(values) & ~blank(cells))
-    found = words(cells[others])
-    values[others] = [_TRUTH.get(word, np.nan) for word in found]
-    understood = _TRUTH.keys() | NO_VALUE | {"inf", "-inf"}
-    return values, [word for word in dict.fromkeys(found) if word not in understood]
+def _fit_block(block: Block) -> list[dict[str, Any] | None]:
+    """Return each column's `NumberColumn` fields, or `None` for a column that is all NaN.
 
-
-def _scales(block: Block) -> list[dict[str, Any] | None]:
-    """Each column's fitted fields. Those with as many known values are fitted together."""
+    Columns with the same number of filled cells are fitted together, as one dense matrix.
+    """
     scales: list[dict[str, Any] | None] = [None] * len(block)
-    counts, rows = np.count_nonzero(~np.isnan(block), axis=1), block.shape[1]
-    for count in set(counts.tolist()) - {0}:
-        places = np.flatnonzero(counts == count)
-        values = block[places]
+    num_filled, num_rows = np.count_nonzero(~np.isnan(block), axis=1), block.shape[1]
+    for count in set(num_filled.tolist()) - {0}:
+        indices = np.flatnonzero(num_filled == count)
+        values = block[indices]
         fields = _fit_without_outliers(values[~np.isnan(values)].reshape(-1, count))
-        blanks = {"flags_blanks": count < rows, "blank_share": 1 - count / rows}
-        for place, *row in zip(
-            places.tolist(), *(f.tolist() for f in fields.values()), strict=True
-        ):
-            scales[place] = dict(zip(fields, row, strict=True), **blanks)
+        blank_fields = {"flags_blanks": count < num_rows, "blank_share": 1 - count / num_rows}
+        by_column = zip(*(field.tolist() for field in fields.values()), strict=True)
+        for index, field_values in zip(indices.tolist(), by_column, strict=True):
+            scales[index] = dict(zip(fields, field_values, strict=True), **blank_fields)
     return scales
 
 
-def _fit_without_outliers(known: Block) -> dict[str, NDArray[Any]]:
-    """Fit the scaling of numeric columns with their outliers left out.
+def _fit_without_outliers(block: Block) -> dict[str, NDArray[Any]]:
+    """Fit the scaling of columns that have no blanks, with their outliers left out.
 
-    Outliers would squeeze a column's other values into one. Encoding caps them instead.
+    Outliers would squeeze a column's other values into one. Encoding clips them instead.
     """
-    extremes = {"lowest": known.min(axis=1), "highest": known.max(axis=1)}
+    extremes = {"lowest": block.min(axis=1), "highest": block.max(axis=1)}
     refitted = {}
-    for place, (low, high) in usual_ranges(known.T).items():
-        values = known[place]
-        refitted[place] = _fit_known(values[None, (low <= values) & (values <= high)])
-    fields = _fit_known(known)
-    for place, usual_fields in refitted.items():
-        for name, (value,) in usual_fields.items():
-            fields[name][place] = value
+    for index, (low, high) in usual_ranges(block.T).items():
+        values = block[index]
+        refitted[index] = _fit_scaling(values[None, (low <= values) & (values <= high)])
+    fields = _fit_scaling(block)
+    for index, inlier_fields in refitted.items():
+        for name, (value,) in inlier_fields.items():
+            fields[name][index] = value
     return fields | extremes
 
 
-def _fit_known(known: Block) -> dict[str, NDArray[Any]]:
-    lowest, highest = known.min(axis=1), known.max(axis=1)
+def _fit_scaling(block: Block) -> dict[str, NDArray[Any]]:
+    """Fit the scaling of columns that have no blanks. Skewed rows of `block` are overwritten."""
+    lowest, highest = block.min(axis=1), block.max(axis=1)
     size = np.maximum(-lowest, highest)
-    relative = known / np.where(size, size, 1)[:, None]  # Cubes of large numbers would overflow.
+    relative = block / np.where(size, size, 1)[:, None]  # Cubes of large numbers would overflow.
     centred, cube = relative - relative.mean(axis=1, keepdims=True), relative.std(axis=1) ** 3
     skew = (centred * centred * centred).mean(axis=1) / np.where(cube, cube, 1)
-    has_middle = ((known > lowest[:, None]) & (known < highest[:, None])).any(axis=1)
-    logarithmic = has_middle & (np.abs(skew) > _SKEWED_ABOVE)
-    known[logarithmic] = _signed_log(known[logarithmic])
-    mean, deviation = mean_and_deviation(known.T)
-    nonzero = np.count_nonzero(known, axis=1)
-    mostly_zero = (nonzero > 0) & (known.shape[1] - nonzero > _MOSTLY * known.shape[1])
+    has_three_values = ((block > lowest[:, None]) & (block < highest[:, None])).any(axis=1)
+    logarithmic = has_three_values & (np.abs(skew) > _MAX_LINEAR_SKEW)
+    block[logarithmic] = _signed_log(block[logarithmic])
+    mean, deviation = mean_and_deviation(block.T)
+    num_rows, num_nonzero = block.shape[1], np.count_nonzero(block, axis=1)
+    mostly_zero = (num_nonzero > 0) & (num_rows - num_nonzero > _MOSTLY_ZERO_SHARE * num_rows)
     with np.errstate(over="ignore"):
-        typical = np.abs(known).sum(axis=1) / np.maximum(nonzero, 1)
+        mean_nonzero_size = np.abs(block).sum(axis=1) / np.maximum(num_nonzero, 1)
     return {
         "logarithmic": logarithmic,
         "mean": np.where(mostly_zero, 0, mean),
-        "deviation": np.where(mostly_zero, typical, deviation),
+        "deviation": np.where(mostly_zero, mean_nonzero_size, deviation),
         "mostly_zero": mostly_zero,
     }
 
 
 def _signed_log(values: NDArray[Any]) -> NDArray[Any]:
-    result: NDArray[Any] = np.sign(values) * np.log1p(np.abs(values))
-    return result
+    return np.asarray(np.sign(values) * np.log1p(np.abs(values)))
 
 
-def _encode(encodings: Sequence[NumberColumn], block: Block, doubts: Doubts) -> sparse.coo_array:
-    """Entries go column by column, and in each row by row: a run's fingerprint hashes the order."""
+def _encode_block(
+    encodings: Sequence[NumberColumn], block: Block, drift: DriftChecker
+) -> sparse.coo_array:
+    """Return a block's features, listed column by column, as a run's fingerprint hashes them."""
     fields = [(e.logarithmic, e.flags_blanks, e.mean, e.deviation) for e in encodings]
-    logarithmic, flags, mean, deviation = map(np.array, zip(*fields, strict=True))
-    scaled, missing = block.copy(), np.isnan(block)
+    logarithmic, flags_blanks, mean, deviation = map(np.array, zip(*fields, strict=True))
+    scaled, is_blank = block.copy(), np.isnan(block)
     scaled[logarithmic] = _signed_log(block[logarithmic])
     with np.errstate(over="ignore"):
         scaled = (scaled - mean[:, None]) / deviation[:, None]
-    _check(encodings, block, scaled, doubts)
-    filled = np.nan_to_num(scaled).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    _check_drift(encodings, block, scaled, drift)
+    entries = np.nan_to_num(scaled).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
     # A blank's value is 0, so each cell has at most one entry: its value or its flag.
-    filled[missing & flags[:, None]] = 1
-    column, row = np.nonzero(filled)
-    starts = np.cumsum(1 + flags) - 1 - flags
-    places = row.astype(np.int32), (starts[column] + missing[column, row]).astype(np.int32)
-    shape = block.shape[1], len(encodings) + int(flags.sum())
-    return sparse.coo_array((filled[column, row], places), shape)
+    entries[is_blank & flags_blanks[:, None]] = 1
+    column, row = np.nonzero(entries)
+    first_feature = np.cumsum(1 + flags_blanks) - 1 - flags_blanks
+    feature = first_feature[column] + is_blank[column, row]
+    coordinates = row.astype(np.int32), feature.astype(np.int32)
+    shape = block.shape[1], len(encodings) + int(flags_blanks.sum())
+    return sparse.coo_array((entries[column, row], coordinates), shape)
 
 
-def _check(encodings: Sequence[NumberColumn], block: Block, scaled: Block, doubts: Doubts) -> None:
-    """A value is far out if it is beyond training's range by as much again, or is capped."""
+def _check_drift(
+    encodings: Sequence[NumberColumn], block: Block, scaled: Block, drift: DriftChecker
+) -> None:
+    """Report blanks, and values that are clipped or beyond training's range by as much again."""
     lowest, highest = np.array([(e.lowest, e.highest) for e in encodings], np.float64).T[..., None]
     with np.errstate(over="ignore"):
         is_far = np.maximum(lowest - block, block - highest) > highest - lowest
-    is_far |= (np.abs(scaled) > MOST_DEVIATIONS) & ~((block >= lowest) & (block <= highest))
-    blanks, far = np.isnan(block).mean(axis=1), is_far.mean(axis=1)
-    for place in np.flatnonzero(blanks).tolist():
-        encoding = encodings[place]
-        doubts.check_blanks(encoding, blanks[place], None if encoding.flags_blanks else 0)
-    for place in np.flatnonzero(far > _MANY_OUTSIDE).tolist():
-        encoding = encodings[place]
-        detail = f"{far[place]:.0%} of rows, such as {block[place][is_far[place]][0]:g}"
+    is_far |= (np.abs(scaled) > MAX_DEVIATIONS) & ~((block >= lowest) & (block <= highest))
+    blank_share, far_share = np.isnan(block).mean(axis=1), is_far.mean(axis=1)
+    for index in np.flatnonzero(blank_share).tolist():
+        encoding = encodings[index]
+        drift.check_blanks(encoding, blank_share[index], None if encoding.flags_blanks else 0)
+    for index in np.flatnonzero(far_share > _MAX_FAR_SHARE).tolist():
+        encoding = encodings[index]
+        detail = f"{far_share[index]:.0%} of rows, such as {block[index][is_far[index]][0]:g}"
         if encoding.lowest is not None:
             detail += f", against {encoding.lowest:g} to {encoding.highest:g}"
-        doubts.add("Far outside its range in training", encoding.name, detail)
+        drift.add("Far outside its range in training", encoding.name, detail)

@@ -1,4 +1,4 @@
-"""Free text, by a pretrained sentence model."""
+"""Encoding free text with a pretrained model from sentence-transformers."""
 
 import hashlib
 import json
@@ -15,34 +15,38 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, needs_extra
 from geomoe._util.placement import current_placement
 from geomoe.features.columns.base import (
-    MOST_DEVIATIONS,
-    ColumnKind,
-    Doubts,
+    MAX_DEVIATIONS,
+    ColumnEncoder,
+    FitResult,
     RawColumn,
-    Use,
     means_blank,
-    texts,
+    texts_or_empty,
 )
-from geomoe.features.columns.prose import bag_of_words, is_text
+from geomoe.features.columns.drift import DriftChecker
+from geomoe.features.columns.text import bag_of_words, is_free_text
 from geomoe.features.scaling import Standardiser
-from geomoe.io.cells import Column, blank
+from geomoe.io.arrays import Array, blank, take
+from geomoe.io.cells import Column
 from geomoe.io.table import Table
 
-_PROBE = "A graph has nodes and edges."
-_ALIKE = 0.99  # A cosine. Devices and library versions differ by far less.
-_MOST_COLUMNS_KEPT = 16
+_PROBE_SENTENCE = "A graph has nodes and edges."
+_MIN_PROBE_COSINE = 0.99  # Devices and library versions differ by far less.
+_MAX_CACHED_COLUMNS = 16
 
-_embedded: dict[tuple[str, str | None, bytes], NDArray[np.float32]] = {}
+_embedding_cache: dict[tuple[str, str | None, bytes], NDArray[np.float32]] = {}
 # Threads share each loaded model, and neither loading one nor its tokenizer is thread-safe.
-_using_models = threading.RLock()
+_model_lock = threading.RLock()
 
 
-class SentenceColumn(ColumnKind):
+class SentenceColumn(ColumnEncoder):
     """The standardised embedding, in which a blank is 0, and the logarithm of the word count.
 
     Attributes:
-        model: Its name on the Hugging Face Hub, or its folder.
-        probe: Its embedding of a fixed sentence, by which other weights are noticed.
+        model: The model's name on the Hugging Face Hub, or its folder.
+        dimensions: The size of an embedding.
+        probe: The embedding of a fixed sentence, which reveals a change of the model's weights.
+        scale: The scaling of the embeddings.
+        length: The scaling of `log(1 + number of words)`.
     """
 
     kind: Literal["sentence"] = "sentence"
@@ -57,41 +61,43 @@ class SentenceColumn(ColumnKind):
         return self.dimensions + 1
 
     @classmethod
-    def fit(cls, column: RawColumn) -> Use | None:
+    def fit(cls, column: RawColumn) -> FitResult | None:
         model = column.choices.text_model
-        if model is None or not (column.is_said_to_be_text or is_text(column)):
+        if model is None or not is_free_text(column):
             return None
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
-        probe = _probe(model, current_placement().device)
+        probe = _embed_probe(model, current_placement().device)
         encoding = cls(
             name=column.name,
-            blank_share=float(blank(column.cells).mean()),
+            blank_share=float(blank(column.array).mean()),
             model=model,
             dimensions=len(probe),
             probe=probe.tolist(),
-            scale=Standardiser.fit(_embed(model, texts(column.filled))),
-            length=Standardiser.fit(_log_lengths(column.cells)),
+            scale=Standardiser.fit(_embed(model, texts_or_empty(column.filled))),
+            length=Standardiser.fit(_log_lengths(column.array)),
         )
-        return Use(encoding, f"text, embedded by {model} ({len(probe):,} numbers)")
+        return FitResult(encoding, f"text, embedded by {model} ({len(probe):,} numbers)")
 
-    def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
+    def encode(self, cells: Array, table: Table, drift: DriftChecker) -> sparse.coo_array:
         self._check_model()
         filled = ~blank(cells)
-        is_empty = all(map(means_blank, cells[filled]))
-        doubts.check_blanks(self, 1 if is_empty else 1 - float(filled.mean()))
+        sentences = texts_or_empty(take(cells, filled))
+        is_empty = all(map(means_blank, sentences))
+        drift.check_blanks(self, 1 if is_empty else 1 - float(filled.mean()))
         if not is_empty:
-            doubts.check_varies(self, texts(cells))
+            drift.check_varies(self, texts_or_empty(cells))
         features = np.zeros((len(cells), self.width))
         if filled.any():
-            features[filled, :-1] = self.scale(_embed(self.model, texts(cells[filled])))
+            features[filled, :-1] = self.scale(_embed(self.model, sentences))
         features[:, -1:] = self.length(_log_lengths(cells))
-        return sparse.coo_array(features.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS))
+        return sparse.coo_array(features.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS))
 
     def _check_model(self) -> None:
-        probe = _probe(self.model, current_placement().device)
+        """Refuse a model that is not the one that training used, though it has the same name."""
+        probe = _embed_probe(self.model, current_placement().device)
         if len(probe) != self.dimensions:
             change = f"gives {len(probe):,} numbers, not {self.dimensions:,}"
-        elif probe @ self.probe < _ALIKE:
+        elif probe @ self.probe < _MIN_PROBE_COSINE:
             change = "has other weights"
         else:
             return
@@ -101,12 +107,12 @@ class SentenceColumn(ColumnKind):
         )
 
 
-def _log_lengths(cells: Column) -> Column:
-    return np.log1p([bag_of_words(text)[1] for text in texts(cells)])[:, None]
+def _log_lengths(cells: Array) -> Column:
+    return np.log1p([bag_of_words(text)[1] for text in texts_or_empty(cells)])[:, None]
 
 
 @cache
-def _load(model: str, device: str | None) -> Any:
+def _load_model(model: str, device: str | None) -> Any:
     with needs_extra("text", "sentence_transformers"):
         from sentence_transformers import SentenceTransformer
     try:
@@ -124,28 +130,28 @@ def _load(model: str, device: str | None) -> Any:
         ) from error
 
 
-def _encoded(model: str, device: str | None, sentences: list[str]) -> NDArray[np.float32]:
-    with _using_models:
-        encoder = _load(model, device)
-        found = encoder.encode(sentences, normalize_embeddings=True, show_progress_bar=False)
-    return np.asarray(found, np.float32)
+def _run_model(model: str, device: str | None, sentences: list[str]) -> NDArray[np.float32]:
+    with _model_lock:
+        encoder = _load_model(model, device)
+        vectors = encoder.encode(sentences, normalize_embeddings=True, show_progress_bar=False)
+    return np.asarray(vectors, np.float32)
 
 
 @cache
-def _probe(model: str, device: str | None) -> NDArray[np.float32]:
-    return _encoded(model, device, [_PROBE]).ravel()
+def _embed_probe(model: str, device: str | None) -> NDArray[np.float32]:
+    return _run_model(model, device, [_PROBE_SENTENCE]).ravel()
 
 
 def _embed(model: str, sentences: list[str]) -> NDArray[np.float32]:
-    """Remembers its last answers, as one fit encodes a column several times."""
+    """Embed a column's sentences. Results are cached, as one fit encodes a column several times."""
     device = current_placement().device
     key = model, device, hashlib.sha256(json.dumps(sentences).encode()).digest()
-    with _using_models:
-        if key not in _embedded:
+    with _model_lock:
+        if key not in _embedding_cache:
             row_of = {text: row for row, text in enumerate(dict.fromkeys(sentences))}
             log.info("Embedding %s.", counted(len(row_of), "text"))
-            distinct = _encoded(model, device, list(row_of))
-            _embedded[key] = distinct[[row_of[text] for text in sentences]]
-            if len(_embedded) > _MOST_COLUMNS_KEPT:
-                del _embedded[next(iter(_embedded))]
-        return _embedded[key]
+            distinct = _run_model(model, device, list(row_of))
+            _embedding_cache[key] = distinct[[row_of[text] for text in sentences]]
+            if len(_embedding_cache) > _MAX_CACHED_COLUMNS:
+                del _embedding_cache[next(iter(_embedding_cache))]
+        return _embedding_cache[key]

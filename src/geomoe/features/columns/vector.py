@@ -1,4 +1,4 @@
-"""As many numbers in every cell, such as an embedding."""
+"""Encoding columns that hold the same number of numbers in every cell, such as embeddings."""
 
 import re
 from typing import Any, Literal
@@ -7,18 +7,23 @@ import numpy as np
 from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
-from geomoe.features.columns.base import ColumnKind, Doubts, RawColumn, Use, means_blank
+from geomoe.features.columns.base import ColumnEncoder, FitResult, RawColumn, means_blank
+from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.columns.number import NumberColumn
-from geomoe.io.cells import Column, blank
+from geomoe.io.arrays import Array, cell_at, to_numpy
 from geomoe.io.table import Table
 
-_BETWEEN = re.compile(r"\s*[,;]\s*|\s+")
+_ITEM_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 # Without brackets or decimals, a few whole numbers are more likely a code or a telephone number.
 _WRITTEN_AS_VECTOR = re.compile(r"^[\[({]|\.|,.*,", re.DOTALL)
 
 
-class VectorColumn(ColumnKind):
-    """Each place in the vector is a number of its own."""
+class VectorColumn(ColumnEncoder):
+    """Each component of the vector, encoded as a column of numbers.
+
+    Attributes:
+        parts: The encoding of each component.
+    """
 
     kind: Literal["vector"] = "vector"
     parts: list[NumberColumn]
@@ -32,43 +37,42 @@ class VectorColumn(ColumnKind):
         return [name for part in self.parts for name in part.feature_names]
 
     @classmethod
-    def fit(cls, column: RawColumn) -> Use | None:
-        first = _vector(next((cell for cell in column.filled if not means_blank(cell)), None))
-        if first is None or len(first) < 2:
+    def fit(cls, column: RawColumn) -> FitResult | None:
+        cells = (cell_at(column.filled, row) for row in range(len(column.filled)))
+        size = len(_parse_vector(next((c for c in cells if not means_blank(c)), None)) or [])
+        if size < 2 or not any(_WRITTEN_AS_VECTOR.search(str(c)) for c in to_numpy(column.filled)):
             return None
-        if not any(_WRITTEN_AS_VECTOR.search(str(cell)) for cell in column.filled):
+        components, unreadable = _to_components(column.array, column.name, size, column.table)
+        if unreadable:
             return None
-        table, unread = _spread(column.cells, column.name, len(first), column.table.origin)
-        if unread:
+        results = NumberColumn.fit_all([RawColumn(components, index) for index in range(size)])
+        parts = [r.encoding for r in results if r and isinstance(r.encoding, NumberColumn)]
+        if len(parts) < size:
             return None
-        uses = NumberColumn.fit_all([RawColumn(table, index) for index in range(len(first))])
-        parts = [use.encoding for use in uses if use and isinstance(use.encoding, NumberColumn)]
-        if len(parts) < len(first):
-            return None
-        encoding = cls(name=column.name, parts=parts, blank_share=_blank_share(table))
-        return Use(encoding, f"a vector of {len(parts):,} numbers")
+        encoding = cls(name=column.name, parts=parts, blank_share=_blank_share(components))
+        return FitResult(encoding, f"a vector of {size:,} numbers")
 
-    def encode(self, cells: Column, table: Table, doubts: Doubts) -> sparse.coo_array:
-        spread, unread = _spread(cells, self.name, len(self.parts), table.origin)
-        if unread:
+    def encode(self, cells: Array, table: Table, drift: DriftChecker) -> sparse.coo_array:
+        components, unreadable = _to_components(cells, self.name, len(self.parts), table)
+        if unreadable:
             raise InputError(
                 f"{table.origin}: {self.name!r} should hold {len(self.parts):,} numbers in each "
-                f"cell, not {examples(unread, 2)}."
+                f"cell, not {examples(unreadable, 2)}."
             )
-        if _blank_share(spread) == 1:  # The message should name the column, not one of its places.
-            doubts.check_blanks(self, 1)
+        if _blank_share(components) == 1:  # The message should name the column, not a component.
+            drift.check_blanks(self, 1)
         else:
-            doubts.check_varies(self, zip(*spread.columns, strict=True))
-        return sparse.hstack(NumberColumn.encode_all(self.parts, spread, doubts), format="coo")
+            drift.check_varies(self, zip(*components.arrays, strict=True))
+        return sparse.hstack(NumberColumn.encode_all(self.parts, components, drift), format="coo")
 
 
-def _blank_share(places: Table) -> float:
-    return float(np.isnan(places.columns).all(axis=0).mean())
+def _blank_share(components: Table) -> float:
+    return float(np.isnan(components.arrays).all(axis=0).mean())
 
 
-def _vector(cell: Any) -> list[float] | None:
-    if isinstance(cell, str):
-        cell = _BETWEEN.split(cell.strip("[](){} \n")) if "_" not in cell else None
+def _parse_vector(cell: Any) -> list[float] | None:
+    if isinstance(cell, str):  # `float` would read 1_000 as a number.
+        cell = _ITEM_SEPARATOR.split(cell.strip("[](){} \n")) if "_" not in cell else None
     if not isinstance(cell, list | tuple | np.ndarray):
         return None
     try:
@@ -77,14 +81,14 @@ def _vector(cell: Any) -> list[float] | None:
         return None
 
 
-def _spread(cells: Column, name: str, size: int, origin: str) -> tuple[Table, list[Any]]:
-    """A table with a column for each place, or the first cell that does not fit one."""
+def _to_components(cells: Array, name: str, size: int, table: Table) -> tuple[Table, list[Any]]:
+    """Return a table with a column for each component, and the first cell that does not fit."""
     values = np.full((size, len(cells)), np.nan)
-    for row in np.flatnonzero(~blank(cells)).tolist():
-        if means_blank(cells[row]):
+    for row, cell in enumerate(to_numpy(cells).tolist()):
+        if means_blank(cell) or (isinstance(cell, float) and cell != cell):
             continue
-        vector = _vector(cells[row])
+        vector = _parse_vector(cell)
         if vector is None or len(vector) != size:
-            return Table(origin, []), [cells[row]]
+            return Table(table.origin, []), [cell]
         values[:, row] = vector
-    return Table(origin, list(values), [f"{name}[{place}]" for place in range(size)]), []
+    return Table(table.origin, list(values), [f"{name}[{index}]" for index in range(size)]), []

@@ -1,1 +1,1 @@
-"""A module for each family of file formats."""
+"""A module for each file format. `geomoe.io.reading` and `graphs` choose one by extension."""

@@ -1,19 +1,34 @@
-"""Files as bytes or text, gzipped or not, with each fault as a message."""
+"""Opening files as bytes or text, gzipped or not, and turning each failure into a message."""
 
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 from geomoe._util.errors import InputError
 
 MAX_UNPACKED_BYTES = 10**9
 
 
+class TableFile(NamedTuple):
+    """What the reader of a table format is given.
+
+    Attributes:
+        path: The file, which exists.
+        encoding: The encoding of a text file, or `None` for UTF-8.
+        table_names: The normalised names to prefer if the file holds several tables.
+    """
+
+    path: Path
+    encoding: str | None = None
+    table_names: Container[str] = ()
+
+
 def existing(source: Any) -> Path:
+    """Return a source as a path, or raise `InputError` if no such file exists."""
     path = Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
@@ -21,6 +36,7 @@ def existing(source: Any) -> Path:
 
 
 def extension(path: Path) -> str:
+    """Return a file's extension in lower case, not counting a final `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -30,6 +46,7 @@ def _is_gzipped(path: Path) -> bool:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    """Open a file as bytes, and unpack it if its name says that it is gzipped."""
     opener: Any = gzip.open if _is_gzipped(path) else open
     try:
         with opener(path, "rb") as stream:
@@ -40,22 +57,23 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    """Line endings are left as they are, since a quoted cell may hold them."""
+    """Open a file as text. Line endings are left as they are, since a quoted cell may hold them."""
     try:
         with open_bytes(path) as stream:
             yield io.TextIOWrapper(stream, encoding or "utf-8-sig", newline="")
     except UnicodeError:
-        raise not_text(path, encoding) from None
+        raise encoding_error(path, encoding) from None
 
 
 def read_whole_text(path: Path, encoding: str | None) -> str:
+    """Return all of a file's text, without a byte-order mark."""
     check_unpacked_size(path)
     with open_text(path, encoding) as stream:
         return stream.read().removeprefix("\ufeff")
 
 
 def check_unpacked_size(path: Path) -> None:
-    """Refuses a small gzip file that would fill the memory, for formats that are read whole."""
+    """Refuse a small gzip file that would fill the memory if it were read whole."""
     if not _is_gzipped(path):
         return
     with open_bytes(path) as stream:
@@ -67,7 +85,8 @@ def check_unpacked_size(path: Path) -> None:
                 )
 
 
-def not_text(path: Path, encoding: str | None) -> InputError:
+def encoding_error(path: Path, encoding: str | None) -> InputError:
+    """Return the error for a file that is not text in the expected encoding."""
     return InputError(
         f"Cannot read {path}: it is not {encoding or 'UTF-8'} text. Name its encoding, such as "
         '`encoding="utf-16"` for Excel\'s Unicode text or `encoding="cp1252"` for its CSV.'
@@ -75,12 +94,17 @@ def not_text(path: Path, encoding: str | None) -> InputError:
 
 
 @contextmanager
-def read_as(kind: str, path: Path) -> Iterator[None]:
-    """A library's reader may fail in any way on a file that is not what its extension says."""
+def read_as(format_name: str, path: Path) -> Iterator[None]:
+    """Turn any failure inside the block into an `InputError` that names the file and its format.
+
+    A library's reader may fail in any way on a file that is not what its extension says.
+    """
     try:
         yield
     except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"Cannot read {path} as {kind}: {cause[:200].rstrip('.')}.") from None
+        raise InputError(
+            f"Cannot read {path} as {format_name}: {cause[:200].rstrip('.')}."
+        ) from None

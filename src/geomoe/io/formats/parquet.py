@@ -1,4 +1,4 @@
-"""Parquet files in and out, with their types."""
+"""Reading and writing Parquet files, whose columns keep their types."""
 
 import base64
 from collections.abc import Mapping
@@ -7,112 +7,123 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from geomoe._util.chunks import chunk_slices, large_array, let_go
+from geomoe.io.arrays import TEXT, Array, compact, from_arrow, with_null_blanks
 from geomoe.io.cells import Column, as_column
-from geomoe.io.formats.opening import read_as
+from geomoe.io.formats.opening import TableFile, read_as
 from geomoe.io.table import Table, check_size
 
 _BUFFER_BYTES = 1 << 20
 
 
-def read_parquet(path: Path) -> Table:
-    with read_as("Parquet", path), path.open("rb") as stream:
-        file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        check_size(file.metadata.num_rows * file.metadata.num_columns, path)
-        columns = _long_numbers(file) or list(map(_cells, file.read().columns))
-        indexes = _range_indexes(file)
+def read_parquet(file: TableFile) -> Table:
+    """Read a Parquet file. A named pandas index becomes a column."""
+    import pyarrow.parquet as pq  # It also loads the clients of cloud file systems.
+
+    with read_as("Parquet", file.path), file.path.open("rb") as stream:
+        reader = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        check_size(reader.metadata.num_rows * reader.metadata.num_columns, file.path)
+        arrays = _stream_numbers(reader) or list(map(_to_array, reader.read().columns))
+        indexes = _range_indexes(reader)
         table = Table(
-            str(path),
-            [*columns, *indexes.values()],
-            [*file.schema_arrow.names, *indexes],
-            categorical=_categorical(file),
+            str(file.path),
+            [*arrays, *indexes.values()],
+            [*reader.schema_arrow.names, *indexes],
+            categorical=_categorical_names(reader),
         )
-    del file
-    pa.default_memory_pool().release_unused()  # Nothing else would use what it has freed.
+    del reader
+    pa.default_memory_pool().release_unused()  # NumPy and PyTorch cannot reuse Arrow's pool.
     return table
 
 
-def _range_indexes(file: Any) -> dict[str, Column]:
-    """Returns a named index of evenly spaced integers, which pandas keeps in the metadata alone."""
-    indexes = {}
-    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
-        if (
-            isinstance(index, dict)
-            and index["name"]
-            and index["name"] not in file.schema_arrow.names
-        ):
+def _range_indexes(reader: Any) -> dict[str, Column]:
+    """Return each named index of evenly spaced integers, which pandas keeps only as metadata."""
+    schema, indexes = reader.schema_arrow, {}
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["name"] and index["name"] not in schema.names:
             bounds = index["start"], index["stop"], index["step"]
             # Another program may have dropped rows and kept the metadata.
-            if len(range(*bounds)) == file.metadata.num_rows:
+            if len(range(*bounds)) == reader.metadata.num_rows:
                 indexes[str(index["name"])] = np.arange(*bounds)
     return indexes
 
 
-def _categorical(file: Any) -> frozenset[str]:
-    """Return the names of a Parquet file's categorical columns.
+def _categorical_names(reader: Any) -> frozenset[str]:
+    """Return the names of the categorical columns.
 
-    PyArrow reads a dictionary of numbers as plain numbers, so the metadata must be asked.
+    PyArrow reads a dictionary of numbers as plain numbers, so the metadata must be consulted.
     """
-    schema = file.schema_arrow
-    described = (schema.pandas_metadata or {}).get("columns", [])
-    names = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}
-    if stored := (file.metadata.metadata or {}).get(b"ARROW:schema"):
+    schema = reader.schema_arrow
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    names = {str(column["name"]) for column in columns if column["pandas_type"] == "categorical"}
+    if stored := (reader.metadata.metadata or {}).get(b"ARROW:schema"):
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
     return frozenset(names | {field.name for field in schema if pa.types.is_dictionary(field.type)})
 
 
-def _long_numbers(file: Any) -> list[Column]:
-    """The columns, a portion at a time, if they are long and hold nothing but numbers."""
-    rows, start = file.metadata.num_rows, 0
-    first, *others = chunk_slices(rows)
-    if not others or not all(map(_is_number, file.schema_arrow.types)):
+def _stream_numbers(reader: Any) -> list[Column]:
+    """Read a long file of numbers in chunks, into arrays that are mapped from disk if huge.
+
+    Returns an empty list if the file is short, or holds blanks or anything but numbers.
+    """
+    num_rows, start = reader.metadata.num_rows, 0
+    first_chunk, *other_chunks = chunk_slices(num_rows)
+    if not other_chunks or not all(map(_is_number, reader.schema_arrow.types)):
         return []
     columns: list[Column] = []
-    for batch in file.iter_batches(first.stop):
-        if any(stored.null_count for stored in batch.columns):
+    for batch in reader.iter_batches(first_chunk.stop):
+        if any(array.null_count for array in batch.columns):
             return []
-        parts = list(map(np.from_dlpack, batch.columns))
-        columns = columns or [large_array((rows,), part.dtype) for part in parts]
-        for column, part in zip(columns, parts, strict=True):
-            column[start : start + len(part)] = part
+        chunks = list(map(from_arrow, batch.columns))
+        columns = columns or [large_array((num_rows,), chunk.dtype) for chunk in chunks]
+        for column, chunk in zip(columns, chunks, strict=True):
+            column[start : start + len(chunk)] = chunk
             let_go(column)
         start += len(batch)
     return [column[:start] for column in columns]
 
 
-def _is_number(kind: Any) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+def _is_number(arrow_type: Any) -> bool:
+    return bool(pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type))
 
 
-def _cells(stored: Any) -> Column:
-    kind = stored.type
-    if pa.types.is_decimal(kind):  # A float would round long whole numbers.
-        texts = stored.cast(pa.string())
-        return _cells(texts.cast(pa.float64()) if kind.scale else texts)
-    if _is_number(kind) and not stored.null_count:
-        # PyArrow's own way would load pandas.
-        return np.concatenate([*map(np.from_dlpack, stored.chunks or [stored.combine_chunks()])])
-    if pa.types.is_primitive(kind) and not stored.null_count:
-        return np.asarray(stored)
-    return as_column(map(_value, stored.to_pylist()))
+def _to_array(chunked: Any) -> Array:
+    """Convert a column of a `pyarrow.Table` to the way in which a `Table` stores it."""
+    arrow_type = chunked.type
+    if pa.types.is_decimal(arrow_type):  # A float would round long whole numbers.
+        texts = chunked.cast(TEXT)
+        return _to_array(texts.cast(pa.float64()) if arrow_type.scale else texts)
+    if _is_number(arrow_type) and not chunked.null_count:
+        return np.concatenate([*map(from_arrow, chunked.chunks or [chunked.combine_chunks()])])
+    if pa.types.is_primitive(arrow_type) and not chunked.null_count:
+        return np.asarray(chunked)
+    value_type = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+    if value_type in (pa.string(), TEXT):
+        return with_null_blanks(chunked.cast(TEXT).combine_chunks())
+    if (_is_number(arrow_type) and arrow_type != pa.float16()) or pa.types.is_timestamp(arrow_type):
+        return with_null_blanks(chunked.combine_chunks())
+    return compact(as_column(map(_decode, chunked.to_pylist())))
 
 
-def _value(cell: Any) -> Any:
-    """Text that was stored as bytes is still text. Other bytes keep apart as escapes."""
+def _decode(cell: Any) -> Any:
+    """Return bytes and UUIDs as text. Bytes that are not UTF-8 stay distinct, as escapes."""
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
-    return str(cell) if hasattr(cell, "urn") else cell  # A UUID.
+    return str(cell) if hasattr(cell, "urn") else cell
 
 
 def write_parquet(columns: Mapping[str, Column], path: Path) -> None:
+    """Write columns as a Parquet file. A column of mixed types is written as text."""
+    import pyarrow.parquet as pq
+
+    arrays = {name: _infer_arrow_array(cells) for name, cells in columns.items()}
     with path.open("wb") as stream:
-        pq.write_table(pa.table({name: _array(cells) for name, cells in columns.items()}), stream)
+        pq.write_table(pa.table(arrays), stream)
 
 
-def _array(cells: Column) -> Any:
+def _infer_arrow_array(cells: Column) -> Array:
     try:
         return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Ids of several types have only text in common.
+    except (pa.ArrowException, OverflowError):
         return pa.array([None if cell is None else str(cell) for cell in cells.tolist()])

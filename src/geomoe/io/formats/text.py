@@ -1,20 +1,31 @@
-"""Separated text as a table. Text stays text here: nothing is guessed about what it means."""
+"""Reading separated text, such as CSV, TSV and edge lists, with `pyarrow.csv`.
+
+Every cell stays text, and no row is taken for a header yet. PyArrow needs standard CSV with rows
+of one width, so two things are done around it. A file that is separated by spaces or has
+irregular quotes is first rewritten as standard CSV. Rows of another width, such as titles, are
+split separately and put back in their places.
+"""
 
 import csv
 import io
 import re
-from array import array
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
 from pathlib import Path
-from typing import TextIO
+from statistics import mode
+from typing import Any, TextIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from geomoe._util.errors import InputError
+from geomoe.io.arrays import TEXT, TextArray, from_arrow, take, text_array
 from geomoe.io.cells import Column, is_number
-from geomoe.io.formats.opening import not_text, open_text
-from geomoe.io.formats.separators import SPACES, choose_separator, is_spreadsheet_text
+from geomoe.io.formats.opening import TableFile, encoding_error, open_text
+from geomoe.io.formats.quoting import with_standard_quotes
+from geomoe.io.formats.separators import SPACES, choose_separator, is_spreadsheet_text, row_widths
 from geomoe.io.formats.unsupported import refuse_by_content
 from geomoe.io.table import Table, check_size
 
@@ -22,59 +33,54 @@ MAX_LINE_CHARACTERS = 50_000_000
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 18
-_LONGEST_CELL = 1 << 22
-_ROWS_AT_ONCE = 500
+_MAX_CELL_CHARACTERS = 1 << 22
+_CHUNK_CHARACTERS = 1 << 16
+_PARSER_BLOCK_BYTES = 1 << 28  # A block must hold the longest row.
+_MAX_PARSER_WIDTH = 1000
+_CELLS_PER_BATCH = 100_000
 _PADDING = " \t\u00a0"
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
+# Quotes, and the brackets that networkx writes, keep their contents in one word.
 _WORD = re.compile(r'"[^"]*"|\{.*\}|\([^()]*\)(?!\S)|\S+', re.ASCII)
 
-Rows = Iterable[list[str]]
 
-
-def read_text(path: Path, encoding: str | None) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    with open_text(path, encoding) as stream:
-        head = _first_lines(stream, path)
-        if 10 * "".join(head).count("\0") > sum(map(len, head)):
-            raise not_text(path, encoding)
+def read_text(file: TableFile) -> Table:
+    """Read a text file as a table of trimmed cells, without comments, empty rows or columns."""
+    path = file.path
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    with open_text(path, file.encoding) as stream:
+        head = _read_head(stream, path)
+        if 10 * "".join(head).count("\0") > sum(map(len, head)):  # As in UTF-16.
+            raise encoding_error(path, file.encoding)
         refuse_by_content(path, head)
         comments = [] if is_spreadsheet_text(path) else _top_comments(head)
-        body = [line for line in head[len(comments) :] if line.strip()]
-        sample = [line for line in body if not _COMMENT.match(line)] or body
+        body = head[len(comments) :]
+        filled_lines = [line for line in body if line.strip()]
+        sample = [line for line in filled_lines if not _COMMENT.match(line)] or filled_lines
         try:
             separator = choose_separator(sample, path)
-            width = min(map(len, _split(sample[-3:], separator)), default=1)
-            _check_length(stream, max(width, 1), path)
-            grid = _read_grid(stream, len(comments), separator, path)
+            cells, grid = _read_cells(body, stream, sample, separator, len(comments), path)
         except csv.Error as error:
             raise InputError(f"Cannot read {path}: {error}. Look for an unclosed quote.") from None
     if separator != SPACES:
-        grid = _without_comments(grid, keep_full_rows=is_spreadsheet_text(path))
+        _blank_comment_rows(cells, grid, keep_full_rows=is_spreadsheet_text(path))
     if all(line.startswith('"') for line in sample):
-        _align_header_over_row_names(grid)
-    top = comments or takewhile(lambda line: line.startswith(("%", "#")), head)
+        _align_header_over_row_names(cells, grid)
+    top_comments = comments or takewhile(lambda line: line.startswith(("%", "#")), head)
     return Table.from_grid(
         str(path),
+        cells,
         grid,
         separator=None if separator == SPACES else separator,
-        comments=tuple(line.strip() for line in top),
+        comments=tuple(line.strip() for line in top_comments),
     )
 
 
-def _lines(stream: TextIO, skipped: int = 0) -> Iterator[str]:
-    stream.seek(0)
-    first = stream.readline().removeprefix("\ufeff")
-    # A gzip stream is slow to give one line at a time.
-    chunks = iter(lambda: stream.read(1 << 16) + stream.readline(), "")
-    lines = chain.from_iterable(io.StringIO(chunk, newline="") for chunk in chunks)
-    return islice(chain([first], lines), skipped, None)
-
-
-def _first_lines(stream: TextIO, path: Path) -> list[str]:
+def _read_head(stream: TextIO, path: Path) -> list[str]:
+    """Read enough lines to recognise the format, even below a long block of comments."""
     lines: list[str] = []
     size = 0
-    while line := stream.readline(MAX_LINE_CHARACTERS + 1):
-        _check_line(len(line), path)
+    while line := _read_line(stream, path):
         lines.append(line if lines else line.removeprefix("\ufeff"))
         size += len(line)
         is_enough = len(lines) >= _SAMPLE_LINES and not _COMMENT.match(lines[-_SAMPLE_LINES // 2])
@@ -83,8 +89,21 @@ def _first_lines(stream: TextIO, path: Path) -> list[str]:
     return lines
 
 
+def _read_line(stream: TextIO, path: Path) -> str:
+    line = stream.readline(MAX_LINE_CHARACTERS + 1)
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise InputError(
+            f"{path} has a line of more than {MAX_LINE_CHARACTERS:,} characters, which is the "
+            "limit. A table needs a line for each row."
+        )
+    return line
+
+
 def _top_comments(head: list[str]) -> list[str]:
-    """Above numbered nodes, a comment needs no space after its mark. ``#from to`` is a header."""
+    """Return the comments and empty lines that open a file.
+
+    Above numbered nodes, a comment needs no space after its `#` or `%`, but `#from to` is a header.
+    """
     marked = list(takewhile(lambda line: line.lstrip()[:1] in "#%", head))
     above_numbers = any(line.lstrip()[:1].isdigit() for line in head[len(marked) :][:2])
 
@@ -95,119 +114,126 @@ def _top_comments(head: list[str]) -> list[str]:
     return list(takewhile(is_comment, marked))
 
 
-def _check_length(stream: TextIO, width: int, path: Path) -> None:
-    """Counting lines is far quicker than splitting them."""
-    stream.seek(0)
-    lines = unbroken = 0
-    while text := stream.read(min(1 << 22, MAX_LINE_CHARACTERS)):
-        breaks = text.count("\n") or text.count("\r")
-        lines += breaks
-        unbroken = 0 if breaks else unbroken + len(text)
-        check_size(lines * width, path)
-        _check_line(unbroken, path)
+def _read_cells(
+    body: list[str], stream: TextIO, sample: list[str], separator: str, skipped: int, path: Path
+) -> tuple[TextArray, Column]:
+    """Parse the lines in `body` and the rest of the stream, for `Table.from_grid`.
 
-
-def _check_line(characters: int, path: Path) -> None:
-    if characters > MAX_LINE_CHARACTERS:
-        raise InputError(
-            f"{path} has a line of more than {MAX_LINE_CHARACTERS:,} characters, which is the "
-            "limit. A table needs a line for each row."
-        )
-
-
-def _read_grid(stream: TextIO, skipped: int, separator: str, path: Path) -> Column:
+    `sample` shows the usual width of a row. `skipped` is the number of lines above `body`.
+    """
+    rest = iter(lambda: stream.read(_CHUNK_CHARACTERS) + _read_line(stream, path), "")
+    chunks: Iterable[str] = chain(["".join(body)], rest)
     if separator == SPACES:
-        return _grid(_words(_lines(stream, skipped)), path)
-    reader = csv.reader(
-        _lines(stream, skipped), delimiter=separator, skipinitialspace=True, strict=True
+        width = mode([len(_WORD.findall(line)) for line in sample] or [1]) or 1
+        return _parse(_to_buffer(map(_spaces_to_commas, chunks), width, path), ",", width, path)
+    width = mode(row_widths(sample, separator) or [1])
+    content = with_standard_quotes(_to_buffer(chunks, width, path), separator, skipped, path)
+    return _parse(content, separator, width, path)
+
+
+def _to_buffer(chunks: Iterable[str], width: int, path: Path) -> pa.Buffer:
+    """Join text as UTF-8, and refuse it as soon as its lines would hold too many cells."""
+    sink, num_lines = pa.BufferOutputStream(), 0
+    for chunk in chunks:
+        num_lines += chunk.count("\n") or chunk.count("\r")
+        check_size(num_lines * width, path)
+        sink.write(chunk.encode())
+    sink.write(b"\n")  # PyArrow refuses an empty file.
+    return sink.getvalue()
+
+
+def _spaces_to_commas(chunk: str) -> str:
+    """Rewrite whole lines that are separated by spaces or tabs as CSV, without their comments."""
+    lines = io.StringIO(chunk, newline="")
+    if chunk.isascii() and not any(character in chunk for character in '"{(,#%'):
+        return "\n".join(map(",".join, map(str.split, lines))) + "\n"
+    rows = (_WORD.findall(line) for line in lines if not _COMMENT.match(line))
+    rewritten = io.StringIO()
+    csv.writer(rewritten).writerows([word.strip('",') for word in row] for row in rows)
+    return rewritten.getvalue()
+
+
+def _parse(content: pa.Buffer, separator: str, width: int, path: Path) -> tuple[TextArray, Column]:
+    """Parse standard CSV whose rows usually have `width` cells, for `Table.from_grid`."""
+    batch_size = _CELLS_PER_BATCH // width + 1
+    # The parser has a fixed cost for each column, so very wide rows are all split as ragged ones.
+    width = width if width <= _MAX_PARSER_WIDTH else 1
+    ragged_rows: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        ragged_rows[row.number - 1] = row.text
+        return "skip"
+
+    names = list(map(str, range(width)))
+    regular = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        # With threads, the parser does not know the numbers of the rows.
+        pyarrow.csv.ReadOptions(
+            column_names=names, block_size=_PARSER_BLOCK_BYTES, use_threads=False
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=set_aside
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
     )
-    try:
-        grid = _grid(reader, path)
-    except csv.Error:
-        grid = None
-    if grid is not None and (len(grid) == reader.line_num or separator != "\t"):
-        return grid
-    # Tab-separated files often quote nothing. If each line is a full row, a quote is just text.
-    tabs = {line.count("\t") for line in _lines(stream, skipped) if "\t" in line or '"' in line}
-    quotes_are_text = separator == "\t" and len(tabs) == 1
-    if grid is not None and not quotes_are_text:
-        return grid
-    lines = enumerate(_lines(stream, skipped), skipped + 1)
-    return _grid(_line_by_line(lines, separator, quotes_are_text, path), path)
+    ragged_widths = np.zeros(len(regular) + len(ragged_rows), np.int32)
+    pieces = [text_array([None]), *(chunk for column in regular.columns for chunk in column.chunks)]
+    row_numbers = iter(ragged_rows)
+    for cells, widths in _split_rows(iter(ragged_rows.values()), separator, batch_size):
+        pieces.append(cells)
+        ragged_widths[list(islice(row_numbers, len(widths)))] = widths
+    grid = _cell_positions(width, ragged_widths, path)
+    cells = pc.utf8_trim(pa.concat_arrays(pieces), _PADDING)
+    is_filled = from_arrow(pc.is_in(cells, text_array(["", None]))) == 0
+    grid *= is_filled[grid]
+    return cells, grid
 
 
-def _split(lines: list[str], separator: str) -> Rows:
-    if separator == SPACES:
-        return _words(iter(lines))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _words(lines: Iterator[str]) -> Rows:
-    """Quotes, and the brackets that networkx writes, keep their contents together."""
-    while batch := list(islice(lines, _ROWS_AT_ONCE)):
-        text = "".join(batch)
-        if text.isascii() and not _holds_any(text, '"{(,#%'):
-            yield from map(str.split, batch)
+def _split_rows(
+    rows: Iterator[str], separator: str, batch_size: int
+) -> Iterator[tuple[TextArray, Column]]:
+    """Split rows of standard CSV in batches, and yield each batch's cells and its rows' widths."""
+    while batch := list(islice(rows, batch_size)):
+        if any('"' in row for row in batch):
+            cells = list(csv.reader(batch, delimiter=separator))
+            yield text_array(list(chain.from_iterable(cells))), np.array(list(map(len, cells)))
         else:
-            kept = (line for line in batch if not _COMMENT.match(line))
-            yield from ([word.strip('",') for word in _WORD.findall(line)] for line in kept)
+            lists = pc.split_pattern(text_array(batch), separator)
+            yield lists.flatten(), from_arrow(lists.value_lengths())
 
 
-def _line_by_line(
-    lines: Iterable[tuple[int, str]], separator: str, quotes_are_text: bool, path: Path
-) -> Rows:
-    """For files that break CSV's rules: only quotes around a whole cell, on one line, count."""
-    mark = re.escape(separator)
-    cell = re.compile(rf' *"((?:[^"]|"")*)" *{mark}|([^{mark}]*){mark}')
-    for number, line in lines:
-        found = cell.findall(line.rstrip("\r\n") + separator)
-        is_unclosed = any(bare.lstrip()[:1] == '"' and bare.count('"') % 2 for _, bare in found)
-        if is_unclosed and not quotes_are_text:
-            raise InputError(
-                f"Cannot read {path}: line {number:,} has an unclosed quote: {line.strip()[:60]}"
-            )
-        yield [bare or quoted.replace('""', '"') for quoted, bare in found]
+def _cell_positions(width: int, ragged_widths: Column, path: Path) -> Column:
+    """Return the position of each column's and row's cell among the parsed cells.
 
-
-def _grid(rows: Rows, path: Path) -> Column:
-    """Trimmed cells, with ``None`` for blanks and at the end of short rows."""
-    cells: list[str | None] = []
-    counts, remaining = array("q"), iter(rows)
-    while batch := list(islice(remaining, _ROWS_AT_ONCE)):
-        counts.extend(map(len, batch))
-        found = list(chain.from_iterable(batch))
-        is_tidy = all(found) and not _holds_any("".join(found), _PADDING)
-        cells += found if is_tidy else [cell.strip(_PADDING) or None for cell in found]
-    widths = np.asarray(counts)
-    shape = len(widths), int(widths.max(initial=0))
-    flat = np.fromiter(cells, object, len(cells))
-    if flat.size == shape[0] * shape[1]:
-        return flat.reshape(shape)
-    check_size(int(np.count_nonzero(widths)) * shape[1], path)
-    grid = np.full(shape, None)
-    grid[np.arange(shape[1]) < widths[:, None]] = flat
+    Position 0 is the blank that pads short rows. The regular rows' cells follow column by column,
+    and then the ragged rows' cells row by row. A regular row has 0 in `ragged_widths`.
+    """
+    shape = max(width, int(ragged_widths.max(initial=0))), len(ragged_widths)
+    check_size(shape[0] * shape[1], path)
+    grid = np.zeros(shape, np.int32)
+    is_regular = ragged_widths == 0
+    first_ragged = 1 + width * np.count_nonzero(is_regular)
+    grid[:width, is_regular] = np.arange(1, first_ragged, dtype=np.int32).reshape(width, -1)
+    holds_ragged_cell = np.arange(shape[0]) < ragged_widths[:, None]
+    grid.T[holds_ragged_cell] = first_ragged + np.arange(ragged_widths.sum(), dtype=np.int32)
     return grid
 
 
-def _holds_any(text: str, characters: str) -> bool:
-    return any(character in text for character in characters)
+def _blank_comment_rows(cells: TextArray, grid: Column, keep_full_rows: bool) -> None:
+    """Blank the rows that start like `# note`, unless `keep_full_rows` spares those with more."""
+    rows = np.flatnonzero(grid[0])
+    is_comment = pc.match_substring_regex(take(cells, grid[0, rows]), r"^[#%]+[\s\p{Z}]")
+    rows = rows[from_arrow(is_comment)]
+    grid[:, rows[~grid[1:2, rows].any(axis=0)] if keep_full_rows else rows] = 0
 
 
-def _without_comments(grid: Column, keep_full_rows: bool) -> Column:
-    if not grid.size or not _holds_any("".join(filter(None, grid[:, 0].tolist())), "#%"):
-        return grid
-    rows = [
-        row
-        for row, cell in enumerate(grid[:, 0].tolist())
-        if cell and cell[0] in "#%" and _COMMENT.match(cell) and cell.strip("#%")
-        if not (keep_full_rows and any(grid[row, 1:2]))
-    ]
-    return np.delete(grid, rows, axis=0) if rows else grid
-
-
-def _align_header_over_row_names(grid: Column) -> None:
-    """R quotes its header and its rows' names, and leaves the latter's column out of the header."""
-    if min(grid.shape) > 2 and grid[0, -1] is None and all(grid[0, :-1]) and all(grid[1:, -1]):
-        are_distinct = len(set(grid[1:, 0].tolist())) == len(grid) - 1
-        if are_distinct and not any(map(is_number, grid[0])):
-            grid[0] = np.roll(grid[0], 1)
+def _align_header_over_row_names(cells: TextArray, grid: Column) -> None:
+    """Shift the header right if R's `write.table` left the column of row names out of it."""
+    if min(grid.shape) <= 2:
+        return
+    header, row_names, last_column = grid[:, 0], grid[0, 1:], grid[-1, 1:]
+    if header[-1] or not header[:-1].all() or not last_column.all():
+        return
+    are_distinct = len(take(cells, row_names).unique()) == len(row_names)
+    if are_distinct and not any(map(is_number, take(cells, header).to_pylist())):
+        grid[:, 0] = np.roll(header, 1)

@@ -1,4 +1,4 @@
-"""Formats that are recognised only so that they can be refused by name."""
+"""Recognising formats that cannot be read, so that the error names the format."""
 
 import re
 from itertools import pairwise
@@ -42,6 +42,7 @@ _BY_FIRST_LINES = {
     DL: re.compile(r"dl[\s,]+(n|nr|nc|nm|format)\s*=", re.IGNORECASE),
     N_TRIPLES: re.compile(r"(<\S+>|_:\S+)\s+<\S+>\s+\S.*\.[ \t]*(\r|\n|$)"),
 }
+# These formats are supported, but only under their own extensions.
 _MISNAMED = {
     ("Pajek", ".net"): re.compile(r"\*(network\b|vertices\s+\d)", re.IGNORECASE),
     ("GML", ".gml"): re.compile(r"((Creator|Version)\s.*\s+)*graph\s*\["),
@@ -51,6 +52,7 @@ _LGL_HEAD = re.compile(r"# (\S+)\s*")
 
 
 def unsupported(path: Path, format_name: str) -> InputError:
+    """Return the error for a file whose format is recognised but not supported."""
     return InputError(
         f"{path} is {format_name}, which is not supported. Save a graph as GraphML, or its rows "
         "as CSV."
@@ -58,14 +60,15 @@ def unsupported(path: Path, format_name: str) -> InputError:
 
 
 def refuse_by_extension(path: Path) -> None:
-    if (kind := extension(path)) in _BY_EXTENSION:
-        raise unsupported(path, _BY_EXTENSION[kind])
-    if kind in _ARCHIVES:
+    """Refuse a file whose extension is that of an unsupported format or of an archive."""
+    if (suffix := extension(path)) in _BY_EXTENSION:
+        raise unsupported(path, _BY_EXTENSION[suffix])
+    if suffix in _ARCHIVES:
         raise InputError(f"{path} is an archive. Unpack it; only gzip is read as it is.")
 
 
 def refuse_by_content(path: Path, first_lines: list[str]) -> None:
-    """Refuses a graph format under an extension like ``.txt``, which could pass for a table."""
+    """Refuse a graph format under an extension like `.txt`, which could pass for a table."""
     start = "".join(line[:1000] for line in first_lines if not line.startswith(("#", "%"))).lstrip()
     for format_name, pattern in _BY_FIRST_LINES.items():
         if pattern.match(start):
@@ -82,7 +85,7 @@ def refuse_by_content(path: Path, first_lines: list[str]) -> None:
 def _is_lgl(lines: list[str]) -> bool:
     """Return whether the lines are in the Large Graph Layout (LGL) format.
 
-    In LGL, a line like ``# a`` names a node, and each line below it a neighbour and a weight.
+    In LGL, a head line like `# a` names a node, and each line below it a neighbour and a weight.
     """
     heads = [match[1] for match in map(_LGL_HEAD.fullmatch, lines) if match]
     if len(heads) < 2 or not _LGL_HEAD.fullmatch(lines[0]):

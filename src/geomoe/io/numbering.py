@@ -1,0 +1,78 @@
+"""Numbering the nodes of an edge table, in the order in which they first appear."""
+
+import numpy as np
+
+from geomoe._util.chunks import joined, pieces
+from geomoe._util.sorting import are_new, distinct_ranges
+from geomoe.io import misreading
+from geomoe.io.arrays import Array, concatenate, factorize, numpy_kind, to_arrow
+from geomoe.io.cells import Column, as_text
+from geomoe.io.endpoints import ColumnPair
+from geomoe.io.ids import unescape_formula, unify_numbers
+from geomoe.io.table import Table
+
+
+def number_nodes(table: Table, endpoints: ColumnPair, nodes: Table | None) -> tuple[Column, Column]:
+    """Return the distinct ids, and each row's source and target as positions among them.
+
+    Args:
+        table: The rows of edges.
+        endpoints: The source and target columns.
+        nodes: Rows of nodes from the same file. The ids in its first column are numbered first.
+
+    Raises:
+        InputError: If floating-point numbers have rounded the ids.
+    """
+    sources, targets = (table.arrays[index] for index in endpoints)
+    for array in (sources, targets):  # Before a float32 is widened, which would hide its limit.
+        for chunk in pieces(array) if numpy_kind(array) == "f" else ():
+            misreading.refuse_rounded_ids(table, chunk)
+    are_numbers = "O" not in map(numpy_kind, (sources, targets)) and sources.dtype == targets.dtype
+    if are_numbers and nodes is None:
+        rows = map(np.column_stack, zip(pieces(sources), pieces(targets), strict=True))
+        ids, positions = _factorize_in_chunks(joined(rows, len(table)).reshape(-1))
+        return ids, positions.reshape(-1, 2)
+
+    ids, positions = _factorize_rows(sources, targets, [] if nodes is None else nodes.arrays[:1])
+    misreading.refuse_rounded_ids(table, ids)
+    types = set(map(type, ids.tolist()))
+    if str in types and (len(types) > 1 or not "".join(ids.tolist()).isdigit()):
+        # Spellings such as 17, "17" and "17.0" may be one node.
+        misreading.warn_of_rounded_ids(table, ids)
+        texts = np.fromiter(map(unescape_formula, as_text(ids)), object)
+        ids, merged_position = factorize(unify_numbers(texts))
+        positions = merged_position[positions]
+    return ids, positions.astype(np.int64, copy=False).reshape(-1, 2)
+
+
+def _factorize_rows(sources: Array, targets: Array, listed: list[Array]) -> tuple[Column, Column]:
+    """Factorize the `listed` ids and then each row's source and target, and return the rows'."""
+    ids, codes = factorize(concatenate([*listed, sources, targets]))
+    num_listed = len(codes) - 2 * len(sources)
+    # Putting the codes in the order of the rows copies less than doing so with the text.
+    by_row = np.concatenate([codes[:num_listed], codes[num_listed:].reshape(2, -1).T.ravel()])
+    order, positions = factorize(to_arrow(by_row))
+    return ids[order.astype(np.int64)], positions[num_listed:]
+
+
+def _factorize_in_chunks(numbers: Column) -> tuple[Column, Column]:
+    """Factorize numbers by an external sort, with only the distinct ones in memory at once."""
+    sorted_ids = np.concatenate([*distinct_ranges(lambda rows: numbers[rows].copy(), numbers)])
+    position_of_rank, num_seen = np.full(len(sorted_ids), -1), 0
+
+    def number_chunk(chunk: Column) -> Column:
+        nonlocal num_seen
+        order = np.argsort(chunk)  # A search in order stays in the cache.
+        ranks = sorted_ids.searchsorted(chunk[order])
+        run_starts = np.flatnonzero(are_new(ranks))
+        is_unseen = position_of_rank[ranks[run_starts]] < 0
+        first_rows = np.minimum.reduceat(order, run_starts)[is_unseen]
+        unseen_ranks = ranks[run_starts[is_unseen]][first_rows.argsort()]
+        position_of_rank[unseen_ranks] = num_seen + np.arange(len(unseen_ranks))
+        num_seen += len(unseen_ranks)
+        positions = np.empty(len(chunk), np.int64)
+        positions[order] = position_of_rank[ranks]
+        return positions
+
+    positions = joined(map(number_chunk, pieces(numbers)), len(numbers))
+    return sorted_ids[position_of_rank.argsort()], positions
