@@ -1,1 +1,1 @@
-"""Errors, notices, files, this machine, the ranks of a job, and how Numba is used."""
+"""Helpers that every package may use: errors, logging, files, large arrays, and the machine."""

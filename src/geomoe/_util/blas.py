@@ -1,7 +1,8 @@
-"""The number of threads of NumPy's and SciPy's BLAS, which all threads of a process share.
+"""Limits the threads of NumPy's and SciPy's BLAS, which is one setting for the whole process.
 
-``threadpoolctl`` restores the number that it found on entry, so two threads whose limits overlap
-would undo each other's, and could leave one in place for good.
+`threadpoolctl` restores the count that it found on entry. So two threads whose limits overlap in
+time would undo each other's, and could leave a limit in place for good. This module keeps a record
+of every thread's limit, and restores the original counts when the last limit ends.
 """
 
 import os
@@ -19,20 +20,22 @@ class _Requests:
     """The BLAS thread limit that each thread has asked for, and the counts to restore later."""
 
     def __init__(self) -> None:
-        self.limits: dict[int, int | None] = {}  # By thread.
+        self.limits: dict[int, int | None] = {}  # The keys are thread ids.
         self.fixed_by: int | None = None  # The thread whose limit holds, whatever others ask.
-        self.original: list[int] = []  # By library.
-        self.changing, self.fixing = threading.Lock(), threading.RLock()
+        self.original: list[int] = []  # Each library has a count.
+        self.change_lock, self.fixed_lock = threading.Lock(), threading.RLock()
 
     @contextmanager
     def change(self) -> Iterator[None]:
-        with self.changing:
+        """Lock the record while the block changes it, and then apply the result."""
+        with self.change_lock:
             if not self.limits:
                 self.original = [library.num_threads for library in _LIBRARIES]
             yield
             self.apply()
 
     def apply(self) -> None:
+        """Give each library the fixed limit, or else the lowest one, or else its original count."""
         limit = min(filter(None, self.limits.values()), default=None)
         if self.fixed_by is not None:
             limit = self.limits[self.fixed_by]
@@ -48,7 +51,7 @@ class _Requests:
         A forked child has only the thread that forked, and the others may have held locks.
         """
         thread = threading.get_ident()
-        self.changing, self.fixing = threading.Lock(), threading.RLock()
+        self.change_lock, self.fixed_lock = threading.Lock(), threading.RLock()
         self.fixed_by = None
         if self.limits:
             self.limits = {thread: self.limits[thread]} if thread in self.limits else {}
@@ -62,9 +65,9 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def blas_threads(count: int | None) -> Iterator[None]:
-    """Sets the number of threads. While several threads do so, the lowest number holds.
+    """Limit BLAS to `count` threads within the block. If limits overlap, the lowest one holds.
 
-    ``None`` keeps what this thread has already asked for, or else the program's own number.
+    `None` keeps the limit that this thread already has, if any.
     """
     thread, limits = threading.get_ident(), _requests.limits
     is_nested, outer = thread in limits, limits.get(thread)
@@ -82,12 +85,12 @@ def blas_threads(count: int | None) -> Iterator[None]:
 
 @contextmanager
 def fixed_blas_threads(count: int | None = None) -> Iterator[None]:
-    """As :func:`blas_threads`, but other threads cannot change the number meanwhile.
+    """Limit BLAS as `blas_threads` does, and stop other threads from changing the limit meanwhile.
 
-    This is for a short computation whose rounding depends on that number and reaches a seeded
-    result. Threads take turns at such computations.
+    Use this for a short computation whose rounding depends on the thread count and affects a seeded
+    result. Only one thread at a time can be inside such a block.
     """
-    with _requests.fixing, blas_threads(count):
+    with _requests.fixed_lock, blas_threads(count):
         with _requests.change():
             outer, _requests.fixed_by = _requests.fixed_by, threading.get_ident()
         try:

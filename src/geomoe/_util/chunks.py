@@ -1,4 +1,4 @@
-"""Work on long arrays, a portion at a time, so that little of them is in memory at once."""
+"""Processes long arrays a chunk at a time, so that little of them is in memory at once."""
 
 import math
 import mmap
@@ -12,52 +12,61 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Part = TypeVar("Part")
+Item = TypeVar("Item")
 
 _ROWS_AT_ONCE = 1 << 20
-_LEAST_ON_DISK = 1 << 29  # Bytes.
+_LEAST_ON_DISK = 1 << 29  # In bytes.
 
 
-def chunk_slices(rows: int, times: int = 1) -> list[slice]:
-    """At least one, which may be empty. Each is so many ``times`` the usual size."""
-    size = times * _ROWS_AT_ONCE
-    return [slice(start, start + size) for start in range(0, rows or 1, size)]
+def chunk_slices(num_rows: int, scale: int = 1) -> list[slice]:
+    """Return slices that cover the rows, each `scale` times the usual size of a chunk.
+
+    There is always at least one slice, even for no rows.
+    """
+    size = scale * _ROWS_AT_ONCE
+    return [slice(start, start + size) for start in range(0, num_rows or 1, size)]
 
 
 def pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """The array's portions."""
-    return (array[some] for some in passing(chunk_slices(len(array)), array))
+    """Yield an array's chunks of rows. A memory map's pages are released after each chunk."""
+    return (array[rows] for rows in passing(chunk_slices(len(array)), array))
 
 
 def concatenate_chunks(
-    function: Callable[[NDArray[Any]], NDArray[Any]], rows: NDArray[Any]
+    function: Callable[[NDArray[Any]], NDArray[Any]], array: NDArray[Any]
 ) -> NDArray[Any]:
-    """``function(rows)``, for one that treats each row apart from the others, and may drop it."""
-    return joined(map(function, pieces(rows)), len(rows))
+    """Return `function(array)`, computed a chunk at a time.
+
+    The function must treat each row independently, and return at most one row for each.
+    """
+    return joined(map(function, pieces(array)), len(array))
 
 
-def joined(parts: Iterator[NDArray[Any]], most_rows: int) -> NDArray[Any]:
-    """``np.concatenate``, holding few parts at a time. If there is only one, it is the result."""
+def joined(parts: Iterator[NDArray[Any]], max_rows: int) -> NDArray[Any]:
+    """Concatenate arrays with at most `max_rows` rows in all, while holding few of them at a time.
+
+    There must be at least one part. A single part is returned without a copy.
+    """
     first, second = next(parts), next(parts, None)
     if second is None:
         return first
-    out, stop = large_array((most_rows, *first.shape[1:]), first.dtype), 0
+    out, stop = large_array((max_rows, *first.shape[1:]), first.dtype), 0
     for part in passing(chain([first, second], parts), out):
         out[stop : stop + len(part)] = part
         stop += len(part)
     return out[:stop]
 
 
-def passing(parts: Iterable[Part], *arrays: object) -> Iterator[Part]:
-    """The parts of a pass over arrays. Of a mapped file, what was passed is not kept."""
-    for part in parts:
-        yield part
+def passing(items: Iterable[Item], *arrays: object) -> Iterator[Item]:
+    """Yield each item, and then release the pages of those `arrays` that are memory maps."""
+    for item in items:
+        yield item
         for array in arrays:
             let_go(array)
 
 
 def large_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros. Very many lie in a temporary file, whose pages :func:`let_go` can give back."""
+    """Return an array of zeros. A very large one maps a temporary file, if the disk has room."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size >= _LEAST_ON_DISK and not np.dtype(dtype).hasobject:
         with suppress(OSError), tempfile.TemporaryFile() as file:
@@ -68,11 +77,9 @@ def large_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def let_go(array: object) -> None:
-    """Gives back the pages of a mapped file. They load again when they are needed."""
-    if (
-        isinstance(array, np.memmap)
-        and array.mode in ("r", "r+")
-        and hasattr(mmap, "MADV_DONTNEED")
-    ):
+    """Release the pages of a memory map, which load again when needed. Ignore any other object."""
+    # A copy-on-write map, in mode "c", would lose its changes.
+    is_shared_map = isinstance(array, np.memmap) and array.mode in ("r", "r+")
+    if is_shared_map and hasattr(mmap, "MADV_DONTNEED"):
         mapping: Any = getattr(array, "_mmap", None)
         mapping.madvise(mmap.MADV_DONTNEED)

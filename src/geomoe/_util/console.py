@@ -1,4 +1,4 @@
-"""Standard error, shared by notices and progress bars so that neither garbles the other."""
+"""The logger and the progress bars, which share standard error without garbling each other."""
 
 import logging
 import threading
@@ -16,30 +16,33 @@ from geomoe._util.ranks import is_main_process
 log = logging.getLogger("geomoe")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-_QUIET_SECONDS = 0.5
+_QUIET_SECONDS = 0.5  # A progress bar appears only after this long.
 
 _is_quiet = ContextVar("is_quiet", default=False)
-_noted_lists: ContextVar[tuple[list[str], ...]] = ContextVar("noted_lists", default=())
-# Held by the thread whose bars are shown. A second thread's would garble them, and since a bar
-# replaces `sys.stderr` until it ends, could leave that replaced.
-_showing_bars = threading.RLock()
+_warning_lists: ContextVar[tuple[list[str], ...]] = ContextVar("warning_lists", default=())
+# The thread whose bars are shown holds this lock. A second thread's bars would garble them. They
+# could also leave `sys.stderr` replaced for good, since a bar replaces it until the bar ends.
+_display_lock = threading.RLock()
 
 
-def _filter_and_note(record: logging.LogRecord) -> bool:
+def _filter_record(record: logging.LogRecord) -> bool:
+    """Drop a record in a quiet thread, and copy a warning to the lists that are recording."""
     if _is_quiet.get() and record.levelno < logging.ERROR:
         return False
-    for noted in _noted_lists.get() if record.levelno >= logging.WARNING else ():
-        if record.getMessage() not in noted:
-            noted.append(record.getMessage())
+    if record.levelno >= logging.WARNING:
+        for messages in _warning_lists.get():
+            if record.getMessage() not in messages:
+                messages.append(record.getMessage())
     return True
 
 
-log.addFilter(_filter_and_note)  # A handler would stop Python from printing warnings by default.
+# This is a filter because adding a handler would stop Python from printing warnings by default.
+log.addFilter(_filter_record)
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Holds back this thread's notices and warnings, for work that repeats what has been said."""
+    """Suppress this thread's log messages below errors, for work that would only repeat them."""
     token = _is_quiet.set(True)
     try:
         yield
@@ -49,25 +52,26 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def noting_warnings() -> Iterator[list[str]]:
-    """Yields a list that gets each distinct warning of this thread. They are shown as ever."""
-    noted: list[str] = []
-    token = _noted_lists.set((*_noted_lists.get(), noted))
+    """Yield a list that collects this thread's distinct warnings, which are still logged too."""
+    messages: list[str] = []
+    token = _warning_lists.set((*_warning_lists.get(), messages))
     try:
-        yield noted
+        yield messages
     finally:
-        _noted_lists.reset(token)
+        _warning_lists.reset(token)
 
 
 def inherit_quiet() -> Callable[[], object]:
-    """An initializer that makes a pool's threads as quiet as the thread that calls this."""
+    """Return an initializer that makes a pool's threads quiet if the calling thread is."""
     return partial(_is_quiet.set, _is_quiet.get())
 
 
 @contextmanager
 def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float, str], None]]:
-    """Yields ``update(completed, status)``. Work that ends quickly shows no bar.
+    """Yield a function `update(completed, status)` that moves a progress bar.
 
-    One thread shows its bars at a time.
+    The bar appears only if `show` is true, on the main process, and in a terminal or a notebook.
+    Work that ends quickly shows no bar, and only one thread at a time shows its bars.
     """
     bar = Progress(
         title,
@@ -81,24 +85,24 @@ def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float
     )
     task = bar.add_task("", total=total)
     can_show = show and is_main_process() and (stderr.is_terminal or stderr.is_jupyter)
-    appears, shown = monotonic() + _QUIET_SECONDS, ExitStack()
+    appears_at, cleanup = monotonic() + _QUIET_SECONDS, ExitStack()
 
     def update(completed: float, status: str) -> None:
         bar.update(task, completed=completed, description=status)
-        is_due = can_show and not bar.live.is_started and monotonic() > appears
-        if is_due and _showing_bars.acquire(blocking=False):
-            shown.callback(_showing_bars.release)
-            shown.enter_context(bar)
+        is_due = can_show and not bar.live.is_started and monotonic() > appears_at
+        if is_due and _display_lock.acquire(blocking=False):
+            cleanup.callback(_display_lock.release)
+            cleanup.enter_context(bar)
 
-    with shown:
+    with cleanup:
         yield update
 
 
 def aligned(rows: list[list[str]], names: int = 1) -> str:
-    """Plain text, with the first ``names`` columns flush left and the others flush right."""
+    """Return a plain-text table, with the first `names` columns flush left and the rest right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [str.ljust] * names + [str.rjust] * (len(widths) - names)
+    pads = [str.ljust] * names + [str.rjust] * (len(widths) - names)
     return "\n".join(
-        "  ".join(side(cell, width) for side, cell, width in zip(sides, row, widths, strict=True))
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
         for row in rows
     )

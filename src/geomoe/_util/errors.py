@@ -1,12 +1,13 @@
-"""Errors that a user can act on, and the words that their messages share.
+"""Errors that a user can act on, and helpers for writing their messages.
 
-A message names an argument as Python has it, in backticks: `label=`, `overwrite=True`. The command
-line rewrites those as its flags.
+A message names an argument in its Python form and in backticks, such as `label=` or
+`overwrite=True`. The command line rewrites those as its flags.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -23,7 +24,7 @@ class InputError(ValueError):
 
 
 class DivergenceError(InputError):
-    """Training produced a value that is not finite."""
+    """Training produced a value that is not finite. `epoch` says when."""
 
     def __init__(self, message: str, epoch: int = 0) -> None:
         super().__init__(message)
@@ -40,7 +41,7 @@ class RankLostError(RuntimeError):
 
 @contextmanager
 def needs_extra(extra: str, *modules: str) -> Iterator[None]:
-    """Turns the failed import of one of ``modules`` into advice."""
+    """Turn a failed import of one of `modules` into an `InputError` that names the extra."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -51,12 +52,18 @@ def needs_extra(extra: str, *modules: str) -> Iterator[None]:
         ) from None
 
 
-def examples(values: Iterable[object], most: int = 5) -> str:
-    """The first few values, quoted, for a message."""
-    shown = [repr(str(value)[:60]) for value in islice(values, most + 1)]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+def check_seed(seed: object) -> None:
+    """Raise `InputError` unless `seed` is an integer that every random generator accepts."""
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
+        raise InputError(f"A seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+
+
+def examples(values: Iterable[object], limit: int = 5) -> str:
+    """Return the first `limit` values in quotes, with an ellipsis if there are more."""
+    quoted = [repr(str(value)[:60]) for value in islice(values, limit + 1)]
+    return ", ".join(quoted[:limit]) + (", ..." if len(quoted) > limit else "")
 
 
 def counted(number: int, noun: str) -> str:
-    """``1 edge``, ``2,000 edges``."""
+    """Return a number with its noun in the singular or plural, as in "1 edge" or "2,000 edges"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Where files are kept, and how they are written."""
+"""The cache folders, atomic writes, and locks on the places that a job writes to."""
 
 import os
 import time
@@ -15,25 +15,25 @@ PathLike = str | os.PathLike[str]
 
 LOCK_NAME = ".geomoe.lock"
 
-_PAUSES_BEFORE_RETRIES = (0.05, 0.2, 0.5, 1.0)
+_RETRY_SECONDS = (0.05, 0.2, 0.5, 1.0)
 
 
 def cache_folder() -> Path:
-    """Holds what can be computed again."""
+    """Return the folder for results that can be computed again. `GEOMOE_CACHE` overrides it."""
     return Path(os.environ.get("GEOMOE_CACHE") or user_cache_path("geomoe")).expanduser()
 
 
 def data_folder() -> Path:
-    """Holds the named datasets."""
+    """Return the folder for the named datasets. `GEOMOE_DATA` overrides it."""
     return Path(os.environ.get("GEOMOE_DATA") or cache_folder() / "datasets").expanduser()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which then takes the place of ``path`` in one step."""
+    """Yield a temporary path, whose file atomically replaces `path` if the block succeeds."""
     with _draft_beside(path) as draft:
         yield draft
-        for pause in _PAUSES_BEFORE_RETRIES:
+        for pause in _RETRY_SECONDS:
             with suppress(PermissionError):  # Windows refuses while anyone reads the file.
                 draft.replace(path)
                 return
@@ -42,35 +42,36 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def writing_to(shown: Path) -> Iterator[None]:
-    """Reports a failure to write under the path that the user gave, not a draft's."""
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into an `OutputError` that names `path`, and not some temporary file."""
     try:
         yield
     except OutputError:
         raise
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise OutputError(f"Cannot write {shown}: {cause}.") from error
+        raise OutputError(f"Cannot write {path}: {cause}.") from error
 
 
-def write_file(path: Path, *pieces: bytes | memoryview, shown: Path | None = None) -> None:
+def write_file(path: Path, *parts: bytes | memoryview, shown: Path | None = None) -> None:
+    """Write the parts to a file atomically. An error names `shown`, or by default `path`."""
     with writing_to(shown or path), replacing(path) as draft, draft.open("wb") as file:
-        file.writelines(pieces)
+        file.writelines(parts)
 
 
 def check_writable(path: Path) -> None:
-    """Refuses, before any long work, a file that could not be written."""
+    """Raise `OutputError` if a file cannot be written, so that long work can fail early."""
     if path.is_dir():
         raise OutputError(f"Cannot write {path}: it is a folder.")
     if not path.parent.is_dir():
         raise OutputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-    with writing_to(path), _draft_beside(path) as draft:
-        draft.write_bytes(bytes(4096))  # An empty file would fit on a full disk.
+    with writing_to(path):
+        _try_writing_beside(path)
 
 
 @contextmanager
 def claimed_file(path: Path) -> Iterator[None]:
-    """Checks that a file can be written, and keeps other work from claiming it."""
+    """Check that a file can be written, and lock it against other jobs within the block."""
     check_writable(path)
     with _locked(path.with_name(f".{path.name}.lock"), path):
         yield
@@ -78,7 +79,10 @@ def claimed_file(path: Path) -> Iterator[None]:
 
 @contextmanager
 def claimed_folder(folder: Path) -> Iterator[None]:
-    """The same for a folder. It is made if need be, and then removed if it stays empty."""
+    """Check that a folder can be written, and lock it against other jobs within the block.
+
+    Missing folders are created, and are removed afterwards if they are still empty.
+    """
     with ExitStack() as cleanup:
         with writing_to(folder):
             if folder.exists() and not folder.is_dir():
@@ -86,14 +90,19 @@ def claimed_folder(folder: Path) -> Iterator[None]:
             for missing in [p for p in (*reversed(folder.parents), folder) if not p.exists()]:
                 missing.mkdir(exist_ok=True)
                 cleanup.callback(_remove_if_empty, missing)
-            with _draft_beside(folder / LOCK_NAME) as draft:
-                draft.write_bytes(bytes(4096))
+            _try_writing_beside(folder / LOCK_NAME)
         with _locked(folder / LOCK_NAME, folder):
             yield
 
 
+def _try_writing_beside(path: Path) -> None:
+    with _draft_beside(path) as draft:
+        draft.write_bytes(bytes(4096))  # An empty file would fit even on a full disk.
+
+
 @contextmanager
 def _draft_beside(path: Path) -> Iterator[Path]:
+    """Yield an unused path in the same folder as `path`, and delete any file left there."""
     draft = path.with_name(f".draft-{uuid4().hex[:8]}-{path.name}")
     try:
         yield draft
@@ -103,21 +112,22 @@ def _draft_beside(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _locked(lock_file: Path, shown: Path) -> Iterator[None]:
-    """The system releases the lock of a process that dies, so a file left behind bars no one.
+def _locked(lock_file: Path, target: Path) -> Iterator[None]:
+    """Hold the lock that guards `target`, or raise `OutputError` if another job holds it.
 
-    On a file system without ``flock``, though, the file itself is the lock, and ``filelock`` cannot
-    tell whether a process on another machine still holds it.
+    The system releases the lock of a process that dies, so a leftover lock file blocks no one. On a
+    file system without `flock`, though, the file itself is the lock, and `filelock` cannot tell
+    whether a process on another machine still holds it.
     """
     from filelock import FileLock, Timeout
 
     lock = FileLock(lock_file, blocking=False)
-    with writing_to(shown):
+    with writing_to(target):
         try:
             lock.acquire()
         except Timeout:
             raise OutputError(
-                f"{shown} is in use by other work. Wait for that to end, or write elsewhere. "
+                f"{target} is in use by other work. Wait for that to end, or write elsewhere. "
                 f"If that work has crashed, delete its lock, {lock_file}."
             ) from None
     try:

@@ -1,4 +1,4 @@
-"""An external sort, for more keys than fit in memory."""
+"""An external sample sort, for more keys than fit in memory."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,49 +8,57 @@ from numpy.typing import NDArray
 
 from geomoe._util.chunks import chunk_slices, joined, let_go, passing
 
-_PORTIONS_IN_A_RUN = 4
+_CHUNKS_PER_RUN = 4  # A run is the amount that is sorted in memory at once.
 
 
 def sorted_ranges(
-    records_of: Callable[[slice], NDArray[Any]], rows: NDArray[Any], per_row: int = 1
+    make_records: Callable[[slice], NDArray[Any]], rows: NDArray[Any], per_row: int = 1
 ) -> Iterator[NDArray[Any]]:
-    """All records by rising key, a range of keys at a time. Equal keys are in one range.
+    """Sort the records that are made from an array's rows.
 
-    ``records_of`` gives ``per_row`` records for each of some ``rows``, in a new array. A record is
-    a key, or a row that starts with one.
+    Args:
+        make_records: Returns a new array of records for a slice of `rows`. A record is a key, or a
+            row that starts with a key.
+        rows: The array that the records come from. If it is a memory map, its pages are released
+            as it is read.
+        per_row: The number of records for each row.
+
+    Yields:
+        The records in rising order of key, a range of keys at a time. Equal keys are in one range.
     """
-    spans = chunk_slices(len(rows), _PORTIONS_IN_A_RUN)
-    stored = joined((_sorted(records_of(own)) for own in passing(spans, rows)), per_row * len(rows))
+    spans = chunk_slices(len(rows), _CHUNKS_PER_RUN)
+    sorted_runs = (_sorted(make_records(span)) for span in passing(spans, rows))
+    stored = joined(sorted_runs, per_row * len(rows))
     if len(spans) == 1:
         yield stored
         return
     runs = [stored[per_row * span.start : per_row * span.stop] for span in spans]
-    # With this many evenly spaced keys of each run, a range is about two runs at most, plus the
-    # repeats of one key.
+    # With this many evenly spaced keys from each run, a range holds about two runs at most, plus
+    # the repeats of one key.
     step = len(runs[0]) // len(runs) + 1
     sample = np.concatenate([_keys(run)[::step].copy() for run in passing(runs, stored)])
     bounds = np.sort(sample)[len(runs) :: len(runs)]
-    cut = [np.split(run, _keys(run).searchsorted(bounds)) for run in passing(runs, stored)]
-    for parts in zip(*cut, strict=True):
+    split_runs = [np.split(run, _keys(run).searchsorted(bounds)) for run in passing(runs, stored)]
+    for parts in zip(*split_runs, strict=True):
         records = np.concatenate(parts)
         let_go(stored)
         yield _sorted(records)
 
 
 def distinct_ranges(
-    keys_of: Callable[[slice], NDArray[Any]], rows: NDArray[Any], per_row: int = 1
+    make_keys: Callable[[slice], NDArray[Any]], rows: NDArray[Any], per_row: int = 1
 ) -> Iterator[NDArray[Any]]:
-    """The same, with each key once."""
-    for keys in sorted_ranges(keys_of, rows, per_row):
-        is_new = are_new(keys)
-        yield keys if is_new.all() else keys[is_new]
+    """Yield the distinct keys in rising order. The arguments are those of `sorted_ranges`."""
+    for keys in sorted_ranges(make_keys, rows, per_row):
+        is_first = are_new(keys)
+        yield keys if is_first.all() else keys[is_first]
 
 
 def are_new(keys: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether each key differs from the one before it."""
-    is_new = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-    return is_new
+    """Return whether each key differs from the one before it. The first key always does."""
+    differs = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=differs[1:])
+    return differs
 
 
 def _keys(records: NDArray[Any]) -> NDArray[Any]:
@@ -58,6 +66,7 @@ def _keys(records: NDArray[Any]) -> NDArray[Any]:
 
 
 def _sorted(records: NDArray[Any]) -> NDArray[Any]:
+    """Return the records sorted by key. Bare keys are sorted in place."""
     if records.ndim > 1:
         return records.take(records[:, 0].argsort(), axis=0)
     records.sort()
