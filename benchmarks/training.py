@@ -22,8 +22,10 @@ from torch_geometric.utils import to_torch_csr_tensor, to_undirected
 from geomoe import NodeClassifier
 from geomoe.config.settings import Settings
 from geomoe.datasets import load_dataset
-from geomoe.nn import lockstep, losses
-from geomoe.nn.gate import Gate
+from geomoe.nn import losses
+from geomoe.nn.models import geomoe as geomoe_model
+from geomoe.nn.models.experts import LayerStack
+from geomoe.nn.models.gate import Gate
 from geomoe.tasks.node import NodeTask
 from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
@@ -33,15 +35,17 @@ EPOCHS = 20  # A whole number of mining intervals, so that the mean pays for min
 
 
 def geomoe_trainer(data, device):
+    """Return a trainer for the paper's model, untuned."""
     return Candidate(Job.of(NodeTask.read(data), [], 0, Runtime.choose(device)), Settings()).trainer
 
 
-def stock_epoch(kind, data, device, sparse=False):
+def stock_epoch(model_class, data, device, sparse=False):
+    """Return a function that trains one of PyG's models for an epoch."""
     data = data.clone().to(device) if device != "cpu" else data
     x, graph = data.x, data.edge_index
     if sparse:
         x, graph = x.to_sparse_csr(), to_torch_csr_tensor(graph, size=len(x))
-    model = kind(data.num_features, 16, 2, int(data.y.max()) + 1, dropout=0.5).to(device)
+    model = model_class(data.num_features, 16, 2, int(data.y.max()) + 1, dropout=0.5).to(device)
     optimiser = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4, fused=True)
     train, val = data.train_mask.nonzero()[:, 0], data.val_mask.nonzero()[:, 0]
 
@@ -57,7 +61,7 @@ def stock_epoch(kind, data, device, sparse=False):
     return epoch
 
 
-EPOCH_OF = {
+EPOCH_FACTORIES = {
     "geomoe": lambda data, device: geomoe_trainer(data, device).epoch,
     "gat": partial(stock_epoch, GAT),
     "gcn": partial(stock_epoch, GCN),
@@ -73,14 +77,15 @@ def mean_ms(epoch):
 
 
 def interleaved_ms(epochs):
-    """The median of five rounds, after one to warm up. Taking turns evens out drift."""
+    """Return the medians of five rounds, after a warm-up. Taking turns evens out drift."""
     rounds = [{name: mean_ms(epoch) for name, epoch in epochs.items()} for _ in range(6)]
     return {name: float(np.median([times[name] for times in rounds[1:]])) for name in epochs}
 
 
 def beside_peers(data, device):
-    """Every epoch ends by reading its score, so a GPU has finished when the clock stops."""
-    ms = interleaved_ms({model: make(data, device) for model, make in EPOCH_OF.items()})
+    """Return each model's milliseconds per epoch, and GeoMoE's ratio to each peer."""
+    # Every epoch ends by reading its score, so a GPU has finished when the clock stops.
+    ms = interleaved_ms({model: make(data, device) for model, make in EPOCH_FACTORIES.items()})
     return ms | {f"over_{peer}": ms["geomoe"] / ms[peer] for peer in ms if peer != "geomoe"}
 
 
@@ -89,7 +94,7 @@ def speed(_options):
 
 
 def generated(nodes, edges=None, features=64, filled=None):
-    """With ``filled``, that share of the features are 1, and the others 0."""
+    """Return a random graph. With `filled`, that share of the features are 1 and the rest 0."""
     torch.manual_seed(0)
     edge_index = to_undirected(torch.from_numpy(random_edges(nodes, edges or 5 * nodes).T))
     part = torch.randint(5, (nodes,))
@@ -99,42 +104,42 @@ def generated(nodes, edges=None, features=64, filled=None):
 
 
 def peak_memory(model, load):
-    """The peak of the whole process, and how far preparing and training raised it."""
+    """Return the process's peak memory, and how far preparing and training raised it."""
     data = load()
     ctypes.CDLL("libc.so.6").malloc_trim(0)  # Loading must leave no free pages to hide in.
     Path("/proc/self/clear_refs").write_text("5")
     before = memory_mb("VmRSS")
-    mean_ms(EPOCH_OF[model](data, "cpu"))
+    mean_ms(EPOCH_FACTORIES[model](data, "cpu"))
     return {"peak_mb": memory_mb(), "added_mb": memory_mb() - before}
 
 
 def memory(_options):
     photo = partial(load_dataset, "photo")
     geomoe_trainer(photo(), "cpu").epoch()  # Fills the caches of kernels and of curvature.
-    return {model: in_fresh_process(peak_memory, model, photo) for model in EPOCH_OF}
+    return {model: in_fresh_process(peak_memory, model, photo) for model in EPOCH_FACTORIES}
 
 
 def scaling(_options):
     sizes = {"20k": 20_000, "200k": 200_000}
     ms = interleaved_ms(
-        {name: EPOCH_OF["geomoe"](generated(n), "cpu") for name, n in sizes.items()}
+        {name: EPOCH_FACTORIES["geomoe"](generated(n), "cpu") for name, n in sizes.items()}
     )
     mb = {
         name: in_fresh_process(peak_memory, "geomoe", partial(generated, nodes))["added_mb"]
         for name, nodes in sizes.items()
     }
     return {
-        unit: found | {"ratio": found["200k"] / found["20k"]}
-        for unit, found in {"ms": ms, "added_mb": mb}.items()
+        unit: by_size | {"ratio": by_size["200k"] / by_size["20k"]}
+        for unit, by_size in {"ms": ms, "added_mb": mb}.items()
     }
 
 
 def breakdown(_options):
-    """Milliseconds per epoch. Forward parts count both the training and the validation pass."""
+    """Return each stage's milliseconds per epoch. Forward stages include the validation pass."""
     stages = {
-        "feature product": (lockstep, "linear"),
-        "experts": (lockstep, "three_experts"),
-        "gate": (Gate, "decide"),
+        "feature product": (geomoe_model, "project_inputs"),
+        "experts": (LayerStack, "forward"),
+        "gate": (Gate, "forward"),
         "mining": (losses, "hard_negatives"),
         "contrastive loss": (losses, "contrastive_loss"),
         "backward": (torch.autograd, "backward"),
@@ -151,8 +156,8 @@ def breakdown(_options):
 
 
 def mining(_options):
-    """Best validation accuracy under the default search, against all nodes at every epoch."""
-    ways = {"default": {}, "exact": {"mining_interval": 1, "mining_pool": None}}
+    """Compare validation accuracy under the default mining and an exact search at every epoch."""
+    variants = {"default": {}, "exact": {"mining_interval": 1, "mining_pool": None}}
     figures = {}
     for name, seeds in [("cora", 10), ("citeseer", 5)]:
 
@@ -161,9 +166,12 @@ def mining(_options):
             model = NodeClassifier(settings=untuned, seed=seed, progress=False)
             return 100 * model.fit(load_dataset(name, seed)).scores_["val"]["accuracy"]
 
-        found = {way: [accuracy(ways[way], seed) for seed in range(seeds)] for way in ways}
-        low, high = stats.ttest_rel(found["default"], found["exact"]).confidence_interval()
-        means = {way: np.mean(values) for way, values in found.items()}
+        scores = {
+            variant: [accuracy(variants[variant], seed) for seed in range(seeds)]
+            for variant in variants
+        }
+        low, high = stats.ttest_rel(scores["default"], scores["exact"]).confidence_interval()
+        means = {variant: np.mean(values) for variant, values in scores.items()}
         figures[name] = means | {"seeds": seeds, "difference_95": [low, high]}
     return figures
 

@@ -12,6 +12,7 @@ from torch_geometric.data import Data
 
 @contextmanager
 def without_kernels():
+    """Make every operation take its plain PyTorch path within the block."""
     with pytest.MonkeyPatch.context() as patch:
         for name, module in list(sys.modules.items()):
             if name.startswith("geomoe.") and hasattr(module, "is_fusable"):
@@ -20,7 +21,7 @@ def without_kernels():
 
 
 def peak_bytes(work):
-    """The most that PyTorch's allocator holds during ``work``, beyond what it held before."""
+    """Return the most that PyTorch's allocator holds during `work`, beyond what it held before."""
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         work()
     events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]

@@ -82,8 +82,8 @@ def test_a_kernel_calls_its_own_copy_of_another(tmp_path, monkeypatch):
     source = f"{SOURCE}\n@kernel\ndef inner(x):\n{steps}    return x\n{caller}"
     (tmp_path / "sample.py").write_text(source)
     monkeypatch.setitem(sys.modules, "sample.kernels", ModuleType("sample.kernels"))
-    found = runpy.run_path(str(tmp_path / "sample.py"), run_name="sample.kernels")
-    inner, outer = found["inner"].py_func, found["outer"]
+    namespace = runpy.run_path(str(tmp_path / "sample.py"), run_name="sample.kernels")
+    inner, outer = namespace["inner"].py_func, namespace["outer"]
     assert outer(3) == inner(3) + inner(4)
     code = outer.inspect_llvm(outer.signatures[0]).splitlines()
     (copy,) = (line for line in code if line.startswith("define") and "inner" in line)

@@ -81,13 +81,13 @@ def test_every_kind_of_source_keeps_directions_and_weights():
         (nx.to_scipy_sparse_array(graph, weight="calls"), "weight"),
         (from_networkx(graph), "calls"),
     ]:
-        found = (
+        actual = (
             ollivier_ricci(source, weight=weight, directed=True)
             .to_frame()
             .set_index(["source", "target"])
         )
         np.testing.assert_allclose(
-            found["curvature"][expected.index], expected["curvature"], atol=1e-6
+            actual["curvature"][expected.index], expected["curvature"], atol=1e-6
         )
 
 
@@ -114,8 +114,10 @@ def test_the_numbers_of_graph_ricci_curvature():
 def test_weights_have_no_unit_and_equal_ones_change_nothing():
     graph = nx.karate_club_graph()
     expected = ollivier_ricci(graph, weight="weight").edge_values
-    for _, _, own in graph.edges(data=True):
-        own.update(huge=own["weight"] * 1e307, tiny=own["weight"] * 1e-307, equal=0.3)
+    for _, _, attributes in graph.edges(data=True):
+        attributes.update(
+            huge=attributes["weight"] * 1e307, tiny=attributes["weight"] * 1e-307, equal=0.3
+        )
     for name, values in [
         ("huge", expected),
         ("tiny", expected),

@@ -13,7 +13,7 @@ from tests.curvature import test_exact, test_if_linked
 
 @pytest.fixture
 def always_searching(monkeypatch):
-    monkeypatch.setattr(twins, "_MOST_TIME_SEARCHING", np.inf)
+    monkeypatch.setattr(twins, "_MAX_SEARCH_SHARE", np.inf)
 
 
 def with_twins(seed):

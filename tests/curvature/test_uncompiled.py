@@ -26,7 +26,7 @@ def test_equals_the_kernel_to_the_last_bit(kind, idleness):
 def test_some_edges_match_a_linear_programme():
     network = oracles.GENERATORS["clustered"](1)
     with uncompiled.measuring_once():
-        assert uncompiled.suits(as_graph(network), 0.5)
+        assert uncompiled.should_use_uncompiled(as_graph(network), 0.5)
         result = ollivier_ricci(network, edges=list(network.edges)[::3])
     expected = oracles.curvature(network, result.edges, 0.5, solver=oracles.by_linear_programme)
     np.testing.assert_allclose(result.edge_values, expected, rtol=0, atol=1e-12)
@@ -35,10 +35,10 @@ def test_some_edges_match_a_linear_programme():
 def test_it_serves_only_small_graphs_that_are_measured_once():
     small = as_graph(nx.path_graph(5))
     with uncompiled.measuring_once():
-        assert not uncompiled.suits(small, 0.2)
-        assert not uncompiled.suits(as_graph(nx.path_graph(6000)), 0.5)
-        assert not uncompiled.suits(as_graph(nx.complete_graph(50)), 0.5)
-    assert not uncompiled.suits(small, 0.5)
+        assert not uncompiled.should_use_uncompiled(small, 0.2)
+        assert not uncompiled.should_use_uncompiled(as_graph(nx.path_graph(6000)), 0.5)
+        assert not uncompiled.should_use_uncompiled(as_graph(nx.complete_graph(50)), 0.5)
+    assert not uncompiled.should_use_uncompiled(small, 0.5)
 
 
 def test_the_command_compiles_nothing_for_a_small_graph(tmp_path):

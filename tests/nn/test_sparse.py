@@ -11,6 +11,11 @@ from geomoe.nn.sparse import SparseMatrix
 from tests.nn.graphs import EDGE_INDEX, NODES, dense_with_loops, random_graph
 
 
+@pytest.fixture(autouse=True)
+def several_chunks(monkeypatch):
+    monkeypatch.setattr(sparse, "_ENTRIES_PER_CHUNK", 5)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("scatters", [True, False])
 @pytest.mark.parametrize("width", [3, 20])
@@ -36,10 +41,26 @@ def test_products_and_their_gradients_match_dense_ones(dtype, scatters, width, m
         )
 
 
+@pytest.mark.parametrize(
+    ("height", "width", "entries"), [(0, 3, 0), (4, 0, 0), (5, 3, 0), (5, 3, 40)]
+)
+def test_the_transpose_is_stable_and_keeps_repeated_entries(height, width, entries):
+    torch.manual_seed(0)
+    rows = torch.randint(height or 1, (entries,)).sort().values
+    columns = torch.randint(width or 1, (entries,))
+    transposed, order = sparse.Pattern.from_sorted(rows, columns, height, width).transposed
+    expected = columns.argsort(stable=True)
+    assert (transposed.height, transposed.width) == (width, height)
+    assert order.tolist() == expected.tolist()
+    assert transposed.columns.tolist() == rows[expected].tolist()
+    assert transposed.rows.tolist() == columns[expected].tolist()
+    assert {transposed.indptr.dtype, transposed.columns.dtype, order.dtype} == {torch.int32}
+
+
 def test_sparse_layouts_convert_alike():
     dense = torch.randn(6, 4).relu()
-    for given in (dense, dense.to_sparse_coo()):
-        assert torch.equal(SparseMatrix.from_tensor(given).to_dense(), dense)
+    for matrix in (dense, dense.to_sparse_coo()):
+        assert torch.equal(SparseMatrix.from_tensor(matrix).to_dense(), dense)
 
 
 def test_normalisations_of_a_directed_graph():
@@ -71,12 +92,12 @@ def test_squared_gaps_and_their_gradient(dtype):
     torch.manual_seed(0)
     pattern = SparseMatrix.from_tensor((torch.rand(4, 7) < 0.5).float()).pattern
     x, weights = torch.randn(7, 3, dtype=dtype, requires_grad=True), torch.rand(len(pattern.rows))
-    found, expected = (
+    actual, expected = (
         pattern.squared_gaps(x),
         (x[pattern.rows] - x[pattern.columns]).square().sum(1),
     )
-    torch.testing.assert_close(found, expected)
-    gradients = (torch.autograd.grad((gaps * weights).sum(), x) for gaps in (found, expected))
+    torch.testing.assert_close(actual, expected)
+    gradients = (torch.autograd.grad((gaps * weights).sum(), x) for gaps in (actual, expected))
     torch.testing.assert_close(*gradients)
 
 

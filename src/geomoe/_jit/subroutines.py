@@ -1,4 +1,8 @@
-"""Parts of kernels, which cost as little to compile as they can."""
+"""The `@subroutine` decorator, for the helper functions of kernels.
+
+`numba.njit` would optimise each helper and make machine code for it, although the kernel then
+inlines the helper and does both again. A subroutine skips that work, which shortens compilation.
+"""
 
 from functools import cache
 from typing import Any
@@ -22,7 +26,10 @@ _INLINED = {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
 
 
 class _ByAddress(types.Type):
-    """A named tuple as a subroutine gets it. Numba would pass every word of every array in it."""
+    """The Numba type of a named tuple that is passed as a pointer.
+
+    By default, Numba passes each field of each array in the tuple as a separate argument.
+    """
 
     def __init__(self, record: Any) -> None:
         self.record = record
@@ -34,29 +41,33 @@ def _address_model(manager: Any, kind: _ByAddress) -> Any:
 
 
 def _address_of(_context: Any, builder: Any, _record: Any, _kind: Any, value: Any) -> Any:
+    """Put a named tuple on the stack and return its address."""
     return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
 
 
 @templates.infer_getattr
-class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
+class _FieldTypes(templates.AttributeTemplate):  # type: ignore[misc]
+    """Gives the fields of a `_ByAddress` the types that they have in the named tuple."""
+
     key = _ByAddress
 
     def generic_resolve(self, kind: _ByAddress, name: str) -> Any:
         return self.context.resolve_getattr(kind.record, name)
 
 
-def _field(context: Any, builder: Any, kind: _ByAddress, address: Any, name: str) -> Any:
+def _load_field(context: Any, builder: Any, kind: _ByAddress, address: Any, name: str) -> Any:
+    """Load one field of the named tuple at an address."""
     start = builder.bitcast(address, context.get_value_type(kind.record).as_pointer())
     return builder.load(cgutils.gep_inbounds(builder, start, 0, kind.record.fields.index(name)))
 
 
 register_model(_ByAddress)(_address_model)
 lower_cast(BaseNamedTuple, _ByAddress)(_address_of)
-lower_getattr_generic(_ByAddress)(_field)
+lower_getattr_generic(_ByAddress)(_load_field)
 
 
-class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Leaves optimising, and making machine code, to the kernel that inlines this."""
+class _UnoptimisedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A code library that leaves optimisation and code generation to the kernel that inlines it."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -65,44 +76,44 @@ class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-def _as_received(kind: Any) -> Any:
+def _parameter_type(kind: Any) -> Any:
+    """Return the type with which a subroutine receives an argument of type `kind`."""
     is_record = isinstance(kind, BaseNamedTuple)
-    is_large = is_record and any(isinstance(field, types.Array) for field in kind)
-    return _ByAddress(kind) if is_large else kind
+    holds_arrays = is_record and any(isinstance(field, types.Array) for field in kind)
+    return _ByAddress(kind) if holds_arrays else kind
 
 
 def subroutine(function: Function) -> Function:
-    """A part of a kernel, which is inlined there.
+    """Let compiled code call a function, which is inlined at each call.
 
-    It takes every argument by position. A named tuple of arrays can only be passed on, or have
-    its fields read by name.
+    Every argument must be passed by position. Inside the function, a named tuple that holds arrays
+    can only be passed on or have its fields read by name. It cannot be unpacked or indexed.
     """
 
     @cache
-    def compiled(*kinds: Any) -> Any:
+    def compile_for(*arg_types: Any) -> Any:
         flags, target = compiler.Flags(), cpu_target.target_context
         cpu_target.options.parse_as_flags(flags, OPTIONS | _INLINED)
         flags.no_compile = True
-        library = _Unfinished(target.codegen(), function.__name__)
+        library = _UnoptimisedLibrary(target.codegen(), function.__name__)
         return compiler.compile_extra(
-            target.typing_context, target, function, kinds, None, flags, {}, library
+            target.typing_context, target, function, arg_types, None, flags, {}, library
         )
 
-    class Call(templates.AbstractTemplate):  # type: ignore[misc]
+    class CallType(templates.AbstractTemplate):  # type: ignore[misc]
         key = function
 
-        def generic(self, kinds: Any, _named: Any) -> Any:
-            return compiled(*map(_as_received, kinds)).signature.return_type(*kinds)
+        def generic(self, arg_types: Any, _keyword_types: Any) -> Any:
+            return compile_for(*map(_parameter_type, arg_types)).signature.return_type(*arg_types)
 
-    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kinds = [_as_received(kind) for kind in signature.args]
-        callee = compiled(*kinds)
+    def lower_call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        arg_types = [_parameter_type(kind) for kind in signature.args]
+        callee = compile_for(*arg_types)
         context.add_linking_libs([callee.library])
-        args = [
-            context.cast(builder, *own) for own in zip(args, signature.args, kinds, strict=True)
-        ]
+        casts = zip(args, signature.args, arg_types, strict=True)
+        args = [context.cast(builder, value, source, target) for value, source, target in casts]
         return context.call_internal(builder, callee.fndesc, callee.signature, args)
 
-    templates.infer_global(function, types.Function(Call))
-    lower_builtin(function, VarArg(types.Any))(call)
+    templates.infer_global(function, types.Function(CallType))
+    lower_builtin(function, VarArg(types.Any))(lower_call)
     return function

@@ -1,4 +1,8 @@
-"""Runs a kernel over spans of work on a pool of threads, with progress and prompt interruption."""
+"""A thread pool that runs a kernel over slices of its work, with progress and quick interruption.
+
+A kernel shares a small `signal` array with the main thread. The kernel counts its finished items in
+`signal[DONE]`, and returns early once `signal[STOP]` is set, as it is after Ctrl-C or an error.
+"""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -11,11 +15,10 @@ import numpy as np
 from geomoe._jit import Array
 from geomoe._util.console import inherit_quiet
 
-# A kernel shares a small `signal` array with the main thread: it counts finished edges in
-# signal[DONE], and returns early once signal[STOP] is set.
 DONE, STOP = 0, 1
 
 Work = Callable[[slice, Array], None]
+"""A function that processes one span of the items, given the span and the thread's signal array."""
 
 _SPANS_PER_THREAD = 24
 _LEAST_SPAN_COST = 2_000_000  # Roughly in nanoseconds. Handing a span out holds the GIL.
@@ -23,21 +26,30 @@ _LEAST_SPAN_COST = 2_000_000  # Roughly in nanoseconds. Handing a span out holds
 
 @dataclass
 class Workers:
-    """The threads of one computation, and the count of edges that they have finished."""
+    """The threads of one computation.
+
+    Attributes:
+        threads: The largest number of threads to run.
+        on_progress: Receives the number of finished items, about ten times a second.
+        finished: The number of items that earlier calls of `run` have finished.
+    """
 
     threads: int
-    on_progress: Callable[[int], None]
+    on_progress: Callable[[int], None] = lambda _finished: None
     finished: int = 0
 
     def spans(self, costs: Array, breaks: Iterable[int] = ()) -> list[slice]:
-        """Cuts the items into runs of about equal cost, and also at ``breaks``."""
-        running = np.cumsum(costs, dtype=np.float64)
-        count = self._span_count(running[-1])
-        cuts = np.searchsorted(running, running[-1] * np.arange(1, count) / count).tolist()
+        """Split items into spans of about equal cost, and also at the positions in `breaks`.
+
+        `costs` gives each item's time, roughly in nanoseconds.
+        """
+        cumulative = np.cumsum(costs, dtype=np.float64)
+        count = self._span_count(cumulative[-1])
+        cuts = np.searchsorted(cumulative, cumulative[-1] * np.arange(1, count) / count).tolist()
         return [slice(*ends) for ends in pairwise(sorted({0, *cuts, *breaks, len(costs)}))]
 
     def even_spans(self, items: int, cost: int) -> list[slice]:
-        """Cuts items that each cost about the same."""
+        """Split items that each take about `cost` nanoseconds into spans of equal length."""
         cuts = np.linspace(0, items, self._span_count(items * cost) + 1).astype(int).tolist()
         return [slice(*ends) for ends in pairwise(cuts)]
 
@@ -45,29 +57,33 @@ class Workers:
         return min(self.threads * _SPANS_PER_THREAD, int(cost // _LEAST_SPAN_COST) + 1)
 
     def run(self, spans: list[slice], new_worker: Callable[[], Work]) -> None:
-        """Each thread calls ``new_worker`` once, to own its scratch arrays, then takes spans."""
-        waiting: SimpleQueue[slice] = SimpleQueue()
+        """Process all spans, and return when they are done.
+
+        Each thread calls `new_worker` once, so that it can allocate private scratch arrays, and
+        then calls the result on one span after another.
+        """
+        queue: SimpleQueue[slice] = SimpleQueue()
         for span in spans:
-            waiting.put(span)
+            queue.put(span)
         # Rows are padded so that threads do not share a cache line.
         signals = np.zeros((min(self.threads, len(spans)), 16), np.int64)
 
-        def serve(signal: Array) -> None:
+        def process_spans(signal: Array) -> None:
             work = new_worker()
             while not signal[STOP]:
                 try:
-                    span = waiting.get_nowait()
+                    span = queue.get_nowait()
                 except Empty:
                     return
                 work(span, signal)
 
         with ThreadPoolExecutor(len(signals), initializer=inherit_quiet()) as pool:
             try:
-                running = {pool.submit(serve, signal) for signal in signals}
+                running = {pool.submit(process_spans, signal) for signal in signals}
                 while running:
                     ended, running = wait(running, 0.1, FIRST_EXCEPTION)
-                    for thread in ended:
-                        thread.result()
+                    for future in ended:
+                        future.result()
                     self.on_progress(self.finished + int(signals[:, DONE].sum()))
             finally:
                 signals[:, STOP] = 1

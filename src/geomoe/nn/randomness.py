@@ -1,8 +1,9 @@
-"""The generators that modules draw from: a fit's own, or else PyTorch's global ones.
+"""Lets modules draw random numbers from the running fit's private generators.
 
-PyTorch's global generators are shared by all threads, so a fit cannot borrow them. Our own code
-passes ``generator=current_generator(device)`` to each random operation. Code that takes no
-generator, such as ``nn.Linear`` or a user's expert, runs inside :func:`redirect_draws`.
+PyTorch's global generators are shared by all threads, so a fit that used them would not be
+reproducible beside other work. GeoMoE's code passes `generator=current_generator(device)` to each
+random operation. Code that takes no generator, such as `nn.Linear` or a user's expert, runs inside
+`redirect_draws`. Outside of a fit, everything uses the global generators.
 """
 
 import sys
@@ -25,7 +26,7 @@ _source: ContextVar[GeneratorSource | None] = ContextVar("generator_source", def
 
 @contextmanager
 def drawing_from(source: GeneratorSource) -> Iterator[None]:
-    """Makes ``source`` answer :func:`current_generator` in this thread."""
+    """Make `current_generator` return `source(device)` in this thread, within the block."""
     token = _source.set(source)
     try:
         yield
@@ -34,24 +35,24 @@ def drawing_from(source: GeneratorSource) -> Iterator[None]:
 
 
 def current_generator(device: torch.device = _CPU) -> torch.Generator | None:
-    """The running fit's generator for a device. ``None`` makes PyTorch use its global one."""
+    """Return the running fit's generator for a device, or `None` for PyTorch's global one."""
     source = None if torch.compiler.is_compiling() else _source.get()
     return source(device) if source else None
 
 
 def random_integers(high: int, like: Tensor) -> Tensor:
-    """As ``torch.randint_like``, from the current generator."""
+    """Return what `torch.randint_like(like, high)` does, but from the current generator."""
     return torch.empty_like(like).random_(0, high, generator=current_generator(like.device))
 
 
 def random_permutation(count: int, device: torch.device) -> Tensor:
-    """As ``torch.randperm``, from the current generator."""
+    """Return what `torch.randperm(count)` does, but from the current generator."""
     return torch.randperm(count, device=device, generator=current_generator(device))
 
 
 @contextmanager
 def redirect_draws() -> Iterator[None]:
-    """Gives the current generator to each random operation in this thread that names none.
+    """Give the current generator to each random operation in this thread that is passed none.
 
     Every tensor operation then passes through Python, which is too slow for a training step.
     """
@@ -68,6 +69,8 @@ def redirect_draws() -> Iterator[None]:
 
 
 class _RedirectDraws(TorchDispatchMode):
+    """A dispatch mode that adds the current generator to PyTorch's random operations."""
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # Otherwise the first operation imports the compiler, which takes seconds.
@@ -86,32 +89,32 @@ class _RedirectDraws(TorchDispatchMode):
             return overload(*args, **kwargs | {"generator": generator})
         if operation is torch.ops.aten.native_dropout.default and args[2] is not False:
             x, rate = args[:2]  # This is what dropout becomes on a GPU.
-            kept = torch.empty_like(x, dtype=torch.bool).bernoulli_(1 - rate, generator=generator)
-            return x * kept * (1 / (1 - rate) if rate < 1 else 0), kept
+            mask = torch.empty_like(x, dtype=torch.bool).bernoulli_(1 - rate, generator=generator)
+            return x * mask * (1 / (1 - rate) if rate < 1 else 0), mask
         return operation(*args, **kwargs)
 
 
 class _RedirectDrawsUntraced(_RedirectDraws):
-    """Keeps the compiler, once that is loaded, from tracing the mode within a compiled expert."""
+    """The same mode, hidden from `torch.compile`, which would trace it inside a compiled expert."""
 
     __torch_dispatch__ = torch._disable_dynamo(_RedirectDraws.__torch_dispatch__)  # type: ignore[attr-defined]
 
 
 @cache
 def _overload_with_generator(operation: Any) -> Any:
-    """The overload that takes the same arguments and a generator, or ``None`` if there is none."""
+    """Return the overload that takes the same arguments plus a generator, or `None`."""
 
     def parameters(overload: Any) -> list[tuple[str, str]]:
         return [(argument.name, str(argument.type)) for argument in overload._schema.arguments]
 
     generator, packet = ("generator", "Optional[Generator]"), operation.overloadpacket
-    wanted = {*parameters(operation), generator}
+    expected = {*parameters(operation), generator}
     overloads = (getattr(packet, name) for name in packet.overloads())
-    return next((overload for overload in overloads if {*parameters(overload)} == wanted), None)
+    return next((overload for overload in overloads if {*parameters(overload)} == expected), None)
 
 
 def _is_checkpointed() -> bool:
-    """Return whether the caller is running inside ``torch.utils.checkpoint``.
+    """Return whether the caller is running inside `torch.utils.checkpoint`.
 
     Activation checkpointing replays draws from the global generator, so they must stay there.
     """

@@ -1,7 +1,11 @@
-"""Sparse matrices whose products, forward and backward, never form an entries-by-width tensor."""
+"""Sparse matrices in CSR form, with products that are differentiable and use little memory.
+
+No operation here, forward or backward, forms a tensor with a row of channels for every entry.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,31 +13,34 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe.graph.simplify import arcs_from
+from geomoe.nn.kernels.csr import transposed_product
 from geomoe.nn.kernels.dispatch import is_fusable
-from geomoe.nn.kernels.products import (
-    paired_dots,
-    paired_gaps,
-    scatter_product,
-    transposed_entries,
-)
 
 # While a transposed product's result fits in cache, scattering into it beats reordering the values.
 _MOST_SCATTERED = 1 << 20
+_ENTRIES_PER_CHUNK = 1 << 16
 
 
 def gather(x: Tensor, index: Tensor) -> Tensor:
-    """``x[index]``, by the route whose gradient is repeatable on this device."""
+    """Return `x[index]`, by the operation whose gradient is deterministic on this device."""
     return x.index_select(0, index) if x.is_cpu else x[index]
 
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """Where a sparse matrix has entries, in order of their rows."""
+    """The positions of a sparse matrix's entries, in CSR form.
+
+    Attributes:
+        indptr: Where each row's entries start, as int32.
+        columns: The column of each entry, as int32.
+        width: The number of columns.
+    """
 
     indptr: Tensor
     columns: Tensor
@@ -41,79 +48,87 @@ class Pattern:
 
     @classmethod
     def from_sorted(cls, rows: Tensor, columns: Tensor, height: int, width: int) -> Pattern:
+        """Return the pattern of entries that are listed in order of their rows."""
         indptr = torch.searchsorted(rows, torch.arange(height + 1, device=rows.device))
         return cls(indptr.int(), columns.int(), width)
 
     @property
     def height(self) -> int:
+        """The number of rows."""
         return len(self.indptr) - 1
 
     def check_fits(self, dense: Tensor) -> None:
-        """It must have a row for each column here. Kernels check no bounds."""
+        """Raise `ValueError` unless `dense` has a row per column, since kernels check no bounds."""
         if len(dense) != self.width:
             raise ValueError(f"Expected {self.width} rows, and got {len(dense)}.")
 
     def first_rows(self, count: int, entries: int, width: int) -> Pattern:
-        """The top left corner. Those rows must hold ``entries``, all within ``width``."""
+        """Return the first `count` rows, which hold `entries` entries, all in `width` columns."""
         return Pattern(self.indptr[: count + 1], self.columns[:entries], width)
 
     def of_rows(self, rows: Tensor) -> tuple[Pattern, Tensor]:
-        """Some rows, and the places here of their entries. For the CPU."""
+        """Return the pattern of some rows, and the indices of their entries. This needs the CPU."""
         entries = torch.from_numpy(arcs_from(self.indptr.numpy(), rows.numpy()))
         indptr = functional.pad(self.indptr.diff()[rows].cumsum(0), (1, 0)).int()
         return Pattern(indptr, self.columns.index_select(0, entries), self.width), entries
 
     @cached_property
     def rows(self) -> Tensor:
+        """The row of each entry."""
         with torch.inference_mode(False):  # A cached tensor may be needed for training later.
             return torch.repeat_interleave(self.indptr.diff(), output_size=len(self.columns))
 
     @cached_property
     def transposed(self) -> tuple[Pattern, Tensor]:
-        """The transpose, and for each of its entries the entry here that it came from."""
+        """The transposed pattern, and the index that each of its entries has in this one."""
         if self.columns.is_cpu and not torch.compiler.is_compiling():
-            indptr, rows, order = transposed_entries(self.indptr, self.columns, self.width)
+            # SciPy's conversion is a counting sort, which is faster than PyTorch's stable sort.
+            entries = np.arange(len(self.columns), dtype=np.int32)
+            arrays = entries, self.columns.numpy(), self.indptr.numpy()
+            csc = csr_array(arrays, shape=(self.height, self.width)).tocsc()
+            indptr, rows, order = map(torch.from_numpy, (csc.indptr, csc.indices, csc.data))
             return Pattern(indptr, rows, self.height), order
         columns, order = self.columns.sort(stable=True)
         return Pattern.from_sorted(columns, self.rows[order], self.width, self.height), order.int()
 
     def sum(self, values: Tensor) -> Tensor:
-        """Each row's total, given a value or a vector per entry."""
+        """Return each row's total, given a value or a vector per entry."""
         return torch.segment_reduce(values, "sum", offsets=self.indptr, unsafe=True)
 
     def softmax(self, scores: Tensor) -> Tensor:
-        """The softmax over each row's entries."""
+        """Return the softmax of a score per entry, over each row."""
         largest = torch.segment_reduce(scores.detach(), "max", offsets=self.indptr, unsafe=True)
-        powers = (scores - gather(largest, self.rows)).exp()
-        return powers / gather(self.sum(powers), self.rows)
+        exponentials = (scores - gather(largest, self.rows)).exp()
+        return exponentials / gather(self.sum(exponentials), self.rows)
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        """``left[i] . right[j]`` for each entry ``(i, j)``."""
+        """Return the dot product of `left[i]` and `right[j]` for each entry `(i, j)`."""
         products: Tensor = _Dots.apply(self, left, right)
         return products
 
     def squared_gaps(self, x: Tensor) -> Tensor:
-        """The squared length of ``x[i] - x[j]`` for each entry ``(i, j)``."""
-        gaps: Tensor = _Gaps.apply(self, x)
-        return gaps
+        """Return the squared length of `x[i] - x[j]` for each entry `(i, j)`."""
+        distances: Tensor = _SquaredDistances.apply(self, x)
+        return distances
 
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
-    """A value for each entry of a pattern. ``matrix @ dense`` is differentiable in both."""
+    """A pattern with a value per entry. `matrix @ dense` is differentiable in both operands."""
 
     pattern: Pattern
     values: Tensor
 
     @classmethod
     def from_tensor(cls, x: Tensor) -> SparseMatrix:
+        """Convert a matrix of any of PyTorch's layouts."""
         if x.is_cpu and x.layout == torch.strided and not x.requires_grad:
             # NumPy's masks need a tenth of the memory that PyTorch's conversion does.
-            filled = (x != 0).numpy()
-            indptr = np.append(0, np.count_nonzero(filled, axis=1).cumsum()).astype(np.int32)
-            positions = np.broadcast_to(np.arange(x.size(1), dtype=np.int32), x.shape)[filled]
+            is_nonzero = (x != 0).numpy()
+            indptr = np.append(0, np.count_nonzero(is_nonzero, axis=1).cumsum()).astype(np.int32)
+            positions = np.broadcast_to(np.arange(x.size(1), dtype=np.int32), x.shape)[is_nonzero]
             pattern = Pattern(torch.from_numpy(indptr), torch.from_numpy(positions), x.size(1))
-            return cls(pattern, torch.from_numpy(x.numpy()[filled]))
+            return cls(pattern, torch.from_numpy(x.numpy()[is_nonzero]))
         entries = x.to_sparse_coo().coalesce()
         rows, columns = entries.indices()
         return cls(Pattern.from_sorted(rows.contiguous(), columns, *x.shape), entries.values())
@@ -122,6 +137,7 @@ class SparseMatrix:
     def from_csr(
         cls, indptr: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], width: int
     ) -> SparseMatrix:
+        """Wrap NumPy arrays in CSR form."""
         indptr, columns = indptr.astype(np.int32), columns.astype(np.int32)
         pattern = Pattern(torch.from_numpy(indptr), torch.from_numpy(columns), width)
         return cls(pattern, torch.from_numpy(values))
@@ -136,32 +152,37 @@ class SparseMatrix:
 
     @cached_property
     def transposed(self) -> SparseMatrix:
-        """For values that neither change nor need a gradient."""
+        """The transpose. It is cached, so the values must neither change nor need a gradient."""
         pattern, order = self.pattern.transposed
         return SparseMatrix(pattern, self.values.index_select(0, order))
 
     def with_values(self, values: Tensor) -> SparseMatrix:
+        """Return a matrix with the same pattern and other values."""
         return SparseMatrix(self.pattern, values)
 
     def to(self, like: Tensor) -> SparseMatrix:
-        """On the device of ``like``, and in its dtype."""
+        """Return the matrix with the device and the dtype of `like`."""
         indptr, columns = self.pattern.indptr.to(like.device), self.pattern.columns.to(like.device)
         return SparseMatrix(Pattern(indptr, columns, self.pattern.width), self.values.to(like))
 
     def first_rows(self, count: int) -> SparseMatrix:
+        """Return the first `count` rows."""
         entries, width = int(self.pattern.indptr[count]), self.pattern.width
         return SparseMatrix(self.pattern.first_rows(count, entries, width), self.values[:entries])
 
     def of_rows(self, rows: Tensor) -> SparseMatrix:
+        """Return the listed rows. This needs the CPU."""
         pattern, entries = self.pattern.of_rows(rows)
         return SparseMatrix(pattern, self.values.index_select(0, entries))
 
     def to_dense(self) -> Tensor:
+        """Return the dense matrix, in which repeated entries are summed."""
         dense = self.values.new_zeros(self.pattern.height, self.pattern.width)
         return dense.index_put((self.pattern.rows, self.pattern.columns), self.values, True)
 
 
 def _multiply(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+    """Return `matrix @ dense`, without recording a gradient."""
     # A weighted embedding bag is a CSR product, and PyTorch's fastest one on the CPU.
     return functional.embedding_bag(
         pattern.columns,
@@ -174,10 +195,23 @@ def _multiply(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
 
 
 def _multiply_transposed(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
+    """Return `matrix.T @ dense`, without recording a gradient."""
     if is_fusable(values, dense) and pattern.width * dense.size(1) <= _MOST_SCATTERED:
-        return scatter_product(pattern.indptr, pattern.columns, values, dense, pattern.width)
+        return transposed_product(pattern.indptr, pattern.columns, values, dense, pattern.width)
     transposed, order = pattern.transposed
     return _multiply(transposed, values.index_select(0, order), dense)
+
+
+def _sum_per_entry(
+    combine: Callable[[Tensor, Tensor], Tensor], pattern: Pattern, left: Tensor, right: Tensor
+) -> Tensor:
+    """Return `combine(left[i], right[j]).sum()` for each entry `(i, j)`, a chunk at a time."""
+    sums = left.new_empty(len(pattern.columns))
+    for start in range(0, len(sums), _ENTRIES_PER_CHUNK):
+        chunk = slice(start, start + _ENTRIES_PER_CHUNK)
+        rows, columns = pattern.rows[chunk], pattern.columns[chunk]
+        sums[chunk] = combine(gather(left, rows), gather(right, columns)).sum(1)
+    return sums
 
 
 class _Product(torch.autograd.Function):
@@ -191,11 +225,11 @@ class _Product(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
         pattern, (values, dense) = ctx.pattern, ctx.saved_tensors
-        _, of_values, of_dense = ctx.needs_input_grad
+        _, values_need_grad, dense_needs_grad = ctx.needs_input_grad
         return (
             None,
-            paired_dots(grad, pattern.rows, dense, pattern.columns) if of_values else None,
-            _multiply_transposed(pattern, values, grad) if of_dense else None,
+            _sum_per_entry(torch.mul, pattern, grad, dense) if values_need_grad else None,
+            _multiply_transposed(pattern, values, grad) if dense_needs_grad else None,
         )
 
 
@@ -204,7 +238,7 @@ class _Dots(torch.autograd.Function):
     def forward(ctx: Any, pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(left, right)
-        return paired_dots(left, pattern.rows, right, pattern.columns)
+        return _sum_per_entry(torch.mul, pattern, left, right)
 
     @staticmethod
     @once_differentiable
@@ -213,12 +247,12 @@ class _Dots(torch.autograd.Function):
         return None, _multiply(pattern, grad, right), _multiply_transposed(pattern, grad, left)
 
 
-class _Gaps(torch.autograd.Function):
+class _SquaredDistances(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pattern: Pattern, x: Tensor) -> Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(x)
-        return paired_gaps(x, pattern.rows, pattern.columns)
+        return _sum_per_entry(lambda left, right: (left - right).square_(), pattern, x, x)
 
     @staticmethod
     @once_differentiable

@@ -1,75 +1,90 @@
-"""Exact curvature on hop distances, from two maximum flows in integers per edge.
+"""Exact curvature on hop distances, from two maximum flows in integers for each edge.
 
-``docs/curvature.md`` has the argument for its correctness.
+Mass moves from the *rows*, which are the neighbours of one end, to the *columns*, which are the
+neighbours of the other. `neighbourhoods` defines those terms and the edge's *owner*. A row and a
+column are at most three hops apart, so the primal-dual method needs only two rounds. The first
+maximum flow moves what can go one hop, the second what can go two, and the rest goes three.
+
+`docs/concepts/exact-curvature.md` has the proof. Equation numbers are those of the GeoMoE paper.
 """
 
 import math
 
 import numpy as np
 
-from geomoe._jit import Array, keep_loops_small, kernel, subroutine
+from geomoe._jit import Array, kernel, optimise_for_size, subroutine
+from geomoe._jit.bitsets import or_row
 from geomoe._util.chunks import pieces
-from geomoe.curvature.ollivier.masks import unite
-from geomoe.curvature.ollivier.masses import Steps
-from geomoe.curvature.ollivier.min_cost_flow import (
+from geomoe.curvature.ollivier.max_flow import (
+    OUT_OF_ARCS,
     UNREACHED,
     FlowNetwork,
     clear_flow,
-    fill_greedily,
-    finish_flow,
+    complete_flow,
     list_senders,
     new_network,
+    push_greedily,
 )
 from geomoe.curvature.ollivier.neighbourhoods import (
+    HopIndex,
     Masses,
-    Neighbourhoods,
     degree,
-    load_ahead,
+    max_rows,
+    prefetch_next_edges,
+    set_owner,
     solve_by_owner,
-    visit_owner,
-    write_far,
-    write_near,
+    write_one_hop_mask,
+    write_two_hop_mask,
 )
+from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.curvature.ollivier.twins import distinct_pairs
 from geomoe.curvature.shares import edge_cost
 from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
-_ARCS_PER_NODE = 4
+_ARCS_PER_NODE = 4  # A flow network starts with this many arcs for each row and column.
 _WALKS_PER_EDGE = 16  # Indexing a graph takes about as long as this many two-hop walks an edge.
-_MASS_BITS = 58
+_MASS_BITS = 58  # Weighted masses are rounded to integers of this size.
 
 
 def exact(
-    graph: Graph, pairs: Array, idleness: float, workers: Workers, steps: Steps | None = None
+    graph: Graph, pairs: Array, idleness: float, workers: Workers, walk: RandomWalk | None = None
 ) -> Array:
-    """``steps`` gives the masses, if they are not even."""
+    """Return the exact curvature of some edges, with distances counted in hops.
 
-    def solver(around: Neighbourhoods, owned: Array, values: Array, signal: Array) -> None:
-        others = owned[:, 1]
-        rows = int((around.indptr[others + 1] - around.indptr[others]).max()) + bool(steps)
-        words = around.near.shape[1]
+    Args:
+        graph: An undirected graph.
+        pairs: The edges, as pairs of node positions.
+        idleness: The share of a node's mass that stays on the node.
+        workers: The threads to use.
+        walk: The neighbours' masses, or `None` if each node spreads its mass evenly.
+    """
+
+    def solve_span(index: HopIndex, edges: Array, values: Array, signal: Array) -> None:
+        rows, words = max_rows(index, edges) + bool(walk), index.one_hop.shape[1]
         arcs, solved = _ARCS_PER_NODE * (rows + 64 * words), 0
-        while solved < len(owned) and not signal[STOP]:
-            net = new_network(rows, words, arcs)
-            solved += _solve_edges(around, net, owned[solved:], idleness, values[solved:], signal)
+        while solved < len(edges) and not signal[STOP]:
+            network = new_network(rows, words, arcs)
+            solved += _solve_edges(
+                index, network, edges[solved:], idleness, values[solved:], signal
+            )
             arcs *= 2
 
-    asked = len(pairs)
-    pairs, places = (pairs, slice(None)) if steps else distinct_pairs(graph, pairs)
-    workers.finished += asked - len(pairs)
-    rows = sum(np.minimum(*graph.degrees[some.T]).sum() for some in pieces(pairs))
-    walks = rows * (graph.degrees @ graph.degrees / graph.num_nodes)
-    in_place = bool(walks < _WALKS_PER_EDGE * graph.num_edges)
-    return solve_by_owner(graph, pairs, workers, solver, edge_cost, steps, in_place)[places]
+    distinct, inverse = (pairs, slice(None)) if walk else distinct_pairs(graph, pairs)
+    workers.finished += len(pairs) - len(distinct)
+    total_rows = sum(np.minimum(*graph.degrees[chunk.T]).sum() for chunk in pieces(distinct))
+    two_hop_walks = total_rows * (graph.degrees @ graph.degrees / graph.num_nodes)
+    on_demand = bool(two_hop_walks < _WALKS_PER_EDGE * graph.num_edges)
+    return solve_by_owner(graph, distinct, workers, solve_span, edge_cost, walk, on_demand)[inverse]
 
 
 def exact_if_linked(graph: Graph, pairs: Array, workers: Workers) -> Array:
-    """Each pair's curvature at idleness 0, in the graph plus an edge between that pair alone.
+    """Return the curvature at idleness 0 that each pair would have if it alone were linked.
 
-    A pair is two different positions. One that is an edge already gets its ordinary curvature.
+    Each pair is two different node positions. A pair that is already an edge gets its ordinary
+    curvature.
     """
-    values = np.zeros(len(pairs))  # An isolated end becomes a leaf, whose edge is flat.
+    values = np.zeros(len(pairs))  # An isolated end becomes a leaf, whose edge has curvature 0.
     needs_flow = graph.degrees[pairs].all(axis=1) if len(pairs) else np.empty(0, bool)
     workers.finished += int(np.count_nonzero(~needs_flow))
     if needs_flow.any():
@@ -79,212 +94,234 @@ def exact_if_linked(graph: Graph, pairs: Array, workers: Workers) -> Array:
 
 @kernel
 def _solve_edges(
-    around: Neighbourhoods,
-    net: FlowNetwork,
-    owned: Array,
+    index: HopIndex,
+    network: FlowNetwork,
+    edges: Array,
     idleness: float,
     values: Array,
     signal: Array,
 ) -> int:
-    """Returns how many edges were solved before a stop, or before the arcs ran out."""
-    keep_loops_small()
-    for edge in range(len(owned)):
+    """Write the curvature of each edge `(owner, other)` to `values`.
+
+    Returns:
+        How many edges were solved. That is fewer than all if the kernel was told to stop, or if
+        the network ran out of arcs.
+    """
+    optimise_for_size()
+    for edge in range(len(edges)):
         if signal[STOP]:
             return edge
-        owner, other = owned[edge, 0], owned[edge, 1]
-        load_ahead(around, owned, edge)
-        visit_owner(around, owner)
-        values[edge] = _curvature(around, around.masses, net, owner, other, idleness)
+        owner, other = edges[edge, 0], edges[edge, 1]
+        prefetch_next_edges(index, edges, edge)
+        set_owner(index, owner)
+        values[edge] = _curvature(index, index.masses, network, owner, other, idleness)
         if math.isnan(values[edge]):
             return edge
         signal[DONE] += 1
-    return len(owned)
+    return len(edges)
 
 
 @subroutine
 def _curvature(
-    around: Neighbourhoods,
+    index: HopIndex,
     masses: Masses | None,
-    net: FlowNetwork,
+    network: FlowNetwork,
     owner: int,
     other: int,
     idleness: float,
 ) -> float:
-    """Equation 1, in units that give each neighbour a whole mass.
+    """Return an edge's curvature (equation 1), or NaN if the network ran out of arcs.
 
-    A pair that is no edge is measured as if it were one, which holds only at idleness 0.
-    ``masses`` is an argument so that Numba compiles only the branches that it takes.
+    Masses are scaled so that each neighbour's is an integer. A pair that is not an edge is measured
+    as if that edge were added, which is valid only at idleness 0. `masses` repeats `index.masses`
+    because Numba drops the branches of a test for `None` only when it tests an argument.
     """
-    added = int(around.column_of[other] < 0)
-    high, low = degree(around, owner) + added, degree(around, other) + added
-    column_mass = low // math.gcd(high, low)
-    spread_mass = high * column_mass
-    # The cost is linear in the idle mass between whole numbers, and rises one for one once the idle
-    # mass reaches a column's. So two whole idle masses at most serve any idleness.
-    idle = float(column_mass)
-    if idleness * (high + 1) < 1:
-        idle = min(idle, idleness * spread_mass / (1 - idleness))
+    added = int(index.column_of[other] < 0)
+    high_degree, low_degree = degree(index, owner) + added, degree(index, other) + added
+    column_mass = low_degree // math.gcd(high_degree, low_degree)
+    spread_mass = high_degree * column_mass
+    # The cost is linear in the idle mass between integers, and rises one for one once the idle mass
+    # reaches a column's mass. So at most two integer idle masses serve any idleness.
+    idle_mass = float(column_mass)
+    if idleness * (high_degree + 1) < 1:
+        idle_mass = min(idle_mass, idleness * spread_mass / (1 - idleness))
     if masses is not None:
-        both = masses.totals[owner] * masses.totals[other]
-        spread_mass = int(both * _unit(both))
-        idle = np.floor(spread_mass * (idleness / (1 - idleness) if idleness < 0.5 else 1.0))
-    below = int(idle)
+        product = masses.totals[owner] * masses.totals[other]
+        spread_mass = int(product * _integer_scale(product))
+        idle_mass = np.floor(spread_mass * (idleness / (1 - idleness) if idleness < 0.5 else 1.0))
     saving = 0.0
-    for whole in range(below, math.ceil(idle) + 1):
-        cost = _transport_cost(around, masses, net, owner, other, column_mass, whole)
+    for rounded in range(int(idle_mass), math.ceil(idle_mass) + 1):
+        cost = _transport_cost(index, masses, network, owner, other, column_mass, rounded)
         if cost < 0:
             return np.nan
-        saving += (1 - abs(idle - whole)) * (spread_mass + whole - cost)
+        saving += (1 - abs(idle_mass - rounded)) * (spread_mass + rounded - cost)
     return (1 - idleness) * saving / spread_mass
 
 
 @subroutine
 def _transport_cost(
-    around: Neighbourhoods,
+    index: HopIndex,
     masses: Masses | None,
-    net: FlowNetwork,
+    network: FlowNetwork,
     owner: int,
     other: int,
     column_mass: int,
-    idle: int,
+    idle_mass: int,
 ) -> int:
-    """Equation 13 in integers, or -1 if the arcs ran out.
+    """Return the optimal transport cost (equation 13) in integers, or `OUT_OF_ARCS`.
 
-    An added edge brings a row, the owner, and a column, the other end. Neither enters the network.
-    Each is one hop from everything opposite, so they best serve what the flows leave over: the
-    column takes up to its mass of the supply left, and the row fills the room left.
+    An added edge brings one more row, the owner, and one more column, the other end. Neither enters
+    the network. Each is one hop from the whole opposite side, so each best serves what the flows
+    leave over: the column takes supply up to its mass, and the row meets the remaining demand.
     """
-    columns, rows = degree(around, owner), degree(around, other)
-    added = int(around.column_of[other] < 0)
+    columns, rows = degree(index, owner), degree(index, other)
+    added = int(index.column_of[other] < 0)
+    # All mass that is not shared travels at least one hop, which is the first part of the cost.
     if masses is not None:
-        cost = _load_weighted_edge(around, masses, net, owner, other, idle)
+        cost = _load_weighted_edge(index, masses, network, owner, other, idle_mass)
         columns, rows = columns + 1, rows + 1
-    elif rows + added == 1:  # A leaf's only row is the owner, one hop from every column.
-        return columns * column_mass - idle
+    elif rows + added == 1:  # A leaf's only row is the owner, which is one hop from every column.
+        return columns * column_mass - idle_mass
     else:
         row_mass = column_mass * (columns + added) // (rows + added)
-        cost = added * row_mass + _load_edge(around, net, owner, other, row_mass, column_mass, idle)
+        cost = _load_edge(index, network, owner, other, row_mass, column_mass, idle_mass)
+        cost += added * row_mass
     for hops in range(1, 3):
-        senders = list_senders(net, rows)
+        senders = list_senders(network, rows)
         if hops == 2:
-            _allow_two_hops(around, masses, net, owner, other, net.waiting, senders)
-        left = fill_greedily(net, senders, columns)
-        if left > 0:
-            if hops == 2:  # The other rows matter only if they must make room.
-                _allow_two_hops(around, masses, net, owner, other, net.live, rows - senders)
-            left = finish_flow(net, rows, senders, columns, left)
-        if left < 0:
-            return -1
-        left -= added * column_mass
-        if left <= 0:
+            _allow_two_hops(index, masses, network, owner, other, network.pending, senders)
+        unsent = push_greedily(network, senders, columns)
+        if unsent > 0:
+            if hops == 2:  # The rows without supply matter only if their flow must be rerouted.
+                _allow_two_hops(
+                    index, masses, network, owner, other, network.active, rows - senders
+                )
+            unsent = complete_flow(network, rows, senders, columns, unsent)
+        if unsent < 0:
+            return OUT_OF_ARCS
+        unsent -= added * column_mass
+        if unsent <= 0:
             break
-        cost += left  # What is still unplaced travels at least one hop more.
+        cost += unsent  # The supply that is still unsent travels at least one hop more.
     return cost
 
 
 @subroutine
 def _load_edge(
-    around: Neighbourhoods,
-    net: FlowNetwork,
+    index: HopIndex,
+    network: FlowNetwork,
     owner: int,
     other: int,
     row_mass: int,
     column_mass: int,
-    idle: int,
+    idle_mass: int,
 ) -> int:
-    """Sets up the two measures less their shared mass. Returns the mass that must move."""
-    columns, rows = degree(around, owner), degree(around, other)
-    clear_flow(net, rows, columns)
+    """Set up an edge's one-hop network for even masses, and return the mass that must move.
+
+    Mass that the two measures have on the same node is cancelled first.
+    """
+    columns, rows = degree(index, owner), degree(index, other)
+    clear_flow(network, rows, columns)
     for column in range(columns):
-        net.room[column] = column_mass
-    write_near(around, other, net.frontier, 0)  # The shared neighbours, whose columns cancel.
-    for word in range(len(net.has_room)):
-        own = -1 if columns >= 64 * (word + 1) else (1 << (columns & 63)) - 1
-        net.has_room[word] = own & ~net.frontier[0, word]
-    if idle:  # The other end of an added edge has no column.
-        column = around.column_of[other]
-        net.room[column] -= idle
-        net.has_room[column >> 6] ^= np.int64(idle == column_mass) << (column & 63)
-    moving, start = 0, around.indptr[other]
+        network.demand[column] = column_mass
+    write_one_hop_mask(index, other, network.frontier, 0)  # These common neighbours cancel.
+    for word in range(len(network.has_demand)):
+        all_columns = -1 if columns >= 64 * (word + 1) else (1 << (columns & 63)) - 1
+        network.has_demand[word] = all_columns & ~network.frontier[0, word]
+    if idle_mass:  # The other end of an added edge has no column.
+        column = index.column_of[other]
+        network.demand[column] -= idle_mass
+        network.has_demand[column >> 6] ^= np.int64(idle_mass == column_mass) << (column & 63)
+    moving, start = 0, index.indptr[other]
     for row in range(rows):
-        node = np.int64(around.indices[np.uint64(start + row)])
-        supply = row_mass - column_mass * (around.column_of[node] >= 0)
-        moving += supply - idle * (node == owner)
-        # The owner is one hop from every column, so it can fill whatever room the flows leave.
-        net.supply[row] = 0 if node == owner else supply
-        write_near(around, node, net.allowed, row)
+        node = np.int64(index.indices[np.uint64(start + row)])
+        supply = row_mass - column_mass * (index.column_of[node] >= 0)
+        moving += supply - idle_mass * (node == owner)
+        # The owner is one hop from every column, so it can meet whatever demand the flows leave.
+        network.supply[row] = 0 if node == owner else supply
+        write_one_hop_mask(index, node, network.allowed, row)
     return moving
-
-
-@subroutine
-def _unit(total: float) -> float:
-    """The power of two that makes masses whole numbers, as finely as 64 bits allow."""
-    return math.ldexp(1.0, _MASS_BITS - math.frexp(total)[1])
 
 
 @subroutine
 def _load_weighted_edge(
-    around: Neighbourhoods, masses: Masses, net: FlowNetwork, owner: int, other: int, idle: int
+    index: HopIndex, masses: Masses, network: FlowNetwork, owner: int, other: int, idle_mass: int
 ) -> int:
-    """The same for uneven masses. A last column is the owner, and a last row the other end."""
-    columns, rows = degree(around, owner), degree(around, other)
-    unit = _unit(masses.totals[owner] * masses.totals[other])
-    clear_flow(net, rows + 1, columns + 1)
+    """Set up an edge's one-hop network for uneven masses, and return the mass that must move.
+
+    The idle masses get an extra last column, for the owner, and a last row, for the other end.
+    """
+    columns, rows = degree(index, owner), degree(index, other)
+    scale = _integer_scale(masses.totals[owner] * masses.totals[other])
+    clear_flow(network, rows + 1, columns + 1)
     for column in range(columns):
-        mass = masses.per_arc[around.indptr[owner] + column] * masses.totals[other]
-        net.room[column] = int(mass * unit)
-    net.room[columns], moving = idle, 0
+        mass = masses.per_arc[index.indptr[owner] + column] * masses.totals[other]
+        network.demand[column] = int(mass * scale)
+    network.demand[columns], moving = idle_mass, 0
     for row in range(rows + 1):
-        node, supply = _node_of_row(around, other, row), idle
+        node, supply = _node_of_row(index, other, row), idle_mass
         if row < rows:
-            supply = int(masses.per_arc[around.indptr[other] + row] * masses.totals[owner] * unit)
-        column = columns if node == owner else around.column_of[node]
-        write_near(around, node, net.allowed, row)
+            supply = int(masses.per_arc[index.indptr[other] + row] * masses.totals[owner] * scale)
+        column = columns if node == owner else index.column_of[node]
+        write_one_hop_mask(index, node, network.allowed, row)
         if column >= 0:
-            shared = min(supply, net.room[column])
-            net.room[column] -= shared
+            shared = min(supply, network.demand[column])
+            network.demand[column] -= shared
             supply -= shared
-            net.allowed[row, columns >> 6] |= 1 << (columns & 63)
-        net.supply[row] = supply
+            network.allowed[row, columns >> 6] |= 1 << (columns & 63)
+        network.supply[row] = supply
         moving += supply
-    for word in range(len(net.has_room)):
-        net.has_room[word] = 0
+    for word in range(len(network.has_demand)):
+        network.has_demand[word] = 0
     for column in range(columns + 1):
-        net.has_room[column >> 6] |= np.int64(net.room[column] > 0) << (column & 63)
+        network.has_demand[column >> 6] |= np.int64(network.demand[column] > 0) << (column & 63)
     return moving
 
 
 @subroutine
-def _node_of_row(around: Neighbourhoods, other: int, row: int) -> int:
-    is_neighbour = row < degree(around, other)
-    return np.int64(around.indices[around.indptr[other] + row]) if is_neighbour else other  # type: ignore[return-value]
+def _integer_scale(total: float) -> float:
+    """Return the power of two that scales `total` to an integer of `_MASS_BITS` bits."""
+    return math.ldexp(1.0, _MASS_BITS - math.frexp(total)[1])
+
+
+@subroutine
+def _node_of_row(index: HopIndex, other: int, row: int) -> int:
+    """Return the neighbour of `other` that a row stands for, or `other` for the extra last row."""
+    is_neighbour = row < degree(index, other)
+    return np.int64(index.indices[index.indptr[other] + row]) if is_neighbour else other  # type: ignore[return-value]
 
 
 @subroutine
 def _allow_two_hops(
-    around: Neighbourhoods,
+    index: HopIndex,
     masses: Masses | None,
-    net: FlowNetwork,
+    network: FlowNetwork,
     owner: int,
     other: int,
-    listed: Array,
+    rows: Array,
     count: int,
 ) -> None:
-    """Keeps the listed rows' pairs that the first flow's cut leaves at zero reduced cost."""
-    columns = degree(around, owner)
-    for place in range(count):
-        row = listed[place]
-        if net.level[row] == UNREACHED:
-            node = _node_of_row(around, other, row)
-            if masses is None and around.column_of[node] >= 0:
-                net.supply[row] = 0  # It is two hops from whatever room the flow leaves.
-                unite(net.allowed, row, net.reached, 0)
+    """Give `rows[:count]` the arcs of zero reduced cost, on which the second flow runs.
+
+    The first flow's minimum cut decides. A row on its source side gains the columns of the sink
+    side that are two hops away. A row on the sink side loses the columns of the source side.
+    """
+    columns = degree(index, owner)
+    for position in range(count):
+        row = rows[position]
+        if network.level[row] == UNREACHED:
+            node = _node_of_row(index, other, row)
+            if masses is None and index.column_of[node] >= 0:
+                # A common neighbour is two hops from whatever demand the flow leaves.
+                network.supply[row] = 0
+                or_row(network.allowed, row, network.reached, 0)
                 continue
-            write_far(around, owner, node, net.frontier, 0)  # Frontiers are idle between flows.
+            # The frontiers are unused between flows, so the first serves as scratch space.
+            write_two_hop_mask(index, owner, node, network.frontier, 0)
             if masses is not None:  # The owner is within two hops of every row.
-                net.frontier[0, columns >> 6] |= 1 << (columns & 63)
-            for word in range(len(net.reached)):
-                net.allowed[row, word] |= net.frontier[0, word] & net.reached[word]
+                network.frontier[0, columns >> 6] |= 1 << (columns & 63)
+            for word in range(len(network.reached)):
+                network.allowed[row, word] |= network.frontier[0, word] & network.reached[word]
         else:
-            for word in range(len(net.reached)):
-                net.allowed[row, word] &= net.reached[word]
+            for word in range(len(network.reached)):
+                network.allowed[row, word] &= network.reached[word]

@@ -1,12 +1,16 @@
-"""Hop distances between the neighbourhoods of an edge's ends, as bit masks.
+"""Hop distances between the neighbourhoods of an edge's two ends, as bit masks.
 
-Nodes are renumbered by rising degree, and each edge belongs to its later end, the *owner*. The
-owner's neighbours are *columns*, one bit each; the other end's neighbours are *rows*. A node's
-*near* mask marks the columns one hop from it, and its *far* mask those that two hops reach. Both
-depend on the owner alone, so they are shared by all of its edges.
+Nodes are renumbered by rising degree, and the later end of an edge is called its *owner*. The
+owner's neighbours are the *columns*, and a mask has one bit for each. The other end's neighbours
+are the *rows*. A node's *one-hop mask* marks the columns that are adjacent to the node, and its
+*two-hop mask* marks those that a walk of two steps reaches. Both masks depend only on the owner,
+so all of the owner's edges share them.
 
-For a few edges of a large graph that preparation would cost the most. They are solved *in place*:
-nodes keep their numbers, and every mask is made on demand.
+The nodes of highest degree are the *hubs*. Their neighbours are too many to visit for each owner,
+so two tables say which hubs are one and two hops from each node.
+
+For a few edges of a large graph, that preparation would take most of the time. Such edges are
+solved *on demand*: the nodes keep their numbers, and no mask is stored.
 """
 
 from collections.abc import Callable
@@ -16,341 +20,374 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, Index, kernel, prefetch, subroutine
+from geomoe._jit.bitsets import copy_row, empty_bitsets, or_row, union_of_rows
 from geomoe._util.chunks import chunk_slices, concatenate_chunks
-from geomoe.curvature.ollivier.masks import copy, gather, new_masks, unite
-from geomoe.curvature.ollivier.masses import Steps
+from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.curvature.workers import Work, Workers
 from geomoe.graph import Graph, adjacency, heavier_first
 
-# Words in each mask table. A large graph gets two per edge, which holds the mask of every node
-# that has more neighbours than a mask has words.
+# These bound the words in each table of masks. Between them, a table gets two words per edge, which
+# holds the mask of every node that has more neighbours than a mask has words.
 _LEAST_TABLE_WORDS, _MOST_TABLE_WORDS = 1 << 22, 1 << 25
 _MOST_HUBS, _LEAST_HUB_DEGREE = 1024, 128
-# Marking a column visits all of its neighbours, which an owner with few rows never earns back. So
-# a hub with more neighbours than this for each of those rows is looked up instead, row by row.
+# Marking a column in the one-hop masks visits all of its neighbours, which does not pay for an
+# owner with few rows. A hub with more neighbours than this per row is looked up instead.
 _MOST_MARKS_PER_ROW = 1
-# An owner is *remote* if its two-hop walks number under this share of the nodes. Most near masks
-# are then empty, and a bit per node, which stays in the cache, spares reading them.
+# An owner is *remote* if it has fewer two-hop walks than this share of the nodes. Most one-hop
+# masks are then empty. One bit per node says which, and those bits fit in the processor's cache.
 _REMOTE_SHARE = 0.25
 _LEAST_NODES_OUT_OF_CACHE = 1 << 15
 
 
 class Masses(NamedTuple):
-    """As in ``Steps``, for the renumbered nodes."""
+    """The `masses` and `totals` of a `RandomWalk`, for the renumbered nodes."""
 
     per_arc: Array
     totals: Array
 
 
-class Neighbourhoods(NamedTuple):
-    """One thread's view of the graph around the current owner."""
+class HopIndex(NamedTuple):
+    """The graph, and one thread's masks for its current owner.
+
+    A tuple cannot be changed, so each scalar that changes is an array of one element.
+    """
 
     indptr: Array
     indices: Array
-    masses: Masses | None  # None if mass is spread evenly.
-    owner: Array  # One element; -1 before the first.
-    most_marks: Array  # Per owner: the highest degree of a hub that is worth marking as a column.
-    marked: Array  # One element: how many columns `near` holds. The later ones are hubs.
-    most_remote_walks: int  # 0 in a graph that fits the cache.
-    is_remote: Array  # One element.
-    two_away: Array  # For a remote owner, a bit per node: whether its near mask has any bit.
+    masses: Masses | None  # None if each node spreads its mass evenly.
+    owner: Array  # The current owner, or -1 before the first.
     column_of: Array  # Per node: its column, or -1.
-    first_stored: int  # Masks of earlier nodes, which have few neighbours, are made on demand.
-    near: Array  # (stored nodes, words)
-    far: Array  # (stored nodes, words)
-    far_owner: Array  # Per stored node: the owner for which `far` was filled.
-    first_hub: int  # For later nodes, looking each column up beats visiting their neighbours.
-    hubs_adjacent: Array  # (nodes, words): a bit for each hub that one hop reaches.
-    hubs_two_away: Array  # (nodes, words): a bit for each hub that two hops reach.
+    max_marked_degree: Array  # Per owner: the highest degree of a hub that is worth marking.
+    num_marked: Array  # How many columns `one_hop` covers. The later columns are hubs.
+    max_remote_walks: int  # The limit for a remote owner, or 0 if the graph fits in the cache.
+    is_remote: Array  # Whether the current owner is remote.
+    has_one_hop: Array  # For a remote owner, a bit per node: whether its one-hop mask has any bit.
+    first_stored: int  # Earlier nodes have few neighbours, and their masks are made on demand.
+    one_hop: Array  # Per stored node: its one-hop mask.
+    two_hop: Array  # Per stored node: its two-hop mask, which is filled when it is first needed.
+    two_hop_owner: Array  # Per stored node: the owner for which `two_hop` was filled.
+    first_hub: int  # The nodes from this one on are the hubs.
+    one_hop_hubs: Array  # Per node: a bit for each hub that is adjacent to it.
+    two_hop_hubs: Array  # Per node: a bit for each hub that two steps reach.
 
 
-# Solves edges (owner, other) whose masks have equally many words, writing to the third argument.
-Solver = Callable[[Neighbourhoods, Array, Array, Array], None]
+SpanSolver = Callable[[HopIndex, Array, Array, Array], None]
+"""`solver(index, edges, values, signal)` writes a value for each edge `(owner, other)`."""
 
 
 def solve_by_owner(
     graph: Graph,
     pairs: Array,
     workers: Workers,
-    solver: Solver,
-    cost: Callable[..., Array],
-    steps: Steps | None = None,
-    in_place: bool = False,
+    solver: SpanSolver,
+    cost: Callable[[Array, Array], Array],
+    walk: RandomWalk | None = None,
+    on_demand: bool = False,
 ) -> Array:
-    """Hands the edges to ``solver``, grouped by owner. ``cost`` estimates work from two degrees."""
-    masses = Masses(steps.masses, steps.totals) if steps else None
-    indptr, indices, rank = graph.indptr, graph.indices, None
-    if not in_place:
-        by_rank, rank = np.argsort(graph.degrees, kind="stable"), np.empty_like(graph.degrees)
-        rank[by_rank] = np.arange(graph.num_nodes)
-        if masses:
-            arcs = np.argsort(np.repeat(rank, graph.degrees) << 32 | rank[indices])
-            masses = Masses(masses.per_arc[arcs], masses.totals[by_rank])
-        indptr, indices = adjacency(graph.edges, graph.num_nodes, rank)
-    hubs = _index_hubs(indptr, indices, 0 if in_place else len(pairs))
-    most_words = min(max(_LEAST_TABLE_WORDS, len(indices)), _MOST_TABLE_WORDS) * (not in_place)
+    """Group edges by their owner, solve the groups on threads, and return a value for each edge.
 
-    def solve(some: Array) -> Array:
-        owned = heavier_first(graph, some)
-        degrees, owned = graph.degrees[owned], owned if rank is None else rank[owned]
-        words = (degrees[:, 0] + bool(steps) + 63) // 64  # With weights, the owner is a column too.
-        table_words = min(most_words, graph.num_nodes * int(words[0]))
-        most_marks = np.bincount(owned[:, 0], _MOST_MARKS_PER_ROW * degrees[:, 1])
-        solved = np.empty(len(some))
+    Args:
+        graph: An undirected graph.
+        pairs: The edges, as pairs of node positions.
+        workers: The threads to use.
+        solver: Solves a span of edges whose masks all have the same number of words.
+        cost: Estimates the nanoseconds that edges take, from their higher and their lower degrees.
+        walk: The neighbours' masses, or `None` if each node spreads its mass evenly.
+        on_demand: Whether to skip the renumbering and store no masks.
+    """
+    masses = Masses(walk.masses, walk.totals) if walk else None
+    indptr, indices, new_ids = graph.indptr, graph.indices, None
+    if not on_demand:
+        old_ids, new_ids = np.argsort(graph.degrees, kind="stable"), np.empty_like(graph.degrees)
+        new_ids[old_ids] = np.arange(graph.num_nodes)
+        if masses:
+            arcs = np.argsort(np.repeat(new_ids, graph.degrees) << 32 | new_ids[indices])
+            masses = Masses(masses.per_arc[arcs], masses.totals[old_ids])
+        indptr, indices = adjacency(graph.edges, graph.num_nodes, new_ids)
+    hubs = _index_hubs(indptr, indices, 0 if on_demand else len(pairs))
+    max_words = 0 if on_demand else min(max(_LEAST_TABLE_WORDS, len(indices)), _MOST_TABLE_WORDS)
+
+    def solve_chunk(chunk: Array) -> Array:
+        edges = heavier_first(graph, chunk)
+        degrees = graph.degrees[edges]
+        edges = edges if new_ids is None else new_ids[edges]
+        words = (degrees[:, 0] + bool(walk) + 63) // 64  # With weights, the owner is a column too.
+        table_words = min(max_words, graph.num_nodes * int(words[0]))
+        max_marked_degree = np.bincount(edges[:, 0], _MOST_MARKS_PER_ROW * degrees[:, 1])
+        chunk_values = np.empty(len(chunk))
 
         def new_worker() -> Work:
-            tables = new_masks(2, table_words)
+            tables = empty_bitsets(2, table_words)
 
-            @lru_cache(1)  # A new width takes over the tables.
-            def around(width: int) -> Neighbourhoods:
-                return _unvisited(indptr, indices, masses, most_marks, hubs, tables, width)
+            @lru_cache(1)  # The index for a new number of words reuses the same tables.
+            def index_for(words: int) -> HopIndex:
+                return _new_index(indptr, indices, masses, max_marked_degree, hubs, tables, words)
 
             def work(span: slice, signal: Array) -> None:
-                solver(around(int(words[span.start])), owned[span], solved[span], signal)
+                solver(index_for(int(words[span.start])), edges[span], chunk_values[span], signal)
 
             return work
 
         width_changes = (np.flatnonzero(np.diff(words)) + 1).tolist()
         workers.run(workers.spans(cost(*degrees.T), width_changes), new_worker)
-        return solved
+        return chunk_values
 
-    # Hubs go first, so that no thread is left with one at the end.
+    # The owners of highest degree go first, so that no thread is left with one at the end.
     order = concatenate_chunks(
-        lambda some: -np.maximum(*(graph.degrees[some] << 32 | some).T), pairs
+        lambda chunk: -np.maximum(*(graph.degrees[chunk] << 32 | chunk).T), pairs
     ).argsort()
     values = np.empty(len(pairs))
-    for portion in chunk_slices(len(pairs)):
-        values[order[portion]] = solve(pairs.take(order[portion], axis=0))
+    for rows in chunk_slices(len(pairs)):
+        values[order[rows]] = solve_chunk(pairs.take(order[rows], axis=0))
     return values
 
 
-def _unvisited(
+def max_rows(index: HopIndex, edges: Array) -> int:
+    """Return the largest number of rows that any of the edges `(owner, other)` has."""
+    others = edges[:, 1]
+    return int((index.indptr[others + 1] - index.indptr[others]).max())
+
+
+def _new_index(
     indptr: Array,
     indices: Array,
     masses: Masses | None,
-    most_marks: Array,
+    max_marked_degree: Array,
     hubs: tuple[int, Array, Array],
     tables: Array,
-    width: int,
-) -> Neighbourhoods:
-    """For owners whose masks have ``width`` words, on a thread's own two ``tables``."""
-    nodes = len(indptr) - 1
-    stored = min(nodes, tables.shape[1] // width)
-    near, far = (table[: stored * width].reshape(stored, width) for table in tables)
-    near[:] = 0
-    return Neighbourhoods(
+    words: int,
+) -> HopIndex:
+    """Return an index with no owner yet, whose masks have `words` words and lie in `tables`."""
+    num_nodes = len(indptr) - 1
+    num_stored = min(num_nodes, tables.shape[1] // words)
+    one_hop, two_hop = (table[: num_stored * words].reshape(num_stored, words) for table in tables)
+    one_hop[:] = 0
+    fits_cache = num_nodes < _LEAST_NODES_OUT_OF_CACHE
+    first_hub, one_hop_hubs, two_hop_hubs = hubs
+    return HopIndex(
         indptr,
         indices,
         masses,
         owner=np.array([-1]),
-        most_marks=most_marks,
-        marked=np.array([0]),
+        column_of=np.full(num_nodes, -1, np.int32),
+        max_marked_degree=max_marked_degree,
+        num_marked=np.array([0]),
+        max_remote_walks=0 if fits_cache else int(_REMOTE_SHARE * num_nodes),
         is_remote=np.array([False]),
-        two_away=np.zeros((nodes + 63) // 64, np.int64),
-        most_remote_walks=int(_REMOTE_SHARE * nodes) if nodes >= _LEAST_NODES_OUT_OF_CACHE else 0,
-        column_of=np.full(nodes, -1, np.int32),
-        first_stored=nodes - stored,
-        near=near,
-        far=far,
-        far_owner=np.full(stored, -1, np.int32),
-        first_hub=hubs[0],
-        hubs_adjacent=hubs[1],
-        hubs_two_away=hubs[2],
+        has_one_hop=np.zeros((num_nodes + 63) // 64, np.int64),
+        first_stored=num_nodes - num_stored,
+        one_hop=one_hop,
+        two_hop=two_hop,
+        two_hop_owner=np.full(num_stored, -1, np.int32),
+        first_hub=first_hub,
+        one_hop_hubs=one_hop_hubs,
+        two_hop_hubs=two_hop_hubs,
     )
 
 
-def _index_hubs(indptr: Array, indices: Array, edges: int) -> tuple[int, Array, Array]:
-    nodes = len(indptr) - 1
-    affordable = 64 * (_LEAST_TABLE_WORDS // nodes + 1)
-    hubs = edges and int(np.count_nonzero(np.diff(indptr) >= _LEAST_HUB_DEGREE))
-    hubs = min(hubs, _MOST_HUBS, affordable, edges)
-    adjacent, two_away = (np.zeros((nodes, (hubs + 63) // 64), np.int64) for _ in range(2))
-    if hubs:
-        _mark_hubs(indptr, indices, nodes - hubs, adjacent, two_away)
-    return nodes - hubs, adjacent, two_away
+def _index_hubs(indptr: Array, indices: Array, limit: int) -> tuple[int, Array, Array]:
+    """Choose up to `limit` hubs, and return `first_hub`, `one_hop_hubs` and `two_hop_hubs`."""
+    num_nodes = len(indptr) - 1
+    affordable = 64 * (_LEAST_TABLE_WORDS // num_nodes + 1)
+    candidates = int(np.count_nonzero(np.diff(indptr) >= _LEAST_HUB_DEGREE)) if limit else 0
+    num_hubs = min(candidates, _MOST_HUBS, affordable, limit)
+    one_hop, two_hop = (np.zeros((num_nodes, (num_hubs + 63) // 64), np.int64) for _ in range(2))
+    if num_hubs:
+        _mark_hubs(indptr, indices, num_nodes - num_hubs, one_hop, two_hop)
+    return num_nodes - num_hubs, one_hop, two_hop
 
 
 @kernel
 def _mark_hubs(
-    indptr: Array, indices: Array, first_hub: int, adjacent: Array, two_away: Array
+    indptr: Array, indices: Array, first_hub: int, one_hop: Array, two_hop: Array
 ) -> None:
-    for hub in range(len(adjacent) - first_hub):
-        for slot in range(indptr[first_hub + hub], indptr[first_hub + hub + 1]):
-            adjacent[indices[slot], hub >> 6] |= 1 << (hub & 63)
-    for node in range(len(adjacent)):
-        for slot in range(indptr[node], indptr[node + 1]):
-            for word in range(adjacent.shape[1]):
-                two_away[node, word] |= adjacent[indices[slot], word]
+    """Set each node's bits for the hubs that are one hop and two hops from it."""
+    for hub in range(len(one_hop) - first_hub):
+        for arc in range(indptr[first_hub + hub], indptr[first_hub + hub + 1]):
+            one_hop[indices[arc], hub >> 6] |= 1 << (hub & 63)
+    for node in range(len(one_hop)):
+        for arc in range(indptr[node], indptr[node + 1]):
+            for word in range(one_hop.shape[1]):
+                two_hop[node, word] |= one_hop[indices[arc], word]
 
 
 @subroutine
-def degree(around: Neighbourhoods, node: Index) -> int:
-    count: int = around.indptr[node + 1] - around.indptr[node]
+def degree(index: HopIndex, node: Index) -> int:
+    """Return the number of a node's neighbours."""
+    count: int = index.indptr[node + 1] - index.indptr[node]
     return count
 
 
 @subroutine
-def visit_owner(around: Neighbourhoods, owner: int) -> None:
-    """Wipes the last owner's column numbers and near masks, and fills in this one's."""
-    last, around.owner[0] = around.owner[0], owner
-    for centre in (last, owner):
-        if centre >= 0 and last != owner:
-            if centre == owner:
-                around.marked[0] = _columns_worth_marking(around, owner)
-            _mark_columns(around, centre, centre == owner)
-            if around.most_remote_walks:
-                _mark_two_away(around, centre, centre == owner)
+def set_owner(index: HopIndex, owner: int) -> None:
+    """Clear the previous owner's column numbers and one-hop masks, and fill in those of `owner`."""
+    previous, index.owner[0] = index.owner[0], owner
+    for node in (previous, owner):  # With a loop, the two calls below are inlined only once.
+        if node >= 0 and previous != owner:
+            if node == owner:
+                index.num_marked[0] = _count_columns_to_mark(index, owner)
+            _mark_columns(index, node, node == owner)
+            if index.max_remote_walks:
+                _mark_non_empty_masks(index, node, node == owner)
 
 
 @subroutine
-def _columns_worth_marking(around: Neighbourhoods, owner: int) -> int:
-    for column in range(degree(around, owner) - 1, -1, -1):  # Degrees fall on the way.
-        node = np.int64(around.indices[around.indptr[owner] + column])
-        if node < around.first_hub or degree(around, node) <= around.most_marks[owner]:
+def _count_columns_to_mark(index: HopIndex, owner: int) -> int:
+    """Return how many columns come before the hubs that are cheaper to look up than to mark."""
+    for column in range(degree(index, owner) - 1, -1, -1):  # The columns rise in degree.
+        node = np.int64(index.indices[index.indptr[owner] + column])
+        if node < index.first_hub or degree(index, node) <= index.max_marked_degree[owner]:
             return column + 1
     return 0
 
 
 @subroutine
-def _mark_two_away(around: Neighbourhoods, owner: int, entering: bool) -> None:
-    start, end = around.indptr[owner], around.indptr[owner] + around.marked[0]
-    walks = 0
-    for slot in range(start, end):
-        walks += degree(around, around.indices[slot])
-    around.is_remote[0] = walks <= around.most_remote_walks
-    for slot in range(start, end if around.is_remote[0] else start):
-        column = around.indices[slot]
-        for onward in range(around.indptr[column], around.indptr[column + 1]):
-            node = around.indices[np.uint64(onward)]
-            word = around.two_away[node >> 6]
-            around.two_away[node >> 6] = word | 1 << (np.int64(node) & 63) if entering else 0
-
-
-@subroutine
-def load_ahead(around: Neighbourhoods, owned: Array, edge: int) -> None:
-    """Fetches what the next edges will read. Each stage finds its addresses in the one before."""
-    if not around.most_remote_walks or edge + 3 >= len(owned):
-        return
-    prefetch(around.indptr, owned[edge + 3, 1])
-    prefetch(around.indices, around.indptr[owned[edge + 2, 1]])
-    following, current = owned[edge + 1, 1], owned[edge, 1]
-    for slot in range(around.indptr[following], around.indptr[following + 1]):
-        node = np.int64(around.indices[slot])
-        prefetch(around.indptr, node)
-        prefetch(around.column_of, node)
-        stored = node - around.first_stored
-        if stored >= 0:
-            prefetch(around.near, stored * around.near.shape[1])
-            prefetch(around.far, stored * around.far.shape[1])
-            prefetch(around.far_owner, stored)
-    for slot in range(around.indptr[current], around.indptr[current + 1]):
-        start = around.indptr[around.indices[slot]]
-        prefetch(around.indices, start)
-        prefetch(around.indices, start + 16)
-
-
-@subroutine
-def _mark_columns(around: Neighbourhoods, owner: int, entering: bool) -> None:
-    for column in range(degree(around, owner)):
-        node = around.indices[around.indptr[owner] + column]
-        around.column_of[node] = column if entering else -1
-        if column >= around.marked[0]:
+def _mark_columns(index: HopIndex, owner: int, is_set: bool) -> None:
+    """Set or clear an owner's entries in `column_of` and `one_hop`."""
+    for column in range(degree(index, owner)):
+        node = index.indices[index.indptr[owner] + column]
+        index.column_of[node] = column if is_set else -1
+        if column >= index.num_marked[0]:
             continue
-        bit, kept = (1 << (column & 63), -1) if entering else (0, 0)
-        for slot in range(around.indptr[node + 1] - 1, around.indptr[node] - 1, -1):
-            stored = around.indices[np.uint64(slot)] - around.first_stored
+        bit, preserved = (1 << (column & 63), -1) if is_set else (0, 0)
+        for arc in range(index.indptr[node + 1] - 1, index.indptr[node] - 1, -1):
+            stored = index.indices[np.uint64(arc)] - index.first_stored
             if stored < 0:
                 break
-            word = around.near[np.uint64(stored), column >> 6]
-            around.near[np.uint64(stored), column >> 6] = word & kept | bit
+            word = index.one_hop[np.uint64(stored), column >> 6]
+            index.one_hop[np.uint64(stored), column >> 6] = word & preserved | bit
 
 
 @subroutine
-def _mark_adjacent_columns(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
-    for slot in range(around.indptr[node], around.indptr[node + 1]):
-        column = around.column_of[around.indices[slot]]
+def _mark_non_empty_masks(index: HopIndex, owner: int, is_set: bool) -> None:
+    """Decide whether an owner is remote, and if it is, set or clear its bits in `has_one_hop`."""
+    start, end = index.indptr[owner], index.indptr[owner] + index.num_marked[0]
+    walks = 0
+    for arc in range(start, end):
+        walks += degree(index, index.indices[arc])
+    index.is_remote[0] = walks <= index.max_remote_walks
+    for arc in range(start, end if index.is_remote[0] else start):
+        neighbour = index.indices[arc]
+        for second_arc in range(index.indptr[neighbour], index.indptr[neighbour + 1]):
+            node = index.indices[np.uint64(second_arc)]
+            word = index.has_one_hop[node >> 6]
+            index.has_one_hop[node >> 6] = word | 1 << (np.int64(node) & 63) if is_set else 0
+
+
+@subroutine
+def prefetch_next_edges(index: HopIndex, edges: Array, edge: int) -> None:
+    """Start to load what the next edges will read, if the graph does not fit in the cache.
+
+    This is a pipeline of four stages, each of which finds its addresses in what the last loaded.
+    """
+    if not index.max_remote_walks or edge + 3 >= len(edges):
+        return
+    prefetch(index.indptr, edges[edge + 3, 1])
+    prefetch(index.indices, index.indptr[edges[edge + 2, 1]])
+    following, current = edges[edge + 1, 1], edges[edge, 1]
+    for arc in range(index.indptr[following], index.indptr[following + 1]):
+        node = np.int64(index.indices[arc])
+        prefetch(index.indptr, node)
+        prefetch(index.column_of, node)
+        stored = node - index.first_stored
+        if stored >= 0:
+            prefetch(index.one_hop, stored * index.one_hop.shape[1])
+            prefetch(index.two_hop, stored * index.two_hop.shape[1])
+            prefetch(index.two_hop_owner, stored)
+    for arc in range(index.indptr[current], index.indptr[current + 1]):
+        start = index.indptr[index.indices[arc]]
+        prefetch(index.indices, start)
+        prefetch(index.indices, start + 16)
+
+
+@subroutine
+def write_one_hop_mask(index: HopIndex, node: Index, masks: Array, row: Index) -> None:
+    """Set `masks[row]` to the columns that are one hop from `node`."""
+    stored = node - index.first_stored
+    if stored >= 0:
+        copy_row(masks, row, index.one_hop, stored)
+    else:
+        for word in range(masks.shape[1]):
+            masks[row, word] = 0
+        _add_adjacent_columns(index, node, masks, row)
+    _add_hub_columns(index, index.one_hop_hubs, node, masks, row)
+
+
+@subroutine
+def write_two_hop_mask(index: HopIndex, owner: int, node: Index, masks: Array, row: Index) -> None:
+    """Set `masks[row]` to the columns two hops from `node`. Bits past the last may be set too."""
+    stored = node - index.first_stored
+    if index.column_of[node] >= 0:  # Every column is two hops away, through the owner.
+        for word in range(masks.shape[1]):
+            masks[row, word] = -1
+    elif stored >= 0 and index.two_hop_owner[stored] == owner:
+        copy_row(masks, row, index.two_hop, stored)
+    else:
+        union_is_slow = index.first_stored > 0 or degree(index, node) > 2 * degree(index, owner)
+        if node >= index.first_hub and union_is_slow:
+            _two_hops_from_hub(index, owner, node - index.first_hub, masks, row)
+        elif index.is_remote[0]:
+            _two_hops_by_sparse_union(index, node, masks, row)
+        else:
+            _two_hops_by_union(index, node, masks, row)
+        _add_hub_columns(index, index.two_hop_hubs, node, masks, row)
+        if stored >= 0:
+            index.two_hop_owner[stored] = owner
+            for word in range(masks.shape[1]):
+                index.two_hop[stored, word] = masks[row, word]
+
+
+@subroutine
+def _add_adjacent_columns(index: HopIndex, node: Index, masks: Array, row: Index) -> None:
+    """Add to `masks[row]` the columns among a node's neighbours, by visiting each neighbour."""
+    for arc in range(index.indptr[node], index.indptr[node + 1]):
+        column = index.column_of[index.indices[arc]]
         if column >= 0:
             masks[row, column >> 6] |= 1 << (column & 63)
 
 
 @subroutine
-def _add_unmarked_columns(
-    around: Neighbourhoods, hubs: Array, node: Index, masks: Array, row: Index
-) -> None:
-    """Adds the columns that ``near`` leaves out, from a table with a bit for each hub."""
-    owner = around.owner[0]
-    for column in range(around.marked[0], degree(around, owner)):
-        hub = around.indices[around.indptr[owner] + column] - around.first_hub
+def _add_hub_columns(index: HopIndex, hubs: Array, node: Index, masks: Array, row: Index) -> None:
+    """Add to `masks[row]` the unmarked columns whose hub has its bit set in `hubs[node]`."""
+    owner = index.owner[0]
+    for column in range(index.num_marked[0], degree(index, owner)):
+        hub = index.indices[index.indptr[owner] + column] - index.first_hub
         masks[row, column >> 6] |= (hubs[node, hub >> 6] >> (hub & 63) & 1) << (column & 63)
 
 
 @subroutine
-def write_near(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
-    """Sets ``masks[row]`` to the columns one hop from ``node``."""
-    stored = node - around.first_stored
-    if stored >= 0:
-        copy(masks, row, around.near, stored)
-    else:
-        for word in range(masks.shape[1]):
-            masks[row, word] = 0
-        _mark_adjacent_columns(around, node, masks, row)
-    _add_unmarked_columns(around, around.hubs_adjacent, node, masks, row)
-
-
-@subroutine
-def _unite_near_masks(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
-    start, end = around.indptr[node], np.int64(around.indptr[node + 1])
-    middle = start
-    while middle < end and around.indices[middle] < around.first_stored:
+def _two_hops_by_union(index: HopIndex, node: Index, masks: Array, row: Index) -> None:
+    """Set `masks[row]` to the union of the one-hop masks of a node's neighbours."""
+    start, end = index.indptr[node], np.int64(index.indptr[node + 1])
+    middle = start  # The neighbours from here on have stored masks.
+    while middle < end and index.indices[middle] < index.first_stored:
         middle += 1
-    gather(masks, row, around.near, around.indices, middle, end, around.first_stored)
-    for slot in range(start, middle):
-        _mark_adjacent_columns(around, np.int64(around.indices[slot]), masks, np.int64(row))
+    union_of_rows(masks, row, index.one_hop, index.indices, middle, end, index.first_stored)
+    for arc in range(start, middle):
+        _add_adjacent_columns(index, np.int64(index.indices[arc]), masks, np.int64(row))
 
 
 @subroutine
-def _unite_few_near_masks(around: Neighbourhoods, node: Index, masks: Array, row: Index) -> None:
+def _two_hops_by_sparse_union(index: HopIndex, node: Index, masks: Array, row: Index) -> None:
+    """Do as `_two_hops_by_union` for a remote owner, without reading the empty masks."""
     for word in range(masks.shape[1]):
         masks[row, word] = 0
-    for slot in range(np.uint64(around.indptr[node]), np.uint64(around.indptr[node + 1])):
-        step = np.int64(around.indices[slot])
-        if around.two_away[np.uint64(step >> 6)] >> (step & 63) & 1:
-            if step < around.first_stored:
-                _mark_adjacent_columns(around, step, masks, np.int64(row))
+    for arc in range(np.uint64(index.indptr[node]), np.uint64(index.indptr[node + 1])):
+        neighbour = np.int64(index.indices[arc])
+        if index.has_one_hop[np.uint64(neighbour >> 6)] >> (neighbour & 63) & 1:
+            if neighbour < index.first_stored:
+                _add_adjacent_columns(index, neighbour, masks, np.int64(row))
             else:
-                unite(masks, row, around.near, step - around.first_stored)
+                or_row(masks, row, index.one_hop, neighbour - index.first_stored)
 
 
 @subroutine
-def _look_up_hub(around: Neighbourhoods, owner: int, hub: Index, masks: Array, row: Index) -> None:
-    start, columns = around.indptr[owner], degree(around, owner)
+def _two_hops_from_hub(index: HopIndex, owner: int, hub: Index, masks: Array, row: Index) -> None:
+    """Set `masks[row]` to a hub's two-hop mask, by looking each column up in `two_hop_hubs`."""
+    start, columns = index.indptr[owner], degree(index, owner)
     for word in range(masks.shape[1]):
-        found = 0
+        bits = 0
         for bit in range(min(64, columns - 64 * word)):
-            node = around.indices[np.uint64(start + 64 * word + bit)]
-            found |= (around.hubs_two_away[node, np.uint64(hub >> 6)] >> (hub & 63) & 1) << bit
-        masks[row, word] = found
-
-
-@subroutine
-def write_far(around: Neighbourhoods, owner: int, node: Index, masks: Array, row: Index) -> None:
-    """Sets ``masks[row]`` to the columns two hops from ``node``. Spare bits may be set too."""
-    stored = node - around.first_stored
-    if around.column_of[node] >= 0:  # Every column is two hops away, through the owner.
-        for word in range(masks.shape[1]):
-            masks[row, word] = -1
-    elif stored >= 0 and around.far_owner[stored] == owner:
-        copy(masks, row, around.far, stored)
-    else:
-        is_long = around.first_stored > 0 or degree(around, node) > 2 * degree(around, owner)
-        if node >= around.first_hub and is_long:  # Else uniting stored masks is quicker.
-            _look_up_hub(around, owner, node - around.first_hub, masks, row)
-        elif around.is_remote[0]:
-            _unite_few_near_masks(around, node, masks, row)
-        else:
-            _unite_near_masks(around, node, masks, row)
-        _add_unmarked_columns(around, around.hubs_two_away, node, masks, row)
-        if stored >= 0:
-            around.far_owner[stored] = owner
-            for word in range(masks.shape[1]):
-                around.far[stored, word] = masks[row, word]
+            node = index.indices[np.uint64(start + 64 * word + bit)]
+            bits |= (index.two_hop_hubs[node, np.uint64(hub >> 6)] >> (hub & 63) & 1) << bit
+        masks[row, word] = bits

@@ -1,4 +1,4 @@
-"""Two estimates that need only each edge's degrees and triangles."""
+"""Two estimates of curvature that need only an edge's degrees and its number of triangles."""
 
 import numpy as np
 
@@ -6,31 +6,39 @@ from geomoe._jit import Array, kernel, prefetch, subroutine
 from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
-_COUNT, _JOST_LIU, _JACCARD = range(3)
-_LOOKAHEAD = 4
+_TRIANGLES, _JOST_LIU, _JACCARD = range(3)  # The formulas that the kernel can apply.
+_LOOKAHEAD = 4  # The kernel prefetches the neighbours of the pair that is this far ahead.
 _BISECT_RATIO = 16  # Past this ratio of degrees, binary search beats a merge.
 
 
 def jost_liu(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
-    """Jost and Liu's lower bound at idleness 0, which times ``1 - p`` bounds idleness ``p``."""
-    return _estimate(graph, pairs, idleness, workers, formula=_JOST_LIU)
+    """Return Jost and Liu's lower bound on the curvature of each edge.
+
+    Their bound is for idleness 0. Multiplied by `1 - idleness`, it holds for any idleness.
+    """
+    return _estimate(graph, pairs, idleness, workers, _JOST_LIU)
 
 
 def jaccard(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
-    """``(1 - p)(2J - 1)``: the shared part ``J`` stays put, and the rest travels two hops."""
-    return _estimate(graph, pairs, idleness, workers, formula=_JACCARD)
+    """Return the estimate `(1 - idleness) * (2 * J - 1)` for each edge.
+
+    `J` is the Jaccard index of the two ends' closed neighbourhoods. The estimate supposes that the
+    share `J` of the mass stays in place, and that the rest travels two hops.
+    """
+    return _estimate(graph, pairs, idleness, workers, _JACCARD)
 
 
 def common_neighbours(graph: Graph, pairs: Array) -> Array:
-    """How many neighbours each pair of nodes shares, whether or not it is an edge."""
-    return _estimate(graph, np.ascontiguousarray(pairs), 0, Workers(1, lambda _: None), _COUNT)
+    """Return how many neighbours each pair of nodes shares, whether or not the pair is an edge."""
+    return _estimate(graph, np.ascontiguousarray(pairs), 0, Workers(1), _TRIANGLES)
 
 
 def _estimate(graph: Graph, pairs: Array, idleness: float, workers: Workers, formula: int) -> Array:
+    """Return `1 - idleness` times the value of a formula for each pair."""
     values = np.empty(len(pairs))
 
     def work(span: slice, signal: Array) -> None:
-        _estimate_edges(graph.indptr, graph.indices, pairs[span], formula, values[span], signal)
+        _apply_formula(graph.indptr, graph.indices, pairs[span], formula, values[span], signal)
         values[span] *= 1 - idleness
 
     workers.run(workers.even_spans(len(pairs), cost=100), lambda: work)
@@ -38,65 +46,58 @@ def _estimate(graph: Graph, pairs: Array, idleness: float, workers: Workers, for
 
 
 @kernel
-def _estimate_edges(
+def _apply_formula(
     indptr: Array, indices: Array, pairs: Array, formula: int, values: Array, signal: Array
 ) -> None:
-    for edge in range(len(pairs)):
+    """Count each pair's common neighbours, and write the formula's result to `values`."""
+    for pair in range(len(pairs)):
         if signal[STOP]:
             return
-        if edge + 2 * _LOOKAHEAD < len(pairs):  # A large graph's rows are scattered in memory.
+        if pair + 2 * _LOOKAHEAD < len(pairs):  # A large graph's rows are scattered in memory.
             for end in range(2):
-                prefetch(indptr, pairs[edge + 2 * _LOOKAHEAD, end])
-                start, stop = (
-                    indptr[pairs[edge + _LOOKAHEAD, end]],
-                    indptr[pairs[edge + _LOOKAHEAD, end] + 1],
-                )
+                prefetch(indptr, pairs[pair + 2 * _LOOKAHEAD, end])
+                upcoming = pairs[pair + _LOOKAHEAD, end]
+                start, stop = indptr[upcoming], indptr[upcoming + 1]
                 prefetch(indices, start)
                 prefetch(indices, (start + stop) >> 1)
                 prefetch(indices, stop - 1)
-        few, many = pairs[edge, 0], pairs[edge, 1]
-        if indptr[few + 1] - indptr[few] > indptr[many + 1] - indptr[many]:
-            few, many = many, few
-        low, high = indptr[few + 1] - indptr[few], indptr[many + 1] - indptr[many]
-        triangles = _count_shared(indices, indptr[few], low, indptr[many], high)
-        if formula == _JACCARD:
-            values[edge] = _jaccard_estimate(low, high, triangles)
+        low, high = pairs[pair, 0], pairs[pair, 1]
+        if indptr[low + 1] - indptr[low] > indptr[high + 1] - indptr[high]:
+            low, high = high, low
+        low_degree, high_degree = indptr[low + 1] - indptr[low], indptr[high + 1] - indptr[high]
+        triangles = _count_common(indices, indptr[low], low_degree, indptr[high], high_degree)
+        if formula == _JACCARD:  # Both closed neighbourhoods also hold the edge's two ends.
+            values[pair] = 2 * (triangles + 2) / (low_degree + high_degree - triangles) - 1
         elif formula == _JOST_LIU:
-            values[edge] = _jost_liu_bound(low, high, triangles)
+            values[pair] = _jost_liu_bound(low_degree, high_degree, triangles)
         else:
-            values[edge] = triangles
+            values[pair] = triangles
         signal[DONE] += 1
 
 
 @subroutine
-def _jost_liu_bound(low: int, high: int, triangles: int) -> float:
-    outward = 1 - 1 / low - 1 / high
-    shared = triangles / high
-    return shared - max(outward - triangles / low, 0.0) - max(outward - shared, 0.0)
+def _jost_liu_bound(low_degree: int, high_degree: int, triangles: int) -> float:
+    outward = 1 - 1 / low_degree - 1 / high_degree
+    shared = triangles / high_degree
+    return shared - max(outward - triangles / low_degree, 0.0) - max(outward - shared, 0.0)
 
 
 @subroutine
-def _jaccard_estimate(low: int, high: int, triangles: int) -> float:
-    """``J`` compares closed neighbourhoods, which both hold the edge's two ends."""
-    return 2 * (triangles + 2) / (low + high - triangles) - 1
-
-
-@subroutine
-def _count_shared(indices: Array, short: int, short_size: int, long: int, long_size: int) -> int:
-    """How many values two sorted runs of ``indices`` share."""
-    short_end, long_end, shared = short + short_size, long + long_size, 0
-    bisect = long_size > _BISECT_RATIO * short_size
+def _count_common(indices: Array, short: int, short_size: int, long: int, long_size: int) -> int:
+    """Count the values that two sorted slices of `indices` share, given their starts and sizes."""
+    short_end, long_end, count = short + short_size, long + long_size, 0
+    uses_bisection = long_size > _BISECT_RATIO * short_size
     while short < short_end and long < long_end:
-        wanted = indices[np.uint64(short)]
+        short_value = indices[np.uint64(short)]
         upper = long_end - 1
-        while bisect and long < upper:
+        while uses_bisection and long < upper:
             middle = (long + upper) >> 1
-            if indices[middle] < wanted:
+            if indices[middle] < short_value:
                 long = middle + 1
             else:
                 upper = middle
-        found = indices[np.uint64(long)]
-        shared += wanted == found
-        short += wanted <= found
-        long += wanted >= found
-    return shared
+        long_value = indices[np.uint64(long)]
+        count += short_value == long_value
+        short += short_value <= long_value
+        long += short_value >= long_value
+    return count

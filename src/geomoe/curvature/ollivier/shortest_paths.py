@@ -1,101 +1,234 @@
-"""Dijkstra's search, bounded by a radius so that its cost does not grow with the whole graph."""
+"""Shortest paths within a radius, so that a search's cost does not grow with the whole graph.
+
+There are two searches, which find the same distances. Dijkstra's takes one source at a time. The
+other is the queue-based Bellman-Ford algorithm, for `LANES` sources at once, with one in each lane
+of a vector. It visits a node a few times where Dijkstra's would visit it once, but each visit
+serves all the sources.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
+from geomoe._jit.simd import LANES, aligned_zeros, relax_arc
 from geomoe.curvature.workers import STOP
+
+# A detour must be shorter than this share of an arc, so that dropping the arc does not even change
+# how a distance is rounded.
+_CLEARLY_SHORTER = 0.999
+_MAX_DETOURS_TRIED = np.uint64(256)
 
 
 class Roads(NamedTuple):
-    """A CSR graph with a length per arc."""
+    """A graph in CSR form, with a length for each arc."""
 
     indptr: Array
     indices: Array
     lengths: Array
 
 
-class Search(NamedTuple):
-    """One thread's scratch arrays, each with a place per node."""
+def drop_redundant_edges(graph: Roads) -> Roads:
+    """Return an undirected graph without the edges that a path of two edges beats.
 
-    distance: Array  # Infinite between searches.
-    touched: Array
-    heap: Array  # A binary heap of nodes, by distance.
-    place: Array  # Where each node is in the heap.
+    No distance changes. In a dense graph, most of the edges can be dropped.
+    """
+    if 2 * graph.lengths.min() >= graph.lengths.max():
+        return graph
+    is_needed = np.ones(len(graph.indices), bool)
+    _find_needed_arcs(graph, np.full(len(graph.indptr) - 1, np.inf), is_needed)
+    indptr = np.concatenate([[0], np.cumsum(is_needed)])[graph.indptr]
+    return Roads(indptr, graph.indices[is_needed], graph.lengths[is_needed])
 
 
-def new_search(num_nodes: int) -> Search:
-    return Search(np.full(num_nodes, np.inf), *np.empty((3, num_nodes), np.uint32))
+@kernel
+def _find_needed_arcs(graph: Roads, length_to: Array, is_needed: Array) -> None:
+    """Fill `is_needed`. `length_to` is scratch space, with an infinity for each node."""
+    indptr, indices, lengths = graph
+    for node in range(len(length_to)):
+        start, end = np.uint64(indptr[node]), np.uint64(indptr[node + 1])
+        for arc in range(start, end):
+            length_to[indices[arc]] = lengths[arc]
+        for arc in range(start, end):
+            neighbour, detour = indices[arc], np.inf
+            first = np.uint64(indptr[neighbour])
+            last = min(np.uint64(indptr[neighbour + 1]), first + _MAX_DETOURS_TRIED)
+            for second_arc in range(first, last):
+                detour = min(detour, length_to[indices[second_arc]] + lengths[second_arc])
+            is_needed[arc] = detour >= _CLEARLY_SHORTER * lengths[arc]
+        for arc in range(start, end):
+            length_to[indices[arc]] = np.inf
+
+
+class DijkstraScratch(NamedTuple):
+    """One thread's scratch space for Dijkstra's search. Each array has an entry per node."""
+
+    distance: Array  # These are all infinite between searches.
+    visited: Array  # A list of the nodes whose distance must be reset.
+    heap: Array  # A binary heap of nodes, ordered by distance.
+    heap_position: Array  # Where each node is in the heap.
+
+
+def new_search(num_nodes: int) -> DijkstraScratch:
+    """Allocate one thread's scratch space for Dijkstra's search."""
+    return DijkstraScratch(np.full(num_nodes, np.inf), *np.empty((3, num_nodes), np.uint32))
 
 
 @kernel
 def measure_distances(
-    roads: Roads,
-    search: Search,
+    graph: Roads,
+    scratch: DijkstraScratch,
     sources: Array,
     radii: Array,
     targets: Array,
-    block: Array,
+    out: Array,
     signal: Array,
 ) -> None:
-    """Fills ``block[source, target]``. Only distances within the source's radius are right."""
+    """Set `out[i, j]` to the distance from `sources[i]` to `targets[j]`, by Dijkstra's search.
+
+    A distance that exceeds `radii[i]` is written as infinity.
+    """
     for source in range(len(sources)):
         if signal[STOP]:
             return
-        touched = _explore(roads, search, sources[source], radii[source])
+        num_visited = _dijkstra(graph, scratch, sources[source], radii[source])
         for target in range(len(targets)):
-            block[source, target] = search.distance[targets[target]]
-        for index in range(touched):
-            search.distance[search.touched[index]] = np.inf
+            out[source, target] = scratch.distance[targets[target]]
+        for position in range(num_visited):
+            scratch.distance[scratch.visited[position]] = np.inf
 
 
 @subroutine
-def _explore(roads: Roads, search: Search, source: int, radius: float) -> int:
-    search.distance[source] = 0.0
-    search.heap[0] = search.touched[0] = source
-    waiting = touched = 1
-    while waiting:
-        node = search.heap[0]
-        waiting -= 1
-        _sink(search, search.heap[waiting], waiting)
-        here = search.distance[node]
-        for arc in range(np.uint64(roads.indptr[node]), np.uint64(roads.indptr[node + 1])):
-            neighbour, through = roads.indices[arc], here + roads.lengths[arc]
-            if through < search.distance[neighbour] and through <= radius:
-                if search.distance[neighbour] == np.inf:
-                    search.touched[touched] = neighbour
-                    search.place[neighbour] = waiting
-                    touched += 1
-                    waiting += 1
-                search.distance[neighbour] = through
-                _rise(search, neighbour)
-    return touched
+def _dijkstra(graph: Roads, scratch: DijkstraScratch, source: int, radius: float) -> int:
+    """Fill `scratch.distance` within the radius, and return the number of nodes visited."""
+    scratch.distance[source] = 0.0
+    scratch.heap[0] = scratch.visited[0] = source
+    heap_size = num_visited = 1
+    while heap_size:
+        node = scratch.heap[0]
+        heap_size -= 1
+        _sift_down(scratch, scratch.heap[heap_size], heap_size)
+        node_distance = scratch.distance[node]
+        for arc in range(np.uint64(graph.indptr[node]), np.uint64(graph.indptr[node + 1])):
+            neighbour, distance = graph.indices[arc], node_distance + graph.lengths[arc]
+            if distance < scratch.distance[neighbour] and distance <= radius:
+                if scratch.distance[neighbour] == np.inf:
+                    scratch.visited[num_visited] = neighbour
+                    scratch.heap_position[neighbour] = heap_size
+                    num_visited += 1
+                    heap_size += 1
+                scratch.distance[neighbour] = distance
+                _sift_up(scratch, neighbour)
+    return num_visited
 
 
 @subroutine
-def _rise(search: Search, node: int) -> None:
-    place = np.int64(search.place[node])
-    while place > 0:
-        parent = search.heap[(place - 1) >> 1]
-        if search.distance[parent] <= search.distance[node]:
+def _sift_up(scratch: DijkstraScratch, node: int) -> None:
+    """Move a node whose distance has fallen up the heap."""
+    position = np.int64(scratch.heap_position[node])
+    while position > 0:
+        parent = scratch.heap[(position - 1) >> 1]
+        if scratch.distance[parent] <= scratch.distance[node]:
             break
-        search.heap[place], search.place[parent] = parent, place
-        place = (place - 1) >> 1
-    search.heap[place], search.place[node] = node, place
+        scratch.heap[position], scratch.heap_position[parent] = parent, position
+        position = (position - 1) >> 1
+    scratch.heap[position], scratch.heap_position[node] = node, position
 
 
 @subroutine
-def _sink(search: Search, node: int, size: int) -> None:
-    """Puts ``node`` at the emptied root and moves it down."""
-    place = 0
-    while 2 * place + 1 < size:
-        below = 2 * place + 1
-        if below + 1 < size:
-            below += search.distance[search.heap[below + 1]] < search.distance[search.heap[below]]
-        child = search.heap[below]
-        if search.distance[node] <= search.distance[child]:
+def _sift_down(scratch: DijkstraScratch, node: int, heap_size: int) -> None:
+    """Put a node at the heap's empty root, and move it down to where it belongs."""
+    heap, distance, position = scratch.heap, scratch.distance, 0
+    while 2 * position + 1 < heap_size:
+        below = 2 * position + 1
+        if below + 1 < heap_size:
+            below += distance[heap[below + 1]] < distance[heap[below]]
+        child = heap[below]
+        if distance[node] <= distance[child]:
             break
-        search.heap[place], search.place[child] = child, place
-        place = below
-    search.heap[place], search.place[node] = node, place
+        heap[position], scratch.heap_position[child] = child, position
+        position = below
+    heap[position], scratch.heap_position[node] = node, position
+
+
+class BellmanFordScratch(NamedTuple):
+    """One thread's scratch space for the search from `LANES` sources at once."""
+
+    distances: Array  # The shape is (nodes, LANES). These are all infinite between searches.
+    radii: Array  # Per lane.
+    queue: Array  # A ring buffer, whose size is a power of two above the number of nodes.
+    is_queued: Array  # Per node.
+    visited: Array  # A list of the nodes whose distances must be reset.
+    is_visited: Array  # Per node.
+
+
+def new_bellman_ford_scratch(num_nodes: int) -> BellmanFordScratch:
+    """Allocate one thread's scratch space for `bellman_ford_distances`."""
+    distances = aligned_zeros(num_nodes * LANES).reshape(num_nodes, LANES)
+    distances.fill(np.inf)
+    queue, visited = np.empty((2, 1 << num_nodes.bit_length()), np.uint32)
+    is_queued, is_visited = np.zeros((2, num_nodes), np.uint8)
+    radii = aligned_zeros(LANES)
+    return BellmanFordScratch(distances, radii, queue, is_queued, visited, is_visited)
+
+
+@kernel
+def bellman_ford_distances(
+    graph: Roads,
+    scratch: BellmanFordScratch,
+    sources: Array,
+    radii: Array,
+    targets: Array,
+    out: Array,
+    first_group: int,
+    signal: Array,
+) -> None:
+    """Write the distances from groups of sources to `targets`, with a row of `out` per target.
+
+    `sources` and `radii` have the shape `(groups, LANES)`. Their distances fill the columns of
+    `out` from `first_group * LANES` on. A distance that exceeds its radius is written as infinity.
+    """
+    for group in range(len(sources)):
+        if signal[STOP]:
+            return
+        for lane in range(LANES):
+            scratch.radii[lane] = radii[group, lane]
+            scratch.distances[sources[group, lane], lane] = 0.0
+        num_visited = _bellman_ford(graph, scratch, sources, group)
+        for target in range(len(targets)):
+            node, first_column = np.uint64(targets[target]), (first_group + group) * LANES
+            for lane in range(LANES):
+                out[target, first_column + lane] = scratch.distances[node, lane]
+        for position in range(num_visited):
+            scratch.is_visited[scratch.visited[position]] = 0
+            for lane in range(LANES):
+                scratch.distances[scratch.visited[position], lane] = np.inf
+
+
+@subroutine
+def _bellman_ford(graph: Roads, scratch: BellmanFordScratch, sources: Array, group: int) -> int:
+    """Fill `scratch.distances` for one group of sources, and return the number of nodes visited.
+
+    A node joins the queue whenever any of its distances falls. It is always written to the queue's
+    tail, and only the tail's position depends on the test, since a branch would be mispredicted.
+    """
+    ring_mask = len(scratch.queue) - 1
+    head = tail = num_visited = 0
+    for lane in range(LANES):
+        source = sources[group, lane]
+        scratch.queue[tail] = source
+        tail += 1 - scratch.is_queued[source]
+        scratch.is_queued[source] = 1
+    while head < tail:
+        node = scratch.queue[head & ring_mask]
+        head += 1
+        scratch.visited[num_visited] = node
+        num_visited += 1 - scratch.is_visited[node]
+        scratch.is_queued[node], scratch.is_visited[node] = 0, 1
+        for arc in range(np.uint64(graph.indptr[node]), np.uint64(graph.indptr[node + 1])):
+            neighbour, length = graph.indices[arc], graph.lengths[arc]
+            has_fallen = relax_arc(scratch.distances, node, neighbour, length, scratch.radii)
+            scratch.queue[np.uint64(tail & ring_mask)] = neighbour
+            tail += has_fallen & ~scratch.is_queued[neighbour]
+            scratch.is_queued[neighbour] |= has_fallen
+    return num_visited

@@ -1,4 +1,8 @@
-"""Entropy-regularised transport (Cuturi 2013) on the mass that an edge's two ends do not share."""
+"""Approximate curvature by Sinkhorn's algorithm for entropy-regularised transport (Cuturi 2013).
+
+Only the mass that an edge's two ends do not share is transported. `neighbourhoods` defines the
+rows, the columns and their masks.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,66 +10,74 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
-from geomoe.curvature.ollivier.masks import new_masks
+from geomoe._jit.bitsets import empty_bitsets
 from geomoe.curvature.ollivier.neighbourhoods import (
-    Neighbourhoods,
+    HopIndex,
     degree,
+    max_rows,
+    set_owner,
     solve_by_owner,
-    visit_owner,
-    write_far,
-    write_near,
+    write_one_hop_mask,
+    write_two_hop_mask,
 )
 from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
 REGULARISATION = 0.1
 MAX_ITERATIONS = 50
-TOLERANCE = 1e-3  # Of the columns' total error, as a share of the mass that moves.
+TOLERANCE = 1e-3  # This bounds the columns' total error, as a share of the mass that moves.
 
+# These are the entries of the Gibbs kernel, relative to that for one hop.
 _ONE_HOP, _TWO_HOPS, _THREE_HOPS = (math.exp(-extra / REGULARISATION) for extra in range(3))
 
 
-class Scaling(NamedTuple):
-    """One edge's problem. The Gibbs kernel is never stored: each row is unpacked from its masks."""
+class SinkhornProblem(NamedTuple):
+    """One edge's problem. The Gibbs kernel is not stored, but unpacked from masks row by row."""
 
-    near: Array  # (rows, words)
-    far: Array  # (rows, words)
+    one_hop: Array  # Per row: a mask of the columns that are one hop away.
+    two_hop: Array  # Per row: a mask of the columns that are two hops away.
     supply: Array  # Per row.
     demand: Array  # Per column.
-    scale: Array  # Per column.
-    received: Array  # Per column, under the current plan.
-    weights: Array  # Per column: the current row of the kernel, times `scale`.
+    scale: Array  # Per column: its scaling factor.
+    received: Array  # Per column: the mass that the current plan sends to it.
+    weights: Array  # Per column: the current row of the Gibbs kernel, times `scale`.
 
 
 def sinkhorn(graph: Graph, pairs: Array, idleness: float, workers: Workers) -> Array:
-    def solver(around: Neighbourhoods, owned: Array, values: Array, signal: Array) -> None:
-        others = owned[:, 1]
-        rows = int((around.indptr[others + 1] - around.indptr[others]).max())
-        words = around.near.shape[1]
-        near, far = new_masks(rows, words), new_masks(rows, words)
-        problem = Scaling(near, far, np.empty(rows), *np.empty((4, 64 * words)))
-        _solve_edges(around, problem, owned, idleness, values, signal)
+    """Return the curvature of some edges under the regularised plan, with distances in hops."""
 
-    return solve_by_owner(graph, pairs, workers, solver, lambda high, low: 20 * low * (high + 64))
+    def solve_span(index: HopIndex, edges: Array, values: Array, signal: Array) -> None:
+        rows, words = max_rows(index, edges), index.one_hop.shape[1]
+        one_hop, two_hop = empty_bitsets(rows, words), empty_bitsets(rows, words)
+        problem = SinkhornProblem(one_hop, two_hop, np.empty(rows), *np.empty((4, 64 * words)))
+        _solve_edges(index, problem, edges, idleness, values, signal)
+
+    def cost(high_degree: Array, low_degree: Array) -> Array:
+        nanoseconds: Array = 20 * low_degree * (high_degree + 64)
+        return nanoseconds
+
+    return solve_by_owner(graph, pairs, workers, solve_span, cost)
 
 
 @kernel
 def _solve_edges(
-    around: Neighbourhoods,
-    problem: Scaling,
-    owned: Array,
+    index: HopIndex,
+    problem: SinkhornProblem,
+    edges: Array,
     idleness: float,
     values: Array,
     signal: Array,
 ) -> None:
-    for edge in range(len(owned)):
+    """Write the curvature of each edge `(owner, other)` to `values`."""
+    for edge in range(len(edges)):
         if signal[STOP]:
             return
-        owner, other = owned[edge, 0], owned[edge, 1]
-        visit_owner(around, owner)
-        columns, rows = degree(around, owner), degree(around, other)
-        solved_at = min(idleness, 1 / (columns + 1))  # Beyond it, curvature is linear in 1 - p.
-        moving = _load_edge(around, problem, owner, other, solved_at)
+        owner, other = edges[edge, 0], edges[edge, 1]
+        set_owner(index, owner)
+        columns, rows = degree(index, owner), degree(index, other)
+        # Above this idleness, curvature is proportional to 1 - idleness (Bourne et al. 2018).
+        solved_at = min(idleness, 1 / (columns + 1))
+        moving = _load_edge(index, problem, owner, other, solved_at)
         cost = moving * _mean_hops(problem, rows, columns, moving, signal)
         values[edge] = (1 - cost) * (1 - idleness) / (1 - solved_at)
         signal[DONE] += 1
@@ -73,31 +85,33 @@ def _solve_edges(
 
 @subroutine
 def _load_edge(
-    around: Neighbourhoods, problem: Scaling, owner: int, other: int, idleness: float
+    index: HopIndex, problem: SinkhornProblem, owner: int, other: int, idleness: float
 ) -> float:
-    """Sets up the two measures less their shared mass. Returns the mass that must move."""
-    columns, rows = degree(around, owner), degree(around, other)
+    """Set up the two measures without their shared mass, and return the mass that must move."""
+    columns, rows = degree(index, owner), degree(index, other)
     column_mass, row_mass = (1 - idleness) / columns, (1 - idleness) / rows
     for column in range(len(problem.demand)):
         problem.demand[column] = column_mass if column < columns else 0.0
-    problem.demand[around.column_of[other]] = max(column_mass - idleness, 0.0)
+    problem.demand[index.column_of[other]] = max(column_mass - idleness, 0.0)
     moving = 0.0
     for row in range(rows):
-        node = np.int64(around.indices[around.indptr[other] + row])
+        node = np.int64(index.indices[index.indptr[other] + row])
         supply = row_mass - idleness if node == owner else row_mass
-        if around.column_of[node] >= 0:
+        if index.column_of[node] >= 0:
             supply -= column_mass
-            problem.demand[around.column_of[node]] = 0.0
+            problem.demand[index.column_of[node]] = 0.0
         problem.supply[row] = max(supply, 0.0)
         moving += problem.supply[row]
-        write_near(around, node, problem.near, row)
-        write_far(around, owner, node, problem.far, row)
+        write_one_hop_mask(index, node, problem.one_hop, row)
+        write_two_hop_mask(index, owner, node, problem.two_hop, row)
     return moving
 
 
 @subroutine
-def _mean_hops(problem: Scaling, rows: int, columns: int, moving: float, signal: Array) -> float:
-    """How far a unit of mass travels under the regularised plan."""
+def _mean_hops(
+    problem: SinkhornProblem, rows: int, columns: int, moving: float, signal: Array
+) -> float:
+    """Run Sinkhorn's iteration, and return how far a unit of mass travels under its plan."""
     if moving < 1e-12:
         return 0.0
     for column in range(len(problem.scale)):
@@ -111,23 +125,23 @@ def _mean_hops(problem: Scaling, rows: int, columns: int, moving: float, signal:
                 problem.scale[column] *= problem.demand[column] / problem.received[column]
     cost = 0.0
     for row in range(rows):
-        share = problem.supply[row] / _weigh_row(problem, row)
+        row_scale = problem.supply[row] / _unpack_row(problem, row)
         for column in range(columns):
-            near = problem.near[row, column >> 6] >> (column & 63) & 1
-            far = problem.far[row, column >> 6] >> (column & 63) & 1
-            cost += share * problem.weights[column] * (1 if near else 3 - far)
+            one_hop = problem.one_hop[row, column >> 6] >> (column & 63) & 1
+            two_hop = problem.two_hop[row, column >> 6] >> (column & 63) & 1
+            cost += row_scale * problem.weights[column] * (1 if one_hop else 3 - two_hop)
     return cost / moving
 
 
 @subroutine
-def _fit_rows(problem: Scaling, rows: int, columns: int) -> float:
-    """Scales each row to its supply. Returns how far the columns then are from their demand."""
+def _fit_rows(problem: SinkhornProblem, rows: int, columns: int) -> float:
+    """Scale each row to its supply, and return the columns' total distance from their demand."""
     for column in range(columns):
         problem.received[column] = 0.0
     for row in range(rows):
-        share = problem.supply[row] / _weigh_row(problem, row)
+        row_scale = problem.supply[row] / _unpack_row(problem, row)
         for column in range(columns):
-            problem.received[column] += share * problem.weights[column]
+            problem.received[column] += row_scale * problem.weights[column]
     error = 0.0
     for column in range(columns):
         error += abs(problem.received[column] - problem.demand[column])
@@ -135,13 +149,14 @@ def _fit_rows(problem: Scaling, rows: int, columns: int) -> float:
 
 
 @subroutine
-def _weigh_row(problem: Scaling, row: int) -> float:
+def _unpack_row(problem: SinkhornProblem, row: int) -> float:
+    """Fill `problem.weights` for one row, and return their sum."""
     total = 0.0
-    for word in range(problem.near.shape[1]):
-        near, far = problem.near[row, word], problem.far[row, word]
+    for word in range(problem.one_hop.shape[1]):
+        one_hop, two_hop = problem.one_hop[row, word], problem.two_hop[row, word]
         for bit in range(64):
-            gibbs = _TWO_HOPS if far & 1 << bit else _THREE_HOPS
-            gibbs = _ONE_HOP if near & 1 << bit else gibbs
+            gibbs = _TWO_HOPS if two_hop & 1 << bit else _THREE_HOPS
+            gibbs = _ONE_HOP if one_hop & 1 << bit else gibbs
             weight = gibbs * problem.scale[np.uint64(64 * word + bit)]
             problem.weights[np.uint64(64 * word + bit)] = weight
             total += weight

@@ -1,283 +1,309 @@
-"""The cheapest transport plan for any real costs and masses, by the network simplex method.
+"""Optimal transport for any real costs and masses, by the network simplex method.
 
-A plan is a spanning tree over the rows and columns. Only rows have prices, since a column's follows
-from its parent's, and each vertex has a bit mask of the rows below it. So a pivot walks its cycle
-and nothing else: the prices that it changes are one masked vector addition.
+The *vertices* are the rows of the cost matrix and then its columns. A basic solution is a spanning
+tree over them, and a greedy pass builds the first one. Only the rows store a *price*, or dual
+variable, because a column's price follows from that of its parent. Each vertex has a bit mask of
+the rows in its subtree. So a pivot walks only its own cycle, and updates all prices with one masked
+vector addition.
 
-Masses are rounded to whole numbers of about 60 bits, and nudged so that no tree arc is ever empty
-(Orden's perturbation): each pivot then lowers the cost, and the solve ends.
+Masses are rounded to integers of about 60 bits, and perturbed so that no arc of the tree is ever
+empty (Orden's perturbation). Every pivot then lowers the cost, so the method cannot cycle.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomoe._jit import Array, kernel, subroutine
-from geomoe.curvature.ollivier.lanes import (
-    MASK_WORDS,
-    WIDTH,
-    add_and_bound,
-    add_where,
-    choose,
-    least_gap,
-    mix_masks,
+from geomoe._jit import Array, kernel, select, subroutine
+from geomoe._jit.bitsets import CHUNK_WORDS, xor_rows
+from geomoe._jit.simd import (
+    DOUBLE_LANES,
+    aligned_zeros,
+    masked_add,
+    min_difference,
+    update_sums_and_maxima,
 )
 from geomoe.curvature.workers import STOP
 
-_u = np.uint64  # An unsigned index spares Numba's test for a negative one.
-_i: Any = np.int64
-_NO_LIMIT = 1 << 62
-_COLUMNS_PER_PIVOT = 8
-_BUCKETS = 64
+_uint = np.uint64  # An unsigned index spares Numba's test for a negative one.
+_int: Any = np.int64
+_UNLIMITED = 1 << 62  # This is more than any flow.
+_COLUMNS_PER_PIVOT = 8  # Each pivot takes the best arc among so many columns.
+_NUM_BUCKETS = 64
 
 
-class Transport(NamedTuple):
-    """A problem and its scratch arrays. Vertices are the rows, then the columns."""
+class TransportProblem(NamedTuple):
+    """A transport problem, its current solution, and scratch space."""
 
-    cost: Array  # For each column in turn, its `padded(rows)` costs.
-    mass: Array  # Per vertex.
-    price: Array  # Per row. The padding is at minus infinity.
-    flow: Array  # Per vertex: on the arc to its parent.
-    parent: Array
-    below: Array  # The words of each vertex's mask, of an empty mask, and of a spare one.
-    path: Array  # The vertices of a cycle.
-    bid: Array  # Per row: its mean cost, or minus infinity once the first plan has used it up.
-    usual: Array  # Per column: its mean cost.
-    first_bargain: Array
-    wanted: Array  # Per column: the row that was cheapest against its bid.
-    following: Array  # Per column: the next in its bucket.
-    buckets: Array  # The first column in each. Early ones hold the best bargains.
-
-
-def new_transport(cells: int, vertices: int, rows: int) -> Transport:
-    """For problems of at most so many ``cells``, ``vertices`` and ``rows``."""
-    words = MASK_WORDS * (rows // (64 * MASK_WORDS) + 1)
-    return Transport(
-        cost=aligned_zeros(cells + WIDTH * vertices),
-        mass=np.empty(vertices),
-        price=aligned_zeros(rows + WIDTH),
-        flow=np.empty(vertices, np.int64),
-        parent=np.empty(vertices, np.uint32),
-        below=aligned_zeros((vertices + 2) * words).view(np.int64),
-        path=np.empty(vertices, np.uint32),
-        bid=aligned_zeros(rows + WIDTH),
-        usual=np.empty(vertices),
-        first_bargain=np.empty(vertices),
-        wanted=np.empty(vertices, np.uint32),
-        following=np.empty(vertices, np.int32),
-        buckets=np.empty(_BUCKETS, np.int32),
-    )
+    cost: Array  # For each column in turn, the `padded(rows)` costs of its arcs.
+    mass: Array  # Per vertex: its supply or demand.
+    price: Array  # Per row: its dual variable. The padding holds minus infinity.
+    flow: Array  # Per vertex: the flow on the arc to its parent.
+    parent: Array  # Per vertex: its parent in the tree.
+    subtree: Array  # Per vertex: a mask of the rows below it. An empty and a spare mask follow.
+    path: Array  # The vertices of a pivot's cycle, or the order in which they joined the tree.
+    # The remaining arrays serve only the greedy pass.
+    row_bias: Array  # Per row: its centred mean cost, or minus infinity once its supply is used up.
+    column_mean: Array  # Per column: its mean cost.
+    first_saving: Array  # Per column: what `_choose_row` returned at the start.
+    chosen_row: Array  # Per column: the row whose cost, less its bias, is lowest.
+    buckets: Array  # The first column in each bucket. Earlier buckets hold larger savings.
+    next_in_bucket: Array  # Per column: the next column in its bucket, or -1.
 
 
 def cheapest_plan(cost: Array, supply: Array, demand: Array) -> tuple[Array, Array, Array]:
-    """The row and the column of each arc of a cheapest plan, and the mass that it carries."""
+    """Solve one transport problem.
+
+    Args:
+        cost: The cost of moving a unit of mass from each row to each column.
+        supply: The mass of each row.
+        demand: The mass of each column. The total must equal that of `supply`.
+
+    Returns:
+        The row, the column and the mass of each arc of an optimal plan.
+    """
     rows, columns = cost.shape
-    job, width = new_transport(cost.size, rows + columns, rows), rows + -rows % WIDTH
-    job.cost[: width * columns].reshape(columns, width)[:, :rows] = cost.T
-    job.mass[:] = np.concatenate([supply, demand])
-    job.parent[:] = np.arange(rows + columns)  # The root stays its own.
-    least_cost(job, rows, columns, np.zeros(STOP + 1, np.int64))
-    children = np.flatnonzero(job.parent != np.arange(rows + columns))
-    ends, flow = np.sort([children, job.parent[children]], axis=0), job.flow[children]
+    problem, stride = new_problem(cost.size, rows + columns, rows), padded(rows)
+    problem.cost[: stride * columns].reshape(columns, stride)[:, :rows] = cost.T
+    problem.mass[:] = np.concatenate([supply, demand])
+    problem.parent[:] = np.arange(rows + columns)  # Only the root will remain its own parent.
+    min_cost(problem, rows, columns, np.zeros(STOP + 1, np.int64))
+    children = np.flatnonzero(problem.parent != np.arange(rows + columns))
+    ends, flow = np.sort([children, problem.parent[children]], axis=0), problem.flow[children]
     return ends[0], ends[1] - rows, flow / flow.sum() * supply.sum()
 
 
-def aligned_zeros(size: int) -> Array:
-    """Starts on a cache line, so that no vector straddles two."""
-    spare = np.zeros(size + WIDTH)
-    start = -spare.ctypes.data % 64 // 8
-    return spare[start : start + size]
+def new_problem(cells: int, vertices: int, rows: int) -> TransportProblem:
+    """Allocate space for problems with up to so many costs, vertices and rows."""
+    words = CHUNK_WORDS * (rows // (64 * CHUNK_WORDS) + 1)
+    return TransportProblem(
+        cost=aligned_zeros(cells + DOUBLE_LANES * vertices),
+        mass=np.empty(vertices),
+        price=aligned_zeros(rows + DOUBLE_LANES),
+        flow=np.empty(vertices, np.int64),
+        parent=np.empty(vertices, np.uint32),
+        subtree=aligned_zeros((vertices + 2) * words).view(np.int64),
+        path=np.empty(vertices, np.uint32),
+        row_bias=aligned_zeros(rows + DOUBLE_LANES),
+        column_mean=np.empty(vertices),
+        first_saving=np.empty(vertices),
+        chosen_row=np.empty(vertices, np.uint32),
+        buckets=np.empty(_NUM_BUCKETS, np.int32),
+        next_in_bucket=np.empty(vertices, np.int32),
+    )
 
 
 @subroutine
 def padded(rows: int) -> int:
-    return (rows + WIDTH - 1) & -WIDTH
+    """Round a number of rows up to a whole number of vectors."""
+    return (rows + DOUBLE_LANES - 1) & -DOUBLE_LANES
 
 
 @kernel
-def least_cost(job: Transport, rows: int, columns: int, signal: Array) -> float:
-    """The cost of matching the rows' mass to the columns', of which there is as much.
+def min_cost(problem: TransportProblem, rows: int, columns: int, signal: Array) -> float:
+    """Solve a problem whose `cost` and `mass` are filled in, and return the optimal cost.
 
-    It is quickest with no more rows than columns.
+    The rows and the columns must have the same total mass. The solver is quickest when there are
+    no more rows than columns.
     """
-    width, words = padded(rows), ((rows + 63 >> 6) + MASK_WORDS - 1) & -MASK_WORDS
-    tolerance = 2e-15 * (width + columns) * _open_bids(job, rows, columns)
-    _round_masses(job, rows, columns)
-    _plan_greedily(job, rows, columns, words)
-    column = unimproved = 0
-    while unimproved < columns and not signal[STOP]:
+    stride, words = padded(rows), ((rows + 63 >> 6) + CHUNK_WORDS - 1) & -CHUNK_WORDS
+    tolerance = 2e-15 * (stride + columns) * _summarise_costs(problem, rows, columns)
+    _round_masses(problem, rows, columns)
+    _build_greedy_tree(problem, rows, columns, words)
+    column = columns_since_pivot = 0
+    while columns_since_pivot < columns and not signal[STOP]:
         best_gain, best_row, best_column = tolerance, 0, 0
         for _ in range(_COLUMNS_PER_PIVOT):
-            gap, row = least_gap(job.cost, column * width, job.price, width)
-            gain = _column_price(job, rows, column) - gap
+            lowest, row = min_difference(problem.cost, column * stride, problem.price, stride)
+            gain = _column_price(problem, rows, column) - lowest
             is_better = gain > best_gain
-            best_row = choose(is_better, row, best_row)
-            best_column = choose(is_better, column, best_column)
+            best_row = select(is_better, row, best_row)
+            best_column = select(is_better, column, best_column)
             best_gain = max(best_gain, gain)
             column = column + 1 if column + 1 < columns else 0
-        unimproved += _COLUMNS_PER_PIVOT
-        # That gain was a little rough, so this one decides.
-        if -_gap(job, rows, best_row, best_column) > tolerance:
-            if words == MASK_WORDS:
-                _pivot(job, rows, columns, MASK_WORDS, best_row, best_column)
+        columns_since_pivot += _COLUMNS_PER_PIVOT
+        # `min_difference` is slightly inexact, so the exact reduced cost decides.
+        if -_reduced_cost(problem, rows, best_row, best_column) > tolerance:
+            if words == CHUNK_WORDS:  # A constant lets the compiler drop the loops over words.
+                _pivot(problem, rows, columns, CHUNK_WORDS, best_row, best_column)
             else:
-                _pivot(job, rows, columns, words, best_row, best_column)
-            unimproved = 0
-    total = 0.0  # The prices are optimal for the masses as they were before rounding, too.
+                _pivot(problem, rows, columns, words, best_row, best_column)
+            columns_since_pivot = 0
+    # The dual objective gives the cost, since the prices are optimal for the unrounded masses too.
+    total = 0.0
     for row in range(rows):
-        total += job.mass[row] * job.price[row]
+        total += problem.mass[row] * problem.price[row]
     for column in range(columns):
-        total += job.mass[rows + column] * _column_price(job, rows, column)
+        total += problem.mass[rows + column] * _column_price(problem, rows, column)
     return total
 
 
 @subroutine
-def _column_price(job: Transport, rows: int, column: int) -> float:
-    parent = job.parent[_u(rows + column)]
-    price: float = job.cost[_u(column * padded(rows) + parent)] - job.price[parent]
+def _column_price(problem: TransportProblem, rows: int, column: int) -> float:
+    """Return the price at which the arc from a column to its parent has no reduced cost."""
+    parent = problem.parent[_uint(rows + column)]
+    price: float = problem.cost[_uint(column * padded(rows) + parent)] - problem.price[parent]
     return price
 
 
 @subroutine
-def _round_masses(job: Transport, rows: int, columns: int) -> None:
-    """Sets ``flow`` to what each vertex has to place."""
-    supply = demand = 0.0
-    for row in range(rows):
-        supply += job.mass[row]
-    for column in range(columns):
-        demand += job.mass[rows + column]
-    # Each side has its own scale, since both may hold little but rounding error.
-    whole = 2.0**60 / (rows + 1)
-    surplus, heaviest = 0, rows
-    for vertex in range(rows + columns):
-        scale = whole / supply if vertex < rows else whole / demand
-        job.flow[vertex] = max(int(job.mass[vertex] * scale), 1) * (rows + 1) + (vertex < rows)
-        surplus += job.flow[vertex] if vertex < rows else -job.flow[vertex]
-        if vertex > rows and job.flow[vertex] > job.flow[heaviest]:
-            heaviest = vertex
-    job.flow[heaviest] += surplus
+def _reduced_cost(problem: TransportProblem, rows: int, row: int, column: int) -> float:
+    """Return an arc's cost minus the prices of its row and its column."""
+    net_cost: float = problem.cost[_uint(column * padded(rows) + row)] - problem.price[_uint(row)]
+    return net_cost - _column_price(problem, rows, column)
 
 
 @subroutine
-def _open_bids(job: Transport, rows: int, columns: int) -> float:
-    """Against its mean cost, no row is cheap for every column. Returns the largest cost."""
-    width = padded(rows)
-    for row in range(width):
-        job.bid[row] = job.price[row] = 0.0
-    for column in range(columns):
-        job.usual[column] = (
-            add_and_bound(job.cost, column * width, job.bid, job.price, width) / width
-        )
-    largest = mean = 0.0
-    for row in range(width):
-        mean += job.bid[row] / width
+def _round_masses(problem: TransportProblem, rows: int, columns: int) -> None:
+    """Set each vertex's `flow` to its mass as a perturbed integer, with both sides in balance."""
+    supply = demand = 0.0
     for row in range(rows):
-        largest = max(largest, job.price[row])
-        job.bid[row], job.price[row] = (job.bid[row] - mean) / columns, 0.0
-    for row in range(rows, width):
-        job.bid[row] = job.price[row] = -np.inf
+        supply += problem.mass[row]
+    for column in range(columns):
+        demand += problem.mass[rows + column]
+    # Each side has a scale of its own, since both may hold little but rounding error.
+    target_total = 2.0**60 / (rows + 1)
+    surplus, heaviest = 0, rows
+    for vertex in range(rows + columns):
+        scale = target_total / supply if vertex < rows else target_total / demand
+        rounded = max(int(problem.mass[vertex] * scale), 1)
+        problem.flow[vertex] = rounded * (rows + 1) + (vertex < rows)
+        surplus += problem.flow[vertex] if vertex < rows else -problem.flow[vertex]
+        if vertex > rows and problem.flow[vertex] > problem.flow[heaviest]:
+            heaviest = vertex
+    problem.flow[heaviest] += surplus
+
+
+@subroutine
+def _summarise_costs(problem: TransportProblem, rows: int, columns: int) -> float:
+    """Set `row_bias` and `column_mean`, reset the prices, and return the largest cost.
+
+    Once its bias is subtracted, no row is the cheapest for every column.
+    """
+    stride, sums, maxima = padded(rows), problem.row_bias, problem.price
+    for row in range(stride):
+        sums[row] = maxima[row] = 0.0
+    for column in range(columns):
+        total = update_sums_and_maxima(problem.cost, column * stride, sums, maxima, stride)
+        problem.column_mean[column] = total / stride
+    largest = mean_sum = 0.0
+    for row in range(stride):
+        mean_sum += sums[row] / stride
+    for row in range(rows):
+        largest = max(largest, maxima[row])
+        problem.row_bias[row], problem.price[row] = (sums[row] - mean_sum) / columns, 0.0
+    for row in range(rows, stride):
+        problem.row_bias[row] = problem.price[row] = -np.inf
     return largest
 
 
 @subroutine
-def _bargain(job: Transport, rows: int, column: int) -> float:
-    """Finds the row that a column wants. Returns how far below the usual that pair's cost is."""
-    gap, job.wanted[_u(column)] = least_gap(job.cost, column * padded(rows), job.bid, padded(rows))
-    bargain: float = job.usual[_u(column)] - gap
-    return bargain
+def _choose_row(problem: TransportProblem, rows: int, column: int) -> float:
+    """Set a column's `chosen_row`, and return what that arc saves against the column's mean."""
+    stride = padded(rows)
+    lowest, row = min_difference(problem.cost, column * stride, problem.row_bias, stride)
+    problem.chosen_row[_uint(column)] = row
+    saving: float = problem.column_mean[_uint(column)] - lowest
+    return saving
 
 
 @subroutine
-def _file(job: Transport, column: int, bargain: float, earliest: int) -> None:
-    """``bargain`` is in units of a typical first one."""
-    place = min(_BUCKETS - 1.0, max(0.0, (2.5 - bargain) * (_BUCKETS / 3)))
-    bucket = _u(max(int(place), earliest))
-    job.following[_u(column)], job.buckets[bucket] = job.buckets[bucket], column
+def _add_to_bucket(problem: TransportProblem, column: int, saving: float, earliest: int) -> None:
+    """Queue a column by its saving, in a bucket no earlier than `earliest`.
+
+    `saving` is relative to the mean first saving. The buckets cover the range from 2.5 to -0.5.
+    """
+    position = min(_NUM_BUCKETS - 1.0, max(0.0, (2.5 - saving) * (_NUM_BUCKETS / 3)))
+    bucket = _uint(max(int(position), earliest))
+    problem.next_in_bucket[_uint(column)], problem.buckets[bucket] = problem.buckets[bucket], column
 
 
 @subroutine
-def _plan_greedily(job: Transport, rows: int, columns: int, words: int) -> None:
-    """Joins pairs, the best bargains first. Of the two, the one that is used up is the child."""
-    vertices, total = rows + columns, 0.0
+def _build_greedy_tree(problem: TransportProblem, rows: int, columns: int, words: int) -> None:
+    """Build the first tree and its prices, by joining the pairs with the largest savings first.
+
+    Each join uses up the mass of either the row or the column, and that vertex becomes the child.
+    """
+    vertices, total_saving, flow = rows + columns, 0.0, problem.flow
     for word in range((vertices + 1) * words):
-        job.below[word] = 0
+        problem.subtree[word] = 0
     for row in range(rows):
-        job.below[row * words + (row >> 6)] = 1 << (row & 63)
-    for bucket in range(_BUCKETS):
-        job.buckets[bucket] = -1
+        problem.subtree[row * words + (row >> 6)] = 1 << (row & 63)
+    for bucket in range(_NUM_BUCKETS):
+        problem.buckets[bucket] = -1
     for column in range(columns):
-        job.first_bargain[column] = _bargain(job, rows, column)
-        total += abs(job.first_bargain[column])
-    unit = columns / max(total, 1e-30)
+        problem.first_saving[column] = _choose_row(problem, rows, column)
+        total_saving += abs(problem.first_saving[column])
+    scale = columns / max(total_saving, 1e-30)
     for column in range(columns):
-        _file(job, column, job.first_bargain[column] * unit, 0)
-    joined, rows_left = 0, rows
-    for bucket in range(_BUCKETS):
-        while job.buckets[bucket] >= 0:
-            column = _i(job.buckets[bucket])
-            job.buckets[bucket], row = job.following[_u(column)], _i(job.wanted[_u(column)])
-            is_placed = False
-            if job.bid[_u(row)] != -np.inf:
-                is_placed = (rows_left == 1) | (job.flow[_u(rows + column)] < job.flow[_u(row)])
-                child = choose(is_placed, rows + column, row)
+        _add_to_bucket(problem, column, problem.first_saving[column] * scale, 0)
+    num_joined, rows_left = 0, rows
+    for bucket in range(_NUM_BUCKETS):
+        while problem.buckets[bucket] >= 0:
+            column = _int(problem.buckets[bucket])
+            problem.buckets[bucket] = problem.next_in_bucket[_uint(column)]
+            row, is_filled = _int(problem.chosen_row[_uint(column)]), False
+            if problem.row_bias[_uint(row)] != -np.inf:
+                is_filled = (rows_left == 1) | (flow[_uint(rows + column)] < flow[_uint(row)])
+                child = select(is_filled, rows + column, row)
                 parent = rows + column + row - child
-                job.flow[_u(parent)] -= job.flow[_u(child)]
-                job.parent[_u(child)], job.path[_u(joined)] = parent, child
-                mix_masks(job.below, parent, parent, child, words)
-                joined += 1
-                if not is_placed:
-                    job.bid[_u(row)] = -np.inf
+                flow[_uint(parent)] -= flow[_uint(child)]
+                problem.parent[_uint(child)], problem.path[_uint(num_joined)] = parent, child
+                xor_rows(problem.subtree, parent, parent, child, words)
+                num_joined += 1
+                if not is_filled:
+                    problem.row_bias[_uint(row)] = -np.inf
                     rows_left -= 1
-            if not is_placed:
-                _file(job, column, _bargain(job, rows, column) * unit, bucket)
-    for step in range(vertices - 2, -1, -1):  # A parent was used up after its children.
-        row = _i(job.path[step])
+            if not is_filled:
+                _add_to_bucket(problem, column, _choose_row(problem, rows, column) * scale, bucket)
+    # A parent was used up after its children, so the reverse order prices the parents first.
+    for position in range(vertices - 2, -1, -1):
+        row = _int(problem.path[position])
         if row < rows:
-            job.price[row] += _gap(job, rows, row, job.parent[row] - rows)
+            problem.price[row] += _reduced_cost(problem, rows, row, problem.parent[row] - rows)
 
 
 @subroutine
-def _gap(job: Transport, rows: int, row: int, column: int) -> float:
-    """An arc's cost less its two prices."""
-    own: float = job.cost[_u(column * padded(rows) + row)] - job.price[_u(row)]
-    return own - _column_price(job, rows, column)
+def _pivot(
+    problem: TransportProblem, rows: int, columns: int, words: int, row: int, column: int
+) -> None:
+    """Add the arc from a row to a column to the tree, and drop the arc that its cycle empties."""
+    path, subtree, flow, parent = problem.path, problem.subtree, problem.flow, problem.parent
+    reduced_cost = _reduced_cost(problem, rows, row, column)
 
+    # The cycle climbs from the column, and then from the row, to their lowest common ancestor. On
+    # each side the flow falls on every other arc, and the smallest such flow limits the pivot.
+    amount, leaving, length, vertex = _UNLIMITED, 0, 0, rows + column
+    while not subtree[_uint(vertex * words + (row >> 6))] >> (row & 63) & 1:
+        limit = flow[_uint(vertex)] | (length & 1) << 62
+        leaving = select(limit < amount, length, leaving)
+        amount = select(limit < amount, limit, amount)
+        path[_uint(length)], vertex = vertex, _int(parent[_uint(vertex)])
+        length += 1
+    row_side, ancestor, vertex = length, vertex, row
+    while vertex != ancestor:
+        limit = flow[_uint(vertex)] | (length - row_side & 1) << 62
+        leaving = select(limit < amount, length, leaving)
+        amount = select(limit < amount, limit, amount)
+        path[_uint(length)], vertex = vertex, _int(parent[_uint(vertex)])
+        length += 1
 
-@subroutine
-def _pivot(job: Transport, rows: int, columns: int, words: int, row: int, column: int) -> None:
-    """Adds the arc between a row and a column, and drops the arc that its cycle empties."""
-    path, below, flow, gap = job.path, job.below, job.flow, _gap(job, rows, row, column)
-    # The cycle climbs from both to where they meet. Flow falls on every other arc of each side.
-    amount, leaving, end, vertex = _NO_LIMIT, 0, 0, rows + column
-    while not below[_u(vertex * words + (row >> 6))] >> (row & 63) & 1:
-        limit = flow[_u(vertex)] | (end & 1) << 62
-        leaving, amount = (
-            choose(limit < amount, end, leaving),
-            choose(limit < amount, limit, amount),
-        )
-        path[_u(end)], vertex = vertex, _i(job.parent[_u(vertex)])
-        end += 1
-    middle, apex, vertex = end, vertex, row
-    while vertex != apex:
-        limit = flow[_u(vertex)] | (end - middle & 1) << 62
-        leaving, amount = (
-            choose(limit < amount, end, leaving),
-            choose(limit < amount, limit, amount),
-        )
-        path[_u(end)], vertex = vertex, _i(job.parent[_u(vertex)])
-        end += 1
+    # The subtree below the leaving arc moves to the other side, and its rows' prices shift.
     empty, moved = rows + columns, rows + columns + 1
-    mix_masks(below, moved, path[_u(leaving)], empty, words)
-    add_where(job.price, padded(rows), below, moved * words, gap * choose(leaving < middle, -1, 1))
-    for place in range(end):
-        vertex = _i(path[_u(place)])
-        flow[_u(vertex)] += choose((vertex < rows) == (place >= middle), -amount, amount)
-        mix_masks(below, vertex, vertex, moved, words)
-    start = choose(leaving < middle, 0, middle)
-    for place in range(leaving, start, -1):  # The path up to the dropped arc is turned over.
-        upper, lower = path[_u(place)], path[_u(place - 1)]
-        flow[upper], job.parent[upper] = flow[lower], lower
-        mix_masks(below, upper, lower, empty, words)
-    top = path[_u(start)]
-    flow[top], job.parent[top] = amount, choose(leaving < middle, row, rows + column)
-    mix_masks(below, top, moved, empty, words)
+    xor_rows(subtree, moved, path[_uint(leaving)], empty, words)
+    shift = reduced_cost * select(leaving < row_side, -1, 1)
+    masked_add(problem.price, padded(rows), subtree, moved * words, shift)
+    for position in range(length):
+        vertex = _int(path[_uint(position)])
+        flow[_uint(vertex)] += select((vertex < rows) == (position >= row_side), -amount, amount)
+        xor_rows(subtree, vertex, vertex, moved, words)
+
+    # The arcs between the entering arc and the leaving arc reverse their direction.
+    start = select(leaving < row_side, 0, row_side)
+    for position in range(leaving, start, -1):
+        upper, lower = path[_uint(position)], path[_uint(position - 1)]
+        flow[upper], parent[upper] = flow[lower], lower
+        xor_rows(subtree, upper, lower, empty, words)
+    top = path[_uint(start)]
+    flow[top], parent[top] = amount, select(leaving < row_side, row, rows + column)
+    xor_rows(subtree, top, moved, empty, words)

@@ -1,4 +1,9 @@
-"""Twins are nodes with the same neighbours, each other aside. Swapping two changes no curvature."""
+"""Skips the edges whose curvature must equal that of another edge, because of twin nodes.
+
+Two nodes are *twins* if they have the same neighbours, apart from each other. Swapping them maps
+the graph to itself, so edges that differ only by twins have the same curvature. That makes cliques
+and the leaves of a hub cheap.
+"""
 
 import numpy as np
 
@@ -7,57 +12,66 @@ from geomoe._util.chunks import concatenate_chunks, pieces
 from geomoe.curvature.shares import edge_cost
 from geomoe.graph import Graph, pair_keys
 
-_NANOSECONDS_PER_EDGE, _NANOSECONDS_PER_NODE = 40, 250
-_MOST_TIME_SEARCHING = 0.03
+_SEARCH_NANOSECONDS_PER_EDGE, _SEARCH_NANOSECONDS_PER_NODE = 40, 250
+_MAX_SEARCH_SHARE = 0.03  # The search may take this share of the time that solving would take.
 
 
 def distinct_pairs(graph: Graph, pairs: Array) -> tuple[Array, Array | slice]:
-    """One of each set of pairs that differ by twins alone, and for every pair its own of those.
+    """Keep one pair of each set of pairs that differ only by twins, if that is likely to save time.
 
-    Twins are looked for only where that costs little beside solving the pairs.
+    Returns:
+        The pairs to solve, and an index that expands their values to those of all `pairs`.
     """
-    solving = sum(_cost(graph, some) for some in pieces(pairs))
-    searching = _NANOSECONDS_PER_EDGE * graph.num_edges + _NANOSECONDS_PER_NODE * graph.num_nodes
-    if searching > _MOST_TIME_SEARCHING * solving:
-        return pairs, slice(None)
-    first = first_twins(graph)
-    has_twin = (np.bincount(first) > 1)[first]
-    shared = np.flatnonzero(
-        concatenate_chunks(lambda some: np.logical_or(*has_twin[some.T]), pairs)
+    solving_time = sum(_solving_time(graph, chunk) for chunk in pieces(pairs))
+    search_time = (
+        _SEARCH_NANOSECONDS_PER_EDGE * graph.num_edges
+        + _SEARCH_NANOSECONDS_PER_NODE * graph.num_nodes
     )
-    stand_ins = shared[_first_equal(pair_keys(first[pairs[shared]]))]
-    spared = _cost(graph, pairs[shared[stand_ins != shared]])
-    if spared < searching:  # Not worth a copy of the rest.
+    if search_time > _MAX_SEARCH_SHARE * solving_time:
         return pairs, slice(None)
-    places = np.arange(len(pairs))
-    places[shared] = stand_ins
-    is_kept = places == np.arange(len(pairs))
-    return pairs[is_kept], (is_kept.cumsum() - 1)[places]
+    first_twin = first_twins(graph)
+    has_twin = (np.bincount(first_twin) > 1)[first_twin]
+    candidates = np.flatnonzero(
+        concatenate_chunks(lambda chunk: np.logical_or(*has_twin[chunk.T]), pairs)
+    )
+    first_copies = candidates[_first_occurrences(pair_keys(first_twin[pairs[candidates]]))]
+    saved_time = _solving_time(graph, pairs[candidates[first_copies != candidates]])
+    if saved_time < search_time:  # So small a saving would not pay for copying the other pairs.
+        return pairs, slice(None)
+    representatives = np.arange(len(pairs))
+    representatives[candidates] = first_copies
+    is_representative = representatives == np.arange(len(pairs))
+    return pairs[is_representative], (is_representative.cumsum() - 1)[representatives]
 
 
-def _cost(graph: Graph, pairs: Array) -> float:
+def first_twins(graph: Graph) -> Array:
+    """Return the position of each node's first twin, which may be the node itself.
+
+    Each node gets a random tag of 128 bits, and sets of neighbours are compared by the sums of
+    their tags. Two different sets have the same sum with a probability of 2^-128.
+    """
+    tags = np.random.default_rng(0).integers(1 << 64, size=(2, graph.num_nodes), dtype=np.uint64)
+    sums, has_edges = np.zeros_like(tags), graph.degrees > 0
+    for half in range(2):
+        neighbour_tags = tags[half][graph.indices]
+        sums[half, has_edges] = np.add.reduceat(neighbour_tags, graph.indptr[:-1][has_edges])
+    first_twin = nodes = np.arange(graph.num_nodes)
+    # The first round finds twins that are not adjacent, and the second those that are. No node has
+    # twins of both kinds.
+    for low_bits, high_bits in (sums, sums + tags):
+        match = _first_occurrences(low_bits)
+        first_twin = np.minimum(first_twin, np.where(high_bits == high_bits[match], match, nodes))
+    return first_twin
+
+
+def _solving_time(graph: Graph, pairs: Array) -> float:
+    """Estimate the nanoseconds that the exact method takes for all the pairs."""
     degrees = graph.degrees[pairs.T]
     return float(edge_cost(np.maximum(*degrees), np.minimum(*degrees)).sum(dtype=np.float64))
 
 
-def first_twins(graph: Graph) -> Array:
-    """Each node's first twin, which may be itself.
-
-    Neighbours are compared by a sum of 128 random bits each, so two sets pass for one by a chance
-    of 2^-128. No node has both a twin that it is joined to and one that it is not.
-    """
-    tags = np.random.default_rng(0).integers(1 << 64, size=(2, graph.num_nodes), dtype=np.uint64)
-    sums, is_linked = np.zeros_like(tags), graph.degrees > 0
-    for own, total in zip(tags, sums, strict=True):
-        total[is_linked] = np.add.reduceat(own[graph.indices], graph.indptr[:-1][is_linked])
-    first = nodes = np.arange(graph.num_nodes)
-    for key, check in (sums, sums + tags):
-        found = _first_equal(key)
-        first = np.minimum(first, np.where(check == check[found], found, nodes))
-    return first
-
-
-def _first_equal(keys: Array) -> Array:
-    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
-    places: Array = first[kind]
-    return places
+def _first_occurrences(keys: Array) -> Array:
+    """Return, for each key, the index of the first key that equals it."""
+    _, first_indices, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    occurrences: Array = first_indices[inverse]
+    return occurrences

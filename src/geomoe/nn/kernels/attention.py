@@ -1,4 +1,8 @@
-"""The mean of neighbours' messages under graph attention."""
+"""The aggregation step of graph attention (GAT), as a weighted mean of neighbours' messages.
+
+A row of the pattern is a *receiver*, and a column is a *sender*. The receivers are the first of the
+senders, so both are rows of `messages`.
+"""
 
 import math
 from typing import Any
@@ -10,64 +14,69 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from geomoe._jit import Array, kernel
-from geomoe.nn.kernels.dispatch import array, empty, is_fusable, launch
+from geomoe._jit.parallel import BLOCK_ROWS, block_sums, parallel_blocks
+from geomoe._jit.simd import LANES, add_to, load, row_dot, store, zeros
+from geomoe.nn.kernels.csr import row_entries
+from geomoe.nn.kernels.dispatch import as_array, empty, is_fusable, launch
 from geomoe.nn.kernels.dropout import dropout
-from geomoe.nn.kernels.lanes import LANES, add_to, load, row_dot, store, zeros
-from geomoe.nn.kernels.products import entries_of
-from geomoe.nn.kernels.team import BLOCK, block_sums, blocks
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
 
-SLOPE = 0.2
+SLOPE = 0.2  # The negative slope of the LeakyReLU in the attention logits.
 
-
-def attention(pattern: Pattern, messages: Tensor, vectors: Tensor) -> Tensor:
-    """For each entry ``(i, j)``, the softmax over ``j`` of ``LeakyReLU(a . t_i + b . t_j)``.
-
-    ``messages`` holds the rows ``t``, and ``vectors`` the two rows ``a`` and ``b``.
-    """
-    own, other = vectors @ messages.T
-    summed = gather(own, pattern.rows) + gather(other, pattern.columns)
-    return pattern.softmax(functional.leaky_relu(summed, SLOPE))
+_RECEIVER, _SENDER, _BIAS = range(3)  # The first two index the attention vectors and the scores.
+_COEFFICIENT, _GRAD_SCORE = range(2)  # What the backward pass stores for each entry.
 
 
 def attended(
-    pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, rate: float
+    pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, dropout_rate: float
 ) -> Tensor:
-    """``bias`` and the messages under their :func:`attention`, of which ``rate`` is dropped."""
+    """Return each receiver's attention-weighted mean of its senders' messages, plus a bias.
+
+    The coefficient of entry `(i, j)` is the softmax over `j` of `LeakyReLU(a . m_i + b . m_j)`.
+
+    Args:
+        pattern: The senders of each receiver.
+        messages: The rows `m`, with the shape `(senders, channels)`.
+        vectors: The attention vectors `a` and `b`, with the shape `(2, channels)`.
+        bias: A vector that is added to each mean.
+        dropout_rate: The probability of dropping each coefficient.
+    """
     if not is_fusable(messages, vectors):
-        return plain_attended(pattern, messages, vectors, bias, rate)
-    kept = dropout(messages.new_ones(len(pattern.columns) if rate else 0), rate, training=True)
-    mean: Tensor = _Attended.apply(pattern, messages, vectors, bias, kept)
+        return plain_attention_mean(pattern, messages, vectors, bias, dropout_rate)
+    ones = messages.new_ones(len(pattern.columns) if dropout_rate else 0)
+    mask = dropout(ones, dropout_rate, training=True)
+    mean: Tensor = _AttentionMean.apply(pattern, messages, vectors, bias, mask)
     return mean
 
 
-def plain_attended(
-    pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, rate: float
+def plain_attention_mean(
+    pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, dropout_rate: float
 ) -> Tensor:
-    shares = dropout(attention(pattern, messages, vectors), rate, training=True)
-    return SparseMatrix(pattern, shares) @ messages + bias
+    """Return the same as `attended`, in plain PyTorch."""
+    receiver_scores, sender_scores = vectors @ messages.T
+    scores = gather(receiver_scores, pattern.rows) + gather(sender_scores, pattern.columns)
+    coefficients = pattern.softmax(functional.leaky_relu(scores, SLOPE))
+    coefficients = dropout(coefficients, dropout_rate, training=True)
+    return SparseMatrix(pattern, coefficients) @ messages + bias
 
 
-def attention_shares(indptr: Array, columns: Array, scores: Array) -> Array:
-    """Each entry's, where the largest in a row is 1. A node has a score as receiver and sender."""
-    shares = np.empty(len(columns), "f4")
-    launch(_shifted_scores, indptr, columns, scores, shares)
-    return np.exp(shares, out=shares)  # NumPy's is vectorised.
+class _AttentionMean(torch.autograd.Function):
+    """`mask` holds each entry's dropout factor, and is empty if there is no dropout."""
 
-
-class _Attended(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, kept: Tensor
+        ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, mask: Tensor
     ) -> Tensor:
         pattern.check_fits(messages)
         messages, out = messages.contiguous(), empty(pattern.height, messages.size(1))
-        scores = np.empty((len(messages), 2), "f4")
-        links = array(pattern.indptr), array(pattern.columns)
-        launch(_score, messages, vectors, scores)
-        shares = attention_shares(*links, scores)
-        launch(_average, *links, shares, kept, messages, array(bias)[None], out)
-        ctx.pattern, ctx.found = pattern, (*links, scores, shares, array(kept))
+        csr = as_array(pattern.indptr), as_array(pattern.columns)
+        scores = np.empty((len(messages), 2), np.float32)
+        logits = np.empty(len(pattern.columns), np.float32)
+        launch(_score_nodes, messages, vectors, scores)
+        launch(_shifted_logits, *csr, scores, logits)
+        weights = np.exp(logits, out=logits)  # NumPy's exponential is vectorised, unlike Numba's.
+        launch(_weighted_mean, *csr, weights, mask, messages, as_array(bias)[None], out)
+        ctx.pattern, ctx.arrays = pattern, (*csr, scores, weights, as_array(mask))
         ctx.save_for_backward(messages, vectors)
         return out
 
@@ -75,119 +84,136 @@ class _Attended(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (messages, vectors), (transposed, order) = ctx.saved_tensors, ctx.pattern.transposed
-        of_entries, of_own = np.empty((len(order), 2), "f4"), np.empty(len(grad), "f4")
-        of_messages, sums = empty(*messages.shape), block_sums(len(messages), 3, grad.size(1))
-        given = array(messages), array(grad), of_entries, of_own
-        launch(_receiver_backward, *ctx.found, *given)
-        links = transposed.indptr, transposed.columns, order
-        launch(_sender_backward, *links, vectors, *given, of_messages, sums)
+        entry_terms = np.empty((len(order), 2), np.float32)
+        grad_receiver_scores = np.empty(len(grad), np.float32)
+        shared = as_array(messages), as_array(grad), entry_terms, grad_receiver_scores
+        launch(_receiver_backward, *ctx.arrays, *shared)
+        grad_messages, sums = empty(*messages.shape), block_sums(len(messages), 3, grad.size(1))
+        csr = transposed.indptr, transposed.columns, order
+        launch(_sender_backward, *csr, vectors, *shared, grad_messages, sums)
         totals = torch.from_numpy(sums.sum(0))
-        return None, of_messages, totals[:2], totals[2], None
+        return None, grad_messages, totals[:_BIAS], totals[_BIAS], None
 
 
 @kernel
-def _score(team: Array, messages: Array, vectors: Array, scores: Array) -> None:
-    for start, stop in blocks(team, len(scores), BLOCK):
-        for row in range(start, stop):
-            for side in range(2):
-                scores[row, side] = row_dot(messages, row, vectors, side)
+def _score_nodes(schedule: Array, messages: Array, vectors: Array, scores: Array) -> None:
+    """Write each node's score as a receiver and as a sender, which is `messages @ vectors.T`."""
+    for start, stop in parallel_blocks(schedule, len(scores), BLOCK_ROWS):
+        for node in range(start, stop):
+            for role in range(2):
+                scores[node, role] = row_dot(messages, node, vectors, role)
 
 
 @kernel
-def _shifted_scores(team: Array, indptr: Array, columns: Array, scores: Array, out: Array) -> None:
-    for start, stop in blocks(team, len(indptr) - 1, BLOCK):
+def _shifted_logits(
+    schedule: Array, indptr: Array, columns: Array, scores: Array, out: Array
+) -> None:
+    """Write each entry's attention logit, minus the largest logit of its row."""
+    for start, stop in parallel_blocks(schedule, len(indptr) - 1, BLOCK_ROWS):
         for row in range(start, stop):
             largest = np.float32(-math.inf)
-            for entry in entries_of(indptr, row):
-                summed = scores[row, 0] + scores[np.uint64(columns[entry]), 1]
-                out[entry] = max(summed, np.float32(SLOPE) * summed)
+            for entry in row_entries(indptr, row):
+                score = scores[row, _RECEIVER] + scores[np.uint64(columns[entry]), _SENDER]
+                out[entry] = max(score, np.float32(SLOPE) * score)
                 largest = max(largest, out[entry])
-            for entry in entries_of(indptr, row):
+            for entry in row_entries(indptr, row):
                 out[entry] -= largest
 
 
 @kernel
-def _average(
-    team: Array,
+def _weighted_mean(
+    schedule: Array,
     indptr: Array,
     columns: Array,
-    shares: Array,
-    kept: Array,
+    weights: Array,
+    mask: Array,
     messages: Array,
     bias: Array,
     out: Array,
 ) -> None:
-    """``shares`` need not add up to 1 in a row. ``kept`` is empty if none is dropped."""
-    for start, stop in blocks(team, len(out), BLOCK):
+    """Write each row's mean of messages plus the bias. A row's `weights` need not sum to 1."""
+    for start, stop in parallel_blocks(schedule, len(out), BLOCK_ROWS):
         for row in range(start, stop):
             for channel in range(0, out.shape[1], LANES):
-                sums, whole = zeros(), np.float32(0)
-                for entry in entries_of(indptr, row):
-                    share = shares[entry] * kept[entry] if len(kept) else shares[entry]
-                    sums += share * load(messages, columns[entry], channel)
-                    whole += shares[entry]
-                # The largest is 1, so this spares only a row with no entry.
-                store(out, row, channel, 1 / np.maximum(whole, 1) * sums + load(bias, 0, channel))
+                sums, total = zeros(), np.float32(0)
+                for entry in row_entries(indptr, row):
+                    weight = weights[entry] * mask[entry] if len(mask) else weights[entry]
+                    sums += weight * load(messages, columns[entry], channel)
+                    total += weights[entry]
+                # A row's largest weight is 1, so the maximum affects only a row without entries.
+                store(out, row, channel, 1 / np.maximum(total, 1) * sums + load(bias, 0, channel))
 
 
 @kernel
 def _receiver_backward(
-    team: Array,
+    schedule: Array,
     indptr: Array,
     columns: Array,
     scores: Array,
-    shares: Array,
-    kept: Array,
+    weights: Array,
+    mask: Array,
     messages: Array,
     grad: Array,
-    of_entries: Array,
-    of_own: Array,
+    entry_terms: Array,
+    grad_receiver_scores: Array,
 ) -> None:
-    """Finds each entry's weight in the mean, the slope in its score, and a row's sum of those."""
-    for start, stop in blocks(team, len(grad), BLOCK):
+    """Backpropagate through the softmax and the LeakyReLU of each row.
+
+    `entry_terms` receives each entry's coefficient after dropout, and the gradient of its score.
+    `grad_receiver_scores` receives each row's sum of those gradients.
+    """
+    for start, stop in parallel_blocks(schedule, len(grad), BLOCK_ROWS):
         for row in range(start, stop):
-            whole = mean = slopes = np.float32(0)
-            for entry in entries_of(indptr, row):
-                share = shares[entry] * kept[entry] if len(kept) else shares[entry]
-                along = share * row_dot(grad, row, messages, columns[entry])
-                of_entries[entry, 0], of_entries[entry, 1] = share, along
-                whole, mean = whole + shares[entry], mean + along
-            inverse = np.float32(1) / whole
-            for entry in entries_of(indptr, row):
-                summed = scores[row, 0] + scores[np.uint64(columns[entry]), 1]
-                slope = inverse * (of_entries[entry, 1] - inverse * mean * shares[entry])
-                of_entries[entry, 0] *= inverse
-                of_entries[entry, 1] = slope * np.float32(1 if summed > 0 else SLOPE)
-                slopes += of_entries[entry, 1]
-            of_own[row] = slopes
+            total = dot_total = grad_total = np.float32(0)
+            for entry in row_entries(indptr, row):
+                weight = weights[entry] * mask[entry] if len(mask) else weights[entry]
+                dot = weight * row_dot(grad, row, messages, columns[entry])
+                entry_terms[entry, _COEFFICIENT], entry_terms[entry, _GRAD_SCORE] = weight, dot
+                total, dot_total = total + weights[entry], dot_total + dot
+            inverse = np.float32(1) / total
+            for entry in row_entries(indptr, row):
+                score = scores[row, _RECEIVER] + scores[np.uint64(columns[entry]), _SENDER]
+                dot = entry_terms[entry, _GRAD_SCORE]
+                grad_logit = inverse * (dot - inverse * dot_total * weights[entry])
+                entry_terms[entry, _COEFFICIENT] *= inverse
+                entry_terms[entry, _GRAD_SCORE] = grad_logit * np.float32(1 if score > 0 else SLOPE)
+                grad_total += entry_terms[entry, _GRAD_SCORE]
+            grad_receiver_scores[row] = grad_total
 
 
 @kernel
 def _sender_backward(
-    team: Array,
+    schedule: Array,
     indptr: Array,
-    rows: Array,
+    receivers: Array,
     order: Array,
     vectors: Array,
     messages: Array,
     grad: Array,
-    of_entries: Array,
-    of_own: Array,
-    of_messages: Array,
+    entry_terms: Array,
+    grad_receiver_scores: Array,
+    grad_messages: Array,
     sums: Array,
 ) -> None:
-    for start, stop in blocks(team, len(messages), BLOCK):
-        own_sums = sums[start // BLOCK]
+    """Write `grad_messages`, and each block's sums for the gradients of the vectors and the bias.
+
+    `indptr`, `receivers` and `order` describe the transposed pattern.
+    """
+    for start, stop in parallel_blocks(schedule, len(messages), BLOCK_ROWS):
+        block = sums[start // BLOCK_ROWS]
         for node in range(start, stop):
-            as_receiver = of_own[node] if node < len(grad) else np.float32(0)
+            grad_as_receiver = grad_receiver_scores[node] if node < len(grad) else np.float32(0)
             for channel in range(0, grad.shape[1], LANES):
-                lanes, as_sender = as_receiver * load(vectors, 0, channel), np.float32(0)
-                for entry in entries_of(indptr, node):
-                    place = np.uint64(order[entry])
-                    lanes += of_entries[place, 0] * load(grad, rows[entry], channel)
-                    as_sender += of_entries[place, 1]
-                store(of_messages, node, channel, lanes + as_sender * load(vectors, 1, channel))
-                add_to(own_sums, 0, channel, as_receiver * load(messages, node, channel))
-                add_to(own_sums, 1, channel, as_sender * load(messages, node, channel))
+                result = grad_as_receiver * load(vectors, _RECEIVER, channel)
+                grad_as_sender = np.float32(0)
+                for entry in row_entries(indptr, node):
+                    original = np.uint64(order[entry])
+                    coefficient = entry_terms[original, _COEFFICIENT]
+                    result += coefficient * load(grad, receivers[entry], channel)
+                    grad_as_sender += entry_terms[original, _GRAD_SCORE]
+                result += grad_as_sender * load(vectors, _SENDER, channel)
+                store(grad_messages, node, channel, result)
+                add_to(block, _RECEIVER, channel, grad_as_receiver * load(messages, node, channel))
+                add_to(block, _SENDER, channel, grad_as_sender * load(messages, node, channel))
                 if node < len(grad):
-                    add_to(own_sums, 2, channel, load(grad, node, channel))
+                    add_to(block, _BIAS, channel, load(grad, node, channel))

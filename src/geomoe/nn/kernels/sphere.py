@@ -1,4 +1,12 @@
-"""Averaging over neighbours on the sphere, from tangent vectors to tangent vectors."""
+"""A mean over neighbours on the sphere, from tangent vectors at the pole to tangent vectors.
+
+The point `exp0(v)` is a multiple of `v`, together with a *height* along the pole's axis. So the
+kernels never store points, only that factor and that height. In the same way, `log0` of a sum of
+points is a multiple of the sum's horizontal part. All the scalar formulas are for a curvature of 1.
+
+A *slope* here is a derivative with respect to half the squared length of a vector, unless it is
+named for the height. Multiplying a slope by the vector gives the gradient.
+"""
 
 import math
 from functools import partial
@@ -10,175 +18,194 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from geomoe._jit import Array, kernel
+from geomoe._jit.parallel import BLOCK_ROWS, block_scratch, block_sums, parallel_blocks
+from geomoe._jit.simd import LANES, add_to, load, row_dot, store, sum_lanes, zeros
+from geomoe.nn.kernels.csr import row_entries
 from geomoe.nn.kernels.dispatch import at_unit_curvature, empty, is_fusable, launch
-from geomoe.nn.kernels.elementary import angle_ratio, sine_ratio_and_cosine
-from geomoe.nn.kernels.lanes import LANES, add_to, load, row_dot, store, total, zeros
-from geomoe.nn.kernels.products import entries_of
-from geomoe.nn.kernels.team import BLOCK, block_sums, blocks, scratch
+from geomoe.nn.kernels.trigonometry import atan2_ratio, sine_ratio_and_cosine
 from geomoe.nn.manifolds import Sphere
 from geomoe.nn.manifolds.radial import SERIES_BELOW, TINY
 from geomoe.nn.manifolds.sphere import SPHERE_REACH
 from geomoe.nn.sparse import SparseMatrix
 
+# These name the rows of a block's scratch space. The results of each map overwrite its inputs.
+SQUARED_LENGTH, HEIGHT = range(2)
+EXP_FACTOR, EXP_HEIGHT, EXP_FACTOR_SLOPE, EXP_HEIGHT_SLOPE = range(4)
+LOG_FACTOR, LOG_FACTOR_SLOPE, LOG_FACTOR_BY_HEIGHT = range(3)
+
 
 def spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
-    r"""For each row of weights, :math:`\log_0` of the centroid of the :math:`\exp_0(v_j + b)`."""
+    r"""Return $\log_0$ of the weighted centroid of the points $\exp_0(v_j + b)$, for each row."""
     if not is_fusable(v, weights.values) or weights.values.requires_grad:
         return plain_spherical_mean(sphere, weights, v, bias)
-    return at_unit_curvature(sphere, partial(_Mean.apply, weights), v, bias)
+    return at_unit_curvature(sphere, partial(_SphericalMean.apply, weights), v, bias)
 
 
 def plain_spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
+    """Return the same as `spherical_mean`, in plain PyTorch."""
     return sphere.log0(weights @ sphere.exp0(v + bias))
 
 
-class _Mean(torch.autograd.Function):
-    """No point is ever written down: it is a multiple of its tangent vector, and a height."""
-
+class _SphericalMean(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
         weights.pattern.check_fits(v)
-        moved, out = (v + bias).contiguous(), empty(len(weights), v.size(1))
-        sent, logs = np.empty((len(v), 4), "f4"), np.empty((len(out), 3), "f4")
-        launch(_send, moved, sent)
-        launch(_receive, *_entries(weights), moved, sent, logs, out)
-        ctx.weights, ctx.tables = weights, (sent, logs)
-        ctx.save_for_backward(moved, out)
+        biased, out = (v + bias).contiguous(), empty(len(weights), v.size(1))
+        exp_terms = np.empty((len(v), 4), np.float32)
+        log_terms = np.empty((len(out), 3), np.float32)
+        launch(_send, biased, exp_terms)
+        launch(_receive, *_csr(weights), biased, exp_terms, log_terms, out)
+        ctx.weights, ctx.terms = weights, (exp_terms, log_terms)
+        ctx.save_for_backward(biased, out)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
-        (moved, out), (sent, logs) = ctx.saved_tensors, ctx.tables
-        of_sums, of_heights = empty(*out.shape), np.empty(len(out), "f4")
-        of_v, of_bias = empty(*moved.shape), block_sums(*moved.shape)
-        launch(_receive_backward, out, logs, grad, of_sums, of_heights)
-        entries = _entries(ctx.weights.transposed)
-        launch(_send_backward, *entries, moved, sent, of_sums, of_heights, of_v, of_bias)
-        return None, of_v, torch.from_numpy(of_bias.sum(0))
+        (biased, out), (exp_terms, log_terms) = ctx.saved_tensors, ctx.terms
+        grad_sums, grad_heights = empty(*out.shape), np.empty(len(out), np.float32)
+        launch(_receive_backward, out, log_terms, grad, grad_sums, grad_heights)
+        grad_v, grad_bias = empty(*biased.shape), block_sums(*biased.shape)
+        csr = _csr(ctx.weights.transposed)
+        launch(_send_backward, *csr, biased, exp_terms, grad_sums, grad_heights, grad_v, grad_bias)
+        return None, grad_v, torch.from_numpy(grad_bias.sum(0))
 
 
-def _entries(matrix: SparseMatrix) -> tuple[Tensor, Tensor, Tensor]:
+def _csr(matrix: SparseMatrix) -> tuple[Tensor, Tensor, Tensor]:
     return matrix.pattern.indptr, matrix.pattern.columns, matrix.values
 
 
 @kernel
-def find_exp(found: Array, count: int) -> None:
-    """From squared lengths in the first row: the gain of exp0, its height, and the gain's slope.
+def exp_map_terms(scratch: Array, count: int) -> None:
+    """Turn `SQUARED_LENGTH` into the four `EXP_` terms, in the first `count` columns."""
+    for i in range(count):
+        squared = scratch[SQUARED_LENGTH, i]
+        factor, height = sine_ratio_and_cosine(min(squared, SPHERE_REACH**2))
+        factor *= min(1.0, SPHERE_REACH / math.sqrt(squared))
+        is_unclipped = squared < SPHERE_REACH**2
+        slope = (is_unclipped * height - factor) / squared
+        scratch[EXP_FACTOR, i], scratch[EXP_HEIGHT, i] = factor, height
+        scratch[EXP_FACTOR_SLOPE, i] = -1 / 3 if squared < SERIES_BELOW else slope
+        scratch[EXP_HEIGHT_SLOPE, i] = -factor * is_unclipped
 
-    The slope is in half the squared length. A fourth row gets the height's.
+
+@kernel
+def log_map_terms(scratch: Array, count: int) -> None:
+    """Turn `SQUARED_LENGTH` and `HEIGHT` into the three `LOG_` terms, in the first `count` columns.
+
+    The length is that of a point's horizontal part. The point need not lie on the sphere.
     """
-    for place in range(count):
-        squared = found[0, place]
-        gain, height = sine_ratio_and_cosine(min(squared, SPHERE_REACH**2))
-        gain *= min(1.0, SPHERE_REACH / math.sqrt(squared))
-        is_free = squared < SPHERE_REACH**2
-        slope = (is_free * height - gain) / squared
-        found[0, place], found[1, place] = gain, height
-        found[2, place] = -1 / 3 if squared < SERIES_BELOW else slope
-        found[3, place] = -gain * is_free
+    for i in range(count):
+        squared, height = scratch[SQUARED_LENGTH, i], scratch[HEIGHT, i]
+        is_near_pole = (squared < SERIES_BELOW * height * height) & (height > TINY**0.5)
+        clamped = squared if is_near_pole else max(squared, TINY)
+        factor, inverse_square = atan2_ratio(clamped, height), 1 / (clamped + height * height)
+        slope = (squared > TINY) * (height * inverse_square - factor) / clamped
+        scratch[LOG_FACTOR, i], scratch[LOG_FACTOR_BY_HEIGHT, i] = factor, -inverse_square
+        scratch[LOG_FACTOR_SLOPE, i] = -2 / 3 * factor * inverse_square if is_near_pole else slope
 
 
 @kernel
-def find_log(found: Array, count: int) -> None:
-    """From squared rises and heights: ``angle_over_rise``, and its slopes as above."""
-    for place in range(count):
-        given, height = found[0, place], found[1, place]
-        is_ahead = (given < SERIES_BELOW * height * height) & (height > TINY**0.5)
-        squared = given if is_ahead else max(given, TINY)
-        gain, over_radius = angle_ratio(squared, height), 1 / (squared + height * height)
-        slope = (given > TINY) * (height * over_radius - gain) / squared
-        found[0, place], found[2, place] = gain, -over_radius
-        found[1, place] = -2 / 3 * gain * over_radius if is_ahead else slope
-
-
-@kernel
-def _send(team: Array, v: Array, sent: Array) -> None:
-    found = scratch()
-    for start, stop in blocks(team, len(v), BLOCK):
+def _send(schedule: Array, v: Array, exp_terms: Array) -> None:
+    """Write the four `EXP_` terms of each row of `v`."""
+    scratch = block_scratch()
+    for start, stop in parallel_blocks(schedule, len(v), BLOCK_ROWS):
         for row in range(start, stop):
-            found[0, row - start] = row_dot(v, row, v, row)
-        find_exp(found, stop - start)
+            scratch[SQUARED_LENGTH, row - start] = row_dot(v, row, v, row)
+        exp_map_terms(scratch, stop - start)
         for row in range(start, stop):
-            for kind in range(4):
-                sent[row, kind] = found[kind, row - start]
+            for term in range(4):
+                exp_terms[row, term] = scratch[term, row - start]
 
 
 @kernel
 def _receive(
-    team: Array,
+    schedule: Array,
     indptr: Array,
     columns: Array,
     weights: Array,
     v: Array,
-    sent: Array,
-    logs: Array,
+    exp_terms: Array,
+    log_terms: Array,
     out: Array,
 ) -> None:
-    found = scratch()
-    for start, stop in blocks(team, len(out), BLOCK):
+    """Write `log0` of each row's weighted sum of points, and the row's three `LOG_` terms."""
+    scratch = block_scratch()
+    for start, stop in parallel_blocks(schedule, len(out), BLOCK_ROWS):
         for row in range(start, stop):
             squares = zeros()
             for channel in range(0, v.shape[1], LANES):
                 sums, height = zeros(), np.float32(0)
-                for entry in entries_of(indptr, row):
+                for entry in row_entries(indptr, row):
                     node = np.uint64(columns[entry])
-                    sums += weights[entry] * sent[node, 0] * load(v, node, channel)
-                    height += weights[entry] * sent[node, 1]
+                    sums += weights[entry] * exp_terms[node, EXP_FACTOR] * load(v, node, channel)
+                    height += weights[entry] * exp_terms[node, EXP_HEIGHT]
                 store(out, row, channel, sums)
                 squares += sums * sums
-                found[1, row - start] = height
-            found[0, row - start] = total(squares)
-        find_log(found, stop - start)
+                scratch[HEIGHT, row - start] = height
+            scratch[SQUARED_LENGTH, row - start] = sum_lanes(squares)
+        log_map_terms(scratch, stop - start)
         for row in range(start, stop):
-            gain = logs[row, 0] = found[0, row - start]
-            # The slopes are for products with the result, which is `gain` times the sum.
-            logs[row, 1], logs[row, 2] = (
-                found[1, row - start] / gain**2,
-                found[2, row - start] / gain,
-            )
+            i = row - start
+            factor = log_terms[row, LOG_FACTOR] = scratch[LOG_FACTOR, i]
+            # The backward pass has only the output, which is `factor` times the sum.
+            log_terms[row, LOG_FACTOR_SLOPE] = scratch[LOG_FACTOR_SLOPE, i] / factor**2
+            log_terms[row, LOG_FACTOR_BY_HEIGHT] = scratch[LOG_FACTOR_BY_HEIGHT, i] / factor
             for channel in range(0, v.shape[1], LANES):
-                store(out, row, channel, gain * load(out, row, channel))
+                store(out, row, channel, factor * load(out, row, channel))
 
 
 @kernel
 def _receive_backward(
-    team: Array, out: Array, logs: Array, grad: Array, of_sums: Array, of_heights: Array
+    schedule: Array,
+    out: Array,
+    log_terms: Array,
+    grad: Array,
+    grad_sums: Array,
+    grad_heights: Array,
 ) -> None:
-    for start, stop in blocks(team, len(out), BLOCK):
+    """Backpropagate through `log0`, to the horizontal part and the height of each row's sum."""
+    for start, stop in parallel_blocks(schedule, len(out), BLOCK_ROWS):
         for row in range(start, stop):
-            along = row_dot(grad, row, out, row)
-            of_heights[row] = along * logs[row, 2]
+            dot = row_dot(grad, row, out, row)
+            grad_heights[row] = dot * log_terms[row, LOG_FACTOR_BY_HEIGHT]
             for channel in range(0, out.shape[1], LANES):
-                radial = along * logs[row, 1] * load(out, row, channel)
-                store(of_sums, row, channel, logs[row, 0] * load(grad, row, channel) + radial)
+                radial = dot * log_terms[row, LOG_FACTOR_SLOPE] * load(out, row, channel)
+                direct = log_terms[row, LOG_FACTOR] * load(grad, row, channel)
+                store(grad_sums, row, channel, direct + radial)
 
 
 @kernel
 def _send_backward(
-    team: Array,
+    schedule: Array,
     indptr: Array,
-    rows: Array,
+    receivers: Array,
     weights: Array,
     v: Array,
-    sent: Array,
-    of_sums: Array,
-    of_heights: Array,
-    of_v: Array,
-    of_bias: Array,
+    exp_terms: Array,
+    grad_sums: Array,
+    grad_heights: Array,
+    grad_v: Array,
+    grad_bias: Array,
 ) -> None:
-    for start, stop in blocks(team, len(v), BLOCK):
+    """Backpropagate through the weighted sums and `exp0`, given the transposed weights.
+
+    Each block adds its contribution to one row of `grad_bias`.
+    """
+    for start, stop in parallel_blocks(schedule, len(v), BLOCK_ROWS):
         for node in range(start, stop):
-            along, of_height = zeros(), np.float32(0)
+            products, grad_height = zeros(), np.float32(0)
             for channel in range(0, v.shape[1], LANES):
-                sums, of_height = zeros(), np.float32(0)
-                for entry in entries_of(indptr, node):
-                    sums += weights[entry] * load(of_sums, rows[entry], channel)
-                    of_height += weights[entry] * of_heights[np.uint64(rows[entry])]
-                store(of_v, node, channel, sums)
-                along += sums * load(v, node, channel)
-            radial = total(along) * sent[node, 2] + of_height * sent[node, 3]
+                grad_point, grad_height = zeros(), np.float32(0)
+                for entry in row_entries(indptr, node):
+                    grad_point += weights[entry] * load(grad_sums, receivers[entry], channel)
+                    grad_height += weights[entry] * grad_heights[np.uint64(receivers[entry])]
+                store(grad_v, node, channel, grad_point)
+                products += grad_point * load(v, node, channel)
+            radial = sum_lanes(products) * exp_terms[node, EXP_FACTOR_SLOPE]
+            radial += grad_height * exp_terms[node, EXP_HEIGHT_SLOPE]
             for channel in range(0, v.shape[1], LANES):
-                lanes = sent[node, 0] * load(of_v, node, channel) + radial * load(v, node, channel)
-                store(of_v, node, channel, lanes)
-                add_to(of_bias, start // BLOCK, channel, lanes)
+                direct = exp_terms[node, EXP_FACTOR] * load(grad_v, node, channel)
+                result = direct + radial * load(v, node, channel)
+                store(grad_v, node, channel, result)
+                add_to(grad_bias, start // BLOCK_ROWS, channel, result)

@@ -1,11 +1,13 @@
-"""A flat, a hyperbolic and a spherical expert that share a linear map, in one pass over the edges.
+"""The default's Euclidean, hyperbolic and spherical experts, mixed in one pass over the edges.
 
-What a node sends in each space is a multiple of its mapped row, plus one of that space's bias. So
-each edge reads one row and four numbers, and feeds all three averages.
+The three experts share one linear map, whose output for a node is its row `v`. In each space, the
+node's message is a multiple of `v` plus a multiple of that space's bias. So an edge reads one row
+and four numbers, and contributes to all three means. `ball` and `sphere` explain those multiples.
+The same pass then mixes the experts by the gate's weights, and applies ReLU and dropout.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,348 +15,393 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from geomoe._jit import Array, kernel, prefetch
-from geomoe.nn.adjacency import Adjacency
-from geomoe.nn.conv.gcn import EuclideanGCNConv, SphericalGCNConv
-from geomoe.nn.conv.stereographic import HGCNConv
-from geomoe.nn.kernels.ball import Shift, find_factors, find_slopes
-from geomoe.nn.kernels.dispatch import array, empty, launch
-from geomoe.nn.kernels.dropout import Mask, masked
-from geomoe.nn.kernels.lanes import (
+from geomoe._jit.parallel import BLOCK_ROWS, block_scratch, block_sums, parallel_blocks
+from geomoe._jit.simd import (
     LANES,
     add_to,
     assume_width,
-    known_width,
     load,
     row_dot,
     store,
-    total,
+    sum_lanes,
     where_positive,
+    width_tag,
     zeros,
 )
-from geomoe.nn.kernels.products import column_ahead, entries_of, prefetch_row
-from geomoe.nn.kernels.sphere import find_exp, find_log
-from geomoe.nn.kernels.team import BLOCK, block_sums, blocks, scratch
+from geomoe.nn.adjacency import Adjacency
+from geomoe.nn.conv.gcn import EuclideanGCNConv, SphericalGCNConv
+from geomoe.nn.conv.stereographic import HGCNConv
+from geomoe.nn.kernels import ball, sphere
+from geomoe.nn.kernels.csr import prefetch_row, row_entries, upcoming_column
+from geomoe.nn.kernels.dispatch import as_array, empty, launch
+from geomoe.nn.kernels.dropout import DropoutMask, apply_mask
 from geomoe.nn.sparse import SparseMatrix
 
 _FLAT, _BALL, _SPHERE = range(3)
-_OF_ROW, _OF_SHIFT, _GAIN, _HEIGHT = range(4)  # What a node sends beside its row.
-_RADIAL, _OF_HEIGHT = 3, 4  # What it sends back, after a factor for each space.
+# The columns of `sender_terms`, which holds the four numbers that go with a node's row.
+_V_FACTOR, _Y_FACTOR, _EXP_FACTOR, _EXP_HEIGHT = range(4)
+# The last columns of `receiver_terms` in the backward pass. The first three are one per space.
+_RADIAL, _GRAD_HEIGHT = 3, 4
+# Two spare rows of the sphere's scratch space, for the gradients of its factor and its height.
+_GRAD_EXP_FACTOR, _GRAD_EXP_HEIGHT = 4, 5
 
 
-class Spaces(NamedTuple):
-    """Each space's bias, the ball's as a point, and the magnitudes of the two curvatures."""
+class _Spaces(NamedTuple):
+    """The parameters of the three spaces."""
 
-    biases: Array
-    ball: float
-    sphere: float
-    width: tuple[int, ...]  # From `known_width`.
+    biases: Array  # A row per space. The ball's bias has already been mapped to a point.
+    ball_curvature: float  # Its absolute value.
+    sphere_curvature: float
+    width_tag: tuple[int, ...]
 
 
-class Links(NamedTuple):
+class _Graph(NamedTuple):
+    """An adjacency in CSR form. The ball uses the `mean` weights, and the others `symmetric`."""
+
     indptr: Array
     columns: Array
     symmetric: Array
     mean: Array
 
     @classmethod
-    def of(cls, symmetric: SparseMatrix, mean: SparseMatrix) -> "Links":
+    def from_matrices(cls, symmetric: SparseMatrix, mean: SparseMatrix) -> Self:
         pattern = symmetric.pattern
-        return cls(*map(array, [pattern.indptr, pattern.columns, symmetric.values, mean.values]))
-
-
-def are_fixed_spaces(ball: Any, sphere: Any) -> bool:
-    """Whether two layers lie on a ball and a sphere whose curvatures are not learned."""
-    is_fixed = ball.manifold.log_stretch is None and sphere.manifold.log_stretch is None
-    return bool(is_fixed and ball.manifold.is_ball)
+        return cls(*map(as_array, [pattern.indptr, pattern.columns, symmetric.values, mean.values]))
 
 
 def are_three_spaces(layers: Iterable[Any]) -> bool:
-    """Whether :func:`mixed_spaces` serves these layers."""
+    """Return whether `mixed_spaces` can compute these layers, whose curvatures must be fixed."""
     if tuple(map(type, layers)) != (EuclideanGCNConv, HGCNConv, SphericalGCNConv):
         return False
-    _, ball, sphere = layers
-    return are_fixed_spaces(ball, sphere) and ball.normalisation == "mean"
+    _, hyperbolic, spherical = layers
+    is_fixed = hyperbolic.manifold.log_stretch is None and spherical.manifold.log_stretch is None
+    return bool(is_fixed and hyperbolic.manifold.is_ball and hyperbolic.normalisation == "mean")
 
 
 def mixed_spaces(
     layers: Iterable[Any],
     adjacency: Adjacency,
     mapped: Tensor,
-    own: Tensor,
+    root: Tensor,
     weights: Tensor,
-    rate: float,
+    dropout_rate: float,
     nodes: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """``dropout(relu(own + sum(weights * experts)))``, and the experts. Its twin is the layers.
+    """Run the three experts and mix them. The plain alternative is to call the layers in turn.
 
-    The rows drop what those of ``nodes`` would in the whole graph.
+    Args:
+        layers: Three layers for which `are_three_spaces` is true.
+        adjacency: The graph. Its values get no gradient.
+        mapped: The output of the shared linear map, with the shape `(senders, channels)`.
+        root: Each receiver's contribution to itself, with the shape `(receivers, channels)`.
+        weights: The gate's weights, with the shape `(3, receivers)`.
+        dropout_rate: The probability of dropping each value of the mixture.
+        nodes: The receivers' positions in the whole graph, if they are a subset. Dropout then drops
+            the same values as it would in the whole graph.
+
+    Returns:
+        `dropout(relu(root + sum(weights * experts)))`, and the experts' outputs with the shape
+        `(3, receivers, channels)`.
     """
-    _, ball, sphere = layers
-    curvatures, biases = (
-        (ball.manifold.curvature, sphere.manifold.curvature),
-        [n.bias for n in layers],
+    _, hyperbolic, spherical = layers
+    curvatures = abs(hyperbolic.manifold.curvature), abs(spherical.manifold.curvature)
+    mask, biases = DropoutMask.draw(dropout_rate), [layer.bias for layer in layers]
+    results: tuple[Tensor, Tensor] = _Mixture.apply(
+        adjacency, curvatures, mask, nodes, mapped, root, weights, *biases
     )
-    mixed: tuple[Tensor, Tensor] = _MixedSpaces.apply(
-        adjacency, curvatures, Mask.draw(rate), nodes, mapped, own, weights, *biases
-    )
-    return mixed
+    return results
 
 
-class _MixedSpaces(torch.autograd.Function):
+class _Mixture(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
         adjacency: Adjacency,
         curvatures: tuple[float, float],
-        mask: Mask,
+        mask: DropoutMask,
         nodes: Tensor | None,
-        mapped: Tensor,
-        own: Tensor,
+        v: Tensor,
+        root: Tensor,
         weights: Tensor,
         *biases: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        flat, ball, sphere = map(array, biases)
-        ctx.shift = Shift.of(ball, abs(curvatures[0]))
-        vectors = np.stack([flat, ctx.shift.point, sphere])
-        ctx.spaces = Spaces(vectors, abs(curvatures[0]), abs(curvatures[1]), known_width(len(flat)))
-        ctx.adjacency, ctx.gain = adjacency, mask.gain
-        mapped, weights = mapped.contiguous(), weights.contiguous()
-        sent, logs = empty(len(mapped), 4), empty(3, len(own))
-        experts, out = empty(3, *own.shape), empty(*own.shape)
-        launch(_send, ctx.spaces, mapped, sent)
-        links = Links.of(adjacency.symmetric, adjacency.mean)
-        results = array(experts).reshape(-1, own.size(1)), logs, out
-        dropping = *mask, np.arange(len(own)) if nodes is None else nodes
-        launch(_receive, ctx.spaces, links, mapped, sent, own, weights, *dropping, *results)
-        ctx.save_for_backward(mapped, sent, weights, experts, logs, out)
+        flat_bias, ball_bias, sphere_bias = map(as_array, biases)
+        ctx.ball_bias = ball.BallBias.from_tangent(ball_bias, curvatures[0])
+        stacked = np.stack([flat_bias, ctx.ball_bias.point, sphere_bias])
+        ctx.spaces = _Spaces(stacked, *curvatures, width_tag(len(flat_bias)))
+        ctx.adjacency, ctx.dropout_scale = adjacency, mask.scale
+        v, weights, sender_terms = v.contiguous(), weights.contiguous(), empty(len(v), 4)
+        launch(_send, ctx.spaces, v, sender_terms)
+
+        graph = _Graph.from_matrices(adjacency.symmetric, adjacency.mean)
+        experts, log_terms, out = empty(3, *root.shape), empty(3, len(root)), empty(*root.shape)
+        dropout = *mask, np.arange(len(root)) if nodes is None else nodes
+        outputs = experts.flatten(0, 1), log_terms, out
+        launch(_receive, ctx.spaces, graph, v, sender_terms, root, weights, *dropout, *outputs)
+        ctx.save_for_backward(v, sender_terms, weights, experts, log_terms, out)
         ctx.set_materialize_grads(False)
         return out, experts
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor | None, given: Tensor | None) -> tuple[Tensor | None, ...]:
-        mapped, sent, weights, experts, logs, out = ctx.saved_tensors
-        of_own, of_weights = empty(*out.shape), empty(*weights.shape)
-        of_flat, of_curved = block_sums(*out.shape), block_sums(len(mapped), 2, out.size(1))
+    def backward(
+        ctx: Any, grad: Tensor | None, grad_experts: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        v, sender_terms, weights, experts, log_terms, out = ctx.saved_tensors
         grad = torch.zeros_like(out) if grad is None else grad
-        mixed = ctx.spaces, experts.flatten(0, 1), weights, out
-        launch(_mix_backward, *mixed, grad, ctx.gain, of_own, of_weights, of_flat)
-        if given is None:  # Each expert's gradient is a multiple of one row.
-            upstream, factors = [of_own] * 3, array(weights)
-            along, flat = factors[_SPHERE] * array(of_weights)[_SPHERE], of_flat.sum(0)
+        grad_root, grad_weights = empty(*out.shape), empty(*weights.shape)
+        flat_sums = block_sums(*out.shape)
+        inputs = ctx.spaces, experts.flatten(0, 1), weights, out, grad, ctx.dropout_scale
+        launch(_mix_backward, *inputs, grad_root, grad_weights, flat_sums)
+
+        # The gradient of an expert's output is its row of `factors` times its matrix in `upstream`.
+        # Usually only the mixture is used, and then all three share one matrix.
+        if grad_experts is None:
+            upstream, factors = [grad_root] * 3, as_array(weights)
+            sphere_dots = factors[_SPHERE] * as_array(grad_weights)[_SPHERE]
+            grad_flat_bias = torch.from_numpy(flat_sums.sum(0))
         else:
-            upstream = list(weights[..., None] * of_own + given)
-            factors = np.ones_like(array(weights))
-            along = array((upstream[_SPHERE] * experts[_SPHERE]).sum(1))
-            flat = array(upstream[_FLAT].sum(0))
-        gain, radial, of_height = array(logs)
-        returned = np.stack([*factors[:2], factors[2] * gain, along * radial, along * of_height], 1)
-        links = Links.of(ctx.adjacency.symmetric.transposed, ctx.adjacency.mean.transposed)
-        of_mapped = empty(*mapped.shape)
-        given_back = *upstream, experts[_SPHERE], returned
-        launch(_send_backward, ctx.spaces, links, mapped, sent, *given_back, of_mapped, of_curved)
-        ball, sphere = of_curved.sum(0)
-        of_biases = torch.from_numpy(flat), ctx.shift.backward(ball), torch.from_numpy(sphere)
-        return None, None, None, None, of_mapped, of_own, of_weights, *of_biases
-
-
-@kernel
-def _measure(
-    spaces: Spaces, mapped: Array, start: int, count: int, ball: Array, sphere: Array
-) -> None:
-    """The products that the ball's factors and the sphere's depend on, for one block."""
-    assume_width(spaces.width, (spaces.biases, mapped))
-    for place in range(count):
-        squared = with_shift = moved_squared = zeros()
-        for channel in range(0, mapped.shape[1], LANES):
-            row = load(mapped, start + place, channel)
-            moved = row + load(spaces.biases, _SPHERE, channel)
-            squared += row * row
-            with_shift += row * load(spaces.biases, _BALL, channel)
-            moved_squared += moved * moved
-        ball[0, place], ball[1, place] = (
-            spaces.ball * total(squared),
-            spaces.ball * total(with_shift),
+            upstream = list(weights[..., None] * grad_root + grad_experts)
+            factors = np.ones_like(as_array(weights))
+            sphere_dots = as_array((upstream[_SPHERE] * experts[_SPHERE]).sum(1))
+            grad_flat_bias = upstream[_FLAT].sum(0)
+        log_factor, log_slope, log_by_height = as_array(log_terms)
+        through_log = factors[_SPHERE] * log_factor, sphere_dots * log_slope
+        receiver_terms = np.stack(
+            [*factors[:_SPHERE], *through_log, sphere_dots * log_by_height], 1
         )
-        sphere[0, place] = spaces.sphere * total(moved_squared)
+
+        adjacency = ctx.adjacency
+        transposed = _Graph.from_matrices(adjacency.symmetric.transposed, adjacency.mean.transposed)
+        grad_v, curved_sums = empty(*v.shape), block_sums(len(v), 2, v.size(1))
+        received = *upstream, experts[_SPHERE], receiver_terms
+        outputs = grad_v, curved_sums
+        launch(_send_backward, ctx.spaces, transposed, v, sender_terms, *received, *outputs)
+        grad_point, grad_sphere_bias = curved_sums.sum(0)
+        grad_curved = ctx.ball_bias.backward(grad_point), torch.from_numpy(grad_sphere_bias)
+        return None, None, None, None, grad_v, grad_root, grad_weights, grad_flat_bias, *grad_curved
 
 
 @kernel
-def _send(team: Array, spaces: Spaces, mapped: Array, sent: Array) -> None:
-    ball, sphere = scratch(), scratch()
-    yy = spaces.ball * row_dot(spaces.biases, _BALL, spaces.biases, _BALL)
-    for start, stop in blocks(team, len(mapped), BLOCK):
+def _dot_products(
+    spaces: _Spaces, v: Array, start: int, count: int, ball_scratch: Array, sphere_scratch: Array
+) -> None:
+    """Write the dot products that the ball and the sphere need, for one block of rows of `v`."""
+    assume_width(spaces.width_tag, (spaces.biases, v))
+    for i in range(count):
+        vv = vy = biased_squares = zeros()
+        for channel in range(0, v.shape[1], LANES):
+            v_part = load(v, start + i, channel)
+            biased = v_part + load(spaces.biases, _SPHERE, channel)
+            vv += v_part * v_part
+            vy += v_part * load(spaces.biases, _BALL, channel)
+            biased_squares += biased * biased
+        ball_scratch[ball.VV, i] = spaces.ball_curvature * sum_lanes(vv)
+        ball_scratch[ball.VY, i] = spaces.ball_curvature * sum_lanes(vy)
+        squared_length = spaces.sphere_curvature * sum_lanes(biased_squares)
+        sphere_scratch[sphere.SQUARED_LENGTH, i] = squared_length
+
+
+@kernel
+def _send(schedule: Array, spaces: _Spaces, v: Array, sender_terms: Array) -> None:
+    """Write the four numbers that go with each row of `v`."""
+    ball_scratch, sphere_scratch = block_scratch(), block_scratch()
+    yy = spaces.ball_curvature * row_dot(spaces.biases, _BALL, spaces.biases, _BALL)
+    for start, stop in parallel_blocks(schedule, len(v), BLOCK_ROWS):
         count = stop - start
-        _measure(spaces, mapped, start, count, ball, sphere)
-        find_factors(ball, count, yy)
-        find_exp(sphere, count)
-        for place in range(count):
-            row = np.uint64(start + place)
-            sent[row, _OF_ROW], sent[row, _OF_SHIFT] = ball[0, place], ball[1, place]
-            sent[row, _GAIN], sent[row, _HEIGHT] = sphere[0, place], sphere[1, place]
+        _dot_products(spaces, v, start, count, ball_scratch, sphere_scratch)
+        ball.mobius_factors(ball_scratch, count, yy)
+        sphere.exp_map_terms(sphere_scratch, count)
+        for i in range(count):
+            node = np.uint64(start + i)
+            sender_terms[node, _V_FACTOR] = ball_scratch[ball.V_FACTOR, i]
+            sender_terms[node, _Y_FACTOR] = ball_scratch[ball.Y_FACTOR, i]
+            sender_terms[node, _EXP_FACTOR] = sphere_scratch[sphere.EXP_FACTOR, i]
+            sender_terms[node, _EXP_HEIGHT] = sphere_scratch[sphere.EXP_HEIGHT, i]
 
 
 @kernel
 def _receive(
-    team: Array,
-    spaces: Spaces,
-    links: Links,
-    mapped: Array,
-    sent: Array,
-    own: Array,
+    schedule: Array,
+    spaces: _Spaces,
+    graph: _Graph,
+    v: Array,
+    sender_terms: Array,
+    root: Array,
     weights: Array,
-    kept_gain: float,
-    least: int,
+    scale: float,
+    threshold: int,
     seed: int,
     nodes: Array,
     experts: Array,
-    logs: Array,
+    log_terms: Array,
     out: Array,
 ) -> None:
-    assume_width(spaces.width, (spaces.biases, mapped, own, experts, out))
-    found, (rows, width), biases = scratch(), out.shape, spaces.biases
-    for start, stop in blocks(team, rows, BLOCK):
+    """Write each receiver's three means to `experts`, and their activated mixture to `out`.
+
+    `experts` holds all the rows of one space and then those of the next. `log_terms` receives what
+    the backward pass of the sphere needs. `scale`, `threshold` and `seed` are a `DropoutMask`.
+    """
+    assume_width(spaces.width_tag, (spaces.biases, v, root, experts, out))
+    scratch, (rows, width), biases = block_scratch(), out.shape, spaces.biases
+    for start, stop in parallel_blocks(schedule, rows, BLOCK_ROWS):
         count = stop - start
         for row in range(start, stop):
-            squared = zeros()
+            squares = zeros()
             for channel in range(0, width, LANES):
-                flat = ball = sphere = zeros()
-                of_shift = gain = height = np.float32(0)
-                for entry in entries_of(links.indptr, row):
-                    ahead, node = (
-                        column_ahead(links.columns, entry),
-                        np.uint64(links.columns[entry]),
-                    )
+                flat_sum = ball_sum = sphere_sum = zeros()
+                ball_bias_factor = sphere_bias_factor = height = np.float32(0)
+                for entry in row_entries(graph.indptr, row):
+                    upcoming = upcoming_column(graph.columns, entry)
+                    node = np.uint64(graph.columns[entry])
                     if not channel:
-                        prefetch_row(mapped, ahead)
-                        prefetch(sent, 4 * ahead)
-                    lanes, symmetric = load(mapped, node, channel), links.symmetric[entry]
-                    flat += symmetric * lanes
-                    ball += links.mean[entry] * sent[node, _OF_ROW] * lanes
-                    sphere += symmetric * sent[node, _GAIN] * lanes
-                    of_shift += links.mean[entry] * sent[node, _OF_SHIFT]
-                    gain += symmetric * sent[node, _GAIN]
-                    height += symmetric * sent[node, _HEIGHT]
-                sphere += gain * load(biases, _SPHERE, channel)
-                squared += sphere * sphere
-                store(experts, row, channel, flat + load(biases, _FLAT, channel))
-                store(experts, rows + row, channel, ball + of_shift * load(biases, _BALL, channel))
-                store(experts, 2 * rows + row, channel, sphere)
-                found[1, row - start] = height
-            found[0, row - start] = spaces.sphere * total(squared)
-        find_log(found, count)
-        for place in range(count):
-            row, back = start + place, found[0, place]
-            # The slopes are for products with the result, which is `back` times the sum.
-            logs[0, row], logs[2, row] = back, found[2, place] / back
-            logs[1, row] = spaces.sphere * found[1, place] / (back * back)
+                        prefetch_row(v, upcoming)
+                        prefetch(sender_terms, 4 * upcoming)
+                    v_part, symmetric = load(v, node, channel), graph.symmetric[entry]
+                    flat_sum += symmetric * v_part
+                    ball_sum += graph.mean[entry] * sender_terms[node, _V_FACTOR] * v_part
+                    sphere_sum += symmetric * sender_terms[node, _EXP_FACTOR] * v_part
+                    ball_bias_factor += graph.mean[entry] * sender_terms[node, _Y_FACTOR]
+                    sphere_bias_factor += symmetric * sender_terms[node, _EXP_FACTOR]
+                    height += symmetric * sender_terms[node, _EXP_HEIGHT]
+                flat_sum += load(biases, _FLAT, channel)
+                ball_sum += ball_bias_factor * load(biases, _BALL, channel)
+                sphere_sum += sphere_bias_factor * load(biases, _SPHERE, channel)
+                squares += sphere_sum * sphere_sum
+                store(experts, _FLAT * rows + row, channel, flat_sum)
+                store(experts, _BALL * rows + row, channel, ball_sum)
+                store(experts, _SPHERE * rows + row, channel, sphere_sum)
+                scratch[sphere.HEIGHT, row - start] = height
+            squared_length = spaces.sphere_curvature * sum_lanes(squares)
+            scratch[sphere.SQUARED_LENGTH, row - start] = squared_length
+        sphere.log_map_terms(scratch, count)
+        for i in range(count):
+            row, factor = start + i, scratch[sphere.LOG_FACTOR, i]
+            # The backward pass has only the sphere's output, which is `factor` times the sum.
+            slope = (
+                spaces.sphere_curvature * scratch[sphere.LOG_FACTOR_SLOPE, i] / (factor * factor)
+            )
+            by_height = scratch[sphere.LOG_FACTOR_BY_HEIGHT, i] / factor
+            log_terms[0, row], log_terms[1, row], log_terms[2, row] = factor, slope, by_height
             for channel in range(0, width, LANES):
-                sphere = back * load(experts, 2 * rows + row, channel)
-                store(experts, 2 * rows + row, channel, sphere)
-                mixed = load(own, row, channel) + weights[_SPHERE, row] * sphere
+                sphere_out = factor * load(experts, _SPHERE * rows + row, channel)
+                store(experts, _SPHERE * rows + row, channel, sphere_out)
+                mixed = load(root, row, channel) + weights[_SPHERE, row] * sphere_out
                 for space in (_FLAT, _BALL):
                     mixed += weights[space, row] * load(experts, space * rows + row, channel)
-                active = where_positive(mixed, mixed)
-                store(
-                    out,
-                    row,
-                    channel,
-                    masked(active, nodes[row] * width + channel, kept_gain, least, seed),
-                )
+                rectified, position = where_positive(mixed, mixed), nodes[row] * width + channel
+                store(out, row, channel, apply_mask(rectified, position, scale, threshold, seed))
 
 
 @kernel
 def _mix_backward(
-    team: Array,
-    spaces: Spaces,
+    schedule: Array,
+    spaces: _Spaces,
     experts: Array,
     weights: Array,
     out: Array,
     grad: Array,
-    kept_gain: float,
-    of_own: Array,
-    of_weights: Array,
-    of_flat: Array,
+    dropout_scale: float,
+    grad_root: Array,
+    grad_weights: Array,
+    flat_sums: Array,
 ) -> None:
-    assume_width(spaces.width, (experts, out, grad, of_own, of_flat))
+    """Backpropagate through the dropout, the ReLU and the gate's weighted sum.
+
+    Each block adds its part of the gradient of the Euclidean bias to one row of `flat_sums`.
+    """
+    assume_width(spaces.width_tag, (experts, out, grad, grad_root, flat_sums))
     rows, width = out.shape
-    for start, stop in blocks(team, rows, BLOCK):
+    for start, stop in parallel_blocks(schedule, rows, BLOCK_ROWS):
         for row in range(start, stop):
             for channel in range(0, width, LANES):
-                lanes = where_positive(
-                    load(out, row, channel), kept_gain * load(grad, row, channel)
-                )
-                store(of_own, row, channel, lanes)
-                add_to(of_flat, start // BLOCK, channel, weights[_FLAT, row] * lanes)
+                scaled = dropout_scale * load(grad, row, channel)
+                grad_mixed = where_positive(load(out, row, channel), scaled)
+                store(grad_root, row, channel, grad_mixed)
+                add_to(flat_sums, start // BLOCK_ROWS, channel, weights[_FLAT, row] * grad_mixed)
             for space in range(3):
-                of_weights[space, row] = row_dot(experts, space * rows + row, of_own, row)
+                grad_weights[space, row] = row_dot(experts, space * rows + row, grad_root, row)
 
 
 @kernel
 def _send_backward(
-    team: Array,
-    spaces: Spaces,
-    links: Links,
-    mapped: Array,
-    sent: Array,
-    of_flat: Array,
-    of_ball: Array,
-    of_sphere: Array,
-    on_sphere: Array,
-    returned: Array,
-    of_mapped: Array,
-    of_biases: Array,
+    schedule: Array,
+    spaces: _Spaces,
+    transposed: _Graph,
+    v: Array,
+    sender_terms: Array,
+    grad_flat: Array,
+    grad_ball: Array,
+    grad_sphere: Array,
+    sphere_out: Array,
+    receiver_terms: Array,
+    grad_v: Array,
+    curved_sums: Array,
 ) -> None:
-    assume_width(spaces.width, (spaces.biases, mapped, of_mapped, of_biases[0]))
-    assume_width(spaces.width, (of_flat, of_ball, of_sphere, on_sphere))
-    in_ball, in_sphere, (rows, width), biases = scratch(), scratch(), mapped.shape, spaces.biases
-    yy = spaces.ball * row_dot(biases, _BALL, biases, _BALL)
-    for start, stop in blocks(team, rows, BLOCK):
-        count, sums = stop - start, of_biases[start // BLOCK]
-        for place in range(count):
-            row = start + place
-            along_row = along_shift = along_moved = zeros()
+    """Backpropagate from the three experts' outputs to `v` and to the two curved spaces' biases.
+
+    A receiver's gradient in one space is its row of that space's matrix, times its entry in
+    `receiver_terms`. On the sphere, `log0` adds a radial part along `sphere_out`, and a gradient
+    for the height. `curved_sums` has two rows per block: for the ball's bias and the sphere's.
+    """
+    assume_width(spaces.width_tag, (spaces.biases, v, grad_v, curved_sums[0]))
+    assume_width(spaces.width_tag, (grad_flat, grad_ball, grad_sphere, sphere_out))
+    ball_scratch, sphere_scratch = block_scratch(), block_scratch()
+    (rows, width), biases = v.shape, spaces.biases
+    yy = spaces.ball_curvature * row_dot(biases, _BALL, biases, _BALL)
+    for start, stop in parallel_blocks(schedule, rows, BLOCK_ROWS):
+        count, sums = stop - start, curved_sums[start // BLOCK_ROWS]
+
+        # The first pass gathers the gradient of each message, and treats its factors as constants.
+        for i in range(count):
+            row = start + i
+            ball_dot_v = ball_dot_y = sphere_dot = zeros()
             for channel in range(0, width, LANES):
-                flat = ball = sphere = zeros()
-                of_height = np.float32(0)
-                for entry in entries_of(links.indptr, row):
-                    ahead, node = (
-                        column_ahead(links.columns, entry),
-                        np.uint64(links.columns[entry]),
-                    )
+                flat_sum = ball_sum = sphere_sum = zeros()
+                grad_height = np.float32(0)
+                for entry in row_entries(transposed.indptr, row):
+                    upcoming = upcoming_column(transposed.columns, entry)
+                    node = np.uint64(transposed.columns[entry])
                     if not channel:
-                        prefetch_row(of_flat, ahead)
-                        prefetch_row(on_sphere, ahead)
-                        prefetch(returned, 5 * ahead)
-                    symmetric = links.symmetric[entry]
-                    flat += symmetric * returned[node, _FLAT] * load(of_flat, node, channel)
-                    ball += links.mean[entry] * returned[node, _BALL] * load(of_ball, node, channel)
-                    sphere += symmetric * returned[node, _SPHERE] * load(of_sphere, node, channel)
-                    sphere += symmetric * returned[node, _RADIAL] * load(on_sphere, node, channel)
-                    of_height += symmetric * returned[node, _OF_HEIGHT]
-                lanes = load(mapped, row, channel)
-                along_row += ball * lanes
-                along_shift += ball * load(biases, _BALL, channel)
-                along_moved += sphere * (lanes + load(biases, _SPHERE, channel))
-                sphere = sent[row, _GAIN] * sphere
-                store(of_mapped, row, channel, flat + sent[row, _OF_ROW] * ball + sphere)
-                add_to(sums, 0, channel, sent[row, _OF_SHIFT] * ball)
-                add_to(sums, 1, channel, sphere)
-                in_sphere[5, place] = of_height
-            in_ball[2, place] = spaces.ball * total(along_row)
-            in_ball[3, place] = spaces.ball * total(along_shift)
-            in_sphere[4, place] = total(along_moved)
-        # What came back also moves the factors, through the lengths that they depend on.
-        _measure(spaces, mapped, start, count, in_ball, in_sphere)
-        find_slopes(in_ball, count, yy)
-        find_exp(in_sphere, count)
-        for place in range(count):
-            radial = in_sphere[4, place] * in_sphere[2, place]
-            radial = spaces.sphere * (radial + in_sphere[5, place] * in_sphere[3, place])
+                        prefetch_row(grad_flat, upcoming)
+                        prefetch_row(sphere_out, upcoming)
+                        prefetch(receiver_terms, 5 * upcoming)
+                    symmetric, mean = transposed.symmetric[entry], transposed.mean[entry]
+                    terms = receiver_terms[node]
+                    flat_sum += symmetric * terms[_FLAT] * load(grad_flat, node, channel)
+                    ball_sum += mean * terms[_BALL] * load(grad_ball, node, channel)
+                    sphere_sum += symmetric * terms[_SPHERE] * load(grad_sphere, node, channel)
+                    sphere_sum += symmetric * terms[_RADIAL] * load(sphere_out, node, channel)
+                    grad_height += symmetric * terms[_GRAD_HEIGHT]
+                v_part = load(v, row, channel)
+                ball_dot_v += ball_sum * v_part
+                ball_dot_y += ball_sum * load(biases, _BALL, channel)
+                sphere_dot += sphere_sum * (v_part + load(biases, _SPHERE, channel))
+                from_sphere = sender_terms[row, _EXP_FACTOR] * sphere_sum
+                from_ball = sender_terms[row, _V_FACTOR] * ball_sum
+                store(grad_v, row, channel, flat_sum + from_ball + from_sphere)
+                add_to(sums, 0, channel, sender_terms[row, _Y_FACTOR] * ball_sum)
+                add_to(sums, 1, channel, from_sphere)
+                sphere_scratch[_GRAD_EXP_HEIGHT, i] = grad_height
+            ball_scratch[ball.GRAD_DOT_V, i] = spaces.ball_curvature * sum_lanes(ball_dot_v)
+            ball_scratch[ball.GRAD_DOT_Y, i] = spaces.ball_curvature * sum_lanes(ball_dot_y)
+            sphere_scratch[_GRAD_EXP_FACTOR, i] = sum_lanes(sphere_dot)
+
+        # The second pass adds what flows through the factors, which depend on the dot products.
+        _dot_products(spaces, v, start, count, ball_scratch, sphere_scratch)
+        ball.mobius_factors_backward(ball_scratch, count, yy)
+        sphere.exp_map_terms(sphere_scratch, count)
+        for i in range(count):
+            radial = spaces.sphere_curvature * (
+                sphere_scratch[_GRAD_EXP_FACTOR, i] * sphere_scratch[sphere.EXP_FACTOR_SLOPE, i]
+                + sphere_scratch[_GRAD_EXP_HEIGHT, i] * sphere_scratch[sphere.EXP_HEIGHT_SLOPE, i]
+            )
+            grad_vv, grad_vy = ball_scratch[ball.GRAD_VV, i], ball_scratch[ball.GRAD_VY, i]
+            grad_yy = ball_scratch[ball.GRAD_YY, i]
             for channel in range(0, width, LANES):
-                lanes, shift = load(mapped, start + place, channel), load(biases, _BALL, channel)
-                sphere = radial * (lanes + load(biases, _SPHERE, channel))
-                ball = in_ball[2, place] * lanes + in_ball[3, place] * shift
-                add_to(of_mapped, start + place, channel, ball + sphere)
-                add_to(sums, 0, channel, in_ball[3, place] * lanes + in_ball[4, place] * shift)
-                add_to(sums, 1, channel, sphere)
+                v_part, y_part = load(v, start + i, channel), load(biases, _BALL, channel)
+                from_sphere = radial * (v_part + load(biases, _SPHERE, channel))
+                from_ball = grad_vv * v_part + grad_vy * y_part
+                add_to(grad_v, start + i, channel, from_ball + from_sphere)
+                add_to(sums, 0, channel, grad_vy * v_part + grad_yy * y_part)
+                add_to(sums, 1, channel, from_sphere)
