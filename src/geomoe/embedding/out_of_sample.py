@@ -21,7 +21,7 @@ from geomoe.embedding.selection import Objective
 from geomoe.embedding.stress import allocate_targets, inverse_distances
 from geomoe.graph import Graph
 from geomoe.graph.simplify import arcs_from
-from geomoe.io.cells import as_text, plain
+from geomoe.io.cells import as_text, normalise_name
 from geomoe.io.pairs import known_positions
 
 # These limit the anchors of one new node.
@@ -92,7 +92,8 @@ def align_sides(old: Graph, graph: Graph) -> Graph:
         id.removeprefix(graph.sides.id(side, ""))
         for side, id in zip(sides, as_text(graph.ids), strict=True)
     ]
-    old_names, names = list(map(plain, old.sides.names)), list(map(plain, graph.sides.names))
+    old_names = list(map(normalise_name, old.sides.names))
+    names = list(map(normalise_name, graph.sides.names))
     if old_names[0] == names[1] or old_names[1] == names[0]:
         sides = np.where(sides < 0, sides, 1 - sides)
     ids = []
