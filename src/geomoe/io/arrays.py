@@ -12,6 +12,7 @@ reading most edge files. The conversions here go through buffers instead.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import count, repeat
 from operator import is_
 from typing import Any, TypeAlias
@@ -119,9 +120,14 @@ def try_cast(texts: TextArray, arrow_type: Any) -> Array | None:
     try:
         if len(texts) > _SHORT_COLUMN:  # Arrow would build an error for every cell that fails.
             texts[:_SHORT_COLUMN].cast(arrow_type)
-        return texts.cast(arrow_type)
+        return pc.call_function("cast", [texts], _cast_options(arrow_type))
     except pa.ArrowInvalid:
         return None
+
+
+@cache
+def _cast_options(arrow_type: Any) -> Any:
+    return pc.CastOptions(arrow_type)  # `Array.cast` builds these anew for each short column.
 
 
 def take(array: Array, rows: slice | NDArray[Any]) -> Array:

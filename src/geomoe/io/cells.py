@@ -21,7 +21,8 @@ _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 def normalise_name(name: object) -> str:
     """Return a column's name in lower case, without spaces or punctuation."""
-    return _NOT_ALPHANUMERIC.sub("", str(name or "").casefold())
+    text = str(name or "").casefold()
+    return text if text.isalnum() else _NOT_ALPHANUMERIC.sub("", text)
 
 
 def fold_text(text: str) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -84,10 +83,12 @@ class EdgeList:
 
     def select_rows(self, mask: Column) -> EdgeList:
         """Return the pairs, lengths and weights of some rows, without their metadata."""
+        is_array = self.lengths is None or isinstance(self.lengths, np.ndarray)
+        lengths = self.lengths if is_array else np.fromiter(self.lengths, object)
         return replace(
             self,
             pairs=self.pairs[mask],
-            lengths=None if self.lengths is None else list(compress(self.lengths, mask)),
+            lengths=None if lengths is None else lengths[mask],
             weights=None if self.weights is None else self.weights[mask],
             marks=None,
         )

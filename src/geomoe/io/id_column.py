@@ -59,7 +59,7 @@ def choose_id_column(
 
     if id is not None and fault(table.pick(id)) is None:
         return table.pick(id)
-    num_covered = _count_covered(table, endpoints, are_numbered)
+    num_covered = _count_covered(table, normalised, endpoints, are_numbered)
     fitting = [i for i, count in num_covered.items() if count == len(endpoints) and not fault(i)]
 
     def rank(index: int) -> tuple[int, ...]:
@@ -99,7 +99,9 @@ def choose_id_column(
     raise InputError(message)
 
 
-def _count_covered(table: Table, endpoints: TextArray, are_numbered: bool) -> dict[int, int]:
+def _count_covered(
+    table: Table, normalised_names: list[str], endpoints: TextArray, are_numbered: bool
+) -> dict[int, int]:
     """Return how many endpoints each column covers. A wide table's middle is tried only at need."""
 
     def count(indices: Iterable[int]) -> dict[int, int]:
@@ -109,8 +111,8 @@ def _count_covered(table: Table, endpoints: TextArray, are_numbered: bool) -> di
     width = table.num_columns
     num_covered = count(
         index
-        for index, name in enumerate(table.names or [])
-        if min(index, width - index) < _OUTER_COLUMNS or normalise_name(name) in ID_NAMES
+        for index, name in enumerate(normalised_names)
+        if min(index, width - index) < _OUTER_COLUMNS or name in ID_NAMES
     )
     is_enough = len(num_covered) == width or len(endpoints) in num_covered.values()
     return num_covered if is_enough else count(range(width))
@@ -118,12 +120,13 @@ def _count_covered(table: Table, endpoints: TextArray, are_numbered: bool) -> di
 
 def _log_choice(table: Table, chosen: int, fitting: list[int], is_inferred: bool) -> None:
     names, number = table.names or [], table.default_names[chosen]
-    other_id_names = list(filter(_ID_SUFFIX.search, names[:chosen] + names[chosen + 1 :]))
+    is_doubtful = is_inferred and _is_row_number(table, chosen)
+    other_names = names[:chosen] + names[chosen + 1 :]
     if rivals := [names[index] for index in fitting if index != chosen]:
         log.warning(
             "Joining on %r, though %s would fit too (`id=`).", names[chosen], examples(rivals)
         )
-    elif is_inferred and other_id_names and _is_row_number(table, chosen):
+    elif is_doubtful and (other_id_names := list(filter(_ID_SUFFIX.search, other_names))):
         log.warning(
             "Joining on column %s, which may only number the rows, as %s does not hold the "
             "edges' ends. Check that this is right, and confirm it with `id=%s`.",

@@ -104,8 +104,8 @@ def _find_node_header(
     If that full row is a node, the table has no header, and its columns are named by number.
     """
     if table.names is None and len(table):
-        is_filled = [~blank(array[:MAX_TITLE_ROWS]) for array in table.arrays]
-        num_filled = np.sum(is_filled, axis=0)
+        num_filled = np.full(min(len(table), MAX_TITLE_ROWS), table.num_columns)
+        num_filled -= sum(blank(a[:MAX_TITLE_ROWS]) for a in table.arrays if a.null_count)
         full_rows = np.flatnonzero(num_filled > num_filled.max() / 2).tolist()
         names = {normalise_name(name) for name in expected_names if name not in table.default_names}
         header = next((row for row in full_rows if _is_header(table.row(row), names)), None)

@@ -23,7 +23,6 @@ from geomoe.io.arrays import (
     factorize,
     from_arrow,
     is_text,
-    numpy_kind,
     try_cast,
 )
 from geomoe.io.cells import Column
@@ -66,10 +65,10 @@ def parse_plain_numbers(cells: Array, separator: str | None) -> PlainNumbers | N
 
     Returns `None` for any other column, which includes codes with leading zeros, such as `007`.
     """
-    if numpy_kind(cells) in "biuf":
-        return PlainNumbers(cells, None)
     cells = compact(cells)
-    if not isinstance(cells, pa.Array) or cells.null_count == len(cells):
+    if isinstance(cells, np.ndarray):
+        return PlainNumbers(cells, None) if cells.dtype.kind in "biuf" else None
+    if cells.null_count == len(cells):
         return None
     filled = cells.drop_null() if cells.null_count else cells
     if is_text(cells):
@@ -91,8 +90,10 @@ def _parse_plain_text(texts: TextArray, separator: str | None) -> PlainNumbers |
     _, offset_buffer, data_buffer = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, 8 * texts.offset)
     lengths = offsets[1:] - offsets[:-1]
-    characters = data_buffer[offsets[0] : offsets[-1]].to_pybytes() if lengths.all() else b""
-    if not characters or characters.translate(None, _PLAIN_CHARACTERS):
+    if np.count_nonzero(lengths) < len(texts):  # An empty string is no number.
+        return None
+    characters = bytes(memoryview(data_buffer)[offsets[0] : offsets[-1]])
+    if characters.translate(None, _PLAIN_CHARACTERS):
         return None
     if len(characters) == len(texts) and characters.isdigit():  # Single digits take a byte each.
         return PlainNumbers(np.frombuffer(characters, np.uint8) - ord("0"), None)

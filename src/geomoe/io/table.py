@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from geomoe._util.errors import InputError, examples
 from geomoe.io.arrays import Array, TextArray, blank, cell_at, compact, take, to_arrow, to_numpy
@@ -15,6 +16,8 @@ from geomoe.io.cells import Column, normalise_name
 
 MAX_CELLS = 300_000_000
 MAX_TITLE_ROWS = 20  # A header is looked for in this many rows.
+
+_CELLS_PER_BATCH = 100_000
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,14 @@ class Table:
         """
         is_filled_row, filled_columns = grid.any(axis=0), np.flatnonzero(grid.any(axis=1))
         grid = grid if is_filled_row.all() else grid[:, is_filled_row]
-        arrays = [cells.take(to_arrow(grid[index])) for index in filled_columns]
+        arrays, num_rows = [], grid.shape[1]
+        # Each call of `take` has a fixed cost, so short columns are gathered in batches.
+        batch_size = _CELLS_PER_BATCH // max(num_rows, 1) + 1
+        for start in range(0, len(filled_columns), batch_size):
+            batch = cells.take(to_arrow(grid[filled_columns[start : start + batch_size]].ravel()))
+            # A slice is copied, because pickle would store its whole batch with it.
+            offsets = range(0, len(batch), num_rows)
+            arrays += [pa.concat_arrays([batch.slice(offset, num_rows)]) for offset in offsets]
         return cls(origin, arrays, column_numbers=(filled_columns + 1).tolist(), **fields)
 
     def __len__(self) -> int:
@@ -121,13 +131,15 @@ class Table:
         return replace(self, arrays=arrays, names=names, column_numbers=None)
 
     def with_header_row(self, header_row: int) -> Table:
-        """Return the rows below a header row, with the cells of that row as their names.
+        """Return the rows of a text table below a header row, whose cells become the names.
 
         Raises:
             InputError: If a row has more cells than the header.
         """
         names = [name or "" for name in self.row(header_row)]
-        body = replace(self.rows(slice(header_row + 1, None)), names=names)
+        body = replace(
+            self, arrays=[array.slice(header_row + 1) for array in self.arrays], names=names
+        )
         width = 1 + max(index for index, name in enumerate(names) if name)
         for array in body.arrays[width:]:
             if (long_rows := np.flatnonzero(~blank(array))).size:

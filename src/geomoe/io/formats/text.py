@@ -184,7 +184,7 @@ def _parse(content: pa.Buffer, separator: str, width: int, path: Path) -> tuple[
         ragged_widths[list(islice(row_numbers, len(widths)))] = widths
     grid = _cell_positions(width, ragged_widths, path)
     cells = pc.utf8_trim(pa.concat_arrays(pieces), _PADDING)
-    is_filled = from_arrow(pc.is_in(cells, text_array(["", None]))) == 0
+    is_filled = np.append(False, from_arrow(pc.binary_length(cells[1:])) > 0)
     grid *= is_filled[grid]
     return cells, grid
 
