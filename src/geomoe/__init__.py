@@ -8,9 +8,8 @@ from geomoe._util.errors import InputError
 if TYPE_CHECKING:
     from geomoe.distributed import all_ranks
     from geomoe.embedder import GraphEmbedder
+    from geomoe.estimators.classification import MultilabelClassifier, NodeClassifier
     from geomoe.estimators.link import LinkPredictor
-    from geomoe.estimators.multilabel import MultilabelClassifier
-    from geomoe.estimators.node import NodeClassifier
     from geomoe.estimators.on_graph import OnGraph
     from geomoe.estimators.regression import NodeRegressor
 
@@ -29,8 +28,8 @@ __all__ = [
 _LAZY = {
     "GraphEmbedder": "geomoe.embedder",
     "LinkPredictor": "geomoe.estimators.link",
-    "MultilabelClassifier": "geomoe.estimators.multilabel",
-    "NodeClassifier": "geomoe.estimators.node",
+    "MultilabelClassifier": "geomoe.estimators.classification",
+    "NodeClassifier": "geomoe.estimators.classification",
     "NodeRegressor": "geomoe.estimators.regression",
     "OnGraph": "geomoe.estimators.on_graph",
     "all_ranks": "geomoe.distributed",

@@ -12,7 +12,7 @@ from geomoe.config.recipes import resolve_settings
 from geomoe.curvature import ollivier_ricci
 from geomoe.data.inputs import Inputs
 from geomoe.data.labels import Targets
-from geomoe.data.links import split_links
+from geomoe.data.links.split import split_links
 from geomoe.graph import as_graph
 from geomoe.tasks.link import LinkTask
 from geomoe.training.candidates import Candidate, Job

@@ -7,8 +7,8 @@ import torch
 
 from geomoe import InputError, LinkPredictor
 from geomoe.data.graph_data import read_data
-from geomoe.data.link_examples import folds
-from geomoe.data.links import split_links
+from geomoe.data.links.examples import folds
+from geomoe.data.links.split import split_links
 
 BRIEF = {"max_epochs": 5, "validation_interval": 1}
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import cosine_similarity
 
 from geomoe.curvature import ollivier_ricci
-from geomoe.data.link_examples import draw_examples
+from geomoe.data.links.examples import draw_examples
 from geomoe.features.pairs import (
     PAIR_WIDTH,
     FeatureSimilarity,

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geomoe.data.graph_data import GraphData
-from geomoe.features.columns import ColumnEncoding
+from geomoe.data.preprocessor import NodeFeatures
 
 Hashes = NDArray[np.uint64]
 
@@ -21,13 +20,13 @@ _RAREST_MATCH = 0.02
 _SINGLE_VALUED = ("number", "category", "date")
 
 
-def duplicate_groups(data: GraphData, columns: list[ColumnEncoding]) -> NDArray[np.int64]:
+def duplicate_groups(features: NodeFeatures) -> NDArray[np.int64]:
     """Return a number for each node that it shares with its evident duplicates, or -1.
 
     Equal rows are duplicates if there are only a few of them, and if far more rows that are as
     detailed recur than coincidence would explain.
     """
-    halves = _hashed_halves(data, columns)
+    halves = _hashed_halves(features)
     rows, distinct = pd.factorize(halves.sum(axis=0))
     none = np.full(len(rows), -1)
     if len(distinct) == len(rows):
@@ -60,30 +59,28 @@ def _chances_of_recurring(halves: Hashes) -> NDArray[np.float64]:
     return np.where(neither > 0, first * second / np.maximum(neither, 1), np.inf)
 
 
-def _hashed_halves(data: GraphData, columns: list[ColumnEncoding]) -> Hashes:
+def _hashed_halves(features: NodeFeatures) -> Hashes:
     """Hash the first and the second half of each node's features, giving shape ``(2, nodes)``."""
-    halves, x = np.zeros((2, data.graph.num_nodes), np.uint64), data.x
+    halves, matrix = np.zeros((2, features.num_nodes), np.uint64), features.matrix
     starts_detail = [
         place == 0 or column.kind not in _SINGLE_VALUED
-        for column in columns
+        for column in features.preprocessor.columns
         for place in range(column.width)
     ]
-    of_matrix = np.arange(len(starts_detail), len(starts_detail) + (0 if x is None else x.size(1)))
+    of_matrix = len(starts_detail) + np.arange(features.preprocessor.matrix_width)
     details = np.cumsum([*starts_detail, *[True] * len(of_matrix)])
     half_of = (details > sum(starts_detail) / 2 + len(of_matrix) / 2).astype(np.int64)
 
-    def add(nodes: NDArray[Any], features: NDArray[Any], values: NDArray[Any]) -> None:
-        np.add.at(halves, (half_of[features], nodes), _hashed(values, features))
+    def add(nodes: NDArray[Any], columns: NDArray[Any], values: NDArray[Any]) -> None:
+        np.add.at(halves, (half_of[columns], nodes), _hashed(values, columns))
 
-    if columns:
-        cells = data.encoded(columns)
-        add(cells.row, cells.col, cells.data)
-    if x is not None and x.is_sparse:
+    add(features.table.row, features.table.col, features.table.data)
+    if matrix and (x := matrix.tensor).is_sparse:
         nodes, places = x.indices().numpy()
         add(nodes, of_matrix[places], x.values().numpy())
-    elif x is not None:
+    elif matrix:
         start = 0
-        for chunk in data.chunks(x):
+        for chunk in matrix.chunks():
             hashes = _hashed(chunk.numpy(), of_matrix)
             for half in (0, 1):
                 in_half = hashes[:, half_of[of_matrix] == half]

@@ -1,4 +1,4 @@
-"""The labels and the split that came with a graph, before a task gives them a meaning."""
+"""Reads the labels, split and groups that came with a dataset, before a task interprets them."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,108 +10,124 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.data.graph_data import MASKS, GraphData
+from geomoe.data.dataset import Dataset, NodeSet
 from geomoe.data.grouped_splits import Groups, check_groups_are_whole
+from geomoe.data.reading import MASKS
 from geomoe.data.splits import TRAIN_OR_VAL, Split, split_from_masks, split_from_table
 from geomoe.io.cells import as_text, blank, folded
 from geomoe.io.ids import unify_numbers, whole_number
+from geomoe.io.table import Table
+
+_HAS_OWN_LABELS = "A dataset or a PyG Data carries its own labels and split."
 
 
 @dataclass(frozen=True)
-class Targets:
-    """Where the user says that the answers are.
+class TaskOptions:
+    """Where the labels are, and how the data is to be split.
 
     Attributes:
-        values: The labels themselves, instead of a column's name.
-        came_apart: They were given so, and are not what the data has under their name.
-        classes: The names of several labels, if they came in an order.
-        has_no_test: All labelled nodes train or validate, whatever split the data has.
-        group: A column whose equal values keep nodes in one part of the split.
-        has_legacy_split: Whether to draw the split as formats 1 and 2 did, to resume such a run.
-            They neither kept duplicates together nor recognised the two sides of a graph.
+        label: The name of the label column. A PyG `Data` has `y` instead.
+        split: The name of the column that holds the split.
+        group: The name of a column whose equal values keep nodes in one part of the split.
+        values: The labels themselves, if the user passed those instead of a column's name.
+        is_external: Whether the labels were passed as `values` and differ from any column of
+            their name. Such a column must then not be read as labels at prediction.
+        classes: The names of several labels, if `values` gave them an order.
+        has_test: If false, all labelled nodes train or validate, whatever split the data has.
+        groups_duplicates: Whether a drawn split keeps nodes with identical features together.
+        detects_sides: Whether a link task detects that an undeclared graph is bipartite.
     """
 
     label: str | None = None
     split: str | None = None
-    values: Any = None
-    came_apart: bool = False
-    classes: tuple[str, ...] = ()
-    has_no_test: bool = False
     group: str | None = None
-    has_legacy_split: bool = False
+    values: Any = None
+    is_external: bool = False
+    classes: tuple[str, ...] = ()
+    has_test: bool = True
+    groups_duplicates: bool = True
+    detects_sides: bool = True
 
 
 @dataclass(frozen=True)
-class GivenLabels:
-    """The labels, split and groups that the user supplied for the nodes.
+class RawLabels:
+    """The labels as the user wrote them, with any split and groups.
 
-    ``values`` has a row per node. ``columns`` are the node table's that were read, if any.
-    ``groups`` numbers the values of the group column, with -1 for a blank.
+    Attributes:
+        values: A cell or a row of `y` for each node. A blank cell is a missing label.
+        table: The table that the labels are a column of, or `None` if they are a PyG `y`.
+        columns: The positions of the table columns that were read, starting with the label's.
+        split: Each node's part of the split, if the user gave one.
+        groups: Each node's group, or -1 for none, if the user named a group column.
     """
 
     values: NDArray[Any]
-    split: Split | None
+    table: Table | None = None
     columns: tuple[int, ...] = ()
+    split: Split | None = None
     groups: Groups | None = None
 
 
-def read_label_values(data: GraphData, name: str | None, several: bool = False) -> GivenLabels:
-    """Read the labels without any split. With ``several``, a ``y`` may have many columns."""
-    if data.attributes is not None and data.nodes is None:
+def read_labels(dataset: Dataset, name: str | None, multilabel: bool = False) -> RawLabels:
+    """Read the column `name`, or a PyG `y`, which may have several columns if `multilabel`."""
+    nodes, table = dataset.nodes, dataset.nodes.table
+    if nodes.attributes is not None and table is None:
         if name:
-            raise InputError("A dataset or a PyG Data carries its own labels and split.")
-        if "y" not in data.attributes:
+            raise InputError(_HAS_OWN_LABELS)
+        if "y" not in nodes.attributes:
             raise InputError("The Data object has no labels in y.")
-        y = torch.as_tensor(data.attributes["y"]).detach().cpu().to_dense()
-        if several and y.shape[:-1] == (data.graph.num_nodes,):
-            return GivenLabels(y.numpy(), None)
-        return GivenLabels(_without(_per_node(data, "y"), data.unlabelled), None)
-    if data.nodes is None:
+        y = torch.as_tensor(nodes.attributes["y"]).detach().cpu().to_dense()
+        if multilabel and y.shape[:-1] == (len(nodes.ids),):
+            return RawLabels(y.numpy())
+        return RawLabels(_blank_out(_node_attribute(nodes, "y"), dataset.unlabelled))
+    if table is None:
         raise InputError("Labels need a node table (`nodes=`) and their column in it (`label=`).")
-    table = data.nodes.table
     if name is None:
         raise InputError(f"Name the label column (`label=`): {examples(table.names or [], 20)}.")
-    label = table.pick(name)
-    return GivenLabels(_without(table.columns[label], data.unlabelled), None, (label,))
+    column = table.pick(name)
+    return RawLabels(_blank_out(table.column(column), dataset.unlabelled), table, (column,))
 
 
-def read_labels(data: GraphData, targets: Targets, several: bool = False) -> GivenLabels:
+def read_labels_and_split(dataset: Dataset, options: TaskOptions, multilabel: bool) -> RawLabels:
     """Read the labels to train on, with any split and groups that come with them."""
-    given = read_label_values(data, targets.label, several)
-    if data.nodes is None:
-        if targets.split or targets.group:
-            raise InputError("A dataset or a PyG Data carries its own labels and split.")
-        return replace(given, split=_split_in_masks(data))
-    table, [label] = data.nodes.table, given.columns
-    if label == data.nodes.id_index or (
-        targets.split and table.pick(targets.split) in (label, data.nodes.id_index)
+    labels, nodes = read_labels(dataset, options.label, multilabel), dataset.nodes
+    if (table := nodes.table) is None:
+        if options.split or options.group:
+            raise InputError(_HAS_OWN_LABELS)
+        return replace(labels, split=_split_from_attributes(nodes))
+    [label_column] = labels.columns
+    if label_column == nodes.id_index or (
+        options.split and table.pick(options.split) in (label_column, nodes.id_index)
     ):
         raise InputError("The id, the label and the split must be three different columns.")
-    split, split_columns = split_from_table(table, targets.split)
-    if targets.has_no_test:
+    split, split_columns = split_from_table(table, options.split)
+    if not options.has_test:
         split = np.full(len(table), TRAIN_OR_VAL)
     elif split is None:
-        split = _split_in_masks(data)
-    values, columns = given.values, (label, *split_columns)
-    if targets.group is None:
-        return GivenLabels(values, split, columns)
-    if (group := table.pick(targets.group)) in columns:
+        split = _split_from_attributes(nodes)
+    labels = replace(labels, columns=(label_column, *split_columns), split=split)
+    if options.group is None:
+        return labels
+    if (group_column := table.pick(options.group)) in labels.columns:
         raise InputError("The group (`group=`) must be another column than the label or the split.")
-    cells = table.columns[group]
+    cells = table.column(group_column)
     names = np.array([name.strip() for name in as_text(unify_numbers(cells))], object)
     groups = np.where(blank(cells), -1, pd.factorize(names)[0])
     if split is not None:
         check_groups_are_whole(split, groups, cells)
-    return GivenLabels(values, split, (*columns, group), groups)
+    return replace(labels, columns=(*labels.columns, group_column), groups=groups)
 
 
-def _split_in_masks(data: GraphData) -> Split | None:
-    present = [(role, name) for role, name in enumerate(MASKS) if name in (data.attributes or {})]
-    return split_from_masks({r: (name, _per_node(data, name).astype(bool)) for r, name in present})
+def _split_from_attributes(nodes: NodeSet) -> Split | None:
+    """Return the split in the masks of a PyG `Data`, if it has any."""
+    present = {part: name for part, name in enumerate(MASKS) if name in (nodes.attributes or {})}
+    return split_from_masks(
+        {part: (name, _node_attribute(nodes, name).astype(bool)) for part, name in present.items()}
+    )
 
 
-def _without(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]:
-    """Blanks the labels that stand for none."""
+def _blank_out(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]:
+    """Replace the values that the user says stand for a missing label by blanks."""
     if not unlabelled:
         return cells
 
@@ -119,18 +135,19 @@ def _without(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]:
         return whole_number(text) or folded(text)
 
     texts, keys = as_text(cells), set(map(key, unlabelled))
-    meant = {text for text in set(texts) if key(text) in keys}
-    is_meant = np.array([text in meant for text in texts]) & ~blank(cells)
-    if absent := [value for value in unlabelled if key(value) not in map(key, meant)]:
+    matched = {text for text in set(texts) if key(text) in keys}
+    is_matched = np.array([text in matched for text in texts])
+    if absent := [value for value in unlabelled if key(value) not in map(key, matched)]:
         log.warning("No node has the label %s, which `unlabelled=` names.", examples(absent))
-    return np.where(is_meant | blank(cells), np.array(None), cells)
+    return np.where(is_matched | blank(cells), np.array(None), cells)
 
 
-def _per_node(data: GraphData, name: str) -> NDArray[Any]:
-    values = torch.as_tensor((data.attributes or {})[name]).detach().cpu().numpy()
-    if values.shape[:1] == (data.graph.num_nodes,) == (values.size,):
+def _node_attribute(nodes: NodeSet, name: str) -> NDArray[Any]:
+    """Return an attribute of a PyG `Data` that must have one value per node."""
+    values = torch.as_tensor((nodes.attributes or {})[name]).detach().cpu().numpy()
+    if values.shape[:1] == (len(nodes.ids),) == (values.size,):
         return np.ravel(values)
-    if name in MASKS and values.shape[:-1] == (data.graph.num_nodes,):
+    if name in MASKS and values.shape[:-1] == (len(nodes.ids),):
         raise InputError(
             f"{name} holds {values.shape[1]} splits. Choose one, in each mask: "
             f"data.{name} = data.{name}[:, 0]."

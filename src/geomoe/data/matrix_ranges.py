@@ -16,7 +16,7 @@ from geomoe._util.errors import InputError, counted
 from geomoe.features.outliers import GAP, HUGE, usual_range, usual_ranges
 
 Range = tuple[float, float]
-Chunks = Callable[[Tensor], Iterable[Tensor]]
+Chunks = Callable[[], Iterable[Tensor]]
 
 _MOST_CELLS_SAMPLED, _FEWEST_ROWS_SAMPLED = 1 << 16, 32
 _MOST_CELLS_CHECKED_AT_ONCE = 1 << 23
@@ -39,7 +39,7 @@ class MatrixSummary(NamedTuple):
     sample: NDArray[Any] | None = None
 
     @classmethod
-    def of(cls, x: Tensor, chunks: Chunks) -> Self:
+    def from_matrix(cls, x: Tensor, chunks: Chunks) -> Self:
         """Summarise a matrix, and refuse it if a value is not finite."""
         if x.is_sparse:
             lowest, highest = np.zeros((2, x.size(1)))
@@ -51,7 +51,7 @@ class MatrixSummary(NamedTuple):
         wanted = max(_MOST_CELLS_SAMPLED // x.size(1), _FEWEST_ROWS_SAMPLED)
         step, start, rows = max(len(x) // wanted, 1), 0, []
         lowest, highest = np.full(x.size(1), np.inf), np.full(x.size(1), -np.inf)
-        for chunk in map(Tensor.numpy, chunks(x)):
+        for chunk in map(Tensor.numpy, chunks()):
             rows.append(chunk[-start % step :: step].copy())
             lowest, highest = np.minimum(lowest, chunk.min(0)), np.maximum(highest, chunk.max(0))
             start += len(chunk)
@@ -63,7 +63,7 @@ class MatrixRanges(BaseModel):
     """The range of each column in training, without its outliers.
 
     A value far beyond its range is moved to just beyond it, so that it stays the largest or the
-    smallest but does not set the column's scale. The default, for older runs, moves nothing.
+    smallest but does not set the column's scale. Without ranges, nothing is moved.
 
     Attributes:
         columns: The ranges by position. A very wide matrix lists only the columns with outliers.
@@ -117,7 +117,7 @@ class MatrixRanges(BaseModel):
                 x.indices(), stored, x.shape, check_invariants=False, is_coalesced=True
             )
         copy, start = large_array(tuple(x.shape), np.float32), 0
-        for chunk in passing(chunks(x), copy):
+        for chunk in passing(chunks(), copy):
             copy[start : start + len(chunk)] = _capped(chunk.numpy(), *bounds)
             start += len(chunk)
         return torch.from_numpy(copy)
@@ -149,7 +149,7 @@ def _dense_ranges(x: Tensor, sample: NDArray[Any], chunks: Chunks) -> dict[int, 
     ranges: dict[int, Range] = {}
     for start in range(0, len(suspects), at_once):
         columns = suspects[start : start + at_once]
-        values = np.vstack([chunk.numpy()[:, columns] for chunk in chunks(x)])
+        values = np.vstack([chunk.numpy()[:, columns] for chunk in chunks()])
         ranges |= {columns[place]: found for place, found in usual_ranges(values).items()}
     return ranges
 

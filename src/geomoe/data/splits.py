@@ -40,7 +40,7 @@ def split_from_table(table: Table, name: str | None) -> tuple[Split | None, list
     column = _usual_column(table) if name is None else table.pick(name)
     if column is None:
         return _from_mask_columns(table)
-    cells = table.columns[column]
+    cells = table.column(column)
     role_of = {cell: SPLIT_CODES.get(plain(cell)) for cell in set(cells[~blank(cells)].tolist())}
     if unknown := sorted(str(cell) for cell, role in role_of.items() if role is None):
         raise InputError(
@@ -55,7 +55,7 @@ def _from_mask_columns(table: Table) -> tuple[Split | None, list[int]]:
     masks, columns, is_plain = {}, {}, False
     for index, name in enumerate(map(plain, names)):
         if (match := _MASK_NAME.fullmatch(name)) and match[2] in SPLIT_CODES:
-            words = [folded(text) for text in as_text(table.columns[index])]
+            words = [folded(text) for text in as_text(table.column(index))]
             role, mask = SPLIT_CODES[match[2]], np.array([word in _YES for word in words])
             if set(words) <= _YES | _NO | {"none", "nan"} and (role not in masks or match[3]):
                 masks[role], columns[role] = mask, index
@@ -80,7 +80,7 @@ def _from_mask_columns(table: Table) -> tuple[Split | None, list[int]]:
 def _usual_column(table: Table) -> int | None:
     for index, name in enumerate(table.names or []):
         if plain(name) == "split" and TRAIN in {
-            SPLIT_CODES.get(plain(cell)) for cell in set(table.columns[index].tolist())
+            SPLIT_CODES.get(plain(cell)) for cell in set(table.column(index).tolist())
         }:
             log.info("Using the split in column %r.", name)
             return index

@@ -1,6 +1,6 @@
-"""Features that tell the label, which usually means that they were made from it."""
+"""Warns of features that predict the label so well that they were probably derived from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,68 +10,60 @@ from sklearn.tree import DecisionTreeClassifier
 
 from geomoe._util.console import log
 from geomoe._util.errors import examples
-from geomoe.data.graph_data import GraphData
-from geomoe.features.columns import ColumnEncoding
+from geomoe.data.prepared import PreparedGraph
 from geomoe.io.cells import as_text
 
-_MOST_ROWS, _MOST_CELLS = 2000, 1 << 21
-_LEAST_ROWS = 30
-_ERRORS_LEFT = 0.05  # As a share of those of guessing the commonest class.
+Rows = NDArray[np.int64]
+
+_MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 30, 2000, 1 << 21
+# Features leak if a small tree on them errs at most this share as often as the majority class.
+_LEAK_ERROR_SHARE = 0.05
 
 
-def warn_of_giveaways(
-    data: GraphData,
-    columns: Sequence[ColumnEncoding],
-    cells: sparse.coo_array | None,
-    codes: NDArray[np.int64],
-) -> None:
-    """``cells`` are the encoded ``columns``. ``codes`` number the labels, with -1 for none."""
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))[:_MOST_ROWS]
-    if cells is not None and cells.shape[1] and not _warn_of_copies(data, columns, rows, codes):
-        names = [column.name for column in columns for _ in range(column.width)]
-        if found := _telling(
-            sparse.csr_matrix((cells.data, cells.coords), cells.shape).__getitem__,
-            rows,
-            codes,
-            len(names),
-        ):
-            shown = examples(dict.fromkeys(names[feature] for feature in found))
+def warn_of_target_leakage(prepared: PreparedGraph, codes: NDArray[np.int64]) -> None:
+    """Warn of table columns and matrix columns that give the label away.
+
+    `codes` holds each node's class, or a range of its numeric label, or -1 if it has no label.
+    """
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))[:_MAX_ROWS]
+    table, matrix = prepared.features.table, prepared.features.matrix
+    if table.shape[1] and not _warn_of_copies(prepared, rows, codes):
+        names = [c.name for c in prepared.preprocessor.columns for _ in range(c.width)]
+        by_row = sparse.csr_matrix((table.data, table.coords), table.shape)
+        if leaking := _leaking_features(by_row.__getitem__, len(names), rows, codes):
             log.warning(
                 "The label is all but given away by %s. If that was made from the label, leave "
                 "it out with `ignore=`.",
-                shown,
+                examples(dict.fromkeys(names[feature] for feature in leaking)),
             )
-    if (x := data.x) is None:
+    if matrix is None:
         return
 
-    def of_matrix(some: NDArray[np.int64]) -> NDArray[Any]:
-        return data.x_rows(some).to_dense().float().numpy()
+    def read_matrix(nodes: Rows) -> NDArray[Any]:
+        return matrix.rows(nodes).to_dense().float().numpy()
 
-    if found := _telling(of_matrix, rows, codes, x.size(1)):
+    if leaking := _leaking_features(read_matrix, matrix.width, rows, codes):
         log.warning(
             "The label is all but given away by the matrix of features, in columns %s (from 0). "
             "If those were made from the label, remove them.",
-            ", ".join(map(str, found[:10])),
+            ", ".join(map(str, leaking[:10])),
         )
 
 
-def _warn_of_copies(
-    data: GraphData,
-    columns: Sequence[ColumnEncoding],
-    rows: NDArray[np.int64],
-    codes: NDArray[np.int64],
-) -> bool:
-    assert data.nodes is not None
-    table, classes = data.nodes.table, len(set(codes[rows]))
-    if classes == len(rows):  # Then any column of distinct values would seem a copy.
+def _warn_of_copies(prepared: PreparedGraph, rows: Rows, codes: NDArray[np.int64]) -> bool:
+    """Warn of columns whose values map one to one to the labels. Return whether there are any."""
+    table = prepared.dataset.nodes.table
+    assert table is not None
+    if len(set(codes[rows])) == len(rows):  # Any column of distinct values would seem a copy.
         return False
 
-    def matches(name: str, some: NDArray[np.int64]) -> bool:
-        texts, own = as_text(table.columns[table.find(name)][some]), codes[some].tolist()
-        return len(set(texts)) == len(set(own)) == len(set(zip(texts, own, strict=True)))
+    def is_one_to_one(name: str, nodes: Rows) -> bool:
+        texts, labels = as_text(table.column(table.find(name), nodes)), codes[nodes].tolist()
+        return len(set(texts)) == len(set(labels)) == len(set(zip(texts, labels, strict=True)))
 
-    # A few rows rule out nearly every column of a wide table.
-    copies = [c.name for c in columns if matches(c.name, rows[:20]) and matches(c.name, rows)]
+    # Twenty rows rule out nearly every column of a wide table.
+    names = (column.name for column in prepared.preprocessor.columns)
+    copies = [n for n in names if is_one_to_one(n, rows[:20]) and is_one_to_one(n, rows)]
     for name in copies:
         log.warning(
             "Column %r tells the label exactly. If it is a copy, leave it out with `ignore=`.", name
@@ -79,21 +71,21 @@ def _warn_of_copies(
     return bool(copies)
 
 
-def _telling(
-    read: Callable[[NDArray[np.int64]], Any],
-    rows: NDArray[np.int64],
-    codes: NDArray[np.int64],
-    width: int,
+def _leaking_features(
+    read: Callable[[Rows], Any], width: int, rows: Rows, codes: NDArray[np.int64]
 ) -> list[int]:
-    """The features of a tree with a leaf per class, if it is nearly perfect on other rows."""
-    rows = rows[: max(_MOST_CELLS // width, 4 * _LEAST_ROWS)]
-    learned, checked = np.array_split(rows, [2 * len(rows) // 3])
-    classes = len(set(codes[learned]))
-    if len(rows) < _LEAST_ROWS or not 1 < classes < len(learned) / 2:
+    """Return the features of a tree with one leaf per class, if it is nearly perfect on new rows.
+
+    `read` returns the `width` features of some nodes.
+    """
+    rows = rows[: max(_MAX_CELLS // width, 4 * _MIN_ROWS)]
+    train, test = np.array_split(rows, [2 * len(rows) // 3])
+    num_classes = len(set(codes[train]))
+    if len(rows) < _MIN_ROWS or not 1 < num_classes < len(train) / 2:
         return []
-    tree = DecisionTreeClassifier(max_leaf_nodes=classes, criterion="entropy", random_state=0)
-    tree.fit(read(learned), codes[learned])
-    errors = np.count_nonzero(tree.predict(read(checked)) != codes[checked])
-    guessed = len(checked) - np.bincount(codes[checked]).max()
-    is_telling = guessed >= 5 and errors <= _ERRORS_LEFT * guessed
-    return np.flatnonzero(tree.feature_importances_).tolist() if is_telling else []
+    tree = DecisionTreeClassifier(max_leaf_nodes=num_classes, criterion="entropy", random_state=0)
+    tree.fit(read(train), codes[train])
+    errors = np.count_nonzero(tree.predict(read(test)) != codes[test])
+    majority_errors = len(test) - np.bincount(codes[test]).max()
+    leaks = majority_errors >= 5 and errors <= _LEAK_ERROR_SHARE * majority_errors
+    return np.flatnonzero(tree.feature_importances_).tolist() if leaks else []

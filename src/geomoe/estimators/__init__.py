@@ -1,19 +1,18 @@
-"""Fit and predict, in scikit-learn's manner."""
+"""The public classes that fit and predict, in scikit-learn's manner."""
 
 from geomoe.estimators.base import GraphEstimator
+from geomoe.estimators.classification import MultilabelClassifier, NodeClassifier
 from geomoe.estimators.link import LinkPredictor
-from geomoe.estimators.multilabel import MultilabelClassifier
-from geomoe.estimators.node import NodeClassifier
 from geomoe.estimators.regression import NodeRegressor
-from geomoe.tasks import task_named
+from geomoe.tasks import task_type
 
-_ESTIMATORS: list[type[GraphEstimator]] = [
-    NodeClassifier,
-    NodeRegressor,
-    MultilabelClassifier,
-    LinkPredictor,
-]
+_ESTIMATORS: dict[str, type[GraphEstimator]] = {
+    estimator.task: estimator
+    for estimator in (NodeClassifier, NodeRegressor, MultilabelClassifier, LinkPredictor)
+}
 
 
 def estimator_for(task: str) -> type[GraphEstimator]:
-    return next(estimator for estimator in _ESTIMATORS if estimator.task is task_named(task))
+    """Return the estimator class for a task's name, or raise `InputError` for an unknown one."""
+    task_type(task)
+    return _ESTIMATORS[task]

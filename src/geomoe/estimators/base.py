@@ -1,14 +1,10 @@
-"""What the estimators share: fitting, applying, saving and loading."""
+"""What the estimators share: fitting, applying, explaining, saving and loading."""
 
-import inspect
-import math
-import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
-from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, Unpack, cast, get_args
+from typing import Any, ClassVar, Literal, Self, Unpack, get_args
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -18,55 +14,64 @@ from geomoe._util.console import log, noting_warnings
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
 from geomoe._util.notebook import Rows, Summarised
-from geomoe._util.ranks import ALONE, joined_ranks
-from geomoe._util.seeds import check_seed
-from geomoe.config.models import OwnExperts
-from geomoe.config.recipes import Procedure, chosen_names, resolve_settings
+from geomoe._util.ranks import is_main_process, single_process
+from geomoe.config.models import CustomExperts
 from geomoe.config.settings import Settings
-from geomoe.data.graph_data import GraphData, Reading, read_data
-from geomoe.data.labels import Targets
-from geomoe.estimators.habits import Habits
+from geomoe.data.dataset import Dataset
+from geomoe.data.labels import TaskOptions
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.reading import ReadArguments, read_dataset
+from geomoe.estimators.contradictions import refuse_contradicting_labels
+from geomoe.estimators.fitting import TrainingRequest, fit_model
 from geomoe.estimators.refitting import with_earlier_arguments
-from geomoe.estimators.summary import summary_of
-from geomoe.explain.bench import Bench
-from geomoe.explain.contradictions import refuse_contradicting_labels
+from geomoe.estimators.sklearn_mixin import SklearnMixin
 from geomoe.explain.diagnosis import diagnose
-from geomoe.explain.findings import Account
-from geomoe.explain.questions import accounts, importance_table, reasons_table
+from geomoe.explain.findings import Explanation
+from geomoe.explain.held_out import HeldOutSamples
+from geomoe.explain.queries import explain_predictions, explanation_table, importance_table
+from geomoe.explain.summary import notebook_summary
 from geomoe.io.graph_reader import with_usual_options
-from geomoe.io.pairs import find_nodes
 from geomoe.nn.network import Network
-from geomoe.store.blends import Files, saved_blend, saved_members, to_saved
-from geomoe.store.folder import open_run
-from geomoe.store.keeper import RunKeeper
-from geomoe.store.outcome import Outcome
-from geomoe.tasks.base import Inference, Scores, Task, WhichLabels
-from geomoe.training.candidates import Extension, Job, train
-from geomoe.training.loop import Epoch
-from geomoe.training.reading import read_once
+from geomoe.store.checkpoint_manager import CheckpointManager
+from geomoe.store.folder import SavedRun, open_run
+from geomoe.store.manifest import Run
+from geomoe.store.pipelines import load_members, load_pipeline
+from geomoe.tasks import TASKS
+from geomoe.tasks.base import Task
+from geomoe.tasks.inspection import data_fingerprint
+from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.metrics import Scores
+from geomoe.tasks.prediction import Prediction, node_rows
+from geomoe.training.pipeline import Pipeline
+from geomoe.training.predictor import Epoch
 from geomoe.training.runtime import Runtime
-from geomoe.training.scoring import evaluate
 
 
-class Predicting(Reading, total=False):
-    """What the methods that predict take, beside the arguments on reading."""
+class PredictArguments(ReadArguments, total=False):
+    """The keyword arguments of the methods that predict."""
 
-    known_labels: WhichLabels | None
+    known_labels: KnownLabels | None
 
 
-class ForNodes(Predicting, total=False):
-    """And those that give a row for each node, or ``only`` for some ids."""
+class NodeArguments(PredictArguments, total=False):
+    """The keyword arguments of the methods that give a row for each node, or `only` for some."""
 
     only: Any
 
 
-class GraphEstimator(Summarised, Habits):
-    """The base of the estimators. :class:`NodeClassifier` describes its arguments."""
+class GraphEstimator(Summarised, SklearnMixin):
+    """The base class of the estimators. `NodeClassifier` describes the constructor's arguments.
 
-    task: ClassVar[type[Task]]
-    _files: Files
+    Attributes:
+        pipeline_: The fitted model.
+    """
+
+    task: ClassVar[str]
+    """The estimator's key in `TASKS`."""
+    pipeline_: Pipeline
+    _saved: SavedRun
     _was_loaded = False
-    _undiagnosed: Job | None = None  # The training data, until the diagnosis has been made.
+    _training_data: tuple[Task, PreparedGraph] | None = None  # Kept until the diagnosis is made.
 
     def __init__(
         self,
@@ -74,7 +79,7 @@ class GraphEstimator(Summarised, Habits):
         *,
         recipe: PathLike = "auto",
         settings: Mapping[str, Any] | None = None,
-        experts: OwnExperts | None = None,
+        experts: CustomExperts | None = None,
         seed: int | None = 0,
         split_seed: int | None = None,
         device: str = "auto",
@@ -87,28 +92,48 @@ class GraphEstimator(Summarised, Habits):
         self.device, self.threads, self.progress = device, threads, progress
 
     @property
-    def settings_(self) -> Settings:
-        """The settings that the recipe and the overrides came to, for the blend's first network."""
-        return self.blend_.members[0].settings
-
-    @property
-    def network_(self) -> Network:
-        return self.blend_.members[0].network
+    def run_(self) -> Run:
+        """The manifest that `save` writes."""
+        return self._saved.run
 
     @property
     def scores_(self) -> Scores | None:
-        """The scores on held-out data, or ``None`` for a run that was interrupted."""
+        """The scores on held-out data, or `None` for a run that was interrupted."""
         return self.run_.scores
 
     @property
+    def settings_(self) -> Settings:
+        """The resolved settings of the network with the largest weight in the ensemble."""
+        return self.pipeline_.ensemble.main_network.settings
+
+    @property
+    def network_(self) -> Network:
+        """The network with the largest weight in the ensemble."""
+        return self.pipeline_.ensemble.main_network.network
+
+    @property
     def history_(self) -> list[Epoch]:
-        """Each epoch's ``train_loss``, ``val_loss`` and ``val_score``, for that network."""
-        return self.blend_.members[0].history
+        """The `train_loss`, `val_loss` and `val_score` of each epoch of the heaviest network."""
+        return self.pipeline_.ensemble.main_network.history
 
     def embed(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[NodeArguments],
     ) -> NDArray[Any]:
-        """Each node's embedding in the blend's first network, as a tangent vector at the origin.
+        """Return each node's embedding, from the network with the largest weight.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+
+        Returns:
+            An array with a row for each node. A row is a tangent vector at the origin.
 
         Example:
             >>> import networkx as nx
@@ -118,8 +143,8 @@ class GraphEstimator(Summarised, Habits):
             >>> len(model.embed(graph))
             34
         """
-        inference, rows = self._infer_for(data, nodes, id, reading)
-        return inference.embedding[rows]
+        prediction, rows = self._predict_rows(data, nodes, id, reading)
+        return prediction.embedding[rows]
 
     def importance(
         self,
@@ -130,17 +155,26 @@ class GraphEstimator(Summarised, Habits):
         repeats: int = 5,
         id: str | None = None,
         known_labels: Literal["trained"] | None = None,
-        **reading: Unpack[Reading],
+        **reading: Unpack[ReadArguments],
     ) -> pd.DataFrame:
-        """How far the held-out score falls when each input is shuffled among the nodes.
+        """Measure how far the held-out score falls when each input is shuffled among the nodes.
 
-        The rows' ``kind`` is ``column``, most important first; ``rest``, for all beyond the ``top``
-        together; and ``source``, for the own and the neighbours' features, the neighbours' labels
-        and the structure. ``importance`` ± ``spread`` is a 95% interval, over ``repeats`` shuffles
-        and the held-out examples. The table's ``attrs`` have the ``metric`` and its ``score``.
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            top: The number of columns to measure singly. The others are measured together.
+            repeats: The number of shuffles of each input.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            known_labels: The model is always shown its training labels. Pass `"trained"` to
+                confirm that if the labels in the data contradict them.
+            **reading: The arguments on reading, as for `fit`.
 
-        The model is shown its training labels. If the data contradicts those, confirm that with
-        ``known_labels="trained"``.
+        Returns:
+            A table with the columns `kind`, `name`, `importance` and `spread`, where `importance`
+                ± `spread` is a 95% interval. The kind is `column`, with the most important first;
+                `rest`, for the other columns together; or `source`, for the node's own features,
+                its neighbours' features and labels, and the structure. The table's `attrs` hold
+                the `metric` and its unshuffled `score`.
 
         Example:
             >>> import networkx as nx
@@ -152,11 +186,10 @@ class GraphEstimator(Summarised, Habits):
         """
         if known_labels not in (None, "trained"):
             raise InputError('The overall importance is measured with `known_labels="trained"`.')
-        with self._runtime().in_use(gradients=False):
-            read = self._read(data, nodes, id, reading)
-            return importance_table(
-                self.blend_, read, self._runtime(), top, repeats, known_labels is None
-            )
+        with self._predicting() as runtime:
+            dataset = self._read(data, nodes, id, reading)
+            prepared, held_out = self._held_out(dataset, known_labels)
+            return importance_table(self.pipeline_, prepared, held_out, runtime, top, repeats)
 
     def why(
         self,
@@ -168,13 +201,24 @@ class GraphEstimator(Summarised, Habits):
         top: int = 5,
         for_class: Any = None,
         id: str | None = None,
-        **reading: Unpack[Predicting],
+        **reading: Unpack[PredictArguments],
     ) -> pd.DataFrame:
-        """The ``top`` columns, words and neighbours that moved the prediction of each ``node``.
+        """Find the columns, words and neighbours that moved some predictions most.
 
-        A row's ``effect`` is what its input adds to the log odds, or to the number, and ``without``
-        is the prediction without it. That is of the predicted class or the likeliest label, or else
-        of ``for_class``. A link model explains ``pairs``, or each node's best suggestion.
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            node: The id of the node to explain, or a list of ids. A link model explains each
+                one's best suggestion.
+            pairs: For a link model, the pairs to explain instead.
+            top: The number of columns, of words and of neighbours to list for each prediction.
+            for_class: The class or label to explain. By default, the likeliest one.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `known_labels`, and the arguments on reading.
+
+        Returns:
+            A table with a row for each reason. Its `effect` is what that input adds to the log
+                odds, or to the predicted number, and `without` is the prediction without it.
 
         Example:
             >>> import networkx as nx
@@ -184,17 +228,18 @@ class GraphEstimator(Summarised, Habits):
             >>> model.why(graph, node=11)[["kind", "name"]].to_numpy().tolist()
             [['neighbour', '0'], ['source', 'structure']]
         """
-        return reasons_table(self.accounts(data, nodes, id, reading, node, pairs, top, for_class))
-
-    def accounts(
-        self, data: Any, nodes: Any, id: str | None, reading: Predicting, *question: Any
-    ) -> list[tuple[NDArray[Any], Account]]:
-        """:meth:`why`, before it is a table."""
-        with self._runtime().in_use(gradients=False):
-            return accounts(self._bench(data, nodes, id, reading), *question)
+        question = {"node": node, "pairs": pairs, "top": top, "for_class": for_class}
+        return explanation_table(self._explanations(data, nodes, id, reading, **question))
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Writes the run. A folder that holds anything is refused without ``overwrite``.
+        """Write the run to a folder, as JSON and safetensors.
+
+        Args:
+            folder: The folder, which is created if need be.
+            overwrite: Whether the folder may hold other files, or a run that is then replaced.
+
+        Raises:
+            InputError: If the folder is not empty and `overwrite` is false.
 
         Example:
             >>> import networkx as nx
@@ -203,19 +248,28 @@ class GraphEstimator(Summarised, Habits):
             >>> model = NodeClassifier("gcn").fit(graph, label="club")
             >>> model.save("run")
         """
-        check_is_fitted(self, "blend_")
-        with RunKeeper.claim(folder, False, overwrite, ALONE) as keeper:
+        check_is_fitted(self, "pipeline_")
+        with single_process(), CheckpointManager.claim(folder, False, overwrite) as manager:
             self._diagnose()
-            keeper.save(self.run_, self._files)
+            manager.save(self._saved)
 
     @classmethod
     def load(
-        cls, folder: PathLike, device: str = "auto", experts: OwnExperts | None = None
+        cls, folder: PathLike, device: str = "auto", experts: CustomExperts | None = None
     ) -> Self:
-        """Opens a saved run. One that was trained with ``experts`` of your own needs them again.
+        """Open a run that this or any earlier release saved.
 
-        The result has the recipe, settings and seeds of the original, so ``fit`` does as it did.
-        It also remembers arguments such as ``ignore`` and ``group``, unless they are given anew.
+        Args:
+            folder: The run's folder.
+            device: The device to predict on.
+            experts: The experts of your own that the run was trained with, if any.
+
+        Returns:
+            The fitted estimator. It has the original's recipe, settings and seeds, so `fit` trains
+                as before. `fit` also reuses arguments such as `ignore` unless they are given anew.
+
+        Raises:
+            InputError: If the folder holds no run, a damaged one, or one of another task.
 
         Example:
             >>> import networkx as nx
@@ -225,185 +279,187 @@ class GraphEstimator(Summarised, Habits):
             >>> NodeClassifier.load("run").scores_ == model.scores_
             True
         """
-        run, files = open_run(folder := Path(folder))
-        if run.task != cls.task.name:
+        run, _ = saved = open_run(folder := Path(folder))
+        if run.task != cls.task:
             raise InputError(f"{folder} holds a {run.task} run, which {cls.__name__} cannot open.")
-        if sorted(experts or {}) != run.own_experts:
+        if sorted(experts or {}) != run.custom_experts:
             raise InputError(
-                f"{folder} was trained with these experts of your own: {run.own_experts}. Open it "
-                f"in Python, passing the same ones to {cls.__name__}.load."
+                f"{folder} was trained with these experts of your own: {run.custom_experts}. Open "
+                f"it in Python, passing the same ones to {cls.__name__}.load."
             )
-        loaded = cls(
-            **run.procedure.arguments(),
-            experts=experts,
-            seed=run.seed,
-            split_seed=run.split_seed,
-            device=device,
+        seeds: dict[str, Any] = {"seed": run.seed, "split_seed": run.split_seed}
+        loaded = cls(**run.procedure.arguments(), **seeds, experts=experts, device=device)
+        with loaded._runtime().in_use(gradients=False):
+            members = load_members(folder, saved, loaded._runtime().device, experts or {})
+        loaded.pipeline_, loaded._saved, loaded._was_loaded = (
+            load_pipeline(saved, members),
+            saved,
+            True,
         )
-        runtime = loaded._runtime()
-        with runtime.in_use(gradients=False):
-            members = saved_members(folder, run, files, runtime.device, experts or {})
-        loaded.run_, loaded.blend_, loaded._files = run, saved_blend(run, members, files), files
-        loaded._was_loaded = True
         if run.scores is None:
             log.warning("%s did not finish training; this is its best model so far.", folder)
         return loaded
 
-    def fit_to(
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the training data out of a pickle."""
+        return dict(super().__getstate__()) | {"_training_data": None}
+
+    def _fit(
         self,
-        targets: Targets,
         data: Any,
         nodes: Any,
-        id: str | None,
-        reading: Reading,
-        out: PathLike | None,
-        resume: bool,
-        overwrite: bool,
+        options: TaskOptions,
+        reading: Mapping[str, Any],
+        out: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
     ) -> Self:
-        """``fit``, in the same form for every task."""
-        runtime, minutes = self._runtime(), self.minutes
-        if minutes is not None and not (isinstance(minutes, Real) and 0 <= minutes < math.inf):
-            raise InputError(f"`minutes=` must be a number from 0, not {minutes!r}.")
+        """Do what `fit` does, with the same arguments for every task. `reading` includes `id`."""
+        overrides = {
+            **(self.settings or {}),
+            **({"model": self.model.lower()} if self.model else {}),
+        }
+        request = TrainingRequest(
+            self.task,
+            self.recipe,
+            overrides,
+            self.experts or {},
+            self.seed,
+            self.split_seed,
+            self.minutes,
+            self._runtime(),
+        )
+        if resume and out is None:
+            raise InputError("Resuming needs the run's folder (`out=`).")
         with (
-            runtime.in_use(gradients=True),
-            RunKeeper.claim(out, resume, overwrite, runtime.ranks) as keeper,
+            request.runtime.in_use(gradients=True),
+            nullcontext()
+            if out is None
+            else CheckpointManager.claim(out, resume, overwrite) as manager,
             noting_warnings() as warnings,
         ):
-            seed = self._seed(keeper)
-            split_seed = seed if self.split_seed is None else self.split_seed
             if self._was_loaded:
-                given = dict(reading)
-                targets, given = with_earlier_arguments(self.run_, targets, data, nodes, id, given)
-                reading = cast(Reading, given)
-            if keeper.stopped:  # It must get the split that it started with.
-                targets = replace(targets, has_legacy_split=keeper.stopped[0].has_legacy_split)
-            read = partial(self.task.read, data, nodes, targets, split_seed, id=id, **reading)
-            task = read_once(read, runtime.ranks)
-            inference = self._train(task, seed, runtime, keeper)
-            self.run_.warnings = warnings
-            keeper.save(self.run_, self._files)  # First, so that stopping now loses no training.
-            if keeper.folder:
-                if runtime.ranks.leads:
-                    self._diagnose(inference)
-                keeper.save(self.run_, self._files)
+                options, reading = with_earlier_arguments(self.run_, data, nodes, options, reading)
+            task, evaluation, self._saved = fit_model(
+                request, data, nodes, options, reading, manager
+            )
+            self.pipeline_, self.run_.warnings = evaluation.pipeline, warnings
+            # The copy has no cached curvature or labels, which would take memory for nothing.
+            self._training_data = task, replace(evaluation.prediction.prepared)
+            if manager:
+                manager.save(
+                    self._saved
+                )  # Before the diagnosis, so that stopping loses no training.
+                if is_main_process():
+                    self._diagnose(evaluation.prediction)
+                manager.save(self._saved)
         return self
 
-    def results(
-        self, data: Any, nodes: Any, id: str | None, reading: Predicting, **options: Any
-    ) -> pd.DataFrame:
-        """The task's table of predictions."""
-        taken = inspect.signature(self.task.results).parameters.keys()
-        given: Any = dict(reading)
-        if "only" in options and "only" not in taken:
-            given["only"] = options.pop("only")
-        if unknown := options.keys() - taken:
-            raise InputError(f"`{min(unknown)}=` does not apply to a {self.task.name} run.")
-        inference, rows = self._infer_for(data, nodes, id, given)
-        with self._runtime().in_use(gradients=False):
-            return self.task.results(inference, **options).iloc[rows].reset_index(drop=True)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the model, and not the data that it was trained on."""
-        return dict(super().__getstate__()) | {"_undiagnosed": None}
-
-    def _diagnose(self, inference: Inference | None = None) -> None:
-        """Once, and only when it is needed, so that a fit that is only scored does not wait."""
-        if (job := self._undiagnosed) is None:
+    def _diagnose(self, prediction: Prediction | None = None) -> None:
+        """Add the diagnosis to the run. It waits until it is needed, since it takes some time."""
+        if self._training_data is None:
             return
-        if inference is None and job.task.digest() != self.run_.data_fingerprint:
+        task, prepared = self._training_data
+        # A matrix is not copied, so its owner may have changed it since `fit`.
+        if prediction is None and data_fingerprint(task, prepared) != self.run_.data_fingerprint:
             log.warning("The data has changed since `fit`, so the run gets no diagnosis.")
         else:
-            self.run_.diagnosis = diagnose(job, self.blend_, inference)
-        self._undiagnosed = None
+            prepared = prediction.prepared if prediction else prepared
+            self.run_.diagnosis = diagnose(
+                self.pipeline_, task, prepared, self._runtime(), prediction
+            )
+        self._training_data = None
 
     def _summary(self) -> list[str | Rows]:
-        if not hasattr(self, "run_") or self.run_.scores is None:
+        if not hasattr(self, "pipeline_") or (scores := self.scores_) is None:
             return []
         self._diagnose()
-        return summary_of(self.run_, Outcome.results_in(self._files["outcome"]).get("prediction"))
-
-    @property
-    def _overrides(self) -> dict[str, Any]:
-        return {**(self.settings or {}), **({"model": self.model.lower()} if self.model else {})}
+        run, predictions = self.run_, self._saved.files["outcome"].get("prediction")
+        return notebook_summary(
+            self.pipeline_,
+            run.title,
+            scores,
+            run.warnings,
+            run.diagnosis,
+            None if predictions is None else predictions.numpy(),
+        )
 
     def _runtime(self) -> Runtime:
-        return Runtime.choose(self.device, joined_ranks.get(), self.threads, self.progress)
+        return Runtime.choose(self.device, self.threads, self.progress)
 
-    def _seed(self, keeper: RunKeeper) -> int:
-        """``None`` draws one, which the run keeps."""
-        if self.seed is not None:
-            check_seed(self.seed)
-            return int(self.seed)
-        if keeper.stopped:
-            return keeper.stopped[0].seed
-        return keeper.ranks.from_leader(lambda: secrets.randbits(32))
+    @contextmanager
+    def _predicting(self) -> Iterator[Runtime]:
+        """Check that the estimator is fitted, and set up a call that needs no gradients."""
+        check_is_fitted(self, "pipeline_")
+        with (runtime := self._runtime()).in_use(gradients=False):
+            yield runtime
 
-    def _train(self, task: Task, seed: int, runtime: Runtime, keeper: RunKeeper) -> Inference:
-        experts, chosen = self.experts or {}, chosen_names(self.recipe, self._overrides)
-        facts = task.facts._replace(has_own_experts=bool(experts))
-        presets = resolve_settings(self.recipe, keeper.architecture | self._overrides, facts)
-        values = {name: getattr(presets[0], name) for name in [*chosen, "model"]}
-        procedure = Procedure.of(self.recipe, self._overrides, presets[0], self.minutes)
-        procedure = keeper.procedure(procedure)
-        resumed, memory = keeper.resumption(task, seed, values, runtime.device, experts)
-        if resumed:
-            presets = [
-                *(m.settings for m in resumed.progress.members),
-                resumed.settings,
-                *resumed.progress.untried,
-            ]
-        if runtime.ranks.size > 1:
-            runtime.ranks.check_same((task.fingerprint, seed, presets), "data, seed or settings")
-        runtime.ranks.once_per_machine(lambda _: task.inspect())
-        used = task.warn_of_unused(chosen, presets)
-        job = Job.of(task, presets, seed, runtime, experts, memory)
-        save = partial(keeper.save_progress, job, procedure) if keeper.folder else None
-        extension = Extension(60 * self.minutes, chosen) if self.minutes else None
-        members = train(job, presets, save=save, resumed=resumed, extension=extension)
-        self.blend_, scores, inference = evaluate(job, members)
-        task.warn_of_unused(used, [member.settings for member in self.blend_.members])
-        self.run_, self._files = to_saved(job, procedure, self.blend_.members, self.blend_.readout)
-        self.run_.scores = scores
-        self._files["outcome"] |= Outcome.tensors_of(task, inference)
-        self._undiagnosed = job
-        return inference
-
-    def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> GraphData:
-        check_is_fitted(self, "blend_")
+    def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Dataset:
+        """Read data for prediction, with the arguments of training where those still apply."""
         run = self.run_
-        given = with_usual_options(data, run.title, run.reading, reading)
-        given.setdefault("unlabelled", run.unlabelled)
-        read = read_data(data, nodes, id=id, usual_id=run.encoding.id_column, **given)
-        if run.weighted and read.graph.weights is None and "weight" not in reading:
+        arguments = with_usual_options(data, run.title, run.reading, reading)
+        arguments.setdefault("unlabelled", run.column_roles.get("unlabelled"))
+        dataset = read_dataset(data, nodes, id=id, usual_id=run.preprocessor.id_column, **arguments)
+        if run.weighted and dataset.graph.weights is None and "weight" not in reading:
             raise InputError(
                 "The model was trained with edge weights, and this graph has none that it can use. "
                 "Name them with `weight=`. In Python, weight=None predicts without weights."
             )
-        return replace(read, trained_ranges=run.encoding.x_ranges)
+        return dataset
 
-    def _bench(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Bench:
-        given = dict(reading)
-        if (known_labels := given.pop("known_labels", None)) not in (None, *get_args(WhichLabels)):
-            raise InputError(
-                f"`known_labels=` must be trained, given or none, not {known_labels!r}."
-            )
-        read = self._read(data, nodes, id, given)
-        blend = replace(self.blend_, classes=self._classes_for(nodes))
-        scene, rows = self.blend_.scene(read, self._runtime(), known_labels or "trained")
+    def _prepare(self, dataset: Dataset, known_labels: KnownLabels | None) -> PreparedGraph:
+        """Prepare a dataset. Unless `known_labels` is given, its labels must agree with training's."""
+        prepared = self.pipeline_.prepare(dataset, self._runtime(), known_labels or "trained")
         if known_labels is None:
-            refuse_contradicting_labels(self.blend_, read, rows)
-        return Bench(blend, scene, rows)
+            refuse_contradicting_labels(self.pipeline_, prepared)
+        return prepared
 
-    def _classes_for(self, nodes: Any) -> Sequence[Any]:
-        return self.blend_.classes
-
-    def _infer_for(
+    def _read_and_prepare(
         self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]
-    ) -> tuple[Inference, NDArray[Any] | slice]:
-        """With the rows that ``only`` asks for, in its order."""
-        given = dict(reading)
-        only = given.pop("only", None)
-        with self._runtime().in_use(gradients=False):
-            bench = self._bench(data, nodes, id, given)
-            rows = slice(None) if only is None else find_nodes(bench.graph, only, repeats=True)
-            return bench.inference, rows
+    ) -> PreparedGraph:
+        arguments = dict(reading)
+        if (known := arguments.pop("known_labels", None)) not in (None, *get_args(KnownLabels)):
+            raise InputError(f"`known_labels=` must be trained, given or none, not {known!r}.")
+        return self._prepare(self._read(data, nodes, id, arguments), known)
+
+    def _held_out(
+        self, dataset: Dataset, known_labels: KnownLabels | None
+    ) -> tuple[PreparedGraph, HeldOutSamples]:
+        """Return the graph to show the model, and the samples in it that it did not learn from."""
+        raise NotImplementedError
+
+    def _pipeline_for(self, nodes: Any) -> Pipeline:
+        """Return the model, adjusted to answer in the types of the user's node table."""
+        return self.pipeline_
+
+    def _predict_rows(
+        self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]
+    ) -> tuple[Prediction, NDArray[Any] | slice]:
+        """Return the prediction for the whole graph, and the rows that `only` asks for."""
+        arguments = dict(reading)
+        only = arguments.pop("only", None)
+        with self._predicting():
+            prepared = self._read_and_prepare(data, nodes, id, arguments)
+            rows = node_rows(prepared.graph, only)
+            return self._pipeline_for(nodes).predict(prepared), rows
+
+    def _table(
+        self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any], **options: Any
+    ) -> pd.DataFrame:
+        """Return the task's table of predictions, as `geomoe predict` writes it."""
+        level, target_type, _ = TASKS[self.task]
+        if unknown := options.keys() - {*level.table_options, *target_type.table_options}:
+            raise InputError(f"`{min(unknown)}=` does not apply to a {self.task} run.")
+        arguments = dict(reading)
+        options.setdefault("only", arguments.pop("only", None))
+        with self._predicting():
+            prepared = self._read_and_prepare(data, nodes, id, arguments)
+            return level.prediction_table(self._pipeline_for(nodes).predict(prepared), **options)
+
+    def _explanations(
+        self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any], **question: Any
+    ) -> list[tuple[NDArray[Any], Explanation]]:
+        """Return what `why` tabulates: each explanation, with the ids of its node or pair."""
+        with self._predicting() as runtime:
+            prepared = self._read_and_prepare(data, nodes, id, reading)
+            return explain_predictions(self._pipeline_for(nodes), prepared, runtime, **question)

@@ -1,6 +1,7 @@
-"""Link prediction."""
+"""The estimator that scores pairs of nodes and suggests links."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self, Unpack
 
 import pandas as pd
@@ -8,23 +9,22 @@ from sklearn.metrics import roc_auc_score
 
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
-from geomoe.data.graph_data import GraphData, Reading
-from geomoe.data.labels import Targets
-from geomoe.data.sides import with_recognised_sides
-from geomoe.estimators.base import GraphEstimator, Predicting
-from geomoe.explain.bench import Bench
-from geomoe.explain.held_out import held_out_links
-from geomoe.explain.questions import temporary_bench
-from geomoe.tasks.base import Inference
-from geomoe.tasks.link import LinkTask
-from geomoe.tasks.link.decoding import Ranker
+from geomoe.data.dataset import Dataset
+from geomoe.data.labels import TaskOptions
+from geomoe.data.links.sides import with_recognised_sides
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.reading import ReadArguments
+from geomoe.estimators.base import GraphEstimator, PredictArguments
+from geomoe.explain.held_out import HeldOutSamples, held_out_links
+from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.pair.scoring import PairScorer
 
 
 class LinkPredictor(GraphEstimator):
     """Learns which pairs of nodes are linked, to score pairs and to suggest missing links.
 
-    It takes the arguments and the kinds of data that :class:`NodeClassifier` does, and needs no
-    labels or features.
+    It takes the arguments and the kinds of data that `NodeClassifier` does, and needs no labels or
+    features.
 
     Example:
         >>> import networkx as nx
@@ -36,7 +36,7 @@ class LinkPredictor(GraphEstimator):
         True
     """
 
-    task = LinkTask
+    task = "link"
 
     def fit(
         self,
@@ -49,13 +49,30 @@ class LinkPredictor(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
-        **reading: Unpack[Reading],
+        **reading: Unpack[ReadArguments],
     ) -> Self:
-        """Trains on 85% of the edges, validates on 5% and tests on 10%.
+        """Train on 85% of the edges, validate on 5% and test on 10%.
 
-        All inputs come from the training edges alone. With ``time``, those are the earliest.
-        ``split`` names a column of the edges that says each one's part instead. ``label`` names one
-        that is 1 for an edge and 0 for a pair with no edge; it is not a sign or class to predict.
+        Every input of the model is computed from the training edges alone.
+
+        Args:
+            data: A PyG `Data`, a networkx graph, or edges as a file, a data frame or pairs.
+            nodes: The node table, as a file or a data frame, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one that fits them.
+            split: An edge column of `train`, `val` and `test`, to use instead of a random split.
+            label: An edge column that is 1 for an edge and 0 for a pair that has none. It is not
+                a sign or a class to predict.
+            out: A folder in which to keep the run, during training and after it.
+            resume: Whether to carry on the unfinished run in `out`.
+            overwrite: Whether `out` may hold other files or a run.
+            **reading: The arguments on reading, as for `NodeClassifier.fit`. There is also `time`,
+                an edge column by which the earliest edges train and the latest test.
+
+        Returns:
+            The fitted estimator.
+
+        Raises:
+            InputError: If the data, a setting or the folder cannot be used.
 
         Example:
             >>> import networkx as nx
@@ -64,14 +81,31 @@ class LinkPredictor(GraphEstimator):
             >>> model.scores_["baseline"]["name"]
             'common neighbours'
         """
-        return self.fit_to(Targets(label, split), data, nodes, id, reading, out, resume, overwrite)
+        return self._fit(
+            data, nodes, TaskOptions(label, split), {**reading, "id": id}, out, resume, overwrite
+        )
 
     def score(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[Reading]
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[ReadArguments],
     ) -> float:
-        """ROC AUC of the edges that it did not train on, hidden from it, against random pairs.
+        """Score the model on the edges that it did not train on, which are hidden from it.
 
-        As in training, the random pairs match the edges, so that a random graph scores about 0.5.
+        As in training, each is set against a random pair with similar ends, so that a model of a
+        random graph scores about 0.5.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: The arguments on reading, as for `fit`.
+
+        Returns:
+            The ROC AUC.
 
         Example:
             >>> import networkx as nx
@@ -80,12 +114,9 @@ class LinkPredictor(GraphEstimator):
             >>> 0 <= model.score(graph) <= 1
             True
         """
-        runtime = self._runtime()
-        with runtime.in_use(gradients=False):
-            read = self._read(data, nodes, id, reading)
-            shown, held_out = held_out_links(self.blend_, read)
-            bench = Bench(self.blend_, *self.blend_.scene(shown, runtime, "trained"))
-            logits = Ranker(bench.inference).logits(held_out.pairs)
+        with self._predicting():
+            prepared, held_out = self._held_out(self._read(data, nodes, id, reading), "trained")
+            logits = PairScorer(self.pipeline_.predict(prepared)).logits(held_out.nodes)
         return float(roc_auc_score(held_out.truth, logits))
 
     def score_pairs(
@@ -95,12 +126,22 @@ class LinkPredictor(GraphEstimator):
         *,
         pairs: Any,
         id: str | None = None,
-        **reading: Unpack[Predicting],
+        **reading: Unpack[PredictArguments],
     ) -> pd.DataFrame:
-        """``source``, ``target`` and ``probability`` for each of ``pairs``, given like edges.
+        """Predict the probability that each of some pairs is a link.
 
         The probability is that the pair is a missing link rather than a random pair, if both were
         equally likely beforehand. A pair that is already an edge is scored as if it were not.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            pairs: The pairs of node ids, as a file, a data frame or a list.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: The arguments on reading, as for `fit`.
+
+        Returns:
+            A table with the columns `source`, `target` and `probability`, in the order of `pairs`.
 
         Example:
             >>> import networkx as nx
@@ -111,7 +152,7 @@ class LinkPredictor(GraphEstimator):
         """
         if pairs is None:
             raise InputError("`pairs=` must list pairs of node ids.")
-        return self.results(data, nodes, id, reading, pairs=pairs)
+        return self._table(data, nodes, id, reading, pairs=pairs)
 
     def suggest(
         self,
@@ -121,12 +162,22 @@ class LinkPredictor(GraphEstimator):
         top: int = 5,
         only: Any = None,
         id: str | None = None,
-        **reading: Unpack[Predicting],
+        **reading: Unpack[PredictArguments],
     ) -> pd.DataFrame:
-        """For each node in turn, its ``top`` likeliest links that the graph lacks, best first.
+        """Suggest, for each node, the likeliest links that the graph lacks.
 
-        Each has a ``reason``, and the ``chance`` that it is among a missing tenth of the
-        links. ``only`` lists the ids of the nodes to suggest links for.
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            top: The number of suggestions for each node.
+            only: The ids of the nodes to suggest links for. By default, all nodes.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: The arguments on reading, as for `fit`.
+
+        Returns:
+            A table with the columns `source`, `target`, `probability`, `chance` and `reason`, with
+                each node's best suggestion first. `chance` is the probability that the link is
+                real, supposing that the graph lacks a tenth of its links.
 
         Example:
             >>> import networkx as nx
@@ -135,19 +186,16 @@ class LinkPredictor(GraphEstimator):
             >>> model.suggest(graph, only=9, top=2)["source"].tolist()
             [9, 9]
         """
-        return self.results(data, nodes, id, reading, top=top, only=only)
+        return self._table(data, nodes, id, reading, top=top, only=only)
 
-    def results(
-        self, data: Any, nodes: Any, id: str | None, reading: Predicting, **options: Any
-    ) -> pd.DataFrame:
-        def infer(edited: GraphData) -> Inference:
-            return temporary_bench(self.blend_, self._runtime(), edited).inference
+    def _held_out(
+        self, dataset: Dataset, known_labels: KnownLabels | None
+    ) -> tuple[PreparedGraph, HeldOutSamples]:
+        visible, held_out = held_out_links(self.pipeline_, dataset)
+        return self._prepare(visible, known_labels), HeldOutSamples(held_out.pairs, held_out.truth)
 
-        progress = self._runtime().progress
-        return super().results(data, nodes, id, reading, infer=infer, progress=progress, **options)
-
-    def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> GraphData:
-        read = super()._read(data, nodes, id, reading)
-        if self.blend_.targets.has_legacy_split:  # It was trained without recognised sides.
-            return read
-        return read.on(with_recognised_sides(read.graph))
+    def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Dataset:
+        dataset = super()._read(data, nodes, id, reading)
+        if not self.run_.detects_sides:
+            return dataset
+        return replace(dataset, graph=with_recognised_sides(dataset.graph))

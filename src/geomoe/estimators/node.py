@@ -1,128 +1,150 @@
-"""Node classification."""
+"""What the estimators that predict a label for each node share."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Unpack
+from typing import Any, Self, Unpack
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from sklearn.utils import ClassifierTags
 
-from geomoe.estimators.base import ForNodes
-from geomoe.estimators.label_types import in_type_of
-from geomoe.estimators.labelled import LabelledEstimator
-from geomoe.tasks.base import Task
-from geomoe.tasks.node import NodeTask, class_array, class_probabilities
+from geomoe._util.console import quietly
+from geomoe._util.errors import InputError, examples
+from geomoe._util.files import PathLike
+from geomoe.data.dataset import Dataset
+from geomoe.data.external_labels import are_label_values, attach_labels
+from geomoe.data.labels import TaskOptions
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.reading import ReadArguments
+from geomoe.estimators.base import GraphEstimator, NodeArguments
+from geomoe.explain.held_out import HeldOutSamples, true_labels
+from geomoe.io.split_words import TEST, VAL
+from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.targets.base import LabelTarget
 
 
-class NodeClassifier(LabelledEstimator):
-    """Learns the labels of some nodes, and predicts those of all.
+class NodeEstimator(GraphEstimator):
+    """The base class of the estimators for a class, a number or several labels of each node."""
 
-    Args:
-        model: ``"geomoe"``, the default, or a baseline such as ``"gcn"``.
-        recipe: ``"auto"``, ``"paper"``, ``"tuned"``, or the path of a TOML file.
-        settings: Values that take precedence over the recipe's.
-        experts: For a geometry, a function from ``(in_channels, out_channels)`` to a module of
-            your own that serves as its expert.
-        seed: Fixes the split, the initial weights and dropout. ``None`` draws one.
-        split_seed: Fixes the split instead, so that ``seed`` varies the training alone.
-        device: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
-        threads: CPU threads to use. By default, one for each available core.
-        minutes: Goes on to train variations of the best presets, until about this long has passed.
-        progress: Whether long work shows a bar on a terminal.
-
-    Every method takes ``data`` as a PyG ``Data``, a networkx graph with node attributes, or edges
-    (a file, a data frame or pairs) with the table ``nodes`` (a file or a data frame). Results have
-    one row per node, in the order of the ``Data``, the graph or the node table; or with ``only``,
-    one for each of those ids.
-
-    The default model takes known labels as input. At prediction, ``known_labels`` says which:
-    ``"trained"``, the training labels that the run remembers, if the graph is that of training;
-    ``"given"``, every label in the data that is passed; or ``"none"``.
-
-    Example:
-        >>> from geomoe.datasets import load_dataset
-        >>> data = load_dataset("demo")
-        >>> model = NodeClassifier(settings={"max_epochs": 20}).fit(data)
-        >>> model.score(data) > model.scores_["baseline"]["test"]["accuracy"]
-        True
-        >>> list(model.why(data, node=7))
-        ['id', 'prediction', 'probability', 'kind', 'name', 'value', 'effect', 'without']
-    """
-
-    task: ClassVar[type[Task]] = NodeTask
-
-    @property
-    def classes_(self) -> NDArray[Any]:
-        """The classes, in the order of :meth:`predict_proba`'s columns."""
-        return class_array(self.run_.classes)
-
-    def predict(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
-    ) -> NDArray[Any]:
-        """Each node's likeliest class; or of two classes, the one that the threshold gives.
-
-        Example:
-            >>> import networkx as nx
-            >>> from geomoe import NodeClassifier
-            >>> graph = nx.karate_club_graph()
-            >>> model = NodeClassifier("gcn").fit(graph, label="club")
-            >>> set(model.predict(graph)) <= {"Mr. Hi", "Officer"}
-            True
-        """
-        inference, rows = self._infer_for(data, nodes, id, reading)
-        return np.asarray(class_array(inference.classes)[NodeTask.decisions(inference)[rows]])
-
-    def predict_proba(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
-    ) -> NDArray[Any]:
-        """Each node's probability of each class.
-
-        Example:
-            >>> import networkx as nx
-            >>> from geomoe import NodeClassifier
-            >>> graph = nx.karate_club_graph()
-            >>> model = NodeClassifier("gcn").fit(graph, label="club")
-            >>> model.predict_proba(graph, only=[0, 33]).shape
-            (2, 2)
-        """
-        inference, rows = self._infer_for(data, nodes, id, reading)
-        return class_probabilities(inference)[rows]
-
-    def explain(
+    def fit(
         self,
         data: Any,
         nodes: Any = None,
         *,
+        label: Any = None,
         id: str | None = None,
-        probabilities: bool = False,
-        embeddings: bool = False,
-        **reading: Unpack[ForNodes],
-    ) -> pd.DataFrame:
-        """Per node: ``id``, ``prediction``, ``confidence``, ``curvature`` and each expert's weight.
+        split: str | None = None,
+        group: str | None = None,
+        out: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        **reading: Unpack[ReadArguments],
+    ) -> Self:
+        """Train a network for each of the recipe's presets, and combine them on validation nodes.
 
-        Then ``known_label`` and ``known_split`` as in training, and the table's own id column.
-        On request, also a ``probability_CLASS`` per class and an ``embedding_N`` per dimension.
+        Args:
+            data: A PyG `Data`, a networkx graph, or edges as a file, a data frame or pairs.
+            nodes: The node table, as a file or a data frame, if `data` is a list of edges. As in
+                scikit-learn's `fit(X, y)`, the labels may stand here instead.
+            label: The column to predict, in which a blank cell is unlabelled. A `Data` has `y`
+                instead. It may also be the labels themselves: an array with one for each node, or
+                a Series whose index holds node ids or is that of `nodes`.
+            id: The column of `nodes` that the edges refer to. By default, the one that fits them.
+            split: A column of `train`, `val` and `test`. A `Data` has masks instead. Without
+                either, the labelled nodes are split 60/20/20, with duplicates on one side.
+            group: A column, such as a household, whose equal values keep nodes in one part of the
+                split. It is not a feature.
+            out: A folder in which to keep the run, during training and after it.
+            resume: Whether to carry on the unfinished run in `out`.
+            overwrite: Whether `out` may hold other files or a run. That run stays in use until
+                the new one has finished.
+            **reading: The arguments on reading: `source`, `target`, `weight`, `encoding`,
+                `bipartite`, `features`, `unlabelled`, `ignore`, `category`, `text` and
+                `text_model`. Each means the same as the command-line flag of its name.
+
+        Returns:
+            The fitted estimator.
+
+        Raises:
+            InputError: If the data, a setting or the folder cannot be used.
 
         Example:
             >>> import networkx as nx
             >>> from geomoe import NodeClassifier
             >>> graph = nx.karate_club_graph()
             >>> model = NodeClassifier("gcn").fit(graph, label="club")
-            >>> list(model.explain(graph))
-            ['id', 'prediction', 'confidence', 'curvature', 'known_label', 'known_split']
+            >>> sorted(model.scores_["test"])
+            ['accuracy', 'average_precision', 'macro_f1', 'roc_auc']
         """
-        return self.results(
-            data, nodes, id, reading, probabilities=probabilities, embeddings=embeddings
+        nodes, label = _table_and_label(nodes, label)
+        values, label = (label, None) if are_label_values(label) else (None, label)
+        label, split, group = (
+            None if name is None else str(name) for name in (label, split, group)
         )
+        options = TaskOptions(label, split, group, values)
+        return self._fit(data, nodes, options, {**reading, "id": id}, out, resume, overwrite)
+
+    def score(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        label: Any = None,
+        id: str | None = None,
+        **reading: Unpack[NodeArguments],
+    ) -> float:
+        """Score the model on labelled nodes that it did not learn from.
+
+        Those are the nodes in `only`, or else the test nodes of training. If the graph has no test
+        nodes, they are the labelled nodes that are new to the model.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            label: The true labels, as for `fit`. By default, the column used in training.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+
+        Returns:
+            The accuracy for classes, R² for numbers, or micro F1 for several labels.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model.score(graph) == model.scores_["test"]["accuracy"]
+            True
+        """
+        nodes, label = _table_and_label(nodes, label)
+        prediction, rows = self._predict_rows(data, nodes, id, reading)
+        dataset, column = prediction.prepared.dataset, None if label is None else str(label)
+        if are_label_values(label):
+            with quietly():
+                dataset, options = attach_labels(dataset, TaskOptions(values=label), nodes)
+            column = options.label
+        with self._predicting():
+            truth = true_labels(self.pipeline_, dataset, prediction.prepared.training_rows, column)
+            scored = truth.held_out(TEST) if isinstance(rows, slice) else rows
+            if len(unlabelled := scored[~truth.is_known[scored]]):
+                raise InputError(
+                    f"There is no label to score {examples(dataset.graph.ids[unlabelled])} by."
+                )
+            assert isinstance(prediction.target, LabelTarget)
+            predicted = prediction.calibration.predict(prediction.node_outputs)
+            return prediction.target.default_score(predicted[scored], truth.labels[scored])
+
+    def _held_out(
+        self, dataset: Dataset, known_labels: KnownLabels | None
+    ) -> tuple[PreparedGraph, HeldOutSamples]:
+        prepared = self._prepare(dataset, known_labels)
+        truth = true_labels(self.pipeline_, dataset, prepared.training_rows)
+        nodes = truth.held_out(VAL, TEST)
+        return prepared, HeldOutSamples(nodes[:, None], truth.labels[nodes])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.estimator_type = "classifier"
-        tags.classifier_tags = ClassifierTags(multi_label=self.task is not NodeTask)
+        tags.target_tags.required = True
         return tags
 
-    def _classes_for(self, nodes: Any) -> Sequence[Any]:
-        if self.task is not NodeTask or self.run_.label_came_apart:
-            return self.blend_.classes
-        return in_type_of(nodes, self.run_.label, self.blend_.classes)
+
+def _table_and_label(nodes: Any, label: Any) -> tuple[Any, Any]:
+    """Return the `nodes` and `label` arguments, given that labels may be passed in second place."""
+    are_second = label is None and are_label_values(nodes) and not isinstance(nodes, pd.DataFrame)
+    return (None, nodes) if are_second else (nodes, label)

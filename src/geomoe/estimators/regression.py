@@ -1,4 +1,4 @@
-"""Node regression."""
+"""The estimator that gives each node a number."""
 
 from typing import Any, Unpack
 
@@ -6,19 +6,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import RegressorTags
 
-from geomoe.estimators.base import ForNodes
-from geomoe.estimators.labelled import LabelledEstimator
-from geomoe.tasks.regression import RegressionTask
+from geomoe.estimators.base import NodeArguments
+from geomoe.estimators.node import NodeEstimator
 
 
-class NodeRegressor(LabelledEstimator):
+class NodeRegressor(NodeEstimator):
     """Learns a number from some nodes, and predicts it for all, with an interval.
 
-    It takes the arguments and the kinds of data that :class:`NodeClassifier` does. In a ``Data``,
-    a ``y`` of NaN is unlabelled.
+    It takes the arguments and the kinds of data that `NodeClassifier` does. In a `Data`, a `y` of
+    NaN is unlabelled.
 
     It predicts the mean, or the median if the label has a long tail. For predictions that add up to
-    a total, pass ``settings={"point_estimate": "mean"}``.
+    a total, pass `settings={"point_estimate": "mean"}`.
 
     Example:
         >>> import networkx as nx
@@ -31,12 +30,26 @@ class NodeRegressor(LabelledEstimator):
         True
     """
 
-    task = RegressionTask
+    task = "regression"
 
     def predict(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[NodeArguments],
     ) -> NDArray[Any]:
-        """Each node's number.
+        """Predict each node's number.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+
+        Returns:
+            An array with a number for each node, in the label's units.
 
         Example:
             >>> import networkx as nx
@@ -45,13 +58,29 @@ class NodeRegressor(LabelledEstimator):
             >>> model.predict(graph).shape
             (34,)
         """
-        numbers: NDArray[Any] = self.results(data, nodes, id, reading)["prediction"].to_numpy()
+        numbers: NDArray[Any] = self._table(data, nodes, id, reading)["prediction"].to_numpy()
         return numbers
 
     def predict_interval(
-        self, data: Any, nodes: Any = None, *, id: str | None = None, **reading: Unpack[ForNodes]
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[NodeArguments],
     ) -> NDArray[Any]:
-        """Shape ``(nodes, 2)``. The setting ``interval_coverage`` says how often it should hold.
+        """Predict an interval for each node's number.
+
+        The setting `interval_coverage` is the share of nodes whose interval should hold the truth.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+
+        Returns:
+            An array of shape `(nodes, 2)`, with the lower and the upper end of each interval.
 
         Example:
             >>> import networkx as nx
@@ -60,7 +89,7 @@ class NodeRegressor(LabelledEstimator):
             >>> model.predict_interval(graph).shape
             (34, 2)
         """
-        bounds: NDArray[Any] = self.results(data, nodes, id, reading)[["lower", "upper"]].to_numpy()
+        bounds: NDArray[Any] = self._table(data, nodes, id, reading)[["lower", "upper"]].to_numpy()
         return bounds
 
     def explain(
@@ -70,9 +99,20 @@ class NodeRegressor(LabelledEstimator):
         *,
         id: str | None = None,
         embeddings: bool = False,
-        **reading: Unpack[ForNodes],
+        **reading: Unpack[NodeArguments],
     ) -> pd.DataFrame:
-        """Per node: ``id``, ``prediction``, ``lower``, ``upper``, ``curvature`` and the routing.
+        """Return each node's prediction and interval together with its curvature and its routing.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            embeddings: Whether to add a column `embedding_N` for each dimension.
+            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+
+        Returns:
+            A table with the columns `id`, `prediction`, `lower`, `upper`, `curvature` and each
+                expert's weight, and then `known_label` and `known_split` as they were in training.
 
         Example:
             >>> import networkx as nx
@@ -81,7 +121,7 @@ class NodeRegressor(LabelledEstimator):
             >>> list(model.explain(graph))[:4]
             ['id', 'prediction', 'lower', 'upper']
         """
-        return self.results(data, nodes, id, reading, embeddings=embeddings)
+        return self._table(data, nodes, id, reading, embeddings=embeddings)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,8 +10,8 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
 from geomoe.data.graph_data import GraphData
 from geomoe.data.labels import Targets, read_label_values
-from geomoe.data.links import HeldOut
-from geomoe.data.negatives import matched_non_edges, non_edges
+from geomoe.data.links.negatives import matched_non_edges, non_edges
+from geomoe.data.links.split import HeldOut
 from geomoe.explain.changes import Nodes
 from geomoe.explain.subgraph import part_of
 from geomoe.graph import pair_keys

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from geomoe.data.links import HeldOut
+from geomoe.data.links.split import HeldOut
 from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Nodes
 from geomoe.explain.exam import LISTED, NO_EDGES, Exam, calibration, precision_recall

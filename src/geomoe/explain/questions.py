@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from geomoe._util.console import progress_bar
 from geomoe._util.errors import InputError, examples
 from geomoe.data.graph_data import GraphData
-from geomoe.data.links import HeldOut
+from geomoe.data.links.split import HeldOut
 from geomoe.explain.bench import Bench
 from geomoe.explain.changes import Nodes
 from geomoe.explain.contradictions import refuse_contradicting_labels

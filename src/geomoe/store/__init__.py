@@ -1,1 +1,1 @@
-"""The saved run: its manifest, its folder and lock, and resuming."""
+"""Saved runs: their files, the migrations from older formats, and resuming."""

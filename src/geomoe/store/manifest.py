@@ -1,87 +1,133 @@
-"""What the ``run.json`` of a trained model holds."""
+"""The content of a trained model's `run.json`."""
 
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from geomoe._util.errors import InputError
 from geomoe.config.recipes import Procedure
 from geomoe.config.settings import Settings
-from geomoe.data.encoding import Encoding
+from geomoe.data.encoder import InputEncoder
+from geomoe.data.preprocessor import Preprocessor
 from geomoe.explain.findings import Diagnosis
-from geomoe.features.columns import ColumnUse
 from geomoe.io.options import ReadOptions
 from geomoe.store.disk import EMBED, FORMAT, Checksums, read_fields, too_new, validated
-from geomoe.store.migrations import migrated
+from geomoe.store.migrations import migrate_manifest
 from geomoe.tasks import TASKS
-from geomoe.tasks.base import Readout
-from geomoe.training.loop import Epoch
+from geomoe.tasks.targets.base import Calibration, Target
+from geomoe.training.predictor import Epoch
 
 
-class _HeldOut(BaseModel, strict=True):
+class _HeldOutScores(BaseModel, strict=True):
     val: dict[str, float]
     test: dict[str, float] | None
 
 
-class _Baseline(_HeldOut):
+class _BaselineScores(_HeldOutScores):
     name: str
 
 
-class _Routing(BaseModel, strict=True):
+class _RoutingScores(BaseModel, strict=True):
     agreement: float
     by_gate: dict[str, float]
     by_curvature: dict[str, float]
 
 
-class _Scores(_HeldOut):
-    baseline: _Baseline
-    routing: _Routing | None
+class _RequiredScores(_HeldOutScores):
+    """The scores that every finished run has. A task may add others."""
+
+    baseline: _BaselineScores
+    routing: _RoutingScores | None
     epochs: int
     best_epoch: int
 
 
 class MemberRecord(BaseModel):
-    """One network of a run."""
+    """One predictor of a run, and its `weight` in the ensemble. `Predictor` describes the rest."""
 
     settings: Settings
-    encoding: Encoding
-    share: float = 1.0
+    encoder: InputEncoder
+    weight: float = 1.0
     best_epoch: int = 0
     history: list[Epoch] = []
 
+    @model_validator(mode="after")
+    def _check_best_epoch(self) -> Self:
+        if not bool(self.history) <= self.best_epoch <= len(self.history):
+            raise ValueError("best_epoch lies outside the history")
+        return self
 
-class Run(MemberRecord):
-    """The content of ``run.json``, which describes its first network and lists the others.
 
-    A run without ``scores`` has not finished. Its first network is the one in training, and
-    ``untried`` has the settings that were to follow.
+class Run(BaseModel):
+    """Everything about a run but its tensors. A run without `scores` has not finished.
+
+    Attributes:
+        task: The task's key in `TASKS`.
+        title: What reports call the training data.
+        seed: The seed of training.
+        split_seed: The seed of the split, if that is not `seed`.
+        custom_experts: The geometries whose experts the user supplied as modules.
+        procedure: The recipe and settings that the user asked for.
+        label: The name of the label column.
+        label_is_external: As `is_external` in `TaskOptions`.
+        groups_duplicates: As in `TaskOptions`.
+        detects_sides: As in `TaskOptions`.
+        classes: The classes or labels, in the order of the logits.
+        reading: The arguments on reading edges, which hold at prediction too.
+        column_roles: The arguments of `fit` about node columns, such as `ignore`.
+        weighted: Whether the model uses edge weights.
+        data_fingerprint: A hash of the training data.
+        checksums: The SHA-256 of each tensor file.
+        scores: What an estimator's `scores_` holds.
+        members: The ensemble's predictors. In an unfinished run, the last is still in training.
+        untried: The presets that an unfinished run has yet to start.
+        warnings: The warnings that training gave.
+        diagnosis: What the report shows of the model's behaviour.
+        saved_format: The format in which the run was found on disk. It is not saved.
     """
 
     format: int = FORMAT
     task: str
     title: str
     seed: int = Field(ge=0, lt=2**32)
-    split_seed: int | None = None  # Where it is not ``seed``.
-    own_experts: list[str]
+    split_seed: int | None = None
+    custom_experts: list[str]
     procedure: Procedure
     label: str | None = None
-    label_came_apart: bool = False  # Then a column of its name, or a y, holds something else.
-    has_legacy_split: bool = False  # As in ``Targets``.
+    label_is_external: bool = False
+    groups_duplicates: bool = True
+    detects_sides: bool = True
     classes: list[bool | int | float | str] = []
     reading: dict[str, Any] = {}
-    column_roles: dict[str, str | list[str]] = {}  # Arguments of ``fit``, such as ``ignore``.
-    unlabelled: list[str] = []
-    weighted: bool = False  # Whether edge weights reached the messages.
+    column_roles: dict[str, str | list[str]] = {}
+    weighted: bool = False
     data_fingerprint: str
     checksums: Checksums = {}
     scores: dict[str, Any] | None = None
-    readout: Readout = Readout()
-    members: list[MemberRecord] = []
+    preprocessor: Preprocessor
+    calibration: SerializeAsAny[Calibration]
+    members: list[MemberRecord] = Field(min_length=1)
     untried: list[Settings] = []
-    column_uses: list[ColumnUse] = []
-    warnings: list[str] = []  # Those of training.
+    warnings: list[str] = []
     diagnosis: Diagnosis | None = None
+    saved_format: int = Field(FORMAT, exclude=True)
+
+    @property
+    def target(self) -> Target[Any]:
+        return TASKS[self.task].target(self.classes)
+
+    @property
+    def main_member(self) -> MemberRecord:
+        """The member with the largest weight, whose settings and history are reported."""
+        return max(self.members, key=lambda member: member.weight)
 
     @field_validator("reading")
     @classmethod
@@ -93,23 +139,27 @@ class Run(MemberRecord):
     @classmethod
     def _check_scores(cls, scores: dict[str, Any] | None) -> dict[str, Any] | None:
         if scores is not None:
-            _Scores.model_validate(scores)
+            _RequiredScores.model_validate(scores)
         return scores
 
+    @field_validator("calibration", mode="before")
+    @classmethod
+    def _as_the_targets_calibration(cls, value: Any, info: ValidationInfo) -> Calibration:
+        return TASKS[info.data["task"]].target.calibration_type.model_validate(value)
+
     @model_validator(mode="after")
-    def _check_history(self) -> Self:
-        is_sound = all(0 < other.best_epoch <= len(other.history) for other in self.members)
-        if not (
-            is_sound and bool(self.scores or self.history) <= self.best_epoch <= len(self.history)
-        ):
+    def _check_finished_members(self) -> Self:
+        finished = self.members if self.scores else self.members[:-1]
+        if not all(member.history for member in finished):
             raise ValueError("best_epoch lies outside the history")
         return self
 
 
 def read_run(folder: Path) -> Run:
+    """Read the manifest of a trained model, in any format, as the current format has it."""
     fields = read_fields(folder)
     if fields["task"] == EMBED:
         raise InputError(f"{folder} holds an embedding, which only GraphEmbedder can open.")
     if fields["task"] not in TASKS:
         raise too_new(folder, f"the task {fields['task']!r}")
-    return validated(folder, Run, fields, migrated)
+    return validated(folder, Run, fields, migrate_manifest)

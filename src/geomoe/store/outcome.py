@@ -1,4 +1,4 @@
-"""What a finished model made of the graph it was trained on. The report is drawn from this."""
+"""A finished model's results on its training graph, from which the report is drawn."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,44 +9,55 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from geomoe._util.texts import packed, unpacked
-from geomoe.tasks.base import Inference, Task
+from geomoe.data.training_graph import TrainingGraphState
+from geomoe.tasks.prediction import Prediction
 
-_TEXTS = ("ids", "experts")
-_ARRAYS = ("edges", "curvature", "embedding", "weights")
+_COMMON_TENSORS = ("experts", "curvature", "embedding", "weights")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Arrays with a row per node, apart from ``edges``. ``results`` are the task's own."""
+    """The content of a finished run's outcome file. Arrays have a row per node.
 
+    Attributes:
+        training_graph: The edges, and any labels and split.
+        ids: The node ids as text.
+        experts: The geometry of each expert, if the model has experts.
+        curvature: Each node's curvature.
+        embedding: Each node's embedding.
+        weights: The gate's weights, with a column for each expert.
+        columns: What `Target.saved_columns` gave, such as `prediction` and `confidence`.
+    """
+
+    training_graph: TrainingGraphState
     ids: list[str]
     experts: list[str]
-    edges: NDArray[Any]
     curvature: NDArray[Any]
     embedding: NDArray[Any]
     weights: NDArray[Any]
-    results: dict[str, NDArray[Any]]
-
-    @staticmethod
-    def tensors_of(task: Task, inference: Inference) -> dict[str, Tensor]:
-        """All but what the run's memory holds, which shares the file."""
-        weights, nodes = inference.expert_weights(), inference.graph.num_nodes
-        arrays = task.outcome(inference) | {
-            "curvature": inference.curvature,
-            "embedding": inference.embedding,
-            "weights": np.array([*weights.values()], np.float32).reshape(-1, nodes).T,
-            "experts": packed(list(weights)),
-        }
-        return {
-            name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in arrays.items()
-        }
+    columns: dict[str, NDArray[Any]]
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
-        ids, experts = (unpacked(tensors[name].numpy()) for name in _TEXTS)
-        arrays = {name: tensors[name].numpy() for name in _ARRAYS}
-        return cls(ids, experts, **arrays, results=cls.results_in(tensors))
+        """Read the tensors of the outcome file."""
+        state, arrays = (
+            TrainingGraphState.from_tensors(tensors),
+            {k: t.numpy() for k, t in tensors.items()},
+        )
+        experts, curvature, embedding, weights = (arrays.pop(name) for name in _COMMON_TENSORS)
+        columns = {name: array for name, array in arrays.items() if name not in vars(state)}
+        return cls(
+            state, unpacked(state.ids), unpacked(experts), curvature, embedding, weights, columns
+        )
 
-    @staticmethod
-    def results_in(tensors: dict[str, Tensor]) -> dict[str, NDArray[Any]]:
-        return {name: own.numpy() for name, own in tensors.items() if name not in _TEXTS + _ARRAYS}
+
+def outcome_tensors(prediction: Prediction) -> dict[str, Tensor]:
+    """Return what a prediction adds to the outcome file, beside the `TrainingGraphState`."""
+    weights, num_nodes = prediction.expert_weights(), prediction.graph.num_nodes
+    arrays = prediction.target.saved_columns(prediction.calibration, prediction.node_outputs) | {
+        "experts": packed(list(weights)),
+        "curvature": prediction.curvature,
+        "embedding": prediction.embedding,
+        "weights": np.array([*weights.values()], np.float32).reshape(-1, num_nodes).T,
+    }
+    return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in arrays.items()}

@@ -1,19 +1,79 @@
-"""What a network can be trained to do. A task is one file, and one name in this list."""
+"""What a model can be trained to do.
+
+A task combines a level, which says what is predicted for (nodes or pairs), with a target type,
+which says what is predicted (a class, a number, several labels or a link). A new level or target
+type is one module and one line in `TASKS`.
+"""
+
+from typing import Any, NamedTuple
 
 from geomoe._util.errors import InputError
+from geomoe._util.seeds import check_seed
+from geomoe.data.external_labels import attach_labels
+from geomoe.data.labels import TaskOptions
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.reading import read_dataset
 from geomoe.tasks.base import Task
-from geomoe.tasks.link import LinkTask
-from geomoe.tasks.multilabel import MultilabelTask
 from geomoe.tasks.node import NodeTask
-from geomoe.tasks.regression import RegressionTask
+from geomoe.tasks.pair.task import PairTask
+from geomoe.tasks.targets.base import Target
+from geomoe.tasks.targets.classification import ClassTarget
+from geomoe.tasks.targets.link import LinkTarget
+from geomoe.tasks.targets.multilabel import MultilabelTarget
+from geomoe.tasks.targets.regression import NumberTarget
 
-TASKS: dict[str, type[Task]] = {
-    task.name: task for task in (NodeTask, RegressionTask, MultilabelTask, LinkTask)
+
+class TaskType(NamedTuple):
+    """A level and a target type. `title` names what is predicted if the label has no name."""
+
+    level: type[Task]
+    target: type[Target[Any]]
+    title: str
+
+
+TASKS = {
+    "node": TaskType(NodeTask, ClassTarget, "Node classes"),
+    "regression": TaskType(NodeTask, NumberTarget, "Node values"),
+    "multilabel": TaskType(NodeTask, MultilabelTarget, "Node labels"),
+    "link": TaskType(PairTask, LinkTarget, "Links"),
 }
 
 
-def task_named(name: str) -> type[Task]:
+def task_type(name: str) -> TaskType:
+    """Return the entry of `TASKS` for a name that the user gave."""
     if name not in TASKS:
         hint = " To embed a graph, use geomoe embed or GraphEmbedder." * name.startswith("embed")
         raise InputError(f"`task=` must be one of {', '.join(TASKS)}, not {name!r}.{hint}")
     return TASKS[name]
+
+
+def load_task(
+    name: str,
+    data: Any,
+    nodes: Any = None,
+    options: TaskOptions = TaskOptions(),  # noqa: B008
+    split_seed: int = 0,
+    preprocessor: Preprocessor | None = None,
+    **reading: Any,
+) -> tuple[Task, PreparedGraph]:
+    """Read the user's data, split it and encode its features.
+
+    Args:
+        name: A key of `TASKS`.
+        data: The graph, as `read_dataset` takes it.
+        nodes: The node table, if any.
+        options: Where the labels are, and how to split.
+        split_seed: The seed for any part of the split that the data does not give.
+        preprocessor: The preprocessor of a run that is being resumed. By default one is fitted.
+        **reading: The other arguments of `read_dataset`.
+
+    Returns:
+        The task, and the graph that models may see. For links, that has only the training edges.
+    """
+    level, target_type, _ = task_type(name)
+    check_seed(split_seed)
+    dataset = read_dataset(data, nodes, **level.reader_arguments(options, reading))
+    if options.values is not None:
+        dataset, options = attach_labels(dataset, options, nodes)
+    return level.from_dataset(name, target_type, dataset, options, split_seed, preprocessor)

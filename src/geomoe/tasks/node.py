@@ -1,251 +1,233 @@
-"""Classifying nodes."""
+"""The node level: each sample is a node, and its answer is a label that the user supplied."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 from torch import Tensor
-from torch.nn import functional
 
 from geomoe._util.console import log
-from geomoe._util.errors import InputError, examples
-from geomoe.config.recipes import Facts
+from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
-from geomoe.data.classes import class_cells, read_classes
-from geomoe.data.graph_data import GraphData
-from geomoe.data.labels import GivenLabels, Targets
-from geomoe.data.splits import Split
-from geomoe.io.cells import as_text, blank
-from geomoe.io.spellings import match_spellings
-from geomoe.io.split_words import TRAIN
-from geomoe.nn.network import Network
-from geomoe.tasks.base import FOR_NUMBERS, Inference, Readout, Scores
-from geomoe.tasks.credit import Credit, accuracy_credit, auc_credit
-from geomoe.tasks.labelled import LabelledTask
-from geomoe.tasks.measures import best_threshold, calibration_error, per_class, roc_auc
+from geomoe.data.dataset import Dataset
+from geomoe.data.duplicates import duplicate_groups
+from geomoe.data.grouped_splits import Groups, merged_groups
+from geomoe.data.labels import TaskOptions, read_labels_and_split
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.preprocessor import NodeFeatures, Preprocessor
+from geomoe.data.splits import Split, complete_split
+from geomoe.io.split_words import TRAIN, VAL
+from geomoe.nn.network import Network, Output
+from geomoe.tasks.base import Loss, NodeLabels, StackingData, Task, TrainingSet, ValidationSet
+from geomoe.tasks.metrics import Scores
+from geomoe.tasks.prediction import Prediction, node_rows
+from geomoe.tasks.targets.base import Calibration, Criterion, Labels, LabelTarget, Target
 
-_RARE_SHARE = 0.1
+_LINK_SETTINGS = ("link_decoder", "pair_curvature", "link_length")
+_PART_NAMES = np.array(["train", "val", "test", None], object)
 
 
-class NodeTask(LabelledTask):
-    name = "node"
-    metrics: ClassVar = {
-        "accuracy": "Accuracy",
-        "macro_f1": "Macro F1",
-        "roc_auc": "ROC AUC",
-        "average_precision": "Average precision",
-    }
-    ignores: ClassVar = {**LabelledTask.ignores, **FOR_NUMBERS}
-    baseline_name = "majority class"
-    report_sections = ("classes",)
+@dataclass(frozen=True, eq=False)
+class NodeTask(Task):
+    """Predicts a label for each node. The arrays have a row for every node, labelled or not.
 
-    class_weights: Tensor | None = None
+    Attributes:
+        labels: Each node's label, as `target` stores it.
+        strata: Each node's class, or a coarse version of its label, or -1 if it has no label.
+        split: Each node's part of the split.
+    """
 
-    def __init__(self, data: GraphData, targets: Targets, split_seed: int) -> None:
-        super().__init__(data, targets, split_seed)
-        labels = read_classes(data, targets, split_seed, self.split_groups)
-        self.classes, self.answer_columns, codes = labels.classes, labels.columns, labels.codes
-        self.hold(codes.astype(np.int16), codes, labels.split, codes)
-        self.counts = np.bincount(codes[labels.split == TRAIN], minlength=len(self.classes))
+    target: LabelTarget[Any]
+    labels: Labels
+    strata: NDArray[np.int64]
+    split: Split
 
-    def hold(
-        self, label: NDArray[Any], strata: NDArray[np.int64], split: Split, wanted: NDArray[Any]
-    ) -> None:
-        super().hold(label, strata, split, wanted)
-        self.val_counts = self.val_wanted.bincount(minlength=len(self.classes)).tolist()
-
-    @property
-    def facts(self) -> Facts:
-        return super().facts._replace(has_classes=True)
-
-    def unused_settings(self, settings: Settings) -> dict[str, str]:
-        of_two = {"threshold": "it needs two classes"} if len(self.classes) > 2 else {}
-        return super().unused_settings(settings) | of_two
-
-    def under(self, settings: Settings, device: torch.device) -> Self:
-        if settings.monitor == "roc_auc" and (len(self.classes) != 2 or 0 in self.val_counts):
-            raise InputError("monitor=roc_auc needs two classes, both among the validation nodes.")
-        task = super().under(settings, device)
-        if settings.class_weights == "balanced":
-            weights = self.counts.mean() / np.maximum(self.counts, 1)
-            task.class_weights = torch.tensor(weights, dtype=torch.float32, device=device)
-        return task
-
-    def answers(self) -> list[NDArray[Any]]:
-        return [self.strata, self.split]
-
-    def error(self, logits: Tensor, wanted: Tensor, network: Network | None = None) -> Tensor:
-        if network is not None:
-            return network.classification_loss(logits, wanted, self.class_weights)
-        return functional.cross_entropy(logits, wanted, self.class_weights)
-
-    @classmethod
-    def validation_metric(cls, settings: Settings) -> str:
-        return "roc_auc" if settings.monitor == "roc_auc" else "accuracy"
-
-    def score(self, logits: Tensor, metric: str) -> Tensor:
-        if metric == "accuracy":
-            return (logits.argmax(1) == self.val_wanted).to(logits.dtype).mean()
-        return roc_auc(*(logits[:, 1] - logits[:, 0]).split(self.val_counts))
-
-    def needs_validation_logits(self, settings: Settings) -> bool:
-        return settings.calibrate or settings.threshold != "half"
-
-    def readout(self, settings: Settings, scale: float, logits: Tensor | None) -> Readout:
-        rarer, is_rare = self._rarer, self.counts.min() < _RARE_SHARE * self.counts.sum()
-        is_asked = settings.threshold == "f1" or (settings.threshold == "auto" and is_rare)
-        if logits is None or len(self.classes) > 2 or not is_asked or 0 in self.val_counts:
-            return Readout(scale=scale)
-        chances = (scale * logits).softmax(1)[:, rarer].numpy()
-        threshold = best_threshold(self.val_wanted.numpy() == rarer, chances)
-        log.info(
-            "Predicting %r from a probability of %.2f, for the best F1 on validation nodes.",
-            self.classes[rarer],
-            threshold,
-        )
-        return Readout(scale=scale, threshold=threshold, positive=1 if rarer else 0)
-
-    @property
-    def _rarer(self) -> int:
-        """Of two classes; the second in a tie."""
-        return int(self.counts[1] <= self.counts[0])
-
-    def scores(self, inference: Inference) -> Scores:
-        logits, decided = inference.logits, self.decisions(inference)
-        chances, truth = class_probabilities(inference)[self.fairest], self.strata[self.fairest]
-        guessed = (
-            np.broadcast_to(self.counts, logits.shape),
-            np.full(len(logits), self.counts.argmax()),
-        )
-        one_hot = np.eye(len(self.classes), dtype=bool)
-        return self._held_out_scores(logits, decided) | {
-            "baseline": {"name": self.baseline_name, **self._held_out_scores(*guessed)},
-            "per_class": per_class(self.classes, one_hot[truth], one_hot[decided[self.fairest]]),
-            "calibration_error": calibration_error(chances.max(1), chances.argmax(1) == truth),
-        }
-
-    def _held_out_scores(self, logits: NDArray[Any], decided: NDArray[Any]) -> Scores:
-        def measure(nodes: NDArray[np.bool_]) -> Scores:
-            truth, predicted = self.strata[nodes], decided[nodes]
-            scores = {
-                "accuracy": float((predicted == truth).mean()),
-                "macro_f1": float(f1_score(truth, predicted, average="macro", zero_division=0)),
-            }
-            if len(self.classes) == 2 and truth.min() < truth.max():
-                odds, rarer = logits[nodes, 1] - logits[nodes, 0], self._rarer
-                scores["roc_auc"] = float(roc_auc_score(truth, odds))
-                scores["average_precision"] = float(
-                    average_precision_score(truth == rarer, odds if rarer else -odds)
-                )
-            return scores
-
-        return self.on_held_out(measure)
-
-    @classmethod
-    def beats_baseline(cls, scores: Scores, baseline: Scores) -> bool:
-        if "roc_auc" in scores:  # With a rare class, a useful model may be less often right.
-            return bool(scores["macro_f1"] > baseline["macro_f1"] and scores["roc_auc"] > 0.5)
-        return super().beats_baseline(scores, baseline)
-
-    @classmethod
-    def plain_score(
-        cls, inference: Inference, nodes: NDArray[np.int64], truth: NDArray[Any]
-    ) -> float:
-        return float((cls.decisions(inference)[nodes] == truth).mean())
-
-    @classmethod
-    def credit(cls, logits: NDArray[Any], truth: NDArray[Any]) -> Credit:
-        if logits.shape[1] == 2 and truth.min() < truth.max():  # One of the two may be rare.
-            return auc_credit(logits[:, 1:] - logits[:, :1], truth[:, None] > 0)
-        return accuracy_credit(logits.argmax(1) == truth)
-
-    @classmethod
-    def foremost(cls, logits: NDArray[Any], readout: Readout) -> int:
-        return int(_decided(cls.chances(logits[None]), readout)[0])
-
-    @classmethod
-    def support(cls, logits: Tensor, place: int) -> Tensor:
-        return logits[place] - torch.cat([logits[:place], logits[place + 1 :]]).logsumexp(0)
+    sample_name = "node"
+    table_options = ("only", "embeddings")
 
     @staticmethod
-    def chances(logits: NDArray[Any]) -> NDArray[Any]:
-        return torch.from_numpy(logits).softmax(1).numpy()
+    def reader_arguments(options: TaskOptions, reading: Mapping[str, Any]) -> dict[str, Any]:
+        if reading.get("time") is not None:
+            raise InputError('`time=` is for `task="link"`.')
+        return {**reading, "label": options.label}
 
     @classmethod
-    def decisions(cls, inference: Inference) -> NDArray[Any]:
-        return _decided(class_probabilities(inference), inference.readout)
-
-    def outcome(self, inference: Inference) -> dict[str, NDArray[Any]]:
-        decided, confidence = _decided_with_confidence(inference)
-        return {"prediction": decided.astype(np.int16), "confidence": confidence}
-
-    @classmethod
-    def fits_outcome(cls, classes: Sequence[Any], outcome: Mapping[str, NDArray[Any]]) -> bool:
-        count = int(outcome["label"].max()) + 1 if "label" in outcome else len(classes)
-        return len(set(map(repr, classes))) == len(classes) == count > 1
-
-    @classmethod
-    def as_targets(cls, label: NDArray[Any], trained: NDArray[Any], count: int) -> NDArray[Any]:
-        one_hot: NDArray[Any] = (label[:, None] == np.arange(count)).astype(np.float32)
-        return one_hot
-
-    @classmethod
-    def read_offered(
-        cls, given: GivenLabels, data: GraphData, classes: Sequence[Any]
-    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        cells = class_cells(given)
-        code_of = {text: code for code, text in enumerate(as_text(np.array(classes, object)))}
-        matches = match_spellings(set(texts := as_text(cells)), code_of)
-        codes = np.array([code_of[matches[text]] if text in matches else -1 for text in texts])
-        codes[blank(cells)] = -1
-        if new := dict.fromkeys(as_text(cells[~blank(cells) & (codes < 0)])):
-            log.warning("The model has no class %s, so those labels are not used.", examples(new))
-        return codes, codes >= 0
-
-    @classmethod
-    def shown(cls, label: NDArray[Any], classes: Sequence[Any]) -> NDArray[Any]:
-        names: NDArray[Any] = np.array([*classes, None], object)[label]
-        return names
-
-    @classmethod
-    def results(
-        cls, inference: Inference, *, probabilities: bool = False, embeddings: bool = False
-    ) -> pd.DataFrame:
-        names, (decided, confidence) = (
-            class_array(inference.classes),
-            _decided_with_confidence(inference),
+    def from_dataset(
+        cls,
+        name: str,
+        target_type: type[Target[Any]],
+        dataset: Dataset,
+        options: TaskOptions,
+        split_seed: int,
+        preprocessor: Preprocessor | None,
+    ) -> tuple[Self, PreparedGraph]:
+        assert issubclass(target_type, LabelTarget)
+        raw = read_labels_and_split(dataset, options, target_type.is_multilabel)
+        target, labels, strata = target_type.fit(raw, options.classes)
+        preprocessor = preprocessor or Preprocessor.fit(dataset, excluded=raw.columns)
+        prepared = PreparedGraph.for_training(dataset, preprocessor)
+        split = complete_split(
+            np.minimum(strata, 0) if target.is_multilabel else strata,
+            raw.split,
+            split_seed,
+            lambda: _split_groups(prepared.features, raw.groups, options.groups_duplicates),
         )
-        chances = zip(names, class_probabilities(inference).T, strict=True)
-        details = {f"probability_{name}": own for name, own in chances if probabilities}
-        predicted = {"prediction": names[decided], "confidence": confidence}
-        return cls.table(inference, predicted, details, embeddings)
+        target.check_split(labels, split)
+        return cls(name, target, options, split_seed, labels, strata, split), prepared
 
-    @classmethod
-    def subject(cls, label: str | None) -> str:
-        return f"“{label}”" if label else "Node classes"
+    @property
+    def train_labels(self) -> Labels:
+        return np.asarray(self.labels[self.split == TRAIN])
+
+    def subset(self, rows: NDArray[np.int64]) -> Self:
+        """Return the task on the nodes at the given positions."""
+        return replace(
+            self, labels=self.labels[rows], strata=self.strata[rows], split=self.split[rows]
+        )
+
+    def node_labels(self) -> NodeLabels:
+        return NodeLabels(self.labels, self.strata, self.split)
+
+    def hashed_arrays(self) -> list[NDArray[Any]]:
+        # Saved fingerprints take class codes in 64 bits, although they are stored in 16.
+        are_codes = self.labels.dtype == np.int16
+        return [self.labels.astype(np.int64) if are_codes else self.labels, self.split]
+
+    @staticmethod
+    def unused_settings(reasons: Mapping[str, str]) -> dict[str, str]:
+        return {**reasons, **dict.fromkeys(_LINK_SETTINGS, "it is for predicting links")}
+
+    @staticmethod
+    def build_network(
+        build: Callable[[int], Network], target: Target[Any], settings: Settings
+    ) -> Network:
+        return build(max(len(target.classes), 1))
+
+    def training_data(
+        self, prepared: PreparedGraph, network: Network, settings: Settings, device: torch.device
+    ) -> tuple[Sequence[TrainingSet], ValidationSet]:
+        train, val, criterion = self._nodes_and_criterion(settings, device)
+        metric = self.target.validation_metric(settings)
+        return [_TrainingNodes(prepared, train, criterion)], _ValidationNodes(
+            val, criterion, metric
+        )
+
+    def stacking_data(self, settings: Settings) -> StackingData:
+        _, val, criterion = self._nodes_and_criterion(settings, torch.device("cpu"))
+        return StackingData(val, lambda logits: criterion.loss(logits, criterion.val_targets))
+
+    def _nodes_and_criterion(
+        self, settings: Settings, device: torch.device
+    ) -> tuple[Tensor, Tensor, Criterion]:
+        """Return the training nodes, the validation nodes and their criterion, on `device`."""
+        train, val = (np.flatnonzero(self.split == part) for part in (TRAIN, VAL))
+        val = val[self.strata[val].argsort(kind="stable")]
+        criterion = self.target.criterion(self.labels[train], self.labels[val], settings, device)
+        return torch.from_numpy(train).to(device), torch.from_numpy(val).to(device), criterion
+
+    def initial_calibration(self, settings: Settings, scale: float = 1.0) -> Calibration:
+        calibration: Calibration = self.target.initial_calibration(
+            self.train_labels, settings, scale
+        )
+        return calibration
+
+    def calibrate(self, prediction: Prediction) -> Calibration:
+        calibration: Calibration = self.target.calibrate(
+            prediction.calibration,
+            prediction.node_outputs,
+            self.labels,
+            self.split,
+            prediction.settings,
+        )
+        return calibration
+
+    def scores(self, prediction: Prediction) -> Scores:
+        outputs = prediction.node_outputs
+        return self.target.scores(prediction.calibration, outputs, self.labels, self.split)
+
+    @staticmethod
+    def prediction_table(
+        prediction: Prediction,
+        *,
+        only: Any = None,
+        probabilities: bool = False,
+        embeddings: bool = False,
+        **_: Any,
+    ) -> pd.DataFrame:
+        """Return a row for each node, or for each id in `only`.
+
+        It has the id, the prediction, the routing, anything that was asked for, and then the label
+        and the part of the split that the node had in training.
+        """
+        target, calibration, outputs = (
+            prediction.target,
+            prediction.calibration,
+            prediction.node_outputs,
+        )
+        assert isinstance(target, LabelTarget)
+        columns = {"id": prediction.graph.ids, **target.result_columns(calibration, outputs)}
+        columns |= prediction.routing_columns()
+        if probabilities:
+            names = (f"probability_{name}" for name in target.classes)
+            columns |= zip(names, calibration.probabilities(outputs).T, strict=True)
+        if embeddings:
+            columns |= prediction.embedding_columns()
+        state, rows = prediction.training_graph, prediction.prepared.training_rows
+        if state.labels is not None and state.split is not None:
+            labels = target.decode(state.labels[rows])
+            columns["known_label"] = np.where(rows >= 0, labels, np.array(None))
+            columns["known_split"] = _PART_NAMES[np.where(rows >= 0, state.split[rows], -1)]
+        nodes = prediction.prepared.dataset.nodes
+        if nodes.table is not None and nodes.id_index is not None and nodes.id_column:
+            columns.setdefault(nodes.id_column, nodes.table.column(nodes.id_index))
+        return pd.DataFrame(columns).iloc[node_rows(prediction.graph, only)].reset_index(drop=True)
 
 
-def class_array(classes: Sequence[Any]) -> NDArray[Any]:
-    is_numeric = len(set(map(type, classes))) == 1 and not isinstance(classes[0], str)
-    return np.array(classes, None if is_numeric else object)
+def _split_groups(features: NodeFeatures, groups: Groups | None, add_duplicates: bool) -> Groups:
+    """Return the groups that a split must keep whole: the user's, and evident duplicates."""
+    duplicates = duplicate_groups(features) if add_duplicates else np.full(features.num_nodes, -1)
+    if count := np.count_nonzero(duplicates >= 0):
+        log.info(
+            "%s nodes have exactly the features of another. The split keeps such duplicates "
+            "together.",
+            f"{count:,}",
+        )
+    return duplicates if groups is None else merged_groups(groups, duplicates)
 
 
-def class_probabilities(inference: Inference) -> NDArray[Any]:
-    return NodeTask.chances(inference.logits)
+class _TrainingNodes(TrainingSet):
+    nodes: Tensor
+
+    def __init__(self, prepared: PreparedGraph, nodes: Tensor, criterion: Criterion) -> None:
+        self.prepared, self.nodes, self.criterion = prepared, nodes, criterion
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def loss(self, network: Network, output: Output) -> Tensor:
+        return self.criterion.loss(output.logits[self.nodes], self.criterion.train_targets, network)
+
+    def mini_batch(self, samples: Tensor) -> tuple[Tensor, Loss]:
+        return self.nodes[samples], self._loss_on(slice(len(samples)), samples)
+
+    def subset(self, samples: Tensor) -> tuple[Tensor, Loss]:
+        samples = samples.to(self.nodes.device, non_blocking=True)
+        return (nodes := self.nodes[samples]), self._loss_on(nodes, samples)
+
+    def _loss_on(self, rows: Tensor | slice, samples: Tensor) -> Loss:
+        """Return the loss function of `samples`, whose logits are `rows` of the output."""
+        targets = self.criterion.train_targets[samples]
+        return lambda network, output: self.criterion.loss(output.logits[rows], targets, network)
 
 
-def _decided(chances: NDArray[Any], readout: Readout) -> NDArray[Any]:
-    if readout.threshold is None:
-        likeliest: NDArray[Any] = chances.argmax(1)
-        return likeliest
-    is_positive = chances[:, readout.positive] >= readout.threshold
-    return np.where(is_positive, readout.positive, 1 - readout.positive)
+class _ValidationNodes(ValidationSet):
+    def __init__(self, nodes: Tensor, criterion: Criterion, metric: str) -> None:
+        self.nodes, self.criterion, self.metric = nodes, criterion, metric
 
-
-def _decided_with_confidence(inference: Inference) -> tuple[NDArray[Any], NDArray[Any]]:
-    decided = NodeTask.decisions(inference)
-    return decided, class_probabilities(inference)[np.arange(len(decided)), decided]
+    def evaluate(self, network: Network, output: Output) -> tuple[Tensor, Tensor]:
+        loss = self.criterion.loss(output.logits, self.criterion.val_targets, network)
+        return loss, self.criterion.validation_score(output.logits)

@@ -1,1 +1,5 @@
-"""The one training loop, its checkpoints and devices, and the choice among candidates."""
+"""Trains networks and combines them into a model.
+
+`EnsembleTrainer` trains one `Predictor` for each of a recipe's presets, each with a `Trainer`.
+`evaluate` then weighs them into an `Ensemble`, and returns the `Pipeline` that predicts.
+"""

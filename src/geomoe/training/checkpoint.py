@@ -1,4 +1,4 @@
-"""A trainer's state between epochs, so that it can resume exactly."""
+"""A trainer's state between two epochs, from which it resumes exactly."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,14 +6,23 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from geomoe.training.loop import Epoch, Trainer
+from geomoe.training.loop import Trainer
+from geomoe.training.predictor import Epoch
 
-_COUNTS = ("pretrained", "steps")
+_COUNTERS = ("pretrained", "steps")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """``state`` holds the latest weights, the optimiser and the random state, as ``group/key``."""
+    """Everything that changes as a `Trainer` trains.
+
+    Attributes:
+        state: The latest weights, the optimiser's moments and the random state. Each key has the
+            form `group/name`.
+        best_weights: The weights of the best epoch, or the latest if none has been validated.
+        history: The epochs so far.
+        best_epoch: The number of the best of them.
+    """
 
     state: dict[str, Tensor]
     best_weights: dict[str, Tensor]
@@ -22,36 +31,44 @@ class Checkpoint:
 
     @classmethod
     def capture(cls, trainer: Trainer) -> Self:
-        is_full_batch = trainer.inputs.batch_size is None  # A mini-batch mines its own negatives.
+        """Return the trainer's present state, without copying its tensors."""
+        is_full_batch = trainer.batch_size is None  # A mini-batch mines its own negatives.
         groups = {
             "weights": trainer.network.state_dict(),
             "mining": trainer.objective.geometric_loss.mining_state() if is_full_batch else {},
             "random": trainer.random.state_dict(),
-            "counts": {name: torch.tensor(getattr(trainer, name)) for name in _COUNTS},
-            "averaged": {} if trainer.judged is trainer.network else trainer.judged.state_dict(),
+            "counts": {name: torch.tensor(getattr(trainer, name)) for name in _COUNTERS},
+            "averaged": {}
+            if trainer.averaged is trainer.network
+            else trainer.averaged.state_dict(),
         }
         for index, moments in trainer.optimiser.state_dict()["state"].items():
             groups[f"adam{index}"] = moments
-        state = {f"{g}/{key}": value for g, held in groups.items() for key, value in held.items()}
-        best = trainer.best_weights or groups["weights"]
-        return cls(state, best, trainer.history, trainer.best_epoch)
+        state = {
+            f"{group}/{name}": t for group, tensors in groups.items() for name, t in tensors.items()
+        }
+        best_weights = trainer.best_weights or groups["weights"]
+        return cls(state, best_weights, trainer.predictor.history, trainer.predictor.best_epoch)
 
     def restore(self, trainer: Trainer) -> None:
-        groups: dict[str, dict[str, Tensor]] = {"mining": {}, "counts": {}}
-        for name, tensor in self.state.items():
-            group, key = name.split("/", 1)
-            groups.setdefault(group, {})[key] = tensor
-        trainer.history, trainer.best_epoch = list(self.history), self.best_epoch
-        trainer.best_weights = self.best_weights
-        counts = groups.pop("counts")
-        trainer.pretrained, trainer.steps = (int(counts.get(name, 0)) for name in _COUNTS)
+        """Put a new trainer with the same settings into this state."""
+        groups: dict[str, dict[str, Tensor]] = {"mining": {}}
+        for key, tensor in self.state.items():
+            group, name = key.split("/", 1)
+            groups.setdefault(group, {})[name] = tensor
+        trainer.predictor.history, trainer.predictor.best_epoch = (
+            list(self.history),
+            self.best_epoch,
+        )
+        trainer.best_weights, counts = self.best_weights, groups.pop("counts")
+        trainer.pretrained, trainer.steps = (int(counts[name]) for name in _COUNTERS)
         if averaged := groups.pop("averaged", None):
-            trainer.judged.load_state_dict(averaged)
+            trainer.averaged.load_state_dict(averaged)
         trainer.enter_stage()
         trainer.network.load_state_dict(groups.pop("weights"))
         trainer.random.load_state_dict(groups.pop("random"))
-        mining = groups.pop("mining")
-        if trainer.inputs.batch_size is None:
-            trainer.objective.geometric_loss.restore_mining(mining, trainer.inputs.curvature)
-        moments = {int(group.removeprefix("adam")): held for group, held in groups.items()}
+        mining, curvature = groups.pop("mining"), trainer.batch.curvature
+        if trainer.batch_size is None and curvature is not None:
+            trainer.objective.geometric_loss.restore_mining(mining, curvature)
+        moments = {int(group.removeprefix("adam")): tensors for group, tensors in groups.items()}
         trainer.optimiser.load_state_dict(trainer.optimiser.state_dict() | {"state": moments})

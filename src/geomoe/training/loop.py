@@ -1,88 +1,143 @@
-"""The one training loop (algorithm 1)."""
+"""The one training loop, which is algorithm 1 of the paper."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from geomoe._util.chunks import let_go
-from geomoe._util.console import progress_bar
+from geomoe._util.console import log, progress_bar
 from geomoe._util.errors import DivergenceError
+from geomoe._util.ranks import all_reduce, rank_and_world_size
+from geomoe.config.models import model_spec
 from geomoe.config.settings import Settings
-from geomoe.data.inputs import Inputs
+from geomoe.data.batches import run_network
+from geomoe.data.prepared import PreparedGraph
+from geomoe.nn.baselines.hooks import SelfTraining
+from geomoe.nn.features import leading
+from geomoe.nn.losses import consistency_loss
 from geomoe.nn.network import Network, Stage
-from geomoe.tasks.base import Exercise, Loss, Task
-from geomoe.training.interrupts import interrupts_deferred
-from geomoe.training.lessons import Syllabus
-from geomoe.training.objective import Objective
+from geomoe.tasks.base import Task, TrainingSet
+from geomoe.training.loader import BatchLoader, TrainStep
+from geomoe.training.predictor import Epoch, NetworkPredictor
 from geomoe.training.random_stream import RandomStream
-from geomoe.training.runtime import Runtime
-from geomoe.training.validation import Validation
+from geomoe.training.validation import Validator
 
 _SECONDS_BETWEEN_SAVES = 1.0
-_MOST_TIME_SAVING = 0.05
+_MAX_SAVING_SHARE = 0.05  # Of the training time.
 _WARM_UP_STEPS, _ANNEALED_SHARE = 10, 0.3
 
 
-class Epoch(NamedTuple):
-    """One line of a run's history. Both losses are the task's alone."""
+class Objective(nn.Module):
+    """The total loss of a step: equation 12 of the paper, and any terms beyond it.
 
-    train_loss: float
-    val_loss: float
-    val_score: float
+    It is a module because `DistributedDataParallel` needs all use of the network in one call.
+    """
 
-    @property
-    def merit(self) -> tuple[float, float]:
-        """Higher is better: the score, with ties going to the lower loss."""
-        return self.val_score, -self.val_loss
+    def __init__(self, network: Network, settings: Settings) -> None:
+        super().__init__()
+        self.network, self.settings = network, settings
+        self.geometric_loss = model_spec(settings).geometric_loss(settings)
 
-
-def last_epoch(settings: Settings, best_epoch: int) -> int:
-    """Unless a better one comes."""
-    return min(settings.max_epochs, best_epoch + settings.patience)
+    def forward(self, step: TrainStep, epoch: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the total to minimise, and its detached terms by name."""
+        network, settings, (batch, task_loss, _) = self.network, self.settings, step
+        assert batch.curvature is not None
+        if isinstance(task_loss, Stage):
+            total = task_loss.loss(batch.x, batch.graph, batch.curvature)
+            return total, {task_loss.name: total.detach()}
+        num_seeds = batch.graph.within(0)
+        outputs = [run_network(network, batch) for _ in range(settings.views)]
+        views = [output.first(num_seeds) for output in outputs]
+        task = torch.stack([task_loss(network, view) for view in views]).mean()
+        extra = self.geometric_loss.terms(views[0], leading(batch.curvature, num_seeds))
+        if settings.consistency_weight:
+            loss = consistency_loss(
+                [view.logits for view in views], settings.consistency_temperature
+            )
+            ramp = min(1, epoch / max(settings.consistency_warmup, 1))
+            extra["consistency"] = ramp * settings.consistency_weight * loss
+        if (penalty := network.penalty(outputs[0], batch.graph)) is not None:
+            extra["model's own"] = penalty
+        terms = {name: loss.detach() for name, loss in {"task": task, **extra}.items()}
+        return sum(extra.values(), settings.task_weight * task), terms
 
 
 class Trainer:
-    """Takes a network through its own stages and then its task, and keeps its best weights."""
+    """Trains a network through any pre-training stages and then on its task, with early stopping.
+
+    Attributes:
+        predictor: The network in training, whose history this class extends.
+        batch: The network's input for the whole graph.
+        batch_size: The number of samples in a mini-batch, or `None` for the full batch.
+        averaged: The network that is validated and kept. It is a running average of the weights
+            if `weight_averaging` is set, and otherwise the network itself.
+        best_weights: The weights of `averaged` at the best epoch so far.
+        pretrained: The number of pre-training epochs done, which the history leaves out.
+        steps: The number of optimiser steps done.
+    """
 
     def __init__(
-        self,
-        network: Network,
-        inputs: Inputs,
-        task: Task,
-        practice: Sequence[tuple[Exercise, Inputs]],
-        settings: Settings,
-        random: RandomStream,
-        runtime: Runtime,
+        self, predictor: NetworkPredictor, task: Task, prepared: PreparedGraph, random: RandomStream
     ) -> None:
-        self.network, self.inputs, self.task, self.settings = network, inputs, task, settings
-        self.random, self.ranks, self.progress = random, runtime.ranks, runtime.progress
-        self.metric = task.validation_metric(settings)
+        self.predictor, self.prepared, self.random = predictor, prepared, random
+        self.network, self.settings = network, settings = predictor.network, predictor.settings
+        self.batch_size = predictor.batch_size(prepared)
+        with random.in_use():
+            self.batch = predictor.batch(prepared, self.batch_size is not None)
+            network.adapt_to(self.batch.x)
+        training_sets, validation = task.training_data(
+            prepared, network, settings, predictor.like.device
+        )
+        self.loaders = [self._loader(training_set) for training_set in training_sets]
         self.objective = Objective(network, settings)
-        self.pretrained = 0  # Epochs of the network's own stages, which the history leaves out.
-        self.steps = 0
-        self.syllabi = [
-            Syllabus(*own, settings, network.num_hops, random.seed, self.ranks) for own in practice
-        ]
-        # The network that is validated, and whose best weights are kept.
-        self.judged = copy.deepcopy(network) if settings.weight_averaging else network
-        # Listing a network's weights walks all its modules, which on a small graph counts.
+        self.averaged = copy.deepcopy(network) if settings.weight_averaging else network
+        # Listing a network's weights walks all its modules, which on a small graph is noticeable.
         self._weights: list[Tensor] = [*network.parameters()]
-        self._judged_weights: list[Tensor] = [*self.judged.parameters()]
-        self._validation = Validation.of(task, inputs, self.judged, settings)
-        network.train()  # A user's expert may come in the other mode.
-        self.history: list[Epoch] = []
-        self.best_epoch = 0
+        self._averaged_weights: list[Tensor] = [*self.averaged.parameters()]
+        weights = prepared.arc_weights(settings)
+        self.validator = Validator(validation, self.averaged, self.batch, prepared.graph, weights)
         self.best_weights: dict[str, Tensor] = {}
+        self.pretrained = self.steps = 0
+        network.train()  # A user's own expert may arrive in evaluation mode.
         self.enter_stage()
 
+    def _loader(self, training_set: TrainingSet) -> BatchLoader:
+        """Return the loader of a training set, which may have a graph with fewer edges."""
+        predictor, prepared, batch, size = (
+            self.predictor,
+            training_set.prepared,
+            self.batch,
+            self.batch_size,
+        )
+        if prepared is not self.prepared:
+            size = predictor.batch_size(prepared)
+            batch = predictor.batch(prepared, size is not None)
+            if not predictor.encoder.structure and (size is None) == (self.batch_size is None):
+                batch = replace(batch, x=self.batch.x)  # It is the same, so one copy will do.
+        labels = prepared.propagated_labels(self.settings, predictor.like, size is not None)
+        return BatchLoader(
+            training_set,
+            batch,
+            size,
+            propagation=labels[0] if labels else None,
+            position_width=predictor.encoder.dense.position_width if predictor.encoder.dense else 0,
+            num_hops=self.network.num_hops,
+            settings=self.settings,
+            seed=self.random.seed,
+        )
+
     def enter_stage(self) -> None:
-        """Finds the stage that is due, or else the task, and gives it an optimiser of its own."""
+        """Select the pre-training stage that is due, or else the task, with a fresh optimiser."""
         self.stage: Stage | None = None
         self._stage_end = 0
         for stage in self.network.stages():
@@ -93,87 +148,103 @@ class Trainer:
             for parameter in stage.freezes if stage.epochs else ():
                 parameter.requires_grad, parameter.grad = False, None
         self.optimiser = _adam(self.network, self.settings, self.stage)
-        self._shared_objective: nn.Module = self.objective
-        if self.ranks.size > 1:  # A stage or a task may leave some weights unused.
-            self._shared_objective = DistributedDataParallel(
+        self._parallel_objective: nn.Module = self.objective
+        if rank_and_world_size()[1] > 1:  # A stage or a task may leave some weights unused.
+            self._parallel_objective = DistributedDataParallel(
                 self.objective, find_unused_parameters=True
             )
 
-    @property
-    def finished(self) -> bool:
-        return len(self.history) >= last_epoch(self.settings, self.best_epoch)
+    def train(
+        self,
+        title: str = "Training",
+        save: Callable[[], None] | None = None,
+        stop: Callable[[], bool] = lambda: False,
+    ) -> NetworkPredictor:
+        """Train until early stopping ends it, and return the predictor with its best weights.
 
-    @property
-    def best(self) -> Epoch:
-        return self.history[self.best_epoch - 1]
-
-    def train(self, title: str, save: Callable[[], None] | None, pause: Callable[[], bool]) -> None:
-        """Trains to the end, or until ``pause`` says so. ``save`` is called now and then."""
-        next_save, is_batched = 0.0, self.inputs.batch_size is not None
-        pretraining = sum(stage.epochs for stage in self.network.stages())
-        bar = progress_bar(title, pretraining + self.settings.max_epochs, self.progress)
-        with bar as update, interrupts_deferred(is_batched) as interrupted:
+        Args:
+            title: The title of the progress bar.
+            save: Called between epochs, at most about once a second, and at Ctrl-C.
+            stop: Asked before each epoch whether to end at once.
+        """
+        predictor, next_save = self.predictor, 0.0
+        total = sum(stage.epochs for stage in self.network.stages()) + self.settings.max_epochs
+        with (
+            progress_bar(title, total, self.prepared.progress) as update,
+            _deferred_interrupt(announce=self.batch_size is not None) as interrupted,
+        ):
 
             def show(share_of_epoch: float) -> None:
-                score = f"{self.metric} {self.best.val_score:.3f}" if self.history else "-"
+                metric = self.validator.samples.metric
+                score = f"{metric} {predictor.best.val_score:.3f}" if predictor.history else "-"
                 status = self.stage.name if self.stage else f"validation {score}"
-                update(self.pretrained + len(self.history) + share_of_epoch, status)
+                update(self.pretrained + len(predictor.history) + share_of_epoch, status)
 
-            while not (self.finished or pause()):
+            while not (predictor.is_finished or stop()):
                 self.epoch(show)
-                stopping, start = interrupted.is_set(), monotonic()
-                if save and (stopping or start >= next_save):
+                is_stopping, start = interrupted.is_set(), monotonic()
+                if save and (is_stopping or start >= next_save):
                     save()
                     spent = monotonic() - start
-                    next_save = start + max(_SECONDS_BETWEEN_SAVES, spent / _MOST_TIME_SAVING)
-                if stopping:
+                    next_save = start + max(_SECONDS_BETWEEN_SAVES, spent / _MAX_SAVING_SHARE)
+                if is_stopping:
                     raise KeyboardInterrupt
+        if self.best_weights:
+            self.network.load_state_dict(self.best_weights)
+        self.network.zero_grad()
+        return predictor
 
     def epoch(self, show: Callable[[float], None] = lambda _: None) -> None:
-        """One pass over the training examples and, when one is due, a validation pass."""
+        """Make one pass over the training samples, and a validation pass if one is due."""
         if self.stage:
-            self._mean_terms(show, validate=False)
+            self._run_steps(show, validate=False)
             self.pretrained += 1
             if self.pretrained == self._stage_end:
                 self.enter_stage()
             return
-        number, settings = len(self.history) + 1, self.settings
-        due = number % settings.validation_interval == 0 or number in (
+        predictor, history = self.predictor, self.predictor.history
+        number = len(history) + 1
+        is_due = number % self.settings.validation_interval == 0 or number in (
             1,
-            last_epoch(self.settings, self.best_epoch),
+            predictor.last_epoch,
         )
-        values = self._mean_terms(show, due)
-        if not due:
-            self.history.append(self.history[-1]._replace(train_loss=values["task"]))
+        means = self._run_steps(show, is_due)
+        if not is_due:
+            history.append(history[-1]._replace(train_loss=means["task"]))
             return
-        self.history.append(Epoch(values["task"], values["validation"], values["score"]))
-        if self._is_best(self.history[-1]):
-            self.best_epoch = number
-            self.best_weights = {k: v.clone() for k, v in self.judged.state_dict().items()}
-            with torch.no_grad():
-                self.network.learn_from_best(
-                    number, lambda: self.inputs.through(self.judged.eval())
-                )
+        history.append(Epoch(means["task"], means["validation"], means["score"]))
+        if self._is_best(history[-1]):
+            predictor.best_epoch = number
+            self.best_weights = {k: v.clone() for k, v in self.averaged.state_dict().items()}
+            if isinstance(self.network, SelfTraining):
+                with torch.no_grad():
+                    self.network.learn_from_best(
+                        number, lambda: run_network(self.averaged.eval(), self.batch)
+                    )
 
-    def _mean_terms(self, show: Callable[[float], None], validate: bool) -> dict[str, float]:
-        """Takes an epoch's steps. Returns each loss and score, as its mean over steps and ranks."""
-        number, first_step = self.pretrained + len(self.history) + 1, self.steps
-        sums: dict[str, Tensor] = {}  # Small tensors kept for each step would fragment the heap.
+    def _run_steps(self, show: Callable[[float], None], validate: bool) -> dict[str, float]:
+        """Take an epoch's steps, and return the mean of each loss and score over steps and ranks."""
+        epochs_done, first_step = len(self.predictor.history), self.steps
+        number, (rank, world_size) = self.pretrained + epochs_done + 1, rank_and_world_size()
+        sums: dict[
+            str, Tensor
+        ] = {}  # A list of small tensors from each step would fragment the heap.
         with self.random.in_use(redirect=False):
-            if self.ranks.size > 1:  # Each rank needs dropout and samples of its own.
-                self.random.branch(number, self.ranks.rank)
-            syllabus = self.syllabi[number % len(self.syllabi)]
-            for done, inputs, loss in syllabus.lessons(number, self.steps, self.stage):
-                show(done)
-                self._set_rate(len(self.history) + done)
-                terms = self.step(inputs, loss)
-                sums = {name: own + terms[name] for name, own in sums.items()} or terms
-            measured = {name: own / (self.steps - first_step) for name, own in sums.items()}
-            measured |= self.validate() if validate else {}
-        totals = torch.stack([*measured.values()])
-        self.ranks.add_up(totals)  # So all ranks keep the same epoch, and stop together.
-        # In a full batch, this is the epoch's only wait on the device.
-        values = dict(zip(measured, (totals / self.ranks.size).tolist(), strict=True))
+            if world_size > 1:  # Each rank needs its own dropout and samples.
+                self.random.branch(number, rank)
+            for step in self.loaders[number % len(self.loaders)].steps(
+                number, self.steps, self.stage
+            ):
+                show(step.progress)
+                self._set_learning_rate(epochs_done + step.progress)
+                terms = self.step(step)
+                sums = {name: total + terms[name] for name, total in sums.items()} or terms
+            means = {name: total / (self.steps - first_step) for name, total in sums.items()}
+            means |= self.validate() if validate else {}
+        totals = torch.stack([*means.values()])
+        all_reduce(totals)  # So that all ranks keep the same epoch, and stop together.
+        # In a full batch, this is the only point in an epoch that waits for the device.
+        values = dict(zip(means, (totals / world_size).tolist(), strict=True))
         if diverged := [name for name, value in values.items() if not math.isfinite(value)]:
             raise DivergenceError(
                 f"Training diverged: the {diverged[0]} loss is not finite in epoch {number}.",
@@ -181,19 +252,20 @@ class Trainer:
             )
         return values
 
-    def _set_rate(self, epochs_done: float) -> None:
+    def _set_learning_rate(self, epochs_done: float) -> None:
+        """Apply the linear warm-up and the final linear decay, if the settings ask for them."""
         settings = self.settings
         if settings.anneal_learning_rate and not (self.stage and self.stage.learning_rate):
-            left = (1 - epochs_done / settings.max_epochs) / _ANNEALED_SHARE
-            factor = min(1, (self.steps + 1) / _WARM_UP_STEPS, left)
+            decay = (1 - epochs_done / settings.max_epochs) / _ANNEALED_SHARE
+            factor = min(1, (self.steps + 1) / _WARM_UP_STEPS, decay)
             for group in self.optimiser.param_groups:
                 group["lr"] = factor * settings.learning_rate
 
-    def step(self, inputs: Inputs, task_loss: Loss | Stage) -> dict[str, Tensor]:
-        """Minimises equation 12. Returns its terms."""
+    def step(self, step: TrainStep) -> dict[str, Tensor]:
+        """Take one optimiser step, and return the terms of its loss."""
         if not self.network.training:
             self.network.train()
-        total, terms = self._shared_objective(inputs, task_loss, len(self.history) + 1)
+        total, terms = self._parallel_objective(step, len(self.predictor.history) + 1)
         for weight in self._weights:
             weight.grad = None
         torch.autograd.backward(total)
@@ -201,35 +273,39 @@ class Trainer:
             nn.utils.clip_grad_norm_(self._weights, self.settings.gradient_clip)
         self.optimiser.step()
         self.steps += 1
-        if self.judged is not self.network:  # At first the mean is short, to forget the start.
+        if self.averaged is not self.network:
+            # The average is short at first, so that it forgets the initial weights.
             share = max(1 - self.settings.weight_averaging, 2 / (self.steps + 1))
             with torch.no_grad():
-                torch._foreach_lerp_(self._judged_weights, self._weights, share)
+                torch._foreach_lerp_(self._averaged_weights, self._weights, share)
         return dict(terms)
 
     @torch.no_grad()
     def validate(self) -> dict[str, Tensor]:
-        let_go(self.task.data.matrix)  # Or a rank that only waits would keep what its steps read.
-        if self.judged is not self.network:  # Such as the statistics of a user's batch norm.
-            for own, latest in zip(self.judged.buffers(), self.network.buffers(), strict=True):
-                if own.shape == latest.shape:
-                    own.copy_(latest)
-        output = self._validation.output()
-        loss, score = self.task.validate(self.judged, output, self.metric)
+        """Return the `validation` loss and the `score` of the averaged weights."""
+        if matrix := self.prepared.features.matrix:
+            let_go(matrix.source)  # A rank that only waits would keep the pages that it has read.
+        if self.averaged is not self.network:  # Buffers, such as a batch norm's, are not averaged.
+            for averaged, latest in zip(
+                self.averaged.buffers(), self.network.buffers(), strict=True
+            ):
+                if averaged.shape == latest.shape:
+                    averaged.copy_(latest)
+        loss, score = self.validator.evaluate()
         return {"validation": loss, "score": score}
 
     def _is_best(self, epoch: Epoch) -> bool:
-        if not self.best_epoch:
+        if not self.predictor.best_epoch:
             return True
         if self.settings.monitor == "loss":
-            return epoch.val_loss < self.best.val_loss
-        return epoch.merit > self.best.merit
+            return epoch.val_loss < self.predictor.best.val_loss
+        return epoch.merit > self.predictor.best.merit
 
 
 def _adam(network: Network, settings: Settings, stage: Stage | None) -> torch.optim.Adam:
-    spared = network.spared_from_decay()
-    decayed = [p for p in network.parameters() if not any(p is other for other in spared)]
-    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": spared, "weight_decay": 0.0}]
+    undecayed = network.spared_from_decay()
+    decayed = [p for p in network.parameters() if not any(p is other for other in undecayed)]
+    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": undecayed, "weight_decay": 0.0}]
     rate, decay = settings.learning_rate, settings.weight_decay
     if stage:
         rate = stage.learning_rate or rate
@@ -241,3 +317,25 @@ def _adam(network: Network, settings: Settings, stage: Stage | None) -> torch.op
         decoupled_weight_decay=settings.decoupled_weight_decay,
         fused=True,
     )
+
+
+@contextmanager
+def _deferred_interrupt(announce: bool) -> Iterator[threading.Event]:
+    """Turn the first Ctrl-C into an event, so that no epoch is left half done. A second acts at once."""
+    interrupted, default = threading.Event(), signal.default_int_handler
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGINT) is not default:
+        yield interrupted
+        return
+
+    def defer(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, default)
+        if announce:
+            log.warning("Finishing this epoch. Press Ctrl-C again to stop at once.")
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, default)

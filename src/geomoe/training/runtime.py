@@ -1,4 +1,4 @@
-"""Where a network runs: its device, its threads and the ranks beside it."""
+"""The device and the threads on which a call runs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,7 +14,7 @@ from geomoe._util.blas import blas_threads
 from geomoe._util.errors import InputError, counted
 from geomoe._util.machine import allotted_cores, usable_memory
 from geomoe._util.placement import Placement, placed
-from geomoe._util.ranks import ALONE, Ranks
+from geomoe._util.ranks import current_ranks
 from geomoe.nn.threads import thread_count, torch_threads
 from geomoe.training.random_stream import RandomStream
 from geomoe.training.torch_state import standard_defaults
@@ -22,31 +22,30 @@ from geomoe.training.torch_state import standard_defaults
 
 @dataclass(frozen=True)
 class Runtime:
+    """How one call of an estimator runs.
+
+    Attributes:
+        device: The device of the networks.
+        threads: The number of CPU threads, or `None` for one per available core.
+        progress: Whether long work shows a progress bar.
+    """
+
     device: torch.device
-    ranks: Ranks = ALONE
     threads: int | None = None
     progress: bool = False
 
     @classmethod
-    def choose(
-        cls, device: str, ranks: Ranks = ALONE, threads: int | None = None, progress: bool = False
-    ) -> Self:
+    def choose(cls, device: str, threads: int | None = None, progress: bool = False) -> Self:
+        """Check a user's arguments, and resolve a device name such as `auto` or `cuda`."""
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise InputError(f"`threads=` must be a whole number of at least 1, not {threads!r}.")
-        return cls(_device(str(device), ranks), ranks, threads, progress and ranks.leads)
-
-    @property
-    def memory(self) -> int:
-        """A rank's share of all of it, not of what is free, so that every run chooses alike."""
-        if self.device.type == "cuda":
-            return int(torch.cuda.get_device_properties(self.device).total_memory)
-        return usable_memory() // self.ranks.local_size
+        return cls(_resolve_device(str(device)), threads, progress)
 
     @contextmanager
     def in_use(self, gradients: bool) -> Iterator[None]:
-        """Sets the threads, modes, defaults and generators of a call, whatever the caller's are."""
-        usual = thread_count()  # Which follows OMP_NUM_THREADS, but no CPU quota.
-        threads = int(self.threads or min(usual, allotted_cores()))
+        """Set this thread's PyTorch modes, defaults and generators, whatever the caller's are."""
+        default_threads = thread_count()  # It follows OMP_NUM_THREADS, but not a CPU quota.
+        threads = int(self.threads or min(default_threads, allotted_cores()))
         with (
             torch.inference_mode(False),
             torch.set_grad_enabled(gradients),
@@ -54,16 +53,27 @@ class Runtime:
             np.errstate(all="warn", under="ignore"),
             config_context(transform_output="default"),
             torch_threads(threads),
-            blas_threads(threads) if threads != usual else nullcontext(),
-            # A user's expert may draw when it predicts. Training has streams of its own.
+            blas_threads(threads) if threads != default_threads else nullcontext(),
+            # A user's expert may draw random numbers in prediction. Training has its own streams.
             RandomStream(0, self.device).in_use(redirect=False),
             placed(Placement(str(self.device), lambda: RandomStream(0, self.device).in_use())),
         ):
             yield
 
 
-def _device(name: str, ranks: Ranks) -> torch.device:
-    gpus = torch.cuda.device_count()
+def device_memory(device: torch.device) -> int:
+    """Return this process's share of the device's memory, in bytes.
+
+    It is the total and not what is free, so that repeated runs make the same choices.
+    """
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    return usable_memory() // current_ranks().local_size
+
+
+def _resolve_device(name: str) -> torch.device:
+    """Return the device of that name. Under `torchrun`, each rank gets a GPU of its own."""
+    gpus, ranks = torch.cuda.device_count(), current_ranks()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("mps"):
@@ -77,13 +87,13 @@ def _device(name: str, ranks: Ranks) -> torch.device:
                 f"This machine has {ranks.local_size} ranks and {counted(gpus, 'GPU')}, and ranks "
                 'cannot share one. Start a rank for each GPU, or use `device="cpu"`.'
             )
-        of_rank = f"cuda:{ranks.local_rank}"
-        if name not in ("cuda", of_rank) and ranks.local_size > 1:
+        rank_gpu = f"cuda:{ranks.local_rank}"
+        if name not in ("cuda", rank_gpu) and ranks.local_size > 1:
             raise InputError(
-                f"Rank {ranks.rank} was given {name}, but its GPU is {of_rank}, and ranks cannot "
+                f"Rank {ranks.rank} was given {name}, but its GPU is {rank_gpu}, and ranks cannot "
                 'share one. Use `device="cuda"`, and choose the GPUs with CUDA_VISIBLE_DEVICES.'
             )
-        name = of_rank if name == "cuda" else name
+        name = rank_gpu if name == "cuda" else name
     usable = ["cpu", *(f"cuda:{index}" for index in range(gpus))]
     if name not in usable and not (name == "cuda" and gpus):
         raise InputError(f"The device {name!r} is not available. Choose from {', '.join(usable)}.")

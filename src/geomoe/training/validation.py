@@ -1,49 +1,70 @@
-"""A validation pass, which leaves out what cannot reach the nodes that it scores."""
+"""The validation pass, which skips work that cannot affect the validation nodes."""
 
 import copy
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from geomoe.config.settings import Settings
-from geomoe.data.inputs import Inputs
-from geomoe.data.sampled import SampledGraph
+from geomoe.data.batches import run_network, with_seed_nodes
+from geomoe.data.message_graphs import SampledGraph
 from geomoe.data.sampler import ALL, Sampler
+from geomoe.graph import Graph
+from geomoe.nn.batch import Batch
 from geomoe.nn.features import StoredFeatures
 from geomoe.nn.network import Network, Output
-from geomoe.tasks.base import Task
+from geomoe.tasks.base import ValidationSet
 
 
-@dataclass(frozen=True)
-class Validation:
-    """``rows`` are the places of the validation nodes in the output, if the task scores nodes."""
+class Validator:
+    """Runs a network on the validation samples, with its current weights.
 
-    network: Network
-    inputs: Inputs
-    rows: Tensor | slice | None
+    If the network's output depends on a node's neighbourhood alone, it runs on the validation
+    nodes' neighbourhoods. Otherwise it runs on the whole graph, and is told which logits are read.
+    """
 
-    @classmethod
-    def of(cls, task: Task, inputs: Inputs, network: Network, settings: Settings) -> Self:
-        nodes, x, data = task.validated, inputs.x, task.data
+    def __init__(
+        self,
+        samples: ValidationSet,
+        network: Network,
+        batch: Batch,
+        graph: Graph,
+        arc_weights: NDArray[np.float32] | None,
+    ) -> None:
+        """`batch` is the network's input for the whole of `graph`."""
+        self.samples, self.network, self.batch = samples, network, batch
+        self.rows: Tensor | slice | None = samples.nodes  # The validation nodes in the output.
+        nodes, x, curvature = samples.nodes, batch.x, batch.curvature
         if nodes is None or isinstance(x, StoredFeatures) or not nodes.is_cpu:
-            return cls(network, inputs, nodes)
+            return
         if not network.is_local:
-            return cls(network, inputs.focused(nodes), nodes)
-        sampler = Sampler(data.graph, data.arc_weights if settings.edge_weights else None)
-        sample = sampler.sample(nodes.numpy(), [ALL] * network.num_hops, np.random.default_rng(0))
-        near = torch.from_numpy(sample.nodes)
-        x = x[near] if isinstance(x, Tensor) else x.of_rows(near)
-        graph = SampledGraph(sample, inputs.curvature)
-        # A copy that shares the weights can stay in its mode. On a small graph, switching counts.
-        twin = copy.deepcopy(network, {id(own): own for own in network.parameters()})
-        return cls(twin, Inputs(x, graph, inputs.curvature[near]), slice(len(nodes)))
+            self.batch = with_seed_nodes(batch, nodes)
+            return
+        assert curvature is not None
+        fanouts, unused_rng = [ALL] * network.num_hops, np.random.default_rng(0)
+        subgraph = SampledGraph(
+            Sampler(graph, arc_weights).sample(nodes.numpy(), fanouts, unused_rng), curvature
+        )
+        x = x[subgraph.nodes] if isinstance(x, Tensor) else x.of_rows(subgraph.nodes)
+        self.batch, self.rows = Batch(x, subgraph, curvature[subgraph.nodes]), slice(len(nodes))
+        # A copy that shares the weights can stay in evaluation mode. On a small graph, switching
+        # modes every epoch takes a noticeable share of the time.
+        self.network = copy.deepcopy(
+            network, {id(weight): weight for weight in network.parameters()}
+        )
 
     def output(self) -> Output:
-        output = self.inputs.through(self.network.eval() if self.network.training else self.network)
+        """Return the output, which has only the validation nodes' logits if the samples are nodes."""
+        output = run_network(
+            self.network.eval() if self.network.training else self.network, self.batch
+        )
         if self.rows is None:
             return output
         logits = output.logits[self.rows]
         return Output(logits, logits[:, :0])
+
+    @torch.no_grad()
+    def evaluate(self) -> tuple[Tensor, Tensor]:
+        """Return the validation loss and score."""
+        return self.samples.evaluate(self.network, self.output())

@@ -1,0 +1,150 @@
+"""The user's data after reading: sets of nodes, and relations between them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geomoe.data.matrix import FeatureMatrix
+from geomoe.features.columns import ColumnChoices
+from geomoe.graph import Graph
+from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
+from geomoe.io.table import Table
+
+# The names of the node set and the relation in a dataset that has only one of each.
+NODES, EDGES = "nodes", "edges"
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSet:
+    """The nodes of one type, with everything that the user supplied about them.
+
+    Attributes:
+        ids: The user's id of each node. The table and the matrix have their rows in this order.
+        table: The node table, if there is one.
+        id_index: The position of the table's id column, if it has one.
+        matrix: A matrix of features, such as the `x` of a PyG `Data`.
+        attributes: The `y` and the masks of a PyG `Data`, or `None` for any other input.
+    """
+
+    ids: NDArray[Any]
+    table: Table | None = None
+    id_index: int | None = None
+    matrix: FeatureMatrix | None = None
+    attributes: Mapping[str, Any] | None = None
+
+    @property
+    def id_column(self) -> str | None:
+        """The name of the table's id column, if it has one."""
+        if self.table is None or self.id_index is None:
+            return None
+        return (self.table.names or [])[self.id_index]
+
+    def subset(self, rows: NDArray[np.int64]) -> "NodeSet":
+        """Return the nodes at the given positions, without any PyG attributes."""
+        table = None if self.table is None else self.table.rows(rows)
+        matrix = self.matrix and FeatureMatrix(self.matrix.rows(rows))
+        return NodeSet(self.ids[rows], table, self.id_index, matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """The edges of one type, as the user listed them. Repeated edges are kept.
+
+    Attributes:
+        source: The name of the node set in which the edges start.
+        target: The name of the node set in which the edges end.
+        pairs: Shape `(edges, 2)`. Each edge's positions in the source and the target set.
+        directed: Whether the order of an edge's two ends has a meaning.
+        weights: The strength of each edge, if the edges have one.
+        times: When each edge appeared, if that is known.
+        is_link: False for a row that the user listed as a pair without an edge, if any can be.
+        columns: The edges' other columns, with a row for each edge.
+    """
+
+    source: str
+    target: str
+    pairs: NDArray[np.int64]
+    directed: bool = False
+    weights: NDArray[np.float64] | None = None
+    times: NDArray[np.float64] | None = None
+    is_link: NDArray[np.bool_] | None = None
+    columns: Table | None = None
+
+    @classmethod
+    def from_graph(cls, graph: Graph) -> Self:
+        """Return the relation that lists each edge of a simple graph once."""
+        return cls(NODES, NODES, graph.edges, graph.directed, graph.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Node sets and the relations between them. No later step reads the user's files again.
+
+    An edge file with a node table is the smallest case, and the only one that models take so far.
+
+    Attributes:
+        node_sets: The nodes of each type, by name.
+        relations: The edges of each type, by name.
+        graph: All relations merged into one simple undirected graph, on which curvature is
+            measured. Its nodes are those of `node_sets`, one set after another.
+        title: What reports call the data, such as the edge file's name.
+        name: The name of a built-in dataset, for which a recipe may have its own settings.
+        read_options: How the user said that the edges should be read.
+        column_choices: How the user said that the node columns should be used.
+        unlabelled: The label values that stand for a missing label.
+    """
+
+    node_sets: Mapping[str, NodeSet]
+    relations: Mapping[str, Relation]
+    graph: Graph
+    title: str = "graph"
+    name: str | None = None
+    read_options: ReadOptions = DEFAULT_OPTIONS
+    column_choices: ColumnChoices = field(default_factory=ColumnChoices)
+    unlabelled: tuple[str, ...] = ()
+
+    @classmethod
+    def from_relations(
+        cls, node_sets: Mapping[str, NodeSet], relations: Mapping[str, Relation]
+    ) -> Self:
+        """Return a dataset whose unweighted `graph` is built from its relations.
+
+        The graph's ids have the form `set:id`, because two node sets may use the same ids.
+        """
+        sizes = [len(nodes.ids) for nodes in node_sets.values()]
+        start_of = dict(zip(node_sets, np.cumsum([0, *sizes]), strict=False))
+        ids = [f"{name}:{id}" for name, nodes in node_sets.items() for id in nodes.ids]
+        pairs = [
+            r.pairs + np.array([start_of[r.source], start_of[r.target]]) for r in relations.values()
+        ]
+        graph = Graph.from_positions(np.concatenate(pairs), np.array(ids, object))
+        return cls(node_sets, relations, graph)
+
+    @property
+    def nodes(self) -> NodeSet:
+        """The node set of a dataset that has exactly one."""
+        [nodes] = self.node_sets.values()
+        return nodes
+
+    @cached_property
+    def arc_weights(self) -> NDArray[np.float32] | None:
+        """The edge weights in the order of `graph.indices`, scaled to a mean of 1."""
+        return self.graph.arc_weights()
+
+    def with_nodes(self, nodes: NodeSet) -> Self:
+        """Return this dataset with other information about the same nodes."""
+        return replace(self, node_sets={NODES: nodes})
+
+    def with_graph(self, graph: Graph, rows: NDArray[np.int64] | None = None) -> Self:
+        """Return this dataset with the edges of `graph`.
+
+        Args:
+            graph: A graph on the same nodes, or on those in `rows`.
+            rows: The positions of the nodes that `graph` keeps, if it does not keep all.
+        """
+        dataset = self if rows is None else self.with_nodes(self.nodes.subset(rows))
+        return replace(dataset, relations={EDGES: Relation.from_graph(graph)}, graph=graph)

@@ -1,0 +1,1 @@
+"""Splitting edges and drawing negative pairs for link prediction."""

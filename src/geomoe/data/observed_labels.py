@@ -1,0 +1,66 @@
+"""Known labels as a model input: each node receives the labels of the nodes around it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from geomoe.graph import Graph
+from geomoe.nn.label_inputs import nearby_labels
+from geomoe.nn.sparse import SparseMatrix
+
+
+class ObservedLabels(NamedTuple):
+    """The labels that a model may take as input.
+
+    Attributes:
+        labels: Each node's label, in the form in which its target type stores labels.
+        vectors: Each node's label as a row of numbers, such as a one-hot vector.
+        is_known: Whether the model may see each node's label. Other rows must not be read.
+        prior: The mean of `vectors` over the training nodes.
+        are_frequencies: Whether a mean of `vectors` gives the frequency of each class or label.
+    """
+
+    labels: NDArray[Any]
+    vectors: NDArray[np.float32]
+    is_known: NDArray[np.bool_]
+    prior: NDArray[np.float32]
+    are_frequencies: bool
+
+
+@dataclass(frozen=True)
+class LabelPropagation:
+    """Averages the observed labels around each node, on the model's device."""
+
+    adjacency: SparseMatrix
+    vectors: Tensor
+    is_known: Tensor
+    prior: Tensor
+
+    @classmethod
+    def from_labels(
+        cls, observed: ObservedLabels, graph: Graph, arc_weights: NDArray[Any] | None, like: Tensor
+    ) -> Self:
+        """Put the labels and the adjacency matrix on the device of `like`, in its dtype."""
+        values = np.ones(len(graph.indices), np.float32) if arc_weights is None else arc_weights
+        adjacency = SparseMatrix.from_csr(graph.indptr, graph.indices, values, graph.num_nodes)
+        # Held-out labels are erased here, so that no later step can leak one.
+        vectors = np.where(observed.is_known[:, None], observed.vectors, 0)
+        arrays = vectors, observed.is_known, observed.prior
+        return cls(adjacency.to(like), *(torch.from_numpy(array).to(like) for array in arrays))
+
+    def propagate(self) -> Tensor:
+        """Return the value of `Batch.nearby_labels`."""
+        return nearby_labels(self.adjacency, self.vectors, self.is_known[:, None], self.prior)[0]
+
+    def propagate_without(self, groups: Sequence[Tensor]) -> Tensor:
+        """Return `Batch.nearby_labels` for each group of nodes, with that group's labels hidden.
+
+        One pass over the edges serves all the groups.
+        """
+        is_known = torch.stack([self.is_known.index_fill(0, nodes, 0) for nodes in groups], 1)
+        return nearby_labels(self.adjacency, self.vectors, is_known, self.prior)

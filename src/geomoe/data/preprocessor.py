@@ -1,0 +1,201 @@
+"""Turns the user's node columns and feature matrix into numbers, alike for every model of a run."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from scipy import sparse
+
+from geomoe._util.console import log
+from geomoe._util.errors import InputError, examples
+from geomoe.data.dataset import Dataset, NodeSet
+from geomoe.data.matrix import MIN_WORD_FEATURES, FeatureMatrix
+from geomoe.data.matrix_ranges import MatrixRanges
+from geomoe.features.columns import ColumnEncoding, ColumnUse, encode_columns, plan_columns
+from geomoe.features.pairs import FeatureSimilarity
+
+_SKETCH_WIDTH = 4
+
+
+class Preprocessor(BaseModel):
+    """How the node table and the matrix become features. It is fitted once and saved with the run.
+
+    A column becomes one or more features: a category, for example, becomes one for each value.
+    Features are numbered with the table's first and the matrix's after them.
+
+    Attributes:
+        id_column: The id column of the training table, which is preferred at prediction.
+        columns: The encoding of each table column that is used.
+        column_uses: How each column was used, or why it was not, for the report.
+        matrix_width: The number of columns of the feature matrix, or 0 if there is none.
+        matrix_ranges: The ranges beyond which the matrix's values are capped.
+    """
+
+    id_column: str | None = None
+    columns: list[ColumnEncoding] = []
+    column_uses: list[ColumnUse] = []
+    matrix_width: int = 0
+    matrix_ranges: MatrixRanges = MatrixRanges()
+
+    @classmethod
+    def fit(cls, dataset: Dataset, excluded: Collection[int] = ()) -> Self:
+        """Choose an encoding for each column, and say how the columns are used.
+
+        Args:
+            dataset: The training data.
+            excluded: The positions of columns that must not become features, such as the label.
+        """
+        nodes = dataset.nodes
+        fitted = cls(id_column=nodes.id_column)
+        if nodes.table is not None:
+            plan = plan_columns(nodes.table, {nodes.id_index, *excluded}, dataset.column_choices)
+            fitted.columns, fitted.column_uses = plan.encodings, plan.uses
+        if nodes.matrix:
+            fitted.matrix_width, fitted.matrix_ranges = (
+                nodes.matrix.width,
+                nodes.matrix.fit_ranges(),
+            )
+        if not fitted.has_features:
+            log.info("There are no features, so nodes are described by degree and curvature.")
+        return fitted
+
+    def transform(self, nodes: NodeSet) -> "NodeFeatures":
+        """Return the features of `nodes`.
+
+        Raises:
+            InputError: If the nodes lack the table or the matrix that training had.
+        """
+        table_features, matrix = sparse.coo_array((len(nodes.ids), 0)), None
+        if self.columns and nodes.table is None:
+            names = examples((column.name for column in self.columns), 20)
+            raise InputError(f"This model needs a node table with the columns {names}.")
+        if self.columns and nodes.table is not None:
+            table_features = encode_columns(nodes.table, self.columns)
+        if self.matrix_width:
+            if not nodes.matrix or nodes.matrix.width != self.matrix_width:
+                raise InputError(
+                    f"This model needs {self.matrix_width} features per node, from a dataset, a "
+                    "Data or `features=`; this graph has "
+                    f"{nodes.matrix.width if nodes.matrix else 'none'}."
+                )
+            matrix = nodes.matrix.capped(self.matrix_ranges)
+        return NodeFeatures(self, table_features, matrix)
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.columns or self.matrix_width)
+
+    @property
+    def table_width(self) -> int:
+        """The number of features that come from the table."""
+        return sum(column.width for column in self.columns)
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names of the table columns that are used, followed by those of the matrix."""
+        return [column.name for column in self.columns] + self._matrix_names
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The name of each feature, such as `power=solar`."""
+        names = [name for column in self.columns for name in column.feature_names]
+        return names + self._matrix_names
+
+    @property
+    def _matrix_names(self) -> list[str]:
+        return [f"x[{index}]" for index in range(self.matrix_width)]
+
+    @property
+    def is_sparse_feature(self) -> NDArray[np.bool_]:
+        """For each of the table's features, whether it is mostly zero, as a word's is."""
+        return np.array([flag for column in self.columns for flag in column.sparse_features], bool)
+
+    @property
+    def table_is_bag_of_words(self) -> bool:
+        """Whether the table has many features, most of which are sparse."""
+        is_sparse = self.is_sparse_feature
+        return bool(is_sparse.sum() >= max(MIN_WORD_FEATURES, len(is_sparse) / 2))
+
+
+@dataclass(frozen=True, eq=False)
+class NodeFeatures:
+    """The features of some nodes, before any model's own scaling. They do not depend on edges.
+
+    Attributes:
+        preprocessor: The preprocessor that made them.
+        table: The encoded table columns, with shape `(nodes, preprocessor.table_width)`.
+        matrix: The feature matrix with its outliers capped, if the run uses one.
+    """
+
+    preprocessor: Preprocessor
+    table: sparse.coo_array
+    matrix: FeatureMatrix | None
+
+    @property
+    def num_nodes(self) -> int:
+        return int(self.table.shape[0])
+
+    @property
+    def matrix_is_bag_of_words(self) -> bool:
+        return self.matrix is not None and self.matrix.is_bag_of_words
+
+    @property
+    def is_bag_of_words(self) -> bool:
+        """Whether the table or the matrix has many features that are mostly zero."""
+        return self.matrix_is_bag_of_words or self.preprocessor.table_is_bag_of_words
+
+    def subset(self, rows: NDArray[np.int64]) -> "NodeFeatures":
+        """Return the features of the nodes at the given positions."""
+        matrix = self.matrix and FeatureMatrix(self.matrix.rows(rows))
+        return NodeFeatures(self.preprocessor, self.table.tocsr()[rows].tocoo(), matrix)
+
+    def blocks(self) -> list[Any]:
+        """Return whichever of the table and the matrix exist, each as an array or a CSR array."""
+        blocks = [self.table.tocsr()] if self.preprocessor.columns else []
+        return [*blocks, self.matrix.to_numpy_or_csr()] if self.matrix else blocks
+
+    def read_rows(self, read: Callable[[NDArray[np.int64]], Any], nodes: NDArray[np.int64]) -> Any:
+        """Return `read(nodes)`, without loading the whole of a memory-mapped matrix."""
+        return self.matrix.read_in_order(read, nodes) if self.matrix else read(nodes)
+
+    @cached_property
+    def similarity(self) -> FeatureSimilarity | None:
+        """The measure of how similar two nodes' features are, or `None` without features."""
+        if not self.preprocessor.has_features:
+            return None
+        if self.is_bag_of_words:
+            return FeatureSimilarity.of_words(self.blocks())
+        return FeatureSimilarity.of_numbers(self.blocks())
+
+    def word_counts(self, include_matrix: bool) -> NDArray[np.int64]:
+        """Return how many of each node's bag-of-words features are not zero."""
+        counts = np.zeros(self.num_nodes, np.int64)
+        if self.preprocessor.table_is_bag_of_words:
+            rows, features = self.table.coords
+            is_word = self.preprocessor.is_sparse_feature[features]
+            counts += np.bincount(rows[is_word], minlength=self.num_nodes)
+        if include_matrix and self.matrix and (x := self.matrix.tensor).is_sparse:
+            counts += np.bincount(x.indices()[0][x.values() != 0], minlength=self.num_nodes)
+        elif include_matrix and self.matrix:
+            chunks = self.matrix.chunks()
+            counts += np.concatenate([np.count_nonzero(c.numpy(), axis=1) for c in chunks])
+        return counts
+
+    def sketch(self) -> NDArray[np.float32]:
+        """Return a few random projections of each node's features, to recognise it by later."""
+
+        def directions(width: int) -> NDArray[np.float32]:
+            # Saved runs rely on these numbers, and only the legacy generator's never change.
+            return np.random.RandomState(0).randn(width, _SKETCH_WIDTH).astype(np.float32)
+
+        sketch = np.zeros((self.num_nodes, _SKETCH_WIDTH), np.float32)
+        sketch += self.table @ directions(self.table.shape[1])
+        if self.matrix:
+            onto = torch.from_numpy(directions(self.matrix.width))
+            sketch += torch.cat([chunk.float() @ onto for chunk in self.matrix.chunks()]).numpy()
+        return sketch

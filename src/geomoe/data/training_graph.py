@@ -1,0 +1,126 @@
+"""What a run stores about its training graph, and how it recognises those nodes at prediction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.stats import spearmanr
+from torch import Tensor
+
+from geomoe._util.chunks import chunk_slices, concatenate_chunks, passing
+from geomoe._util.texts import packed, unpacked
+from geomoe.data.preprocessor import NodeFeatures
+from geomoe.features.structure import adjacency_matrix
+from geomoe.graph import Graph, pair_keys
+from geomoe.io.cells import as_text
+
+_MIN_EDGE_OVERLAP = 0.75
+_MIN_FEATURE_CORRELATION, _MAX_NODES_COMPARED = 0.5, 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingGraphState:
+    """The nodes, edges and labels of the training graph. Arrays have a row per node.
+
+    Attributes:
+        ids: The node ids as text, packed by `pack_ids`.
+        edges: The training edges, with shape `(edges, 2)`.
+        labels: Each node's label as its target type stores it, or `None` for a link run.
+        split: Each node's part of the split, or `None` for a link run.
+        positions: Each node's spectral position, if a model takes positions.
+        sketch: `NodeFeatures.sketch`, if there are labels or positions to carry over.
+    """
+
+    ids: NDArray[np.uint8]
+    edges: NDArray[Any]
+    labels: NDArray[Any] | None = None
+    split: NDArray[Any] | None = None
+    positions: NDArray[Any] | None = None
+    sketch: NDArray[Any] | None = None
+
+    def to_tensors(self) -> dict[str, Tensor]:
+        """Return the arrays as they are saved."""
+        arrays = {name: array for name, array in vars(self).items() if array is not None}
+        # This copy is made for each save, because keeping it would raise training's peak memory.
+        arrays["edges"] = concatenate_chunks(lambda e: e.astype(np.int32, copy=False), self.edges)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
+        """Restore the state from a saved file, which may hold other tensors too."""
+        names = cls.__annotations__.keys() & tensors.keys()
+        return cls(**{name: tensors[name].numpy() for name in names})
+
+    def match_nodes(self, graph: Graph, features: NodeFeatures) -> NDArray[np.int64]:
+        """Return each node's position in the training graph, or -1 for a new node.
+
+        Ids alone prove nothing, since unrelated graphs often number their nodes alike. So all
+        nodes count as new unless both the edges and the features of the shared ids are much as
+        they were. Samples on one mesh, for example, share all their edges and nothing else.
+        """
+        rows = self.match_nodes_by_edges(graph)
+        if self.sketch is None:
+            return rows
+        is_same = _are_correlated(self.sketch[rows[rows >= 0]], features.sketch()[rows >= 0])
+        return rows if is_same else np.full_like(rows, -1)
+
+    def match_nodes_by_edges(self, graph: Graph) -> NDArray[np.int64]:
+        """Return each node's position in the training graph, or -1, without comparing features.
+
+        The graph counts as the training graph, perhaps grown or cut, if it has most of the
+        training edges among the shared ids, beyond what its density would give by chance.
+        """
+        has_same_edges = graph.num_edges == len(self.edges) and all(
+            np.array_equal(graph.edges[chunk], self.edges[chunk])
+            for chunk in passing(chunk_slices(graph.num_edges), graph.edges)
+        )
+        if has_same_edges and np.array_equal(pack_ids(graph), self.ids):
+            return np.arange(graph.num_nodes)
+        training_ids = unpacked(self.ids)
+        row_of = {id: row for row, id in enumerate(training_ids)}
+        rows = np.array([row_of.get(id, -1) for id in as_text(graph.ids)], np.int64)
+        is_shared = np.zeros(len(training_ids), bool)
+        is_shared[rows[rows >= 0]] = True
+        old_edges = self.edges[is_shared[self.edges].all(axis=1)].astype(np.int64)
+        new_edges = rows[graph.edges]
+        new_edges, num_shared = new_edges[(new_edges >= 0).all(axis=1)], int(is_shared.sum())
+        overlap = (
+            np.isin(pair_keys(old_edges), pair_keys(new_edges)).mean() if len(old_edges) else 0
+        )
+        density = len(new_edges) / max(num_shared * (num_shared - 1) / 2, 1)
+        is_same = overlap - density >= _MIN_EDGE_OVERLAP * (1 - density)
+        return rows if is_same else np.full_like(rows, -1)
+
+    def positions_in(self, graph: Graph, rows: NDArray[np.int64]) -> NDArray[Any] | None:
+        """Return the position of each node of `graph`, given the result of `match_nodes`.
+
+        A new node gets the mean position of its neighbours from training, or zeros if it has none.
+        """
+        if self.positions is None:
+            return None
+        is_old = (rows >= 0)[:, None]
+        positions: NDArray[Any] = self.positions[rows] * is_old
+        if is_old.any() and not is_old.all():
+            adjacency = adjacency_matrix(graph, None)
+            means = adjacency @ positions / np.maximum(adjacency @ is_old, 1)
+            positions = np.where(is_old, positions, means).astype(np.float32)
+        return positions
+
+
+def pack_ids(graph: Graph) -> NDArray[np.uint8]:
+    """Return the node ids as one byte array, which takes a sixth of the memory of strings."""
+    return packed(as_text(graph.ids))
+
+
+def _are_correlated(old: NDArray[Any], new: NDArray[Any]) -> bool:
+    """Return whether two sketches agree. Ranks are compared, so that features may drift."""
+    old, new = (sketch[:: len(sketch) // _MAX_NODES_COMPARED + 1] for sketch in (old, new))
+    correlations = [
+        spearmanr(before, after).statistic
+        for before, after in zip(old.T, new.T, strict=True)
+        if len(before) > 1 and np.ptp(before) > 0 and np.ptp(after) > 0
+    ]
+    return not correlations or bool(np.mean(correlations) > _MIN_FEATURE_CORRELATION)

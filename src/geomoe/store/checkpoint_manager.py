@@ -1,0 +1,146 @@
+"""Keeps a run on disk while it trains, so that stopping at any moment loses little."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from geomoe._util.console import log
+from geomoe._util.errors import DivergenceError, InputError, OutputError
+from geomoe._util.files import PathLike, claimed_folder, writing_to
+from geomoe._util.ranks import current_ranks, is_main_process, on_main_process
+from geomoe.config.recipes import Procedure
+from geomoe.store.disk import MANIFEST, REPLACEMENT, check_free, remove_run
+from geomoe.store.folder import SavedRun, open_run, write_run
+from geomoe.store.manifest import read_run
+from geomoe.store.pipelines import to_saved_run
+from geomoe.store.resuming import StoppedRun
+from geomoe.training.checkpoint import Checkpoint
+from geomoe.training.ensemble import Ensemble
+from geomoe.training.ensemble_trainer import EnsembleTrainer, Progress
+from geomoe.training.loop import Trainer
+
+
+@dataclass
+class CheckpointManager:
+    """Holds the lock on a run's folder, and saves checkpoints and the result. Only rank 0 writes.
+
+    Attributes:
+        folder: Where the finished run goes.
+        checkpoint_folder: Where the run is saved until it finishes. That is `folder` itself, or
+            its subfolder `REPLACEMENT` if `folder` holds an earlier run.
+        stopped: The unfinished run that is being resumed, if any.
+        has_saved: Whether this training has saved a checkpoint that it has not yet superseded.
+    """
+
+    folder: Path
+    checkpoint_folder: Path
+    stopped: StoppedRun | None = None
+    has_saved: bool = False
+
+    @classmethod
+    @contextmanager
+    def claim(cls, out: PathLike, resume: bool, overwrite: bool) -> Iterator[Self]:
+        """Lock the folder `out` and check what it holds, and tidy up after Ctrl-C or a divergence."""
+        folder, is_restart = Path(out), current_ranks().is_restart
+        with ExitStack() as lock:
+
+            def lock_and_inspect() -> tuple[Path, StoppedRun | None]:
+                lock.enter_context(claimed_folder(folder))
+                replacement = folder / REPLACEMENT
+                latest = replacement if (replacement / MANIFEST).is_file() else folder
+                if resume and read_run(latest).scores is not None:
+                    raise InputError(
+                        f"The run in {folder} has finished, so there is nothing to resume."
+                    )
+                # torchrun restarts a job with its original command, which did not ask to resume.
+                if resume or (is_restart and _is_unfinished(latest)):
+                    return latest, StoppedRun(folder, open_run(latest))
+                if not overwrite:
+                    check_free(folder)
+                return replacement if (folder / MANIFEST).exists() else folder, None
+
+            manager = cls(folder, *on_main_process(lock_and_inspect))
+            try:
+                yield manager
+            except KeyboardInterrupt:
+                manager._say_how_to_resume()
+                raise
+            except DivergenceError:
+                manager._remove_untrained_model()
+                raise
+
+    def save_checkpoint(
+        self,
+        ensemble_trainer: EnsembleTrainer,
+        procedure: Procedure,
+        fingerprint: str,
+        trainer: Trainer,
+        progress: Progress,
+    ) -> None:
+        """Save the finished candidates, and the state of the one that `trainer` is training."""
+        if not is_main_process():
+            return
+        members, checkpoint = [*progress.finished, trainer.predictor], Checkpoint.capture(trainer)
+        calibration = ensemble_trainer.task.initial_calibration(trainer.settings)
+        unweighted = Ensemble(members, [1 / len(members)] * len(members), calibration)
+        run, files = saved = to_saved_run(ensemble_trainer, unweighted, procedure, fingerprint)
+        run.untried, files["checkpoint"] = list(progress.untried), checkpoint.state
+        # The candidate in training is saved with its best weights, and the checkpoint has its latest.
+        files["weights"] |= {
+            f"{len(members) - 1}/{k}": t for k, t in checkpoint.best_weights.items()
+        }
+        try:
+            with writing_to(self.checkpoint_folder):
+                self.checkpoint_folder.mkdir(exist_ok=True)
+            write_run(self.checkpoint_folder, saved)
+            self.has_saved = True
+        except OutputError as error:
+            if not isinstance(error.__cause__, PermissionError):
+                raise
+            # Windows refuses to replace a file that another program is reading.
+            log.warning("%s Training goes on, and will try again.", error)
+
+    def save(self, saved: SavedRun) -> None:
+        """Write the run to `folder`, and remove the checkpoints that it supersedes."""
+        on_main_process(lambda: write_run(self.folder, saved))
+        if self._owns_checkpoints and self.checkpoint_folder != self.folder:
+            self._remove_checkpoints()
+        self.has_saved = False
+
+    @property
+    def _owns_checkpoints(self) -> bool:
+        """Whether this is rank 0, and this training has saved or resumed a checkpoint."""
+        return is_main_process() and (self.has_saved or self.stopped is not None)
+
+    def _remove_checkpoints(self) -> None:
+        remove_run(self.checkpoint_folder)
+        if self.checkpoint_folder != self.folder:
+            with suppress(OSError):  # The user may have put other files there.
+                self.checkpoint_folder.rmdir()
+
+    def _remove_untrained_model(self) -> None:
+        """After a divergence, keep the checkpoint only if it is better than an untrained model."""
+        if not self._owns_checkpoints:
+            return
+        last = read_run(self.checkpoint_folder).members[-1]
+        if last.history and last.history[last.best_epoch - 1].val_loss < last.history[0].train_loss:
+            log.warning(
+                "The best model from before the divergence is in %s.", self.checkpoint_folder
+            )
+        else:
+            self._remove_checkpoints()
+
+    def _say_how_to_resume(self) -> None:
+        if not self.has_saved:
+            return
+        if self.checkpoint_folder != self.folder:
+            log.warning("The earlier run in %s is unchanged.", self.folder)
+        log.warning(
+            "The best model so far is in %s. Add `resume=True` to carry on.", self.checkpoint_folder
+        )
+
+
+def _is_unfinished(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() and read_run(folder).scores is None

@@ -1,0 +1,102 @@
+"""Carries on a run that was stopped, once it is certain that the training is the same one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from geomoe._util.errors import InputError
+from geomoe.config.models import CustomExperts
+from geomoe.config.recipes import Procedure
+from geomoe.data.labels import TaskOptions
+from geomoe.data.training_graph import TrainingGraphState
+from geomoe.store.disk import FORMAT
+from geomoe.store.folder import SavedRun
+from geomoe.store.pipelines import load_members, member_weights
+from geomoe.tasks.base import Task
+from geomoe.training.checkpoint import Checkpoint
+from geomoe.training.ensemble_trainer import Progress, Resumption
+
+_CHANGEABLE_SETTINGS = {"max_epochs", "patience"}
+
+
+@dataclass(frozen=True)
+class StoppedRun:
+    """An unfinished run in `folder`. It goes on under its saved settings and preprocessing."""
+
+    folder: Path
+    saved: SavedRun
+
+    def task_options(self, options: TaskOptions) -> TaskOptions:
+        """Return `options`, changed so that the split is drawn as it was at the start."""
+        run = self.saved.run
+        return replace(
+            options, groups_duplicates=run.groups_duplicates, detects_sides=run.detects_sides
+        )
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        """The settings by which the recipe chose the run's architecture."""
+        return self.saved.run.members[0].settings.model_dump(include={"layerwise", "link_decoder"})
+
+    @property
+    def positions(self) -> NDArray[Any] | None:
+        """The nodes' spectral positions, which would not be exactly the same if computed again."""
+        return TrainingGraphState.from_tensors(self.saved.files["outcome"]).positions
+
+    def procedure(self, requested: Procedure) -> Procedure:
+        """Return the run's original procedure, with any new limits on epochs from `requested`."""
+        original = self.saved.run.procedure
+        return original.model_copy(
+            update={"settings": original.settings | _limits(requested.settings)}
+        )
+
+    def check_same_training(
+        self,
+        task: Task,
+        fingerprint: str,
+        seed: int,
+        chosen: Mapping[str, Any],
+        custom_experts: CustomExperts,
+    ) -> None:
+        """Raise `InputError` unless the data, the seeds and the `chosen` settings are the run's."""
+        run = self.saved.run
+        before = dict(run.members[-1].settings) | {
+            "preset": run.members[0].settings.preset,
+            "task": run.task,
+            "seed": run.seed,
+            "split_seed": run.seed if run.split_seed is None else run.split_seed,
+            "experts of your own": run.custom_experts,
+        }
+        now = {"task": task.name, "seed": seed, "split_seed": task.split_seed, **chosen}
+        now["experts of your own"] = sorted(custom_experts)
+        changed = [name for name, value in now.items() if value != before[name]]
+        if listing := ", ".join(
+            f"{n}={before[n]}" for n in changed if n not in _CHANGEABLE_SETTINGS
+        ):
+            raise InputError(f"The run in {self.folder} was started with {listing}. Use the same.")
+        if run.data_fingerprint != fingerprint:
+            cause = "was started on other edges, features or labels"
+            if run.saved_format < FORMAT:
+                cause += ", or by an earlier version that read them differently (see the changelog)"
+            raise InputError(f"The run in {self.folder} {cause}.")
+
+    def resumption(
+        self, chosen: Mapping[str, Any], device: torch.device, custom_experts: CustomExperts
+    ) -> Resumption:
+        """Return the state to carry on from, with any new limits on epochs from `chosen`."""
+        (run, files), limits = self.saved, _limits(chosen)
+        *finished, _ = load_members(self.folder, self.saved, device, custom_experts)
+        record, best_weights = run.members[-1], member_weights(self.saved, len(finished))
+        settings, *untried = (s.model_copy(update=limits) for s in (record.settings, *run.untried))
+        checkpoint = Checkpoint(
+            files["checkpoint"], best_weights, record.history, record.best_epoch
+        )
+        return Resumption(Progress(finished, untried), settings, record.encoder, checkpoint)
+
+
+def _limits(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name in _CHANGEABLE_SETTINGS}

@@ -1,0 +1,114 @@
+"""What is worked out from a task and its data before training: a profile, a hash and warnings."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+from torch import Tensor
+
+from geomoe._util.console import log
+from geomoe.config.recipes import DatasetProfile
+from geomoe.config.settings import Settings, unused_settings
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.preprocessor import NodeFeatures
+from geomoe.data.target_leakage import warn_of_target_leakage
+from geomoe.io.split_words import TRAIN
+from geomoe.tasks.base import Task
+
+_SMALL_GRAPH, _LARGE_GRAPH = 30_000, 1_000_000  # In nodes plus edges.
+_MAX_DENSE_CELLS = 100_000_000
+_FEW_LABELS_SHARE = 0.25  # Of all nodes.
+# Observed labels are propagated as dense columns. That matrix may always have the usual number of
+# cells. It may grow to the maximum if that is needed to keep the usual number of columns.
+_USUAL_LABEL_CELLS, _MAX_LABEL_CELLS = 6_400_000, 50_000_000
+_USUAL_LABEL_COLUMNS, _MIN_LABEL_COLUMNS = 64, 4
+_FEW_FEATURES, _MANY_VALUES, _ROWS_SAMPLED = 16, 128, 5000
+_BYTES_HASHED_AT_ONCE = 1 << 26
+
+
+def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
+    """Return the properties of the data by which a recipe chooses its settings."""
+    graph, features, dataset = prepared.graph, prepared.features, prepared.dataset
+    size, num_classes = graph.num_nodes + graph.num_edges, len(task.target.classes)
+    profile = DatasetProfile(
+        task.name,
+        dataset.name,
+        bag_of_words=features.is_bag_of_words,
+        large=size > _LARGE_GRAPH,
+        small=size <= _SMALL_GRAPH,
+        must_stay_sparse=bool(
+            features.matrix and features.matrix.tensor.numel() > _MAX_DENSE_CELLS
+        ),
+        weighted=graph.weights is not None or graph.weight_fault is not None,
+        weight_is_named=dataset.read_options.weight is not None,
+    )
+    if (node_labels := task.node_labels()) is None:
+        return profile
+    columns = min(_USUAL_LABEL_COLUMNS, _MAX_LABEL_CELLS // graph.num_nodes)
+    columns = max(columns, _USUAL_LABEL_CELLS // graph.num_nodes, _MIN_LABEL_COLUMNS)
+    return profile._replace(
+        task="node",  # Recipes have one set of cases for all the target types of this level.
+        few_labels=bool(np.mean(node_labels.split == TRAIN) < _FEW_LABELS_SHARE),
+        few_numbers=_has_few_numeric_features(features),
+        label_components=columns if columns < num_classes else 0,
+        has_classes=task.target.has_exclusive_classes,
+    )
+
+
+def _has_few_numeric_features(features: NodeFeatures) -> bool:
+    """Return whether the features are few, and at least one of them takes many values."""
+    if features.preprocessor.table_width + features.preprocessor.matrix_width > _FEW_FEATURES:
+        return False
+    blocks = [features.table.tocsr()[:_ROWS_SAMPLED].toarray()]
+    blocks += [features.matrix.tensor.to_dense()[:_ROWS_SAMPLED].numpy()] if features.matrix else []
+    return any(len(np.unique(column)) > _MANY_VALUES for block in blocks for column in block.T)
+
+
+def data_fingerprint(task: Task, prepared: PreparedGraph) -> str:
+    """Return a hash of the edges, features, answers and split, by which resumed work is checked."""
+    table, matrix = prepared.features.table, prepared.features.matrix
+    arrays, chunks = [*task.hashed_arrays(), *table.coords, table.data], iter(list[Tensor]())
+    if matrix and matrix.tensor.is_sparse:
+        arrays += [matrix.tensor.indices().numpy(), matrix.tensor.values().numpy()]
+    elif matrix:
+        chunks = matrix.chunks()
+    digest = hashlib.sha256(prepared.graph.fingerprint().encode())
+    for array in chain(arrays, map(Tensor.numpy, chunks)):
+        for block in np.array_split(array, array.nbytes // _BYTES_HASHED_AT_ONCE + 1):
+            digest.update(np.ascontiguousarray(block).data)
+    return digest.hexdigest()
+
+
+def find_unused_settings(task: Task, prepared: PreparedGraph, settings: Settings) -> dict[str, str]:
+    """Return the settings that have no effect on this model, task and data, with the reasons."""
+    reasons = task.unused_settings(unused_settings(settings) | dict(task.target.unused_settings()))
+    preprocessor = prepared.preprocessor
+    if not preprocessor.matrix_width and not preprocessor.table_is_bag_of_words:
+        reasons["feature_scaling"] = "it is for a matrix or for words, and this graph has neither"
+    if not preprocessor.matrix_width and not settings.has_context:
+        reasons["feature_bins"] = "without layerwise, it is for a matrix, and there is none"
+    if not (preprocessor.has_features or settings.structural_features):
+        reasons["structural_features"] = "a graph without features always gets them"
+    if prepared.graph.weights is None:
+        reasons["edge_weights"] = "the edges have no weights (`weight=`)"
+    return reasons
+
+
+def warn_of_unused_settings(
+    task: Task, prepared: PreparedGraph, names: Iterable[str], presets: Sequence[Settings]
+) -> list[str]:
+    """Warn of each named setting that none of the presets uses, and return the other names."""
+    reasons, used = [find_unused_settings(task, prepared, settings) for settings in presets], []
+    for name in names:
+        if all(name in unused for unused in reasons):
+            log.warning("The setting %s has no effect: %s.", name, reasons[0][name])
+        else:
+            used.append(name)
+    return used
+
+
+def warn_of_leakage(task: Task, prepared: PreparedGraph) -> None:
+    """Warn of node features that give the label away."""
+    if node_labels := task.node_labels():
+        warn_of_target_leakage(prepared, node_labels.strata)

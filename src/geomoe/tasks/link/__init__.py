@@ -1,5 +1,0 @@
-"""Predicting links."""
-
-from geomoe.tasks.link.task import LinkTask
-
-__all__ = ["LinkTask"]

@@ -1,0 +1,1 @@
+"""The pair level, on which link prediction is trained, scored and queried."""

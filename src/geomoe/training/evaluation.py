@@ -1,0 +1,149 @@
+"""Turns trained candidates into a calibrated model, scores it, and warns of poor results."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from geomoe._util.console import log
+from geomoe.nn.models.base import RoutedNetwork
+from geomoe.nn.regions import regions
+from geomoe.tasks.metrics import METRIC_TITLES, Scores
+from geomoe.tasks.prediction import Prediction
+from geomoe.training.ensemble import Ensemble
+from geomoe.training.ensemble_trainer import EnsembleTrainer
+from geomoe.training.pipeline import Pipeline
+from geomoe.training.predictor import Predictor
+
+_STILL_IMPROVING = 0.02  # The fall in validation loss over the last tenth of the epochs.
+_Z_95 = 1.96
+
+
+class Evaluation(NamedTuple):
+    """A finished model, its scores, and its prediction on the training graph."""
+
+    pipeline: Pipeline
+    scores: Scores
+    prediction: Prediction
+
+
+class BelowChance(NamedTuple):
+    """A score that is lower than that of random guessing.
+
+    Attributes:
+        sentence: The message for the user.
+        is_significant: Whether the whole 95% interval of the score lies below chance.
+    """
+
+    sentence: str
+    is_significant: bool
+
+
+@torch.no_grad()
+def evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evaluation:
+    """Weigh and calibrate the candidates on validation data, and only then read the test data."""
+    task, prepared = trainer.task, trainer.prepared
+    ensemble = Ensemble.fit(task, candidates, prepared)
+    prediction = trainer.pipeline(ensemble).predict(prepared)
+    calibration = task.calibrate(prediction)
+    pipeline = trainer.pipeline(replace(ensemble, calibration=calibration))
+    prediction = replace(prediction, calibration=calibration, predict_again=pipeline.predict)
+
+    routing, main = _routing_scores(prediction), ensemble.main_network
+    if routing and task.node_labels():
+        unrouted = pipeline.predict(prepared, routing=False)
+        differ = calibration.differ(prediction.node_outputs, unrouted.node_outputs)
+        routing["changed_without_experts"] = float(differ.mean())
+    weight_of = dict(zip(ensemble.members, ensemble.weights, strict=True))
+    scores = task.scores(prediction) | {
+        "routing": routing,
+        "epochs": len(main.history),
+        "best_epoch": main.best_epoch,
+        "candidates": [
+            {
+                "preset": candidate.settings.preset,
+                "share": weight_of.get(candidate, 0.0),
+                "val_score": candidate.best.val_score,
+                "epochs": len(candidate.history),
+            }
+            for candidate in candidates
+        ],
+    }
+    if not task.target.beats_baseline(scores["val"], scores["baseline"]["val"]):
+        log.warning(
+            "On validation data the model is no better than the %s.", scores["baseline"]["name"]
+        )
+    for part in ("val", "test"):
+        for below in scores_below_chance(scores, part).values():
+            log.warning("%s", below.sentence)
+    warn_if_still_improving(main)
+    return Evaluation(pipeline, scores, prediction)
+
+
+def warn_if_still_improving(predictor: Predictor) -> None:
+    """Advise more epochs if the last one was the best, and the loss was still falling."""
+    last = predictor.settings.max_epochs
+    earlier = min(
+        (epoch.val_loss for epoch in predictor.history[: last * 9 // 10]), default=math.inf
+    )
+    if predictor.best_epoch == last and predictor.best.val_loss < (1 - _STILL_IMPROVING) * earlier:
+        log.warning("The model was still improving at its last epoch, %d. Raise max_epochs.", last)
+
+
+def scores_below_chance(
+    scores: Scores, part: str, upper_bounds: dict[str, float] | None = None
+) -> dict[str, BelowChance]:
+    """Return the metrics of `part`, "val" or "test", on which random guessing does better.
+
+    `upper_bounds` holds the upper end of a metric's 95% interval, where that is known.
+    """
+    chance_levels = {"roc_auc": 0.5}
+    if "per_class" in scores:
+        chance_levels["accuracy"] = 1 / len(scores["per_class"])
+    values, title, below = scores[part] or {}, "test" if part == "test" else "validation", {}
+    for metric, chance in chance_levels.items():
+        if round(score := values.get(metric, chance), 3) >= round(chance, 3):  # As they are shown.
+            continue
+        is_significant = (upper_bounds or {}).get(
+            metric, score + _link_margin(scores, part)
+        ) < chance
+        below[metric] = BelowChance(
+            f"{METRIC_TITLES[metric]} on {title} data is {score:.1%}, which is "
+            f"{'under' if is_significant else 'no better than'} chance: "
+            f"guessing at random gets {chance:.1%}.",
+            is_significant,
+        )
+    return below
+
+
+def _link_margin(scores: Scores, part: str) -> float:
+    """Return the 95% margin of error of a random link predictor's ROC AUC, or 0 for other tasks.
+
+    The variance is that of the Mann-Whitney statistic, with as many negatives as edges.
+    """
+    if not (edges := scores.get("held_out_edges", {}).get(part)):
+        return 0.0
+    return float(_Z_95 * math.sqrt((2 * edges + 1) / 12) / edges)
+
+
+def _routing_scores(prediction: Prediction) -> Scores | None:
+    """Compare each node's heaviest expert with the one that its curvature calls for."""
+    network, routing = prediction.network, prediction.output.routing
+    if routing is None or not isinstance(network, RoutedNetwork):
+        return None
+    by_gate, curvature = routing.log_weights.argmax(0).cpu(), torch.tensor(prediction.curvature)
+    by_curvature = regions(curvature, network.curvature_threshold, routing.geometries)
+
+    def shares(experts: Tensor) -> dict[str, float]:
+        counts = experts.bincount(minlength=len(routing.geometries)).double() / len(experts)
+        return dict(zip(routing.geometries, counts.tolist(), strict=True))
+
+    agreement = (by_gate == by_curvature).double().mean().item()
+    return {
+        "agreement": agreement,
+        "by_gate": shares(by_gate),
+        "by_curvature": shares(by_curvature),
+    }

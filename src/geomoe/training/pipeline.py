@@ -1,0 +1,162 @@
+"""A trained model: everything that is needed to go from a dataset to a prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geomoe._util.console import log
+from geomoe._util.errors import InputError
+from geomoe.config.models import model_spec
+from geomoe.data.dataset import Dataset
+from geomoe.data.labels import TaskOptions, read_labels
+from geomoe.data.observed_labels import ObservedLabels
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.training_graph import TrainingGraphState
+from geomoe.graph import Graph
+from geomoe.io.split_words import TRAIN
+from geomoe.tasks import TASKS
+from geomoe.tasks.base import Task
+from geomoe.tasks.label_inputs import KnownLabels, observe_labels
+from geomoe.tasks.prediction import Prediction
+from geomoe.tasks.targets.base import Labels, LabelTarget, Target
+from geomoe.training.ensemble import Ensemble
+from geomoe.training.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A fitted preprocessor followed by an ensemble. It is what a saved run holds.
+
+    Attributes:
+        task: The task's key in `TASKS`.
+        target: What is predicted.
+        options: Where the training labels came from, and how the data was split.
+        seed: The seed of training.
+        preprocessor: How node columns become features.
+        training_graph: The training graph's edges, labels and positions.
+        ensemble: The trained predictors and their calibration.
+    """
+
+    task: str
+    target: Target[Any]
+    options: TaskOptions
+    seed: int
+    preprocessor: Preprocessor
+    training_graph: TrainingGraphState
+    ensemble: Ensemble
+
+    @property
+    def level(self) -> type[Task]:
+        return TASKS[self.task].level
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether any member takes observed labels as input."""
+        return any(member.settings.takes_labels for member in self.ensemble.members)
+
+    def prepare(
+        self, dataset: Dataset, runtime: Runtime, known_labels: KnownLabels = "trained"
+    ) -> PreparedGraph:
+        """Encode a dataset, and carry over the labels and positions of nodes from training.
+
+        Args:
+            dataset: The data to predict on.
+            runtime: Supplies the threads, and whether to show progress.
+            known_labels: Which labels the model sees: those that it was trained on, those that
+                are given in `dataset`, or none.
+        """
+        graph, state = dataset.graph, self.training_graph
+        self._check_graph(graph)
+        features, rows = self.preprocessor.transform(dataset.nodes), np.full(graph.num_nodes, -1)
+        if state.labels is not None or state.positions is not None:
+            rows = state.match_nodes(graph, features)
+        return PreparedGraph(
+            dataset,
+            features,
+            rows,
+            positions=state.positions_in(graph, rows),
+            observed_labels=self._observed_labels(dataset, rows, known_labels),
+            seed=self.seed,
+            threads=runtime.threads,
+            progress=runtime.progress,
+        )
+
+    def predict(self, prepared: PreparedGraph, routing: bool = True) -> Prediction:
+        """Run the ensemble. Without `routing`, each mixture's first expert serves all nodes."""
+        main = self.ensemble.main_network
+        return Prediction(
+            prepared,
+            self.ensemble.output(prepared, routing),
+            main.network,
+            main.settings,
+            self.target,
+            self.ensemble.calibration,
+            self.training_graph,
+            predict_again=self.predict,
+        )
+
+    def labels_in(self, dataset: Dataset, column: str | None) -> tuple[Labels, NDArray[np.bool_]]:
+        """Return the labels in a column of `dataset` or in its `y`, and which nodes have one."""
+        assert isinstance(self.target, LabelTarget)
+        return self.target.encode(read_labels(dataset, column, self.target.is_multilabel))
+
+    def _check_graph(self, graph: Graph) -> None:
+        """Refuse a graph that is too large for a member, or that it has no weights for."""
+        labels = self.training_graph.labels
+        specs = {m.settings.model: model_spec(m.settings) for m in self.ensemble.members}
+        for name, spec in specs.items():
+            spec.check_size(name, graph)
+            if spec.is_transductive and labels is not None:
+                rows = self.training_graph.match_nodes_by_edges(graph)
+                if not np.array_equal(rows, np.arange(len(labels))):
+                    raise InputError(
+                        f"The model {name} has weights for each node, so it needs the graph that "
+                        "it was trained on, with the nodes in their order. A node table "
+                        "(`nodes=`) sets that."
+                    )
+
+    def _observed_labels(
+        self, dataset: Dataset, rows: NDArray[np.int64], which: KnownLabels
+    ) -> ObservedLabels | None:
+        """Return the labels that the model may see, and tell the user how many there are."""
+        state, target = self.training_graph, self.target
+        if not self.takes_labels or state.labels is None or state.split is None:
+            if which == "given":
+                log.warning(
+                    "This model takes no labels as input, so `known_labels=` has no effect."
+                )
+            return None
+        assert isinstance(target, LabelTarget)
+        if which != "given":
+            labels = state.labels[rows]
+            is_known = (rows >= 0) & (state.split[rows] == TRAIN) & (which == "trained")
+        elif self.options.is_external:
+            raise InputError(
+                '`known_labels="given"` reads labels from the data, and this model\'s were '
+                "passed apart from it. Train with them as a column, or as y."
+            )
+        else:
+            column = None if dataset.nodes.table is None else self.options.label
+            labels, is_known = self.labels_in(dataset, column)
+        _report_known_labels(int(is_known.sum()), which)
+        train_labels, calibration = state.labels[state.split == TRAIN], self.ensemble.calibration
+        components = self.ensemble.main_network.settings.label_components
+        return observe_labels(labels, is_known, train_labels, target, calibration, components)
+
+
+def _report_known_labels(count: int, which: KnownLabels) -> None:
+    advice = 'To offer all the labels in this data, use `known_labels="given"`.'
+    if count:
+        source = f"that it was trained on. {advice}" if which == "trained" else "in this data."
+        log.info("The model is shown the %s labels %s", f"{count:,}", source)
+    elif which == "trained":
+        log.warning(
+            "By its edges or its features, this is not the graph that the model was trained on. "
+            "So it predicts with no known labels, and may do worse. %s",
+            advice,
+        )
+    else:
+        log.warning("The model predicts with no known labels, and may do worse.")

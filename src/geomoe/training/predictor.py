@@ -1,0 +1,139 @@
+"""The members of an ensemble."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from geomoe.config.models import CustomExperts, build_network
+from geomoe.config.settings import Settings
+from geomoe.data.batches import run_network
+from geomoe.data.encoder import InputEncoder
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.preprocessor import Preprocessor
+from geomoe.nn.batch import Batch
+from geomoe.nn.models.base import RoutedNetwork
+from geomoe.nn.network import Network, Output
+from geomoe.tasks.base import Task
+from geomoe.tasks.targets.base import Target
+from geomoe.training.batch_size import choose_batch_size
+
+
+class Epoch(NamedTuple):
+    """One line of a training history. Both losses are the task's, without any extra terms."""
+
+    train_loss: float
+    val_loss: float
+    val_score: float
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """A sort key in which higher is better: the score, with ties going to the lower loss."""
+        return self.val_score, -self.val_loss
+
+
+@dataclass(eq=False, kw_only=True)
+class Predictor(ABC):
+    """A model that can be saved and asked for logits. An ensemble needs no more of its members.
+
+    Attributes:
+        settings: The settings that it is trained with.
+        history: The losses and the validation score of each epoch so far.
+        best_epoch: The number, from 1, of the epoch whose weights are kept; 0 before the first.
+    """
+
+    settings: Settings
+    history: list[Epoch] = field(default_factory=list)
+    best_epoch: int = 0
+
+    @property
+    def best(self) -> Epoch:
+        return self.history[self.best_epoch - 1]
+
+    @property
+    def last_epoch(self) -> int:
+        """The epoch after which early stopping ends training, unless a better one comes first."""
+        return min(self.settings.max_epochs, self.best_epoch + self.settings.patience)
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self.history) >= self.last_epoch
+
+    @abstractmethod
+    def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:
+        """Return the output for every node. Without `routing`, one expert serves all nodes."""
+
+    @abstractmethod
+    def state_dict(self) -> Mapping[str, Tensor]:
+        """Return the tensors to save."""
+
+
+@dataclass(eq=False, kw_only=True)
+class NetworkPredictor(Predictor):
+    """A graph network, with the encoder of its inputs. A `Trainer` fits it.
+
+    Attributes:
+        num_classes: The number of classes or labels, on which the memory that it needs depends.
+    """
+
+    encoder: InputEncoder
+    network: Network
+    num_classes: int
+
+    @classmethod
+    def untrained(
+        cls,
+        level: type[Task],
+        target: Target[Any],
+        preprocessor: Preprocessor,
+        encoder: InputEncoder,
+        settings: Settings,
+        custom_experts: CustomExperts,
+        device: torch.device,
+    ) -> Self:
+        """Build the network that `settings` describe, drawing weights from the current generator."""
+
+        def build(out_channels: int) -> Network:
+            in_channels = encoder.width(preprocessor)
+            return build_network(
+                settings, in_channels, out_channels, custom_experts, encoder.dense_width
+            )
+
+        network = level.build_network(build, target, settings).to(device)
+        return cls(
+            settings=settings, encoder=encoder, network=network, num_classes=len(target.classes)
+        )
+
+    @property
+    def like(self) -> Tensor:
+        """An empty tensor with the network's device and dtype."""
+        return next(self.network.parameters()).new_empty(0)
+
+    def batch_size(self, prepared: PreparedGraph) -> int | None:
+        """Return the size of a mini-batch on this graph, or `None` if it is taken whole."""
+        width = self.encoder.width(prepared.preprocessor) + self.encoder.dense_width
+        return choose_batch_size(self.settings, prepared, width, self.num_classes, self.like.device)
+
+    def batch(self, prepared: PreparedGraph, in_chunks: bool) -> Batch:
+        """Return the network's input for the whole graph, as `InputEncoder.transform` describes."""
+        return self.encoder.transform(prepared, self.settings, self.like, in_chunks)
+
+    @torch.no_grad()
+    def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:
+        network, batch = (
+            self.network.eval(),
+            self.batch(prepared, self.batch_size(prepared) is not None),
+        )
+        with (
+            network.unrouted()
+            if isinstance(network, RoutedNetwork) and not routing
+            else nullcontext()
+        ):
+            return run_network(network, batch)
+
+    def state_dict(self) -> Mapping[str, Tensor]:
+        return self.network.state_dict()
