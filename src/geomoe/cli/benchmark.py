@@ -62,7 +62,7 @@ def benchmark(
     if len(edge_files) > 1 or (not edge_files and (nodes or reading or label or split or group)):
         raise InputError("Give one edge file at most. --nodes and its columns belong to that file.")
 
-    from geomoe.data.labels import Targets
+    from geomoe.data.labels import TaskOptions
     from geomoe.experiments.benchmark import Case, Files, Results, run_benchmark
     from geomoe.experiments.summary import describe
 
@@ -74,7 +74,7 @@ def benchmark(
             seeds,
             trials,
             task,
-            Files(graph, nodes, Targets(label, split, group=group), reading)
+            Files(graph, nodes, TaskOptions(label, split, group), reading)
             if isinstance(graph, Path)
             else None,
         )

@@ -109,25 +109,25 @@ def curvature(
     if time is not None:
         check_destination(out, [Path(data)])
         _check_replaceable(out, data, overwrite)
-        with shared_among_ranks() as ranks:
+        with shared_among_ranks() as is_main:
             results = curvature_over_time(
                 open_data(data), time, method=method, **periods, **of_transport, **common
             )
-            if ranks.leads:
+            if is_main:
                 results.write(out, level)
         return
     if periods:
         raise InputError(f"`{next(iter(periods))}=` needs `time=`.")
     check_out(out, data)
     _check_replaceable(out, data, overwrite)
-    with shared_among_ranks() as ranks, measuring_once():
+    with shared_among_ranks() as is_main, measuring_once():
         if variant:
             result = forman_ricci(open_data(data), variant, **common)
         else:
             result = ollivier_ricci(
                 open_data(data), **given(method=method), **of_transport, **common
             )
-    if ranks.leads:
+    if is_main:
         write_out(result, out, level, data)
 
 

@@ -91,7 +91,7 @@ def predict(
 
         estimator = estimator_for(read_run(run).task).load(run, device).set_params(threads=threads)
         reading["known_labels"], id = known_labels, reading.pop("id", None)
-        table = estimator.results(open_data(data), nodes, id, reading, **options)
+        table = estimator._table(open_data(data), nodes, id, reading, **options)
     write_frame(table, out)
 
 

@@ -66,8 +66,9 @@ def train(
     settings = read_assignments(assignments)
     graph = open_data(data, seed if split_seed is None else split_seed)
 
-    from geomoe.data.labels import Targets
+    from geomoe.data.labels import TaskOptions
     from geomoe.estimators import estimator_for
+    from geomoe.tasks.formatting import score_rows
 
     estimator = estimator_for(task)(
         model,
@@ -79,28 +80,21 @@ def train(
         threads=threads,
         minutes=minutes,
     )
-    with shared_among_ranks() as ranks:
-        estimator.fit_to(
-            Targets(label, split, group=group),
-            graph,
-            nodes,
-            reading.pop("id", None),
-            reading,
-            out,
-            resume,
-            overwrite,
+    with shared_among_ranks() as is_main:
+        estimator._fit(
+            graph, nodes, TaskOptions(label, split, group), reading, out, resume, overwrite
         )
-    if not ranks.leads:
+    if not is_main:
         return
     scores = estimator.scores_ or {}
-    rows = estimator.task.score_rows(scores, estimator.settings_.model)
+    rows = score_rows(task, scores, estimator.settings_.model)
     print(json.dumps(scores) if as_json else _describe(scores, rows))
     if out is not None:
         log.info("Saved the run in %s.", out)
 
 
 def _describe(scores: dict[str, Any], rows: list[list[str]]) -> str:
-    from geomoe.explain.telling import shown_number
+    from geomoe.explain.formatting import format_number
 
     blocks = [
         f"Trained for {scores['epochs']} epochs; kept epoch {scores['best_epoch']}.",
@@ -124,7 +118,7 @@ def _describe(scores: dict[str, Any], rows: list[list[str]]) -> str:
             f"{_POINT_ESTIMATES[scores['point_estimate']]}\n"
             f"The intervals hold {interval['coverage']:.1%} of the "
             f"{'test' if scores['test'] else 'validation'} nodes. Their median half-width is "
-            f"{shown_number(interval['half_width'], 4)}."
+            f"{format_number(interval['half_width'], 4)}."
         )
     if routing := scores["routing"]:
         shares = [

@@ -65,18 +65,13 @@ def tune(
     split_seed = seed if split_seed is None else split_seed
     graph = open_data(data, split_seed)
 
-    from geomoe.data.labels import Targets
+    from geomoe.data.labels import TaskOptions
     from geomoe.experiments.tuning import tune_to_file
-    from geomoe.tasks import task_named
+    from geomoe.tasks import load_task
     from geomoe.training.runtime import Runtime
 
     read = partial(
-        task_named(task).read,
-        graph,
-        nodes,
-        Targets(label, split, group=group),
-        split_seed,
-        **reading,
+        load_task, task, graph, nodes, TaskOptions(label, split, group), split_seed, **reading
     )
     runtime = Runtime.choose(device, threads=threads, progress=True)
     most = trials or (_USUAL_TRIALS if minutes is None else math.inf)

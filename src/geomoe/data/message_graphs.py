@@ -1,6 +1,6 @@
 """Message passing on a graph that is too large to hold in a network at once.
 
-Training uses a `SampledGraph` for each mini-batch. Prediction uses a `ChunkedGraph`, which is exact.
+Training uses a `SampledGraph` for each mini-batch. Prediction uses the exact `ChunkedGraph`.
 """
 
 from collections.abc import Callable

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -80,9 +81,8 @@ class PreparedGraph:
         The mean is the node's curvature (equation 2), by which the gate routes it.
         """
         definition = settings.idleness, settings.curvature_method
-        options = self.threads, self.progress, self.saves_curvature
-        graph = self.graph
-        profile = self._cached(definition, lambda: curvature_profile(graph, *definition, *options))
+        graph, options = self.graph, (self.threads, self.progress, self.saves_curvature)
+        profile = self._cached(definition, partial(curvature_profile, graph, *definition, *options))
         if settings.leaves_follow_neighbour:
             leaves, profile = np.flatnonzero(graph.degrees == 1), profile.copy()
             profile[leaves, 0] = profile[graph.indices[graph.indptr[leaves]], 0]

@@ -408,7 +408,7 @@ class GraphEstimator(Summarised, SklearnMixin):
         return dataset
 
     def _prepare(self, dataset: Dataset, known_labels: KnownLabels | None) -> PreparedGraph:
-        """Prepare a dataset. Unless `known_labels` is given, its labels must agree with training's."""
+        """Prepare a dataset. Without `known_labels`, its labels must agree with training's."""
         prepared = self.pipeline_.prepare(dataset, self._runtime(), known_labels or "trained")
         if known_labels is None:
             refuse_contradicting_labels(self.pipeline_, prepared)

@@ -42,7 +42,7 @@ from geomoe.training.runtime import Runtime
 
 @dataclass(frozen=True)
 class TrainingRequest:
-    """An estimator's constructor arguments, as training needs them. `NodeClassifier` describes them.
+    """An estimator's constructor arguments, which `NodeClassifier` describes.
 
     Attributes:
         overrides: The `settings`, together with the `model`.

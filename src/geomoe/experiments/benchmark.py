@@ -19,14 +19,21 @@ from geomoe._util.files import claimed_folder
 from geomoe.config.models import model_spec
 from geomoe.config.recipes import RECIPES, chosen_names, resolve_settings
 from geomoe.config.settings import Settings
-from geomoe.data.labels import Targets
+from geomoe.data.labels import TaskOptions
+from geomoe.data.prepared import PreparedGraph
 from geomoe.datasets import load_dataset
 from geomoe.experiments.journal import Result, append_record, read_journal
-from geomoe.tasks import task_named
-from geomoe.tasks.base import NO_TARGETS, Task
-from geomoe.training.candidates import Job, train
+from geomoe.tasks import load_task
+from geomoe.tasks.base import Task
+from geomoe.tasks.inspection import (
+    data_fingerprint,
+    dataset_profile,
+    warn_of_leakage,
+    warn_of_unused_settings,
+)
+from geomoe.training.ensemble_trainer import EnsembleTrainer
+from geomoe.training.evaluation import evaluate
 from geomoe.training.runtime import Runtime
-from geomoe.training.scoring import evaluate
 
 if TYPE_CHECKING:
     from geomoe.experiments.tuning import Search
@@ -43,7 +50,7 @@ class Files:
 
     edges: Path
     nodes: Path | None = None
-    targets: Targets = NO_TARGETS
+    options: TaskOptions = field(default_factory=TaskOptions)
     reading: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -77,16 +84,15 @@ class Case:
         if self.recipe in RECIPES and "model=geomoe" in changed:
             changed.remove("model=geomoe")
         searched = [f"trials={self.trials}"] if self.trials else []
-        columns = vars(self.files.targets) if self.files else {}
-        named = [f"{role}={name}" for role, name in columns.items() if name]
+        columns = vars(self.files.options) if self.files else {}
+        named = [f"{role}={name}" for role, name in columns.items() if isinstance(name, str)]
         return " ".join([self.task, *named, self.recipe, *changed, *searched])
 
-    def read(self, seed: int) -> Task:
-        """Read the graph, and return its task with the split that `seed` draws."""
-        task, files = task_named(self.task), self.files
-        if files is None:
-            return task.read(load_dataset(self.data, seed), split_seed=seed)
-        return task.read(files.edges, files.nodes, files.targets, seed, **files.reading)
+    def read(self, seed: int) -> tuple[Task, PreparedGraph]:
+        """Return the task and its graph, with the split that `seed` draws."""
+        if (files := self.files) is None:
+            return load_task(self.task, load_dataset(self.data, seed), split_seed=seed)
+        return load_task(self.task, files.edges, files.nodes, files.options, seed, **files.reading)
 
 
 class Results:
@@ -141,16 +147,16 @@ def _check_cases(cases: Sequence[Case], results: Results) -> None:
     """Download datasets, refuse bad input and log notices, before the silent workers start."""
     for data_and_task in dict.fromkeys((case.data, case.task) for case in cases):
         group = [case for case in cases if (case.data, case.task) == data_and_task]
-        task = group[0].read(0)
+        task, prepared = group[0].read(0)
         presets, user_settings = [], []
         for case in group:
-            presets += resolve_settings(case.recipe, case.settings, task.facts)
+            presets += resolve_settings(case.recipe, case.settings, dataset_profile(task, prepared))
             user_settings += chosen_names(case.recipe, case.settings)
         for preset in presets:
-            model_spec(preset).check(preset, task.name, task.data.graph)
+            model_spec(preset).check(preset, task.name, prepared.graph)
         results.runs(group[0])  # This raises if the journal is damaged.
-        task.inspect()
-        task.warn_of_unused(dict.fromkeys(user_settings), presets)
+        warn_of_leakage(task, prepared)
+        warn_of_unused_settings(task, prepared, dict.fromkeys(user_settings), presets)
 
 
 def _run_in_parallel(title: str, items: Sequence[WorkItem], runtime: Runtime, jobs: int) -> None:
@@ -171,7 +177,7 @@ def _run_silently(item: WorkItem, runtime: Runtime) -> str | None:
 def _open_search(case: Case, results: Results, runtime: Runtime) -> "Search":
     from geomoe.experiments.tuning import Search  # It needs Optuna, which is optional.
 
-    return Search(case.read(0), 0, runtime, case.recipe, case.settings, results.trials_file(case))
+    return Search(*case.read(0), 0, runtime, case.recipe, case.settings, results.trials_file(case))
 
 
 def _run_search(case: Case, results: Results, runtime: Runtime) -> str | None:
@@ -184,12 +190,12 @@ def _run_search(case: Case, results: Results, runtime: Runtime) -> str | None:
 
 def _run_seed(case: Case, seed: int, results: Results, runtime: Runtime) -> str | None:
     """Train and score the case with one seed, unless an up-to-date result is recorded."""
-    task = case.read(seed)
+    task, prepared = case.read(seed)
     if case.trials:
         presets = [_open_search(case, results, runtime).best_settings(case.trials)]
     else:
-        presets = resolve_settings(case.recipe, case.settings, task.facts)
-    fingerprint, earlier = task.fingerprint[:12], results.runs(case).get(seed)
+        presets = resolve_settings(case.recipe, case.settings, dataset_profile(task, prepared))
+    fingerprint, earlier = data_fingerprint(task, prepared)[:12], results.runs(case).get(seed)
     if (
         earlier
         and earlier.data_fingerprint == fingerprint
@@ -199,10 +205,10 @@ def _run_seed(case: Case, seed: int, results: Results, runtime: Runtime) -> str 
 
     start, settings, scores = process_time(), presets[0], None
     with suppress(DivergenceError):
-        job = Job.of(task, presets, seed, runtime)
-        ensemble, scores, _ = evaluate(job, train(job, presets))
+        trainer = EnsembleTrainer(task, prepared, presets, seed, runtime)
+        pipeline, scores, _ = evaluate(trainer, trainer.train())
         scores.pop("per_class", None)  # These would make up most of the file.
-        settings = ensemble.members[0].settings
+        settings = pipeline.ensemble.main_network.settings
     seconds = round(process_time() - start, 1)
     result = Result(
         case=case.key,

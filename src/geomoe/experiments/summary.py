@@ -8,7 +8,8 @@ from scipy import stats
 
 from geomoe._util.console import aligned
 from geomoe.experiments.benchmark import Case, Results
-from geomoe.tasks import task_named
+from geomoe.tasks import task_type
+from geomoe.tasks.metrics import ERROR_METRICS, METRIC_TITLES
 
 ScoresBySeed = dict[int, float]
 
@@ -49,10 +50,10 @@ def paired_difference(first: ScoresBySeed, second: ScoresBySeed) -> tuple[float,
 def describe(cases: Sequence[Case], results: Results) -> str:
     """Return a text table of test scores, with a row for each case and for each link heuristic."""
     titles = {
-        metric: title
-        for task in (task_named(case.task) for case in cases)
-        for metric, title in task.metrics.items()
-        if metric not in task.metrics_in_units
+        metric: METRIC_TITLES[metric]
+        for task in (case.task for case in cases)
+        for metric in task_type(task).target.metrics
+        if metric not in ERROR_METRICS
         and any(percentages(case, results, "test", metric) for case in cases)
     }
 

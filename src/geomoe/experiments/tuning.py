@@ -20,9 +20,18 @@ from geomoe.config.models.spec import SearchSpace
 from geomoe.config.recipes import Recipe, base_recipe, chosen_names, resolve_settings, write_recipe
 from geomoe.config.settings import Settings
 from geomoe.config.space import search_space
+from geomoe.data.prepared import PreparedGraph
 from geomoe.experiments.journal import Trial, append_record, best_trial, read_journal
+from geomoe.store.migrations import earlier_recipes
 from geomoe.tasks.base import Task
-from geomoe.training.candidates import Job, train
+from geomoe.tasks.inspection import (
+    data_fingerprint,
+    dataset_profile,
+    find_unused_settings,
+    warn_of_leakage,
+    warn_of_unused_settings,
+)
+from geomoe.training.ensemble_trainer import EnsembleTrainer
 from geomoe.training.runtime import Runtime
 
 with needs_extra("tune", "optuna"):
@@ -33,12 +42,6 @@ with needs_extra("tune", "optuna"):
 # Within a few dozen trials, varying every setting at once almost never beats a good start.
 _VARIED_FRACTION = 0.3
 _MAX_DRAWS = 50
-# By model, the values that the recipes gave when runs were saved in format 1.
-_FORMAT_1_VALUES: dict[str, dict[str, Any]] = {
-    "geomoe": {"layerwise": False},
-    "graphmore": {"pretrain_epochs": 0},
-    "sgformer": {"input_dropout": None},
-}
 
 
 class Search:
@@ -50,6 +53,7 @@ class Search:
 
     Args:
         task: The task to train on.
+        prepared: Its graph.
         seed: The seed of training and of the sampler.
         runtime: The device and threads to train with.
         recipe: The recipe whose presets the search starts from.
@@ -65,18 +69,21 @@ class Search:
     def __init__(
         self,
         task: Task,
+        prepared: PreparedGraph,
         seed: int,
         runtime: Runtime,
         recipe: Recipe,
         fixed: Mapping[str, Any],
         journal: Path,
     ) -> None:
-        self.task, self.seed, self.runtime = task, seed, runtime
+        self.task, self.prepared, self.seed, self.runtime = task, prepared, seed, runtime
         self.fixed, self.journal = fixed, journal
-        self.presets = resolve_settings(recipe, fixed, task.facts)
+        self.presets = resolve_settings(recipe, fixed, dataset_profile(task, prepared))
         self.as_the_paper = base_recipe(recipe) == "paper"
         constants = [self._constant_settings(preset) for preset in self.presets]
-        identity = json.dumps([task.fingerprint, seed, self.as_the_paper, constants])
+        identity = json.dumps(
+            [data_fingerprint(task, prepared), seed, self.as_the_paper, constants]
+        )
         self.name = hashlib.sha256(identity.encode()).hexdigest()[:12]
         self.trials = [trial for trial in read_journal(journal, Trial) if trial.search == self.name]
 
@@ -117,21 +124,21 @@ class Search:
         )
 
     @cached_property
-    def _job(self) -> Job:
-        return Job.of(self.task, self.presets, self.seed, self.runtime)
+    def _trainer(self) -> EnsembleTrainer:
+        return EnsembleTrainer(self.task, self.prepared, self.presets, self.seed, self.runtime)
 
     def _train(self, settings: Settings, should_stop: Callable[[], bool]) -> Trial | None:
         """Train one network and return its record, or `None` if it was stopped unfinished."""
         number = len(self.trials) + 1
         try:
-            [member] = train(self._job, [settings], stop=should_stop)
+            member = self._trainer.start(settings).train(stop=should_stop)
         except DivergenceError as error:
             log.info("Trial %d diverged.", number)
             return Trial(search=self.name, settings=settings.changes, epochs=error.epoch - 1)
         if not member.is_finished:
             return None
         score, loss = member.best.val_score, member.best.val_loss
-        metric = self.task.validation_metric(settings)
+        metric = self.task.target.validation_metric(settings)
         log.info("Trial %d: validation %s %.1f%%, loss %.3f", number, metric, 100 * score, loss)
         return Trial(
             search=self.name,
@@ -195,31 +202,34 @@ class Search:
 
 
 def _resume_or_start(
-    task: Task, seed: int, runtime: Runtime, recipe: Recipe, fixed: Mapping[str, Any], journal: Path
+    task: Task,
+    prepared: PreparedGraph,
+    seed: int,
+    runtime: Runtime,
+    recipe: Recipe,
+    fixed: Mapping[str, Any],
+    journal: Path,
 ) -> Search:
     """Return the search that has trials in the journal, or else a new search.
 
     A search's name depends on the recipe's values. So a search that began under an earlier
     release is looked for, and continued, with the values that the recipe gave in that release.
     """
-    search = Search(task, seed, runtime, recipe, fixed, journal)
+    search = Search(task, prepared, seed, runtime, recipe, fixed, journal)
     if search.trials:
         return search
-    model = search.presets[0].model
-    earlier_recipes: list[tuple[Recipe, dict[str, Any]]] = [(recipe, {"pair_curvature": True})]
-    if model in _FORMAT_1_VALUES:
-        had_tuned_presets = recipe == "auto" and model == "geomoe"
-        earlier_recipes.append(("tuned" if had_tuned_presets else recipe, _FORMAT_1_VALUES[model]))
-    for earlier_recipe, values in earlier_recipes:
+    for earlier_recipe, values in earlier_recipes(recipe, search.presets[0].model):
         with suppress(InputError):  # The earlier recipe may lack the preset that the user named.
-            earlier = Search(task, seed, runtime, earlier_recipe, values | dict(fixed), journal)
+            earlier = Search(
+                task, prepared, seed, runtime, earlier_recipe, values | dict(fixed), journal
+            )
             if earlier.trials:
                 return earlier
     return search
 
 
 def tune_to_file(
-    read_task: Callable[[], Task],
+    read_task: Callable[[], tuple[Task, PreparedGraph]],
     seed: int,
     runtime: Runtime,
     recipe: Recipe,
@@ -251,7 +261,7 @@ def tune_to_file(
         raise InputError("`out=` must differ from `recipe=`, which the search needs to resume.")
     with claimed_file(out):
         journal = out.with_suffix(".trials.jsonl")
-        search = _resume_or_start(read_task(), seed, runtime, recipe, fixed, journal)
+        search = _resume_or_start(*read_task(), seed, runtime, recipe, fixed, journal)
         if search.trials:
             log.info("Resuming after %s.", counted(len(search.trials), "trial"))
         elif out.exists() and not overwrite:
@@ -259,8 +269,10 @@ def tune_to_file(
                 f"{out} exists, and is not from a search with this data, seed and these settings. "
                 "Choose another `out=`, or replace it (`overwrite=True`)."
             )
-        search.task.inspect()
-        search.task.warn_of_unused(chosen_names(recipe, fixed), search.presets)
+        warn_of_leakage(search.task, search.prepared)
+        warn_of_unused_settings(
+            search.task, search.prepared, chosen_names(recipe, fixed), search.presets
+        )
         try:
             with runtime.in_use(gradients=True):
                 search.run(trials, seconds)
@@ -274,7 +286,10 @@ def _write_best_recipe(search: Search, out: Path) -> None:
     best = search.best_settings()
     # A preset may set options that this task ignores, such as `threshold` in regression. They are
     # left out, because training from the file would warn of them as if the user had chosen them.
-    ignored = search.task.unused_settings(best).keys() & Decisions.model_fields.keys()
+    ignored = (
+        find_unused_settings(search.task, search.prepared, best).keys()
+        & Decisions.model_fields.keys()
+    )
     defaults = {name: Decisions.model_fields[name].default for name in ignored}
     comment = f"The best of {counted(len(search.trials), 'trial')}."
     write_recipe(out, best.model_copy(update=defaults), comment)

@@ -42,7 +42,7 @@ class CheckpointManager:
     @classmethod
     @contextmanager
     def claim(cls, out: PathLike, resume: bool, overwrite: bool) -> Iterator[Self]:
-        """Lock the folder `out` and check what it holds, and tidy up after Ctrl-C or a divergence."""
+        """Lock `out` and check what it holds. Tidy up after Ctrl-C or a divergence."""
         folder, is_restart = Path(out), current_ranks().is_restart
         with ExitStack() as lock:
 
@@ -87,7 +87,7 @@ class CheckpointManager:
         unweighted = Ensemble(members, [1 / len(members)] * len(members), calibration)
         run, files = saved = to_saved_run(ensemble_trainer, unweighted, procedure, fingerprint)
         run.untried, files["checkpoint"] = list(progress.untried), checkpoint.state
-        # The candidate in training is saved with its best weights, and the checkpoint has its latest.
+        # The candidate in training is saved with its best weights. The checkpoint has its latest.
         files["weights"] |= {
             f"{len(members) - 1}/{k}": t for k, t in checkpoint.best_weights.items()
         }

@@ -110,7 +110,7 @@ def validated(
     fields: dict[str, Any],
     migrate: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> Manifest:
-    """Return the manifest's `fields` as a `kind`, after `migrate`, or say what is wrong with them."""
+    """Return the manifest's `fields` as a `kind` after `migrate`, or say what is wrong."""
     try:
         return kind.model_validate(migrate(fields) | {"format": FORMAT})
     except ValidationError as error:

@@ -118,7 +118,7 @@ class Run(BaseModel):
     untried: list[Settings] = []
     warnings: list[str] = []
     diagnosis: Diagnosis | None = None
-    saved_format: int = Field(FORMAT, exclude=True)
+    saved_format: int = Field(default=FORMAT, exclude=True)
 
     @property
     def target(self) -> Target[Any]:

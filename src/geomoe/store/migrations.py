@@ -78,7 +78,7 @@ def migrate_scores(saved_format: int, scores: Fields, classes: list[Any], files:
 def earlier_recipes(recipe: Recipe, model: str) -> Iterator[tuple[Recipe, Fields]]:
     """Yield recipes and overrides that give the settings which `recipe` gave in earlier releases.
 
-    A search is identified by its starting settings, so these find one that an earlier release began.
+    A search is identified by its starting settings, so these find one from such a release.
     """
     yield recipe, {"pair_curvature": True}
     if model in _FORMAT_1_RECIPE_VALUES:

@@ -41,7 +41,7 @@ class Ensemble:
         """Weigh the candidates on the validation samples, and keep those that count.
 
         The sum of the fitted coefficients scales the logits, which is temperature scaling. If the
-        task's outputs cannot be averaged, the candidate with the best validation score stands alone.
+        task's outputs cannot be averaged, the best candidate on validation stands alone.
         """
         settings = candidates[0].settings  # Candidates agree in the settings that matter here.
         if (stacking := task.stacking_data(settings)) is None:
@@ -93,7 +93,7 @@ def _sparse_coefficients(logits: Tensor, loss: Callable[[Tensor], Tensor]) -> ND
 
 
 def _fit_coefficients(logits: Tensor, loss: Callable[[Tensor], Tensor]) -> NDArray[np.float64]:
-    """Minimise the loss of a positive combination of `logits`, of shape `(members, samples, ...)`."""
+    """Minimise the loss of a positive combination of `logits`, whose first axis is members."""
     count = len(logits)
 
     def value_and_gradient(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:

@@ -45,7 +45,7 @@ class Progress(NamedTuple):
 
 
 class Resumption(NamedTuple):
-    """Where a stopped training carries on. The last three fields are of the unfinished candidate."""
+    """Where a stopped training carries on. The last three fields describe its last network."""
 
     progress: Progress
     settings: Settings
@@ -186,7 +186,7 @@ class EnsembleTrainer:
 
 
 def _positions(prepared: PreparedGraph, settings: Settings) -> NDArray[Any]:
-    """Return spectral positions. One process computes them, since machines may round differently."""
+    """Return spectral positions. One process computes them, since machines round differently."""
     adjacency = adjacency_matrix(prepared.graph, prepared.arc_weights(settings))
     return on_main_process(lambda: spectral_positions(adjacency))
 

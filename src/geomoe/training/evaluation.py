@@ -58,7 +58,7 @@ def evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evalu
         differ = calibration.differ(prediction.node_outputs, unrouted.node_outputs)
         routing["changed_without_experts"] = float(differ.mean())
     weight_of = dict(zip(ensemble.members, ensemble.weights, strict=True))
-    scores = task.scores(prediction) | {
+    scores: Scores = task.scores(prediction) | {
         "routing": routing,
         "epochs": len(main.history),
         "best_epoch": main.best_epoch,

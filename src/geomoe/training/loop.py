@@ -223,7 +223,7 @@ class Trainer:
                     )
 
     def _run_steps(self, show: Callable[[float], None], validate: bool) -> dict[str, float]:
-        """Take an epoch's steps, and return the mean of each loss and score over steps and ranks."""
+        """Take an epoch's steps, and return each loss and score, averaged over steps and ranks."""
         epochs_done, first_step = len(self.predictor.history), self.steps
         number, (rank, world_size) = self.pretrained + epochs_done + 1, rank_and_world_size()
         sums: dict[
@@ -321,7 +321,7 @@ def _adam(network: Network, settings: Settings, stage: Stage | None) -> torch.op
 
 @contextmanager
 def _deferred_interrupt(announce: bool) -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into an event, so that no epoch is left half done. A second acts at once."""
+    """Turn the first Ctrl-C into an event, so that the epoch can finish. A second acts at once."""
     interrupted, default = threading.Event(), signal.default_int_handler
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGINT) is not default:

@@ -95,7 +95,7 @@ class NetworkPredictor(Predictor):
         custom_experts: CustomExperts,
         device: torch.device,
     ) -> Self:
-        """Build the network that `settings` describe, drawing weights from the current generator."""
+        """Build the network that `settings` describe, with weights from the current generator."""
 
         def build(out_channels: int) -> Network:
             in_channels = encoder.width(preprocessor)

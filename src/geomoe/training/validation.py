@@ -55,7 +55,7 @@ class Validator:
         )
 
     def output(self) -> Output:
-        """Return the output, which has only the validation nodes' logits if the samples are nodes."""
+        """Return the output. If the samples are nodes, it has only their logits."""
         output = run_network(
             self.network.eval() if self.network.training else self.network, self.batch
         )

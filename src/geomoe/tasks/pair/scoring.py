@@ -42,7 +42,7 @@ def pair_logits(
 def chunked_pair_logits(
     network: Network, output: Output, pairs: Tensor, features: Tensor | None = None
 ) -> Tensor:
-    """Return `pair_logits` for pairs of shape `(2, count)`, in memory that does not grow with it."""
+    """Return `pair_logits` for pairs of shape `(2, count)`, in bounded memory."""
     size = max(_PAIRS_PER_CHUNK, len(output.embedding) // 2)
     pair_chunks = pairs.split(size, 1)
     feature_chunks = [None] * len(pair_chunks) if features is None else features.split(size)
@@ -131,7 +131,7 @@ class PairScorer:
     def top_pairs(
         self, sources: NDArray[np.int64], top: int
     ) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.int64]]:
-        """Return each source's best `top` pairs in one list, their logits, and their ranks from 0."""
+        """Return each source's best `top` pairs in one list, with logits and ranks from 0."""
         targets, logits = (rows[:, :top] for rows in self.ranked_targets(sources, top))
         is_valid = np.isfinite(logits)
         return _to_pairs(sources, targets, is_valid), logits[is_valid], np.nonzero(is_valid)[1]

@@ -115,7 +115,8 @@ class ClassTarget(LabelTarget[ClassCalibration]):
         counts = zip(self.classes, self._counts(labels[split == TRAIN]), strict=True)
         if rare := [f"{name} ({count})" for name, count in counts if count < _MIN_TRAINING_NODES]:
             log.warning(
-                "Rare classes, with under %d training nodes, will be hard to learn or to score: %s.",
+                "Rare classes, with under %d training nodes, will be hard to learn or to "
+                "score: %s.",
                 _MIN_TRAINING_NODES,
                 examples(rare, 10),
             )

@@ -22,7 +22,7 @@ class LinkCalibration(Calibration):
 
 
 class LinkTarget(Target[LinkCalibration]):
-    """Its answers are the graph's own edges, so the pair level draws the samples and scores them."""
+    """Its answers are the graph's own edges, so the pair level draws and scores the samples."""
 
     calibration_type = LinkCalibration
     metrics = ("roc_auc", "average_precision", "mrr", "hits_at_10", "recall_at_10")
