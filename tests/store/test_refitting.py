@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from geomoe import NodeClassifier
-from geomoe.config.recipes import Facts, resolve_settings
-from geomoe.store.migrations import migrated
+from geomoe.config.recipes import DatasetProfile, resolve_settings
+from geomoe.store.migrations import migrate_manifest
 from tests import samples
 from tests.interrupts import interrupt_after
 
@@ -54,9 +54,9 @@ def test_a_refit_remembers_what_was_said_of_the_columns(tmp_path):
 
 
 def test_a_format_2_run_that_a_setting_switched_to_whole_stacks_keeps_both():
-    presets = resolve_settings("tuned", {"residual": True}, Facts())
-    first, *others = ({"settings": preset.model_dump(mode="json")} for preset in presets)
-    fields = migrated(first | {"members": others, "format": 2, "task": "node"})
+    presets = resolve_settings("tuned", {"residual": True}, DatasetProfile())
+    first, *others = ({"settings": preset.model_dump(mode="json"), "encoding": {}} for preset in presets)
+    fields = migrate_manifest(first | {"members": others, "format": 2, "task": "node"})
     assert fields["procedure"] == {
         "recipe": "tuned",
         "settings": {"residual": True},
@@ -70,4 +70,4 @@ def test_a_run_of_whole_stacks_resumes_with_a_setting_that_only_they_have(tmp_pa
     with pytest.raises(KeyboardInterrupt):
         model.fit(samples.data(), out=tmp_path)
     model.set_params(settings={"residual": True}).fit(samples.data(), out=tmp_path, resume=True)
-    assert [own["preset"] for own in model.scores_["candidates"]] == ["residual", "deep", "smooth"]
+    assert [entry["preset"] for entry in model.scores_["candidates"]] == ["residual", "deep", "smooth"]

@@ -41,7 +41,7 @@ def test_a_late_divergence_keeps_the_best_model_before_it(tmp_path, monkeypatch)
         raise DivergenceError("Training diverged.")
 
     monkeypatch.setattr("geomoe.training.loop._SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr("geomoe.training.loop._MOST_TIME_SAVING", float("inf"))
+    monkeypatch.setattr("geomoe.training.loop._MAX_SAVING_SHARE", float("inf"))
     interrupt_after(12, monkeypatch, stop=diverge)
     with pytest.raises(DivergenceError):
         quick(max_epochs=50).fit(samples.data(), out=tmp_path)

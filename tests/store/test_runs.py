@@ -41,11 +41,11 @@ def test_tensors_are_written_as_safetensors_would_and_without_a_copy(fitted, tmp
         'é "scalar"': torch.tensor(2.0, requires_grad=True),
         "empty": torch.from_numpy(np.empty((5, 0))),
     }
-    assert any(np.shares_memory(np.asarray(own), large) for own in folder._content(tensors))
-    folder.write_run(tmp_path, fitted.run_, {"weights": tensors})
+    assert any(np.shares_memory(np.asarray(piece), large) for piece in folder._safetensors_pieces(tensors))
+    folder.write_run(tmp_path, folder.SavedRun(fitted.run_, {"weights": tensors}))
     plain = {
-        key: own.detach().clone(memory_format=torch.contiguous_format)
-        for key, own in tensors.items()
+        key: tensor.detach().clone(memory_format=torch.contiguous_format)
+        for key, tensor in tensors.items()
     }
     assert next(tmp_path.glob("weights-*")).read_bytes() == save(plain)
 
@@ -86,6 +86,10 @@ def edit_manifest(run, change):
     (run / "run.json").write_text(json.dumps(fields))
 
 
+def edit_settings(run, **changes):
+    edit_manifest(run, lambda fields: fields["members"][0]["settings"].update(changes))
+
+
 def flip_a_bit(run):
     path = next(run.glob("weights-*"))
     content = path.read_bytes()
@@ -99,13 +103,13 @@ def flip_a_bit(run):
         (lambda f: next(f.glob("weights-*")).unlink(), "is missing"),
         (lambda f: (f / "run.json").unlink(), "not a saved run"),
         (lambda f: (f / "run.json").write_text('{"format": 1, "ta'), "cannot be read"),
-        (lambda f: edit_manifest(f, lambda m: m.pop("encoding")), "bad encoding"),
-        (lambda f: edit_manifest(f, lambda m: m["settings"].update(num_layers=5)), "do not fit"),
+        (lambda f: edit_manifest(f, lambda m: m.pop("preprocessor")), "bad preprocessor"),
+        (lambda f: edit_settings(f, num_layers=5), "do not fit"),
         (lambda f: edit_manifest(f, lambda m: m.update(format=99)), "format 99.*Upgrade"),
-        (lambda f: edit_manifest(f, lambda m: m["settings"].update(wings=2)), "wings=2.*Upgrade"),
-        (lambda f: edit_manifest(f, lambda m: m["settings"].update(model="x")), "'x'.*Upgrade"),
+        (lambda f: edit_settings(f, wings=2), "wings=2.*Upgrade"),
+        (lambda f: edit_settings(f, model="x"), "'x'.*Upgrade"),
         (lambda f: edit_manifest(f, lambda m: m.update(task="fly")), "'fly'.*Upgrade"),
-        (lambda f: edit_manifest(f, lambda m: m["settings"].update(dropout=7)), "bad settings"),
+        (lambda f: edit_settings(f, dropout=7), r"bad members\.0\.settings"),
     ],
 )
 def test_a_damaged_or_newer_run_gets_a_clear_error(fitted, tmp_path, damage, message):
@@ -126,7 +130,9 @@ def test_a_damaged_or_newer_run_gets_a_clear_error(fitted, tmp_path, damage, mes
         lambda m: m["scores"].pop("baseline"),
         lambda m: m["scores"]["test"].update(accuracy="high"),
         lambda m: m["scores"].update(routing={"a": 1}),
-        lambda m: m.update(history=[]),
+        lambda m: m["members"][0].update(history=[]),
+        lambda m: m["members"][0].update(history=[], best_epoch=0),
+        lambda m: m.update(members=[]),
         lambda m: m["checksums"].pop("outcome"),
     ],
 )
@@ -141,14 +147,14 @@ def test_an_edited_manifest_is_called_damaged(fitted, tmp_path, edit):
 @pytest.mark.parametrize("estimator", [NodeClassifier, LinkPredictor])
 def test_after_ctrl_c_training_resumes_as_if_never_stopped(estimator, tmp_path, monkeypatch):
     data = samples.data()
-    own = {"layerwise": False, "residual": True}
-    own["anneal_learning_rate"] = False  # Which would follow max_epochs.
-    whole = quick(estimator, **own).fit(data)
+    chosen = {"layerwise": False, "residual": True}
+    chosen["anneal_learning_rate"] = False  # Which would follow max_epochs.
+    whole = quick(estimator, **chosen).fit(data)
     interrupt_after(13, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
-        quick(estimator, **own).fit(data, out=tmp_path)
+        quick(estimator, **chosen).fit(data, out=tmp_path)
     first = {"preset": "residual"} if estimator is NodeClassifier else {}
-    so_far = quick(estimator, max_epochs=13, **own, **first).fit(data)
+    so_far = quick(estimator, max_epochs=13, **chosen, **first).fit(data)
     np.testing.assert_array_equal(estimator.load(tmp_path).embed(data), so_far.embed(data))
 
     resumed = quick(estimator).fit(data, out=tmp_path, resume=True)
