@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency, AdjacencyCache, MessageGraph
 from geomoe.nn.batch import Batch
-from geomoe.nn.context import Context
 from geomoe.nn.features import Features
 from geomoe.nn.manifolds import Euclidean, Manifold
 from geomoe.nn.pairs import PairDecoder, Pairs
@@ -139,9 +138,8 @@ class Network(nn.Module):
     def run(
         self,
         x: Features,
-        edge_index: Tensor | MessageGraph,
+        edge_index: Tensor | Adjacency,
         curvature: Tensor | None = None,
-        context: Context | None = None,
         *,
         edge_weight: Tensor | None = None,
     ) -> Output:
@@ -158,8 +156,6 @@ class Network(nn.Module):
             experts' `geometries`, their outputs as `experts`, and the gate's `weights`. For any
             other model it is `None`.
         """
-        if context or not isinstance(edge_index, Tensor | Adjacency):
-            return self.run_batch(Batch(x, edge_index, curvature, *(context or ())))  # type: ignore[arg-type]
         return self.run_batch(self._make_batch(x, edge_index, curvature, edge_weight))
 
     def run_batch(self, batch: Batch) -> Output:
@@ -219,14 +215,6 @@ class Network(nn.Module):
     def spared_from_decay(self) -> list[nn.Parameter]:
         """Return the parameters that weight decay must leave alone."""
         return []
-
-    def classification_loss(
-        self, logits: Tensor, labels: Tensor, class_weights: Tensor | None = None
-    ) -> Tensor:
-        return nn.functional.cross_entropy(logits, labels, class_weights)
-
-    def learn_from_best(self, epoch: int, predict: Callable[[], Output]) -> None:
-        pass
 
     # Link prediction.
 
