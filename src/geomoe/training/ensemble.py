@@ -52,7 +52,8 @@ class Ensemble:
             logits = torch.stack(
                 [c.predict(prepared).logits.cpu()[stacking.rows] for c in candidates]
             )
-            coefficients = on_main_process(lambda: _sparse_coefficients(logits, stacking.loss))
+            is_network = np.array([isinstance(c, NetworkPredictor) for c in candidates])
+            coefficients = on_main_process(lambda: _sparse_coefficients(logits, stacking.loss, is_network))
         scale = float(coefficients.sum())
         order = np.argsort(-coefficients, kind="stable")[: np.count_nonzero(coefficients)]
         members, weights = [candidates[i] for i in order], (coefficients[order] / scale).tolist()
@@ -79,17 +80,22 @@ class Ensemble:
         return main_output._replace(logits=torch.as_tensor(total))
 
 
-def _sparse_coefficients(logits: Tensor, loss: Callable[[Tensor], Tensor]) -> NDArray[np.float64]:
-    """Return a coefficient for each member's logits, dropping the least until none is too small."""
+def _sparse_coefficients(
+    logits: Tensor, loss: Callable[[Tensor], Tensor], is_network: NDArray[np.bool_]
+) -> NDArray[np.float64]:
+    """Return a coefficient for each member's logits, dropping the least until none is too small.
+
+    One network always stays, since the embedding and the routing come from a network.
+    """
     is_active = np.ones(len(logits), bool)
     while True:
         coefficients = np.zeros(len(logits))
-        coefficients[is_active] = active = _fit_coefficients(
-            logits[torch.from_numpy(is_active)], loss
-        )
-        if (active >= _MIN_SHARE * coefficients.sum()).all():
+        coefficients[is_active] = _fit_coefficients(logits[torch.from_numpy(is_active)], loss)
+        is_last_network = is_network & (np.count_nonzero(is_network & is_active) == 1)
+        droppable = np.where(is_active & ~is_last_network, coefficients, np.inf)
+        if droppable.min() >= _MIN_SHARE * coefficients.sum():
             return coefficients
-        is_active[np.flatnonzero(is_active)[active.argmin()]] = False
+        is_active[droppable.argmin()] = False
 
 
 def _fit_coefficients(logits: Tensor, loss: Callable[[Tensor], Tensor]) -> NDArray[np.float64]:
