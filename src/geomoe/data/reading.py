@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
+from torch import Tensor
 from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError
@@ -117,11 +118,15 @@ def read_dataset(
 
 
 def _checked(matrix: Any, num_nodes: int) -> FeatureMatrix | None:
-    """Wrap a matrix that has a row for each node. An empty one counts as no matrix."""
+    """Wrap a matrix of real numbers that has a row for each node. An empty one is no matrix."""
     if matrix is None or 0 in (shape := np.shape(matrix)):
         return None
     if shape[0] != num_nodes:
         raise InputError(f"x has {shape[0]:,} rows for {num_nodes:,} nodes.")
+    is_tensor = isinstance(matrix, Tensor)
+    dtype = matrix.dtype if hasattr(matrix, "dtype") else np.asarray(matrix).dtype
+    if dtype.is_complex if is_tensor else dtype.kind not in "fiub":
+        raise InputError(f"x must be a matrix of numbers, not {dtype}.")
     return FeatureMatrix(matrix)
 
 

@@ -315,6 +315,8 @@ class GraphEstimator(Summarised, SklearnMixin):
         overwrite: bool = False,
     ) -> Self:
         """Do what `fit` does, with the same arguments for every task. `reading` includes `id`."""
+        if not isinstance(self.settings, Mapping | None):
+            raise InputError(f"`settings=` must be a dict, not {self.settings!r}.")
         overrides = {
             **(self.settings or {}),
             **({"model": self.model.lower()} if self.model else {}),

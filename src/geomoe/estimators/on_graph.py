@@ -65,6 +65,8 @@ class OnGraph(BaseEstimator):  # type: ignore[misc]
         """
         if not isinstance(self.estimator, NodeEstimator):
             raise InputError("OnGraph takes an estimator that predicts something for each node.")
+        if y is None:
+            raise InputError("OnGraph requires y to be passed, but the target y is None.")
         labels, ids = as_pandas(y), _ids(X)
         if len(ids) != len(labels):
             raise InputError(f"X has {len(ids):,} ids, and y has {len(labels):,} labels.")

@@ -29,7 +29,7 @@ class SklearnMixin(BaseEstimator):  # type: ignore[misc]
         Returns:
             The arguments by name.
         """
-        nested = dict(self.settings or {}) if deep else {}
+        nested = self.settings if deep and isinstance(self.settings, Mapping) else {}
         return dict(super().get_params(deep)) | {_NESTED + k: v for k, v in nested.items()}
 
     def set_params(self, **params: Any) -> Self:
