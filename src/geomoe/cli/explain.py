@@ -1,4 +1,4 @@
-"""``geomoe explain``."""
+"""The command `geomoe explain`. It imports PyTorch only after its arguments have been checked."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -71,37 +71,47 @@ def explain(
         raise InputError(f"{run} holds an embedding, which has no features to explain it by.")
 
     from geomoe.estimators import estimator_for
-    from geomoe.explain.questions import reasons_table
-    from geomoe.explain.telling import account_heading, reason_rows
+    from geomoe.explain.formatting import explanation_heading, reason_rows
+    from geomoe.explain.queries import explanation_table
 
     model = estimator_for(task).load(run, device).set_params(threads=threads)
     if is_overall:
-        given = {"top": top, "repeats": repeats, "known_labels": known_labels}
-        reading |= {name: value for name, value in given.items() if value is not None}
+        options = {"top": top, "repeats": repeats, "known_labels": known_labels}
+        reading |= {name: value for name, value in options.items() if value is not None}
         table = model.importance(open_data(data), nodes, **reading)
-        blocks = _overall(table, model.task)
+        paragraphs = _importance_paragraphs(table, task)
     else:
         reading["known_labels"], id = known_labels, reading.pop("id", None)
-        question = node or None, pairs, 5 if top is None else top, for_class
-        found = model.accounts(open_data(data), nodes, id, reading, *question)
-        table, blocks = reasons_table(found), []
-        for _, told in found:
-            rows = reason_rows(told.reasons, model.task)
-            blocks += [account_heading(told, model.task), aligned(rows, names=2)]
+        explained = model._explanations(
+            open_data(data),
+            nodes,
+            id,
+            reading,
+            node=node or None,
+            pairs=pairs,
+            top=5 if top is None else top,
+            for_class=for_class,
+        )
+        table, paragraphs = explanation_table(explained), []
+        for _, explanation in explained:
+            reasons = aligned(reason_rows(explanation), names=2)
+            paragraphs += [explanation_heading(explanation), reasons]
     if out is not None:
         write_frame(table, out)
-    print("\n\n".join(blocks))
+    print("\n\n".join(paragraphs))
 
 
-def _overall(table: Any, task: Any) -> list[str]:
+def _importance_paragraphs(table: Any, task: str) -> list[str]:
+    """Return the table from an estimator's `importance` as text for the terminal."""
     from geomoe.explain.findings import Importance
-    from geomoe.explain.telling import importance_rows
+    from geomoe.explain.formatting import importance_tables
+    from geomoe.tasks import TASKS
+    from geomoe.tasks.metrics import METRIC_TITLES
 
-    found = [Importance(**row) for row in table.to_dict("records")]
-    metric, examples = task.metrics[table.attrs["metric"]], table.attrs["examples"]
-    held_out = counted(examples, "held-out node" if task.blends else "held-out pair")
-    tables = (importance_rows(found, metric, of_sources) for of_sources in (False, True))
+    importances = [Importance(**row) for row in table.to_dict("records")]
+    metric, score = table.attrs["metric"], table.attrs["score"]
+    samples = counted(table.attrs["examples"], f"held-out {TASKS[task].level.sample_name}")
     return [
-        f"{metric} is {table.attrs['score']:z.1%} on {held_out}. Shuffling an input costs:",
-        *(aligned(rows) for rows in tables if rows[1:]),
+        f"{METRIC_TITLES[metric]} is {score:z.1%} on {samples}. Shuffling an input costs:",
+        *(aligned(rows) for rows in importance_tables(importances, metric) if rows[1:]),
     ]

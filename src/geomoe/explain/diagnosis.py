@@ -1,67 +1,78 @@
-"""Examines a model on the data that it was trained on, for its report and its summary."""
+"""Examines a model on the data that it was trained on, for its report and its notebook summary."""
 
-from dataclasses import replace
+from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from geomoe._util.console import quietly
-from geomoe._util.ranks import ALONE
-from geomoe.explain.bench import Bench
-from geomoe.explain.changes import Change
-from geomoe.explain.exam import Exam
-from geomoe.explain.findings import Diagnosis, Estimate, Verdict
-from geomoe.explain.importance import importance
-from geomoe.explain.link_exam import LinkExam
-from geomoe.explain.node_exam import NodeExam
-from geomoe.explain.reasons import account
-from geomoe.nn.routed import RoutedNetwork
-from geomoe.tasks.base import Inference
-from geomoe.tasks.labelled import LabelledTask
-from geomoe.tasks.link import LinkTask
-from geomoe.training.blend import Blend
-from geomoe.training.candidates import Job
+from geomoe._util.ranks import single_process
+from geomoe.data.prepared import PreparedGraph
+from geomoe.explain.diagnostics import Diagnostics
+from geomoe.explain.findings import Comparison, Diagnosis
+from geomoe.explain.importance import permutation_importance
+from geomoe.explain.occlusion import explain_sample
+from geomoe.explain.perturbations import Perturbation
+from geomoe.explain.registry import DIAGNOSTICS, RUNNERS
+from geomoe.explain.runner import PerturbationRunner
+from geomoe.explain.session import InferenceSession
+from geomoe.nn.models.base import RoutedNetwork
+from geomoe.tasks.base import Task
+from geomoe.tasks.inspection import find_unused_settings
+from geomoe.tasks.prediction import Prediction
+from geomoe.training.pipeline import Pipeline
+from geomoe.training.runtime import Runtime
 
-_COLUMNS, _REASONS, _DRAWS = 12, 3, 4
-_REPEATS, _FEW_EXAMPLES = 3, 1000
+_TOP_COLUMNS, _TOP_REASONS, _MAX_DRAWS = 12, 3, 4
+# Each input is shuffled several times, unless many samples average out the luck of one shuffle.
+_REPEATS, _MANY_SAMPLES = 3, 1000
 
 
-def diagnose(job: Job, blend: Blend, inference: Inference | None = None) -> Diagnosis:
-    """One process does it alone. ``inference`` spares predicting again."""
-    task, runtime = job.task, replace(job.scene.runtime, ranks=ALONE)
-    bench = Bench(blend, replace(job.scene, runtime=runtime), np.arange(task.data.graph.num_nodes))
-    if inference is not None:
-        bench.inference = inference
-    with quietly(), runtime.in_use(gradients=False):
-        assert isinstance(task, LabelledTask | LinkTask)
-        exam = NodeExam(bench, task) if isinstance(task, LabelledTask) else LinkExam(bench, task)
-        probe, truth = exam.held_out()
-        unrouted, lead = None, blend.members[0].network
-        if isinstance(lead, RoutedNetwork) and len(lead.geometries) > 1:
-            alone = probe.logits(Change(unrouted=True))
-            unrouted = exam.compared(lead.geometries[0], probe.unchanged, alone, truth)
-        # Many examples average out the luck of one shuffle.
-        repeats = _REPEATS if len(truth) < _FEW_EXAMPLES else 1
+def diagnose(
+    pipeline: Pipeline,
+    task: Task,
+    prepared: PreparedGraph,
+    runtime: Runtime,
+    prediction: Prediction | None = None,
+) -> Diagnosis:
+    """Compare a model with baselines, and explain it. The calling process does all the work.
+
+    Args:
+        pipeline: The trained model.
+        task: The task that it was trained on.
+        prepared: The graph that it was trained on.
+        runtime: The device and the threads to use.
+        prediction: The model's prediction on that graph, if the caller has it already.
+    """
+    session, runner_type = (
+        InferenceSession(pipeline, prepared, runtime, prediction),
+        RUNNERS[type(task)],
+    )
+    with single_process(), quietly(), runtime.in_use(gradients=False):
+        diagnostics = DIAGNOSTICS[task.name](session, task)
+        runner, truth = runner_type.from_held_out(session, diagnostics.held_out())
+        repeats = _REPEATS if len(truth) < _MANY_SAMPLES else 1
+        explanations = []
+        for remark, sample in diagnostics.examples():
+            example_runner = runner_type(session, sample[None])
+            explanation = explain_sample(example_runner, _TOP_REASONS, max_draws=_MAX_DRAWS)
+            explanations.append(explanation.model_copy(update={"remark": remark}))
+        settings = pipeline.ensemble.main_network.settings
         return Diagnosis(
-            verdict=_verdict(exam),
-            importance=importance(probe, truth, _COLUMNS, repeats),
-            accounts=[
-                account(own, _REASONS, draws=_DRAWS).model_copy(update={"remark": remark})
-                for remark, own in exam.worked_examples()
-            ],
-            unrouted=unrouted,
-            unused_settings=sorted(task.unused_settings(blend.members[0].settings)),
-            **exam.details(),
+            verdict=diagnostics.verdict(),
+            importance=permutation_importance(runner, truth, _TOP_COLUMNS, repeats),
+            explanations=explanations,
+            without_routing=_compare_without_routing(diagnostics, runner, truth),
+            unused_settings=sorted(find_unused_settings(task, prepared, settings)),
+            **diagnostics.details(),
         )
 
 
-def _verdict(exam: Exam) -> Verdict:
-    metric, values, cases = exam.bench.blend.task.credit(exam.logits, exam.truth)
-    is_share = not exam.bench.blend.task.predicts_numbers
-    return Verdict(
-        metric=exam.bench.blend.readout.learned_metric(metric),
-        part=exam.part,
-        count=len(values),
-        score=(Estimate.of_share if is_share else Estimate.of_mean)(values, cases),
-        baseline=exam.baseline(),
-        no_edges=exam.no_edges() if len(exam.bench.columns) else None,
-    )
+def _compare_without_routing(
+    diagnostics: Diagnostics, runner: PerturbationRunner, truth: NDArray[Any]
+) -> Comparison | None:
+    """Compare a mixture of experts with itself when its first expert serves every node."""
+    network = runner.session.pipeline.ensemble.main_network.network
+    if not isinstance(network, RoutedNetwork) or len(network.geometries) < 2:
+        return None
+    logits = runner.logits(Perturbation(without_routing=True))
+    return diagnostics.compare(network.geometries[0], runner.unperturbed, logits, truth)

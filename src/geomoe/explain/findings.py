@@ -1,44 +1,55 @@
-"""What a run keeps of its diagnosis, so that its report needs no data."""
+"""The results of explaining a model. A run saves them, so that its report needs no data."""
 
 import math
 from typing import Any, Self
 
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from scipy.stats import t as student
+from scipy.stats import t as student_t
 
-_Z = 1.96
+_Z_95 = 1.96
 
 
 class Estimate(BaseModel):
-    """With its 95% interval."""
+    """A value, with the two ends of its 95% confidence interval."""
 
     value: float
     low: float
     high: float
 
     @classmethod
-    def of_mean(cls, values: NDArray[Any], cases: float = math.inf) -> Self:
-        """A few ``cases`` can all agree by chance, so it is no narrower than the rule of three."""
+    def from_mean(cls, values: NDArray[Any], effective_size: float = math.inf) -> Self:
+        """Return the mean of `values`, with Student's t interval.
+
+        A few samples can all agree by chance. So by the rule of three, the interval reaches at
+        least `3 / effective_size` to each side.
+        """
         mean, count = float(values.mean()), len(values)
-        # One example tells nothing. These are shares and R², for which 1 is as wide as matters.
-        reach = student.ppf(0.975, count - 1) * values.std(ddof=1) / count**0.5 if count > 1 else 1
-        reach = max(reach, 3 / cases)
-        return cls(value=mean, low=mean - reach, high=mean + reach)
+        half_width = 1.0  # One sample says nothing, and 1 covers the useful range of any score.
+        if count > 1:
+            half_width = student_t.ppf(0.975, count - 1) * values.std(ddof=1) / count**0.5
+        half_width = max(half_width, 3 / effective_size)
+        return cls(value=mean, low=mean - half_width, high=mean + half_width)
 
     @classmethod
-    def of_share(cls, values: NDArray[Any], cases: int) -> Self:
-        """Wilson's interval, for as many coin tosses as would vary as much."""
-        share, count = float(values.mean().clip(0, 1)), float(cases)
+    def from_proportion(cls, values: NDArray[Any], effective_size: int) -> Self:
+        """Return the mean of `values`, a score between 0 and 1, with Wilson's interval.
+
+        The values need not be 0 or 1. The interval is that of the number of Bernoulli trials whose
+        mean would have the same variance.
+        """
+        share, trials = float(values.mean().clip(0, 1)), float(effective_size)
         if (variance := values.var()) > 1e-12:
-            count = min(len(values) * max(share * (1 - share), 1e-12) / variance, cases**2)
-        reach = _Z * (count * share * (1 - share) + _Z**2 / 4) ** 0.5
-        low, high = ((count * share + _Z**2 / 2 + own) / (count + _Z**2) for own in (-reach, reach))
+            bernoulli_variance = max(share * (1 - share), 1e-12)
+            trials = min(len(values) * bernoulli_variance / variance, effective_size**2)
+        centre = trials * share + _Z_95**2 / 2
+        half_width = _Z_95 * (trials * share * (1 - share) + _Z_95**2 / 4) ** 0.5
+        low, high = ((centre + side * half_width) / (trials + _Z_95**2) for side in (-1, 1))
         return cls(value=share, low=max(low, 0), high=min(high, 1))
 
 
 class Comparison(BaseModel):
-    """A rival's ``score``, and the model's ``gain`` over it on the same examples."""
+    """Another method's `score`, and the model's `gain` over it on the same samples."""
 
     name: str
     score: float
@@ -46,7 +57,16 @@ class Comparison(BaseModel):
 
 
 class Verdict(BaseModel):
-    """On ``count`` examples of one ``part``. Without features there is no ``no_edges``."""
+    """The evidence on whether a model is any good.
+
+    Attributes:
+        metric: The name of the score.
+        part: "test", or "validation" if the split has no test samples.
+        count: The number of samples in that part.
+        score: The model's score on those samples.
+        baseline: The comparison with a method that involves no learning.
+        no_edges: The comparison with a model of the features alone, if there are features.
+    """
 
     metric: str
     part: str
@@ -57,7 +77,15 @@ class Verdict(BaseModel):
 
 
 class Importance(BaseModel):
-    """How far the score falls, and half the width of that fall's 95% interval."""
+    """The permutation importance of one input.
+
+    Attributes:
+        kind: "column"; "rest", for the columns that were not measured singly; or "source", for a
+            broad source of evidence such as the structure.
+        name: The name of the input.
+        importance: How far the score falls when the input is shuffled.
+        spread: Half the width of that fall's 95% interval.
+    """
 
     kind: str
     name: str
@@ -66,7 +94,15 @@ class Importance(BaseModel):
 
 
 class Reason(BaseModel):
-    """``without`` is the probability or the number that is predicted without it."""
+    """The effect of one input on one prediction.
+
+    Attributes:
+        kind: "column", "neighbours' column", "word", "neighbour" or "source".
+        name: The name of the column or source, the word, or the neighbour's id.
+        value: A description of the input's value.
+        effect: What the input adds to the log odds, or to the predicted number.
+        without: The probability or the number that is predicted without the input.
+    """
 
     kind: str
     name: str
@@ -75,17 +111,32 @@ class Reason(BaseModel):
     without: float
 
 
-class Account(BaseModel):
-    """Of the prediction for one node or pair: a class or label and its probability, or a number."""
+class Explanation(BaseModel):
+    """One prediction, and the inputs that moved it most.
+
+    Attributes:
+        ids: The id of the node, or the ids of the pair, as text.
+        class_name: The class or label that is explained, or `None` for a number or a link.
+        predicted: The probability of that class or link, or the predicted number.
+        reasons: The strongest inputs of each kind.
+        remark: Why a diagnosis chose this prediction as an example.
+    """
 
     ids: list[str]
-    subject: Any = None
+    class_name: Any = None
     predicted: float
     reasons: list[Reason]
     remark: str = ""
 
+    @property
+    def is_number(self) -> bool:
+        """Whether `predicted` is a number in the label's units, and not a probability."""
+        return self.class_name is None and len(self.ids) == 1
+
 
 class Curve(BaseModel):
+    """The points of a plotted curve. A calibration curve `counts` the samples behind each."""
+
     name: str
     x: list[float]
     y: list[float]
@@ -93,15 +144,28 @@ class Curve(BaseModel):
 
 
 class Diagnosis(BaseModel):
-    """``doubtful``, ``suggested`` and ``likeliest`` are tables of text, led by their headers."""
+    """All that is found out about a model after training. Tables are rows of text, header first.
+
+    Attributes:
+        verdict: The model's score beside those of the baselines.
+        importance: The permutation importance of its inputs.
+        explanations: The explanations of a few example predictions.
+        without_routing: The comparison with the same model when one expert serves every node.
+        unused_settings: The names of the settings that had no effect.
+        precision_recall: A precision-recall curve for each of a few classes, or for links.
+        calibration: The predicted probabilities against how often they came true.
+        suspicious: A table of the labels or links that the model disputes most.
+        sample_suggestions: A table of the links that are suggested for a few random nodes.
+        likeliest_links: A table of the likeliest links that the data lacks.
+    """
 
     verdict: Verdict
     importance: list[Importance]
-    accounts: list[Account]
-    unrouted: Comparison | None
+    explanations: list[Explanation]
+    without_routing: Comparison | None
     unused_settings: list[str]
     precision_recall: list[Curve] = []
     calibration: Curve | None = None
-    doubtful: list[list[str]] = []
-    suggested: list[list[str]] = []
-    likeliest: list[list[str]] = []
+    suspicious: list[list[str]] = []
+    sample_suggestions: list[list[str]] = []
+    likeliest_links: list[list[str]] = []

@@ -1,4 +1,4 @@
-"""What the page of a trained model says, in the order that an analyst asks."""
+"""Gathers the contents of a trained model's page, which `model.html` lays out."""
 
 from pathlib import Path
 from typing import Any
@@ -6,154 +6,172 @@ from typing import Any
 import pandas as pd
 
 from geomoe._util.errors import InputError
-from geomoe.config.unused import unused_settings
+from geomoe.config.settings import unused_settings
 from geomoe.explain.findings import Diagnosis, Verdict
-from geomoe.explain.telling import account_heading, in_sentence, reason_rows
+from geomoe.explain.formatting import Rows, explanation_heading, metric_in_sentence, reason_rows
 from geomoe.explain.verdict import judge
 from geomoe.report import charts, score_charts
 from geomoe.report.charts import Figure
-from geomoe.report.geometry import geometry_figures, what_it_added
-from geomoe.report.mistakes import class_rows, mistake_figures
+from geomoe.report.geometry import geometry_figures, routing_sentences
 from geomoe.report.summaries import Summaries
-from geomoe.report.unlabelled import worth_labelling
+from geomoe.report.task_sections import SECTIONS, TaskSections
 from geomoe.store.folder import open_run
 from geomoe.store.manifest import Run
 from geomoe.store.outcome import Outcome
 from geomoe.tasks import TASKS
-from geomoe.tasks.base import Task
+from geomoe.tasks.formatting import baseline_scores, format_score, score_rows, task_heading
+from geomoe.tasks.metrics import ERROR_METRICS, METRIC_TITLES, Scores
 
-_ROW_HEIGHT = 26
+_MAX_LISTED_CLASSES, _MAX_LISTED_COLUMNS = 20, 40
+_COMPARISON_BAR_HEIGHT, _IMPORTANCE_BAR_HEIGHT = 30, 26  # In pixels.
 
 
 def model_contents(folder: Path) -> dict[str, Any]:
-    """What ``model.html`` shows. A run without a diagnosis gets all that needs none."""
-    saved, files = open_run(folder)
-    if saved.scores is None:
+    """Return the variables of `model.html`. A run without a diagnosis gets fewer sections."""
+    run, files = open_run(folder)
+    if run.scores is None:
         raise InputError(f"The run in {folder} has not finished. Resume its training first.")
-    task, summaries = TASKS[saved.task], Summaries(saved, Outcome.from_tensors(files["outcome"]))
-    diagnosis, predictions = saved.diagnosis, summaries.outcome.results.get("prediction")
-    verdict = diagnosis.verdict if diagnosis else None
+    outcome, diagnosis = Outcome.from_tensors(files["outcome"]), run.diagnosis
+    summaries, verdict = Summaries(run, outcome), diagnosis.verdict if diagnosis else None
+    sections = SECTIONS[run.task](summaries)
     return {
-        "run": saved,
-        "task": task,
-        "outcome": summaries.outcome,
+        "run": run,
+        "outcome": outcome,
         "diagnosis": diagnosis,
-        "judged": judge(task, saved.scores, verdict, predictions),
-        "rivals": _rivals_figure(verdict, task) if verdict else None,
-        "tiles": _tiles(saved.scores, task),
-        "scores": task.score_rows(saved.scores, saved.settings.model),
-        "classes": class_rows(summaries, task),
-        "mistakes": mistake_figures(summaries, task),
-        "columns": _column_rows(saved),
-        "importance": _importance_figures(diagnosis, task) if diagnosis else [],
-        "accounts": [
-            (account_heading(own, task), own.remark, reason_rows(own.reasons, task))
-            for own in (diagnosis.accounts if diagnosis else [])
+        "sections": sections,
+        "subject": task_heading(run.task, run.label),
+        "sample_name": TASKS[run.task].level.sample_name,
+        "judgement": judge(run.task, run.scores, verdict, outcome.columns.get("prediction")),
+        "comparison": _comparison_figure(verdict) if verdict else None,
+        "tiles": _score_tiles(summaries),
+        "scores": score_rows(run.task, run.scores, summaries.settings.model),
+        "classes": _class_rows(run.scores),
+        "columns": _column_rows(run),
+        "importance": _importance_figures(diagnosis, sections) if diagnosis else [],
+        "explanations": [
+            (explanation_heading(explanation), explanation.remark, reason_rows(explanation))
+            for explanation in (diagnosis.explanations if diagnosis else [])
         ],
-        "unlabelled": worth_labelling(summaries, task) if task.blends else None,
-        "added": what_it_added(summaries, task),
-        "geometry": geometry_figures(summaries, "classes" in task.report_sections),
-        "learning": _learning_figures(summaries, task),
-        "settings": _setting_rows(saved, task),
+        "routing": routing_sentences(summaries),
+        "geometry": geometry_figures(summaries, sections),
+        "learning": _learning_figures(summaries),
+        "settings": _setting_rows(run),
     }
 
 
-def _tiles(scores: dict[str, Any], task: type[Task]) -> list[tuple[str, str, str]]:
-    role, title = ("test", "test") if scores["test"] else ("val", "validation")
-    tiles, rivals = [], task.rivals(scores)
-    for metric, text in task.metrics.items():
-        others = {
-            name: own[role][metric] for name, own in rivals.items() if metric in (own[role] or {})
+def _score_tiles(summaries: Summaries) -> list[tuple[str, str, str]]:
+    """Return a title, the model's score and the best baseline's score for each metric."""
+    scores, part, tiles = summaries.scores, summaries.part, []
+    for metric in summaries.run.target.metrics:
+        baselines = {
+            name: method[part][metric]
+            for name, method in baseline_scores(scores).items()
+            if metric in (method[part] or {})
         }
-        if metric in scores[role] and others:
-            pick = min if metric in task.metrics_in_units else max  # Those are errors.
-            best = pick(others, key=others.__getitem__)
-            beside = f"{best}: {task.shown_score(metric, others[best])}"
-            tiles.append(
-                (f"{text}, {title}", task.shown_score(metric, scores[role][metric]), beside)
-            )
+        if metric in scores[part] and baselines:
+            best = (min if metric in ERROR_METRICS else max)(baselines, key=baselines.__getitem__)
+            title = f"{METRIC_TITLES[metric]}, {summaries.part_name}"
+            baseline = f"{best}: {format_score(metric, baselines[best])}"
+            tiles.append((title, format_score(metric, scores[part][metric]), baseline))
     return tiles
 
 
-def _rivals_figure(verdict: Verdict, task: type[Task]) -> Figure:
-    rivals = [own for own in (verdict.no_edges, verdict.baseline) if own]
-    rows = [{"name": "this model", "strong": True, **dict(verdict.score)}]
-    rows += [{"name": rival.name, "strong": False, "value": rival.score} for rival in rivals]
-    chart = score_charts.bars(pd.DataFrame(rows), f"{task.metrics[verdict.metric]}, {verdict.part}")
-    return Figure("rivals", "", "", charts.specification(chart, 30 * len(rows)))
+def _comparison_figure(verdict: Verdict) -> Figure:
+    """Return a bar for the model, with its interval, and one for each baseline."""
+    bars = [{"name": "this model", "strong": True, **dict(verdict.score)}]
+    for other in filter(None, (verdict.no_edges, verdict.baseline)):
+        bars.append({"name": other.name, "strong": False, "value": other.score})
+    title = f"{METRIC_TITLES[verdict.metric]}, {verdict.part}"
+    chart = score_charts.bars(pd.DataFrame(bars), title)
+    return Figure("rivals", "", "", charts.specification(chart, _COMPARISON_BAR_HEIGHT * len(bars)))
 
 
-def _column_rows(run: Run) -> list[list[str]]:
-    """Those that were left out come last."""
-    rows = []
-    for use in sorted(run.column_uses, key=lambda use: use.description.startswith("left out")):
-        more = use.count - len(use.names)
-        rows.append([", ".join(use.names) + f" and {more:,} more" * bool(more), use.description])
-    if not rows and (names := [column.name for column in run.encoding.columns]):
-        rows = [[", ".join(names[:40]) + ", ..." * (len(names) > 40), "used"]]
-    if width := run.encoding.x_width:
-        rows.append(["x[0]" + f" to x[{width - 1}]" * (width > 1), "a matrix of numbers"])
+def _class_rows(scores: Scores) -> Rows:
+    """Return a table of each class's scores, starting with the class that has most nodes missed."""
+    per_class = scores.get("per_class", {})
+    missed = {name: (1 - row["recall"]) * row["nodes"] for name, row in per_class.items()}
+    rows = [["Class", "Precision", "Recall", "Nodes"]]
+    for name in sorted(missed, key=lambda name: -missed[name])[:_MAX_LISTED_CLASSES]:
+        precision, recall, count = (per_class[name][k] for k in ("precision", "recall", "nodes"))
+        rows.append([name, f"{precision:.1%}", f"{recall:.1%}" if count else "-", f"{count:,}"])
+    return rows
+
+
+def _column_rows(run: Run) -> Rows:
+    """Return a table of how the user's columns were used, with those that were left out last."""
+    preprocessor, rows = run.preprocessor, []
+    for use in sorted(preprocessor.column_uses, key=lambda u: u.description.startswith("left out")):
+        unnamed = use.count - len(use.names)
+        names = ", ".join(use.names) + (f" and {unnamed:,} more" if unnamed else "")
+        rows.append([names, use.description])
+    if not rows and (used := [column.name for column in preprocessor.columns]):
+        ellipsis = ", ..." if len(used) > _MAX_LISTED_COLUMNS else ""
+        rows.append([", ".join(used[:_MAX_LISTED_COLUMNS]) + ellipsis, "used"])
+    if width := preprocessor.matrix_width:
+        rows.append([f"x[0] to x[{width - 1}]" if width > 1 else "x[0]", "a matrix of numbers"])
     return [["Columns", "How they were used"], *rows]
 
 
-def _importance_figures(diagnosis: Diagnosis, task: type[Task]) -> list[Figure]:
-    rows = pd.DataFrame(map(dict, diagnosis.importance)).rename(columns={"importance": "value"})
-    rows = rows.assign(low=rows["value"] - rows["spread"], high=rows["value"] + rows["spread"])
-    rows["strong"], is_source = rows["low"] > 0, rows["kind"] == "source"
-    title = f"fall in {in_sentence(task.metrics[diagnosis.verdict.metric])}"
-    parts = {
-        ("columns", "Your columns"): (
-            rows[~is_source],
+def _importance_figures(diagnosis: Diagnosis, sections: TaskSections) -> list[Figure]:
+    """Return a bar chart of the columns' importance, if there are any, and one of the sources'."""
+    bars = pd.DataFrame(map(dict, diagnosis.importance)).rename(columns={"importance": "value"})
+    bars = bars.assign(low=bars["value"] - bars["spread"], high=bars["value"] + bars["spread"])
+    bars["strong"], is_source = bars["low"] > 0, bars["kind"] == "source"
+    axis_title = f"fall in {metric_in_sentence(diagnosis.verdict.metric)}"
+
+    def spec(rows: pd.DataFrame) -> dict[str, Any]:
+        chart = score_charts.bars(rows, axis_title)
+        return charts.specification(chart, _IMPORTANCE_BAR_HEIGHT * len(rows))
+
+    figures = []
+    if not is_source.all():
+        caption = (
             "How far the held-out score falls when a column is shuffled among all nodes. Lines are "
             "95% intervals: one that crosses zero may be chance. Columns that say the same thing "
-            "cover for each other, and each then looks small.",
-        ),
-        ("sources", "Where the evidence comes from"): (
-            rows[is_source],
-            "How far the held-out score falls when one kind of input is shuffled. Structure is a "
-            "node's place in the graph, such as its degree, curvature and community"
-            + ("." if task.blends else ", and a pair's paths."),
-        ),
-    }
-    return [
-        Figure(
-            *names,
-            reading,
-            charts.specification(score_charts.bars(own, title), _ROW_HEIGHT * len(own)),
+            "cover for each other, and each then looks small."
         )
-        for names, (own, reading) in parts.items()
-        if len(own)
-    ]
+        figures.append(Figure("columns", "Your columns", caption, spec(bars[~is_source])))
+    caption = (
+        "How far the held-out score falls when one kind of input is shuffled. Structure is a "
+        f"node's place in the graph, such as {sections.structure_examples}."
+    )
+    sources = Figure("sources", "Where the evidence comes from", caption, spec(bars[is_source]))
+    return [*figures, sources]
 
 
-def _setting_rows(run: Run, task: type[Task]) -> list[list[str]]:
-    unused = {*unused_settings(run.settings), *task.ignores}
-    if run.diagnosis:
-        unused = set(run.diagnosis.unused_settings)
-    rows = [
-        [name, ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
-        for name, value in run.settings
-        if name not in unused and value is not None
-    ]
-    return [["Setting", "Value"], *rows]
-
-
-def _learning_figures(summaries: Summaries, task: type[Task]) -> list[Figure]:
-    history, best = summaries.history(), summaries.run.best_epoch
-    run = summaries.run
-    score = task.metrics[run.readout.learned_metric(task.validation_metric(run.settings))]
+def _learning_figures(summaries: Summaries) -> list[Figure]:
+    """Return the main network's loss and validation score by epoch."""
+    run, history = summaries.run, summaries.history()
+    metric = run.calibration.metric_name(run.target.validation_metric(summaries.settings))
+    title, best_epoch = METRIC_TITLES[metric], run.main_member.best_epoch
     return [
         Figure(
             "loss",
             "Loss",
             "Lower is better. Where validation rises while training falls, the model has begun to "
             "memorise. The upright line is the epoch that was kept.",
-            charts.specification(score_charts.losses(history, best)),
+            charts.specification(score_charts.losses(history, best_epoch)),
         ),
         Figure(
             "score",
-            f"{score}, validation",
+            f"{title}, validation",
             "Higher is better. If it still climbs at the right edge, allow more epochs.",
-            charts.specification(score_charts.validation_score(history, best, score)),
+            charts.specification(score_charts.validation_score(history, best_epoch, title)),
         ),
     ]
+
+
+def _setting_rows(run: Run) -> Rows:
+    """Return a table of those settings of the main network that had an effect."""
+    settings = run.main_member.settings
+    if run.diagnosis:  # It also knows which settings did not apply to the data.
+        unused = set(run.diagnosis.unused_settings)
+    else:
+        reasons = unused_settings(settings) | dict(run.target.unused_settings())
+        unused = set(TASKS[run.task].level.unused_settings(reasons))
+    rows = [
+        [name, ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
+        for name, value in settings
+        if name not in unused and value is not None
+    ]
+    return [["Setting", "Value"], *rows]

@@ -1,4 +1,4 @@
-"""The charts of how well a model predicts, and of what it relies on."""
+"""Altair charts of how well a model predicts, and of what it relies on."""
 
 import math
 from collections.abc import Sequence
@@ -11,13 +11,17 @@ from geomoe.explain.findings import Curve
 from geomoe.report.charts import FAINT, INK, PERCENT
 
 _BLUE = "#2f6fd6"
-_LINES = [_BLUE, "#d55e00", "#009e73", INK, "#cc79a7"]
+_LINE_COLOURS = [_BLUE, "#d55e00", "#009e73", INK, "#cc79a7"]
 _DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 5]]
-_SHARES = alt.Scale(domain=[0, 1])
+_UNIT_SCALE = alt.Scale(domain=[0, 1])
 
 
 def bars(rows: pd.DataFrame, title: str) -> Any:
-    """``rows`` has ``name``, ``value``, whether it is ``strong``, and any ``low`` and ``high``."""
+    """Return a horizontal bar for each row, on an axis of percentages with the given title.
+
+    `rows` has the columns `name`, `value` and `strong`, which highlights a bar. If it also has
+    `low` and `high`, they are drawn as an interval.
+    """
     names = alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=135, labelFontSize=12))
     base = alt.Chart(rows).encode(y=names)
     filled = base.mark_bar(size=16).encode(
@@ -31,6 +35,7 @@ def bars(rows: pd.DataFrame, title: str) -> Any:
 
 
 def precision_recall(curves: Sequence[Curve]) -> Any:
+    """Return a line for each precision-recall curve, told apart by colour and by dashes."""
     parts = [pd.DataFrame({"name": c.name, "recall": c.x, "precision": c.y}) for c in curves]
     names = [curve.name for curve in curves]
     legend = alt.Legend(symbolType="stroke", symbolSize=500, symbolStrokeWidth=2)
@@ -38,64 +43,78 @@ def precision_recall(curves: Sequence[Curve]) -> Any:
         alt.Chart(pd.concat(parts))
         .mark_line(strokeWidth=2)
         .encode(
-            x=alt.X("recall:Q", scale=_SHARES, axis=alt.Axis(format="%", tickCount=5)),
-            y=alt.Y("precision:Q", scale=_SHARES, axis=PERCENT),
-            color=alt.Color("name:N", scale=alt.Scale(range=_LINES[: len(names)]), legend=legend),
+            x=alt.X("recall:Q", scale=_UNIT_SCALE, axis=alt.Axis(format="%", tickCount=5)),
+            y=alt.Y("precision:Q", scale=_UNIT_SCALE, axis=PERCENT),
+            color=alt.Color(
+                "name:N", scale=alt.Scale(range=_LINE_COLOURS[: len(names)]), legend=legend
+            ),
             strokeDash=alt.StrokeDash("name:N", scale=alt.Scale(range=_DASHES[: len(names)])),
         )
     )
 
 
 def calibration(curve: Curve) -> Any:
-    bins = pd.DataFrame({"said": curve.x, "met": curve.y, "count": curve.counts})
+    """Return a reliability diagram, in which a dot's size shows how many samples its bin has."""
+    bins = pd.DataFrame({"probability": curve.x, "frequency": curve.y, "count": curve.counts})
     axes = {
         "x": alt.X(
-            "said:Q",
+            "probability:Q",
             title="probability given",
-            scale=_SHARES,
+            scale=_UNIT_SCALE,
             axis=alt.Axis(format="%", tickCount=5),
         ),
-        "y": alt.Y("met:Q", title="share that came true", scale=_SHARES, axis=PERCENT),
+        "y": alt.Y("frequency:Q", title="share that came true", scale=_UNIT_SCALE, axis=PERCENT),
     }
-    ideal = alt.Chart(pd.DataFrame({"said": [0, 1], "met": [0, 1]}))
+    ideal = alt.Chart(pd.DataFrame({"probability": [0, 1], "frequency": [0, 1]}))
     dots = alt.Chart(bins).mark_circle(color=_BLUE, opacity=0.85)
     size = alt.Size("count:Q", scale=alt.Scale(range=[20, 400]), legend=None)
-    tooltip = ["count:Q", *(alt.Tooltip(f"{name}:Q", format=".1%") for name in ("said", "met"))]
+    tooltip = [
+        "count:Q",
+        *(alt.Tooltip(f"{name}:Q", format=".1%") for name in ("probability", "frequency")),
+    ]
     return ideal.mark_line(color=FAINT, strokeDash=[4, 3]).encode(**axes) + dots.encode(
         **axes, size=size, tooltip=tooltip
     )
 
 
 def residuals(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
-    """Plot a regression's errors against its predictions.
+    """Return a scatter plot of a regression's errors against its predictions.
 
-    ``nodes`` has ``id``, ``label``, ``prediction``, and ``residual`` in half-widths.
+    `nodes` has the columns `id`, `label`, `prediction`, and `residual` in half-widths.
     """
     title = "error, in half-widths of the interval"
-    dots = _scatter(nodes, is_logarithmic).encode(y=alt.Y("residual:Q", title=title))
-    levels = alt.Chart(pd.DataFrame({"residual": [-1, 1]}))
+    dots = _dots_by_prediction(nodes, is_logarithmic).encode(y=alt.Y("residual:Q", title=title))
+    interval_ends = alt.Chart(pd.DataFrame({"residual": [-1, 1]}))
     zero = alt.Chart(pd.DataFrame({"residual": [0]})).mark_rule(color=INK).encode(y="residual:Q")
-    return dots + zero + levels.mark_rule(color=INK, strokeDash=[4, 3]).encode(y="residual:Q")
+    return (
+        dots + zero + interval_ends.mark_rule(color=INK, strokeDash=[4, 3]).encode(y="residual:Q")
+    )
 
 
 def label_against_prediction(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
+    """Return a scatter plot of a regression's labels against its predictions, with a diagonal."""
     ends = [nodes["label"].min(), nodes["label"].max()]
     ideal = alt.Chart(pd.DataFrame({"prediction": ends, "label": ends})).mark_line(
         color=INK, strokeWidth=1
     )
-    upright = alt.Y("label:Q", **_label_axis(nodes, is_logarithmic))
-    dots = _scatter(nodes, is_logarithmic).encode(y=upright)
+    y = alt.Y("label:Q", **_label_axis(nodes, is_logarithmic))
+    dots = _dots_by_prediction(nodes, is_logarithmic).encode(y=y)
     return dots + ideal.encode(x="prediction:Q", y="label:Q")
 
 
-def _scatter(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
+def _dots_by_prediction(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
+    """Return a dot for each node at its prediction. The caller adds the vertical axis."""
     dots = alt.Chart(nodes).mark_circle(size=24, opacity=0.5, color=_BLUE)
-    across = alt.X("prediction:Q", **_label_axis(nodes, is_logarithmic))
-    return dots.encode(x=across, tooltip=["id:N", "label:Q", "prediction:Q"])
+    x = alt.X("prediction:Q", **_label_axis(nodes, is_logarithmic))
+    return dots.encode(x=x, tooltip=["id:N", "label:Q", "prediction:Q"])
 
 
 def _label_axis(nodes: pd.DataFrame, is_logarithmic: bool) -> dict[str, Any]:
-    """Return a scale and an axis. A symmetric log scale also shows zeros and negative labels."""
+    """Return the scale and the axis for values in the label's units.
+
+    A label that was learned on a log scale, and that spans two orders of magnitude, gets a
+    symmetric log scale, which can also show zeros and negative values.
+    """
     sizes = nodes["label"].abs()[nodes["label"] != 0]
     if not is_logarithmic or sizes.empty or sizes.max() < 100 * sizes.quantile(0.1):
         return {"scale": alt.Scale(zero=False), "axis": alt.Axis(tickCount=5)}
@@ -109,6 +128,7 @@ def _label_axis(nodes: pd.DataFrame, is_logarithmic: bool) -> dict[str, Any]:
 
 
 def confusion(cells: pd.DataFrame) -> Any:
+    """Return a confusion matrix, from the columns `actual`, `predicted`, `nodes` and `share`."""
     base = alt.Chart(cells.astype({"actual": str, "predicted": str})).encode(
         x=alt.X("predicted:N", sort=None, axis=alt.Axis(labelAngle=-35, labelLimit=90)),
         y=alt.Y("actual:N", sort=None, axis=alt.Axis(labelLimit=110)),
@@ -125,12 +145,15 @@ def confusion(cells: pd.DataFrame) -> Any:
     return tiles + counts.transform_filter("datum.nodes > 0")
 
 
-def _with_best_epoch(chart: Any, best: int) -> Any:
-    rule = alt.Chart(pd.DataFrame({"epoch": [best]})).mark_rule(color=FAINT, strokeDash=[4, 3])
+def _with_best_epoch(chart: Any, best_epoch: int) -> Any:
+    rule = alt.Chart(pd.DataFrame({"epoch": [best_epoch]})).mark_rule(
+        color=FAINT, strokeDash=[4, 3]
+    )
     return chart + rule.encode(x="epoch:Q")
 
 
-def losses(history: pd.DataFrame, best: int) -> Any:
+def losses(history: pd.DataFrame, best_epoch: int) -> Any:
+    """Return the training and the validation loss by epoch, with a rule at the best epoch."""
     long = history.melt("epoch", ["training", "validation"], "part", "loss")
     scale = alt.Scale(range=[FAINT, INK])
     dashes = alt.StrokeDash("part:N", scale=alt.Scale(range=[[2, 2], [1, 0]]))
@@ -139,11 +162,12 @@ def losses(history: pd.DataFrame, best: int) -> Any:
         lines.encode(
             x="epoch:Q", y="loss:Q", color=alt.Color("part:N", scale=scale), strokeDash=dashes
         ),
-        best,
+        best_epoch,
     )
 
 
-def validation_score(history: pd.DataFrame, best: int, name: str) -> Any:
-    score = alt.Y("score:Q", title=name, scale=alt.Scale(zero=False), axis=PERCENT)
+def validation_score(history: pd.DataFrame, best_epoch: int, title: str) -> Any:
+    """Return the validation score by epoch, with a rule at the best epoch."""
+    score = alt.Y("score:Q", title=title, scale=alt.Scale(zero=False), axis=PERCENT)
     line = alt.Chart(history[["epoch", "score"]]).mark_line(color=INK, strokeWidth=1.5)
-    return _with_best_epoch(line.encode(x="epoch:Q", y=score), best)
+    return _with_best_epoch(line.encode(x="epoch:Q", y=score), best_epoch)
