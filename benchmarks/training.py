@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import clocked, in_fresh_process, memory_mb, random_edges, run_sections
+from geomoe.training.candidates import Candidate, Job
 from scipy import stats
 from torch_geometric.data import Data
 from torch_geometric.nn.models import GAT, GCN
@@ -27,7 +28,6 @@ from geomoe.nn.models import geomoe as geomoe_model
 from geomoe.nn.models.experts import LayerStack
 from geomoe.nn.models.gate import Gate
 from geomoe.tasks.node import NodeTask
-from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
 
 DATASETS = ("cora", "pubmed", "photo")

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from geomoe.training.candidates import Candidate, Job
 
 from geomoe import LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
 from geomoe.nn.sparse import SparseMatrix
 from geomoe.tasks.node import NodeTask
-from geomoe.training.candidates import Candidate, Job
 from geomoe.training.loop import Trainer
 from geomoe.training.runtime import Runtime
 from tests import samples

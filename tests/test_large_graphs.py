@@ -8,16 +8,16 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+from geomoe.data.graph_data import read_data
+from geomoe.distributed.mapped import read_mapped, write_mapped
+from geomoe.training.batches import full_batch_bytes
 from torch_geometric.data import Data
 
 from geomoe import MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe._util import chunks
 from geomoe.config.settings import Settings
 from geomoe.curvature import ollivier_ricci
-from geomoe.data.graph_data import read_data
-from geomoe.distributed.mapped import read_mapped, write_mapped
 from geomoe.features.scaling import Standardiser
-from geomoe.training.batches import full_batch_bytes
 from tests import samples
 
 

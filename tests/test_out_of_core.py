@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from geomoe.data.graph_data import read_data
 
 from geomoe._util import chunks
 from geomoe._util.sorting import sorted_ranges
-from geomoe.data.graph_data import read_data
 from geomoe.graph import Graph
 from geomoe.io.reading import read_table
 

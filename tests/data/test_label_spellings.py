@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from geomoe.tasks.multilabel import MultilabelTask
 
 from geomoe.data.labels import GivenLabels, Targets
-from geomoe.tasks.multilabel import MultilabelTask
 from geomoe.tasks.node import NodeTask
 
 

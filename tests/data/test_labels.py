@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-
-from geomoe._util.errors import InputError
 from geomoe.data.classes import read_classes
 from geomoe.data.graph_data import read_data
+
+from geomoe._util.errors import InputError
 from geomoe.data.labels import Targets
 from geomoe.data.splits import UNUSED
 from geomoe.io.split_words import TEST, TRAIN, VAL

@@ -5,16 +5,16 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from geomoe.data.graph_data import read_data
+from geomoe.tasks.link.exercises import AllEdges
 from sklearn.metrics import roc_auc_score
 
 from geomoe._util.errors import InputError
 from geomoe.curvature.ollivier.overlap import common_neighbours
-from geomoe.data.graph_data import read_data
-from geomoe.data.links.split import split_links
 from geomoe.data.links.sides import with_recognised_sides
+from geomoe.data.links.split import split_links
 from geomoe.graph import as_graph
 from geomoe.io.graph_reader import read_graph_and_nodes
-from geomoe.tasks.link.exercises import AllEdges
 
 
 def unordered(pairs):

@@ -5,17 +5,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from geomoe.data.inputs import Inputs
+from geomoe.tasks.link import LinkTask
+from geomoe.training.candidates import Candidate, Job
 from sklearn.metrics import roc_auc_score
 
 from geomoe import InputError, LinkPredictor
 from geomoe.config.recipes import resolve_settings
 from geomoe.curvature import ollivier_ricci
-from geomoe.data.inputs import Inputs
 from geomoe.data.labels import Targets
 from geomoe.data.links.split import split_links
 from geomoe.graph import as_graph
-from geomoe.tasks.link import LinkTask
-from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
 from tests import samples
 

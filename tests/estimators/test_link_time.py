@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from geomoe.data.graph_data import read_data
 
 from geomoe import InputError, LinkPredictor
-from geomoe.data.graph_data import read_data
 from geomoe.data.links.examples import folds
 from geomoe.data.links.split import split_links
 

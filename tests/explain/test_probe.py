@@ -4,13 +4,13 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
+from geomoe.explain.changes import Block, Change
+from geomoe.explain.probe import Probe
 from scipy import sparse
 
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe.config.models import MODELS
 from geomoe.explain import label_cuts, pair_probe, surroundings
-from geomoe.explain.changes import Block, Change
-from geomoe.explain.probe import Probe
 from tests import samples
 
 BRIEF = {"max_epochs": 3, "validation_interval": 1}

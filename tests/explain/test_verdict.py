@@ -6,17 +6,17 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from geomoe.tasks.credit import auc_credit, r2_credit
+from geomoe.tasks.link import LinkTask
+from geomoe.tasks.multilabel import MultilabelTask
+from geomoe.training.chance import scores_under_chance
 from scipy.stats import binomtest, mannwhitneyu
 from sklearn.metrics import r2_score, roc_auc_score
 
 from geomoe import LinkPredictor, NodeClassifier, NodeRegressor
 from geomoe.explain.findings import Comparison, Estimate, Verdict
 from geomoe.explain.verdict import judge
-from geomoe.tasks.credit import auc_credit, r2_credit
-from geomoe.tasks.link import LinkTask
-from geomoe.tasks.multilabel import MultilabelTask
 from geomoe.tasks.node import NodeTask
-from geomoe.training.chance import scores_under_chance
 from tests import samples
 from tests.explain import planted
 from tests.explain.planted import ONE

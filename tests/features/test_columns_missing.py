@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from geomoe.data.graph_data import read_data
 
 from geomoe import InputError, NodeClassifier
-from geomoe.data.graph_data import read_data
 from geomoe.features.columns import encode_columns, fit_columns
 from geomoe.io.reading import read_table
 

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from geomoe.data.graph_data import read_data
 from scipy import sparse
 from torch_geometric.data import Data
 
 from geomoe import InputError, NodeClassifier
 from geomoe.data import graph_data, matrix_ranges
-from geomoe.data.graph_data import read_data
 from geomoe.features.columns import encode_columns, fit_columns
 from geomoe.features.outliers import usual_range, usual_ranges
 from geomoe.io.reading import read_table

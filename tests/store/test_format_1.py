@@ -49,7 +49,10 @@ def test_the_scores_of_each_class_are_recovered_from_the_saved_predictions():
     known = NodeClassifier.load(FIXTURES / "run").explain(*FILES)
     is_test = known["known_split"] == "test"
     expected = classification_report(
-        known["known_label"][is_test], table["prediction"][is_test], output_dict=True, zero_division=0
+        known["known_label"][is_test],
+        table["prediction"][is_test],
+        output_dict=True,
+        zero_division=0,
     )
     per_class = NodeClassifier.load(FIXTURES / "run").scores_["per_class"]
     assert len(per_class) == 3

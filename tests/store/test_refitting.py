@@ -55,7 +55,9 @@ def test_a_refit_remembers_what_was_said_of_the_columns(tmp_path):
 
 def test_a_format_2_run_that_a_setting_switched_to_whole_stacks_keeps_both():
     presets = resolve_settings("tuned", {"residual": True}, DatasetProfile())
-    first, *others = ({"settings": preset.model_dump(mode="json"), "encoding": {}} for preset in presets)
+    first, *others = (
+        {"settings": preset.model_dump(mode="json"), "encoding": {}} for preset in presets
+    )
     fields = migrate_manifest(first | {"members": others, "format": 2, "task": "node"})
     assert fields["procedure"] == {
         "recipe": "tuned",
@@ -70,4 +72,8 @@ def test_a_run_of_whole_stacks_resumes_with_a_setting_that_only_they_have(tmp_pa
     with pytest.raises(KeyboardInterrupt):
         model.fit(samples.data(), out=tmp_path)
     model.set_params(settings={"residual": True}).fit(samples.data(), out=tmp_path, resume=True)
-    assert [entry["preset"] for entry in model.scores_["candidates"]] == ["residual", "deep", "smooth"]
+    assert [entry["preset"] for entry in model.scores_["candidates"]] == [
+        "residual",
+        "deep",
+        "smooth",
+    ]

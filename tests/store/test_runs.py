@@ -41,7 +41,9 @@ def test_tensors_are_written_as_safetensors_would_and_without_a_copy(fitted, tmp
         'é "scalar"': torch.tensor(2.0, requires_grad=True),
         "empty": torch.from_numpy(np.empty((5, 0))),
     }
-    assert any(np.shares_memory(np.asarray(piece), large) for piece in folder._safetensors_pieces(tensors))
+    assert any(
+        np.shares_memory(np.asarray(piece), large) for piece in folder._safetensors_pieces(tensors)
+    )
     folder.write_run(tmp_path, folder.SavedRun(fitted.run_, {"weights": tensors}))
     plain = {
         key: tensor.detach().clone(memory_format=torch.contiguous_format)

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from geomoe.data.known import Evidence, KnownLabels
+from geomoe.training.candidates import Candidate, Job
 
 from geomoe import MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.config.recipes import resolve_settings
-from geomoe.data.known import Evidence, KnownLabels
 from geomoe.graph import as_graph
 from geomoe.tasks.node import NodeTask
-from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
 from tests import samples
 

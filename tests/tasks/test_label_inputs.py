@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from geomoe.nn.context import label_codes
 from torch_geometric.data import Data
 
 from geomoe import InputError, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.config.recipes import resolve_settings
-from geomoe.nn.context import label_codes
 from geomoe.tasks import TASKS
 from tests import samples
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from geomoe.training.candidates import Candidate, Job
 from torch_geometric.data import Data
 from torch_geometric.nn import SAGEConv
 
@@ -18,7 +19,6 @@ from geomoe.nn import features
 from geomoe.nn.conv import LAYERS
 from geomoe.tasks.node import NodeTask
 from geomoe.training import batches, runtime
-from geomoe.training.candidates import Candidate, Job
 from tests import samples
 from tests.interrupts import interrupt_after
 

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from geomoe.data.inputs import Inputs
+from geomoe.nn.layerwise import Block
+from geomoe.training.candidates import Candidate, Job
 from torch_geometric.data import Data
 from torch_geometric.nn import GCNConv
 
 from geomoe import NodeClassifier
 from geomoe.config.settings import Settings
-from geomoe.data.inputs import Inputs
-from geomoe.nn.layerwise import Block
 from geomoe.tasks.node import NodeTask
-from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
 from geomoe.training.validation import Validation
 from tests import samples

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from geomoe.training.batches import batch_size
+from geomoe.training.candidates import Candidate, Job
 from threadpoolctl import ThreadpoolController
 
 from geomoe import InputError, NodeClassifier, distributed
@@ -9,8 +11,6 @@ from geomoe._util.ranks import Ranks
 from geomoe.config.recipes import resolve_settings
 from geomoe.tasks.node import NodeTask
 from geomoe.training import runtime
-from geomoe.training.batches import batch_size
-from geomoe.training.candidates import Candidate, Job
 from geomoe.training.runtime import Runtime
 from tests import samples
 from tests.interrupts import interrupt_after

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from geomoe.nn.message_graph import average
 from torch import nn
 
 from geomoe import NodeClassifier
 from geomoe.config.models import MODELS, Model
 from geomoe.nn.features import linear
-from geomoe.nn.message_graph import average
 from geomoe.nn.network import Network, Output, Stage
 from tests import samples
 from tests.interrupts import interrupt_after

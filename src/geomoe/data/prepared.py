@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -80,9 +79,13 @@ class PreparedGraph:
 
         The mean is the node's curvature (equation 2), by which the gate routes it.
         """
-        definition = settings.idleness, settings.curvature_method
-        graph, options = self.graph, (self.threads, self.progress, self.saves_curvature)
-        profile = self._cached(definition, partial(curvature_profile, graph, *definition, *options))
+        graph, idleness, method = self.graph, settings.idleness, settings.curvature_method
+        profile: NDArray[np.float64] = self._cached(
+            (idleness, method),
+            lambda: curvature_profile(
+                graph, idleness, method, self.threads, self.progress, self.saves_curvature
+            ),
+        )
         if settings.leaves_follow_neighbour:
             leaves, profile = np.flatnonzero(graph.degrees == 1), profile.copy()
             profile[leaves, 0] = profile[graph.indices[graph.indptr[leaves]], 0]

@@ -124,7 +124,7 @@ def _checked(matrix: Any, num_nodes: int) -> FeatureMatrix | None:
     if shape[0] != num_nodes:
         raise InputError(f"x has {shape[0]:,} rows for {num_nodes:,} nodes.")
     is_tensor = isinstance(matrix, Tensor)
-    dtype = matrix.dtype if hasattr(matrix, "dtype") else np.asarray(matrix).dtype
+    dtype: Any = matrix.dtype if hasattr(matrix, "dtype") else np.asarray(matrix).dtype
     if dtype.is_complex if is_tensor else dtype.kind not in "fiub":
         raise InputError(f"x must be a matrix of numbers, not {dtype}.")
     return FeatureMatrix(matrix)

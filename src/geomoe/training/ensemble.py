@@ -53,7 +53,9 @@ class Ensemble:
                 [c.predict(prepared).logits.cpu()[stacking.rows] for c in candidates]
             )
             is_network = np.array([isinstance(c, NetworkPredictor) for c in candidates])
-            coefficients = on_main_process(lambda: _sparse_coefficients(logits, stacking.loss, is_network))
+            coefficients = on_main_process(
+                lambda: _sparse_coefficients(logits, stacking.loss, is_network)
+            )
         scale = float(coefficients.sum())
         order = np.argsort(-coefficients, kind="stable")[: np.count_nonzero(coefficients)]
         members, weights = [candidates[i] for i in order], (coefficients[order] / scale).tolist()
