@@ -18,7 +18,7 @@ from torch_geometric.transforms import LargestConnectedComponents, RandomNodeSpl
 from geomoe import NodeClassifier
 from geomoe.datasets import load_dataset
 from geomoe.experiments.benchmark import Case, Results, run_benchmark
-from geomoe.tasks.node import NodeTask
+from geomoe.tasks import load_task
 
 KEPT = Results(RESULTS / "accuracy")
 GATE_WEIGHTS = RESULTS / "gate-weights.json"
@@ -112,7 +112,7 @@ class OnLargestComponent(Case):
         torch.manual_seed(seed)
         split = RandomNodeSplit("test_rest", num_train_per_class=20, num_val=1360)
         data = split(LargestConnectedComponents()(load_dataset(self.data)))
-        return NodeTask.read(data, split_seed=seed)
+        return load_task("node", data, split_seed=seed)
 
 
 def baseline_checks():

@@ -55,7 +55,7 @@ def defaults(options):
             timed_fit(estimator, data, device, max_epochs=1)  # Compiles and loads kernels.
             fits[name] = timed_fit(estimator, data, device)
         ratio = fits["on_device"]["seconds"] / fits["on_cpu"]["seconds"]
-        figures[estimator.task.name] = fits | {"over_cpu": ratio}
+        figures[estimator.task] = fits | {"over_cpu": ratio}
     return figures
 
 

@@ -70,7 +70,7 @@ def views(options):
 
 
 def twitch_views():
-    """The table in docs/labels.md."""
+    """Return the rows of the table in docs/benchmarks/nodes.md."""
     rows = [
         [
             "",

@@ -175,16 +175,15 @@ def million(options):
 
 def command_by_stage(*arguments):
     from geomoe import cli
-    from geomoe.curvature import cache
-    from geomoe.data import graph_data
-    from geomoe.estimators import base
+    from geomoe.data import prepared, reading
+    from geomoe.estimators import base, fitting
     from geomoe.training.loop import Trainer
 
     stages = {
-        "read": (graph_data, "read_graph_and_nodes"),
-        "curvature": (cache, "_kept_or_measured"),
+        "read": (reading, "read_listed_graph"),
+        "curvature": (prepared, "curvature_profile"),
         "epoch": (Trainer, "epoch"),
-        "scores": (base, "evaluate"),
+        "scores": (fitting, "evaluate"),
         "diagnosis": (base, "diagnose"),
     }
     sys.argv, start = ["geomoe", *map(str, arguments)], time.perf_counter()
@@ -235,7 +234,8 @@ def fit_on_threads(tables, count):
     model = NodeClassifier(settings={"max_epochs": 1}, threads=count, progress=False)
     with clocked({"training": (Trainer, "epoch")}) as spent:
         model.fit(edges, nodes, label="subject")
-    weights = [w.numpy() for m in model.blend_.members for w in m.network.state_dict().values()]
+    members = model.pipeline_.ensemble.members
+    weights = [tensor.numpy() for member in members for tensor in member.state_dict().values()]
     return dict(spent) | {
         "fit": time.perf_counter() - start,
         "weights": hashlib.sha256(b"".join(own.tobytes() for own in weights)).hexdigest()[:12],

@@ -6,14 +6,14 @@ from geomoe.training import loop
 def interrupt_after(
     epochs, monkeypatch, preset=None, stop=lambda: signal.raise_signal(signal.SIGINT)
 ):
-    """Presses Ctrl-C, once, during that epoch."""
+    """Press Ctrl-C, once, during the epoch with the number `epochs`, counting pre-training."""
     step = loop.Trainer.step
 
-    def interrupted(self, *lesson):
-        is_due = self.pretrained + len(self.history) + 1 == epochs
+    def interrupted(self, *arguments):
+        is_due = self.pretrained + len(self.predictor.history) + 1 == epochs
         if is_due and preset in (None, self.settings.preset):
             monkeypatch.setattr(loop.Trainer, "step", step)
             stop()
-        return step(self, *lesson)
+        return step(self, *arguments)
 
     monkeypatch.setattr(loop.Trainer, "step", interrupted)

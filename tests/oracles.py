@@ -66,7 +66,7 @@ def with_numbers(graph, seed=0):
 
 
 def general_curvature(graph, edges, idleness=0.5, lengths=None, weight=None, base=1, power=2):
-    """With weights, exponential masses and directions, as ``docs/curvature.md`` defines them."""
+    """With weights, exponential masses and directions, as docs/guides/curvature.md defines them."""
     distance = dict(nx.all_pairs_dijkstra_path_length(graph, weight=lengths))
 
     def spread(node, around):

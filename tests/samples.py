@@ -1,4 +1,4 @@
-"""A small labelled graph, as an analyst's tables and as a PyG ``Data``."""
+"""A small labelled graph, as tables and as a PyG `Data`, and a short way to a `Trainer`."""
 
 import networkx as nx
 import numpy as np
@@ -7,6 +7,10 @@ import torch
 from torch_geometric.utils import from_networkx
 
 from geomoe.config.models import MODELS
+from geomoe.config.recipes import resolve_settings
+from geomoe.tasks.inspection import dataset_profile
+from geomoe.training.ensemble_trainer import EnsembleTrainer
+from geomoe.training.runtime import Runtime
 
 QUICK = {"max_epochs": 30, "validation_interval": 1}
 
@@ -44,12 +48,24 @@ def write_tables(folder):
 
 def data():
     generator = torch.Generator().manual_seed(0)
-    made = from_networkx(nx.Graph(nx.to_numpy_array(villages())))
-    del made.weight
-    made.y = torch.arange(90) // 30
-    made.x = torch.randn(90, 8, generator=generator) + 1.5 * torch.eye(8)[made.y]
-    return made
+    graph = from_networkx(nx.Graph(nx.to_numpy_array(villages())))
+    del graph.weight
+    graph.y = torch.arange(90) // 30
+    graph.x = torch.randn(90, 8, generator=generator) + 1.5 * torch.eye(8)[graph.y]
+    return graph
 
 
 def brief_stages(model, epochs=2):
-    return {"pretrain_epochs": epochs} if "pretrain_epochs" in MODELS[model].takes else {}
+    """Return the settings that shorten the model's pre-training, if it has any."""
+    return {"pretrain_epochs": epochs} if "pretrain_epochs" in MODELS[model].setting_names else {}
+
+
+def first_preset(task, prepared, recipe="auto", **overrides):
+    """Return the settings of the first network that the recipe would train."""
+    return resolve_settings(recipe, overrides, dataset_profile(task, prepared))[0]
+
+
+def start_trainer(task, prepared, settings, device="cpu", experts=None):
+    """Return the trainer of one new network, given the two results of `load_task`."""
+    runtime = Runtime.choose(device)
+    return EnsembleTrainer(task, prepared, [settings], 0, runtime, experts).start(settings)

@@ -92,7 +92,7 @@ def _move(network, device):
 @contextmanager
 def stand_in_device():
     with pytest.MonkeyPatch.context() as patch, _Literals(), _Operations():
-        patch.setattr(runtime, "_device", lambda name, ranks: torch.device(name))
+        patch.setattr(runtime, "_resolve_device", torch.device)
         patch.setattr(Network, "to", _move)
         patch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
         patch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: 0)

@@ -3,15 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from geomoe.training.candidates import Candidate, Job
 
 from geomoe import LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
 from geomoe.nn.sparse import SparseMatrix
-from geomoe.tasks.node import NodeTask
+from geomoe.tasks import load_task
 from geomoe.training.loop import Trainer
-from geomoe.training.runtime import Runtime
 from tests import samples
 from tests.stand_in_device import stand_in_device
 
@@ -43,7 +41,7 @@ def with_words(estimator=NodeClassifier):
 
 def copy_on_the_cpu(model, folder):
     if model.device != "cuda":
-        model._undiagnosed = None  # The stand-in would take half a minute over the diagnosis.
+        model._training_data = None  # The stand-in would take half a minute over the diagnosis.
     model.save(folder)
     return type(model).load(folder, "cpu")
 
@@ -98,8 +96,8 @@ def test_a_model_from_the_cpu_predicts_the_same(device, tmp_path):
 
 def test_sparse_features_stay_sparse(device):
     data = with_words()
-    job = Job.of(NodeTask.read(data), [], 0, Runtime.choose(device))
-    x = Candidate(job, Settings(feature_scaling="none")).trainer.inputs.x
+    settings = Settings(feature_scaling="none")
+    x = samples.start_trainer(*load_task("node", data), settings, device).batch.x
     assert isinstance(x, SparseMatrix)
     assert x.values.device.type == x.pattern.columns.device.type == device
     assert torch.equal(x.to_dense().cpu(), data.x)
@@ -130,10 +128,10 @@ def test_a_seed_fixes_the_result_and_spares_the_callers_generator():
 @pytest.mark.parametrize("estimator", [NodeClassifier, LinkPredictor])
 def test_cuda_waits_only_to_read_the_epochs_results(estimator, monkeypatch):
     def without_waiting(method):
-        def guarded(self, *lesson):
-            torch.cuda.set_sync_debug_mode("error" if self.history else "default")
+        def guarded(self, *arguments):
+            torch.cuda.set_sync_debug_mode("error" if self.predictor.history else "default")
             try:
-                return method(self, *lesson)
+                return method(self, *arguments)
             finally:
                 torch.cuda.set_sync_debug_mode("default")
 

@@ -89,9 +89,9 @@ def test_overlapping_fits_equal_serial_ones(estimator, arguments, monkeypatch):
         model = estimator(seed=seed, **arguments).fit(data := with_words(estimator))
         return model.history_, np.asarray(predictions(model, data)).tolist()
 
-    def step_together(self, *lesson):
+    def step_together(self, *arguments):
         in_step.wait(PATIENCE)
-        return step(self, *lesson)
+        return step(self, *arguments)
 
     serial, drawn, step = [fitted(1), fitted(2)], [], Trainer.step
     in_step = threading.Barrier(2, action=lambda: drawn.append(torch.rand(()).item()))
@@ -107,7 +107,7 @@ def test_overlapping_fits_equal_serial_ones(estimator, arguments, monkeypatch):
 
 def everything(estimator, data, folder):
     model = estimator(settings=BRIEF if estimator is LinkPredictor else ONE_NETWORK).fit(data)
-    model._undiagnosed = None  # It takes seconds, and runs the same code as `importance`.
+    model._training_data = None  # It takes seconds, and runs the same code as `importance`.
     model.save(folder)
     model = estimator.load(folder)
     return [

@@ -8,27 +8,29 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from geomoe.data.graph_data import read_data
-from geomoe.distributed.mapped import read_mapped, write_mapped
-from geomoe.training.batches import full_batch_bytes
 from torch_geometric.data import Data
 
 from geomoe import MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe._util import chunks
 from geomoe.config.settings import Settings
 from geomoe.curvature import ollivier_ricci
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.reading import read_dataset
+from geomoe.distributed.shared_memory import read_mapped, write_mapped
 from geomoe.features.scaling import Standardiser
+from geomoe.training.batch_size import full_batch_bytes
 from tests import samples
 
 
 def lower_thresholds(monkeypatch, tmp_path):
     monkeypatch.setattr(chunks, "_ROWS_AT_ONCE", 37)
     monkeypatch.setattr(chunks, "_LEAST_ON_DISK", 1)
-    monkeypatch.setattr("geomoe.data.graph_data._CELLS_AT_ONCE", 1000)
-    monkeypatch.setattr("geomoe.data.graph_data._BYTES_MAPPED_AT_ONCE", 5000)
+    monkeypatch.setattr("geomoe.data.matrix._CELLS_PER_CHUNK", 1000)
+    monkeypatch.setattr("geomoe.data.matrix._MAPPED_BYTES_PER_READ", 5000)
     monkeypatch.setattr("geomoe.graph.summaries._ARCS_AT_ONCE", 50)
     monkeypatch.setattr("geomoe.nn.features._ROWS_AT_ONCE", 41)
-    monkeypatch.setattr("geomoe.store.folder._MOST_COPIED", 0)
+    monkeypatch.setattr("geomoe.store.folder._MAX_COPIED_BYTES", 0)
     monkeypatch.setenv("GEOMOE_CACHE", str(tmp_path / "other cache"))
 
 
@@ -63,7 +65,7 @@ def test_portions_and_the_disk_change_no_prediction(preset, files, monkeypatch, 
 
     whole = chances(tmp_path / "whole")
     lower_thresholds(monkeypatch, tmp_path)
-    assert isinstance(read_data(edges).graph.edges, np.memmap)
+    assert isinstance(read_dataset(edges).graph.edges, np.memmap)
     np.testing.assert_allclose(chances(tmp_path / "parts"), whole, atol=1e-5)
 
 
@@ -80,7 +82,7 @@ def test_reading_by_stretches_changes_no_saved_run(has_words, files, monkeypatch
         return {path.name: path.read_bytes() for path in run.iterdir()}
 
     whole = saved(tmp_path / "whole")
-    monkeypatch.setattr("geomoe.data.graph_data._BYTES_MAPPED_AT_ONCE", 5000)
+    monkeypatch.setattr("geomoe.data.matrix._MAPPED_BYTES_PER_READ", 5000)
     assert saved(tmp_path / "parts") == whole
 
 
@@ -132,8 +134,9 @@ def test_standardising_takes_any_kind_of_number(kind):
 
 def test_wide_dense_features_count_in_full_towards_the_memory_of_a_batch():
     def needed(x):
-        data = read_data(Data(x, torch.tensor([[0], [1]])))
-        return full_batch_bytes(Settings(), data, x.size(1), 2)
+        dataset = read_dataset(Data(x, torch.tensor([[0], [1]])))
+        prepared = PreparedGraph.for_training(dataset, Preprocessor.fit(dataset))
+        return full_batch_bytes(Settings(), prepared, x.size(1), 2)
 
     dense = torch.ones(10, 50_000)
     assert needed(dense) > 2 * dense.nbytes > 5 * needed(torch.eye(10, 50_000).to_sparse())
@@ -148,10 +151,10 @@ def test_a_mapped_value_holds_no_copy_of_its_arrays(files):
         "nothing": np.empty(0),
     }
     with tempfile.TemporaryFile() as file:
-        parcel = write_mapped(value, file)
-        assert len(parcel.pickled) < 2000
+        layout = write_mapped(value, file)
+        assert len(layout.pickled) < 2000
         assert file.tell() < 2 * 8 * 9999 + 500  # The mapped file is named, and not copied.
-        first, second = read_mapped(parcel, file), read_mapped(parcel, file)
+        first, second = read_mapped(layout, file), read_mapped(layout, file)
     first["array"][0] = first["tensor"][0, 0] = 5
     np.testing.assert_equal(
         *({k: np.asarray(v) for k, v in own.items()} for own in (second, value))

@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from geomoe.data.graph_data import read_data
 
 from geomoe._util import chunks
 from geomoe._util.sorting import sorted_ranges
+from geomoe.data.reading import read_dataset
 from geomoe.graph import Graph
 from geomoe.io.reading import read_table
 
@@ -64,7 +64,7 @@ def test_ids_are_in_order_of_appearance(kind, tmp_path):
     pairs = np.random.default_rng(0).permutation(9000)[:800].reshape(-1, 2) % [500, 499]
     edges = pd.DataFrame(pairs.astype(kind), columns=["source", "target"])
     edges.to_parquet(tmp_path / "edges.parquet", row_group_size=90)
-    graph = read_data(tmp_path / "edges.parquet").graph
+    graph = read_dataset(tmp_path / "edges.parquet").graph
     assert graph.ids.tolist() == list(dict.fromkeys(pairs.ravel().tolist()))
     assert set(map(frozenset, graph.ids[graph.edges])) == {
         frozenset(pair) for pair in pairs if pair[0] != pair[1]
@@ -88,7 +88,7 @@ def test_memory_does_not_grow_with_the_edges(bipartite, monkeypatch, tmp_path):
         rows.to_parquet(tmp_path / "edges.parquet")
         tracemalloc.start()
         try:
-            graph = read_data(tmp_path / "edges.parquet", nodes, bipartite=bipartite).graph
+            graph = read_dataset(tmp_path / "edges.parquet", nodes, bipartite=bipartite).graph
             assert graph.num_edges > 0.8 * edges
             return tracemalloc.get_traced_memory()[1]
         finally:

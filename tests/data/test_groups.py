@@ -8,8 +8,8 @@ import torch
 from torch_geometric.data import Data
 
 from geomoe import InputError, NodeClassifier
-from geomoe.data.labels import Targets
-from geomoe.tasks import TASKS
+from geomoe.data.labels import TaskOptions
+from geomoe.tasks import load_task
 from tests.interrupts import interrupt_after
 
 COUNT = 600
@@ -44,11 +44,11 @@ def features(kind, rng):
     ).add_prefix("f")
 
 
-def split_of(table, task="node", seed=0, label=LABELS, **targets):
+def split_of(table, task="node", seed=0, label=LABELS, **options):
     if task == "multilabel":
         label = np.array(["a", "a;b"])[label]
     nodes = table.assign(id=range(COUNT), y=label)
-    return TASKS[task].read(EDGES, nodes, Targets("y", **targets), seed, id="id").split
+    return load_task(task, EDGES, nodes, TaskOptions("y", **options), seed, id="id")[0].split
 
 
 def parts_per_group(split, groups):
@@ -68,14 +68,14 @@ def test_duplicates_stay_together_and_the_parts_keep_their_sizes(kind, task):
 def test_duplicates_in_a_matrix_stay_together(layout):
     x = torch.tensor(np.random.default_rng(0).random((COUNT, 400)) < 0.05).float()[COPY_OF]
     data = Data(layout(x), torch.tensor(EDGES.to_numpy().T), y=torch.tensor(LABELS))
-    assert parts_per_group(TASKS["node"].read(data).split, COPY_OF).max() == 1
+    assert parts_per_group(load_task("node", data)[0].split, COPY_OF).max() == 1
 
 
 @pytest.mark.parametrize("kind", ["a few flags", "categories", "one-hot", "a date", "places"])
 def test_rows_that_are_equal_by_chance_keep_the_seeded_split(kind):
     table = features(kind, np.random.default_rng(2))
     assert table.duplicated().sum() > 30
-    np.testing.assert_array_equal(split_of(table), split_of(table, has_legacy_split=True))
+    np.testing.assert_array_equal(split_of(table), split_of(table, groups_duplicates=False))
 
 
 def test_a_few_duplicates_move_no_other_node():
@@ -83,7 +83,7 @@ def test_a_few_duplicates_move_no_other_node():
     table.iloc[:10] = table.iloc[10:20]
     split = split_of(table)
     np.testing.assert_array_equal(split[:10], split[10:20])
-    np.testing.assert_array_equal(split[20:], split_of(table, has_legacy_split=True)[20:])
+    np.testing.assert_array_equal(split[20:], split_of(table, groups_duplicates=False)[20:])
 
 
 @pytest.mark.parametrize("sizes", [[200] * 3, [420, 60, 60, 60], [20] * 30])
@@ -104,7 +104,7 @@ def test_groups_that_cannot_be_kept_are_refused():
     with pytest.raises(InputError, match="a group in different parts"):
         split_of(table, group="home", split="part")
     with pytest.raises(InputError, match="for labels of nodes"):
-        TASKS["link"].read(EDGES, targets=Targets(group="home"))
+        load_task("link", EDGES, options=TaskOptions(group="home"))
 
 
 def test_random_labels_of_duplicates_score_as_chance_and_a_group_is_no_feature():
@@ -119,11 +119,11 @@ def test_random_labels_of_duplicates_score_as_chance_and_a_group_is_no_feature()
 def test_a_run_that_began_without_grouping_resumes_on_its_own_split(tmp_path, monkeypatch):
     table = features("two numbers", np.random.default_rng(2)).iloc[COPY_OF]
     nodes, model = table.assign(id=range(COUNT), y=LABELS), NodeClassifier("mlp")
-    as_in_format_2 = Targets("y", has_legacy_split=True)
+    as_in_format_2 = TaskOptions("y", groups_duplicates=False)
     interrupt_after(2, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
-        model.fit_to(as_in_format_2, EDGES, nodes, None, {}, tmp_path, False, False)
+        model._fit(EDGES, nodes, as_in_format_2, {}, out=tmp_path)
     model.set_params(settings={"max_epochs": 3})
     model.fit(EDGES, nodes, label="y", out=tmp_path, resume=True)
     parts = model.explain(EDGES, nodes)["known_split"].map({"train": 0, "val": 1, "test": 2})
-    np.testing.assert_array_equal(parts, split_of(table, has_legacy_split=True))
+    np.testing.assert_array_equal(parts, split_of(table, groups_duplicates=False))

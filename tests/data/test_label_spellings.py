@@ -1,20 +1,20 @@
 import numpy as np
 import pandas as pd
 import pytest
-from geomoe.tasks.multilabel import MultilabelTask
 
-from geomoe.data.labels import GivenLabels, Targets
-from geomoe.tasks.node import NodeTask
+from geomoe.data.labels import RawLabels, TaskOptions
+from geomoe.io.reading import read_table
+from geomoe.tasks import load_task
 
 
-def task_of(task, labels):
+def task_of(name, labels):
     nodes = pd.DataFrame({"id": range(len(labels)), "y": labels})
-    return task.read([(0, 1)], nodes, Targets("y"), id="id")
+    return load_task(name, [(0, 1)], nodes, TaskOptions("y"), id="id")[0]
 
 
-def offered(task, cells):
-    given = GivenLabels(np.array(cells, object), None, (1,))
-    return task.read_offered(given, task.data, task.classes)[0].tolist()
+def encoded(task, cells):
+    table = read_table(pd.DataFrame({"y": np.array(cells, object)}))
+    return task.target.encode(RawLabels(table.column(0), table, (0,)))[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -25,17 +25,17 @@ def offered(task, cells):
     ],
 )
 def test_two_spellings_of_a_value_are_one_class(labels, classes):
-    task = task_of(NodeTask, labels * 10)
-    assert task.classes == classes
-    assert task.label[:4].tolist() == [0, 0, 1, 1]
+    task = task_of("node", labels * 10)
+    assert task.target.classes == classes
+    assert task.labels[:4].tolist() == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize("cells", [["TRUE", "false", "maybe"], [1, 0.0, 2]])
 def test_known_labels_may_be_spelt_in_another_way(cells):
-    assert offered(task_of(NodeTask, [False, True] * 10), cells) == [1, 0, -1]
+    assert encoded(task_of("node", [False, True] * 10), cells) == [1, 0, -1]
 
 
 def test_several_labels_are_matched_likewise():
-    task = task_of(MultilabelTask, ["1;2", "1.0", "2"] * 10)
-    assert task.classes == ["1", "2"]
-    assert offered(task, ["2.0", "1;2.0"]) == [[0, 1], [1, 1]]
+    task = task_of("multilabel", ["1;2", "1.0", "2"] * 10)
+    assert task.target.classes == ["1", "2"]
+    assert encoded(task, ["2.0", "1;2.0"]) == [[0, 1], [1, 1]]

@@ -5,16 +5,16 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from geomoe.data.graph_data import read_data
-from geomoe.tasks.link.exercises import AllEdges
 from sklearn.metrics import roc_auc_score
 
 from geomoe._util.errors import InputError
 from geomoe.curvature.ollivier.overlap import common_neighbours
 from geomoe.data.links.sides import with_recognised_sides
 from geomoe.data.links.split import split_links
+from geomoe.data.reading import read_dataset
 from geomoe.graph import as_graph
 from geomoe.io.graph_reader import read_graph_and_nodes
+from geomoe.tasks.pair.training_sets import VisibleEdges
 
 
 def unordered(pairs):
@@ -26,7 +26,7 @@ def test_no_pair_is_in_two_splits_in_either_direction(seed):
     graph = as_graph(nx.gnm_random_graph(30, 200, seed=seed).to_directed())
     split = split_links(graph, seed)
     (val, no_val), (test, no_test) = split.val, split.test
-    drawn, usable = AllEdges(None, split, "cpu").draw_negatives(split.train.num_edges)
+    drawn, usable = VisibleEdges(None, split, "cpu").draw_negatives(split.train.num_edges)
     parts = [unordered(p) for p in (split.train.edges, val, test, no_val, no_test, drawn.T[usable])]
     assert list(map(len, parts[:5])) == [170, 10, 20, 10, 20]
     assert parts[5]
@@ -116,7 +116,7 @@ def test_degrees_do_not_tell_a_random_graphs_edges_from_its_negatives(kind, give
         edges["when"], reading = order, {"time": "when"}
     elif given == "split":
         edges["part"], reading = np.where(order < 0.9, "train", "test"), {"edge_split": "part"}
-    split = split_links(read_data(edges, nodes, **reading).graph, 0)
+    split = split_links(read_dataset(edges, nodes, **reading).graph, 0)
     pairs, truth = (
         np.concatenate([getattr(part, name) for part in (split.val, split.test)])
         for name in ("pairs", "truth")
@@ -141,7 +141,7 @@ def test_popularity_stays_evidence():
 def test_two_sides_are_recognised_whatever_the_ids_and_directions(shape):
     network = nx.bipartite.gnmk_random_graph(*shape, seed=0)
     edges, ids = shuffled_edges(network)
-    graph = with_recognised_sides(read_data(edges).graph)
+    graph = with_recognised_sides(read_dataset(edges).graph)
     assert (graph.side_of_each[graph.edges].sum(axis=1) == 1).all()
     side_of = dict(zip(graph.ids, graph.side_of_each, strict=True))
     agree = np.mean([side_of[ids[n]] == (n < shape[0]) for n in network if network.degree(n)])
@@ -149,7 +149,7 @@ def test_two_sides_are_recognised_whatever_the_ids_and_directions(shape):
 
 
 def sides_as_sets(edges):
-    graph = with_recognised_sides(read_data(edges).graph)
+    graph = with_recognised_sides(read_dataset(edges).graph)
     return {frozenset(graph.ids[graph.side_of_each == side]) for side in (0, 1)}
 
 
@@ -162,7 +162,7 @@ def test_customers_with_one_shop_each_are_a_side_whatever_the_ids_and_directions
 @pytest.mark.parametrize("shape", [(10_000, 1000, 1500), (3000, 600, 1200)])
 def test_a_forest_whose_hubs_are_on_one_side_has_sides(shape):
     edges, _ = shuffled_edges(nx.bipartite.gnmk_random_graph(*shape, seed=0))
-    graph = with_recognised_sides(read_data(edges).graph)
+    graph = with_recognised_sides(read_dataset(edges).graph)
     assert (graph.side_of_each[graph.edges].sum(axis=1) == 1).all()
 
 
@@ -180,7 +180,7 @@ def test_a_few_edges_within_a_side_stay_in_a_two_sided_graph(count):
     ids = np.random.default_rng(0).permutation(500)
     sides = {frozenset(ids[side][np.isin(side, edges)]) for side in np.split(np.arange(500), [300])}
     assert sides_as_sets(ids[edges]) == sides
-    split = split_links(read_data(ids[edges]).graph, 0)
+    split = split_links(read_dataset(ids[edges]).graph, 0)
     assert split.train.num_edges + len(split.val.linked) + len(split.test.linked) == len(edges)
     assert (split.train.side_of_each[split.uniform_test.apart].sum(axis=1) == 1).all()
 
@@ -228,7 +228,7 @@ def test_ids_in_two_ranges_give_the_sides_even_of_a_forest(names):
 )
 def test_trees_lattices_and_graphs_with_odd_cycles_have_no_sides(network):
     in_order = as_graph(nx.convert_node_labels_to_integers(network))
-    for graph in (in_order, read_data(shuffled_edges(network)[0]).graph):
+    for graph in (in_order, read_dataset(shuffled_edges(network)[0]).graph):
         assert with_recognised_sides(graph).sides is None
 
 
@@ -242,18 +242,18 @@ def ratings():
 
 @pytest.mark.parametrize("time", [None, "when"])
 def test_the_sign_of_ratings_is_refused_as_a_label(time):
-    graph = read_data(ratings(), edge_label="positive", time=time).graph
+    graph = read_dataset(ratings(), edge_label="positive", time=time).graph
     with pytest.raises(InputError, match=r"never the sign.*with a 0 also have a 1"):
         split_links(graph, 0)
 
 
 def test_a_label_that_may_be_a_sign_is_explained(caplog):
-    split_links(read_data(ratings()[:900], edge_label="positive").graph, 0)
+    split_links(read_dataset(ratings()[:900], edge_label="positive").graph, 0)
     assert [r.levelname for r in caplog.records if "never the sign" in r.message] == ["WARNING"]
 
 
 def test_a_pair_may_be_no_link_and_become_one_later():
     rows = ratings().assign(positive=np.arange(1800) >= 900)
     rows["when"] += rows["positive"]
-    split = split_links(read_data(rows, edge_label="positive", time="when").graph, 0)
+    split = split_links(read_dataset(rows, edge_label="positive", time="when").graph, 0)
     assert split.train.num_edges == 765

@@ -4,8 +4,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from geomoe._util.ranks import Ranks
-from geomoe.data import sampled
+from geomoe.data import message_graphs
 from geomoe.data.sampler import ALL, Sampler
 from geomoe.graph import as_graph
 from geomoe.nn.adjacency import Adjacency
@@ -60,11 +59,11 @@ def test_a_sample_holds_distinct_true_neighbours_up_to_the_fanout(sample):
 
 @pytest.mark.parametrize("kind", ["symmetric", "mean"])
 def test_weighted_chunks_match_the_whole_graph(kind, monkeypatch):
-    monkeypatch.setattr(sampled, "_ENTRIES_AT_ONCE", 50)
+    monkeypatch.setattr(message_graphs, "_CHUNK_ENTRIES", 50)
     graph, x = as_graph(NETWORK, weight="calls"), torch.randn(61, 4)
     arcs = graph.arc_weights()
     whole = Adjacency.from_edge_index(torch.tensor(graph.edge_index()), 61, torch.tensor(arcs))
-    chunks = sampled.ChunkedGraph(Sampler(graph, arcs), x, Ranks())
+    chunks = message_graphs.ChunkedGraph(Sampler(graph, arcs), x)
     found = chunks.propagate(lambda rows, block: getattr(block, kind) @ rows, x, 0)
     torch.testing.assert_close(found, getattr(whole, kind) @ x)
 

@@ -5,18 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from geomoe.data.inputs import Inputs
-from geomoe.tasks.link import LinkTask
-from geomoe.training.candidates import Candidate, Job
 from sklearn.metrics import roc_auc_score
 
 from geomoe import InputError, LinkPredictor
-from geomoe.config.recipes import resolve_settings
 from geomoe.curvature import ollivier_ricci
-from geomoe.data.labels import Targets
+from geomoe.data.labels import TaskOptions
 from geomoe.data.links.split import split_links
 from geomoe.graph import as_graph
-from geomoe.training.runtime import Runtime
+from geomoe.nn.network import Network
+from geomoe.tasks import load_task
 from tests import samples
 
 SHARES = [0.8, 0.1, 0.1]
@@ -38,34 +35,34 @@ def test_held_out_edges_change_nothing_that_is_learned(decoder):
     moved, is_test = edges.copy(), edges["part"] == "test"
     moved.loc[is_test, "target"] = (edges["target"][is_test] + 31) % 90
     nodes, settings = pd.DataFrame({"id": range(90)}), {"max_epochs": 4, "link_decoder": decoder}
-    seen, through = [], Inputs.through
-    with mock.patch.object(Inputs, "through", lambda s, n: seen.append(s) or through(s, n)):
+    seen, run = [], Network.run_batch
+    with mock.patch.object(Network, "run_batch", lambda n, b: seen.append(b) or run(n, b)):
         first, second = (
             LinkPredictor(settings=settings).fit(own, nodes, split="part") for own in (edges, moved)
         )
     trained = unordered(edges.query("part == 'train'")[["source", "target"]].values)
-    assert all(unordered(inputs.graph.edge_index.T) <= trained for inputs in seen)
+    assert seen
+    assert all(unordered(batch.graph.edge_index.T) <= trained for batch in seen)
     assert first.scores_["test"] != second.scores_["test"]
     if decoder == "learned":  # The other bars held-out pairs from its negatives.
         assert first.history_ == second.history_
 
 
 def test_an_edge_that_is_learned_is_out_of_messages_curvature_and_pair_features():
-    task = LinkTask.read(np.array(samples.villages().edges))
-    presets = resolve_settings("auto", {}, task.facts)
-    trainer = Candidate(Job.of(task, presets, 0, Runtime.choose("cpu")), presets[0]).trainer
+    task, prepared = load_task("link", np.array(samples.villages().edges))
+    trainer = samples.start_trainer(task, prepared, samples.first_preset(task, prepared))
     learned = []
-    for syllabus in trainer.syllabi:
-        exercise, inputs = syllabus.exercise, syllabus.inputs
+    for loader in trainer.loaders:
+        examples, batch = loader.training_set, loader.batch
         shown = nx.empty_graph(90)
-        shown.add_edges_from(inputs.graph.edge_index.T.tolist())
-        pairs = exercise.pairs.T.tolist()
+        shown.add_edges_from(batch.graph.edge_index.T.tolist())
+        pairs = examples.pairs.T.tolist()
         assert not any(shown.has_edge(*pair) for pair in pairs)
         curvature = ollivier_ricci(shown, 0).node_values
-        np.testing.assert_allclose(inputs.curvature, curvature, atol=1e-6)
+        np.testing.assert_allclose(batch.curvature, curvature, atol=1e-6)
         shared = [len(nx.common_neighbors(shown, *pair)) for pair in pairs]
-        np.testing.assert_allclose(exercise.structure[:, 0].expm1(), shared, atol=1e-4)
-        learned += exercise.pairs.T[exercise.is_linked > 0].tolist()
+        np.testing.assert_allclose(examples.features[:, 0].expm1(), shared, atol=1e-4)
+        learned += examples.pairs.T[examples.is_linked > 0].tolist()
     assert sorted(map(sorted, learned)) == sorted(task.split.train.edges.tolist())
 
 
@@ -100,7 +97,7 @@ def test_half_precision_words_and_a_datas_weights_go_with_time():
     data = samples.data()
     data.x = (torch.rand(90, 300, generator=torch.Generator().manual_seed(0)) < 0.03).half()
     data.when, data.edge_weight = data.edge_index.sum(0) % 50, data.edge_index.prod(0) + 1.0
-    train = LinkTask.read(data, time="when").split.train
+    train = load_task("link", data, time="when")[0].split.train
     np.testing.assert_array_equal(train.weights, train.ids[train.edges].prod(axis=1) + 1)
     assert LinkPredictor(settings={"max_epochs": 1}).fit(data, time="when").settings_.edge_weights
 
@@ -213,7 +210,7 @@ def test_a_users_own_split_and_non_links_are_what_is_scored():
     rows = pd.concat([rows, apart.assign(link=0, part="test")], ignore_index=True)
     nodes = pd.DataFrame({"id": range(90)})
     model = LinkPredictor(settings=samples.QUICK).fit(rows, nodes, split="part", label="link")
-    train = LinkTask.read(rows, nodes, Targets("link", "part")).split.train
+    train = load_task("link", rows, nodes, TaskOptions("link", "part"))[0].split.train
     test = rows.query("part == 'test'")
     scored = model.score_pairs(train, pairs=test[["source", "target"]].values)
     expected = roc_auc_score(test["link"], scored["probability"])

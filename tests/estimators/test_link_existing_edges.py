@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from geomoe.tasks.link import existing_edges
 
 from geomoe import LinkPredictor
+from geomoe.tasks.pair import existing_edges
 from tests import samples
 
 EDGES, NODES = samples.tables()

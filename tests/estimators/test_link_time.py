@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from geomoe.data.graph_data import read_data
 
 from geomoe import InputError, LinkPredictor
 from geomoe.data.links.examples import folds
 from geomoe.data.links.split import split_links
+from geomoe.data.reading import read_dataset
 
 BRIEF = {"max_epochs": 5, "validation_interval": 1}
 
@@ -46,7 +46,7 @@ def test_the_future_changes_no_weight():
 
 def test_every_part_and_fold_lies_after_its_graph():
     edges = waves().sample(frac=1, random_state=0).assign(when=lambda own: own["when"] // 10)
-    split = split_links(read_data(edges, time="when", weight="amount").graph, 0)
+    split = split_links(read_dataset(edges, time="when", weight="amount").graph, 0)
     ids, pair = split.train.ids, edges[["source", "target"]].apply(frozenset, axis=1)
     first = edges.groupby(pair)["when"].min()
 

@@ -47,7 +47,11 @@ def test_neither_id_label_nor_split_is_a_feature():
     edges, nodes = samples.tables()
     nodes["part"] = ["train", "val", "test"] * 30
     model = quick().fit(edges, nodes, label="kind", split="part")
-    assert [column.name for column in model.run_.encoding.columns] == ["size", "colour", "active"]
+    assert [column.name for column in model.run_.preprocessor.columns] == [
+        "size",
+        "colour",
+        "active",
+    ]
 
 
 def test_files_frames_and_networkx_give_one_result(fitted, tmp_path):

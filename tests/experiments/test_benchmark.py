@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from geomoe import InputError, NodeClassifier
-from geomoe.data.labels import Targets
+from geomoe.data.labels import TaskOptions
 from geomoe.experiments.benchmark import Case, Files, Results, run_benchmark
 from geomoe.experiments.journal import Trial, best_trial, read_journal
 from geomoe.experiments.summary import describe, paired_difference, percentages
@@ -14,7 +14,7 @@ from tests import samples
 
 @pytest.fixture
 def case(tmp_path):
-    files = Files(*samples.write_tables(tmp_path), Targets("kind"))
+    files = Files(*samples.write_tables(tmp_path), TaskOptions("kind"))
     return Case("villages", "paper", {"max_epochs": 6}, seeds=2, files=files)
 
 
@@ -51,7 +51,10 @@ def test_only_missing_or_outdated_runs_are_made(case, tmp_path):
 
 
 def test_each_label_keeps_its_own_runs_and_columns_are_described(case, tmp_path, caplog):
-    results, other = Results(tmp_path / "results"), replace(case.files, targets=Targets("colour"))
+    results, other = (
+        Results(tmp_path / "results"),
+        replace(case.files, options=TaskOptions("colour")),
+    )
     cases = [replace(case, seeds=1), replace(case, seeds=1, files=other)]
     with caplog.at_level(logging.INFO, "geomoe"):
         for one in cases:

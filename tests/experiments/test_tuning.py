@@ -10,15 +10,15 @@ from geomoe.config.space import PAPER_GRID
 from geomoe.experiments import tuning
 from geomoe.experiments.journal import best_trial
 from geomoe.experiments.tuning import Search, tune_to_file
-from geomoe.tasks import TASKS
+from geomoe.tasks import load_task
 from geomoe.training.runtime import Runtime
 from tests import samples
 
 BRIEF = {"max_epochs": 6}
 
 
-def job(data, task="node"):
-    return TASKS[task].read(data), 0, Runtime.choose("cpu")
+def search_arguments(data, task="node"):
+    return *load_task(task, data), 0, Runtime.choose("cpu")
 
 
 def masked():
@@ -29,7 +29,7 @@ def masked():
 
 
 def search(journal, trials, data=None, recipe="paper", task="node", seconds=float("inf"), **fixed):
-    made = Search(*job(data or masked(), task), recipe, BRIEF | fixed, journal)
+    made = Search(*search_arguments(data or masked(), task), recipe, BRIEF | fixed, journal)
     made.run(trials, seconds)
     return made.trials
 
@@ -91,7 +91,7 @@ def test_a_link_search_that_began_with_pair_curvature_resumes(tmp_path):
     out, fixed = tmp_path / "best.toml", {"max_epochs": 1}
     journal = out.with_suffix(".trials.jsonl")
     [first] = search(journal, 1, recipe="auto", task="link", pair_curvature=True, **fixed)
-    task, seed, runtime = job(masked(), "link")
+    task, seed, runtime = search_arguments(masked(), "link")
     summary = tune_to_file(lambda: task, seed, runtime, "auto", fixed, out, False, 2, 600)
     assert "of 2 was best" in summary
     assert journal.read_text().count(first.search) == 2
@@ -113,7 +113,7 @@ def test_divergence_is_recorded_and_does_not_stop_the_search(tmp_path):
     assert [trial.val_score for trial in trials] == [None, None]
     wild = BRIEF | {"learning_rate": 1e30}
     with pytest.raises(InputError, match="Every trial diverged"):
-        Search(*job(masked()), "paper", wild, tmp_path / "trials").describe()
+        Search(*search_arguments(masked()), "paper", wild, tmp_path / "trials").describe()
 
 
 def test_a_damaged_journal_is_named(tmp_path):

@@ -9,14 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from geomoe.data.known import Evidence, KnownLabels
-from geomoe.training.candidates import Candidate, Job
 
 from geomoe import MultilabelClassifier, NodeClassifier, NodeRegressor
-from geomoe.config.recipes import resolve_settings
+from geomoe.data.observed_labels import LabelPropagation, ObservedLabels
 from geomoe.graph import as_graph
-from geomoe.tasks.node import NodeTask
-from geomoe.training.runtime import Runtime
+from geomoe.tasks import load_task
 from tests import samples
 
 BRIEF = {"preset": "blocks", "max_epochs": 30}
@@ -43,8 +40,10 @@ def test_labels_of_neighbours_tell_more_than_the_structure(fitted):
 def test_the_nearby_labels_are_those_of_dense_products():
     graph, rng = nx.gnp_random_graph(30, 0.1, seed=0), np.random.default_rng(0)
     targets, known = rng.random((30, 2), np.float32), rng.random(30) < 0.6
-    evidence = Evidence(targets, known, np.float32([0.3, 0.6]), True)
-    found = KnownLabels.prepare(as_graph(graph), None, evidence, torch.empty(0)).nearby()
+    observed = ObservedLabels(targets, targets, known, np.float32([0.3, 0.6]), True)
+    nearby = LabelPropagation.from_labels(
+        observed, as_graph(graph), None, torch.empty(0)
+    ).propagate()
     links = nx.to_numpy_array(graph)
     step = links / np.maximum(links.sum(0), 1)
     twice = step @ links
@@ -52,46 +51,43 @@ def test_the_nearby_labels_are_those_of_dense_products():
     ranges = [(links, 1), (twice - np.diag(twice.diagonal()), 0.1), (walks, 0.1)]
     for place, (weights, pseudo_count) in enumerate(ranges):
         count = weights @ known[:, None]
-        mean = ((weights * known) @ targets + pseudo_count * evidence.prior) / (
+        mean = ((weights * known) @ targets + pseudo_count * observed.prior) / (
             count + pseudo_count
         )
-        expected = np.hstack([mean - evidence.prior, np.log1p(count) / 2])
-        np.testing.assert_allclose(found[:, place], expected, atol=1e-5)
+        expected = np.hstack([mean - observed.prior, np.log1p(count) / 2])
+        np.testing.assert_allclose(nearby[:, place], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", ["full", 8])
 def test_no_step_is_shown_a_label_that_it_learns_on(size):
     """Swapping the labels that a step learns on leaves all its inputs as they were."""
-    task = NodeTask.read(samples.data())
-    presets = resolve_settings("auto", BRIEF | {"batch_size": size}, task.facts)
-    trainer = Candidate(Job.of(task, presets, 0, Runtime.choose("cpu")), presets[0]).trainer
-    known, nodes_of, shown_some = (
-        trainer.inputs.known,
-        {trainer.task.loss: trainer.task.train},
-        False,
-    )
+    task, prepared = load_task("node", samples.data())
+    settings = samples.first_preset(task, prepared, **BRIEF, batch_size=size)
+    [loader] = samples.start_trainer(task, prepared, settings).loaders
+    training_set, vectors = loader.training_set, loader.propagation.vectors
+    nodes_of, has_shown_labels = {training_set.loss: training_set.nodes}, False
 
-    def noted(method, positions):
+    def recorded(method, positions):
         nodes, loss = method(positions)
         nodes_of[loss] = nodes
         return nodes, loss
 
-    for name in ("batch", "among_all"):
-        setattr(trainer.task, name, partial(noted, getattr(trainer.task, name)))
+    for name in ("mini_batch", "subset"):
+        setattr(training_set, name, partial(recorded, getattr(training_set, name)))
 
-    def lessons(epoch):
+    def steps(epoch):
         torch.manual_seed(0)
-        for lesson in replace(trainer.syllabi[0]).lessons(epoch, 0, None):  # With nothing planned.
-            yield lesson.inputs.context.labels, nodes_of[lesson.loss]
+        for step in replace(loader).steps(epoch, 0, None):  # A copy has no steps planned ahead.
+            yield step.batch.nearby_labels, nodes_of[step.loss]
 
     for epoch in (1, 2, 3):
-        for place, (labels, nodes) in enumerate(list(lessons(epoch))):
-            usual = known.targets.clone()
-            known.targets[nodes] = known.targets[nodes].roll(1, 1)
-            assert torch.equal(list(lessons(epoch))[place][0], labels)
-            known.targets.copy_(usual)
-            shown_some |= bool(labels.any())
-    assert shown_some
+        for place, (labels, nodes) in enumerate(list(steps(epoch))):
+            original = vectors.clone()
+            vectors[nodes] = vectors[nodes].roll(1, 1)
+            assert torch.equal(list(steps(epoch))[place][0], labels)
+            vectors.copy_(original)
+            has_shown_labels |= bool(labels.any())
+    assert has_shown_labels
 
 
 def test_random_labels_stay_at_chance():

@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from geomoe.nn.context import label_codes
 from torch_geometric.data import Data
 
 from geomoe import InputError, MultilabelClassifier, NodeClassifier, NodeRegressor
-from geomoe.config.recipes import resolve_settings
-from geomoe.tasks import TASKS
+from geomoe.nn.label_inputs import label_codes
+from geomoe.tasks import load_task
 from tests import samples
 
 
@@ -31,8 +30,7 @@ def test_label_codes_are_nearly_orthogonal_unit_vectors():
 
 @pytest.mark.parametrize(("nodes", "width"), [(5000, 0), (49_000, 130), (51_000, 125)])
 def test_label_inputs_stay_on_and_narrow_as_the_graph_grows(nodes, width):
-    facts = TASKS["node"].read(cliquish(nodes, 1000)).facts
-    settings = resolve_settings("auto", {}, facts)[0]
+    settings = samples.first_preset(*load_task("node", cliquish(nodes, 1000)))
     assert (settings.takes_labels, settings.label_components) == (True, width)
 
 

@@ -4,12 +4,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from geomoe.tasks.log_scale import LogScale, has_long_tail
 from sklearn.metrics import r2_score
 
 from geomoe import NodeRegressor
 from geomoe.explain.verdict import judge
 from geomoe.report import write_report
+from geomoe.tasks.targets.log_scale import LogScale, has_long_tail
 
 COUNT = 2000
 EDGES = nx.to_pandas_edgelist(nx.cycle_graph(COUNT))

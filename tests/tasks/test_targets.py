@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from geomoe.tasks.measures import best_threshold, calibration_error
 from sklearn import metrics
 from torch_geometric.utils import from_networkx
 
 from geomoe import InputError, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.report import write_report
+from geomoe.tasks.metrics import best_threshold, calibration_error
 from tests.interrupts import interrupt_after
 
 NODES = 900

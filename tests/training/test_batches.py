@@ -5,26 +5,27 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from geomoe.training.candidates import Candidate, Job
 from torch_geometric.data import Data
 from torch_geometric.nn import SAGEConv
 
 from geomoe import InputError, LinkPredictor, NodeClassifier
-from geomoe._util.ranks import Ranks
+from geomoe._util.ranks import Ranks, using_ranks
 from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
-from geomoe.data import encoding, graph_data, sampled
+from geomoe.data import encoder, matrix, message_graphs
+from geomoe.data.batches import run_network, sample_neighbourhoods
 from geomoe.data.sampler import ALL
 from geomoe.nn import features
 from geomoe.nn.conv import LAYERS
-from geomoe.tasks.node import NodeTask
-from geomoe.training import batches, runtime
+from geomoe.tasks import load_task
+from geomoe.training import runtime
+from geomoe.training.loader import split_into_batches
 from tests import samples
 from tests.interrupts import interrupt_after
 
 BATCHED = {"max_epochs": 6, "batch_size": 16, "validation_interval": 1}
 VARIANTS = [
-    *({"model": model} for model in MODELS if not MODELS[model].no_batches),
+    *({"model": model} for model in MODELS if not MODELS[model].full_batch_reason),
     *({"hyperbolic_layer": layer, "residual": True} for layer in LAYERS["hyperbolic"]),
     {"shared_hops": 2, "expert_share": 0.5, "residual": True, "gate_sees_curvature": True},
     {"num_layers": 3, "layer_norm": True, "residual": True},
@@ -37,7 +38,7 @@ same = partial(torch.testing.assert_close, atol=2e-5, rtol=2e-4)
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(sampled, "_ENTRIES_AT_ONCE", 100)
+    monkeypatch.setattr(message_graphs, "_CHUNK_ENTRIES", 100)
     monkeypatch.setattr(features, "_ROWS_AT_ONCE", 40)
 
 
@@ -50,16 +51,10 @@ def ring():
 
 
 def trainers(variant, data, experts=None):
-    job = Job.of(
-        NodeTask.read(data),
-        [Settings.checked(variant)],
-        0,
-        runtime.Runtime.choose("cpu"),
-        experts or {},
-    )
+    task, prepared = load_task("node", data)
     for size in ("full", 8):
         settings = Settings.checked(variant | {"batch_size": size, "feature_scaling": "none"})
-        trainer = Candidate(job, settings).trainer
+        trainer = samples.start_trainer(task, prepared, settings, experts=experts)
         trainer.network.eval()
         yield trainer
 
@@ -67,32 +62,32 @@ def trainers(variant, data, experts=None):
 @pytest.mark.parametrize("is_sparse", [False, True])
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_chunks_and_whole_neighbourhoods_give_the_full_batch(variant, is_sparse):
-    data, batch = ring(), torch.tensor([89, 3, 50])
+    data, seeds = ring(), torch.tensor([89, 3, 50])
     data.x = ((data.x - 1).relu() / 4).to_sparse() if is_sparse else data.x / 2
-    full, parted = trainers(variant, data)
-    expected = full.inputs.through(full.network)
+    full, chunked = trainers(variant, data)
+    expected = run_network(full.network, full.batch)
     with torch.no_grad():
-        same(parted.inputs.through(parted.network)[:2], expected[:2])
+        same(run_network(chunked.network, chunked.batch)[:2], expected[:2])
     if variant.get("model") == "sgformer":  # It attends to whichever nodes it is given.
         return
-    sample = parted.inputs.around(batch, [ALL] * parted.network.num_hops)
-    found = sample.through(parted.network).first(3)
+    sample = sample_neighbourhoods(chunked.batch, seeds, [ALL] * chunked.network.num_hops)
+    output = run_network(chunked.network, sample).first(3)
     assert len(sample.x) < 90
-    same(found[:2], (expected.logits[batch], expected.embedding[batch]))
-    found.logits.square().sum().backward()
-    expected.logits[batch].square().sum().backward()
-    gradients = ([p.grad for p in t.network.parameters()] for t in (parted, full))
+    same(output[:2], (expected.logits[seeds], expected.embedding[seeds]))
+    output.logits.square().sum().backward()
+    expected.logits[seeds].square().sum().backward()
+    gradients = ([p.grad for p in t.network.parameters()] for t in (chunked, full))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-2)
 
 
 @pytest.mark.parametrize("shared_hops", [None, 2])
 def test_an_expert_of_your_own_runs_in_batches(shared_hops):
-    full, parted = trainers({"shared_hops": shared_hops}, ring(), {"euclidean": SAGEConv})
-    expected, batch = full.inputs.through(full.network).logits, torch.tensor([3, 50])
-    sample = parted.inputs.around(batch, [ALL] * parted.network.num_hops)
-    torch.testing.assert_close(sample.through(parted.network).logits, expected[batch])
+    full, chunked = trainers({"shared_hops": shared_hops}, ring(), {"euclidean": SAGEConv})
+    expected, seeds = run_network(full.network, full.batch).logits, torch.tensor([3, 50])
+    sample = sample_neighbourhoods(chunked.batch, seeds, [ALL] * chunked.network.num_hops)
+    torch.testing.assert_close(run_network(chunked.network, sample).logits, expected[seeds])
     with torch.no_grad():
-        torch.testing.assert_close(parted.inputs.through(parted.network).logits, expected)
+        torch.testing.assert_close(run_network(chunked.network, chunked.batch).logits, expected)
 
 
 @pytest.mark.parametrize("preset", ["deep", "consistent", "positional", "blocks"])
@@ -120,12 +115,13 @@ def test_a_batched_run_resumes_exactly(estimator, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("examples", "size", "ranks"), [(100, 32, 1), (100, 32, 3), (2, 8, 3)])
-def test_every_example_is_dealt_and_every_rank_steps_alike(examples, size, ranks):
-    hands = [
-        batches.deal(torch.arange(examples), size, Ranks(rank, ranks)) for rank in range(ranks)
-    ]
-    steps = [torch.cat(step) for step in zip(*hands, strict=True)]
-    assert all(len(part) for hand in hands for part in hand)
+def test_every_example_is_in_a_batch_and_every_rank_takes_as_many_steps(examples, size, ranks):
+    by_rank = []
+    for rank in range(ranks):
+        with using_ranks(Ranks(rank, ranks)):
+            by_rank.append(split_into_batches(torch.arange(examples), size))
+    steps = [torch.cat(step) for step in zip(*by_rank, strict=True)]
+    assert all(len(batch) for batches in by_rank for batch in batches)
     assert max(map(len, steps)) <= size
     assert torch.cat(steps).unique().tolist() == list(range(examples))
     assert len(torch.cat(steps)) == max(examples, ranks)
@@ -143,7 +139,7 @@ def test_batches_are_chosen_when_memory_is_short(monkeypatch, caplog):
 
 
 def test_mapped_features_are_never_copied_whole(tmp_path, monkeypatch):
-    for module, limit in [(graph_data, "_CELLS_AT_ONCE"), (encoding, "_MOST_CELLS_FITTED")]:
+    for module, limit in [(matrix, "_CELLS_PER_CHUNK"), (encoder, "_MAX_CELLS_FITTED")]:
         monkeypatch.setattr(module, limit, 1 << 14)
     nodes, rng = 1500, np.random.default_rng(0)
     np.save(tmp_path / "x.npy", rng.normal(size=(nodes, 2000)))

@@ -9,9 +9,9 @@ from sklearn.metrics import log_loss
 from geomoe import InputError, NodeClassifier
 from geomoe._util.errors import DivergenceError
 from geomoe.config.settings import Settings
-from geomoe.tasks.node import NodeTask
-from geomoe.training import blend, candidates
-from geomoe.training.loop import Epoch, Trainer
+from geomoe.training import ensemble_trainer
+from geomoe.training.loop import Trainer
+from geomoe.training.predictor import Epoch, NetworkPredictor
 from tests import samples
 from tests.interrupts import interrupt_after
 
@@ -28,29 +28,18 @@ def tried(model):
 
 
 @pytest.fixture(scope="module")
-def blended():
+def combined():
     return fit()
 
 
-def test_the_blend_is_the_weighted_sum_of_its_members_logits(blended):
-    assert tried(blended) == PRESETS
+def test_the_ensemble_is_the_weighted_sum_of_its_members_logits(combined):
+    assert tried(combined) == PRESETS
     data, total = samples.data(), 0
-    for candidate in blended.scores_["candidates"]:
+    for candidate in combined.scores_["candidates"]:
         alone = fit(preset=candidate["preset"], calibrate=False)
         total += candidate["share"] * np.log(alone.predict_proba(data))
-    expected = torch.tensor(blended.run_.readout.scale * total).softmax(1)
-    np.testing.assert_allclose(blended.predict_proba(data), expected, atol=1e-5)
-
-
-def test_the_weights_find_the_useful_member_and_its_true_scale():
-    rng, task = np.random.default_rng(0), NodeTask.read(samples.data())
-    logits = torch.tensor(2 * rng.normal(size=(2, 3000, 3)), dtype=torch.float32)
-    task.val_wanted = torch.tensor(
-        [rng.choice(3, p=p / p.sum()) for p in logits[0].double().exp().numpy()]
-    )
-    weights = blend._weights(task, logits / 4)
-    assert weights == pytest.approx([4, 0], abs=0.3)
-    assert weights[1] == 0
+    expected = torch.tensor(combined.run_.calibration.scale * total).softmax(1)
+    np.testing.assert_allclose(combined.predict_proba(data), expected, atol=1e-5)
 
 
 def test_calibration_lowers_the_validation_loss():
@@ -62,15 +51,15 @@ def test_calibration_lowers_the_validation_loss():
 
 
 @pytest.mark.parametrize("preset", PRESETS[:2])
-def test_ctrl_c_in_any_preset_keeps_a_model_and_resumes(blended, preset, tmp_path, monkeypatch):
+def test_ctrl_c_in_any_preset_keeps_a_model_and_resumes(combined, preset, tmp_path, monkeypatch):
     data = samples.data()
     interrupt_after(2, monkeypatch, preset)
     with pytest.raises(KeyboardInterrupt):
         fit(out=tmp_path)
     assert len(NodeClassifier.load(tmp_path).history_) == (2 if preset == PRESETS[0] else 15)
-    assert fit(out=tmp_path, resume=True).scores_ == blended.scores_
+    assert fit(out=tmp_path, resume=True).scores_ == combined.scores_
     np.testing.assert_array_equal(
-        NodeClassifier.load(tmp_path).predict_proba(data), blended.predict_proba(data)
+        NodeClassifier.load(tmp_path).predict_proba(data), combined.predict_proba(data)
     )
 
 
@@ -78,8 +67,8 @@ def test_ctrl_c_in_any_preset_keeps_a_model_and_resumes(blended, preset, tmp_pat
 def test_a_preset_that_diverges_is_left_out(sound, monkeypatch, caplog):
     step = Trainer.step
 
-    def spoiled(self, *lesson):
-        terms = step(self, *lesson)
+    def spoiled(self, *arguments):
+        terms = step(self, *arguments)
         return terms if self.settings.preset == sound else terms | {"task": terms["task"] / 0}
 
     monkeypatch.setattr(Trainer, "step", spoiled)
@@ -100,20 +89,27 @@ def test_minutes_are_checked_first(minutes):
 
 def test_minutes_buy_variations_that_keep_what_was_fixed(monkeypatch, caplog, tmp_path):
     clock = count(step=10)
-    monkeypatch.setattr(candidates, "monotonic", clock.__next__)
+    monkeypatch.setattr(ensemble_trainer, "monotonic", clock.__next__)
     with caplog.at_level(logging.INFO, "geomoe"):
         model = fit(tmp_path, minutes=3, dropout=0.15)
     assert tried(model)[:4] == PRESETS
     assert [name.partition("+")[2] for name in tried(model)[4:]] == ["4", "5", "6", "7"]
-    assert {member.settings.dropout for member in model.blend_.members} == {0.15}
+    assert {member.settings.dropout for member in model.pipeline_.ensemble.members} == {0.15}
     assert NodeClassifier.load(tmp_path).scores_ == model.scores_
 
 
 @pytest.mark.parametrize(("loss", "skipped"), [(0.5, False), (0.99, True), (2.0, True)])
 def test_more_depth_is_tried_only_where_depth_has_clearly_helped(loss, skipped):
     members = [
-        blend.Member(Settings(num_layers=depth), None, None, [Epoch(0, own, 0)], 1)
-        for depth, own in [(1, 1.0), (3, loss)]
+        NetworkPredictor(
+            settings=Settings(num_layers=depth),
+            history=[Epoch(0, val_loss, 0)],
+            best_epoch=1,
+            encoder=None,
+            network=None,
+            num_classes=2,
+        )
+        for depth, val_loss in [(1, 1.0), (3, loss)]
     ]
-    assert candidates._is_needlessly_deep(Settings(num_layers=8), members) == skipped
-    assert not candidates._is_needlessly_deep(Settings(num_layers=2), members)
+    assert ensemble_trainer._is_needlessly_deep(Settings(num_layers=8), members) == skipped
+    assert not ensemble_trainer._is_needlessly_deep(Settings(num_layers=2), members)

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from geomoe import InputError, LinkPredictor, NodeClassifier, NodeRegressor
-from geomoe.config import models
-from geomoe.training import preparation
-from geomoe.training.runtime import Runtime
+from geomoe.config.models import baselines
+from geomoe.data import prepared
+from geomoe.training import batch_size
 from tests import samples
 from tests.interrupts import interrupt_after
 
@@ -15,7 +15,7 @@ BRIEF = {"hidden_channels": 8, "max_epochs": 6, "validation_interval": 1}
 
 @pytest.mark.parametrize(("model", "limit"), [("rncgln", "20,000"), ("nodeformer", "100,000,000")])
 def test_a_graph_that_is_too_large_is_refused_before_its_curvature(model, limit, monkeypatch):
-    monkeypatch.delattr(preparation, "curvature_profile")
+    monkeypatch.delattr(prepared, "curvature_profile")
     with pytest.raises(InputError, match=f"quadratically.* the limit is {limit}"):
         NodeClassifier(model).fit(nx.star_graph(20_100), np.arange(20_101) % 2)
 
@@ -52,10 +52,10 @@ def test_nor_another_graph_whose_nodes_are_numbered_alike():
 
 def test_the_limits_hold_for_prediction_and_for_a_full_batch_that_cannot_fit(monkeypatch):
     model = NodeClassifier("nodeformer", settings=BRIEF).fit(data := samples.data())
-    monkeypatch.setattr(models, "_MOST_NEAR_PAIRS", 10)
+    monkeypatch.setattr(baselines, "MAX_TWO_HOP_PAIRS", 10)
     with pytest.raises(InputError, match="the limit is 10"):
         model.predict(data)
-    monkeypatch.setattr(Runtime, "memory", 1000)
+    monkeypatch.setattr(batch_size, "device_memory", lambda device: 1000)
     with pytest.raises(InputError, match="over half of the memory, and the model acmp cannot"):
         NodeClassifier("acmp").fit(data)
 

@@ -2,16 +2,13 @@
 
 import pytest
 import torch
-from geomoe.training.batches import batch_size
-from geomoe.training.candidates import Candidate, Job
 from threadpoolctl import ThreadpoolController
 
 from geomoe import InputError, NodeClassifier, distributed
-from geomoe._util.ranks import Ranks
-from geomoe.config.recipes import resolve_settings
-from geomoe.tasks.node import NodeTask
-from geomoe.training import runtime
-from geomoe.training.runtime import Runtime
+from geomoe._util.ranks import Ranks, using_ranks
+from geomoe.tasks import load_task
+from geomoe.training import batch_size, runtime
+from geomoe.training.runtime import Runtime, device_memory
 from tests import samples
 from tests.interrupts import interrupt_after
 from tests.plain_path import peak_bytes, random_graph, without_kernels
@@ -23,33 +20,40 @@ def two_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
 
 
+def device_of(name, ranks):
+    with using_ranks(ranks):
+        return Runtime.choose(name).device
+
+
 def test_each_rank_gets_a_gpu_of_its_own_or_all_are_refused(two_gpus):
-    assert Runtime.choose("auto", Ranks(3, 4, 1, 2)).device == torch.device("cuda:1")
+    assert device_of("auto", Ranks(3, 4, 1, 2)) == torch.device("cuda:1")
     with pytest.raises(InputError, match="3 ranks and 2 GPUs"):
-        Runtime.choose("auto", Ranks(0, 3, 0, 3))
+        device_of("auto", Ranks(0, 3, 0, 3))
 
 
 def test_a_gpu_that_is_named_cannot_be_shared_either(two_gpus):
     with pytest.raises(InputError, match="Rank 1 was given cuda:0, but its GPU is cuda:1"):
-        Runtime.choose("cuda:0", Ranks(1, 2, 1, 2))
+        device_of("cuda:0", Ranks(1, 2, 1, 2))
     with pytest.raises(InputError, match="3 ranks and 2 GPUs"):
-        Runtime.choose("cuda:0", Ranks(0, 3, 0, 3))
-    assert Runtime.choose("cuda:1", Ranks(1, 2, 1, 2)).device.index == 1
-    assert Runtime.choose("cuda:1", Ranks(1, 2, 0, 1)).device.index == 1  # One rank a machine.
+        device_of("cuda:0", Ranks(0, 3, 0, 3))
+    assert device_of("cuda:1", Ranks(1, 2, 1, 2)).index == 1
+    assert device_of("cuda:1", Ranks(1, 2, 0, 1)).index == 1  # Each machine has one rank.
 
 
 def test_the_estimate_for_a_gpu_covers_the_plain_path(monkeypatch):
-    task = NodeTask.read(random_graph(nodes=300, edges=15_000))
+    task, prepared = load_task("node", random_graph(nodes=300, edges=15_000))
     chosen = {"hidden_channels": 64, "contrastive_weight": 0, "batch_size": "full"}
-    [settings] = resolve_settings("paper", chosen, task.facts)
-    job = Job.of(task, [settings], 0, Runtime.choose("cpu"))
+    settings = samples.first_preset(task, prepared, "paper", **chosen)
     with without_kernels():
-        peak = peak_bytes(Candidate(job, settings).trainer.epoch)
+        peak = peak_bytes(samples.start_trainer(task, prepared, settings).epoch)
 
     def takes_full_batch(device, times_peak):
-        monkeypatch.setattr(Runtime, "memory", 2 * times_peak * peak)  # Half may be used.
+        memory = 2 * times_peak * peak  # Half of it may be used.
+        monkeypatch.setattr(batch_size, "device_memory", lambda device: memory)
         undecided = settings.model_copy(update={"batch_size": "auto"})
-        return batch_size(undecided, task.data, 16, 4, Runtime(torch.device(device))) is None
+        return (
+            batch_size.choose_batch_size(undecided, prepared, 16, 4, torch.device(device)) is None
+        )
 
     assert not takes_full_batch("cuda", 1)
     assert takes_full_batch("cuda", 2)
@@ -68,9 +72,9 @@ def test_apples_gpu_is_refused_with_the_reason():
 
 
 def test_ranks_on_one_machine_share_its_memory():
-    assert Runtime.choose("cpu", Ranks(size=8, local_size=4)).memory == (
-        Runtime.choose("cpu").memory // 4
-    )
+    whole = device_memory(torch.device("cpu"))
+    with using_ranks(Ranks(size=8, local_size=4)):
+        assert device_memory(torch.device("cpu")) == whole // 4
 
 
 @pytest.mark.parametrize(("asked", "quota", "used"), [(3, 1, 3), (None, 1, 1), (None, 8, 2)])

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from geomoe.nn.message_graph import average
 from torch import nn
 
 from geomoe import NodeClassifier
-from geomoe.config.models import MODELS, Model
+from geomoe.config.models import MODELS
+from geomoe.config.models.spec import ModelSpec
+from geomoe.nn.adjacency import average
 from geomoe.nn.features import linear
 from geomoe.nn.network import Network, Output, Stage
 from tests import samples
@@ -22,8 +23,8 @@ class Autoencoder(Network):
         self.encoder = nn.Linear(in_channels, hidden_channels, bias=False)
         self.classifier = nn.Linear(hidden_channels, out_channels)
 
-    def encode(self, x, graph, curvature):
-        embedding = graph.propagate(average, linear(x, self.encoder.weight), 0)
+    def encode(self, batch):
+        embedding = batch.graph.propagate(average, linear(batch.x, self.encoder.weight), 0)
         return Output(self.classifier(embedding), embedding)
 
     def stages(self):
@@ -35,7 +36,7 @@ class Autoencoder(Network):
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setitem(MODELS, "autoencoder", Model(Autoencoder))
+    monkeypatch.setitem(MODELS, "autoencoder", ModelSpec(Autoencoder, ("hidden_channels",)))
 
 
 def model(**settings):
