@@ -46,12 +46,13 @@ def write_tables(folder):
     return paths
 
 
-def data():
+def data(separation=1.5):
+    """Return the graph with features, whose class means are `separation` along one axis each."""
     generator = torch.Generator().manual_seed(0)
     graph = from_networkx(nx.Graph(nx.to_numpy_array(villages())))
     del graph.weight
     graph.y = torch.arange(90) // 30
-    graph.x = torch.randn(90, 8, generator=generator) + 1.5 * torch.eye(8)[graph.y]
+    graph.x = torch.randn(90, 8, generator=generator) + separation * torch.eye(8)[graph.y]
     return graph
 
 

@@ -111,7 +111,7 @@ def test_probabilities_span_their_range_and_chances_roughly_come_true():
     shown, hidden = split.train, split.test.linked
     suggested, missing = model.suggest(shown, top=2), unordered(hidden)
     right = [frozenset(pair) in missing for pair in suggested[["source", "target"]].values]
-    assert 1 / 1.5 < suggested["chance"].mean() / np.mean(right) < 1.5
+    assert suggested["chance"].mean() == pytest.approx(np.mean(right), rel=0.25)
     assert model.score_pairs(shown, pairs=hidden)["probability"].median() > 0.95
     far = np.random.default_rng(1).integers(500, size=(200, 2))
     assert model.score_pairs(shown, pairs=far)["probability"].median() < 0.01
@@ -249,7 +249,7 @@ def test_by_distance_suggestions_are_the_best_of_all_missing_pairs(model):
     assert suggested["source"].unique().tolist() == nodes["id"].tolist()
     for node, rows in suggested.groupby("source"):
         best = scored["probability"][scored["source"] == node].nlargest(3)
-        np.testing.assert_allclose(rows["probability"], best, atol=1e-4)
+        np.testing.assert_allclose(rows["probability"], best, atol=1e-6)
 
 
 def test_a_pair_has_one_probability_however_it_is_asked_for(fitted):

@@ -34,7 +34,7 @@ def fitted():
 
 def test_labels_of_neighbours_tell_more_than_the_structure(fitted):
     blind = NodeClassifier(settings=BRIEF | {"label_inputs": False}).fit(*cliques(), label="y")
-    assert fitted.scores_["test"]["accuracy"] > max(0.95, blind.scores_["test"]["accuracy"] + 0.05)
+    assert fitted.scores_["test"]["accuracy"] > 0.95 > 0.8 > blind.scores_["test"]["accuracy"]
 
 
 def test_the_nearby_labels_are_those_of_dense_products():

@@ -116,10 +116,10 @@ def test_a_pyg_data_gives_what_a_table_does(estimator):
 @pytest.mark.parametrize("estimator", [NodeRegressor, MultilabelClassifier])
 def test_it_saves_resumes_and_reports(estimator, size, tmp_path, monkeypatch):
     edges, nodes = labelled(estimator)
-    settings = BRIEF | {"batch_size": size, "max_epochs": 20 if size == "full" else 5}
+    settings = BRIEF | {"batch_size": size, "max_epochs": 40 if size == "full" else 10}
     settings |= {"label_inputs": True}
     whole = estimator(settings=settings).fit(edges, nodes, label="y")
-    assert whole.scores_["test"].get("r2", whole.scores_["test"].get("micro_f1")) > 0.55
+    assert whole.scores_["test"].get("r2", whole.scores_["test"].get("micro_f1")) > 0.7
     interrupt_after(3, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         estimator(settings=settings).fit(edges, nodes, label="y", out=tmp_path)

@@ -1,5 +1,6 @@
 """An ensemble needs only the `Predictor` interface of its members, and none of them is special."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,11 +81,14 @@ def test_fixed_logits_combine_with_a_network_in_either_order(trainer_and_network
     assert combined_loss < network_loss
 
 
-def test_an_ensemble_predicts_although_it_has_no_network(trainer_and_network):
-    trainer, _ = trainer_and_network
-    perfect = fixed(5 * torch.eye(3)[samples.data().y])
-    ensemble = Ensemble.fit(trainer.task, [perfect], trainer.prepared)
-    torch.testing.assert_close(ensemble.output(trainer.prepared).logits, perfect.logits)
+def test_a_model_predicts_although_no_network_adds_anything(trainer_and_network):
+    trainer, network = trainer_and_network
+    labels = samples.data().y
+    perfect, harmful = fixed(5 * torch.eye(3)[labels]), deepcopy(network)
+    harmful.predict = lambda *_: network.predict(trainer.prepared)._replace(logits=-perfect.logits)
+    _, scores, prediction = evaluate(trainer, [harmful, perfect])
+    assert scores["test"]["accuracy"] == 1
+    assert torch.equal(prediction.output.logits.argmax(1), labels)
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])

@@ -102,10 +102,12 @@ def test_test_labels_change_nothing():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_learns_both_tasks_and_reloads(model, tmp_path):
-    data, settings = samples.data(), SMALL | samples.brief_stages(model, 20) | {"max_epochs": 60}
+    # The logits of these two models ignore the edges. The best rule on the usual features is right
+    # for only 77% of nodes, so they get features on which it is right for 99%.
+    data = samples.data(separation=3.5) if model in ("mlp", "rncgln") else samples.data()
+    settings = SMALL | samples.brief_stages(model, 20) | {"max_epochs": 60}
     nodes = NodeClassifier(model, settings=settings).fit(data, out=tmp_path)
-    # The features alone allow about 0.77, and these two predict from nothing else.
-    assert nodes.scores_["test"]["accuracy"] > {"mlp": 0.6, "rncgln": 0.5}.get(model, 0.8)
+    assert nodes.scores_["test"]["accuracy"] > 0.8
     np.testing.assert_array_equal(
         NodeClassifier.load(tmp_path).predict_proba(data), nodes.predict_proba(data)
     )
