@@ -34,8 +34,8 @@ def fit(task):
     from nodes import run
 
     run(task, 0, "one epoch")  # Compiles the kernels that this task needs.
-    found = run(task, 0, "default")
-    return {key: found[key] for key in ("cpu_seconds", "val", "test")}
+    figures = run(task, 0, "default")
+    return {key: figures[key] for key in ("cpu_seconds", "val", "test")}
 
 
 def compare(data, commit):
@@ -56,7 +56,10 @@ def compare(data, commit):
                 tasks[task] = {name: run.result() for name, run in runs.items()}
                 print(task, tasks[task], flush=True)
     means = {
-        name: {key: sum(own[name][key] for own in tasks.values()) / len(tasks) for key in first}
+        name: {
+            key: sum(versions[name][key] for versions in tasks.values()) / len(tasks)
+            for key in first
+        }
         for name, first in tasks[task].items()
     }
     ratio = means["now"]["cpu_seconds"] / means["then"]["cpu_seconds"]

@@ -24,13 +24,13 @@ VARIANTS = {
 
 def measures(truth, predicted, is_test, interval=None):
     errors = np.abs(truth - predicted)[is_test]
-    found = {"median_error": np.median(errors), "mean_error": errors.mean()}
-    found["total"] = predicted.sum() / truth.sum()
+    figures = {"median_error": np.median(errors), "mean_error": errors.mean()}
+    figures["total"] = predicted.sum() / truth.sum()
     if interval is not None:
         is_covered = ((interval[0] <= truth) & (truth <= interval[1]))[is_test]
         is_top = predicted[is_test] >= np.quantile(predicted[is_test], 0.9)
-        found |= {"coverage": is_covered.mean(), "top_coverage": is_covered[is_top].mean()}
-    return found
+        figures |= {"coverage": is_covered.mean(), "top_coverage": is_covered[is_top].mean()}
+    return figures
 
 
 def trees_on_the_log(edges, nodes, parts):

@@ -87,7 +87,10 @@ def arxiv(options):
 
 def arxiv_gcns(options):
     with scratch() as folder:
-        return {m: train_on_arxiv(options.tables, folder / m, **own) for m, own in GCNS.items()}
+        return {
+            m: train_on_arxiv(options.tables, folder / m, **settings)
+            for m, settings in GCNS.items()
+        }
 
 
 def write_skewed_graph(nodes, folder):
@@ -209,8 +212,10 @@ def train_and_predict(options, nodes):
         for name, arguments in commands.items():
             figures[name] = in_fresh_process(command_by_stage, name, *arguments)
             print(name, figures[name], flush=True)
-        found = pq.read_table(out, columns=["prediction", "known_label", "known_split"]).to_pandas()
-    tested = found[found["known_split"] == "test"]
+        predictions = pq.read_table(
+            out, columns=["prediction", "known_label", "known_split"]
+        ).to_pandas()
+    tested = predictions[predictions["known_split"] == "test"]
     return figures | {
         "test_accuracy": float((tested["prediction"] == tested["known_label"]).mean())
     }
@@ -238,7 +243,7 @@ def fit_on_threads(tables, count):
     weights = [tensor.numpy() for member in members for tensor in member.state_dict().values()]
     return dict(spent) | {
         "fit": time.perf_counter() - start,
-        "weights": hashlib.sha256(b"".join(own.tobytes() for own in weights)).hexdigest()[:12],
+        "weights": hashlib.sha256(b"".join(array.tobytes() for array in weights)).hexdigest()[:12],
         "val_accuracy": model.scores_["val"]["accuracy"],
     }
 

@@ -70,8 +70,8 @@ def general_curvature(graph, edges, idleness=0.5, lengths=None, weight=None, bas
     distance = dict(nx.all_pairs_dijkstra_path_length(graph, weight=lengths))
 
     def spread(node, around):
-        nearness = np.array([base ** -(own.get(lengths, 1) ** power) for own in around.values()])
-        masses = np.array([own.get(weight, 1) for own in around.values()], float)
+        nearness = np.array([base ** -(edge.get(lengths, 1) ** power) for edge in around.values()])
+        masses = np.array([edge.get(weight, 1) for edge in around.values()], float)
         masses *= nearness if nearness.sum() > 1e-7 else 1
         if not around:
             return [node], np.ones(1)

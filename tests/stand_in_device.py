@@ -28,11 +28,11 @@ class Elsewhere(torch.Tensor):
     @staticmethod
     def __new__(cls, held):
         strides = None if held.is_sparse else held.stride()
-        made = cls._make_wrapper_subclass(
+        wrapper = cls._make_wrapper_subclass(
             cls, held.shape, strides, dtype=held.dtype, device=DEVICE, layout=held.layout
         )
-        made.held = held
-        return made
+        wrapper.held = held
+        return wrapper
 
     def tolist(self):
         return self.held.tolist()
@@ -55,13 +55,13 @@ class _Literals(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
-        if args and isinstance(own := args[0], Elsewhere):
+        if args and isinstance(tensor := args[0], Elsewhere):
             if function is torch.Tensor.new_tensor:
-                return Elsewhere(own.held.new_tensor(*args[1:], **kwargs))
+                return Elsewhere(tensor.held.new_tensor(*args[1:], **kwargs))
             if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
-                args = own, _as_index(args[1]), *(_as_value(own, value) for value in args[2:])
+                args = tensor, _as_index(args[1]), *(_as_value(tensor, value) for value in args[2:])
             if function == torch.Tensor.data.__set__:
-                own.held = args[1].held
+                tensor.held = args[1].held
         if function in (torch.tensor, torch.as_tensor) and kwargs.get("device") == DEVICE:
             return function(*args, **kwargs | {"device": None}).to(DEVICE)
         return function(*args, **kwargs)
@@ -81,11 +81,11 @@ def _move(network, device):
     """As `Module.to`, which would untie shared weights when their type changes."""
     moved = {}
     for module in network.modules():
-        for name, own in module.named_parameters(recurse=False):
-            there = torch.nn.Parameter(own.detach().to(device), own.requires_grad)
-            setattr(module, name, moved.setdefault(own, there))
-        for name, own in module.named_buffers(recurse=False):
-            setattr(module, name, own.to(device))
+        for name, tensor in module.named_parameters(recurse=False):
+            there = torch.nn.Parameter(tensor.detach().to(device), tensor.requires_grad)
+            setattr(module, name, moved.setdefault(tensor, there))
+        for name, tensor in module.named_buffers(recurse=False):
+            setattr(module, name, tensor.to(device))
     return network
 
 
@@ -111,11 +111,15 @@ def _run(operation, args, kwargs):
     stayed = [tensor for tensor in tensors if tensor.is_cpu and tensor.dim()]
     if moved and stayed and operation.overloadpacket not in CROSSING:
         raise RuntimeError(f"{operation} was given tensors on two devices.")
-    given = {id(tensor.held): tensor for tensor in moved} | {id(own): own for own in stayed}
+    inputs = {id(tensor.held): tensor for tensor in moved} | {
+        id(tensor): tensor for tensor in stayed
+    }
     args, kwargs = tree_map_only(Elsewhere, lambda tensor: tensor.held, (args, kwargs))
     result = operation(*args, **kwargs | ({"device": torch.device("cpu")} if wanted else {}))
     if wanted and wanted != DEVICE:
         return result
     return tree_map_only(
-        torch.Tensor, lambda own: given[id(own)] if id(own) in given else Elsewhere(own), result
+        torch.Tensor,
+        lambda tensor: inputs[id(tensor)] if id(tensor) in inputs else Elsewhere(tensor),
+        result,
     )

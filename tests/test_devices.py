@@ -107,8 +107,10 @@ def test_a_prediction_is_explained_as_on_the_cpu(device, tmp_path):
     data = samples.data()
     model = NodeClassifier(settings=ONE_NETWORK, device=device).fit(data)
     both = model, copy_on_the_cpu(model, tmp_path)
-    found, wanted = (own.why(data, node=3).select_dtypes("floating") for own in both)
-    np.testing.assert_allclose(found, wanted, atol=1e-3)
+    on_device, wanted = (
+        estimator.why(data, node=3).select_dtypes("floating") for estimator in both
+    )
+    np.testing.assert_allclose(on_device, wanted, atol=1e-3)
 
 
 @pytest.mark.cuda

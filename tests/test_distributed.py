@@ -33,25 +33,25 @@ import geomoe
 from geomoe.curvature import ollivier_ricci
 from tests import samples
 
-settings, found = json.loads(sys.argv[1]), {}
+settings, results = json.loads(sys.argv[1]), {}
 recipe = settings.pop("recipe")
 with geomoe.all_ranks():
     for method in ("exact", "sinkhorn", "jaccard"):
-        found[method] = ollivier_ricci(samples.villages(), method=method).edge_values.tolist()
-    found["one edge"] = ollivier_ricci([(0, 1)]).edge_values.tolist()
+        results[method] = ollivier_ricci(samples.villages(), method=method).edge_values.tolist()
+    results["one edge"] = ollivier_ricci([(0, 1)]).edge_values.tolist()
 time.sleep(0.5 * int(os.environ["RANK"]))  # The leader finds only the last group's keys.
 with geomoe.all_ranks():
     for size in ("full", 18):
         model = geomoe.NodeClassifier(recipe=recipe, settings=settings | {"batch_size": size})
-        found[size] = model.fit(samples.data()).embed(samples.data()).tolist()
+        results[size] = model.fit(samples.data()).embed(samples.data()).tolist()
     links = geomoe.LinkPredictor(settings={"batch_size": 64, "max_epochs": 6})
-    found["links"] = links.fit(samples.data(), out="links").scores_["test"]["roc_auc"]
+    results["links"] = links.fit(samples.data(), out="links").scores_["test"]["roc_auc"]
     try:
         geomoe.NodeClassifier(seed=int(os.environ["RANK"])).fit(samples.data())
     except geomoe.InputError as error:
-        found["refusal"] = str(error)
+        results["refusal"] = str(error)
 with open(f"rank{os.environ['RANK']}.json", "w") as file:
-    json.dump(found, file)
+    json.dump(results, file)
 """
 
 
@@ -61,21 +61,21 @@ import geomoe
 from geomoe.curvature import ollivier_ricci
 
 with geomoe.all_ranks():
-    found = {"curvature": ollivier_ricci("edges.csv").edge_values.tolist()}
+    results = {"curvature": ollivier_ricci("edges.csv").edge_values.tolist()}
     settings = {"preset": "positional", "batch_size": 18, "max_epochs": 2}
     model = geomoe.NodeClassifier(settings=settings)
     model.fit("edges.csv", "nodes.csv", label="kind", out="run")
     if os.path.exists("/proc"):
-        found["mapped"] = "/geomoe-" in open("/proc/self/maps").read()
-    found["chances"] = model.predict_proba("edges.csv", "nodes.csv").tolist()
+        results["mapped"] = "/geomoe-" in open("/proc/self/maps").read()
+    results["chances"] = model.predict_proba("edges.csv", "nodes.csv").tolist()
     try:
         geomoe.NodeClassifier().fit("edges.csv", "nodes.csv", label="kind", typo=1)
     except (TypeError, RuntimeError) as error:
-        found["fault"] = str(error)
+        results["fault"] = str(error)
 threads = [open(path).read() for path in glob.glob("/proc/self/task/*/comm")]
 assert not any("gloo" in name for name in threads), "A Gloo thread can abort the exit."
 with open(f"rank{os.environ['RANK']}.json", "w") as file:
-    json.dump(found, file)
+    json.dump(results, file)
 """
 
 
@@ -108,7 +108,7 @@ def test_shares_cover_every_edge_once_at_about_equal_cost():
 
 
 def test_ranks_agree_on_a_new_prefix_whatever_earlier_ranks_left():
-    store, found = HashStore(), []
+    store, prefixes = HashStore(), []
     for order in permutations(range(3)):
         with ThreadPoolExecutor(3) as pool:
             asked = []
@@ -116,9 +116,9 @@ def test_ranks_agree_on_a_new_prefix_whatever_earlier_ranks_left():
                 asked.append(pool.submit(_fresh_prefix, store, rank, 3))
                 time.sleep(0.03)
         (prefix,) = {answer.result() for answer in asked}
-        found.append(prefix)
+        prefixes.append(prefix)
         store.set("geomoe-asks-1", "a rank that died while it waited")
-    assert len(set(found)) == 6
+    assert len(set(prefixes)) == 6
 
 
 def test_two_ranks_give_what_one_does(tmp_path):
@@ -162,11 +162,11 @@ def test_machines_with_two_ranks_and_one_give_what_one_process_does(tmp_path):
         assert job.returncode == 0, errors
     alone = NodeClassifier.load(tmp_path / "run").predict_proba(*files)
     for rank in range(3):
-        found = json.loads((tmp_path / f"rank{rank}.json").read_text())
-        assert found["curvature"] == ollivier_ricci(files[0]).edge_values.tolist()
-        np.testing.assert_allclose(found["chances"], alone, atol=1e-5)
-        assert found.get("mapped") in (rank < 2, None)
-        assert "typo" in found["fault"]
+        results = json.loads((tmp_path / f"rank{rank}.json").read_text())
+        assert results["curvature"] == ollivier_ricci(files[0]).edge_values.tolist()
+        np.testing.assert_allclose(results["chances"], alone, atol=1e-5)
+        assert results.get("mapped") in (rank < 2, None)
+        assert "typo" in results["fault"]
 
 
 def test_the_curvature_command_prints_once(tmp_path):

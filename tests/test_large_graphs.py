@@ -74,7 +74,7 @@ def test_reading_by_stretches_changes_no_saved_run(has_words, files, monkeypatch
     edges, nodes, x = files
     if has_words:  # Then the features are sparse.
         words = np.random.default_rng(0).integers(300, size=(120, 20)).astype(str)
-        nodes = pd.read_parquet(nodes).assign(tags=[[f"w{n}" for n in own] for own in words])
+        nodes = pd.read_parquet(nodes).assign(tags=[[f"w{n}" for n in row] for row in words])
 
     def saved(run):
         model = NodeClassifier(settings={"preset": "large", "max_epochs": 1, "batch_size": 32})
@@ -94,7 +94,7 @@ def test_a_file_of_features_does_not_stay_in_memory(files, monkeypatch, tmp_path
     features = np.load(x, mmap_mode="r")
 
     def resident():
-        return sum(own.rss for own in psutil.Process().memory_maps() if own.path == str(x))
+        return sum(region.rss for region in psutil.Process().memory_maps() if region.path == str(x))
 
     model.fit(edges, nodes, label="kind", features=features)
     model.save(tmp_path / "run")
@@ -120,7 +120,7 @@ def test_the_rival_without_edges_may_see_only_the_nodes_that_it_is_asked_about(
 def test_edges_stay_in_memory_where_no_temporary_file_can_be_written(monkeypatch, tmp_path):
     lower_thresholds(monkeypatch, tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    doubled = chunks.concatenate_chunks(lambda some: 2 * some, np.arange(100))
+    doubled = chunks.concatenate_chunks(lambda chunk: 2 * chunk, np.arange(100))
     assert type(doubled) is np.ndarray
     assert doubled.tolist() == list(range(0, 200, 2))
 
@@ -157,5 +157,5 @@ def test_a_mapped_value_holds_no_copy_of_its_arrays(files):
         first, second = read_mapped(layout, file), read_mapped(layout, file)
     first["array"][0] = first["tensor"][0, 0] = 5
     np.testing.assert_equal(
-        *({k: np.asarray(v) for k, v in own.items()} for own in (second, value))
+        *({k: np.asarray(v) for k, v in arrays.items()} for arrays in (second, value))
     )

@@ -23,17 +23,17 @@ def small_portions(monkeypatch):
 @pytest.mark.parametrize("kinds", [1, 3, 10**6])
 def test_ranges_hold_every_record_in_order_and_split_no_key(rows, kinds):
     records = np.random.default_rng(0).integers(kinds, size=(rows, 2))
-    ranges = list(sorted_ranges(lambda some: records[some].copy(), records))
-    found = np.concatenate(ranges)
-    assert found[:, 0].tolist() == sorted(records[:, 0].tolist())
-    assert sorted(found.tolist()) == sorted(records.tolist())
-    assert sum(len(set(own[:, 0])) for own in ranges) == len(set(records[:, 0]))
+    ranges = list(sorted_ranges(lambda chunk: records[chunk].copy(), records))
+    merged = np.concatenate(ranges)
+    assert merged[:, 0].tolist() == sorted(records[:, 0].tolist())
+    assert sorted(merged.tolist()) == sorted(records.tolist())
+    assert sum(len(set(part[:, 0])) for part in ranges) == len(set(records[:, 0]))
 
 
 @pytest.mark.parametrize("arranged", [np.sort, np.flip, np.random.default_rng(0).permutation])
 def test_no_range_is_much_larger_than_a_run(arranged):
     keys = arranged(np.arange(2000) ** 2)
-    assert max(map(len, sorted_ranges(lambda some: keys[some].copy(), keys))) < 3 * 52
+    assert max(map(len, sorted_ranges(lambda chunk: keys[chunk].copy(), keys))) < 3 * 52
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 12, 300])

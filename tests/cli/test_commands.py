@@ -86,9 +86,9 @@ def test_links(geomoe):
     }
     assert scores["baseline"]["name"] == "common neighbours"
     assert len(frame(geomoe("predict run edges.csv --top 2").out)) == 2 * 90
-    some = frame(geomoe("predict run edges.csv --top 2 --only 007 --only n9").out)
-    assert some["source"].tolist() == ["007", "007", "n9", "n9"]
-    assert list(some) == ["source", "target", "probability", "chance", "reason"]
+    selected = frame(geomoe("predict run edges.csv --top 2 --only 007 --only n9").out)
+    assert selected["source"].tolist() == ["007", "007", "n9", "n9"]
+    assert list(selected) == ["source", "target", "probability", "chance", "reason"]
     embedded = frame(geomoe("predict run edges.csv --embeddings").out)
     assert embedded.filter(regex="^id$|embedding").shape == (90, 17)
     scored = frame(geomoe("predict run edges.csv --pairs edges.csv").out)
@@ -219,15 +219,15 @@ def test_bad_input_gets_one_message_and_status_2(geomoe, command, message):
 
 
 @pytest.mark.parametrize(
-    "given",
+    "arguments",
     [
         "usa-airports.edgelist --nodes labels-usa-airports.txt --label label",
         "PTBR_edges.csv --nodes PTBR_target.csv --label mature",
     ],
 )
-def test_real_tables_beat_the_majority_class(geomoe, shared, monkeypatch, given):
+def test_real_tables_beat_the_majority_class(geomoe, shared, monkeypatch, arguments):
     monkeypatch.chdir(shared / "tables")
-    scores = json.loads(geomoe(f"train {given} --json --set max_epochs=30").out)
+    scores = json.loads(geomoe(f"train {arguments} --json --set max_epochs=30").out)
     assert scores["test"]["accuracy"] > scores["baseline"]["test"]["accuracy"]
 
 

@@ -45,9 +45,9 @@ def test_from_a_file_to_answers_without_it(geomoe, files):
 
 
 def test_the_summary_says_what_won_and_what_is_left_undefined(geomoe):
-    said = geomoe("embed demo-tree --dimensions 2").out
-    assert "The space hyperbolic won" in said
-    assert "below the Euclidean one" in said
-    said = geomoe("embed roads.csv --dimensions 3 --space mixture").out
-    assert "no metric" in said
-    assert "2 components" in said
+    printed = geomoe("embed demo-tree --dimensions 2").out
+    assert "The space hyperbolic won" in printed
+    assert "below the Euclidean one" in printed
+    printed = geomoe("embed roads.csv --dimensions 3 --space mixture").out
+    assert "no metric" in printed
+    assert "2 components" in printed

@@ -53,8 +53,8 @@ def test_another_graph_is_measured_on_its_own_labels(geomoe):
 
 def test_predicting_for_some_nodes(geomoe):
     rows = geomoe(f"predict run {FILES}").out.splitlines()
-    some = geomoe(f"predict run {FILES} --only n9 --only 7").out.splitlines()
-    assert some == [rows[0], rows[10], rows[2]]
+    selected = geomoe(f"predict run {FILES} --only n9 --only 7").out.splitlines()
+    assert selected == [rows[0], rows[10], rows[2]]
 
 
 @pytest.mark.parametrize(

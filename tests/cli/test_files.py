@@ -48,12 +48,12 @@ def classes():
 
 @pytest.mark.parametrize("name", ["plain.csv", "float-ids.csv", "float-ids-with-row-number.csv"])
 def test_nodes_are_joined_on_their_id(geomoe, train, name):
-    said, nodes = train(name), pd.read_csv(name)
-    assert re.search("Joining .*on (column )?'id'", said)
-    assert "120 nodes" in said
+    notices, nodes = train(name), pd.read_csv(name)
+    assert re.search("Joining .*on (column )?'id'", notices)
+    assert "120 nodes" in notices
     for label, count in nodes["y"].value_counts().items():
-        assert f"'{label}' ({count})" in said
-    assert not re.search(GIVEN_AWAY, said)
+        assert f"'{label}' ({count})" in notices
+    assert not re.search(GIVEN_AWAY, notices)
     predicted = frame(geomoe(f"predict run e120.csv --nodes {name}"))
     assert predicted["id"].tolist() == [str(int(id)) for id in nodes["id"]]
 
@@ -96,9 +96,9 @@ def test_a_vector_in_a_cell_is_three_features(train):
 
 
 def test_mask_columns_are_the_split(train):
-    said = train("mask-columns.csv")
-    assert "Using the split in 'train_mask', 'val_mask', 'test_mask'" in said
-    assert "Column 'train_mask'" not in said
+    notices = train("mask-columns.csv")
+    assert "Using the split in 'train_mask', 'val_mask', 'test_mask'" in notices
+    assert "Column 'train_mask'" not in notices
 
 
 def test_a_graph_file_needs_only_its_label(geomoe, shared):
@@ -119,9 +119,9 @@ def test_named_ends_and_an_encoding_in_every_command(geomoe, plain):
     reading = "paid.csv --source payer --target 4 --encoding cp1252"
     measured = frame(geomoe(f"curvature {reading}"))
     assert measured[["source", "target"]].values.tolist() == edges.values[:, 2:].tolist()
-    said = geomoe(f"train {reading} --nodes n.csv --label y {QUICK}").err
-    assert "from columns 'payer' and 'payee'; the first is 'Zoë0' to 'Zoë118'" in said
-    assert re.search("not used: .*'branch', 'bank'.*--weight", said)
+    notices = geomoe(f"train {reading} --nodes n.csv --label y {QUICK}").err
+    assert "from columns 'payer' and 'payee'; the first is 'Zoë0' to 'Zoë118'" in notices
+    assert re.search("not used: .*'branch', 'bank'.*--weight", notices)
     assert frame(geomoe(f"predict run {reading} --nodes n.csv"))["id"][0] == "Zoë0"
 
 
@@ -161,8 +161,8 @@ def test_a_sparse_matrix_serves_the_command_line_and_python(geomoe, train):
     predicted = frame(geomoe("predict run e120.csv --nodes plain.csv --features x.npz"))
     model = NodeClassifier.load("run")
     for features in ("x.npz", matrix, matrix.toarray()):
-        found = model.predict("e120.csv", "plain.csv", features=features)
-        assert found.tolist() == predicted["prediction"].tolist()
+        predicted = model.predict("e120.csv", "plain.csv", features=features)
+        assert predicted.tolist() == predicted["prediction"].tolist()
     assert "--features" in geomoe("predict run e120.csv --nodes plain.csv", status=2).err
 
 

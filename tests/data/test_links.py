@@ -105,16 +105,16 @@ RANDOM_GRAPHS = {
 }
 
 
-@pytest.mark.parametrize("given", ["edges", "node table", "time", "split"])
+@pytest.mark.parametrize("input_form", ["edges", "node table", "time", "split"])
 @pytest.mark.parametrize("kind", RANDOM_GRAPHS)
-def test_degrees_do_not_tell_a_random_graphs_edges_from_its_negatives(kind, given):
+def test_degrees_do_not_tell_a_random_graphs_edges_from_its_negatives(kind, input_form):
     edges, ids = shuffled_edges(RANDOM_GRAPHS[kind]())
     nodes, reading, order = None, {}, np.random.default_rng(1).random(len(edges))
-    if given == "node table":
+    if input_form == "node table":
         nodes = pd.DataFrame({"id": map(str, range(2 * len(ids)))})
-    elif given == "time":
+    elif input_form == "time":
         edges["when"], reading = order, {"time": "when"}
-    elif given == "split":
+    elif input_form == "split":
         edges["part"], reading = np.where(order < 0.9, "train", "test"), {"edge_split": "part"}
     split = split_links(read_dataset(edges, nodes, **reading).graph, 0)
     pairs, truth = (

@@ -36,25 +36,25 @@ def sample(weight):
 def test_taking_every_neighbour_is_a_breadth_first_search(sample, weight):
     dense = nx.to_numpy_array(NETWORK, weight=weight)
     looped = dense / dense[dense > 0].mean() + np.eye(61)
-    found, degrees = sample(ALL, ALL), looped.sum(1)
-    levels = [sorted(level) for level in np.split(found.nodes, found.within[:-1])]
+    drawn, degrees = sample(ALL, ALL), looped.sum(1)
+    levels = [sorted(level) for level in np.split(drawn.nodes, drawn.within[:-1])]
     assert levels == [sorted(level) for level in nx.bfs_layers(NETWORK, BATCH.tolist())][:3]
-    expanded = found.nodes[: found.within[1]]
+    expanded = drawn.nodes[: drawn.within[1]]
     expected = looped / np.sqrt(np.outer(degrees, degrees)), looped / degrees[:, None]
-    for weights, matrix in zip(found.weights, expected, strict=True):
-        np.testing.assert_allclose(in_whole_graph(found, weights), matrix[expanded], rtol=1e-6)
+    for weights, matrix in zip(drawn.weights, expected, strict=True):
+        np.testing.assert_allclose(in_whole_graph(drawn, weights), matrix[expanded], rtol=1e-6)
 
 
 def test_a_sample_holds_distinct_true_neighbours_up_to_the_fanout(sample):
     for _ in range(20):
-        found = sample(4, 2)
-        assert found.nodes[:4].tolist() == BATCH.tolist()
-        assert len(set(found.nodes)) == len(found.nodes) == found.within[-1]
-        expanded = found.nodes[: found.within[1]]
-        kept = in_whole_graph(found, np.ones(len(found.columns)))
-        assert (kept <= LOOPED[expanded]).all()
+        drawn = sample(4, 2)
+        assert drawn.nodes[:4].tolist() == BATCH.tolist()
+        assert len(set(drawn.nodes)) == len(drawn.nodes) == drawn.within[-1]
+        expanded = drawn.nodes[: drawn.within[1]]
+        is_sampled = in_whole_graph(drawn, np.ones(len(drawn.columns)))
+        assert (is_sampled <= LOOPED[expanded]).all()
         most = np.where(np.arange(len(expanded)) < 4, 5, 3)
-        np.testing.assert_array_equal(kept.sum(1), np.minimum(LOOPED[expanded].sum(1), most))
+        np.testing.assert_array_equal(is_sampled.sum(1), np.minimum(LOOPED[expanded].sum(1), most))
 
 
 @pytest.mark.parametrize("kind", ["symmetric", "mean"])
@@ -64,12 +64,12 @@ def test_weighted_chunks_match_the_whole_graph(kind, monkeypatch):
     arcs = graph.arc_weights()
     whole = Adjacency.from_edge_index(torch.tensor(graph.edge_index()), 61, torch.tensor(arcs))
     chunks = message_graphs.ChunkedGraph(Sampler(graph, arcs), x)
-    found = chunks.propagate(lambda rows, block: getattr(block, kind) @ rows, x, 0)
-    torch.testing.assert_close(found, getattr(whole, kind) @ x)
+    propagated = chunks.propagate(lambda rows, block: getattr(block, kind) @ rows, x, 0)
+    torch.testing.assert_close(propagated, getattr(whole, kind) @ x)
 
 
 def test_sampled_weights_are_unbiased(sample):
     draws = [sample(3) for _ in range(3000)]
-    mean = np.mean([in_whole_graph(found, found.weights[0]) for found in draws], axis=0)
+    mean = np.mean([in_whole_graph(drawn, drawn.weights[0]) for drawn in draws], axis=0)
     exact = sample(ALL)
     np.testing.assert_allclose(mean, in_whole_graph(exact, exact.weights[0]), rtol=0.15)

@@ -16,7 +16,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch_geometric.data import Data
 
-from geomoe import InputError, LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor, OnGraph
+from geomoe import (
+    InputError,
+    LinkPredictor,
+    MultilabelClassifier,
+    NodeClassifier,
+    NodeRegressor,
+    OnGraph,
+)
 
 SETTINGS = {"max_epochs": 20, "learning_rate": 0.05, "dropout": 0, "input_dropout": 0}
 
@@ -89,7 +96,9 @@ def applicable_checks():
         for _, check in estimator_checks.estimator_checks_generator(estimator):
             name = check.func.__name__
             if name not in NOT_APPLICABLE:
-                yield pytest.param(estimator, check, REFUSALS.get(name), id=f"{kind.__name__}-{name}")
+                yield pytest.param(
+                    estimator, check, REFUSALS.get(name), id=f"{kind.__name__}-{name}"
+                )
 
 
 @pytest.mark.parametrize(("estimator", "check", "refusal"), list(applicable_checks()))

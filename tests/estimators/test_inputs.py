@@ -19,16 +19,16 @@ def usual():
 
 
 def dataset(graphs):
-    made = InMemoryDataset()
-    made.data, made.slices = made.collate([samples.data() for _ in range(graphs)])
-    return made
+    container = InMemoryDataset()
+    container.data, container.slices = container.collate([samples.data() for _ in range(graphs)])
+    return container
 
 
 def hetero():
-    data, made = samples.data(), HeteroData()
-    made["house"].x, made["house"].y = data.x, data.y
-    made["house", "road", "house"].edge_index = data.edge_index
-    return made
+    data, container = samples.data(), HeteroData()
+    container["house"].x, container["house"].y = data.x, data.y
+    container["house", "road", "house"].edge_index = data.edge_index
+    return container
 
 
 def test_a_container_of_one_graph_is_that_graph(usual):
@@ -91,7 +91,7 @@ def test_the_split_has_a_seed_of_its_own(estimator):
 def test_pairs_may_be_an_edge_index():
     data = samples.data()
     model, pairs = quick(LinkPredictor).fit(data), data.edge_index[:, :7]
-    by_column, by_row = (model.score_pairs(data, pairs=given) for given in (pairs, pairs.T))
+    by_column, by_row = (model.score_pairs(data, pairs=layout) for layout in (pairs, pairs.T))
     np.testing.assert_array_equal(by_column, by_row)
     assert by_column["source"].tolist() == pairs[0].tolist()
 

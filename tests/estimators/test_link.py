@@ -38,7 +38,8 @@ def test_held_out_edges_change_nothing_that_is_learned(decoder):
     seen, run = [], Network.run_batch
     with mock.patch.object(Network, "run_batch", lambda n, b: seen.append(b) or run(n, b)):
         first, second = (
-            LinkPredictor(settings=settings).fit(own, nodes, split="part") for own in (edges, moved)
+            LinkPredictor(settings=settings).fit(table, nodes, split="part")
+            for table in (edges, moved)
         )
     trained = unordered(edges.query("part == 'train'")[["source", "target"]].values)
     assert seen
@@ -147,9 +148,9 @@ def test_ranking_scores_are_those_of_the_real_suggestions_and_of_networkx():
     shown, hidden = nx.empty_graph(150), nx.Graph(split.test.linked.tolist())
     shown.add_edges_from(split.train.edges.tolist())
     suggested = model.suggest(split.train, top=10).groupby("source")["target"].agg(set)
-    found = [len(suggested[node] & set(hidden[node])) for node in hidden]
-    assert model.scores_["test"]["hits_at_10"] == pytest.approx(np.mean(np.array(found) > 0))
-    assert model.scores_["test"]["recall_at_10"] == sum(found) / (2 * len(hidden.edges))
+    hits = [len(suggested[node] & set(hidden[node])) for node in hidden]
+    assert model.scores_["test"]["hits_at_10"] == pytest.approx(np.mean(np.array(hits) > 0))
+    assert model.scores_["test"]["recall_at_10"] == sum(hits) / (2 * len(hidden.edges))
 
     for name, index in [
         ("resource allocation", nx.resource_allocation_index),
@@ -160,9 +161,9 @@ def test_ranking_scores_are_those_of_the_real_suggestions_and_of_networkx():
             others = list(nx.non_neighbors(shown, node))
             values = [round(v, 6) for *_, v in index(shown, [(node, other) for other in others])]
             ranks.append(pd.Series(values, others).rank(ascending=False)[list(hidden[node])])
-        own = model.scores_["heuristics"][name]["test"]
-        assert own["mrr"] == pytest.approx(np.mean([1 / r.min() for r in ranks]))
-        assert own["recall_at_10"] == pytest.approx((pd.concat(ranks) <= 10).mean())
+        scores = model.scores_["heuristics"][name]["test"]
+        assert scores["mrr"] == pytest.approx(np.mean([1 / r.min() for r in ranks]))
+        assert scores["recall_at_10"] == pytest.approx((pd.concat(ranks) <= 10).mean())
 
 
 def test_it_says_when_a_heuristic_wins(caplog):
@@ -196,9 +197,9 @@ def test_reasons_are_true_and_some_nodes_get_what_all_do(fitted):
             named = reason.split(";")[0].split(": ")[1].split(", ")
             assert graph.degree(named[0]) == min(map(graph.degree, shared))
             assert set(named) - {"..."} <= shared
-    some = fitted.suggest(edges, nodes, top=3, only=["007", "n9"])
+    selected = fitted.suggest(edges, nodes, top=3, only=["007", "n9"])
     expected = suggested.query("source in ['007', 'n9']").reset_index(drop=True)
-    pd.testing.assert_frame_equal(some, expected, atol=1e-5)
+    pd.testing.assert_frame_equal(selected, expected, atol=1e-5)
     with pytest.raises(InputError, match="1 node that the graph lacks: 'nobody'"):
         fitted.suggest(edges, nodes, only="nobody")
 
@@ -220,11 +221,12 @@ def test_a_users_own_split_and_non_links_are_what_is_scored():
 
 
 @pytest.mark.parametrize(
-    "own", [{"layerwise": False, "residual": True}, {"model": "gcn", "link_decoder": "learned"}]
+    "overrides",
+    [{"layerwise": False, "residual": True}, {"model": "gcn", "link_decoder": "learned"}],
 )
-def test_other_networks_take_the_learned_decoder(own, tmp_path):
+def test_other_networks_take_the_learned_decoder(overrides, tmp_path):
     data = samples.data()
-    model = LinkPredictor(settings=samples.QUICK | own).fit(data, out=tmp_path)
+    model = LinkPredictor(settings=samples.QUICK | overrides).fit(data, out=tmp_path)
     assert model.settings_.link_decoder == "learned"
     assert model.scores_["test"]["roc_auc_uniform"] > 0.7
     pd.testing.assert_frame_equal(LinkPredictor.load(tmp_path).suggest(data), model.suggest(data))
@@ -253,9 +255,9 @@ def test_by_distance_suggestions_are_the_best_of_all_missing_pairs(model):
 
 
 def test_a_pair_has_one_probability_however_it_is_asked_for(fitted):
-    given = samples.tables()
-    suggested = fitted.suggest(*given, top=3)
-    reverse = fitted.score_pairs(*given, pairs=suggested[["target", "source"]].values)
+    tables = samples.tables()
+    suggested = fitted.suggest(*tables, top=3)
+    reverse = fitted.score_pairs(*tables, pairs=suggested[["target", "source"]].values)
     np.testing.assert_allclose(reverse["probability"], suggested["probability"], atol=1e-5)
 
 
@@ -267,14 +269,14 @@ def test_a_node_gets_no_more_suggestions_than_there_are(fitted):
 def test_a_saved_run_scores_a_file_of_pairs(fitted, tmp_path):
     fitted.save(tmp_path / "run")
     (tmp_path / "pairs.csv").write_text("NA,n80\nn6,n7\n")
-    given = samples.tables()
+    tables = samples.tables()
     from_file = LinkPredictor.load(tmp_path / "run").score_pairs(
-        *given, pairs=tmp_path / "pairs.csv"
+        *tables, pairs=tmp_path / "pairs.csv"
     )
-    expected = fitted.score_pairs(*given, pairs=[("NA", "n80"), ("n6", "n7")])
+    expected = fitted.score_pairs(*tables, pairs=[("NA", "n80"), ("n6", "n7")])
     pd.testing.assert_frame_equal(from_file, expected)
     with pytest.raises(InputError, match="1 node that the graph lacks: 'nobody'"):
-        fitted.score_pairs(*given, pairs=[("NA", "nobody")])
+        fitted.score_pairs(*tables, pairs=[("NA", "nobody")])
 
 
 @pytest.mark.parametrize("model", ["geomoe", "graphmore"])

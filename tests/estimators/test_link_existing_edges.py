@@ -38,8 +38,8 @@ def test_a_few_edges_score_exactly_as_without_them(settings, reading):
     pairs = [*edges.loc[rows, ENDS].to_numpy(), apart, edges.loc[0, ENDS].to_numpy()[::-1]]
     expected = after_removal(model, edges, rows)
     alone = model.score_pairs(edges, NODES, pairs=[apart])["probability"].item()
-    found = model.score_pairs(edges, NODES, pairs=pairs)["probability"]
-    np.testing.assert_allclose(found, [*expected, alone, expected[0]], atol=1e-5)
+    together = model.score_pairs(edges, NODES, pairs=pairs)["probability"]
+    np.testing.assert_allclose(together, [*expected, alone, expected[0]], atol=1e-5)
 
 
 def test_the_whole_edge_list_takes_few_passes_and_stays_close(fitted, monkeypatch):
@@ -49,20 +49,20 @@ def test_the_whole_edge_list_takes_few_passes_and_stays_close(fitted, monkeypatc
     monkeypatch.setattr(existing_edges, "_without", lambda *a: graphs.append(a) or without(*a))
     fitted.embed(EDGES, NODES)  # This caches the whole graph's curvature.
     cached = set(Path(os.environ["GEOMOE_CACHE"]).rglob("*"))
-    found = fitted.score_pairs(EDGES, NODES, pairs=EDGES)["probability"]
+    together = fitted.score_pairs(EDGES, NODES, pairs=EDGES)["probability"]
     assert set(Path(os.environ["GEOMOE_CACHE"]).rglob("*")) == cached
     assert len(graphs) <= 60 < len(EDGES)
     rows = EDGES.index[::20]
-    assert np.abs(found[rows] - after_removal(fitted, EDGES, rows)).mean() < 0.02
+    assert np.abs(together[rows] - after_removal(fitted, EDGES, rows)).mean() < 0.02
 
 
 def test_an_edge_is_explained_as_without_it(fitted):
     pairs = [("n6", "n80"), *EDGES.loc[[7, 3]].to_numpy()]
     graphs = [EDGES, EDGES.drop(7), EDGES.drop(3)]
-    each = (
+    separately = (
         fitted.why(g, NODES, pairs=[pair], top=2) for g, pair in zip(graphs, pairs, strict=True)
     )
-    found = fitted.why(EDGES, NODES, pairs=pairs, top=2)
-    pd.testing.assert_frame_equal(found, pd.concat(each, ignore_index=True), atol=1e-4)
+    together = fitted.why(EDGES, NODES, pairs=pairs, top=2)
+    pd.testing.assert_frame_equal(together, pd.concat(separately, ignore_index=True), atol=1e-4)
     scored = fitted.score_pairs(EDGES, NODES, pairs=pairs)
-    np.testing.assert_allclose(found["probability"].unique(), scored["probability"], atol=1e-5)
+    np.testing.assert_allclose(together["probability"].unique(), scored["probability"], atol=1e-5)

@@ -36,8 +36,8 @@ def test_the_future_changes_no_weight():
     moved = late[is_new[late]][:2]
     other.loc[moved, "target"] = [300, 301]
     first, second = (
-        LinkPredictor(settings=BRIEF).fit(own, table, time="when", weight="amount")
-        for own, table in [(edges, nodes[:300]), (other, nodes)]
+        LinkPredictor(settings=BRIEF).fit(rows, table, time="when", weight="amount")
+        for rows, table in [(edges, nodes[:300]), (other, nodes)]
     )
     assert first.history_ == second.history_
     torch.testing.assert_close(first.network_.state_dict(), second.network_.state_dict())
@@ -45,7 +45,7 @@ def test_the_future_changes_no_weight():
 
 
 def test_every_part_and_fold_lies_after_its_graph():
-    edges = waves().sample(frac=1, random_state=0).assign(when=lambda own: own["when"] // 10)
+    edges = waves().sample(frac=1, random_state=0).assign(when=lambda rows: rows["when"] // 10)
     split = split_links(read_dataset(edges, time="when", weight="amount").graph, 0)
     ids, pair = split.train.ids, edges[["source", "target"]].apply(frozenset, axis=1)
     first = edges.groupby(pair)["when"].min()
@@ -56,9 +56,9 @@ def test_every_part_and_fold_lies_after_its_graph():
     assert times(split.train.edges).max() < times(split.val.linked).min()
     assert times(split.val.linked).max() < times(split.test.linked).min()
     assert len(split.train.edges) / len(first) == pytest.approx(0.85, abs=0.01)
-    made = list(folds(split.train, np.random.default_rng(0)))
-    assert len(made) == 10
-    for graph, hidden in made:
+    all_folds = list(folds(split.train, np.random.default_rng(0)))
+    assert len(all_folds) == 10
+    for graph, hidden in all_folds:
         assert graph.rows.times.max() < times(hidden).min()
         assert graph.weights.sum() <= edges["amount"][edges["when"] < times(hidden).min()].sum()
 
@@ -66,7 +66,9 @@ def test_every_part_and_fold_lies_after_its_graph():
 def test_recency_finds_what_structure_cannot(tmp_path):
     edges = waves()
     model = LinkPredictor(settings={"max_epochs": 60}).fit(edges, time="when", out=tmp_path)
-    best_heuristic = max(own["test"]["roc_auc"] for own in model.scores_["heuristics"].values())
+    best_heuristic = max(
+        scores["test"]["roc_auc"] for scores in model.scores_["heuristics"].values()
+    )
     assert model.scores_["test"]["roc_auc"] > best_heuristic + 0.05
     loaded = LinkPredictor.load(tmp_path)
     pd.testing.assert_frame_equal(loaded.suggest(edges), model.suggest(edges, time="when"))
@@ -77,8 +79,8 @@ def test_recency_finds_what_structure_cannot(tmp_path):
 @pytest.mark.parametrize(
     ("columns", "split", "message"),
     [
-        ({"when": lambda own: own["when"] // 600}, None, "needs four"),
-        ({"part": lambda own: np.where(own["when"] % 9, "train", "test")}, "part", "come after"),
+        ({"when": lambda rows: rows["when"] // 600}, None, "needs four"),
+        ({"part": lambda rows: np.where(rows["when"] % 9, "train", "test")}, "part", "come after"),
     ],
 )
 def test_times_that_leave_no_future(columns, split, message):

@@ -59,10 +59,10 @@ def test_files_frames_and_networkx_give_one_result(fitted, tmp_path):
     graph = nx.Graph()
     graph.add_nodes_from(nodes.set_index("id").to_dict("index").items())
     graph.add_edges_from(edges.values)
-    for given in (files, (graph,)):
-        assert quick().fit(*given, label="kind").history_ == fitted.history_
+    for inputs in (files, (graph,)):
+        assert quick().fit(*inputs, label="kind").history_ == fitted.history_
         np.testing.assert_array_equal(
-            fitted.predict_proba(*given), fitted.predict_proba(edges, nodes)
+            fitted.predict_proba(*inputs), fitted.predict_proba(edges, nodes)
         )
 
 
@@ -100,9 +100,9 @@ def test_scores_match_scikit_learn():
     assert scores["test"]["macro_f1"] == f1_score(truth, predicted, average="macro")
     assert scores["baseline"]["test"]["accuracy"] == (truth == commonest).mean()
     table = model.explain(data)
-    own = np.select([table["curvature"] < -1e-4, table["curvature"] > 1e-4], [1, 2], 0)
+    by_curvature = np.select([table["curvature"] < -1e-4, table["curvature"] > 1e-4], [1, 2], 0)
     heaviest = table.filter(like="weight_").to_numpy().argmax(1)
-    assert scores["routing"]["agreement"] == (own == heaviest).mean()
+    assert scores["routing"]["agreement"] == (by_curvature == heaviest).mean()
 
 
 @pytest.mark.parametrize("scaling", ["auto", "row", "standard"])

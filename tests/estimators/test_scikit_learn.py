@@ -57,10 +57,10 @@ def test_score_is_that_of_the_test_nodes_or_of_those_named(fitted):
     model, edges, nodes = fitted
     expected = model.scores_["test"]["accuracy"]
     assert model.score(edges, nodes) == model.score(edges, nodes.drop(columns="kind")) == expected
-    some = nodes[nodes["kind"].notna()][:20]
+    selected = nodes[nodes["kind"].notna()][:20]
     turned = nodes["kind"].map({"farm": "mill", "mill": "port", "port": "farm"})
-    right = model.predict(edges, nodes)[some.index] == turned[some.index]
-    assert model.score(edges, nodes, label=turned, only=some["id"]) == right.mean()
+    right = model.predict(edges, nodes)[selected.index] == turned[selected.index]
+    assert model.score(edges, nodes, label=turned, only=selected["id"]) == right.mean()
     with pytest.raises(InputError, match="no label to score 'n5'"):
         model.score(edges, nodes, only="n5")
 
@@ -192,7 +192,7 @@ def test_a_column_is_left_out_though_some_labels_were_corrected():
 @pytest.mark.parametrize("as_data", [False, True])
 def test_no_label_of_a_fold_reaches_its_fit(as_data):
     """Its predictions are the same, whatever the data says of its nodes."""
-    found, y = [], np.arange(90) // 30
+    probabilities, y = [], np.arange(90) // 30
     for held_out in (y[::3], y[::-3]):
         (edges, nodes), data, labels = samples.tables(), samples.data(), y.copy()
         labels[::3] = held_out
@@ -202,9 +202,9 @@ def test_no_label_of_a_fold_reaches_its_fit(as_data):
         model = OnGraph(NodeClassifier(settings=BRIEF), *([data] if as_data else [edges, nodes]))
         model.fit(np.delete(ids, np.s_[::3]), np.delete(y, np.s_[::3]))
         assert model.estimator_.scores_["test"] is None
-        found.append(model.predict_proba(ids[::3]))
-    np.testing.assert_array_equal(*found)
-    assert (found[0].argmax(1) == y[::3]).mean() > 0.8
+        probabilities.append(model.predict_proba(ids[::3]))
+    np.testing.assert_array_equal(*probabilities)
+    assert (probabilities[0].argmax(1) == y[::3]).mean() > 0.8
 
 
 def test_random_labels_cross_validate_at_chance():

@@ -29,9 +29,9 @@ def masked():
 
 
 def search(journal, trials, data=None, recipe="paper", task="node", seconds=float("inf"), **fixed):
-    made = Search(*search_arguments(data or masked(), task), recipe, BRIEF | fixed, journal)
-    made.run(trials, seconds)
-    return made.trials
+    tuner = Search(*search_arguments(data or masked(), task), recipe, BRIEF | fixed, journal)
+    tuner.run(trials, seconds)
+    return tuner.trials
 
 
 def without_names(trials):

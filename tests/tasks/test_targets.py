@@ -24,11 +24,11 @@ IS_TEST = PARTS == "test"
 def world():
     """A number made of a node's own feature and its neighbours', and labels cut from those."""
     graph, rng = nx.watts_strogatz_graph(NODES, 4, 0.2, seed=0), np.random.default_rng(0)
-    own, links = rng.normal(size=NODES), nx.to_numpy_array(graph)
-    around = links @ own / np.sqrt(links.sum(1))
-    nodes = pd.DataFrame({"id": range(NODES), "own": own, "split": PARTS})
-    amount = 1e6 + 100 * (own + around + 0.3 * rng.normal(size=NODES))
-    tags = np.column_stack([own > 0, around > 0, own > 1])
+    feature, links = rng.normal(size=NODES), nx.to_numpy_array(graph)
+    around = links @ feature / np.sqrt(links.sum(1))
+    nodes = pd.DataFrame({"id": range(NODES), "own": feature, "split": PARTS})
+    amount = 1e6 + 100 * (feature + around + 0.3 * rng.normal(size=NODES))
+    tags = np.column_stack([feature > 0, around > 0, feature > 1])
     return nx.to_pandas_edgelist(graph), nodes, amount, tags
 
 
@@ -149,16 +149,20 @@ def test_a_rare_class_is_found_by_a_threshold_or_by_weights():
     edges, nodes = rare()
     truth = nodes["y"][IS_TEST] == "fraud"
     half, auto, weighted = (
-        NodeClassifier(settings=BRIEF | own).fit(edges, nodes, label="y")
-        for own in ({"threshold": "half"}, {}, {"threshold": "half", "class_weights": "balanced"})
+        NodeClassifier(settings=BRIEF | overrides).fit(edges, nodes, label="y")
+        for overrides in (
+            {"threshold": "half"},
+            {},
+            {"threshold": "half", "class_weights": "balanced"},
+        )
     )
     recalls = [model.scores_["per_class"]["fraud"]["recall"] for model in (half, auto, weighted)]
     assert recalls[0] < min(recalls[1:])
-    said = auto.predict(edges, nodes)[IS_TEST] == "fraud"
+    is_flagged = auto.predict(edges, nodes)[IS_TEST] == "fraud"
     assert auto.scores_["per_class"]["fraud"] == pytest.approx(
         {
-            "precision": metrics.precision_score(truth, said),
-            "recall": metrics.recall_score(truth, said),
+            "precision": metrics.precision_score(truth, is_flagged),
+            "recall": metrics.recall_score(truth, is_flagged),
             "nodes": truth.sum(),
         }
     )

@@ -43,11 +43,11 @@ def test_the_demo_tree_goes_hyperbolic():
 @pytest.mark.parametrize("size", ["full", 64])
 def test_edge_weights_tell_which_neighbours_count(size):
     rng, graph = np.random.default_rng(0), nx.random_regular_graph(8, 400, seed=0)
-    own, edges = rng.normal(size=400), nx.to_pandas_edgelist(graph)
+    feature, edges = rng.normal(size=400), nx.to_pandas_edgelist(graph)
     edges["strength"] = np.where(rng.random(len(edges)) < 0.25, 100, 1)
     weighted = nx.from_pandas_edgelist(edges, edge_attr="strength")
     links = nx.to_numpy_array(weighted, range(400), weight="strength")
-    nodes = pd.DataFrame({"id": range(400), "own": own, "y": links @ own / links.sum(1)})
+    nodes = pd.DataFrame({"id": range(400), "own": feature, "y": links @ feature / links.sum(1)})
     settings = {
         "preset": "plain",
         "num_layers": 1,
@@ -66,9 +66,9 @@ def test_edge_weights_tell_which_neighbours_count(size):
 
 def test_structure_and_labels_that_say_nothing_do_no_harm():
     rng, graph = np.random.default_rng(0), nx.random_regular_graph(4, 400, seed=0)
-    own, links = rng.normal(size=400), nx.to_numpy_array(graph, range(400))
-    amount = own + links @ own / 2 + 0.3 * rng.normal(size=400)  # So R² is at most 0.957.
-    nodes = pd.DataFrame({"id": range(400), "own": own, "y": amount})
+    feature, links = rng.normal(size=400), nx.to_numpy_array(graph, range(400))
+    amount = feature + links @ feature / 2 + 0.3 * rng.normal(size=400)  # So R² is at most 0.957.
+    nodes = pd.DataFrame({"id": range(400), "own": feature, "y": amount})
     model = NodeRegressor().fit(nx.to_pandas_edgelist(graph), nodes, label="y")
     assert model.scores_["test"]["r2"] > 0.88
 

@@ -43,7 +43,7 @@ def test_training_stops_early_and_restores_the_best_epoch(monitor):
 def test_the_step_follows_equation_12(monkeypatch):
     minimised, terms, step = [], [], Trainer.step
     monkeypatch.setattr(torch.autograd, "backward", lambda loss: minimised.append(loss.item()))
-    monkeypatch.setattr(Trainer, "step", lambda *given: terms.append(step(*given)) or terms[-1])
+    monkeypatch.setattr(Trainer, "step", lambda *args: terms.append(step(*args)) or terms[-1])
     for alpha, beta, gamma in [(1, 1, 1), (2, 3, 5)]:
         fit(max_epochs=1, task_weight=alpha, alignment_weight=beta, contrastive_weight=gamma)
     task, alignment, contrastive = terms[0].values()
@@ -52,7 +52,7 @@ def test_the_step_follows_equation_12(monkeypatch):
 
 def test_consistency_warms_up_linearly(monkeypatch):
     terms, step = [], Trainer.step
-    monkeypatch.setattr(Trainer, "step", lambda *given: terms.append(step(*given)) or terms[-1])
+    monkeypatch.setattr(Trainer, "step", lambda *args: terms.append(step(*args)) or terms[-1])
     for weight, warmup in [(1, 0), (2, 8)]:
         fit(max_epochs=1, consistency_weight=weight, consistency_warmup=warmup)
     assert terms[1]["consistency"] == pytest.approx(terms[0]["consistency"] / 4)
@@ -79,9 +79,11 @@ def test_roc_auc_can_pick_the_epoch():
 
 
 def test_shuffled_curvature_keeps_the_values_and_moves_them():
-    own, moved = (fit(shuffle_curvature=flag).explain(samples.data()) for flag in (False, True))
-    assert sorted(own["curvature"]) == sorted(moved["curvature"])
-    assert abs(own["curvature"].corr(moved["curvature"])) < 0.3
+    original, moved = (
+        fit(shuffle_curvature=flag).explain(samples.data()) for flag in (False, True)
+    )
+    assert sorted(original["curvature"]) == sorted(moved["curvature"])
+    assert abs(original["curvature"].corr(moved["curvature"])) < 0.3
 
 
 @pytest.mark.parametrize("settings", [{}, {"shared_hops": 1}, {"layerwise": True}])
