@@ -161,8 +161,8 @@ def test_a_sparse_matrix_serves_the_command_line_and_python(geomoe, train):
     predicted = frame(geomoe("predict run e120.csv --nodes plain.csv --features x.npz"))
     model = NodeClassifier.load("run")
     for features in ("x.npz", matrix, matrix.toarray()):
-        predicted = model.predict("e120.csv", "plain.csv", features=features)
-        assert predicted.tolist() == predicted["prediction"].tolist()
+        in_python = model.predict("e120.csv", "plain.csv", features=features)
+        assert in_python.tolist() == predicted["prediction"].tolist()
     assert "--features" in geomoe("predict run e120.csv --nodes plain.csv", status=2).err
 
 

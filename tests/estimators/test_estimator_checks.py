@@ -29,6 +29,7 @@ SETTINGS = {"max_epochs": 20, "learning_rate": 0.05, "dropout": 0, "input_dropou
 
 NOT_APPLICABLE = {
     "check_estimators_empty_data_messages": "a graph without features is valid data",
+    "check_array_api_input": "the library does not claim to follow the array API",
     "check_fit1d": "a one-dimensional x is one feature for each node, as in PyG",
     "check_supervised_y_2d": "a single column of labels is accepted without a warning",
 }
@@ -95,7 +96,9 @@ def applicable_checks():
         estimator = RowsAsNodes(kind("mlp", settings=SETTINGS))
         for _, check in estimator_checks.estimator_checks_generator(estimator):
             name = check.func.__name__
-            if name not in NOT_APPLICABLE:
+            # These train in nine sparse formats, and every task reads features with the same code.
+            is_repeat = kind is NodeRegressor and "sparse" in name
+            if name not in NOT_APPLICABLE and not is_repeat:
                 yield pytest.param(
                     estimator, check, REFUSALS.get(name), id=f"{kind.__name__}-{name}"
                 )
