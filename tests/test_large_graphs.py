@@ -108,8 +108,8 @@ def test_a_file_of_features_does_not_stay_in_memory(files, monkeypatch, tmp_path
 def test_the_rival_without_edges_may_see_only_the_nodes_that_it_is_asked_about(
     estimator, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("geomoe.explain.no_edges._MOST_NODES", 10)
-    monkeypatch.setattr("geomoe.explain.node_exam.MOST_ROWS", 15)
+    monkeypatch.setattr("geomoe.explain.no_edges._MAX_NETWORK_NODES", 10)
+    monkeypatch.setattr("geomoe.explain.node_diagnostics.MAX_ROWS", 15)
     data = samples.data()
     data.x = torch.eye(3)[data.y]
     data.y = data.x.clone() if estimator is MultilabelClassifier else data.y

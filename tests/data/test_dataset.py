@@ -1,4 +1,4 @@
-"""`Dataset` in its general form, and what it keeps of the edges that it was read from."""
+"""`Dataset` in its general form, and the edges that it keeps from reading."""
 
 import networkx as nx
 import numpy as np
