@@ -1,4 +1,9 @@
-"""Finds nodes whose features are copies of each other, which a split must keep on one side."""
+"""Finds duplicate nodes, which have the same features and must stay in one part of a split.
+
+Rows can also be equal by coincidence, for example if the table has only a few categorical columns.
+To tell the two apart, each row is hashed in two halves. How often each half recurs alone predicts
+how often whole rows would recur by chance, and only a large excess over that counts as duplicates.
+"""
 
 from typing import Any
 
@@ -10,87 +15,95 @@ from geomoe.data.preprocessor import NodeFeatures
 
 Hashes = NDArray[np.uint64]
 
-_LARGEST_GROUP, _LARGEST_GROUP_SHARE = 20, 0.05
-# The limits that are tried, in turn, on the chance that a duplicate's row recurs by coincidence.
-_CHANCE_LIMITS = (0.1, 0.02, 0.004)
+# A set of equal rows that exceeds either limit is a common value, and not a set of duplicates.
+_MAX_GROUP_SIZE, _MAX_GROUP_FRACTION = 20, 0.05
+# A row is distinctive if it expects at most this many coincidental copies. Each is tried in turn.
+_COINCIDENCE_LIMITS = (0.1, 0.02, 0.004)
 # Rows count as duplicates if at least 5 times as many repeat as chance predicts, plus 3.
-_LEAST_EXCESS, _LEAST_REPEATS = 5, 3
-_RAREST_MATCH = 0.02
-# The features of these kinds of column all follow from one value, so they are not separate details.
-_SINGLE_VALUED = ("number", "category", "date")
+_MIN_EXCESS_FACTOR, _MIN_REPEATED_ROWS = 5, 3
+_MIN_PSEUDOCOUNT = 0.02
+# All the features of such a column follow from one value, so they must go in the same half.
+_SINGLE_VALUED_KINDS = ("number", "category", "date")
 
 
 def duplicate_groups(features: NodeFeatures) -> NDArray[np.int64]:
-    """Return a number for each node that it shares with its evident duplicates, or -1.
+    """Return for each node a group number that it shares with its duplicates, or else -1.
 
-    Equal rows are duplicates if there are only a few of them, and if far more rows that are as
-    detailed recur than coincidence would explain.
+    Equal rows are duplicates if there are only a few of them, and if far more rows that are equally
+    distinctive recur than coincidence would explain.
     """
-    halves = _hashed_halves(features)
-    rows, distinct = pd.factorize(halves.sum(axis=0))
-    none = np.full(len(rows), -1)
-    if len(distinct) == len(rows):
-        return none
-    sizes, first = np.bincount(rows), np.unique(rows, return_index=True)[1]
-    chances = _chances_of_recurring(halves[:, first])
-    is_small = sizes <= max(min(_LARGEST_GROUP, _LARGEST_GROUP_SHARE * len(rows)), 2)
-    for limit in _CHANCE_LIMITS:
-        is_detailed = chances <= limit
-        is_duplicate = is_detailed & is_small & (sizes > 1)
-        # If many detailed rows repeat very often, they describe something shared, such as a city.
-        # The commonest row is no sign of that, since it may be the blank one.
-        if sizes[is_duplicate].sum() < 2 * np.sort(sizes[is_detailed & ~is_small])[:-1].sum():
-            return none
-        if is_duplicate.sum() >= _LEAST_EXCESS * chances[is_detailed].sum() + _LEAST_REPEATS:
-            return np.where(is_duplicate[rows], rows, -1)
-    return none
+    half_hashes = _hash_halves(features)
+    row_ids, distinct_hashes = pd.factorize(half_hashes.sum(axis=0))
+    no_groups = np.full(len(row_ids), -1)
+    if len(distinct_hashes) == len(row_ids):
+        return no_groups
+    sizes, first_nodes = np.bincount(row_ids), np.unique(row_ids, return_index=True)[1]
+    expected = _expected_coincidences(half_hashes[:, first_nodes])
+    is_small = sizes <= max(min(_MAX_GROUP_SIZE, _MAX_GROUP_FRACTION * len(row_ids)), 2)
+    for limit in _COINCIDENCE_LIMITS:
+        is_distinctive = expected <= limit
+        is_duplicate = is_distinctive & is_small & (sizes > 1)
+        # If many distinctive rows repeat very often, they describe something that nodes share, such
+        # as a city. The commonest row is not counted, since it may be the row of blanks.
+        if sizes[is_duplicate].sum() < 2 * np.sort(sizes[is_distinctive & ~is_small])[:-1].sum():
+            return no_groups
+        threshold = _MIN_EXCESS_FACTOR * expected[is_distinctive].sum() + _MIN_REPEATED_ROWS
+        if is_duplicate.sum() >= threshold:
+            return np.where(is_duplicate[row_ids], row_ids, -1)
+    return no_groups
 
 
-def _chances_of_recurring(halves: Hashes) -> NDArray[np.float64]:
-    """Estimate how many other rows would equal each distinct row by coincidence.
+def _expected_coincidences(half_hashes: Hashes) -> NDArray[np.float64]:
+    """Estimate, for each distinct row, how many other rows would equal it by coincidence.
 
-    Some rows match a row in its first half alone, some in its second, and the rest in neither.
-    If the halves are independent, the product of the first two over the third would match in both.
+    Suppose that `a` other rows match a row in its first half only, `b` in its second half only, and
+    `c` in neither. If the halves are independent, about `a * b / c` rows would match it in both.
     """
-    matches = [np.bincount(codes)[codes] - 1 for codes in (pd.factorize(h)[0] for h in halves)]
-    neither = halves.shape[1] - 1 - matches[0] - matches[1]
-    # A half that matches no other still might have, the more so if other rows' halves often do.
-    first, second = (count + max((count > 0).mean(), _RAREST_MATCH) for count in matches)
+    matches = [np.bincount(ids)[ids] - 1 for ids in (pd.factorize(half)[0] for half in half_hashes)]
+    neither = half_hashes.shape[1] - 1 - matches[0] - matches[1]
+    # A half with no match could still have had one, so each count gets a pseudocount: the fraction
+    # of rows whose half does have a match.
+    first, second = (count + max((count > 0).mean(), _MIN_PSEUDOCOUNT) for count in matches)
     return np.where(neither > 0, first * second / np.maximum(neither, 1), np.inf)
 
 
-def _hashed_halves(features: NodeFeatures) -> Hashes:
-    """Hash the first and the second half of each node's features, giving shape ``(2, nodes)``."""
-    halves, matrix = np.zeros((2, features.num_nodes), np.uint64), features.matrix
-    starts_detail = [
-        place == 0 or column.kind not in _SINGLE_VALUED
+def _hash_halves(features: NodeFeatures) -> Hashes:
+    """Hash the first and the second half of each node's features, giving shape `(2, nodes)`.
+
+    A half's hash is the sum of its entries' hashes, so the entries can be added in any order.
+    """
+    half_hashes, matrix = np.zeros((2, features.num_nodes), np.uint64), features.matrix
+    # The halves have equally many independent values. Each column of the matrix is one such value.
+    starts_value = [
+        offset == 0 or column.kind not in _SINGLE_VALUED_KINDS
         for column in features.preprocessor.columns
-        for place in range(column.width)
+        for offset in range(column.width)
     ]
-    of_matrix = len(starts_detail) + np.arange(features.preprocessor.matrix_width)
-    details = np.cumsum([*starts_detail, *[True] * len(of_matrix)])
-    half_of = (details > sum(starts_detail) / 2 + len(of_matrix) / 2).astype(np.int64)
+    matrix_features = len(starts_value) + np.arange(features.preprocessor.matrix_width)
+    value_numbers = np.cumsum([*starts_value, *[True] * len(matrix_features)])
+    middle = (sum(starts_value) + len(matrix_features)) / 2
+    feature_halves = (value_numbers > middle).astype(np.int64)
 
-    def add(nodes: NDArray[Any], columns: NDArray[Any], values: NDArray[Any]) -> None:
-        np.add.at(halves, (half_of[columns], nodes), _hashed(values, columns))
+    def add_entries(nodes: NDArray[Any], columns: NDArray[Any], values: NDArray[Any]) -> None:
+        np.add.at(half_hashes, (feature_halves[columns], nodes), _hash_entries(values, columns))
 
-    add(features.table.row, features.table.col, features.table.data)
+    add_entries(features.table.row, features.table.col, features.table.data)
     if matrix and (x := matrix.tensor).is_sparse:
-        nodes, places = x.indices().numpy()
-        add(nodes, of_matrix[places], x.values().numpy())
+        nodes, columns = x.indices().numpy()
+        add_entries(nodes, matrix_features[columns], x.values().numpy())
     elif matrix:
         start = 0
         for chunk in matrix.chunks():
-            hashes = _hashed(chunk.numpy(), of_matrix)
+            hashes = _hash_entries(chunk.numpy(), matrix_features)
             for half in (0, 1):
-                in_half = hashes[:, half_of[of_matrix] == half]
-                halves[half, start : start + len(chunk)] += in_half.sum(axis=1)
+                in_half = hashes[:, feature_halves[matrix_features] == half]
+                half_hashes[half, start : start + len(chunk)] += in_half.sum(axis=1)
             start += len(chunk)
-    return halves
+    return half_hashes
 
 
-def _hashed(values: NDArray[Any], features: NDArray[Any]) -> Hashes:
-    """Hash each value together with the number of its feature."""
-    keys = values.astype(np.float64).view(np.uint64) ^ pd.util.hash_array(features + 1)
+def _hash_entries(values: NDArray[Any], columns: NDArray[Any]) -> Hashes:
+    """Hash each value together with the position of its column."""
+    keys = values.astype(np.float64).view(np.uint64) ^ pd.util.hash_array(columns + 1)
     hashes: Hashes = pd.util.hash_array(keys.ravel()).reshape(keys.shape)
     return hashes

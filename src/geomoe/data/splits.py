@@ -1,4 +1,4 @@
-"""Which nodes train, validate and test."""
+"""Reads or draws the split of nodes into training, validation and test parts."""
 
 import re
 from collections.abc import Callable
@@ -14,70 +14,89 @@ from geomoe.io.cells import as_text, blank, folded, plain
 from geomoe.io.split_words import SPLIT_CODES, TEST, TRAIN, VAL
 from geomoe.io.table import Table
 
-UNUSED, TRAIN_OR_VAL = -1, -2
+UNUSED = -1  # The node is in no part of the split.
+TRAIN_OR_VAL = -2  # Asks `complete_split` to draw validation nodes, but no test nodes.
 
-Split = NDArray[np.int64]
+Split = NDArray[np.int64]  # Holds each node's part: `TRAIN`, `VAL`, `TEST` or `UNUSED`.
 
-_HELD_OUT_SHARE = 0.2
-_MASK_NAME = re.compile(r"(is|in)?([a-z]+?)(mask)?")
-_YES, _NO = {"true", "1", "1.0", "yes", "y", "t"}, {"false", "0", "0.0", "no", "n", "f"}
+_HELD_OUT_FRACTION = 0.2  # The validation part and the test part are each this large.
+_MASK_NAME = re.compile(r"(is|in)?(?P<part>[a-z]+?)(?P<mask>mask)?")
+_TRUE_WORDS = {"true", "1", "1.0", "yes", "y", "t"}
+_MASK_WORDS = _TRUE_WORDS | {"false", "0", "0.0", "no", "n", "f", "none", "nan"}
 
 
 def split_from_masks(masks: dict[int, tuple[str, NDArray[Any]]]) -> Split | None:
-    """Takes each role's name and mask. Without one for training, nodes in no mask train."""
+    """Return the split that boolean masks describe, or `None` if there are no masks.
+
+    Args:
+        masks: Maps a part, such as `TRAIN`, to the name of its mask and the mask itself. If there
+            is no training mask, the nodes that are in no mask are the training nodes.
+    """
     if not masks:
         return None
-    split = np.full(len(next(iter(masks.values()))[1]), UNUSED)
-    for role, (name, mask) in masks.items():
+    _, first_mask = next(iter(masks.values()))
+    split = np.full(len(first_mask), UNUSED)
+    for part, (name, mask) in masks.items():
         if (split[mask] != UNUSED).any():
             raise InputError(f"{name} overlaps another mask. Each node may be in one only.")
-        split[mask] = role
+        split[mask] = part
     return split if TRAIN in masks else np.where(split == UNUSED, TRAIN, split)
 
 
 def split_from_table(table: Table, name: str | None) -> tuple[Split | None, list[int]]:
-    """The split in the column of that name, or in one called split; and the columns it took."""
-    column = _usual_column(table) if name is None else table.pick(name)
+    """Read the split from a node table.
+
+    Args:
+        table: The node table.
+        name: The column that holds the split. If it is `None`, a column called "split" is used,
+            or failing that, mask columns such as "train_mask".
+
+    Returns:
+        The split, or `None` if the table has none, and the positions of the columns that held it.
+    """
+    column = _find_split_column(table) if name is None else table.pick(name)
     if column is None:
-        return _from_mask_columns(table)
+        return _split_from_mask_columns(table)
     cells = table.column(column)
-    role_of = {cell: SPLIT_CODES.get(plain(cell)) for cell in set(cells[~blank(cells)].tolist())}
-    if unknown := sorted(str(cell) for cell, role in role_of.items() if role is None):
+    parts = {cell: SPLIT_CODES.get(plain(cell)) for cell in set(cells[~blank(cells)].tolist())}
+    if unknown := sorted(str(cell) for cell, part in parts.items() if part is None):
         raise InputError(
             f"The split column holds {examples(unknown)}. Use train, val, test, or leave it blank."
         )
-    return np.array([role_of.get(cell, UNUSED) for cell in cells.tolist()], np.int64), [column]
+    return np.array([parts.get(cell, UNUSED) for cell in cells.tolist()], np.int64), [column]
 
 
-def _from_mask_columns(table: Table) -> tuple[Split | None, list[int]]:
-    """Columns like ``train_mask``, ``is_test`` or ``val``, which hold yes or no."""
+def _split_from_mask_columns(table: Table) -> tuple[Split | None, list[int]]:
+    """Read the split from boolean columns with names such as "train_mask", "is_test" or "val"."""
     names = table.names or []
-    masks, columns, is_plain = {}, {}, False
+    masks, columns, has_explicit_name = {}, {}, False
     for index, name in enumerate(map(plain, names)):
-        if (match := _MASK_NAME.fullmatch(name)) and match[2] in SPLIT_CODES:
+        if (match := _MASK_NAME.fullmatch(name)) and match["part"] in SPLIT_CODES:
             words = [folded(text) for text in as_text(table.column(index))]
-            role, mask = SPLIT_CODES[match[2]], np.array([word in _YES for word in words])
-            if set(words) <= _YES | _NO | {"none", "nan"} and (role not in masks or match[3]):
-                masks[role], columns[role] = mask, index
-                is_plain |= bool(match[3]) or name in ("istrain", "istest")
-    # Alone, a column like is_valid or in_training is an ordinary feature.
-    if len(masks) < 2 and not is_plain:
+            part = SPLIT_CODES[match["part"]]
+            if set(words) <= _MASK_WORDS and (part not in masks or match["mask"]):
+                masks[part] = np.array([word in _TRUE_WORDS for word in words])
+                columns[part] = index
+                has_explicit_name |= bool(match["mask"]) or name in ("istrain", "istest")
+    # A single column with a name such as "is_valid" or "in_training" is an ordinary feature.
+    if len(masks) < 2 and not has_explicit_name:
         return None, []
-    shown = examples(names[index] for index in columns.values())
+    column_names = examples(names[index] for index in columns.values())
     if np.sum(list(masks.values()), axis=0).max() > 1:
-        if is_plain and TRAIN in masks:
+        if has_explicit_name and TRAIN in masks:
             raise InputError(
-                f"The columns {shown} overlap, so they cannot be the split. Put each node in "
-                "one at most, or rename them if they are features."
+                f"The columns {column_names} overlap, so they cannot be the split. Put each node "
+                "in one at most, or rename them if they are features."
             )
-        log.warning("Columns %s overlap, so they are features and not the split.", shown)
+        log.warning("Columns %s overlap, so they are features and not the split.", column_names)
         return None, []
-    log.info("Using the split in %s.", shown)
-    named = {role: (names[columns[role]], mask) for role, mask in masks.items()}
-    return split_from_masks(named), list(columns.values())
+    log.info("Using the split in %s.", column_names)
+    named_masks = {part: (names[columns[part]], mask) for part, mask in masks.items()}
+    return split_from_masks(named_masks), list(columns.values())
 
 
-def _usual_column(table: Table) -> int | None:
+def _find_split_column(table: Table) -> int | None:
+    """Return the position of a column called "split" that marks some node as a training node."""
     for index, name in enumerate(table.names or []):
         if plain(name) == "split" and TRAIN in {
             SPLIT_CODES.get(plain(cell)) for cell in set(table.column(index).tolist())
@@ -89,28 +108,40 @@ def _usual_column(table: Table) -> int | None:
 
 def complete_split(
     strata: NDArray[np.int64],
-    given: Split | None,
+    user_split: Split | None,
     seed: int,
     find_groups: Callable[[], Groups] | None = None,
 ) -> Split:
-    """Draws whichever held-out nodes were not given, within each stratum. -1 is unlabelled.
+    """Return a split of the labelled nodes, with any missing held-out part drawn at random.
 
-    If any are drawn, ``find_groups`` is asked which nodes must stay together.
+    Without a split from the user, this draws a stratified 60/20/20 split. If the user's split has
+    no validation nodes, this draws a fifth of its training nodes for validation.
+
+    Args:
+        strata: Each node's stratum, such as its class, or -1 if the node has no label.
+        user_split: The user's split, or `None`. It may also be `TRAIN_OR_VAL` for every node.
+        seed: The seed of the draw.
+        find_groups: Returns the groups of nodes that must stay in one part. It is called only if
+            some nodes are drawn.
+
+    Raises:
+        InputError: If the training part or the validation part would be empty.
     """
-    rng, drawn = np.random.default_rng(seed), [VAL, TEST] if given is None else []
-    if given is not None and TRAIN_OR_VAL in given:
-        given, drawn = None, [VAL]
-    split = np.where(strata >= 0, TRAIN if given is None else given, UNUSED)
-    if not drawn and VAL not in split:
+    rng = np.random.default_rng(seed)
+    parts_to_draw = [VAL, TEST] if user_split is None else []
+    if user_split is not None and TRAIN_OR_VAL in user_split:
+        user_split, parts_to_draw = None, [VAL]
+    split = np.where(strata >= 0, TRAIN if user_split is None else user_split, UNUSED)
+    if not parts_to_draw and VAL not in split:
         log.warning("The split has no validation nodes, so a fifth of the training nodes serve.")
-        drawn = [VAL]
-    for stratum in range(strata.max() + 1 if drawn else 0):
-        members = rng.permutation(np.flatnonzero((strata == stratum) & (split == TRAIN)))
-        each = round(_HELD_OUT_SHARE * len(members))
-        for place, role in enumerate(drawn):
-            split[members[place * each : (place + 1) * each]] = role
-    if drawn and find_groups and VAL in split:
-        split = with_whole_groups(split, strata, find_groups(), drawn, rng)
+        parts_to_draw = [VAL]
+    for stratum in range(strata.max() + 1 if parts_to_draw else 0):
+        nodes = rng.permutation(np.flatnonzero((strata == stratum) & (split == TRAIN)))
+        part_size = round(_HELD_OUT_FRACTION * len(nodes))
+        for index, part in enumerate(parts_to_draw):
+            split[nodes[index * part_size : (index + 1) * part_size]] = part
+    if parts_to_draw and find_groups and VAL in split:
+        split = with_whole_groups(split, strata, find_groups(), parts_to_draw, rng)
     if TRAIN not in split:
         raise InputError("The split has no labelled node to train on.")
     if VAL not in split:

@@ -1,7 +1,7 @@
 """Shares a value among processes through a memory-mapped file, so its arrays are held once.
 
-The file is private to its user, and is gone as soon as all have opened it. So unlike a saved run,
-it may rest on pickle.
+Only the current user can read the file, and it is deleted as soon as all the processes have opened
+it. So it is safe to use pickle here, although a saved run never does.
 """
 
 import io
@@ -23,13 +23,14 @@ class Layout(NamedTuple):
 
 
 class _Pickler(pickle.Pickler):
-    """Pickles CPU tensors as out-of-band arrays, and a memory-mapped file by its name."""
+    """Pickles CPU tensors as out-of-band buffers, and a memory-mapped array as its file's name."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided:
             return torch.from_numpy, (value.contiguous().numpy(),)
         if isinstance(value, np.memmap):
-            if value.filename is None or not isinstance(value.base, mmap.mmap):  # No whole file.
+            # A view or a copy of a mapped array cannot be reopened from the file's name.
+            if value.filename is None or not isinstance(value.base, mmap.mmap):
                 return np.asarray, (np.asarray(value),)
             order = "C" if value.flags.c_contiguous else "F"
             return np.memmap, (value.filename, value.dtype, "r", value.offset, value.shape, order)
@@ -46,12 +47,12 @@ def write_mapped(value: object, file: IO[bytes]) -> Layout:
         file.write(bytes(-file.tell() % _ALIGNMENT))
 
     file.write(bytes(_ALIGNMENT))  # An empty file cannot be mapped.
-    _Pickler(pickled, 5, buffer_callback=write).dump(value)
+    _Pickler(pickled, protocol=5, buffer_callback=write).dump(value)
     file.flush()
     return Layout(pickled.getvalue(), spans)
 
 
 def read_mapped(layout: Layout, file: IO[bytes]) -> Any:
-    """Return the value, with its arrays mapped copy-on-write."""
+    """Rebuild a value that `write_mapped` wrote, with its arrays mapped copy-on-write."""
     pages = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     return pickle.loads(layout.pickled, buffers=[pages[start:stop] for start, stop in layout.spans])

@@ -1,5 +1,11 @@
-"""What a pair decoder learns from: graphs that lack some of the training edges, and those edges."""
+"""Makes the pair decoder's training examples.
 
+The decoder must learn to score links that the graph lacks. So each fold hides some training edges
+from the graph, and those hidden edges are the fold's positives. Its negatives are a mixture of
+uniformly random pairs and hard negatives, which are pairs that the model might suggest as links.
+"""
+
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,23 +17,28 @@ from geomoe.features.pairs import PairFeaturizer
 from geomoe.graph import Graph, pair_keys
 from geomoe.graph.subgraphs import Pairs, distinct, first_times, graph_of_edges, graph_of_rows
 
-FOLDS = 10
-_ENOUGH_EDGES = 40_000  # Hidden ones, over all folds.
-_RANDOM_EACH, _HARD_EACH = 1.5, 3  # Negatives for each edge.
-_LEAST_DRAWN = 400  # So many edges' worth of negatives, even in a tiny graph.
+NUM_FOLDS = 10
+_ENOUGH_HIDDEN_EDGES = 40_000  # A large graph gets only as many folds as hide this many edges.
+_RANDOM_PER_POSITIVE, _HARD_PER_POSITIVE = 1.5, 3
+_MIN_POSITIVES = 400  # With fewer positives, negatives are still drawn as if for this many.
 
 
 class Fold(NamedTuple):
+    """A graph from which some edges were removed, and those `hidden` edges."""
+
     graph: Graph
     hidden: Pairs
 
 
 class Examples(NamedTuple):
-    """Edges come first.
+    """Positive and negative pairs for training the pair decoder.
 
-    Near pairs are drawn far more often than their share. ``offsets`` undo that: added to the
-    decoder's logit they give the odds within this sample, so the logit itself stays that of an
-    edge against a uniformly random pair.
+    Attributes:
+        pairs: Shape `(examples, 2)`, with the positives first.
+        is_linked: Whether each pair is a positive.
+        offsets: The correction for drawing hard negatives far more often than uniform sampling
+            would. The decoder's logit plus the offset is a pair's log odds within these examples.
+            The logit itself then remains the log odds of an edge against a uniformly random pair.
     """
 
     pairs: Pairs
@@ -36,32 +47,38 @@ class Examples(NamedTuple):
 
 
 def folds(graph: Graph, rng: np.random.Generator) -> Iterator[Fold]:
-    """Each hides a tenth of the edges. In time, it is the last tenth of an ever shorter past."""
-    count = min(FOLDS, -(-_ENOUGH_EDGES * FOLDS // graph.num_edges))
+    """Yield up to ten folds, each of which hides a different tenth of the edges.
+
+    If the edges have times, each fold hides the latest tenth of the edges that the previous fold's
+    graph had. Its graph holds only earlier edges, and it omits hidden edges to nodes that are new.
+    """
+    num_folds = min(NUM_FOLDS, math.ceil(_ENOUGH_HIDDEN_EDGES * NUM_FOLDS / graph.num_edges))
     if (rows := graph.rows) is None or rows.times is None:
         order = rng.permutation(graph.num_edges)
-        for hidden in np.array_split(order, FOLDS)[:count]:
+        for hidden in np.array_split(order, NUM_FOLDS)[:num_folds]:
             yield Fold(graph_of_edges(graph, np.setdiff1d(order, hidden)), graph.edges[hidden])
         return
-    times, later = first_times(rows), graph
+    times, previous = first_times(rows), graph
     if times[0] == times[-1]:
         raise InputError("All training edges have one time, so `time=` leaves no past to learn by.")
-    for _ in range(count):
-        cut = max(times[later.num_edges * (FOLDS - 1) // FOLDS], times[times > times[0]][0])
-        past = graph_of_rows(graph, rows.times < cut)
-        hidden = distinct(later.edges, past.edges)
+    second_time = times[times > times[0]][0]  # An earlier cutoff would leave no edges.
+    for _ in range(num_folds):
+        cutoff = max(times[previous.num_edges * (NUM_FOLDS - 1) // NUM_FOLDS], second_time)
+        past = graph_of_rows(graph, rows.times < cutoff)
+        hidden = distinct(previous.edges, past.edges)
         if len(hidden := hidden[(past.degrees[hidden] > 0).all(axis=1)]):
             yield Fold(past, hidden)
-        later = past
+        previous = past
 
 
 def possible_ends(graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
-    """The nodes that a link's two ends may be, and how many such pairs there are.
+    """Return the nodes that can be a link's first end and its second, and the number of such pairs.
 
-    In time, a node exists from its first edge on.
+    The two sets are the sides of a bipartite graph, and are otherwise the same. If the edges have
+    times, a node without edges does not exist yet, and is left out.
     """
-    in_time = graph.rows is not None and graph.rows.times is not None
-    nodes = np.flatnonzero(graph.degrees >= in_time)
+    has_times = graph.rows is not None and graph.rows.times is not None
+    nodes = np.flatnonzero(graph.degrees >= (1 if has_times else 0))
     first, second = (nodes[graph.side_of_each[nodes] == side] for side in (0, 1))
     if len(first) and len(second):
         return first, second, len(first) * len(second)
@@ -69,45 +86,57 @@ def possible_ends(graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.int64], i
 
 
 def draw_examples(
-    survey: PairFeaturizer, hidden: Pairs, most: int, rng: np.random.Generator
+    featurizer: PairFeaturizer, hidden: Pairs, max_positives: int, rng: np.random.Generator
 ) -> Examples:
-    """At most ``most`` of the hidden edges, with random negatives and hard ones."""
-    graph, linked = survey.graph, rng.permutation(hidden)[:most]
-    random, hard = (int(n * max(len(linked), _LEAST_DRAWN)) for n in (_RANDOM_EACH, _HARD_EACH))
-    first, second, possible = possible_ends(graph)
-    near = _NearPairs(survey, np.union1d(first, second))
-    drawn = np.concatenate(
-        [np.stack([rng.choice(first, random), rng.choice(second, random)], 1), near.draw(hard, rng)]
-    )
-    taken = pair_keys(np.concatenate([graph.edges, hidden]))
-    apart = drawn[(drawn[:, 0] != drawn[:, 1]) & ~np.isin(pair_keys(drawn), taken)]
-    pairs = np.concatenate([linked, apart])
-    offsets = np.log(len(linked) / (random + hard * possible * near.chances(pairs)))
-    return Examples(pairs, np.arange(len(pairs)) < len(linked), offsets.astype(np.float32))
+    """Draw positives from the hidden edges, and add random and hard negatives.
+
+    Args:
+        featurizer: The featurizer of the graph that lacks the hidden edges. Its candidates for
+            suggestions are the hard negatives.
+        hidden: The hidden edges.
+        max_positives: The largest number of hidden edges to use.
+        rng: The source of the draws.
+    """
+    graph, positives = featurizer.graph, rng.permutation(hidden)[:max_positives]
+    num_random = int(_RANDOM_PER_POSITIVE * max(len(positives), _MIN_POSITIVES))
+    num_hard = _HARD_PER_POSITIVE * max(len(positives), _MIN_POSITIVES)
+    first, second, num_pairs = possible_ends(graph)
+    sampler = _HardNegativeSampler(featurizer, np.union1d(first, second))
+    random_pairs = np.stack([rng.choice(first, num_random), rng.choice(second, num_random)], 1)
+    drawn = np.concatenate([random_pairs, sampler.draw(num_hard, rng)])
+    edge_keys = pair_keys(np.concatenate([graph.edges, hidden]))
+    negatives = drawn[(drawn[:, 0] != drawn[:, 1]) & ~np.isin(pair_keys(drawn), edge_keys)]
+    pairs = np.concatenate([positives, negatives])
+    # Uniform sampling would need this many draws to give each pair as often as this mixture does.
+    equivalent_draws = num_random + num_hard * num_pairs * sampler.probabilities(pairs)
+    offsets = np.log(len(positives) / equivalent_draws)
+    return Examples(pairs, np.arange(len(pairs)) < len(positives), offsets.astype(np.float32))
 
 
-class _NearPairs:
-    """Draws from the candidates for suggestions, more often those of nodes with many edges."""
+class _HardNegativeSampler:
+    """Draws a source node, favouring high degrees, and then one of its candidate targets."""
 
-    def __init__(self, survey: PairFeaturizer, sources: NDArray[np.int64]) -> None:
-        self.sources, self.candidates = sources, survey.candidates(sources)
-        self.counts = (self.candidates >= 0).sum(axis=1)
-        weights = np.sqrt(survey.graph.degrees[sources] + 1) * (self.counts > 0)
-        self.shares = weights / max(weights.sum(), 1)
+    def __init__(self, featurizer: PairFeaturizer, sources: NDArray[np.int64]) -> None:
+        self.sources, self.candidates = sources, featurizer.candidates(sources)
+        self.num_candidates = (self.candidates >= 0).sum(axis=1)
+        weights = np.sqrt(featurizer.graph.degrees[sources] + 1) * (self.num_candidates > 0)
+        self.source_probabilities = weights / max(weights.sum(), 1)
 
     def draw(self, count: int, rng: np.random.Generator) -> Pairs:
-        if not self.shares.any():
+        """Return `count` pairs drawn with replacement, or none if no source has a candidate."""
+        if not self.source_probabilities.any():
             return np.empty((0, 2), np.int64)
-        rows = rng.choice(len(self.sources), count, p=self.shares)
-        targets = self.candidates[rows, rng.integers(self.counts[rows])]
+        rows = rng.choice(len(self.sources), count, p=self.source_probabilities)
+        targets = self.candidates[rows, rng.integers(self.num_candidates[rows])]
         return np.stack([self.sources[rows], targets], axis=1)
 
-    def chances(self, pairs: Pairs) -> NDArray[np.float64]:
-        """That one draw gives each pair, from either end."""
+    def probabilities(self, pairs: Pairs) -> NDArray[np.float64]:
+        """Return the probability that one draw gives each pair, with either end as the source."""
         total = np.zeros(len(pairs))
         for source, target in (pairs.T, pairs.T[::-1]):
             rows = self.sources.searchsorted(source).clip(max=len(self.sources) - 1)
-            is_listed = (self.candidates[rows] == target[:, None]).any(axis=1)
-            is_listed &= self.sources[rows] == source
-            total += is_listed * self.shares[rows] / np.maximum(self.counts[rows], 1)
+            is_candidate = (self.candidates[rows] == target[:, None]).any(axis=1)
+            is_candidate &= self.sources[rows] == source
+            num_candidates = np.maximum(self.num_candidates[rows], 1)
+            total += is_candidate * self.source_probabilities[rows] / num_candidates
         return total

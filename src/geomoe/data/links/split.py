@@ -1,4 +1,4 @@
-"""Holding out edges for link prediction, in memory linear in the edges."""
+"""Splits a graph's edges for link prediction, in memory that is linear in the number of edges."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -22,23 +22,29 @@ from geomoe.graph.subgraphs import (
 )
 from geomoe.io.split_words import TEST, TRAIN, VAL
 
-VAL_SHARE, TEST_SHARE = 0.05, 0.10
-_LEAST_EDGES = 20
+_VAL_FRACTION, _TEST_FRACTION = 0.05, 0.10
+_MIN_EDGES = 20
 
 
 class HeldOut(NamedTuple):
-    """Edges, and pairs that are none."""
+    """The pairs on which link prediction is scored.
+
+    Attributes:
+        linked: The held-out edges.
+        apart: The pairs of nodes that are not linked.
+    """
 
     linked: Pairs
     apart: Pairs
 
     @property
     def pairs(self) -> Pairs:
+        """The positives followed by the negatives."""
         return np.concatenate(self)
 
     @property
     def truth(self) -> NDArray[np.bool_]:
-        """For each of :attr:`pairs`, whether it is an edge."""
+        """Whether each row of `pairs` is a positive."""
         return np.repeat([True, False], [len(self.linked), len(self.apart)])
 
 
@@ -46,11 +52,16 @@ class HeldOut(NamedTuple):
 class LinkSplit:
     """The training graph and the held-out pairs.
 
+    If the user listed negatives for a part, those serve as its matched and its uniform negatives.
+
     Attributes:
-        val, test: The held-out edges, with negatives that match them (see ``matched_non_edges``).
-        uniform_val, uniform_test: The same edges with uniformly drawn negatives, as in papers.
-            Negatives that the user listed serve in both forms.
-        nodes: The nodes that a split in time keeps and numbers anew.
+        train: The graph of the training edges.
+        val: The validation edges, with negatives that match them (see `matched_non_edges`).
+        test: The test edges, with negatives that match them.
+        uniform_val: The validation edges, with uniformly drawn negatives as in published work.
+        uniform_test: The test edges, with uniformly drawn negatives.
+        nodes: If the edges have times, the original positions of the nodes that have a training
+            edge. The split keeps only those nodes, and numbers them from 0. Otherwise `None`.
     """
 
     train: Graph
@@ -61,113 +72,136 @@ class LinkSplit:
     nodes: NDArray[np.int64] | None = None
 
     def taken_keys(self) -> NDArray[np.int64]:
-        """Sorted keys of the pairs that the distance decoder may not take as negatives.
+        """Return the sorted keys of the pairs that the distance decoder may not use as negatives.
 
-        Held-out edges and non-edges are barred alike, so the bar says nothing of which is which.
+        These are the training edges and all held-out pairs. Held-out positives and negatives are
+        excluded alike, so the exclusion reveals nothing about their labels.
         """
         held_out = [*self.val, *self.test, self.uniform_val.apart, self.uniform_test.apart]
         return np.sort(pair_keys(np.concatenate([self.train.edges, *held_out])))
 
 
 def split_links(graph: Graph, seed: int, detect_sides: bool = True) -> LinkSplit:
-    """Split as the rows say, or else 85/5/10: by time if they have it, or at random."""
-    if graph.num_edges < _LEAST_EDGES:
-        raise InputError(
-            f"Link prediction needs {_LEAST_EDGES} edges; there are {graph.num_edges}."
-        )
+    """Hold out validation and test edges, and draw negatives for them.
+
+    The user's split of the edges is followed if there is one. Otherwise the edges are split
+    85/5/10, by time if they have times and at random if they do not.
+
+    Args:
+        graph: The whole graph.
+        seed: The seed of the split and of the negatives.
+        detect_sides: Whether to treat the graph as bipartite if its edges show that it is.
+
+    Raises:
+        InputError: If there are too few edges, or their labels, times or parts cannot be used.
+    """
+    if graph.num_edges < _MIN_EDGES:
+        raise InputError(f"Link prediction needs {_MIN_EDGES} edges; there are {graph.num_edges}.")
     check_link_labels(graph)
     if detect_sides:
         graph = with_recognised_sides(graph)
     rng, rows = np.random.default_rng(seed), graph.rows
     if rows is None or (rows.parts is None and rows.times is None):
-        return _at_random(graph, rng)
-    parts = _by_time(rows) if rows.parts is None else _as_given(rows, rows.parts, rng)
-    return _from_parts(graph, rows, parts, rng)
+        return _random_split(graph, rng)
+    parts = _parts_by_time(rows) if rows.parts is None else _complete_parts(rows, rows.parts, rng)
+    return _split_from_parts(graph, rows, parts, rng)
 
 
-def _at_random(graph: Graph, rng: np.random.Generator) -> LinkSplit:
-    """The result depends on the order of the nodes, not of the edges."""
+def _random_split(graph: Graph, rng: np.random.Generator) -> LinkSplit:
+    """Split at random. The result depends on the order of the nodes, but not of the edges."""
     shuffled = rng.permutation(np.argsort(pair_keys(graph.edges)))
-    val_end = round(VAL_SHARE * len(shuffled))
-    test_end = val_end + round(TEST_SHARE * len(shuffled))
+    val_end = round(_VAL_FRACTION * len(shuffled))
+    test_end = val_end + round(_TEST_FRACTION * len(shuffled))
     val, test = np.split(np.sort(graph.edges[shuffled[:test_end]], axis=1), [val_end])
-    no_val, no_test = np.split(non_edges(graph, graph.edges, test_end, rng), [val_end])
+    uniform_val, uniform_test = np.split(non_edges(graph, graph.edges, test_end, rng), [val_end])
     train = replace(graph_of_edges(graph, shuffled[test_end:]), weight_fault=graph.weight_fault)
-    excluded = np.concatenate([graph.edges, no_val, no_test])
-    matched_val = matched_non_edges(train, val, no_val, excluded, rng)
+    excluded = np.concatenate([graph.edges, uniform_val, uniform_test])
+    matched_val = matched_non_edges(train, val, uniform_val, excluded, rng)
     excluded = np.concatenate([excluded, matched_val])
-    matched_test = matched_non_edges(train, test, no_test, excluded, rng)
-    uniform = HeldOut(val, no_val), HeldOut(test, no_test)
+    matched_test = matched_non_edges(train, test, uniform_test, excluded, rng)
+    uniform = HeldOut(val, uniform_val), HeldOut(test, uniform_test)
     return LinkSplit(train, HeldOut(val, matched_val), HeldOut(test, matched_test), *uniform)
 
 
-def _by_time(rows: EdgeRows) -> NDArray[np.int8]:
-    """Rows of one time stay together."""
+def _parts_by_time(rows: EdgeRows) -> NDArray[np.int8]:
+    """Return each row's part, cutting at the two times that come nearest to an 85/5/10 split.
+
+    Rows that have the same time get the same part.
+    """
     assert rows.times is not None
     times = first_times(rows)
-    if len(later := np.unique(times)[1:]) < 3:
+    if len(cutoffs := np.unique(times)[1:]) < 3:
         raise InputError(
-            f"New edges appear at {counted(len(later) + 1, 'time')}, and `time=` needs four: "
+            f"New edges appear at {counted(len(cutoffs) + 1, 'time')}, and `time=` needs four: "
             "two to learn from, one to validate on and one to test on."
         )
-    shares = times.searchsorted(later) / len(times)
-    test = 2 + np.abs(shares[2:] - (1 - TEST_SHARE)).argmin()
-    val = 1 + np.abs(shares[1:test] - (shares[test] - VAL_SHARE)).argmin()
-    return later[[val, test]].searchsorted(rows.times, side="right").astype(np.int8)
+    fractions_before = times.searchsorted(cutoffs) / len(times)
+    test = 2 + np.abs(fractions_before[2:] - (1 - _TEST_FRACTION)).argmin()
+    val = 1 + np.abs(fractions_before[1:test] - (fractions_before[test] - _VAL_FRACTION)).argmin()
+    return cutoffs[[val, test]].searchsorted(rows.times, side="right").astype(np.int8)
 
 
-def _as_given(
+def _complete_parts(
     rows: EdgeRows, parts: NDArray[np.int8], rng: np.random.Generator
 ) -> NDArray[np.int8]:
-    """Without validation edges, some of the training edges become those."""
-    trains, times = rows.is_link & (parts == TRAIN), rows.times
-    if (count := len(keys := np.unique(pair_keys(rows.pairs[trains])))) < _LEAST_EDGES:
-        raise InputError(f"`split=` leaves {count} edges for training, of {_LEAST_EDGES} needed.")
-    if times is not None and (times[parts != TRAIN] < times[trains].max()).any():
+    """Check the user's parts, and move some training edges to validation if that part has none."""
+    is_train, times = rows.is_link & (parts == TRAIN), rows.times
+    train_keys = np.unique(pair_keys(rows.pairs[is_train]))
+    if (count := len(train_keys)) < _MIN_EDGES:
+        raise InputError(f"`split=` leaves {count} edges for training, of {_MIN_EDGES} needed.")
+    if times is not None and (times[parts != TRAIN] < times[is_train].max()).any():
         raise InputError("By `time=`, some training edges of `split=` come after held-out ones.")
     if (rows.is_link & (parts == VAL)).any():
         return parts
     log.info("The split has no validation edges, so a twentieth of the training edges serve.")
     if times is None:
-        moved = np.isin(pair_keys(rows.pairs), rng.permutation(keys)[: round(VAL_SHARE * count)])
+        val_keys = rng.permutation(train_keys)[: round(_VAL_FRACTION * count)]
+        is_val = np.isin(pair_keys(rows.pairs), val_keys)
     else:
-        if len(later := times[trains & (times > times[trains].min())]) == 0:
+        if len(later_times := times[is_train & (times > times[is_train].min())]) == 0:
             raise InputError("All training edges have one time, so none can be kept to validate.")
-        moved = times >= np.quantile(later, 1 - VAL_SHARE, method="lower")
-    return np.where(trains & moved, VAL, parts).astype(np.int8)
+        is_val = times >= np.quantile(later_times, 1 - _VAL_FRACTION, method="lower")
+    return np.where(is_train & is_val, VAL, parts).astype(np.int8)
 
 
-def _from_parts(
+def _split_from_parts(
     graph: Graph, rows: EdgeRows, parts: NDArray[np.int8], rng: np.random.Generator
 ) -> LinkSplit:
-    nodes, fault = None, graph.weight_fault
-    if rows.times is not None:  # That a node will exist is news from the future too.
+    """Build the split from each row's part. An edge in several parts counts in the earliest."""
+    nodes, weight_error = None, graph.weight_fault
+    if rows.times is not None:
+        # Nodes that appear after the training period are dropped, since they would leak the future.
         nodes = np.unique(rows.pairs[rows.is_link & (parts == TRAIN)])
-        graph, is_kept = among_nodes(graph, rows, nodes)
-        if late := len(distinct(rows.pairs[rows.is_link & ~is_kept])):
-            log.info("Not scored: %s to nodes that came later.", counted(late, "later edge"))
+        graph, row_mask = among_nodes(graph, rows, nodes)
+        if num_dropped := len(distinct(rows.pairs[rows.is_link & ~row_mask])):
+            log.info("Not scored: %s to nodes that came later.", counted(num_dropped, "later edge"))
         assert graph.rows is not None
-        rows, parts = graph.rows, parts[is_kept]
-    train = replace(graph_of_rows(graph, parts == TRAIN), weight_fault=fault)
+        rows, parts = graph.rows, parts[row_mask]
+    train = replace(graph_of_rows(graph, parts == TRAIN), weight_fault=weight_error)
     val, test = (rows.pairs[rows.is_link & (parts == part)] for part in (VAL, TEST))
-    listed = len(distinct(val)) + len(distinct(test))
+    num_listed = len(distinct(val)) + len(distinct(test))
     val = distinct(val, train.edges)
     test = distinct(test, train.edges, val)
-    if repeated := listed - len(val) - len(test):
-        say = log.warning if rows.times is None else log.info
-        say("Not scored: %s that an earlier part has too.", counted(repeated, "held-out edge"))
+    if num_repeated := num_listed - len(val) - len(test):
+        report = log.warning if rows.times is None else log.info  # Edges often recur over time.
+        report(
+            "Not scored: %s that an earlier part has too.", counted(num_repeated, "held-out edge")
+        )
     if not len(val):
         raise InputError("No new edge between known nodes is left to validate on.")
-    matched, uniform = [], []
-    for part, linked in [(VAL, val), (TEST, test)]:
-        apart = distinct(rows.pairs[~rows.is_link & (parts == part)], rows.pairs[rows.is_link])
-        matched_apart = apart
-        if not len(apart):
-            # Validation steers training, so its pairs must not depend on the test's.
-            known = distinct(np.concatenate([train.edges, val, linked]))
-            apart = non_edges(train, known, len(linked), rng)
-            # A generator of its own leaves the test's uniform pairs independent of these draws.
-            matched_apart = matched_non_edges(train, linked, apart, known, rng.spawn(1)[0])
-        matched.append(HeldOut(linked, matched_apart))
-        uniform.append(HeldOut(linked, apart))
-    return LinkSplit(train, matched[0], matched[1], uniform[0], uniform[1], nodes)
+
+    def with_negatives(positives: Pairs, part: int) -> tuple[HeldOut, HeldOut]:
+        """Return a part's positives with matched negatives, and with uniform negatives."""
+        listed = distinct(rows.pairs[~rows.is_link & (parts == part)], rows.pairs[rows.is_link])
+        if len(listed):
+            return HeldOut(positives, listed), HeldOut(positives, listed)
+        # Validation steers training, so its negatives must not depend on the test edges.
+        known_edges = distinct(np.concatenate([train.edges, val, positives]))
+        uniform = non_edges(train, known_edges, len(positives), rng)
+        # A separate generator keeps the test's uniform negatives independent of these draws.
+        matched = matched_non_edges(train, positives, uniform, known_edges, rng.spawn(1)[0])
+        return HeldOut(positives, matched), HeldOut(positives, uniform)
+
+    matched_val, uniform_val = with_negatives(val, VAL)
+    matched_test, uniform_test = with_negatives(test, TEST)
+    return LinkSplit(train, matched_val, matched_test, uniform_val, uniform_test, nodes)

@@ -1,4 +1,8 @@
-"""How well held-out edges are found, by the model and by one-line heuristics."""
+"""Measures how well a link model finds held-out edges, and how well simple heuristics do.
+
+ROC AUC and average precision compare the held-out edges with sampled negatives. The ranking
+metrics rank the target of each held-out edge among all the nodes that its source could link to.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,52 +17,67 @@ from geomoe.data.links.split import HeldOut, LinkSplit
 from geomoe.features.pairs import paths
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph
+from geomoe.graph.subgraphs import Pairs
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.pair.scoring import PairScorer, excluded_targets, source_chunks
 
-TOP = 10
+_TOP_K = 10  # This is the cutoff of `hits_at_10` and `recall_at_10`.
 _BASELINE = "common neighbours"
-_MOST_SOURCES = 1000
-_DEEPEST = 200  # The distance decoder's ranks are exact down to here.
+_MAX_SOURCES = 1000  # The ranking metrics use at most this many source nodes from each part.
+_MAX_EXACT_RANK = 200  # The distance decoder's targets beyond this rank all tie for last.
 
 Nodes = NDArray[np.int64]
 
 
 class Method(NamedTuple):
-    """Higher is likelier. ``of_rows`` gives a row of all nodes for each source."""
+    """A way of scoring pairs of nodes, in which a higher score means a likelier link.
 
-    of_pairs: Callable[[NDArray[np.int64]], NDArray[Any]]
-    of_rows: Callable[[Nodes], NDArray[Any]] | None = None
+    Attributes:
+        of_pairs: Returns a score for each pair.
+        score_targets: Returns the scores of all nodes as targets of some sources, in an array that
+            broadcasts to `(sources, nodes)`. A method without it gets no ranking metrics.
+    """
+
+    of_pairs: Callable[[Pairs], NDArray[Any]]
+    score_targets: Callable[[Nodes], NDArray[Any]] | None = None
 
 
 def link_scores(scorer: PairScorer, split: LinkSplit, seed: int) -> Scores:
+    """Return the validation and test metrics of the model, of the baseline and of the heuristics.
+
+    Args:
+        scorer: The model's scorer on the training graph.
+        split: The held-out pairs.
+        seed: The seed that chooses the source nodes of the ranking metrics.
+    """
     graph, parts = scorer.graph, {"val": split.val, "test": split.test}
     uniform = {"val": split.uniform_val, "test": split.uniform_test}
-    priority = np.random.default_rng([seed, graph.num_nodes]).permutation(graph.num_nodes)
+    shuffled = np.random.default_rng([seed, graph.num_nodes]).permutation(graph.num_nodes)
     sources = {
-        name: np.sort(priority[np.isin(priority, part.linked)][:_MOST_SOURCES])
+        name: np.sort(shuffled[np.isin(shuffled, part.linked)][:_MAX_SOURCES])
         for name, part in parts.items()
     }
 
-    def scored(method: Method) -> Scores:
+    def evaluate(method: Method) -> Scores:
         return {
-            name: _scores(graph, method, part, uniform[name], sources[name])
+            name: _part_metrics(graph, method, part, uniform[name], sources[name])
             if len(part.linked)
             else None
             for name, part in parts.items()
         }
 
-    model = _model(scorer, np.unique(np.concatenate([*sources.values()])))
-    rivals = {name: scored(method) for name, method in heuristics(scorer).items()}
-    return scored(model) | {
+    model = _model_method(scorer, np.unique(np.concatenate([*sources.values()])))
+    heuristic_scores = {name: evaluate(method) for name, method in heuristics(scorer).items()}
+    return evaluate(model) | {
         "roc_auc_without_isolated": _auc_without_isolated(scorer, split),
         "held_out_edges": {name: len(part.linked) for name, part in parts.items()},
-        "baseline": {"name": _BASELINE, **rivals.pop(_BASELINE)},
-        "heuristics": rivals,
+        "baseline": {"name": _BASELINE, **heuristic_scores.pop(_BASELINE)},
+        "heuristics": heuristic_scores,
     }
 
 
 def heuristics(scorer: PairScorer) -> dict[str, Method]:
+    """Return the heuristics that a model is compared with, by name, on the scorer's graph."""
     return {
         _BASELINE: Method(lambda pairs: common_neighbours(scorer.graph, pairs)),
         "resource allocation": _resource_allocation(scorer),
@@ -66,86 +85,105 @@ def heuristics(scorer: PairScorer) -> dict[str, Method]:
     }
 
 
-def middle_ranks(
-    graph: Graph, of_rows: Callable[[Nodes], NDArray[Any]], arcs: NDArray[np.int64]
+def _part_metrics(
+    graph: Graph, method: Method, matched: HeldOut, uniform: HeldOut, sources: Nodes
+) -> Scores:
+    """Return a method's metrics on one part, given that part's matched and uniform negatives."""
+    metrics = _pair_metrics(method, matched)
+    metrics |= {f"{name}_uniform": value for name, value in _pair_metrics(method, uniform).items()}
+    if method.score_targets is None:
+        return metrics
+    arcs = np.concatenate([matched.linked, matched.linked[:, ::-1]])
+    arcs = np.unique(arcs[np.isin(arcs[:, 0], sources)], axis=0)
+    ranks = _target_ranks(graph, method.score_targets, arcs)
+    best_ranks = np.minimum.reduceat(ranks, arcs[:, 0].searchsorted(sources))
+    return metrics | {
+        "mrr": float(np.mean(1 / best_ranks)),
+        "hits_at_10": float(np.mean(best_ranks <= _TOP_K)),
+        "recall_at_10": float(np.mean(ranks <= _TOP_K)),
+    }
+
+
+def _pair_metrics(method: Method, held_out: HeldOut) -> dict[str, float]:
+    scores = method.of_pairs(held_out.pairs)
+    return {
+        "roc_auc": float(roc_auc_score(held_out.truth, scores)),
+        "average_precision": float(average_precision_score(held_out.truth, scores)),
+    }
+
+
+def _target_ranks(
+    graph: Graph, score_targets: Callable[[Nodes], NDArray[Any]], arcs: Pairs
 ) -> NDArray[np.float64]:
-    """Each arc's target, among all nodes that its source could link to. Arcs are sorted."""
-    sources, ranks = np.unique(arcs[:, 0]), []
-    for block in source_chunks(sources, graph.num_nodes):
-        own = sources[block]
-        rows = np.where(excluded_targets(graph, own), np.nan, of_rows(own))
-        for source, target in arcs[slice(*arcs[:, 0].searchsorted([own[0], own[-1] + 1]))]:
-            row = rows[own.searchsorted(source)]
-            ahead, level = np.count_nonzero(row > row[target]), np.count_nonzero(row == row[target])
-            ranks.append(ahead + (level + 1) / 2 if level else np.inf)
+    """Return the rank, from 1, of each arc's target among all nodes that its source could link to.
+
+    `arcs` are (source, target) pairs, sorted by source. Tied targets get the mean of their ranks,
+    and a target that the source cannot link to gets an infinite rank.
+    """
+    all_sources, ranks = np.unique(arcs[:, 0]), []
+    for chunk in source_chunks(all_sources, graph.num_nodes):
+        sources = all_sources[chunk]
+        scores = np.where(excluded_targets(graph, sources), np.nan, score_targets(sources))
+        start, stop = arcs[:, 0].searchsorted([sources[0], sources[-1] + 1])
+        for source, target in arcs[start:stop]:
+            row = scores[sources.searchsorted(source)]
+            num_better = np.count_nonzero(row > row[target])
+            num_tied = np.count_nonzero(row == row[target])
+            ranks.append(num_better + (num_tied + 1) / 2 if num_tied else np.inf)
     return np.array(ranks)
 
 
-def _pair_scores(method: Method, part: HeldOut) -> dict[str, float]:
-    likelihood = method.of_pairs(part.pairs)
-    return {
-        "roc_auc": float(roc_auc_score(part.truth, likelihood)),
-        "average_precision": float(average_precision_score(part.truth, likelihood)),
-    }
-
-
-def _scores(
-    graph: Graph, method: Method, part: HeldOut, uniform: HeldOut, sources: Nodes
-) -> Scores:
-    found = _pair_scores(method, part)
-    found |= {f"{metric}_uniform": value for metric, value in _pair_scores(method, uniform).items()}
-    if method.of_rows is None:
-        return found
-    arcs = np.concatenate([part.linked, part.linked[:, ::-1]])
-    arcs = np.unique(arcs[np.isin(arcs[:, 0], sources)], axis=0)
-    ranks = middle_ranks(graph, method.of_rows, arcs)
-    best = np.minimum.reduceat(ranks, arcs[:, 0].searchsorted(sources))
-    return found | {
-        "mrr": float(np.mean(1 / best)),
-        "hits_at_10": float(np.mean(best <= TOP)),
-        "recall_at_10": float(np.mean(ranks <= TOP)),
-    }
-
-
 def _auc_without_isolated(scorer: PairScorer, split: LinkSplit) -> float | None:
-    """A node that an edge list names, and that has no training edge, must have a held-out one."""
+    """Return the model's ROC AUC on the pairs whose two ends both have a training edge.
+
+    A node that an edge list names, but that has no training edge, must have a held-out edge. This
+    score leaves that clue out. It uses uniform negatives, and is `None` if no such pairs are left.
+    """
     part = split.uniform_test if len(split.test.linked) else split.uniform_val
-    kept = HeldOut(*(own[(scorer.graph.degrees[own] > 0).all(axis=1)] for own in part))
-    if not (len(kept.linked) and len(kept.apart)):
+    part = HeldOut(*(pairs[(scorer.graph.degrees[pairs] > 0).all(axis=1)] for pairs in part))
+    if not (len(part.linked) and len(part.apart)):
         return None
-    return _pair_scores(Method(scorer.logits), kept)["roc_auc"]
+    return _pair_metrics(Method(scorer.logits), part)["roc_auc"]
 
 
-def _model(scorer: PairScorer, sources: Nodes) -> Method:
-    """What is not on a source's shortlist ties for last."""
-    targets, logits = scorer.ranked_targets(
-        sources, TOP if scorer.network.pair_decoder else _DEEPEST
-    )
+def _model_method(scorer: PairScorer, all_sources: Nodes) -> Method:
+    """Return the model as a method that can rank the targets of `all_sources`, which are sorted.
 
-    def of_rows(own: Nodes) -> NDArray[Any]:
-        places = sources.searchsorted(own)
-        rows = np.full((len(own), scorer.graph.num_nodes + 1), -np.inf, np.float32)
-        np.put_along_axis(rows, targets[places], logits[places], 1)  # Blanks land in the last.
-        return rows[:, :-1]
+    The model scores a shortlist of targets for each source. All other nodes tie for last.
+    """
+    top = _TOP_K if scorer.network.pair_decoder else _MAX_EXACT_RANK
+    targets, logits = scorer.ranked_targets(all_sources, top)
 
-    return Method(scorer.logits, of_rows)
+    def score_targets(sources: Nodes) -> NDArray[Any]:
+        rows = all_sources.searchsorted(sources)
+        # Shortlists are padded with -1, so an extra last column receives the padding.
+        scores = np.full((len(sources), scorer.graph.num_nodes + 1), -np.inf, np.float32)
+        np.put_along_axis(scores, targets[rows], logits[rows], 1)
+        return scores[:, :-1]
+
+    return Method(scorer.logits, score_targets)
 
 
 def _resource_allocation(scorer: PairScorer) -> Method:
-    """The two sides of a bipartite graph share no neighbours, so there it takes three steps."""
+    """Return the resource allocation index: the sum of 1 / degree over the common neighbours.
+
+    Nodes on opposite sides of a bipartite graph have no common neighbours. There the index sums
+    over the paths of three edges instead.
+    """
     graph = scorer.graph
-    links = adjacency_matrix(graph, None).astype(np.float64)
-    step = sparse.diags_array(1 / np.maximum(graph.degrees, 1)) @ links
-    measure = paths.THREE_RESOURCE if graph.sides else paths.RESOURCE
+    adjacency = adjacency_matrix(graph, None).astype(np.float64)
+    transition = sparse.diags_array(1 / np.maximum(graph.degrees, 1)) @ adjacency
+    column = paths.THREE_RESOURCE if graph.sides else paths.RESOURCE
 
-    def of_rows(own: Nodes) -> NDArray[Any]:
-        reached = links[own] @ step
-        # Rounded, or the order of the sums would break ties.
-        return np.asarray((reached @ step if graph.sides else reached).toarray(), np.float32)
+    def score_targets(sources: Nodes) -> NDArray[Any]:
+        scores = adjacency[sources] @ transition
+        # Rounding to float32 keeps the order of summation from breaking ties.
+        return np.asarray((scores @ transition if graph.sides else scores).toarray(), np.float32)
 
-    return Method(lambda pairs: scorer.featurizer.between(pairs).measures[:, measure], of_rows)
+    return Method(lambda pairs: scorer.featurizer.between(pairs).measures[:, column], score_targets)
 
 
 def _popularity(graph: Graph) -> Method:
+    """Return preferential attachment, which scores a pair by the product of its two degrees."""
     degrees = graph.degrees
     return Method(lambda pairs: degrees[pairs].prod(axis=1), lambda _: degrees.astype(np.float32))
