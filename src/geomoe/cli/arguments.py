@@ -1,110 +1,80 @@
-"""Arguments that several commands share."""
+"""The arguments, options and helper functions that several commands share.
 
+Typer names an option after the command's parameter, unless the declaration here names it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from geomoe._util.errors import InputError
+from geomoe._util.ranks import is_main_process, ranks_started
 from geomoe.io.writing import write_table
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from geomoe.estimators.base import GraphEstimator
+
 DataArgument = Annotated[
-    str, typer.Argument(metavar="DATA", help="An edge file, or a dataset such as demo or cora.")
-]
-TableOut = Annotated[
-    Path | None,
-    typer.Option("--out", help="A .csv, .tsv or .parquet file. [default: standard output]"),
+    str,
+    typer.Argument(metavar="DATA", help="Read this edge file, or a dataset such as demo or cora."),
 ]
 RunArgument = Annotated[
-    Path, typer.Argument(metavar="RUN", help="A folder that train or embed wrote.")
+    Path, typer.Argument(metavar="RUN", help="Open this folder, which train or embed wrote.")
 ]
 NodesOption = Annotated[
-    Path | None, typer.Option("--nodes", metavar="FILE", help="A table with a row per node.")
-]
-DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
-LabelOption = Annotated[
-    str | None,
-    typer.Option(
-        "--label",
-        metavar="COL",
-        help="The column to predict. For links, it is not predicted: it says which rows are edges "
-        "(1) and which are pairs with no edge (0).",
-    ),
-]
-SplitOption = Annotated[
-    str | None,
-    typer.Option("--split", metavar="COL", help="A node or edge column of train, val and test."),
-]
-GroupOption = Annotated[
-    str | None,
-    typer.Option(
-        "--group", metavar="COL", help="Nodes that share its value stay in one part of the split."
-    ),
-]
-TaskOption = Annotated[
-    str, typer.Option("--task", help="node (one class each), regression, multilabel or link.")
-]
-ModelOption = Annotated[
-    str | None,
-    typer.Option("--model", metavar="NAME", help="geomoe, or a baseline such as gcn or hgcn."),
-]
-RecipeOption = Annotated[
-    str, typer.Option("--recipe", help="auto, paper, tuned, or a TOML file of settings.")
-]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting. May be repeated."),
-]
-SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Fixes the split and the training.")]
-SplitSeedOption = Annotated[
-    int | None,
-    typer.Option("--split-seed", min=0, help="Fixes the split instead. [default: --seed]"),
-]
-ThreadsOption = Annotated[
-    int | None, typer.Option("--threads", help="CPU threads to use. [default: one per core]")
+    Path | None, typer.Option(metavar="FILE", help="Read this table, which has a row per node.")
 ]
 LengthOption = Annotated[
-    str | None, typer.Option("--length", metavar="COL", help="The column of edge lengths.")
+    str | None, typer.Option(metavar="COL", help="Read the edges' lengths from this column.")
 ]
 KnownLabelsOption = Annotated[
     str | None,
     typer.Option(
-        "--known-labels",
         metavar="WHICH",
-        help="Labels to show the model: trained (as in training), given (all here) or none. "
+        help="Choose the labels that the model sees: trained (those that it saw in training), "
+        "given (all those in this data) or none. "
         "[default: trained, unless the data's labels contradict those]",
     ),
 ]
-RunOut = Annotated[
-    Path | None, typer.Option("--out", metavar="RUN", help="A folder in which to save the run.")
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Train geomoe, layerwise-geomoe, or a baseline such as gcn or hgcn."
+    ),
 ]
-OverwriteOption = Annotated[
-    bool, typer.Option("--overwrite", help="Replace the run there, once the new one has finished.")
+SeedOption = Annotated[int, typer.Option(min=0, help="Seed the split and the training.")]
+SplitSeedOption = Annotated[
+    int | None, typer.Option(min=0, help="Seed the split separately. [default: --seed]")
+]
+DeviceOption = Annotated[str, typer.Option(help="Run on this device: auto, cpu, cuda or cuda:N.")]
+ThreadsOption = Annotated[
+    int | None, typer.Option(help="Use this many CPU threads. [default: one per core]")
+]
+RunOutOption = Annotated[
+    Path | None, typer.Option(metavar="RUN", help="Save the run in this folder.")
+]
+OverwriteRunOption = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace the run in --out, once the new one has finished."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")]
 
 
-def read_assignments(assignments: list[str] | None, model: str | None = None) -> dict[str, str]:
-    """The settings that ``--set`` and ``--model`` give."""
-    settings = {}
-    for text in assignments or []:
-        key, equals, value = text.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {text!r}.")
-        settings[key.strip()] = value.strip()
-    return settings | ({"model": model.lower()} if model else {})
-
-
-def write_frame(table: Any, out: Path | None) -> None:
-    columns = {
-        name: column.to_numpy(object, na_value=None) if column.hasnans else column.to_numpy()
-        for name, column in table.items()
-    }
-    write_table(columns, out)
+def without_none(**arguments: Any) -> dict[str, Any]:
+    """Return the arguments that are not `None`, so that the rest keep their defaults."""
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def open_data(data: str, seed: int = 0) -> Any:
-    """The path of an edge file, or the dataset of that name."""
+    """Return the path that DATA names if it is a file, and otherwise load the dataset of that name.
+
+    `seed` is passed to the dataset's loader.
+    """
     if Path(data).is_file():
         return Path(data)
     if Path(data).name != data or "." in data:
@@ -114,3 +84,39 @@ def open_data(data: str, seed: int = 0) -> Any:
     if data.lower() not in DATASETS:
         raise InputError(f"{data!r} is neither a file nor a dataset ({', '.join(DATASETS)}).")
     return load_dataset(data, seed)
+
+
+def load_estimator(run: Path, task: str, device: str, threads: int | None) -> "GraphEstimator":
+    """Load a saved model with the estimator class for `task`, which the run's manifest names."""
+    from geomoe.estimators import estimator_for
+    from geomoe.store.disk import too_new
+    from geomoe.tasks import TASKS
+
+    if task not in TASKS:
+        raise too_new(run, f"the task {task!r}")
+    estimator: GraphEstimator = estimator_for(task).load(run, device).set_params(threads=threads)
+    return estimator
+
+
+def write_frame(table: "pd.DataFrame", out: Path | None) -> None:
+    """Write a data frame to the file `out`, or as CSV to standard output if `out` is `None`."""
+    columns = {
+        name: column.to_numpy(object, na_value=None) if column.hasnans else column.to_numpy()
+        for name, column in table.items()
+    }
+    write_table(columns, out)
+
+
+@contextmanager
+def shared_among_ranks() -> Iterator[bool]:
+    """Share the work among the processes of `torchrun`, and yield whether this one is rank 0.
+
+    Outside `torchrun`, this does not import PyTorch.
+    """
+    if ranks_started() == 1:
+        yield True
+        return
+    from geomoe.distributed import all_ranks
+
+    with all_ranks():
+        yield is_main_process()

@@ -1,4 +1,4 @@
-"""``geomoe curvature``."""
+"""The `curvature` and `communities` commands. Neither imports PyTorch outside `torchrun`."""
 
 import math
 from pathlib import Path
@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from geomoe._util.errors import InputError
-from geomoe.cli.arguments import DataArgument, LengthOption, ThreadsOption, open_data
-from geomoe.cli.overwriting import (
-    NODE_CURVATURE_WITH_COLUMNS,
-    OverwriteFileOption,
-    check_replaceable,
+from geomoe._util.console import log
+from geomoe._util.errors import InputError, counted
+from geomoe.cli.arguments import (
+    DataArgument,
+    LengthOption,
+    ThreadsOption,
+    open_data,
+    shared_among_ranks,
+    without_none,
 )
-from geomoe.cli.ranks import shared_among_ranks
+from geomoe.cli.overwriting import NODE_COLUMNS_HEADER, OverwriteFileOption, check_replaceable
 from geomoe.cli.reading import OF_EDGES, with_reading_flags
 from geomoe.io.formats.graph_writing import GRAPH_OUTPUTS
 from geomoe.io.formats.graphs import GRAPH_FORMATS
@@ -23,28 +26,35 @@ from geomoe.io.writing import TABLE_OUTPUTS, check_destination
 if TYPE_CHECKING:
     from geomoe.curvature import Communities, Curvature
 
-_PICTURES = (".html", ".htm", ".png")
+_PICTURE_OUTPUTS = (".html", ".htm", ".png")
+_MAX_SIZES_SHOWN = 8
 
-LevelOption = Annotated[
-    Literal["edge", "node", "graph"], typer.Option(help="One row per edge, per node, or in all.")
+Method = Literal[
+    "exact", "sinkhorn", "jost-liu", "jaccard", "forman", "augmented-forman", "balanced-forman"
 ]
-IdlenessOption = Annotated[
-    str | None,
-    typer.Option(metavar="P", help="Mass left on a node: 0 to 1, or lin-lu-yau. [default: 0.5]"),
+LevelOption = Annotated[
+    Literal["edge", "node", "graph"],
+    typer.Option(help="Write a row for each edge, a row for each node, or one row in all."),
 ]
 WeightOption = Annotated[
-    str | None, typer.Option(metavar="COL", help="The column of strengths, which shape the masses.")
+    str | None,
+    typer.Option(metavar="COL", help="Weight the neighbours' masses by this edge column."),
 ]
 BaseOption = Annotated[
     str | None,
-    typer.Option(metavar="B", help="Masses fall as B ^ -(length ^ power). A number, or e."),
+    typer.Option(
+        metavar="B",
+        help="Make a neighbour's mass proportional to B ^ -(length ^ P). B is a number or e.",
+    ),
 ]
-PowerOption = Annotated[float | None, typer.Option(metavar="P", help="That power. [default: 2]")]
-ResultOut = Annotated[
+PowerOption = Annotated[
+    float | None, typer.Option(metavar="P", help="Set the exponent P for --base. [default: 2]")
+]
+OutOption = Annotated[
     Path | None,
     typer.Option(
-        help="A table (.csv, .tsv, .parquet), graph (.graphml, .gexf) or picture (.html, .png). "
-        "[default: standard output]"
+        help="Write a table (.csv, .tsv, .parquet), a graph (.graphml, .gexf) or a picture "
+        "(.html, .png). [default: standard output]"
     ),
 ]
 
@@ -53,40 +63,44 @@ ResultOut = Annotated[
 def curvature(
     data: DataArgument,
     *,
-    reading: Any,
+    reading: dict[str, Any],
     method: Annotated[
-        Literal[
-            "exact",
-            "sinkhorn",
-            "jost-liu",
-            "jaccard",
-            "forman",
-            "augmented-forman",
-            "balanced-forman",
-        ],
+        Method,
         typer.Option(
-            case_sensitive=False, help="Ollivier-Ricci, an approximation of it, or Forman."
+            case_sensitive=False,
+            help="Measure Ollivier-Ricci curvature exactly or approximately, or Forman curvature.",
         ),
     ] = "exact",
-    idleness: IdlenessOption = None,
+    idleness: Annotated[
+        str | None,
+        typer.Option(
+            metavar="P",
+            help="Leave this share of the mass on each node: 0 to 1, or lin-lu-yau. [default: 0.5]",
+        ),
+    ] = None,
     level: LevelOption = "edge",
     weight: WeightOption = None,
     length: LengthOption = None,
     base: BaseOption = None,
     power: PowerOption = None,
-    directed: Annotated[bool, typer.Option("--directed", help="Keep each edge's way.")] = False,
+    directed: Annotated[
+        bool, typer.Option("--directed", help="Keep the direction of each edge.")
+    ] = False,
     time: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="When each edge appeared: measure each period."),
+        typer.Option(metavar="COL", help="Measure each period, using this column of edge times."),
     ] = None,
     every: Annotated[
-        str | None, typer.Option(metavar="PERIOD", help="hour, day, week, month, year or a number.")
+        str | None,
+        typer.Option(
+            metavar="PERIOD", help="Set the period: hour, day, week, month, year or a number."
+        ),
     ] = None,
     window: Annotated[
-        int | None, typer.Option(metavar="N", help="Periods that an edge lasts. [default: all]")
+        int | None, typer.Option(metavar="N", help="Keep each edge for N periods. [default: all]")
     ] = None,
     threads: ThreadsOption = None,
-    out: ResultOut = None,
+    out: OutOption = None,
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Measure the Ollivier-Ricci or Forman curvature of edges or nodes."""
@@ -94,77 +108,132 @@ def curvature(
     from geomoe.curvature.ollivier.uncompiled import measuring_once
     from geomoe.curvature.ricci import FORMAN_METHODS
 
-    of_transport = given(idleness=idleness, base=base, power=power) | given(
-        lengths=length, directed=directed or None
-    )
-    variant = next((key for key, name in FORMAN_METHODS.items() if name == method), None)
-    if variant and of_transport:
+    transport = _transport_arguments(idleness, base, power, length)
+    transport |= without_none(directed=directed or None)
+    periods = without_none(every=_number_or_word(every), window=window)
+    arguments = reading | transport | periods | without_none(weight=weight, threads=threads)
+    forman_variant = next((key for key, name in FORMAN_METHODS.items() if name == method), None)
+    if forman_variant and transport:
         raise InputError(
-            f"`{next(iter(of_transport))}=` is for Ollivier-Ricci curvature, not for {method}."
+            f"`{next(iter(transport))}=` is for Ollivier-Ricci curvature, not for {method}."
         )
-    periods, common = (
-        given(every=every, window=window),
-        reading | given(weight=weight, threads=threads),
-    )
     if time is not None:
-        check_destination(out, [Path(data)])
-        _check_replaceable(out, data, overwrite)
-        with shared_among_ranks() as is_main:
-            results = curvature_over_time(
-                open_data(data), time, method=method, **periods, **of_transport, **common
-            )
-            if is_main:
-                results.write(out, level)
-        return
-    if periods:
+        check_destination(out, [Path(data)])  # Curvature over time can only be written as a table.
+    elif periods:
         raise InputError(f"`{next(iter(periods))}=` needs `time=`.")
-    check_out(out, data)
-    _check_replaceable(out, data, overwrite)
-    with shared_among_ranks() as is_main, measuring_once():
-        if variant:
-            result = forman_ricci(open_data(data), variant, **common)
-        else:
-            result = ollivier_ricci(
-                open_data(data), **given(method=method), **of_transport, **common
-            )
-    if is_main:
-        write_out(result, out, level, data)
-
-
-def _check_replaceable(out: Path | None, data: str, overwrite: bool) -> None:
-    """Raise ``InputError`` if ``out`` exists and is not an earlier curvature result.
-
-    A result may hold the user's node columns only if ``data`` is a graph file, which can have them.
-    """
+    else:
+        _check_out(out, data)
+    # Only a graph file can have node columns, which the result then repeats.
     has_node_columns = extension(Path(data)) in (*GRAPH_FORMATS, ".json", ".cyjs")
-    headers = [NODE_CURVATURE_WITH_COLUMNS] if has_node_columns else []
+    headers = [NODE_COLUMNS_HEADER] if has_node_columns else []
     check_replaceable(out, "curvature", overwrite, *headers)
+    if time is not None:
+        with shared_among_ranks() as is_main:
+            series = curvature_over_time(open_data(data), time, method=method, **arguments)
+            if is_main:
+                series.write(out, level)
+        return
+    with shared_among_ranks() as is_main, measuring_once():
+        if forman_variant:
+            result = forman_ricci(open_data(data), forman_variant, **arguments)
+        else:
+            arguments["method"] = method
+            result = ollivier_ricci(open_data(data), **arguments)
+    if is_main:
+        _write_result(result, out, level, data)
 
 
-def given(**flags: Any) -> dict[str, Any]:
-    """Those that the user set, as Python's arguments."""
-    return {
-        name: _number_or_word(value) if name in ("idleness", "base", "every") else value
-        for name, value in flags.items()
-        if value is not None
-    }
+@with_reading_flags(OF_EDGES)
+def communities(
+    data: DataArgument,
+    *,
+    reading: dict[str, Any],
+    count: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Find N communities. [default: by the best modularity]"),
+    ] = None,
+    tidy: Annotated[
+        bool,
+        typer.Option(help="After the cut, move nodes and pieces if that raises the modularity."),
+    ] = True,
+    rounds: Annotated[
+        int, typer.Option(metavar="N", help="Run at most N rounds of Ricci flow.")
+    ] = 10,
+    step: Annotated[float, typer.Option(metavar="S", help="Set the step size, up to 1.")] = 1,
+    tolerance: Annotated[
+        float, typer.Option(metavar="T", help="Stop once the curvatures differ by less than T.")
+    ] = 1e-4,
+    idleness: Annotated[
+        str, typer.Option(metavar="P", help="Leave this share of the mass on each node: 0 to 1.")
+    ] = "0.5",
+    weight: WeightOption = None,
+    length: LengthOption = None,
+    base: BaseOption = "e",
+    power: PowerOption = None,
+    level: LevelOption = "node",
+    threads: ThreadsOption = None,
+    out: OutOption = None,
+    overwrite: OverwriteFileOption = False,
+) -> None:
+    """Find communities by Ricci flow."""
+    _check_out(out, data)
+    check_replaceable(out, "communities", overwrite)
+
+    from geomoe.curvature import ricci_communities
+
+    arguments = reading | _transport_arguments(idleness, base, power, length)
+    arguments |= without_none(weight=weight, threads=threads)
+    result = ricci_communities(
+        open_data(data),
+        count,
+        tidy=tidy,
+        rounds=rounds,
+        step=step,
+        tolerance=tolerance,
+        **arguments,
+    )
+    _write_result(result, out, level, data)
+    sizes = ", ".join(f"{size:,}" for size in result.sizes[:_MAX_SIZES_SHOWN])
+    log.info(
+        "Found %s with modularity %s, after %s of flow. Their sizes: %s.",
+        counted(len(result.sizes), "community").replace("communitys", "communities"),
+        f"{result.modularity:z.4f}",
+        counted(len(result.flow.length_history) - 1, "round"),
+        f"{sizes}, and so on" if len(result.sizes) > _MAX_SIZES_SHOWN else sizes,
+    )
 
 
-def _number_or_word(text: str) -> float | str:
+def _transport_arguments(
+    idleness: str | None, base: str | None, power: float | None, length: str | None
+) -> dict[str, Any]:
+    """Return the options that define Ollivier's transport problem, as the library's arguments."""
+    return without_none(
+        idleness=_number_or_word(idleness), base=_number_or_word(base), power=power, lengths=length
+    )
+
+
+def _number_or_word(text: str | None) -> float | str | None:
+    """Parse an option that takes either a number or a word. The word "e" is Euler's number."""
+    if text is None:
+        return None
     try:
         return float(text)
     except ValueError:
         return math.e if text == "e" else text.lower()
 
 
-def check_out(out: Path | None, data: str) -> None:
-    check_destination(out, [Path(data)], (*TABLE_OUTPUTS, *GRAPH_OUTPUTS, *_PICTURES))
-    if out is not None and out.suffix.lower() in _PICTURES:
-        import geomoe.report  # noqa: F401  # A missing extra is better found before the work.
+def _check_out(out: Path | None, data: str) -> None:
+    """Raise `InputError` before any work if `out` is not a table, graph or picture to write."""
+    check_destination(out, [Path(data)], (*TABLE_OUTPUTS, *GRAPH_OUTPUTS, *_PICTURE_OUTPUTS))
+    if out is not None and out.suffix.lower() in _PICTURE_OUTPUTS:
+        import geomoe.report  # noqa: F401  # This fails if the extra for pictures is missing.
 
 
-def write_out(result: "Curvature | Communities", out: Path | None, level: str, data: str) -> None:
-    if out is not None and out.suffix.lower() in _PICTURES:
+def _write_result(
+    result: "Curvature | Communities", out: Path | None, level: str, data: str
+) -> None:
+    """Write the result as a picture, a graph or a table, according to the extension of `out`."""
+    if out is not None and out.suffix.lower() in _PICTURE_OUTPUTS:
         from geomoe.report.curvature import draw_curvature
 
         draw_curvature(result, out, Path(data).name)

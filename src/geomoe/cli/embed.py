@@ -1,4 +1,4 @@
-"""``geomoe embed``."""
+"""The `embed` command."""
 
 import json
 from typing import Annotated, Any
@@ -11,12 +11,11 @@ from geomoe.cli.arguments import (
     JsonOption,
     LengthOption,
     NodesOption,
-    OverwriteOption,
-    RunOut,
+    OverwriteRunOption,
+    RunOutOption,
     ThreadsOption,
     open_data,
 )
-from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
 
 
@@ -25,34 +24,40 @@ def embed(
     data: DataArgument,
     *,
     dimensions: Annotated[
-        int, typer.Option(metavar="N", help="Numbers per node, a gate or a height included.")
+        int,
+        typer.Option(metavar="N", help="Give each node N numbers, counting any gate or height."),
     ] = 10,
     space: Annotated[
         str,
         typer.Option(
             metavar="NAME",
-            help="auto, or euclidean, hyperbolic, spherical, product, mixture, manhattan or "
-            "maximum, each with or without +height.",
+            help="Embed in this space: auto, euclidean, hyperbolic, spherical, product, mixture, "
+            "manhattan or maximum. Any but auto may end in +height.",
         ),
     ] = "auto",
     objective: Annotated[
-        str, typer.Option(metavar="NAME", help="distance, or ranking for neighbours first.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Choose distance to preserve distances, or ranking to put neighbours nearest.",
+        ),
     ] = "distance",
     length: LengthOption = None,
     nodes: NodesOption = None,
     colour: Annotated[
         str | None,
-        typer.Option("--colour", "--color", metavar="COL", help="A node column for the map."),
+        typer.Option(
+            "--colour", "--color", metavar="COL", help="Colour the report's map by this column."
+        ),
     ] = None,
-    reading: Any,
-    seed: Annotated[int, typer.Option(min=0, help="Fixes the result.")] = 0,
+    reading: dict[str, Any],
+    seed: Annotated[int, typer.Option(min=0, help="Seed the random choices.")] = 0,
     threads: ThreadsOption = None,
-    out: RunOut = None,
-    overwrite: OverwriteOption = False,
+    out: RunOutOption = None,
+    overwrite: OverwriteRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Give each node a few numbers that keep the graph's distances."""
-    refuse_several_ranks("embed")
+    """Give each node coordinates that preserve the graph's distances."""
     graph = open_data(data, seed)
 
     from geomoe.embedder import GraphEmbedder
@@ -64,7 +69,7 @@ def embed(
         graph, nodes, lengths=length, colour=colour, out=out, overwrite=overwrite, **reading
     )
     scores = embedder.run_.scores
-    described = "\n".join([aligned(scores.rows()), "", *scores.remarks()])
-    print(json.dumps(embedder.scores_) if as_json else described)
+    summary = "\n".join([aligned(scores.rows()), "", *scores.remarks()])
+    print(json.dumps(embedder.scores_) if as_json else summary)
     if out is not None:
         log.info("Saved the run in %s.", out)

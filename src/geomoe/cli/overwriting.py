@@ -1,4 +1,7 @@
-"""Keeps ``--out`` from replacing a file that is not an earlier result of the same command."""
+"""Keeps `--out` from replacing a file that is not an earlier result of the same command.
+
+A table is recognised as a result by its header, and a graph file by an attribute that it declares.
+"""
 
 import csv
 import re
@@ -17,9 +20,10 @@ OverwriteFileOption = Annotated[
     typer.Option("--overwrite", help="Replace --out even if it is not a result of this command."),
 ]
 
-_ROUTING = r"curvature(,weight_\w+)*"
-_COORDINATE = r"(euclidean|hyperbolic|spherical|manhattan|maximum)_\d+"
-# The headers that each command writes, joined by commas. A final ",.*" is the user's own columns.
+_ROUTING_COLUMNS = r"curvature(,weight_\w+)*"
+_COORDINATE_COLUMN = r"(euclidean|hyperbolic|spherical|manhattan|maximum)_\d+"
+# These patterns match the headers that each command writes, with the names joined by commas. A
+# final ",.*" matches columns that were copied from the user's data.
 _HEADERS = {
     "curvature": [
         r"(time,)?id,curvature",
@@ -32,39 +36,44 @@ _HEADERS = {
         "communities,modularity,cutoff",
     ],
     "predict": [
-        rf"id,prediction,(confidence,|lower,upper,)?{_ROUTING}(,probability_[^,]*)*"
+        rf"id,prediction,(confidence,|lower,upper,)?{_ROUTING_COLUMNS}(,probability_[^,]*)*"
         r"(,embedding_\d+)*(,known_label,known_split(,[^,]*)?)?",
-        rf"id,{_ROUTING}(,embedding_\d+)+",
+        rf"id,{_ROUTING_COLUMNS}(,embedding_\d+)+",
         r"source,target,probability(,chance)?,reason",
         "source,target,distance,rank",
-        rf"id(,{_COORDINATE})+(,gate)?(,height)?(,component)?",
+        rf"id(,{_COORDINATE_COLUMN})+(,gate)?(,height)?(,component)?",
     ],
     "explain": [
         "kind,name,importance,spread",
         r"(id,prediction|source,target)(,probability)?,kind,name,value,effect,without",
     ],
 }
-# A user's own table could well have these headers, so only the job that writes them replaces them.
-NODE_CURVATURE_WITH_COLUMNS = r"(time,)?id,curvature,.*"
-PAIR_PROBABILITIES, PAIR_DISTANCES = "source,target,probability", "source,target,distance"
-# How GraphML and GEXF declare an attribute that each command adds to a graph.
+# A user's own table could well have one of these headers. So a command passes them to
+# `check_replaceable` only when it is about to write that kind of table itself.
+NODE_COLUMNS_HEADER = r"(time,)?id,curvature,.*"
+PAIR_PROBABILITIES_HEADER = "source,target,probability"
+PAIR_DISTANCES_HEADER = "source,target,distance"
+# These patterns match the declaration, in GraphML or GEXF, of an attribute that a command adds.
 _ATTRIBUTES = {
     "curvature": r'(attr\.name|title)="curvature"',
     "communities": r'(attr\.name|title)="between"',
 }
-_CHARACTERS_READ = 1 << 20
+_MAX_CHARACTERS_READ = 1 << 20
 
 
 def check_replaceable(out: Path | None, command: str, overwrite: bool, *headers: str) -> None:
-    """Raise ``InputError`` if ``out`` is a table or graph that ``command`` did not write.
+    """Raise `InputError` if `out` is an existing table or graph that `command` did not write.
 
-    ``headers`` are patterns for those that this job may write, beyond the command's usual ones.
+    Args:
+        out: The file to be written, or `None` for standard output.
+        command: The name of the command.
+        overwrite: Whether the user allows any file to be replaced.
+        *headers: Patterns of further headers that count as the command's results this time.
     """
     if overwrite or out is None or not out.is_file() or not out.stat().st_size:
         return
-    if out.name.lower().endswith((*TABLE_OUTPUTS, *GRAPH_OUTPUTS)) and not _is_result(
-        out, command, headers
-    ):
+    is_table_or_graph = out.name.lower().endswith((*TABLE_OUTPUTS, *GRAPH_OUTPUTS))
+    if is_table_or_graph and not _is_result(out, command, headers):
         raise InputError(
             f"{out} exists, and is not a result of `geomoe {command}`. Choose another `out=`, or "
             "replace it (`overwrite=True`)."
@@ -72,13 +81,14 @@ def check_replaceable(out: Path | None, command: str, overwrite: bool, *headers:
 
 
 def _is_result(path: Path, command: str, headers: tuple[str, ...]) -> bool:
+    """Return whether the file is blank or looks like a result. An unreadable file is neither."""
     name = path.name.lower()
     try:
         if name.endswith(".parquet"):
             from pyarrow.parquet import read_schema
 
             header = read_schema(path).names
-        elif not (start := _start_of(path)).strip():
+        elif not (start := _read_start(path)).strip():
             return True
         elif name.endswith(GRAPH_OUTPUTS):
             return bool(re.search(_ATTRIBUTES[command], start))
@@ -91,6 +101,6 @@ def _is_result(path: Path, command: str, headers: tuple[str, ...]) -> bool:
     return any(re.fullmatch(pattern, joined) for pattern in (*_HEADERS[command], *headers))
 
 
-def _start_of(path: Path) -> str:
+def _read_start(path: Path) -> str:
     with open_text(path, encoding=None) as file:
-        return file.read(_CHARACTERS_READ)
+        return file.read(_MAX_CHARACTERS_READ)

@@ -1,22 +1,7 @@
-"""Commands under `torchrun`. Outside it, nothing here loads PyTorch."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""Refuses `torchrun` for a command that runs in one process."""
 
 from geomoe._util.errors import InputError
-from geomoe._util.ranks import is_main_process, ranks_started
-
-
-@contextmanager
-def shared_among_ranks() -> Iterator[bool]:
-    """Share the work among `torchrun`'s ranks, if any. Yield whether this is rank 0."""
-    if ranks_started() == 1:
-        yield True
-        return
-    from geomoe.distributed import all_ranks
-
-    with all_ranks():
-        yield is_main_process()
+from geomoe._util.ranks import ranks_started
 
 
 def refuse_several_ranks(command: str) -> None:
