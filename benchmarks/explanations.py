@@ -1,4 +1,4 @@
-"""Whether explanations are faithful on real graphs, and what they cost.
+"""Measures whether explanations are faithful on real graphs, and how long they take.
 
     python benchmarks/explanations.py FOLDER [faithful] [arxiv]
 
@@ -23,22 +23,30 @@ from scipy.special import logit
 from geomoe import NodeClassifier, NodeRegressor
 
 CHECKED = ("cora-text", "chameleon-filtered", "eu-email", "twitch-es", "counties")
-NODES, DRAWS = 40, 8
-TEXT = {"dtype": str, "keep_default_na": False}
+NUM_NODES, NUM_DRAWS = 40, 8
+READ_AS_TEXT = {"dtype": str, "keep_default_na": False}
 
 
-def supports(model, edges, nodes, chosen, scratch):
-    """What `why` explains, by predicting from files: a number, or a class's log odds."""
+def margins(model, edges, nodes, chosen, scratch):
+    """Predict from edited tables, and return the numbers or the log odds that `why` explains.
+
+    `chosen` is a Series of the original predictions, indexed by node id.
+    """
     files = scratch / "edges.csv", scratch / "nodes.csv"
     for frame, path in zip((edges, nodes), files, strict=True):
         frame.to_csv(path, index=False)
     if isinstance(model, NodeRegressor):
         return model.predict(*files, only=chosen.index)
-    chances = model.predict_proba(*files, only=chosen.index).astype(float).clip(1e-7, 1 - 1e-7)
-    return logit(chances[np.arange(len(chosen)), pd.Index(model.classes_).get_indexer(chosen)])
+    probabilities = (
+        model.predict_proba(*files, only=chosen.index).astype(float).clip(1e-7, 1 - 1e-7)
+    )
+    return logit(
+        probabilities[np.arange(len(chosen)), pd.Index(model.classes_).get_indexer(chosen)]
+    )
 
 
 def compare(claimed, named, other):
+    """Summarise the real effects of editing the inputs that `why` named, and random others."""
     return {
         "nodes": len(named),
         "named": np.abs(named).mean(),
@@ -49,37 +57,40 @@ def compare(claimed, named, other):
 
 
 def check_task(folder, scratch):
-    """Edits the files of many nodes at once, which are few enough to seldom be neighbours."""
+    """Train on one task, and test the top reasons for some nodes by really editing the files.
+
+    All the nodes are edited at once. They are few enough to seldom be each other's neighbours.
+    """
     files, rng = (folder / "edges.csv.gz", folder / "nodes.csv.gz"), np.random.default_rng(0)
     start = time.process_time()
     model = TASKS[folder.name][0](threads=1, progress=False).fit(*files, label="label")
     fitted = time.process_time()
     model.save(scratch / "run", overwrite=True)
-    found = {"diagnosis_over_fit": (time.process_time() - fitted) / (fitted - start)}
+    results = {"diagnosis_over_fit": (time.process_time() - fitted) / (fitted - start)}
 
-    edges, nodes = (pd.read_csv(path, **TEXT) for path in files)
+    edges, nodes = (pd.read_csv(path, **READ_AS_TEXT) for path in files)
     edges = edges[edges.iloc[:, 0] != edges.iloc[:, 1]]
     arcs = pd.DataFrame(np.vstack([edges.to_numpy(), edges.to_numpy()[:, ::-1]])).drop_duplicates()
-    around, table = arcs.groupby(0)[1].agg(list), model.explain(*files).set_index("id")
-    tests = table.index[table["known_split"] == "test"].intersection(around.index)
-    ids = rng.permutation(tests[around[tests].map(len) > 1])[:NODES]
+    neighbours, table = arcs.groupby(0)[1].agg(list), model.explain(*files).set_index("id")
+    tests = table.index[table["known_split"] == "test"].intersection(neighbours.index)
+    ids = rng.permutation(tests[neighbours[tests].map(len) > 1])[:NUM_NODES]
     reasons, chosen = model.why(*files, node=ids, top=10), table.loc[ids, "prediction"]
-    before = supports(model, edges, nodes, chosen, scratch)
+    before = margins(model, edges, nodes, chosen, scratch)
 
-    def first(kind):
+    def top_reasons(kind):
         return reasons[reasons["kind"] == kind].groupby("id").first().reindex(ids).dropna(how="all")
 
     def fall(named, edges, nodes):
-        after = supports(model, edges, nodes, chosen, scratch)
+        after = margins(model, edges, nodes, chosen, scratch)
         return pd.Series(before - after, ids)[named.index].to_numpy()
 
     def without_edges(ends):
-        cut, pairs = set(map(frozenset, ends.items())), edges.to_numpy().tolist()
-        return fall(ends, edges[[frozenset(pair) not in cut for pair in pairs]], nodes)
+        removed, pairs = set(map(frozenset, ends.items())), edges.to_numpy().tolist()
+        return fall(ends, edges[[frozenset(pair) not in removed for pair in pairs]], nodes)
 
     def with_other_cells(columns):
         falls = []
-        for _ in range(DRAWS):
+        for _ in range(NUM_DRAWS):
             edited = nodes.set_index("id")
             for node, column in columns.items():
                 edited.loc[node, column] = rng.choice(nodes[column].to_numpy())
@@ -87,16 +98,16 @@ def check_task(folder, scratch):
         return np.mean(falls, axis=0)
 
     def check(kind, choices, edit):
-        top = first(kind)
+        top = top_reasons(kind)
         others = {
             n: rng.choice([c for c in choices(n) if c != name]) for n, name in top["name"].items()
         }
         return compare(top["effect"], edit(top["name"]), edit(pd.Series(others)))
 
-    found["neighbour"] = check("neighbour", around.get, without_edges)
+    results["neighbour"] = check("neighbour", neighbours.get, without_edges)
     if 1 < len(columns := list(model.feature_names_in_)) < 100:
-        found["column"] = check("column", lambda _: columns, with_other_cells)
-    return found
+        results["column"] = check("column", lambda _: columns, with_other_cells)
+    return results
 
 
 def faithful(options):
@@ -104,7 +115,8 @@ def faithful(options):
         return {name: check_task(options.data / "nodes" / name, Path(scratch)) for name in CHECKED}
 
 
-def seconds_of(*arguments):
+def time_command(*arguments):
+    """Return the wall time of one `geomoe` command."""
     start = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "geomoe", *map(str, arguments)], check=True, capture_output=True
@@ -113,26 +125,26 @@ def seconds_of(*arguments):
 
 
 def arxiv(options):
-    """Whole commands, from the start of Python; and then each further node within one call."""
+    """Time whole commands, from the start of Python, and then each further node within one call."""
     edges, nodes = (
         options.data / "tables" / f"arxiv-{name}.parquet" for name in ("edges", "nodes")
     )
     with tempfile.TemporaryDirectory() as scratch:
         run = options.run or Path(scratch, "run")
         if not options.run:
-            seconds_of("train", edges, "--nodes", nodes, "--label", "subject", "--out", run)
-        given = run, edges, "--nodes", nodes
-        found = {
-            "predict": seconds_of("predict", *given, "--out", Path(scratch, "all.csv")),
-            "one_node": seconds_of("explain", *given, "--node", 1000),
-            "overall": seconds_of("explain", *given),
+            time_command("train", edges, "--nodes", nodes, "--label", "subject", "--out", run)
+        inputs = run, edges, "--nodes", nodes
+        results = {
+            "predict": time_command("predict", *inputs, "--out", Path(scratch, "all.csv")),
+            "one_node": time_command("explain", *inputs, "--node", 1000),
+            "overall": time_command("explain", *inputs),
         }
         model, times = NodeClassifier.load(run), []
-    for count in (1, 1, 11):  # The first loads the kernels.
+    for count in (1, 1, 11):  # The first call loads the kernels.
         start = time.perf_counter()
         model.why(edges, nodes, node=np.arange(count) * 10_000 + 1000)
         times.append(time.perf_counter() - start)
-    return found | {"one_node_in_python": times[1], "further_node": (times[2] - times[1]) / 10}
+    return results | {"one_node_in_python": times[1], "further_node": (times[2] - times[1]) / 10}
 
 
 if __name__ == "__main__":

@@ -9,10 +9,10 @@ from sklearn.metrics import r2_score
 
 from geomoe import LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
 from tests.explain import planted
-from tests.explain.planted import ONE
+from tests.explain.planted import SINGLE_NETWORK
 
 
-def of_kind(table, kind):
+def rows_of_kind(table, kind):
     return table[table["kind"] == kind].set_index("name")
 
 
@@ -23,8 +23,10 @@ def extremes(nodes, values, count=4):
 @pytest.fixture(scope="module")
 def by_neighbours():
     edges, nodes = planted.tables()
-    nodes["label"] = planted.around(edges, nodes, "cause")
-    model = NodeRegressor(settings=ONE | {"label_inputs": False}).fit(edges, nodes, label="label")
+    nodes["label"] = planted.neighbour_mean(edges, nodes, "cause")
+    model = NodeRegressor(settings=SINGLE_NETWORK | {"label_inputs": False}).fit(
+        edges, nodes, label="label"
+    )
     return model, edges, nodes
 
 
@@ -44,14 +46,14 @@ def by_neighbours():
 def test_a_nodes_own_column(estimator, label):
     edges, nodes = planted.tables()
     nodes["label"] = label(nodes["cause"])
-    model = estimator(settings=ONE).fit(edges, nodes, label="label")
+    model = estimator(settings=SINGLE_NETWORK).fit(edges, nodes, label="label")
     overall = model.importance(edges, nodes, repeats=2)
-    columns, sources = of_kind(overall, "column"), of_kind(overall, "source")
+    columns, sources = rows_of_kind(overall, "column"), rows_of_kind(overall, "source")
     assert (columns.index[0], sources.index[0]) == ("cause", "own features")
     assert columns["importance"].iloc[0] - columns["spread"].iloc[0] > 0.25
     assert pd.concat([columns[1:], sources[1:]])["importance"].abs().max() < 0.06
-    asked = extremes(nodes, nodes["cause"])
-    firsts = model.why(edges, nodes, node=asked).groupby("id").first()
+    ids = extremes(nodes, nodes["cause"])
+    firsts = model.why(edges, nodes, node=ids).groupby("id").first()
     assert set(zip(firsts["kind"], firsts["name"], strict=True)) == {("column", "cause")}
     cells = nodes.set_index("id").loc[firsts.index, "cause"]
     assert firsts["value"].astype(float).tolist() == cells.tolist()
@@ -60,9 +62,9 @@ def test_a_nodes_own_column(estimator, label):
 def test_the_neighbours_column(by_neighbours):
     model, edges, nodes = by_neighbours
     overall = model.importance(edges, nodes, repeats=2)
-    assert of_kind(overall, "column").index[0] == "cause"
-    assert of_kind(overall, "source").index[0] == "neighbours' features"
-    assert abs(of_kind(overall, "source").loc["own features", "importance"]) < 0.15
+    assert rows_of_kind(overall, "column").index[0] == "cause"
+    assert rows_of_kind(overall, "source").index[0] == "neighbours' features"
+    assert abs(rows_of_kind(overall, "source").loc["own features", "importance"]) < 0.15
     firsts = model.why(edges, nodes, node=extremes(nodes, nodes["label"])).groupby("id").first()
     assert set(zip(firsts["kind"], firsts["name"], strict=True)) == {
         ("neighbours' column", "cause")
@@ -80,20 +82,20 @@ def test_importance_is_what_shuffling_the_users_table_gives(by_neighbours):
     assert overall.attrs["score"] == pytest.approx(score(nodes), abs=1e-5)
     for name in ("cause", "age"):
         shuffled = [score(nodes.assign(**{name: rng.permutation(nodes[name])})) for _ in range(5)]
-        found = of_kind(overall, "column").loc[name]
-        assert abs(score(nodes) - np.mean(shuffled) - found["importance"]) < found["spread"] + 0.01
+        row = rows_of_kind(overall, "column").loc[name]
+        assert abs(score(nodes) - np.mean(shuffled) - row["importance"]) < row["spread"] + 0.01
 
 
 def test_removing_the_named_neighbour_changes_more_than_removing_another(by_neighbours):
     model, edges, nodes = by_neighbours
     reasons, claimed, falls = model.why(edges, nodes, node=nodes["id"][:6]), [], []
-    for node, own in reasons[reasons["kind"] == "neighbour"].groupby("id"):
-        named, other = own["name"].iloc[[0, -1]]
-        cut = (planted.without_edge(edges, node, name) for name in (named, other))
+    for node, rows in reasons[reasons["kind"] == "neighbour"].groupby("id"):
+        named, other = rows["name"].iloc[[0, -1]]
+        edited = (planted.without_edge(edges, node, name) for name in (named, other))
         falls.append(
-            [own["prediction"].iloc[0] - model.predict(e, nodes, only=node)[0] for e in cut]
+            [rows["prediction"].iloc[0] - model.predict(e, nodes, only=node)[0] for e in edited]
         )
-        claimed.append(own["effect"].iloc[0])
+        claimed.append(rows["effect"].iloc[0])
     named, other = np.transpose(falls)
     assert np.abs(named).mean() > 2 * np.abs(other).mean()
     assert np.corrcoef(claimed, named)[0, 1] > 0.9
@@ -103,14 +105,14 @@ def test_the_neighbours_labels():
     graph = nx.planted_partition_graph(20, 20, 0.3, 0.002, seed=0)
     edges, nodes = planted.tables(graph)
     nodes["label"] = [f"group {n // 20 % 4}" for n in range(400)]
-    model = NodeClassifier(settings=ONE).fit(edges, nodes, label="label")
+    model = NodeClassifier(settings=SINGLE_NETWORK).fit(edges, nodes, label="label")
     assert (
-        of_kind(model.importance(edges, nodes, repeats=1), "source").index[0]
+        rows_of_kind(model.importance(edges, nodes, repeats=1), "source").index[0]
         == "neighbours' labels"
     )
     reasons = model.why(edges, nodes, node="n3", for_class="group 0")
-    assert of_kind(reasons, "source").index[0] == "neighbours' labels"
-    voting = of_kind(reasons, "neighbour").query("value != ''")
+    assert rows_of_kind(reasons, "source").index[0] == "neighbours' labels"
+    voting = rows_of_kind(reasons, "neighbour").query("value != ''")
     assert voting["value"].tolist() == [
         f"labelled group {int(n[1:]) // 20 % 4}" for n in voting.index
     ]
@@ -122,8 +124,8 @@ def test_the_structure():
     graph = nx.gnm_random_graph(400, 1200, seed=0)
     edges, nodes = planted.tables(graph)
     nodes["label"] = [degree > 6 for _, degree in graph.degree]
-    model = NodeClassifier(settings=ONE).fit(edges, nodes, label="label")
-    sources = of_kind(model.importance(edges, nodes, repeats=1), "source")
+    model = NodeClassifier(settings=SINGLE_NETWORK).fit(edges, nodes, label="label")
+    sources = rows_of_kind(model.importance(edges, nodes, repeats=1), "source")
     assert sources.index[0] == "structure"
     assert sources["importance"].iloc[0] > 5 * sources["importance"].iloc[1]
 
@@ -145,7 +147,7 @@ def test_one_of_many_columns_and_one_word():
     table = nodes.assign(notes=list(map(" ".join, words)), label=label)
     model = NodeClassifier(settings=settings).fit(edges, table, label="label")
     reasons = model.why(edges, table, node=node)
-    assert (reasons["name"][0], of_kind(reasons, "word").index[0]) == ("notes", "corn")
+    assert (reasons["name"][0], rows_of_kind(reasons, "word").index[0]) == ("notes", "corn")
 
 
 def test_links_that_a_column_decides():
@@ -168,7 +170,7 @@ def test_a_link_rests_on_a_shared_neighbour():
     model = LinkPredictor(settings={"max_epochs": 60, "link_decoder": "pairs"}).fit(graph)
     far = (pair for pair in nx.non_edges(graph) if min(pair) > 200)
     pair = next(pair for pair in far if len(nx.common_neighbors(graph, *pair)) == 1)
-    best = of_kind(model.why(graph, pairs=[pair]), "neighbour").nlargest(1, "effect").iloc[0]
+    best = rows_of_kind(model.why(graph, pairs=[pair]), "neighbour").nlargest(1, "effect").iloc[0]
     assert int(best.name) in nx.common_neighbors(graph, *pair)
     before = model.score_pairs(graph, pairs=[pair])["probability"][0]
     graph.remove_edge(int(best.name), int(best["value"].split()[-1]))

@@ -1,3 +1,5 @@
+"""The diagnosis has honest intervals, and its verdict follows what decides the labels."""
+
 import json
 import logging
 import pickle
@@ -6,24 +8,21 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from geomoe.tasks.credit import auc_credit, r2_credit
-from geomoe.tasks.link import LinkTask
-from geomoe.tasks.multilabel import MultilabelTask
-from geomoe.training.chance import scores_under_chance
 from scipy.stats import binomtest, mannwhitneyu
 from sklearn.metrics import r2_score, roc_auc_score
 
 from geomoe import LinkPredictor, NodeClassifier, NodeRegressor
 from geomoe.explain.findings import Comparison, Estimate, Verdict
 from geomoe.explain.verdict import judge
-from geomoe.tasks.node import NodeTask
+from geomoe.tasks.metrics import per_sample_auc, per_sample_r2
+from geomoe.training.evaluation import scores_below_chance
 from tests import samples
 from tests.explain import planted
-from tests.explain.planted import ONE
+from tests.explain.planted import SINGLE_NETWORK
 
 
 @pytest.mark.parametrize("kind", ["auc", "pooled auc", "r2"])
-def test_credit_has_the_scores_value_and_the_bootstraps_error(kind):
+def test_a_per_sample_score_has_the_metrics_value_and_the_bootstraps_error(kind):
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(400, 3 if kind == "pooled auc" else 1))
     ranking = (truth + rng.normal(size=(400, 1)) / 2).round(1)  # With ties.
@@ -33,19 +32,21 @@ def test_credit_has_the_scores_value_and_the_bootstraps_error(kind):
             return r2_score(truth[rows], ranking[rows])
         return roc_auc_score(truth[rows].ravel() > 0.8, ranking[rows].ravel())
 
-    credit = (
-        r2_credit(ranking[:, 0], truth[:, 0]) if kind == "r2" else auc_credit(ranking, truth > 0.8)
+    per_sample = (
+        per_sample_r2(ranking[:, 0], truth[:, 0])
+        if kind == "r2"
+        else per_sample_auc(ranking, truth > 0.8)
     )
-    assert credit.values.mean() == pytest.approx(score(slice(None)))
+    assert per_sample.values.mean() == pytest.approx(score(slice(None)))
     resampled = [score(rng.integers(400, size=400)) for _ in range(200)]
-    assert credit.values.std() / 20 == pytest.approx(np.std(resampled), rel=0.15)
+    assert per_sample.values.std() / 20 == pytest.approx(np.std(resampled), rel=0.15)
 
 
 @pytest.mark.parametrize("right", [0, 17, 40])
 def test_an_accuracys_interval_is_wilsons(right):
-    found = Estimate.of_share((np.arange(40) < right).astype(float), 40)
+    estimate = Estimate.from_proportion((np.arange(40) < right).astype(float), 40)
     expected = binomtest(right, 40).proportion_ci(method="wilson")
-    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-4)
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -61,9 +62,11 @@ def test_the_verdict_follows_the_cause(cause, headline):
     values = {
         "nothing": np.random.default_rng(5).normal(size=planted.NODES),
         "own": nodes["cause"] + np.random.default_rng(5).normal(size=planted.NODES) / 2,
-        "around": planted.around(edges, nodes, "cause"),
+        "around": planted.neighbour_mean(edges, nodes, "cause"),
     }
-    model = NodeClassifier(settings=ONE).fit(edges, nodes, label=np.asarray(values[cause] > 0))
+    model = NodeClassifier(settings=SINGLE_NETWORK).fit(
+        edges, nodes, label=np.asarray(values[cause] > 0)
+    )
     assert headline in model._repr_html_()
     verdict = model.run_.diagnosis.verdict
     assert verdict.score.value == pytest.approx(model.scores_["test"]["roc_auc"], abs=1e-4)
@@ -78,24 +81,24 @@ def test_a_model_that_ignores_its_features_loses_to_no_edges():
 
 def test_a_few_lucky_examples_prove_nothing():
     edges, nodes = planted.tables(nx.cycle_graph(12))
-    model = NodeClassifier(settings=ONE).fit(edges, nodes, label=np.arange(12) < 6)
+    model = NodeClassifier(settings=SINGLE_NETWORK).fit(edges, nodes, label=np.arange(12) < 6)
     assert "Yes" not in model._repr_html_()
     ranking = np.arange(100.0)[:, None]
-    _, values, cases = auc_credit(ranking, ranking == 90)
-    assert Estimate.of_mean(values - 0.5, cases).low < 0
+    _, values, effective_size = per_sample_auc(ranking, ranking == 90)
+    assert Estimate.from_mean(values - 0.5, effective_size).low < 0
 
 
 @pytest.mark.parametrize(
     ("task", "metric", "value", "headline"),
     [
-        (LinkTask, "roc_auc", 0.4, "No: it scores under chance."),
-        (MultilabelTask, "roc_auc", 0.4, "No: it scores under chance."),
-        (NodeTask, "roc_auc", 0.4, "No: it scores under chance."),
-        (NodeTask, "accuracy", 0.15, "No: it scores under chance."),
-        (NodeTask, "accuracy", 0.22, "No: it is no better than chance."),
-        (LinkTask, "roc_auc", 0.48, "No: it is no better than chance."),
-        (NodeTask, "accuracy", 0.3, "Yes"),
-        (LinkTask, "roc_auc", 0.52, "Not shown: guessing at random may do as well."),
+        ("link", "roc_auc", 0.4, "No: it scores under chance."),
+        ("multilabel", "roc_auc", 0.4, "No: it scores under chance."),
+        ("node", "roc_auc", 0.4, "No: it scores under chance."),
+        ("node", "accuracy", 0.15, "No: it scores under chance."),
+        ("node", "accuracy", 0.22, "No: it is no better than chance."),
+        ("link", "roc_auc", 0.48, "No: it is no better than chance."),
+        ("node", "accuracy", 0.3, "Yes"),
+        ("link", "roc_auc", 0.52, "Not shown: guessing at random may do as well."),
     ],
 )
 def test_beating_a_worse_rival_does_not_excuse_a_score_under_chance(task, metric, value, headline):
@@ -117,9 +120,9 @@ def test_a_link_score_is_called_under_chance_only_if_a_rank_test_agrees(edges, v
     beaten = np.diff(np.linspace(0, value * edges**2, edges + 1).round())
     linked = beaten - 1 + (negatives + 0.5) / edges
     scores = {"val": {"roc_auc": value}, "held_out_edges": {"val": edges}}
-    sentence = scores_under_chance(LinkTask, scores, "val")["roc_auc"].sentence
-    is_clear = mannwhitneyu(linked, negatives).pvalue < 0.05
-    assert ("is under chance" if is_clear else "is no better than chance") in sentence
+    sentence = scores_below_chance(scores, "val")["roc_auc"].sentence
+    is_significant = mannwhitneyu(linked, negatives).pvalue < 0.05
+    assert ("is under chance" if is_significant else "is no better than chance") in sentence
 
 
 def test_training_warns_of_a_score_under_chance():
@@ -141,8 +144,8 @@ def test_training_warns_of_a_score_under_chance():
 def test_one_answer_for_all_is_called_that():
     rival = {"name": "majority class", "test": {"accuracy": 0.9}}
     scores = {"test": {"accuracy": 0.9}, "baseline": rival}
-    judged = judge(NodeTask, scores, None, np.zeros(50))
-    assert judged[:2] == ("bad", "No: it gives every node the same answer.")
+    judgement = judge("node", scores, None, np.zeros(50))
+    assert judgement[:2] == ("bad", "No: it gives every node the same answer.")
 
 
 def test_wrong_labels_are_found_in_training_too(tmp_path):
@@ -150,22 +153,22 @@ def test_wrong_labels_are_found_in_training_too(tmp_path):
     edges, nodes = planted.tables(graph)
     label, wrong = np.arange(400) // 100, np.arange(7, 400, 50)
     label[wrong] = (label[wrong] + 1) % 4
-    model = NodeClassifier(settings=ONE).fit(edges, nodes, label=label, out=tmp_path)
-    listed = model.run_.diagnosis.doubtful[1:]
+    model = NodeClassifier(settings=SINGLE_NETWORK).fit(edges, nodes, label=label, out=tmp_path)
+    listed = model.run_.diagnosis.suspicious[1:]
     assert {row[0] for row in listed} <= set(nodes["id"][wrong])
     assert len(listed) >= 6
     assert "training" in {row[-1] for row in listed}
 
 
 def test_the_diagnosis_is_the_same_whenever_it_is_made_and_changes_no_prediction(tmp_path):
-    data, settings = samples.data(), ONE | {"max_epochs": 10}
-    kept = NodeClassifier(settings=settings).fit(data, out=tmp_path / "at once")
+    data, settings = samples.data(), SINGLE_NETWORK | {"max_epochs": 10}
+    at_once = NodeClassifier(settings=settings).fit(data, out=tmp_path / "at once")
     later = NodeClassifier(settings=settings).fit(data)
     assert later.run_.diagnosis is None
     before = later.predict_proba(data)
-    assert pickle.loads(pickle.dumps(later))._undiagnosed is None
+    assert pickle.loads(pickle.dumps(later))._training_data is None
     later.save(tmp_path / "later")
-    assert NodeClassifier.load(tmp_path / "later").run_.diagnosis == kept.run_.diagnosis
+    assert NodeClassifier.load(tmp_path / "later").run_.diagnosis == at_once.run_.diagnosis
     np.testing.assert_array_equal(later.predict_proba(data), before)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture
 def render(tmp_path):
-    """The page's elements once Chromium has run it, without its scripts."""
+    """A function that returns a page's elements, without scripts, after Chromium has run it."""
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         if os.environ.get("CI"):
@@ -22,10 +22,10 @@ def render(tmp_path):
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
 
-    def run(page, *more):
-        command = [browser, *flags.split(), *as_root, *offline, *more, page.as_uri()]
-        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
-        assert not [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
-        return re.sub(r"<script.*?</script>", "", done.stdout, flags=re.DOTALL)
+    def run(page, *extra_flags):
+        command = [browser, *flags.split(), *as_root, *offline, *extra_flags, page.as_uri()]
+        process = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+        assert not [line for line in process.stderr.splitlines() if ":CONSOLE" in line]
+        return re.sub(r"<script.*?</script>", "", process.stdout, flags=re.DOTALL)
 
     return run

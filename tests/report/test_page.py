@@ -1,3 +1,5 @@
+"""A model's report, as a browser draws it."""
+
 import re
 from html import unescape
 
@@ -9,13 +11,15 @@ from scipy.spatial.distance import pdist
 from geomoe import LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.report import layout, write_report
 from geomoe.report.summaries import Summaries
+from geomoe.report.task_sections import SECTIONS
 from geomoe.store.folder import open_run
 from geomoe.store.outcome import Outcome
+from geomoe.tasks import TASKS
 from tests import samples
 
 MARKUP = "</script><img src=x onerror=\"document.title='taken'\"><!--"
 ALWAYS = {"rivals", "columns", "sources", "graph", "curvature", "embedding", "loss", "score"}
-OF_CHANCES = {"curves", "calibration"}
+FOR_PROBABILITIES = {"curves", "calibration"}
 ORDER = ["Is it any good?", "Where is it wrong?", "Why?", "What next?", "The geometry"]
 BRIEF = {"preset": "positional", "max_epochs": 20}
 # Chromium's windows are never this narrow, so the page is put in a frame.
@@ -28,17 +32,21 @@ ON_A_PHONE = """<iframe src="report.html" width="360" height="700" onload="setTi
 
 
 def drawn(dom):
+    """Return the ids of the charts that the browser has drawn."""
     return set(re.findall(r'class="chart[^>]*id="(\w+)"[^>]*><svg', dom))
 
 
 def rows(page, name):
+    """Return the cells of the table in the figure with that id, without its header."""
     part = re.search(rf'<figure id="{name}".*?</figure>', page, re.DOTALL)[0]
     return [re.findall("<td>(.*?)</td>", unescape(row)) for row in part.split("<tr>")[2:]]
 
 
 @pytest.fixture
 def on_a_phone(render):
-    def shown(model, folder):
+    """A function that renders a model's report in a narrow frame, and checks that it fits."""
+
+    def render_narrow(model, folder):
         write_report(model, folder / "report.html")
         (folder / "phone.html").write_text(ON_A_PHONE)
         dom = render(folder / "phone.html", "--allow-file-access-from-files")
@@ -46,7 +54,11 @@ def on_a_phone(render):
         assert re.findall("<h2>(.*?)</h2>", dom)[:5] == ORDER
         return dom
 
-    return shown
+    return render_narrow
+
+
+def test_every_task_has_its_sections():
+    assert SECTIONS.keys() == TASKS.keys()
 
 
 def test_markup_in_ids_labels_and_columns_stays_text(render, tmp_path):
@@ -58,7 +70,7 @@ def test_markup_in_ids_labels_and_columns_stays_text(render, tmp_path):
     nodes["<i>.[0]"], nodes["<u>"] = nodes.pop("size"), nodes[MARKUP].map(MARKUP.__eq__)
     NodeClassifier(settings=samples.QUICK).fit(edges, nodes, label=MARKUP, out=tmp_path / "run")
     dom = render(write_report(tmp_path / "run"))
-    assert drawn(dom) == ALWAYS | OF_CHANCES | {"gate", "confusion", "regions"}
+    assert drawn(dom) == ALWAYS | FOR_PROBABILITIES | {"gate", "confusion", "regions"}
     assert not re.search("<img|<i>|<u>", re.sub(r'="[^"]*"', "", dom))
     assert "<title>graph: GeoMoE report</title>" in dom
     assert f"<td>{MARKUP}n" in unescape(dom)
@@ -92,14 +104,14 @@ def test_several_labels(on_a_phone, tmp_path):
     data = samples.data()
     data.y = (data.x[:, :3] > 0.5).long()
     dom = on_a_phone(MultilabelClassifier(settings=BRIEF).fit(data), tmp_path)
-    assert drawn(dom) == ALWAYS | OF_CHANCES | {"gate"}
+    assert drawn(dom) == ALWAYS | FOR_PROBABILITIES | {"gate"}
     assert {row[0] for row in rows(dom, "classes")} == {"0", "1", "2"}
     assert "Every node has a label." in dom
 
 
 def test_links_without_experts(on_a_phone, tmp_path):
     dom = on_a_phone(LinkPredictor("gcn", settings=samples.QUICK).fit(samples.data()), tmp_path)
-    assert drawn(dom) == ALWAYS | OF_CHANCES | {"ranking"}
+    assert drawn(dom) == ALWAYS | FOR_PROBABILITIES | {"ranking"}
     assert len(rows(dom, "suggested")) == 12
     assert not any(
         samples.villages().has_edge(int(u), int(v)) for u, v, _ in rows(dom, "likeliest")
@@ -124,13 +136,15 @@ def test_the_pictures_agree_with_the_scores(tmp_path):
     right = cells["nodes"][cells["actual"] == cells["predicted"]].sum()
     assert right / cells["nodes"].sum() == model.scores_["test"]["accuracy"]
     assert summaries.confusion(2)["actual"].unique().tolist() == ["0", "(2 others)"]
-    assert summaries.histogram()["nodes"].sum() == 90
-    np.testing.assert_allclose(summaries.gate().groupby("curvature")["weight"].sum(), 1, atol=1e-5)
+    assert summaries.curvature_histogram()["nodes"].sum() == 90
+    np.testing.assert_allclose(
+        summaries.gate_weights().groupby("curvature")["weight"].sum(), 1, atol=1e-5
+    )
 
 
 def test_a_large_graph_is_drawn_as_a_connected_sample(monkeypatch):
     monkeypatch.setattr(layout, "MOST_NODES", 60)
-    monkeypatch.setattr(layout, "_MOST_EDGES", 70)
+    monkeypatch.setattr(layout, "_MAX_EDGES", 70)
     graph = nx.powerlaw_cluster_graph(2000, 8, 0.8, seed=0)
     drawing = layout.draw(np.array(graph.edges), 2000)
     sample = nx.Graph(drawing.nodes[drawing.edges].tolist())

@@ -3,6 +3,7 @@
 A new task needs a subclass of `TaskSections` and a line in `SECTIONS`.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Listing(NamedTuple):
     when_empty: str
 
 
-class TaskSections:
+class TaskSections(ABC):
     """Builds the task's own figures, tables and wording. The defaults suit any task."""
 
     edges_name: ClassVar[str] = "edges"
@@ -63,9 +64,9 @@ class TaskSections:
             figures.append(Figure("calibration", "Calibration", caption, spec))
         return figures
 
+    @abstractmethod
     def next_steps(self) -> list[Listing]:
         """Return the tables of what the user could label or check next."""
-        return []
 
     def region_figures(self) -> list[Figure]:
         """Return the figures that compare the score across the geometric regions."""
@@ -241,7 +242,7 @@ class LinkSections(TaskSections):
         return [Figure("ranking", "Ranking", caption, spec, wide=True), *super().mistake_figures()]
 
     def next_steps(self) -> list[Listing]:
-        if not self.diagnosis:
+        if not self.diagnosis:  # The page then points to `geomoe predict`.
             return []
         likeliest = Listing(
             "likeliest",
