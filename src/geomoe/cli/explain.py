@@ -32,20 +32,20 @@ def explain(
     reading: Any,
     node: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Explain this node's prediction. May be repeated."),
+        typer.Option(metavar="ID", help="Explain this node's prediction. It may be repeated."),
     ] = None,
     pairs: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For links: the pairs to explain.")
+        Path | None, typer.Option(metavar="FILE", help="For links: explain the pairs in this file.")
     ] = None,
     for_class: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Explain this class's probability, predicted or not."),
     ] = None,
     top: Annotated[
-        int | None, typer.Option(help="Columns to list. [default: 30, or 5 for a node]")
+        int | None, typer.Option(help="List this many columns. [default: 30, or 5 for a node]")
     ] = None,
     repeats: Annotated[
-        int | None, typer.Option(help="Shuffles of each input, overall. [default: 5]")
+        int | None, typer.Option(help="Shuffle each input this many times. [default: 5]")
     ] = None,
     known_labels: KnownLabelsOption = None,
     device: DeviceOption = "auto",

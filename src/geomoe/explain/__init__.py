@@ -17,7 +17,8 @@ These objects take part, in this order:
 1. An `InferenceSession` holds the model and one graph, with each network's encoded inputs.
 2. A `KHopSubgraph` holds one network's inputs for the nodes around some samples. A sample is what
    one prediction is about: a node, or a pair of nodes.
-3. A `Perturbation` says which inputs to replace and at which nodes, or which edge to remove.
+3. A `Perturbation` says which inputs to replace and at which nodes, or which edge to remove. The
+   new values come from donors, which are drawn from a fixed random set of background nodes.
 4. A `PerturbationRunner` applies a perturbation to every network's subgraph, and returns the
    ensemble's logits for the samples.
 

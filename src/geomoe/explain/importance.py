@@ -2,6 +2,9 @@
 
 The method is Breiman's ("Random Forests", 2001). The score is written as a mean over samples, so
 each fall has a confidence interval, from the paired differences before and after the shuffle.
+
+Besides the user's columns, four broad sources of evidence are measured: a sample's own features,
+its neighbours' features, its neighbours' labels, and the structure of the graph.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,7 +27,7 @@ _NODE_SHARE_PER_GROUP, _MAX_GROUPS = 0.1, 8  # See `_shuffle_features_by_group`.
 
 
 class _Shuffle(NamedTuple):
-    """An input to measure. `logits` maps each node's donor to the logits with it shuffled."""
+    """An input to measure. Given each node's donor, `logits` shuffles it and runs the model."""
 
     kind: str
     name: str

@@ -3,6 +3,9 @@
 A column is taken away by giving it the values of other nodes, a word by deleting it, and a
 neighbour by removing its edge. Effects are measured on the margin, which is the log odds of the
 predicted outcome, or a regression's value. They overlap, so they do not add up to the prediction.
+
+Removing an edge changes the messages and the observed labels that its ends receive. The curvature,
+the degree and the other structural features of nodes are not measured again.
 """
 
 from collections import Counter
@@ -35,7 +38,7 @@ _NEARLY_CONSTANT_SHARE = 0.9
 
 
 class _Occlusion(NamedTuple):
-    """An input, described as in `Reason`, and the perturbations whose mean result is without it."""
+    """An input, described as in `Reason`, with the perturbations that each take it away."""
 
     kind: str
     name: str
@@ -53,7 +56,7 @@ class BackgroundSamples:
 
     def __init__(self, runner: PerturbationRunner, max_draws: int) -> None:
         self.session = session = runner.session
-        entries = sum(len(subgraph.sample.columns) for subgraph in runner.subgraphs)
+        entries = sum(len(subgraph.neighbourhood.columns) for subgraph in runner.subgraphs)
         draws = max_draws
         while draws > _MIN_DRAWS and draws * entries > _MAX_ENTRIES_OVER_DRAWS:
             draws //= 2

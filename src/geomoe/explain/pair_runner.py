@@ -44,7 +44,7 @@ class PairRunner(PerturbationRunner):
         """Pair features are measured on the graph of `scorer`, or else on the session's."""
         super().__init__(session, samples)
         self.scorer = scorer or PairScorer(session.prediction)
-        self.decoder, self.featurizer = self.scorer.network.pair_decoder, self.scorer.featurizer
+        self.decoder = self.scorer.network.pair_decoder
         self._uses_curvature = self.scorer.prediction.settings.pair_curvature
 
     @classmethod
@@ -145,20 +145,20 @@ class PairRunner(PerturbationRunner):
     @cached_property
     def _pair_features(self) -> NDArray[Any]:
         """The unperturbed pair features, measured on the whole graph."""
-        return self.featurizer.features(self.samples, self._uses_curvature)
+        return self.scorer.featurizer.features(self.samples, self._uses_curvature)
 
     @cached_property
     def _local_nodes(self) -> Nodes:
-        """A sample of the nodes around the pairs, with the first pair's common neighbours."""
+        """Some random nodes around the pairs, and the first pair's common neighbours."""
         graph = self.session.graph
         count = _LOCAL_NODES_FOR_ONE_PAIR if len(self.samples) == 1 else _LOCAL_NODES_FOR_MANY
         if graph.num_nodes <= count:
             return np.arange(graph.num_nodes)
         sampler = self.subgraphs[0].sampler
-        sample = sampler.sample(self.seed_nodes, _LOCAL_FANOUTS, self.session.new_rng())
+        nearby = sampler.sample(self.seed_nodes, _LOCAL_FANOUTS, self.session.new_rng()).nodes
         first, second = self.samples[0]
         common = np.intersect1d(neighbours(graph, first), neighbours(graph, second))
-        return np.union1d(sample.nodes[:count], common[:count])
+        return np.union1d(nearby[:count], common[:count])
 
     @cached_property
     def _local_graph(self) -> Graph:
@@ -167,7 +167,7 @@ class PairRunner(PerturbationRunner):
     @cached_property
     def _local_features(self) -> InputBlock | None:
         """The local nodes' features as `FeatureSimilarity` takes them, if there are features."""
-        if self.featurizer.likeness is None:
+        if self.scorer.featurizer.likeness is None:
             return None
         session, nodes = self.session, self._local_nodes
         background, values = session.unscaled_features(session.background_nodes, nodes)
@@ -185,13 +185,13 @@ class PairRunner(PerturbationRunner):
         return self._measure_locally(None)
 
     def _similarity(self, node_features: Matrix) -> FeatureSimilarity:
-        assert self.featurizer.likeness is not None
-        return self.featurizer.likeness.of_other(node_features)
+        assert self.scorer.featurizer.likeness is not None
+        return self.scorer.featurizer.likeness.of_other(node_features)
 
     def _measure_cosines(self, node_features: Matrix) -> NDArray[Any]:
         """Return the pairs' cosine similarities, if the local nodes had these features."""
         similarity = self._similarity(node_features)
-        ends = self._local_nodes.searchsorted(self.featurizer.ordered(self.samples))
+        ends = self._local_nodes.searchsorted(self.scorer.featurizer.ordered(self.samples))
         return similarity.cosines(similarity.smoothed(self._local_graph), *ends)
 
     def _measure_locally(self, removed_edge: tuple[int, int] | None) -> NDArray[Any]:
@@ -200,9 +200,9 @@ class PairRunner(PerturbationRunner):
         if removed_edge and np.isin(removed_edge, nodes).all():
             is_kept = pair_keys(graph.edges) != pair_keys(nodes.searchsorted([removed_edge]))
             graph = induced_subgraph(graph, np.arange(graph.num_nodes), is_kept)
-        weights = None if self.featurizer.arc_weights is None else graph.arc_weights()
+        weights = None if self.scorer.featurizer.arc_weights is None else graph.arc_weights()
         similarity = self._similarity(block.values) if block else None
-        featurizer = PairFeaturizer(graph, weights, similarity, self.featurizer.threads)
+        featurizer = PairFeaturizer(graph, weights, similarity, self.scorer.featurizer.threads)
         return featurizer.features(nodes.searchsorted(self.samples), self._uses_curvature)
 
 

@@ -35,7 +35,7 @@ class KHopSubgraph:
     """One network's inputs for some seed nodes, and for all nodes within its `num_hops` of them.
 
     Attributes:
-        sample: The subgraph's nodes, with the seed nodes first, and its edges.
+        neighbourhood: The subgraph's nodes, with the seed nodes first, and its edges.
         is_exact: Whether the seed nodes' outputs equal those on the whole graph. They do not if
             the neighbourhood was too large, so that it had to be sampled.
         blocks: The inputs that can be perturbed, by the name of their field in `Batch`.
@@ -50,9 +50,11 @@ class KHopSubgraph:
         )
         self.sampler, self.like = member.batch.graph.sampler, member.batch.graph.like
         width = member.predictor.encoder.width(session.prepared.preprocessor)
-        self.sample, self.is_exact = _sample(self.sampler, self.network, width, seed_nodes)
-        self.graph = SampledGraph(self.sample, self.like)
-        self.blocks = _input_blocks(session, member, self.sample.nodes)
+        self.neighbourhood, self.is_exact = _neighbourhood(
+            self.sampler, self.network, width, seed_nodes
+        )
+        self.graph = SampledGraph(self.neighbourhood, self.like)
+        self.blocks = _input_blocks(session, member, self.neighbourhood.nodes)
 
     @cached_property
     def inputs(self) -> dict[str, Tensor | SparseMatrix]:
@@ -71,9 +73,11 @@ class KHopSubgraph:
             if (values := block.perturbed(perturbation)) is not block.values:
                 changed[name] = self._to_device(values)
         if edge := perturbation.removed_edge:
-            graph = SampledGraph(_without_edge(self.sample, edge), self.like)
+            graph = SampledGraph(_without_edge(self.neighbourhood, edge), self.like)
             if self.member.labels:
-                labels = self.member.labels.without_edge(edge, torch.from_numpy(self.sample.nodes))
+                labels = self.member.labels.without_edge(
+                    edge, torch.from_numpy(self.neighbourhood.nodes)
+                )
                 changed["nearby_labels"] = labels.flatten(1)
         if not (changed or edge or perturbation.without_routing):
             return self.unperturbed
@@ -130,8 +134,10 @@ def induced_subgraph(
     return replace(subgraph, sides=sides, weights=weights)
 
 
-def _sample(sampler: Sampler, network: Network, width: int, seeds: Nodes) -> tuple[Sample, bool]:
-    """Return the largest affordable sample around the seed nodes, and whether it is complete."""
+def _neighbourhood(
+    sampler: Sampler, network: Network, width: int, seeds: Nodes
+) -> tuple[Sample, bool]:
+    """Return as much of the seed nodes' neighbourhood as fits, and whether that is all of it."""
     rng, num_nodes = np.random.default_rng(0), sampler.graph.num_nodes
     max_nodes = min(_MAX_NODES, _MAX_CELLS // min(width + 1, _MAX_COUNTED_WIDTH))
     if network.sees_all:  # Global attention reads every node, so as many as fit become seeds.
@@ -189,7 +195,7 @@ def _dense_rows(tensor: Tensor, nodes: Nodes) -> NDArray[Any]:
 
 
 def _without_edge(sample: Sample, edge: tuple[int, int]) -> Sample:
-    """Return the sample without an edge, normalised as if the graph had never had that edge."""
+    """Return a neighbourhood without an edge, normalised as if the graph had never had it."""
     rows = np.repeat(np.arange(len(sample.indptr) - 1), np.diff(sample.indptr))
     columns, is_end = sample.columns, np.isin(sample.nodes, edge)
     is_removed = is_end[rows] & is_end[columns] & (rows != columns)
