@@ -32,7 +32,6 @@ TRAINING_JOBS = {
     "dropout": ("nn.kernels.dropout.is_fusable", "photo", 60, {"recipe": "paper"}),
     "transposed_product": ("nn.sparse.is_fusable", "photo", 60, {"recipe": "paper"}),
     "sphere": ("nn.kernels.sphere.is_fusable", "cora", 200, {"recipe": "paper"}),
-    "contrast": ("nn.kernels.contrast.is_fusable", "cora", 200, {"recipe": "paper"}),
     "attention": ("nn.kernels.attention.is_fusable", "cora", 200, {"model": "gat"}),
     "ball": ("nn.kernels.ball.is_fusable", "cora", 200, {"model": "hgcn"}),
 }

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import clocked, in_fresh_process, memory_mb, random_edges, run_sections
-from geomoe.training.candidates import Candidate, Job
 from scipy import stats
 from torch_geometric.data import Data
 from torch_geometric.nn.models import GAT, GCN
@@ -27,7 +26,8 @@ from geomoe.nn import losses
 from geomoe.nn.models import geomoe as geomoe_model
 from geomoe.nn.models.experts import LayerStack
 from geomoe.nn.models.gate import Gate
-from geomoe.tasks.node import NodeTask
+from geomoe.tasks import load_task
+from geomoe.training.ensemble_trainer import EnsembleTrainer
 from geomoe.training.runtime import Runtime
 
 DATASETS = ("cora", "pubmed", "photo")
@@ -36,7 +36,8 @@ EPOCHS = 20  # A whole number of mining intervals, so that the mean pays for min
 
 def geomoe_trainer(data, device):
     """Return a trainer for the paper's model, untuned."""
-    return Candidate(Job.of(NodeTask.read(data), [], 0, Runtime.choose(device)), Settings()).trainer
+    ensemble = EnsembleTrainer(*load_task("node", data), [Settings()], 0, Runtime.choose(device))
+    return ensemble.start(Settings())
 
 
 def stock_epoch(model_class, data, device, sparse=False):

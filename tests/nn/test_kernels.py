@@ -11,7 +11,6 @@ from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import make_layer
 from geomoe.nn.kernels.attention import attended, plain_attention_mean
 from geomoe.nn.kernels.ball import mobius_bias, plain_mobius_bias
-from geomoe.nn.kernels.contrast import plain_contrastive_cosines, similarities
 from geomoe.nn.kernels.dropout import dropout, relu_dropout, sparse_dropout
 from geomoe.nn.kernels.sphere import plain_spherical_mean, spherical_mean
 from geomoe.nn.kernels.three_spaces import are_three_spaces, mixed_spaces
@@ -99,18 +98,6 @@ def test_attention_on_a_sample_drops_what_the_plain_version_does():
         return out, *torch.autograd.grad(out.square().sum(), tensors)
 
     assert_close(results(attended), results(plain_attention_mean), rtol=1e-3, atol=1e-3)
-
-
-@pytest.mark.parametrize("width", [5, 16])
-@pytest.mark.parametrize("count", [0, 3])
-def test_similarities(width, count):
-    negatives, fused = torch.randint(NODES, (count, NODES)), torch.randn(NODES, width)
-    assert_same_results(
-        lambda *a: similarities(*a, negatives),
-        lambda *a: plain_contrastive_cosines(*a, negatives),
-        fused,
-        torch.randn(3, NODES, width),
-    )
 
 
 def sampled_rows(nodes, rows):
@@ -208,14 +195,15 @@ def test_no_kernel_depends_on_the_number_of_threads():
     tensors = [
         tensor.requires_grad_() for tensor in map(torch.randn, [(3000, 70), (2000, 70), (3, 2000)])
     ]
-    vectors, negatives = torch.randn(2, 70, requires_grad=True), torch.randint(2000, (2, 2000))
+    vectors = torch.randn(2, 70, requires_grad=True)
 
     def results(threads):
         with Runtime.choose("cpu", threads=threads).in_use(gradients=True):
             torch.manual_seed(1)
             out, experts = mixed_spaces(layers, adjacency, *tensors, 0.3)
             outputs = [
-                similarities(out, experts, negatives),
+                out,
+                experts,
                 mobius_bias(PoincareBall(), dropout(tensors[0], 0.5, True), layers[1].bias),
                 spherical_mean(Sphere(), adjacency.mean, tensors[0], layers[2].bias),
                 attended(adjacency.pattern, tensors[0], vectors, layers[0].bias, 0.2),
