@@ -14,11 +14,12 @@ from geomoe.cli.arguments import (
     NodesOption,
     RunArgument,
     ThreadsOption,
+    load_estimator,
     open_data,
+    without_none,
     write_frame,
 )
 from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
-from geomoe.cli.ranks import refuse_several_ranks
 from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
 from geomoe.io.writing import check_destination
 
@@ -56,7 +57,6 @@ def explain(
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Say what a model relies on, overall or for single predictions."""
-    refuse_several_ranks("explain")
     check_destination(out, [Path(data), nodes, reading.get("features"), pairs])
     check_replaceable(out, "explain", overwrite)
     is_overall = not node and pairs is None
@@ -70,14 +70,12 @@ def explain(
     if (task := read_fields(run)["task"]) == EMBED:
         raise InputError(f"{run} holds an embedding, which has no features to explain it by.")
 
-    from geomoe.estimators import estimator_for
     from geomoe.explain.formatting import explanation_heading, reason_rows
     from geomoe.explain.queries import explanation_table
 
-    model = estimator_for(task).load(run, device).set_params(threads=threads)
+    model = load_estimator(run, task, device, threads)
     if is_overall:
-        options = {"top": top, "repeats": repeats, "known_labels": known_labels}
-        reading |= {name: value for name, value in options.items() if value is not None}
+        reading |= without_none(top=top, repeats=repeats, known_labels=known_labels)
         table = model.importance(open_data(data), nodes, **reading)
         paragraphs = _importance_paragraphs(table, task)
     else:
