@@ -18,6 +18,14 @@ PARTS = {
     "backward": "The whole backward pass",
     "the rest": "Input dropout, other maps and losses, fusion, Adam",
 }
+KERNELS = {
+    "mixture": ("The three experts in one pass", "The default on `twitch-es`, 60 epochs"),
+    "dropout": ("Dropout", "The paper's recipe on Photo, 60 epochs"),
+    "transposed_product": ("Transposed sparse product", "The paper's recipe on Photo, 60 epochs"),
+    "sphere": ("Mean on the sphere", "The paper's recipe on Cora, 200 epochs"),
+    "attention": ("Attention", "GAT on Cora, 200 epochs"),
+    "ball": ("Möbius bias", "HGCN on Cora, 200 epochs"),
+}
 
 
 def _gb(mb):
@@ -60,6 +68,17 @@ def epoch_parts():
         for key, title in PARTS.items()
     )
     return [["Share of an epoch", *GRAPHS.values()], *rows]
+
+
+def kernel_savings():
+    jobs = [(*titles, recorded("kernels", name)) for name, titles in KERNELS.items()]
+    for run, title in {"first": "The first command", "later": "A later command"}.items():
+        jobs.append(("Small-graph curvature", title, recorded("kernels", "uncompiled")[run]))
+    rows = [["Kernel", "Job", "With", "Without", "Speed-up"]]
+    for kernel, job, result in jobs:
+        times = (f"{result[key]:.1f} s" for key in ("seconds_with", "seconds_without"))
+        rows.append([kernel, job, *times, f"{result['ratio']:.2f}"])
+    return rows
 
 
 def million():

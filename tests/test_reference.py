@@ -79,6 +79,6 @@ def test_links_and_pictures_lead_somewhere(page):
 
 
 def test_the_quick_tests_exist():
-    paths = re.findall("(?m)^[^#\n].*", (ROOT / "tests" / "quick.txt").read_text("utf-8"))
+    paths = re.findall(r"(?m)^tests[\w/.]*", (ROOT / "tests" / "quick.txt").read_text("utf-8"))
     assert paths
     assert [path for path in paths if not (ROOT / path).exists()] == []
