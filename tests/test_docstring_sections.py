@@ -65,6 +65,10 @@ def test_every_argument_is_documented(name):
 @pytest.mark.parametrize("name", [n for n in CALLABLES if not inspect.isclass(CALLABLES[n])])
 def test_the_result_is_documented(name):
     function = CALLABLES[name]
-    returns_nothing = inspect.signature(function).return_annotation in (None, "None", "Iterator[None]")
+    returns_nothing = inspect.signature(function).return_annotation in (
+        None,
+        "None",
+        "Iterator[None]",
+    )
     docstring = inspect.getdoc(function)
     assert returns_nothing or section(docstring, "(?:Returns|Yields)").strip()
