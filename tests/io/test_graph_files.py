@@ -13,10 +13,11 @@ from scipy import io, sparse
 
 from geomoe._util.errors import InputError
 from geomoe.curvature import ollivier_ricci
-from geomoe.io.described import read_described
+from geomoe.io.arrays import to_numpy
 from geomoe.io.formats import opening, text
 from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.io.options import ReadOptions
+from geomoe.io.user_columns import read_graph_with_columns
 
 WEIGHTED = ReadOptions(weight="weight")
 
@@ -45,7 +46,8 @@ def link(source, target, **attributes):
 
 def node_columns(path):
     return {
-        k: v.tolist() for k, v in read_described(path, None, ReadOptions()).columns.nodes.items()
+        k: to_numpy(v).tolist()
+        for k, v in read_graph_with_columns(path, None, ReadOptions()).columns.nodes.items()
     }
 
 
@@ -127,7 +129,7 @@ def test_what_networkx_writes_is_read_as_its_graph(tmp_path, kind, create):
 def test_gexf_weights_that_are_all_omitted_are_one(save):
     path = save("g.gexf", gexf('<edges><edge source="a" target="b"/></edges>'))
     assert read_graph_and_nodes(path, None, WEIGHTED).graph.weights.tolist() == [1]
-    assert read_described(path, None, ReadOptions()).columns.edges == {}
+    assert read_graph_with_columns(path, None, ReadOptions()).columns.edges == {}
 
 
 def test_gexf_times_nested_nodes_and_defaults(save):

@@ -2,6 +2,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError
 from geomoe.graph.colouring import two_colouring
@@ -142,3 +144,18 @@ def test_edges_are_also_given_as_they_were_listed(nodes):
     graph, _, listed = read_listed_graph(edges[::2][:2], nodes)
     assert listed.pairs is graph.edges
     assert graph.ids[listed.pairs].tolist() == [["c", "b"], ["b", "a"]]
+
+
+@pytest.mark.parametrize("nodes", [None, pd.DataFrame({"id": [7, 5, 3]})])
+@pytest.mark.parametrize("convert", [list, np.array])
+def test_pairs_are_listed_with_their_repeats(convert, nodes):
+    pairs = [[5, 3], [7, 3], [3, 5], [5, 3]]
+    graph, _, listed = read_listed_graph(convert(pairs), nodes)
+    assert (graph.ids[listed.pairs].tolist(), graph.num_edges) == (pairs, 2)
+
+
+def test_a_data_object_is_listed_as_its_edge_index():
+    pairs, weights = [[0, 1], [1, 0], [1, 2], [1, 2]], [2.0, 2.0, 1.0, 3.0]
+    data = Data(edge_index=torch.tensor(pairs).T, edge_weight=torch.tensor(weights), num_nodes=3)
+    _, _, listed = read_listed_graph(data)
+    assert (listed.pairs.tolist(), listed.weights.tolist()) == (pairs, weights)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from geomoe._util.files import PathLike
 from geomoe.curvature.definition import check_choice
 from geomoe.graph import Graph
-from geomoe.io.described import Columns
 from geomoe.io.formats.graph_writing import GRAPH_OUTPUTS, write_graph
+from geomoe.io.user_columns import Columns
 from geomoe.io.writing import TABLE_OUTPUTS, check_destination, write_table
 
 if TYPE_CHECKING:

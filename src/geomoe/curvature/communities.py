@@ -27,7 +27,7 @@ from geomoe.curvature.modularity import (
 )
 from geomoe.graph import Graph
 from geomoe.graph.subgraphs import components
-from geomoe.io.described import Columns
+from geomoe.io.user_columns import Columns
 
 if TYPE_CHECKING:
     import networkx as nx

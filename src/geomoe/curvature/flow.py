@@ -25,8 +25,8 @@ from geomoe.curvature.result import Curvature
 from geomoe.curvature.ricci import measure_graph
 from geomoe.graph import Graph, Lengths
 from geomoe.graph.subgraphs import components
-from geomoe.io.described import Columns, read_described
 from geomoe.io.options import ReadOptions
+from geomoe.io.user_columns import Columns, read_graph_with_columns
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -229,7 +229,7 @@ def ricci_flow(
     definition = Definition("exact", idleness, options.weight_name is not None, base, power)
     if definition.idleness == "lin-lu-yau":
         raise InputError("A flow's idleness must be a number from 0 to 1.")
-    loaded = read_described(graph, lengths, options)
+    loaded = read_graph_with_columns(graph, lengths, options)
     simple = loaded.graph
     node_components = components(simple.edges, simple.num_nodes)
     _, edge_components = np.unique(node_components[simple.edges[:, 0]], return_inverse=True)

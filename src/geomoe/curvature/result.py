@@ -16,7 +16,7 @@ from geomoe.curvature.definition import Definition, check_optional_count
 from geomoe.curvature.updates import update_curvature
 from geomoe.graph import Graph
 from geomoe.graph.editing import Change, edit_from_ids
-from geomoe.io.described import Columns, UserColumns, beside
+from geomoe.io.user_columns import Columns, UserColumns, join_columns
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -201,13 +201,13 @@ class Curvature(Result):
     def _table_with(self, columns: Columns, level: str, typed: bool) -> Columns:
         """Return the edge or node table: the ids, then `columns`, then the user's columns."""
         if level == "node":
-            return beside({"id": self.nodes} | columns, self.user_columns.of_nodes(typed))
-        user_columns = self.user_columns.of_edges(self.graph, typed)
+            return join_columns({"id": self.nodes} | columns, self.user_columns.node_columns(typed))
+        user_columns = self.user_columns.edge_columns(self.graph, typed)
         if not self._covers_all_edges:
             measured = self.graph.locate(self.edge_positions)
             user_columns = {name: cells[measured] for name, cells in user_columns.items()}
         ends = {"source": self.edges[:, 0], "target": self.edges[:, 1]}
-        return beside(ends | columns, user_columns)
+        return join_columns(ends | columns, user_columns)
 
     def _graph_with(
         self, edge_columns: Columns, node_columns: Columns
@@ -218,10 +218,12 @@ class Curvature(Result):
         numbers = {
             name: values
             for name, values in [("length", graph.lengths), ("weight", graph.weights)]
-            if values is not None and f"{name}s" not in user_columns.numbers
+            if values is not None and f"{name}s" not in user_columns.value_names
         }
-        edge_columns = beside(edge_columns, beside(numbers, user_columns.of_edges(graph, True)))
-        return graph, edge_columns, beside(node_columns, user_columns.of_nodes(True))
+        edge_columns = join_columns(
+            edge_columns, join_columns(numbers, user_columns.edge_columns(graph, True))
+        )
+        return graph, edge_columns, join_columns(node_columns, user_columns.node_columns(True))
 
     def _annotate(
         self,

@@ -18,8 +18,8 @@ from geomoe.curvature.definition import (
 from geomoe.curvature.measuring import measure_edges
 from geomoe.curvature.result import Curvature
 from geomoe.graph import Lengths
-from geomoe.io.described import Described, read_described
 from geomoe.io.options import ReadOptions
+from geomoe.io.user_columns import GraphWithColumns, read_graph_with_columns
 
 Variant = Literal["plain", "augmented", "balanced"]
 
@@ -98,7 +98,7 @@ def ollivier_ricci(
     definition = Definition(method, idleness, options.weight_name is not None, base, power)
     if base == 1 and power != 2:
         log.warning("`power=` has no effect without `base=`.")
-    loaded = read_described(graph, lengths, options, directed)
+    loaded = read_graph_with_columns(graph, lengths, options, directed)
     if base != 1 and loaded.graph.lengths is None:
         log.warning("`base=` has no effect without `lengths=`.")
     return measure_graph(loaded, definition, edges, threads, progress)
@@ -150,11 +150,13 @@ def forman_ricci(
     check_optional_count("threads", threads)
     options = ReadOptions(source, target, encoding, bipartite, weight)
     definition = Definition(FORMAN_METHODS[variant], weighted=options.weight_name is not None)
-    return measure_graph(read_described(graph, None, options), definition, edges, threads, progress)
+    return measure_graph(
+        read_graph_with_columns(graph, None, options), definition, edges, threads, progress
+    )
 
 
 def measure_graph(
-    loaded: Described,
+    loaded: GraphWithColumns,
     definition: Definition,
     edges: Iterable[Any] | None,
     threads: int | None,

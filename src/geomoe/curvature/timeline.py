@@ -1,7 +1,7 @@
 """Curvature in each period of a graph whose edges have times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from geomoe.curvature.result import Curvature
 from geomoe.curvature.updates import update_curvature
 from geomoe.graph import Graph, Lengths
 from geomoe.graph.editing import edit_between
-from geomoe.io.described import Columns, ListedCells, UserColumns, beside
 from geomoe.io.edge_list import EdgeList
-from geomoe.io.edges import read_edges, simplified
+from geomoe.io.edges import read_edges, simplify_and_report
 from geomoe.io.options import ReadOptions
-from geomoe.io.periods import Periods, periods_of
+from geomoe.io.periods import Periods, group_into_periods
 from geomoe.io.reading import is_table
+from geomoe.io.user_columns import Columns, ListedColumns, UserColumns, join_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +46,7 @@ class Timeline(Result):
     """
 
     _edge_list: EdgeList
-    _cells: ListedCells | None
+    _cells: ListedColumns | None
     _periods: Periods
     _window: int | None
     _definition: Definition
@@ -75,11 +75,11 @@ class Timeline(Result):
         graph, values = _snapshot(edge_list, np.zeros_like(is_edge)), np.empty(0)
         with progress_bar("Periods", len(self.times), self._progress) as show_progress:
             for period, start in enumerate(self.times):
-                age = period - self._periods.of_rows
+                age = period - self._periods.period_of_row
                 row_mask = is_edge & (age >= 0) & (age < (self._window or len(self.times)))
                 edit = edit_between(graph, _snapshot(edge_list, row_mask))
                 graph, values = update_curvature(graph, values, definition, edit, self._threads)
-                columns = self._cells.of(graph, row_mask) if self._cells else UserColumns()
+                columns = self._cells.align_to(graph, row_mask) if self._cells else UserColumns()
                 show_progress(period + 1, "")
                 yield start, Curvature(graph, graph.edges, values, definition, columns)
 
@@ -94,7 +94,7 @@ class Timeline(Result):
                 nodes_with_edges = np.unique(result.edge_positions)
                 columns = {name: cells[nodes_with_edges] for name, cells in columns.items()}
             num_rows = len(next(iter(columns.values())))
-            tables.append(beside({"time": np.full(num_rows, start)}, columns))
+            tables.append(join_columns({"time": np.full(num_rows, start)}, columns))
         # An empty period's columns may have other types, which would spoil the concatenation.
         tables = [table for table in tables if len(table["time"])] or tables
         return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
@@ -168,20 +168,15 @@ def curvature_over_time(
     options = ReadOptions(source, target, encoding, bipartite, weight, str(time))
     definition = Definition(method, idleness, options.weight_name is not None, base, power)
     edge_list = read_edges(graph, (), options, lengths, directed)
-    definition.check(simplified(edge_list, takes_lengths=True, takes_both=True))
-    assert edge_list.marks is not None
-    assert edge_list.marks.times is not None
-    periods = periods_of(edge_list.marks.times, edge_list.marks.are_dates, every)
-    cells = ListedCells(edge_list) if is_table(graph) else None
+    definition.check(simplify_and_report(edge_list, takes_lengths=True, takes_both=True))
+    assert edge_list.metadata is not None
+    assert edge_list.metadata.times is not None
+    periods = group_into_periods(edge_list.metadata.times, edge_list.metadata.are_dates, every)
+    cells = ListedColumns(edge_list) if is_table(graph) else None
     return Timeline(edge_list, cells, periods, window, definition, threads, progress)
 
 
 def _snapshot(edge_list: EdgeList, row_mask: NDArray[np.bool_]) -> Graph:
     """Return the simple graph of all the nodes and the rows in `row_mask`."""
-    lengths, weights = (
-        None if values is None else np.asarray(values, object)[row_mask].astype(float)
-        for values in (edge_list.lengths, edge_list.weights)
-    )
-    pairs = edge_list.pairs[row_mask]
     with quietly():  # Reading the whole graph has already warned of loops and repeats.
-        return replace(edge_list, pairs=pairs, lengths=lengths, weights=weights, marks=None).graph()
+        return edge_list.select_rows(row_mask).to_graph()

@@ -48,7 +48,7 @@ def as_graph(
         return _from_matrix(source, lengths, weight, directed)
     if weight is not None:
         raise InputError("Pairs have no columns for `weight=`. Pass a data frame or a file.")
-    ids, pairs = _index_pairs(source)
+    ids, pairs = index_pairs(source)
     return Graph.from_positions(pairs, ids, _explicit_lengths(lengths), directed=directed)
 
 
@@ -181,7 +181,7 @@ def _from_matrix(source: Any, lengths: Lengths, weight: str | None, directed: bo
     return Graph.from_positions(pairs, ids, edge_lengths, True, weights, directed)
 
 
-def _index_pairs(source: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def index_pairs(source: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Return the node ids in an array or list of pairs, and the pairs as positions in them."""
     if hasattr(source, "shape"):
         pairs = np.asarray(transpose_if_edge_index(source))

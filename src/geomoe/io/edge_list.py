@@ -55,14 +55,10 @@ class EdgeList:
     unused_names: tuple[str, ...] = ()
     often_zero_name: str | None = None
     weights: Column | None = None
-    marks: EdgeMetadata | None = None
+    metadata: EdgeMetadata | None = None
     directed: bool = False
     value_names: Mapping[str, str] = field(default_factory=dict)
     load_edge_columns: Callable[[], tuple[Table, Column | None]] | None = None
-
-    @property
-    def metadata(self) -> EdgeMetadata | None:
-        return self.marks
 
     def to_graph(self) -> Graph:
         """Return the simple graph of the rows that are links."""
@@ -72,8 +68,6 @@ class EdgeList:
         )
         rows = self.metadata.to_edge_rows(self.pairs, self.weights) if self.metadata else None
         return replace(graph, sides=self.sides, rows=rows)
-
-    graph = to_graph  # Old name.
 
     def links(self) -> EdgeList:
         """Return the list without the pairs that are known not to be links."""
@@ -90,7 +84,7 @@ class EdgeList:
             pairs=self.pairs[mask],
             lengths=None if lengths is None else lengths[mask],
             weights=None if self.weights is None else self.weights[mask],
-            marks=None,
+            metadata=None,
         )
 
     def to_bipartite(self, side_names: tuple[str, str]) -> EdgeList:

@@ -10,7 +10,8 @@ from geomoe._util.errors import InputError, counted
 from geomoe.graph import Lengths, Sides, as_graph, is_instance
 from geomoe.graph.colouring import sides_if_already_bipartite, two_colouring
 from geomoe.graph.edge_values import checked_weights
-from geomoe.graph.sources import edge_attribute, listed_edges
+from geomoe.graph.simplify import checked_pairs
+from geomoe.graph.sources import edge_attribute, index_pairs, listed_edges
 from geomoe.io.cells import Column
 from geomoe.io.edge_list import EdgeList
 from geomoe.io.edge_metadata import read_edge_metadata
@@ -19,6 +20,11 @@ from geomoe.io.options import ReadOptions
 from geomoe.io.table import Table, check_size
 
 IN_MEMORY_ORIGIN = "The graph"
+
+
+def is_pair_list(source: object) -> bool:
+    """Return whether a source of edges is a list, a tuple or a NumPy array."""
+    return isinstance(source, list | tuple | np.ndarray)
 
 
 def metadata_attributes(source: Any, origin: str, options: ReadOptions) -> dict[str, str]:
@@ -45,9 +51,13 @@ def edges_from_object(
 ) -> EdgeList:
     """List the edges of anything that `as_graph` takes.
 
-    Parallel edges stay apart if they have times, splits or labels, and are merged otherwise.
+    The repeats in a list or array of pairs stay apart. A graph object's parallel edges do so only
+    if they have times, splits or labels.
     """
     if not (attribute_of_argument := metadata_attributes(source, origin, options)):
+        if is_pair_list(source) and lengths is None and options.weight_name is None:
+            ids, pairs = index_pairs(source)
+            return EdgeList(origin, ids, checked_pairs(pairs, ids))
         graph = as_graph(source, lengths, options.weight_name, directed)
         return EdgeList(
             origin, graph.ids, graph.edges, graph.lengths, sides=graph.sides, weights=graph.weights
@@ -66,7 +76,7 @@ def edges_from_object(
     if isinstance(lengths, str):
         lengths = _attribute_values(source, lengths, "lengths", len(pairs))
     lengths = None if lengths is False else lengths
-    return EdgeList(origin, ids, pairs, lengths, mirrored, weights=weights, marks=metadata)
+    return EdgeList(origin, ids, pairs, lengths, mirrored, weights=weights, metadata=metadata)
 
 
 def _attribute_values(source: Any, name: str, argument: str, num_edges: int) -> Column:

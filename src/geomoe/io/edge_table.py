@@ -88,7 +88,7 @@ def edges_from_table(
         unused_names=tuple(unused),
         often_zero_name=_find_often_zero_weight(unused),
         weights=weights,
-        marks=metadata,
+        metadata=metadata,
         value_names={
             kind: _output_name(table, name)
             for kind, name in value_names.items()

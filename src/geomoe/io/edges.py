@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from geomoe._util.errors import InputError
 from geomoe.graph import Graph, Lengths, as_graph, is_instance, listed_pairs
 from geomoe.graph.sources import with_edge_weight
@@ -17,6 +15,7 @@ from geomoe.io.edge_objects import (
     edges_from_matrix,
     edges_from_networkx,
     edges_from_object,
+    is_pair_list,
     metadata_attributes,
 )
 from geomoe.io.edge_table import edges_from_table
@@ -109,7 +108,7 @@ def read_edges(
 
 def _table_of_pairs(pairs: Any, options: ReadOptions) -> Table:
     metadata_attributes(pairs, IN_MEMORY_ORIGIN, options)  # Refuses `time=` and the like.
-    if not isinstance(pairs, list | tuple | np.ndarray):
+    if not is_pair_list(pairs):
         raise InputError("`bipartite=True` needs a file, a table, pairs, a matrix or networkx.")
     records = [{"source": source, "target": target} for source, target in listed_pairs(pairs)]
     return replace(table_from_records(records, IN_MEMORY_ORIGIN), names=["source", "target"])
@@ -134,6 +133,3 @@ def _load_file(path: Path, options: ReadOptions) -> Any:
     if table.comments and table.comments[0].lstrip("%").startswith("MatrixMarket"):
         return graphs.read_matrix_market(path)
     return table
-
-
-simplified = simplify_and_report  # Old name.

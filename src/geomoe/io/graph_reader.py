@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.graph import Graph, Lengths, is_instance
+from geomoe.graph.sources import edge_attribute, listed_edges
 from geomoe.io.edge_list import EdgeList
+from geomoe.io.edge_objects import is_pair_list
 from geomoe.io.edges import read_edges, read_graph, simplify_and_report
 from geomoe.io.nodes import NodeTable, join_nodes
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
@@ -85,9 +87,18 @@ def read_listed_graph(
 ) -> tuple[Graph, NodeTable | None, ListedEdges | None]:
     """Read as `read_graph_and_nodes` does, and also return the edges as they were listed.
 
-    Pairs, a matrix or a PyG `Data` without a node table have no such list.
+    A table, pairs and a PyG `Data` give every row, but a networkx graph's parallel edges may be
+    merged. A sparse matrix gives `None`, and so does a `Data` whose rows are in `graph.rows`.
     """
     graph, table, edge_list = _read(edges, nodes, options, id, usual_id, label, None, False)
+    if (
+        edge_list is None
+        and graph.rows is None
+        and is_instance(edges, "torch_geometric.data", "Data")
+    ):
+        name = options.weight_name or "edge_weight"
+        weights = None if graph.weights is None else edge_attribute(edges, name, "weight")
+        return graph, None, ListedEdges(listed_edges(edges)[1], weights, None, None, None)
     if edge_list is None:
         return graph, table, None
     metadata, columns, is_mapped = edge_list.metadata, None, isinstance(edge_list.pairs, np.memmap)
@@ -123,6 +134,9 @@ def _read(
         return graph, table, edge_list
     if id is not None:
         raise InputError("`id=` names a column of a node table (`nodes=`), and there is none.")
+    if is_pair_list(edges) and lengths is None and not options.bipartite:
+        edge_list = read_edges(edges, (), options)
+        return edge_list.to_graph(), None, edge_list
     if not is_table(edges) and not is_instance(edges, "networkx", "Graph"):
         return read_graph(edges, lengths, options, takes_lengths), None, None
     edge_list = read_edges(edges, (), options, lengths)

@@ -29,11 +29,6 @@ class Periods(NamedTuple):
     starts: list[Any]
     period_of_row: NDArray[np.int64]
 
-    @property
-    def of_rows(self) -> NDArray[np.int64]:
-        """Old name."""
-        return self.period_of_row
-
 
 def group_into_periods(times: NDArray[np.float64], are_dates: bool, every: Any) -> Periods:
     """Group times into periods of equal length, or into calendar units.
@@ -107,7 +102,3 @@ def _format_start(time: float, is_date: bool) -> Any:
     if is_date:
         return format_time(time, True)
     return int(time) if time.is_integer() else float(f"{time:.15g}")
-
-
-# Old names.
-periods_of = group_into_periods

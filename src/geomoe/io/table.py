@@ -89,11 +89,6 @@ class Table:
         """Each column's number as text, which is its name in a table that has no header."""
         return list(map(str, self.column_numbers or range(1, self.num_columns + 1)))
 
-    @property
-    def columns(self) -> _Columns:
-        """Old name."""
-        return _Columns(self)
-
     def column(self, index: int, rows: slice | Column | None = None) -> Column:
         """Return a column, or some of its rows, as numbers or as objects with `None` for blanks.
 
@@ -197,17 +192,6 @@ class Table:
     @cached_property
     def _by_normalised_name(self) -> dict[str, list[int]]:
         return _group_positions(map(normalise_name, self.names or []))
-
-
-class _Columns:
-    def __init__(self, table: Table) -> None:
-        self.table = table
-
-    def __len__(self) -> int:
-        return self.table.num_columns
-
-    def __getitem__(self, index: int) -> Column:
-        return self.table.column(index)
 
 
 def _group_positions(names: Iterable[str]) -> dict[str, list[int]]:

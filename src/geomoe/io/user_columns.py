@@ -58,13 +58,6 @@ class UserColumns:
         """Return the nodes' columns. If `typed`, text that is plainly numbers becomes numbers."""
         return {name: self._convert(cells, typed) for name, cells in self.nodes.items()}
 
-    @property
-    def numbers(self) -> Mapping[str, str]:
-        """Old name."""
-        return self.value_names
-
-    of_edges, of_nodes = edge_columns, node_columns  # Old names.
-
     def after(self, change: Change) -> UserColumns:
         """Return the columns of an edited graph, in which new edges and nodes have blank cells."""
         blanks, num_nodes = np.full(len(change.added), None), len(change.ids)
@@ -138,8 +131,6 @@ class ListedColumns:
             del nodes[next(iter(nodes))]
         value_names = {kind: name for kind, name in edge_list.value_names.items() if name in edges}
         return UserColumns(edges, nodes, value_names, table.separator, table.is_typed)
-
-    of = align_to  # Old name.
 
 
 def join_columns(results: Columns, inputs: Columns) -> Columns:

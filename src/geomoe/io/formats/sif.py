@@ -6,8 +6,8 @@ also saved as `.sif`, so much of this module tells the two apart.
 
 import re
 
-from geomoe.io.cells import is_number, plain
-from geomoe.io.ends import named_ends
+from geomoe.io.cells import is_number, normalise_name
+from geomoe.io.endpoints import endpoints_by_name
 from geomoe.io.formats.graph_file import GraphFile
 
 _INTERACTION_HEADING = re.compile(
@@ -52,7 +52,7 @@ def is_edge_table(rows: list[list[str]]) -> bool:
     They are a table if a header names the ends, or if the target is in the second column, as in
     `a b 0.5`. The column of targets is taken to be the one that shares more names with the first.
     """
-    if named_ends(rows[0]) and _may_start_with_header(rows):
+    if endpoints_by_name(rows[0]) and _may_start_with_header(rows):
         return True
     if any(len(row) < 3 for row in rows):
         return False
@@ -80,7 +80,7 @@ def _may_start_with_header(rows: list[list[str]]) -> bool:
 def read_sif(rows: list[list[str]]) -> GraphFile:
     """Read the rows from `sif_rows`. A row of one name is a node, which needs no edge."""
     file = GraphFile(is_directed=True)
-    heading = plain(rows[0][1]) if len(rows) > 1 and len(rows[0]) > 2 else ""
+    heading = normalise_name(rows[0][1]) if len(rows) > 1 and len(rows[0]) > 2 else ""
     if _INTERACTION_HEADING.fullmatch(heading) and _may_start_with_header(rows):
         header, *rows = rows
         if len(header) > 3:
