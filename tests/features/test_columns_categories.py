@@ -8,11 +8,11 @@ import pytest
 
 from geomoe import InputError, NodeClassifier
 from geomoe._util import chunks
-from geomoe.data.labels import Targets
+from geomoe.data.labels import TaskOptions
 from geomoe.features.columns import ColumnChoices, encode_columns, fit_columns
 from geomoe.features.columns.category import CategoryColumn
 from geomoe.io.reading import read_table
-from geomoe.tasks.node import NodeTask
+from geomoe.tasks import load_task
 
 FIELD = Path(__file__).parents[1] / "fixtures" / "field"
 EDGES = FIELD / "codes-edges.csv"
@@ -29,8 +29,9 @@ def encoded(fitted, applied=None, **choices):
     return encode_columns(table(fitted if applied is None else applied), encodings).toarray()
 
 
-def features(nodes, targets=None, **reading):
-    return NodeTask.read(EDGES, nodes, targets or Targets("kind"), **reading).cells.toarray()
+def features(nodes, options=None, **reading):
+    _, task = load_task("node", EDGES, nodes, options or TaskOptions("kind"), **reading)
+    return task.features.table.toarray()
 
 
 def test_numeric_codes_that_pandas_saved_as_categories():
@@ -59,7 +60,7 @@ def test_the_type_is_respected_in_a_file_that_is_read_in_portions(tmp_path, monk
 
 def test_the_type_outlasts_labels_given_apart():
     nodes = NODES.astype({"zone": "category"})
-    np.testing.assert_array_equal(features(nodes, Targets(values=nodes["kind"])), ONE_HOT)
+    np.testing.assert_array_equal(features(nodes, TaskOptions(values=nodes["kind"])), ONE_HOT)
 
 
 def test_parquets_own_compression_by_dictionary_is_no_type(tmp_path):
@@ -100,8 +101,8 @@ def test_a_column_that_cannot_be_a_category(reading, message):
 def test_a_category_that_comes_back_as_a_float():
     model = NodeClassifier("mlp", settings={"max_epochs": 60})
     model.fit(EDGES, FIELD / "grade-train.csv", label="kind")
-    found = model.predict(EDGES, FIELD / "grade-predict.csv")
-    assert found.tolist() == pd.read_csv(FIELD / "grade-predict.csv")["kind"].tolist()
+    result = model.predict(EDGES, FIELD / "grade-predict.csv")
+    assert result.tolist() == pd.read_csv(FIELD / "grade-predict.csv")["kind"].tolist()
 
 
 SPELLINGS = {
@@ -149,8 +150,8 @@ def test_long_codes_do_not_match_by_rounding():
 
 def test_an_old_run_keeps_the_spellings_that_it_told_apart():
     saved = CategoryColumn(name="c", categories=["2", "2.0", "3.0"])
-    found = encode_columns(table(["2", "2.0", "3"]), [saved]).toarray()
-    np.testing.assert_array_equal(found, np.eye(3))
+    result = encode_columns(table(["2", "2.0", "3"]), [saved]).toarray()
+    np.testing.assert_array_equal(result, np.eye(3))
 
 
 def test_the_items_of_lists_are_matched_likewise():

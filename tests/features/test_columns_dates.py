@@ -171,15 +171,15 @@ def test_a_year_that_may_come_first_is_refused(times):
 @pytest.mark.parametrize("fitted", [DAY_FIRST, MONTH_FIRST, ISO])
 @pytest.mark.parametrize("times", [TIMES, MONTHS, MONTHS[:12]], ids=["any", "years", "one year"])
 def test_new_rows_may_have_another_order(times, fitted, applied):
-    found = encoded(times.dt.strftime(fitted), times.dt.strftime(applied))
-    np.testing.assert_array_equal(found, encoded(times.dt.strftime(ISO)))
+    result = encoded(times.dt.strftime(fitted), times.dt.strftime(applied))
+    np.testing.assert_array_equal(result, encoded(times.dt.strftime(ISO)))
 
 
 @pytest.mark.parametrize("applied", [DAY_FIRST, MONTH_FIRST, ISO])
 def test_any_day_may_follow_years_of_monthly_dates(applied):
     days = pd.Series(pd.date_range("2023-01-01", periods=50, freq="9D"))
-    found = encoded(MONTHS.dt.strftime(DAY_FIRST), days.dt.strftime(applied))
-    np.testing.assert_array_equal(found, encoded(MONTHS, days))
+    result = encoded(MONTHS.dt.strftime(DAY_FIRST), days.dt.strftime(applied))
+    np.testing.assert_array_equal(result, encoded(MONTHS, days))
 
 
 @pytest.mark.parametrize("applied", [MONTH_FIRST, ISO])
@@ -192,20 +192,20 @@ def test_new_rows_that_show_monthly_dates_to_have_been_daily_are_refused(applied
 @pytest.mark.parametrize("applied", [DAY_FIRST, MONTH_FIRST, ISO])
 def test_dates_of_unknown_order_keep_their_year_and_mean_the_same_in_any_order(applied):
     times = MONTHS + pd.to_timedelta(np.random.default_rng(0).integers(0, 12, 60), "D")
-    found = encoded(times.dt.strftime(DAY_FIRST), times.dt.strftime(applied))
-    np.testing.assert_array_equal(found, encoded(times.dt.strftime(MONTH_FIRST)))
-    by_year = found[:, 0].reshape(5, 12)
+    result = encoded(times.dt.strftime(DAY_FIRST), times.dt.strftime(applied))
+    np.testing.assert_array_equal(result, encoded(times.dt.strftime(MONTH_FIRST)))
+    by_year = result[:, 0].reshape(5, 12)
     assert (by_year.max(axis=1)[:-1] < by_year.min(axis=1)[1:]).all()
 
 
 def test_cells_that_disagree_keep_their_dates():
-    found = encoded(["25/12/2023", "12/25/2023", "01/02/2024", "02/01/2024"])
-    assert found[:, 0].tolist() == [-1, -1, 1, 1]
+    result = encoded(["25/12/2023", "12/25/2023", "01/02/2024", "02/01/2024"])
+    assert result[:, 0].tolist() == [-1, -1, 1, 1]
 
 
 def test_one_mistyped_date_does_not_unsettle_the_order():
-    found = encoded([*TIMES.dt.strftime("%d/%m/%Y %H:%M"), "12/25/1970 00:00"])
-    np.testing.assert_allclose(found[:-1, :-1], expected(TIMES), atol=1e-9)
+    result = encoded([*TIMES.dt.strftime("%d/%m/%Y %H:%M"), "12/25/1970 00:00"])
+    np.testing.assert_allclose(result[:-1, :-1], expected(TIMES), atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from geomoe.data.graph_data import read_data
 
 from geomoe import InputError, NodeClassifier
+from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.reading import read_dataset
 from geomoe.features.columns import encode_columns, fit_columns
 from geomoe.io.reading import read_table
 
@@ -40,7 +41,7 @@ def test_all_missing_columns_are_named_at_once(saved_model):
 def test_a_model_of_text_alone_needs_a_node_table():
     columns = fit_columns(read_table(NODES[["notes"]]), ())
     with pytest.raises(InputError, match="needs a node table with the columns 'notes'"):
-        read_data(EDGES).encoded(columns)
+        Preprocessor(columns=columns).transform(read_dataset(EDGES).nodes)
 
 
 @pytest.mark.parametrize("blank", [None, np.nan, "N/A", "nan", "-"])
@@ -104,7 +105,7 @@ def test_a_word_for_blank_among_vectors():
 
 def test_some_of_the_training_nodes_keep_their_features():
     nodes = pd.DataFrame({"id": range(100), "n": [None] * 30 + [1, 3] * 35})
-    data = read_data([(0, 1)], nodes, id="id")
-    columns = fit_columns(data.nodes.table, {0})
-    whole, rows = data.encoded(columns).toarray(), np.arange(25)
-    np.testing.assert_array_equal(data.on(data.graph, rows).encoded(columns).toarray(), whole[rows])
+    dataset = read_dataset([(0, 1)], nodes, id="id")
+    features, rows = Preprocessor.fit(dataset).transform(dataset.nodes), np.arange(25)
+    whole = features.table.toarray()
+    np.testing.assert_array_equal(features.subset(rows).table.toarray(), whole[rows])

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from geomoe.data.graph_data import read_data
 from scipy import sparse
 from torch_geometric.data import Data
 
 from geomoe import InputError, NodeClassifier
-from geomoe.data import graph_data, matrix_ranges
+from geomoe.data import matrix_ranges
+from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.reading import read_dataset
 from geomoe.features.columns import encode_columns, fit_columns
 from geomoe.features.outliers import usual_range, usual_ranges
 from geomoe.io.reading import read_table
@@ -47,22 +48,26 @@ def with_outliers(matrix, columns=slice(None)):
     return spoiled
 
 
+def capped_x(dataset):
+    return Preprocessor.fit(dataset).transform(dataset.nodes).matrix.tensor
+
+
 def x_of(matrix):
     nodes = pd.DataFrame({"id": range(matrix.shape[0])})
-    return read_data([(0, 1)], nodes, id="id", features=matrix).x
+    return capped_x(read_dataset([(0, 1)], nodes, id="id", features=matrix))
 
 
 @pytest.mark.parametrize("outliers", OUTLIERS)
 @pytest.mark.parametrize("column", COLUMNS)
 def test_a_column_of_a_table(column, outliers):
-    found = encoded([*COLUMNS[column], *OUTLIERS[outliers]])
-    np.testing.assert_allclose(found[:ROWS], encoded(COLUMNS[column]), atol=1e-9)
-    np.testing.assert_array_equal(found[ROWS:, 0], 10 * np.sign(OUTLIERS[outliers]))
+    result = encoded([*COLUMNS[column], *OUTLIERS[outliers]])
+    np.testing.assert_allclose(result[:ROWS], encoded(COLUMNS[column]), atol=1e-9)
+    np.testing.assert_array_equal(result[ROWS:, 0], 10 * np.sign(OUTLIERS[outliers]))
 
 
 def test_a_column_of_vectors_beside_a_blank():
-    found = encoded([*MATRIX.tolist(), None, [1e300] * 6, [-1e300] * 6])
-    np.testing.assert_allclose(found[: ROWS + 1], encoded([*MATRIX.tolist(), None]), atol=1e-9)
+    result = encoded([*MATRIX.tolist(), None, [1e300] * 6, [-1e300] * 6])
+    np.testing.assert_allclose(result[: ROWS + 1], encoded([*MATRIX.tolist(), None]), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -94,23 +99,23 @@ def test_a_matrix(form, monkeypatch):
     if form == "float32":
         spoiled = spoiled.clip(-3e38, 3e38).astype(np.float32)
     if form == "chunks":  # The sample then lacks the rows of the outliers.
-        monkeypatch.setattr(graph_data, "_CELLS_AT_ONCE", 120)
-        monkeypatch.setattr(matrix_ranges, "_MOST_CELLS_SAMPLED", 300)
+        monkeypatch.setattr("geomoe.data.matrix._CELLS_PER_CHUNK", 120)
+        monkeypatch.setattr(matrix_ranges, "_MAX_CELLS_PER_PASS", 300)
     if form == "data":
-        x = read_data(Data(torch.from_numpy(spoiled), NO_EDGES)).x
+        x = capped_x(read_dataset(Data(torch.from_numpy(spoiled), NO_EDGES)))
     else:
         x = x_of(sparse.csr_array(spoiled) if form == "sparse" else spoiled)
-    found, usual = x.to_dense().numpy(), np.delete(MATRIX, [1, 2], axis=0)
-    np.testing.assert_array_equal(np.delete(found, [1, 2], axis=0), usual.astype(np.float32))
+    result, usual = x.to_dense().numpy(), np.delete(MATRIX, [1, 2], axis=0)
+    np.testing.assert_array_equal(np.delete(result, [1, 2], axis=0), usual.astype(np.float32))
     low, high = usual.min(axis=0), usual.max(axis=0)
-    assert (found[1] > high).all()
-    assert (found[2] < low).all()
-    assert (np.ptp(found, axis=0) < 3.01 * (high - low)).all()
+    assert (result[1] > high).all()
+    assert (result[2] < low).all()
+    assert (np.ptp(result, axis=0) < 3.01 * (high - low)).all()
     assert np.abs(spoiled[1:3]).min() > 1e38  # The user's matrix is as it was.
 
 
 def test_a_gap_in_the_sample_alone_makes_no_outlier(monkeypatch):
-    monkeypatch.setattr(matrix_ranges, "_MOST_CELLS_SAMPLED", 40)
+    monkeypatch.setattr(matrix_ranges, "_MAX_CELLS_PER_PASS", 40)
     matrix = np.zeros((ROWS, 1))
     matrix[:5, 0] = [1, 10, 100, 1000, 10_000]  # Only the first and the last are sampled.
     np.testing.assert_array_equal(x_of(matrix), matrix)
@@ -121,8 +126,8 @@ def test_a_matrix_without_outliers_is_not_copied():
 
 
 def test_a_column_that_holds_nothing_but_outliers_and_zeros():
-    found = x_of(sparse.csr_array(with_outliers(np.zeros((ROWS, 1))))).to_dense()
-    assert found[:4, 0].tolist() == [0, 1, -1, 0]
+    result = x_of(sparse.csr_array(with_outliers(np.zeros((ROWS, 1))))).to_dense()
+    assert result[:4, 0].tolist() == [0, 1, -1, 0]
 
 
 def test_a_matrix_that_is_too_large_throughout_is_refused():

@@ -31,8 +31,8 @@ def table(cells):
 
 
 def saved(cells, model=MODEL):
-    found = fit_columns(table(cells), (), ColumnChoices(text_model=model))
-    return SAVED.validate_json(SAVED.dump_json(found))
+    result = fit_columns(table(cells), (), ColumnChoices(text_model=model))
+    return SAVED.validate_json(SAVED.dump_json(result))
 
 
 # One test, as each worker that ran another would spend seconds importing the library again.
@@ -81,7 +81,7 @@ def test_the_extra_is_named_when_it_is_absent(monkeypatch):
 
 
 def test_a_model_with_no_text_to_embed_gets_a_warning(caplog):
-    assert [each.kind for each in saved(["a", "b"] * 3)] == ["category"]
+    assert [encoding.kind for encoding in saved(["a", "b"] * 3)] == ["category"]
     assert "`text_model=` is not used" in caplog.text
 
 

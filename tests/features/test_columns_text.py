@@ -38,7 +38,7 @@ def saved(fitted, **choices):
 
 
 def kind(cells):
-    return next((each.kind for each in saved(table(c=cells))), None)
+    return next((encoding.kind for encoding in saved(table(c=cells))), None)
 
 
 def assert_tf_idf(cells, bags):
@@ -144,8 +144,8 @@ def test_text_overrules_the_guess():
     fitted = table(
         town=["New York", "York"] * 3, doc_id=[f"a{n} b{n % 2}" for n in range(6)], n=[1, 2] * 3
     )
-    assert [each.kind for each in saved(fitted)] == ["category", "number"]
-    assert [each.kind for each in saved(fitted, text=["Town", "doc_id", 3])] == ["text"] * 3
+    assert [encoding.kind for encoding in saved(fitted)] == ["category", "number"]
+    assert [encoding.kind for encoding in saved(fitted, text=["Town", "doc_id", 3])] == ["text"] * 3
     with pytest.raises(InputError, match="no column 'twon'"):
         saved(fitted, text="twon")
     with pytest.raises(InputError, match="also in `ignore=`"):
@@ -158,8 +158,8 @@ def test_text_overrules_the_guess():
 def test_vocabularies_shrink_to_the_limit(monkeypatch, caplog, limit, widths):
     caplog.set_level(logging.INFO)
     monkeypatch.setattr(columns, "MAX_FEATURES", limit)
-    found = saved(table(a=SENTENCES, b=BAGS, n=range(200)))
-    assert [each.width for each in found] == widths
+    result = saved(table(a=SENTENCES, b=BAGS, n=range(200)))
+    assert [encoding.width for encoding in result] == widths
     assert ("make room with `ignore=`" in caplog.text) == (limit == 1)
 
 
@@ -180,5 +180,5 @@ def test_which_features_are_sparse():
         v=RNG.random((20, 2)).tolist(),
         d=[f"{2000 + n}-01-01" for n in range(20)],
     )
-    found = [each.sparse_features for each in saved(fitted)]
-    assert found == [[False, False], [True], [True, True], [False, False], [False]]
+    result = [encoding.sparse_features for encoding in saved(fitted)]
+    assert result == [[False, False], [True], [True, True], [False, False], [False]]

@@ -115,8 +115,8 @@ def test_a_damaged_gzip_file_is_refused(tmp_path, damage):
 
 def test_matrix_market_values_as_lengths(tmp_path):
     io.mmwrite(tmp_path / "g.mtx", nx.to_scipy_sparse_array(KARATE))
-    found = weights(read_graph_and_nodes(tmp_path / "g.mtx", lengths="weight").graph)
-    assert {frozenset(f"n{n - 1}" for n in ends): w for ends, w in found.items()} == WEIGHTS
+    result = weights(read_graph_and_nodes(tmp_path / "g.mtx", lengths="weight").graph)
+    assert {frozenset(f"n{n - 1}" for n in ends): w for ends, w in result.items()} == WEIGHTS
 
 
 def test_a_workbook_with_both_tables(tmp_path):

@@ -56,15 +56,16 @@ def test_weights_follow_their_edges_through_a_join_and_two_sides(csv):
 
 
 @pytest.mark.parametrize(
-    ("cell", "said"), [("-1", "holds -1"), ("", "is blank"), ("x", "holds x"), ("inf", "holds inf")]
+    ("cell", "notice"),
+    [("-1", "holds -1"), ("", "is blank"), ("x", "holds x"), ("inf", "holds inf")],
 )
-def test_a_bad_weight_is_refused_with_its_cell(csv, cell, said):
-    with pytest.raises(InputError, match=rf"edges.csv: column 'calls' {said}.*\('b', 'c'\)"):
+def test_a_bad_weight_is_refused_with_its_cell(csv, cell, notice):
+    with pytest.raises(InputError, match=rf"edges.csv: column 'calls' {notice}.*\('b', 'c'\)"):
         read(csv(f"a,b,2 b,c,{cell}"), "calls")
 
 
 def test_what_holds_no_weights_is_refused(csv):
-    for edges, weight, said in [
+    for edges, weight, notice in [
         (csv("a,b,0 b,c,0"), "calls", "0 for every edge"),
         (pd.DataFrame({"source": [1], "target": [2]}), "target", "is an end"),
         (nx.Graph([(0, 1, {"km": 1})]), "calls", "no attribute 'calls'.*'km'"),
@@ -72,7 +73,7 @@ def test_what_holds_no_weights_is_refused(csv):
         (sparse.eye_array(2), "calls", 'weight="weight"'),
         ([(0, 1)], "calls", "no columns"),
     ]:
-        with pytest.raises(InputError, match=said):
+        with pytest.raises(InputError, match=notice):
             read(edges, weight)
 
 
