@@ -77,7 +77,8 @@ class PreparedGraph:
     def curvature_profile(self, settings: Settings) -> NDArray[np.float64]:
         """Return the mean, minimum, maximum and deviation of each node's edge curvatures.
 
-        The mean is the node's curvature (equation 2), by which the gate routes it.
+        The mean is the node's curvature (equation 2), by which the gate routes it. Under `torchrun`
+        the ranks measure it together, so all of them must make the first call for given settings.
         """
         graph, idleness, method = self.graph, settings.idleness, settings.curvature_method
         profile: NDArray[np.float64] = self._cached(

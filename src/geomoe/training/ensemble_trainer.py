@@ -104,6 +104,7 @@ class EnsembleTrainer:
     def start(self, settings: Settings, encoder: InputEncoder | None = None) -> Trainer:
         """Return the trainer of a new network. A resumed one passes its saved `encoder`."""
         task, prepared, device = self.task, self.prepared, self.runtime.device
+        prepared.curvature_profile(settings)  # Every rank must take part in the first call.
         encoder = encoder or once_per_machine(lambda: InputEncoder.fit(prepared, settings))
         random = RandomStream(_candidate_seed(self.seed, settings), device)
         with random.in_use():
