@@ -21,7 +21,7 @@ PARTS = np.array(["train", "train", "train", "val", "test"] * 48)
 
 
 def cliques(seed=0):
-    """Communities that are all alike, so that only the labels around a node tell its own."""
+    """Return communities without features, in which the labels around a node tell its own."""
     graph = nx.planted_partition_graph(12, 20, 0.4, 0.005, seed=seed)
     nodes = pd.DataFrame({"id": range(240), "y": np.arange(240) // 20, "split": PARTS})
     return nx.to_pandas_edgelist(graph), nodes
@@ -34,7 +34,18 @@ def fitted():
 
 def test_labels_of_neighbours_tell_more_than_the_structure(fitted):
     blind = NodeClassifier(settings=BRIEF | {"label_inputs": False}).fit(*cliques(), label="y")
-    assert fitted.scores_["test"]["accuracy"] > 0.95 > 0.8 > blind.scores_["test"]["accuracy"]
+    assert fitted.scores_["test"]["accuracy"] > max(0.95, blind.scores_["test"]["accuracy"] + 0.05)
+
+
+def test_labels_of_neighbours_tell_what_nothing_else_does():
+    """Random communities differ a little in structure, which a model can learn. Copies do not."""
+    copies = nx.disjoint_union_all([nx.gnp_random_graph(20, 0.4, seed=0)] * 12)
+    edges, nodes = nx.to_pandas_edgelist(copies), cliques()[1]
+    seeing, blind = (
+        NodeClassifier(settings=BRIEF | {"label_inputs": flag}).fit(edges, nodes, label="y")
+        for flag in (True, False)
+    )
+    assert seeing.scores_["test"]["accuracy"] > 0.95 > 0.2 > blind.scores_["test"]["accuracy"]
 
 
 def test_the_nearby_labels_are_those_of_dense_products():
