@@ -74,7 +74,7 @@ def test_ids_are_in_order_of_appearance(kind, tmp_path):
 def test_a_late_blank_in_a_long_column_is_a_blank(tmp_path):
     counts = [*range(99), None]
     pd.DataFrame({"count": pd.array(counts, "Int64")}).to_parquet(tmp_path / "long.parquet")
-    assert read_table(tmp_path / "long.parquet").columns[0].tolist() == counts
+    assert read_table(tmp_path / "long.parquet").column(0).tolist() == counts
 
 
 @pytest.mark.parametrize("bipartite", [False, True])

@@ -91,8 +91,8 @@ def test_a_link_search_that_began_with_pair_curvature_resumes(tmp_path):
     out, fixed = tmp_path / "best.toml", {"max_epochs": 1}
     journal = out.with_suffix(".trials.jsonl")
     [first] = search(journal, 1, recipe="auto", task="link", pair_curvature=True, **fixed)
-    task, seed, runtime = search_arguments(masked(), "link")
-    summary = tune_to_file(lambda: task, seed, runtime, "auto", fixed, out, False, 2, 600)
+    *loaded, seed, runtime = search_arguments(masked(), "link")
+    summary = tune_to_file(lambda: loaded, seed, runtime, "auto", fixed, out, False, 2, 600)
     assert "of 2 was best" in summary
     assert journal.read_text().count(first.search) == 2
 
