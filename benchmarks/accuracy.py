@@ -20,7 +20,7 @@ from geomoe.datasets import load_dataset
 from geomoe.experiments.benchmark import Case, Results, run_benchmark
 from geomoe.tasks import load_task
 
-KEPT = Results(RESULTS / "accuracy")
+RECORDED = Results(RESULTS / "accuracy")
 GATE_WEIGHTS = RESULTS / "gate-weights.json"
 DATASETS = ("cora", "citeseer", "pubmed", "photo", "airport")
 BASELINES = (
@@ -199,4 +199,4 @@ if __name__ == "__main__":
         if options.models:
             models = options.models.split(",")
             cases = [c for c in cases if c.settings.get("model", "geomoe") in models]
-        run_benchmark(cases, Results(KEPT.folder, commit_name()), options.jobs)
+        run_benchmark(cases, Results(RECORDED.folder, commit_name()), options.jobs)

@@ -28,12 +28,12 @@ SMALL_GRAPH = Path(__file__).parents[1] / "examples" / "edges.csv"
 
 # For each kernel: the test that enables it, and a job's graph, epochs and estimator arguments.
 TRAINING_JOBS = {
-    "mixture": ("nn.models.layerwise.are_three_spaces", "twitch-es", 60, {}),
-    "dropout": ("nn.kernels.dropout.is_fusable", "photo", 60, {"recipe": "paper"}),
-    "transposed_product": ("nn.sparse.is_fusable", "photo", 60, {"recipe": "paper"}),
-    "sphere": ("nn.kernels.sphere.is_fusable", "cora", 200, {"recipe": "paper"}),
-    "attention": ("nn.kernels.attention.is_fusable", "cora", 200, {"model": "gat"}),
-    "ball": ("nn.kernels.ball.is_fusable", "cora", 200, {"model": "hgcn"}),
+    "mixture": ("nn.models.layerwise.supports_fused_mixture", "twitch-es", 60, {}),
+    "dropout": ("nn.kernels.dropout.can_use_kernels", "photo", 60, {"recipe": "paper"}),
+    "transposed_product": ("nn.sparse.can_use_kernels", "photo", 60, {"recipe": "paper"}),
+    "sphere": ("nn.kernels.sphere.can_use_kernels", "cora", 200, {"recipe": "paper"}),
+    "attention": ("nn.kernels.attention.can_use_kernels", "cora", 200, {"model": "gat"}),
+    "ball": ("nn.kernels.ball.can_use_kernels", "cora", 200, {"model": "hgcn"}),
 }
 
 COMMAND = "import runpy; runpy.run_module('geomoe', run_name='__main__')"

@@ -47,7 +47,7 @@ VARIANTS = {
 def scores(case, *path):
     """Return a case's scores in percent by seed, and check that no seed is missing."""
     main_metric = "roc_auc_uniform" if case.task == "link" else "accuracy"
-    by_seed = percentages(case, plan.KEPT, *path or ("test", main_metric))
+    by_seed = percentages(case, plan.RECORDED, *path or ("test", main_metric))
     assert len(by_seed) == case.seeds, f"{case.data}, {case.key}: {len(by_seed)} runs"
     return by_seed
 

@@ -15,8 +15,8 @@ def without_kernels():
     """Make every operation take its plain PyTorch path within the block."""
     with pytest.MonkeyPatch.context() as patch:
         for name, module in list(sys.modules.items()):
-            if name.startswith("geomoe.") and hasattr(module, "is_fusable"):
-                patch.setattr(module, "is_fusable", lambda *_: False)
+            if name.startswith("geomoe.") and hasattr(module, "can_use_kernels"):
+                patch.setattr(module, "can_use_kernels", lambda *_: False)
         yield
 
 

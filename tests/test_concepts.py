@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import networkx as nx
 import pytest
 
-from geomoe.config.recipes import Facts, resolve_settings
+from geomoe.config.recipes import DatasetProfile, resolve_settings
 from geomoe.curvature import ollivier_ricci
 
 ROOT = Path(__file__).parents[1]
@@ -41,7 +41,7 @@ def test_the_worked_numbers(figures, shape):
 def test_the_idleness_of_training_and_of_measuring(figures):
     prose = " ".join(PAGE.split())
     training = float(re.search(r"`--idleness (\S+)`, which training uses", prose)[1])
-    presets = resolve_settings("auto", {}, Facts("node", "graph"))
+    presets = resolve_settings("auto", {}, DatasetProfile("node", "graph"))
     assert {settings.idleness for settings in presets} == {training} == {figures.IDLENESS}
 
     idleness, value = map(

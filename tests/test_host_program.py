@@ -22,7 +22,7 @@ from torch.nn import functional
 
 from geomoe import GraphEmbedder, LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe._util import console
-from geomoe._util.arrays import marked_writable
+from geomoe._util.arrays import as_writable_view
 from geomoe._util.blas import blas_threads, fixed_blas_threads
 from geomoe.config.models import MODELS
 from geomoe.curvature import ollivier_ricci
@@ -210,7 +210,7 @@ def test_overlapping_blas_limits_keep_a_fixed_number_and_restore_the_programs():
 
 
 def test_a_quiet_thread_silences_no_other_and_each_notes_its_own_warnings(caplog):
-    with held_by_another_thread(console.quietly()) as leave, console.noting_warnings() as noted:
+    with held_by_another_thread(console.quietly()) as leave, console.record_warnings() as noted:
         console.log.warning("ours")
         in_new_thread(lambda: console.log.warning("theirs"))
         with console.quietly():
@@ -241,7 +241,7 @@ def test_overlapping_progress_bars_put_standard_error_back(monkeypatch):
 def test_a_read_only_array_becomes_a_tensor_without_a_copy_or_a_warning():
     array = np.arange(12.0).reshape(3, 4).T
     array.flags.writeable = False
-    view = marked_writable(array)
+    view = as_writable_view(array)
     with warnings.catch_warnings(action="error"):
         assert torch.as_tensor(view).tolist() == array.tolist()
     assert view.flags.writeable

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from geomoe._util import chunks
-from geomoe._util.sorting import sorted_ranges
+from geomoe._util.sorting import external_sort
 from geomoe.data.reading import read_dataset
 from geomoe.graph import Graph
 from geomoe.io.reading import read_table
@@ -23,7 +23,7 @@ def small_portions(monkeypatch):
 @pytest.mark.parametrize("kinds", [1, 3, 10**6])
 def test_ranges_hold_every_record_in_order_and_split_no_key(rows, kinds):
     records = np.random.default_rng(0).integers(kinds, size=(rows, 2))
-    ranges = list(sorted_ranges(lambda chunk: records[chunk].copy(), records))
+    ranges = list(external_sort(lambda chunk: records[chunk].copy(), records))
     merged = np.concatenate(ranges)
     assert merged[:, 0].tolist() == sorted(records[:, 0].tolist())
     assert sorted(merged.tolist()) == sorted(records.tolist())
@@ -33,7 +33,7 @@ def test_ranges_hold_every_record_in_order_and_split_no_key(rows, kinds):
 @pytest.mark.parametrize("arranged", [np.sort, np.flip, np.random.default_rng(0).permutation])
 def test_no_range_is_much_larger_than_a_run(arranged):
     keys = arranged(np.arange(2000) ** 2)
-    assert max(map(len, sorted_ranges(lambda chunk: keys[chunk].copy(), keys))) < 3 * 52
+    assert max(map(len, external_sort(lambda chunk: keys[chunk].copy(), keys))) < 3 * 52
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 12, 300])

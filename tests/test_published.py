@@ -40,13 +40,13 @@ def test_every_run_used_the_recipe_as_it_ships(tables):
             case.settings,
             DatasetProfile(case.task, case.data, **PROFILES.get(case.data, {})),
         )
-        for run in tables.plan.KEPT.runs(case).values():
+        for run in tables.plan.RECORDED.runs(case).values():
             assert Settings.checked(run.settings) in shipped, f"{case.data}, {case.key}"
 
 
 def test_the_paper_recipe_holds_the_winners_of_its_searches(tables):
     for case in tables.plan.sections()["paper-search"]:
-        trials = read_journal(tables.plan.KEPT.trials_file(case), Trial)
+        trials = read_journal(tables.plan.RECORDED.trials_file(case), Trial)
         geomoe_trials = [trial for trial in trials if "model" not in trial.settings]
         assert len(geomoe_trials) == case.trials
         winner = Settings.checked(best_trial(geomoe_trials).settings)

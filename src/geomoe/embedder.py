@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from geomoe._util.errors import InputError
-from geomoe._util.files import PathLike, claimed_folder
+from geomoe._util.errors import InputError, check_seed
+from geomoe._util.files import PathLike, locked_folder
 from geomoe._util.machine import usable_cores
-from geomoe._util.notebook import Rows, Summarised
-from geomoe._util.seeds import check_seed
+from geomoe._util.notebook import NotebookSummaryMixin, TableRows
 from geomoe.embedding.embedding import Embedding
 from geomoe.embedding.out_of_sample import add_nodes, align_sides
 from geomoe.embedding.runner import Runner
@@ -48,7 +47,7 @@ class EdgeOptions(TypedDict, total=False):
     bipartite: bool
 
 
-class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
+class GraphEmbedder(NotebookSummaryMixin, BaseEstimator):  # type: ignore[misc]
     """Embed a graph's nodes in a low-dimensional space that preserves the graph's distances.
 
     After `fit`, the distance between any two nodes is computed from their coordinates, without the
@@ -92,7 +91,7 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
         """The chosen `space`, its `distortion` and `mean_average_precision`, and other details.
 
         The key `euclidean` has the same scores for Euclidean space, as a baseline. This is the
-        object that `geomoe embed --json` prints.
+        object that `geomoe embed` can print as JSON.
 
         Example:
             >>> scores = GraphEmbedder(dimensions=2).fit([("a", "b"), ("b", "c")]).scores_
@@ -390,7 +389,7 @@ class GraphEmbedder(Summarised, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "run_")
         return self._embedding
 
-    def _summary(self) -> list[str | Rows]:
+    def _summary(self) -> list[str | TableRows]:
         """Return the lines and the table that a notebook shows."""
         if not hasattr(self, "run_"):
             return []
@@ -445,7 +444,7 @@ def _reserve_folder(folder: PathLike | None, overwrite: bool) -> Iterator[None]:
     if folder is None:
         yield
         return
-    with claimed_folder(Path(folder)):
+    with locked_folder(Path(folder)):
         if not overwrite:
             check_free(Path(folder), can_resume=False)
         yield

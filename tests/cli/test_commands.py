@@ -14,9 +14,8 @@ import pytest
 from typer.main import get_command
 
 from geomoe import NodeClassifier, cli
-from geomoe._util.files import claimed_file, claimed_folder
-from geomoe.cli import app
-from geomoe.cli.flags import with_flags
+from geomoe._util.files import locked_file, locked_folder
+from geomoe.cli import app, with_flags
 from tests import samples
 
 QUICK = "--set max_epochs=20"
@@ -159,7 +158,7 @@ def test_benchmark(geomoe, tmp_path):
 
 
 def test_a_search_or_a_benchmark_that_is_running_bars_a_second(geomoe, tmp_path):
-    with claimed_file(tmp_path / "tuned.toml"), claimed_folder(tmp_path / "results"):
+    with locked_file(tmp_path / "tuned.toml"), locked_folder(tmp_path / "results"):
         assert "tuned.toml is in use" in geomoe("tune demo", 2).err
         assert "results is in use" in geomoe("benchmark demo", 2).err
 

@@ -31,7 +31,7 @@ def test_a_spec_passes_every_setting_that_its_network_has_an_argument_for(name):
 def test_the_layerwise_mixture_is_reached_by_name_or_by_setting(values, network):
     settings = Settings(**values)
     assert type(build_network(settings, 5, 3, {})) is model_spec(settings).network is network
-    assert settings.has_context == (network is LayerwiseGeoMoE)
+    assert settings.takes_dense_x == (network is LayerwiseGeoMoE)
 
 
 def test_layerwise_geomoe_trains_the_layerwise_presets_of_the_default():

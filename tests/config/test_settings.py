@@ -95,7 +95,7 @@ def test_a_value_that_no_candidate_can_use_names_what_to_ask_for(task, overrides
 def test_asking_for_whole_stacks_gets_their_presets():
     stacks = ["residual", "deep", "smooth"]
     assert offered({"layerwise": "false"}) == stacks
-    assert offered(has_own_experts=True) == stacks
+    assert offered(has_custom_experts=True) == stacks
     assert offered({"preset": "airport"}) == ["airport"]
 
 

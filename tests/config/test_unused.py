@@ -67,7 +67,7 @@ def test_settings_that_apply_and_a_loaded_runs_own_get_no_warning(tmp_path, capl
 @pytest.mark.parametrize("model", MODELS)
 def test_the_settings_called_unused_are_those_that_change_nothing(model):
     data = samples.data()
-    if MODELS[model].takes_context:  # Its `input_dropout` applies only to wide features.
+    if MODELS[model].takes_dense_x:  # Its `input_dropout` applies only to wide features.
         data.x = data.x.repeat(1, 65)
 
     def history(**settings):

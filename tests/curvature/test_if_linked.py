@@ -4,8 +4,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from geomoe._jit.workers import Workers
 from geomoe.curvature.ollivier import exact, neighbourhoods
-from geomoe.curvature.workers import Workers
 from geomoe.graph import Graph
 from tests import oracles
 

@@ -11,10 +11,10 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from geomoe._jit.workers import STOP, Workers
 from geomoe._util.errors import InputError
 from geomoe.curvature import cache, ollivier_ricci
 from geomoe.curvature.measuring import measure_edges
-from geomoe.curvature.workers import STOP, Workers
 from geomoe.datasets import load_dataset
 from geomoe.graph import as_graph
 

@@ -25,7 +25,7 @@ def test_equals_the_kernel_to_the_last_bit(kind, idleness):
 
 def test_some_edges_match_a_linear_programme():
     network = oracles.GENERATORS["clustered"](1)
-    with uncompiled.measuring_once():
+    with uncompiled.prefer_uncompiled():
         assert uncompiled.should_use_uncompiled(as_graph(network), 0.5)
         result = ollivier_ricci(network, edges=list(network.edges)[::3])
     expected = oracles.curvature(network, result.edges, 0.5, solver=oracles.by_linear_programme)
@@ -34,7 +34,7 @@ def test_some_edges_match_a_linear_programme():
 
 def test_it_serves_only_small_graphs_that_are_measured_once():
     small = as_graph(nx.path_graph(5))
-    with uncompiled.measuring_once():
+    with uncompiled.prefer_uncompiled():
         assert not uncompiled.should_use_uncompiled(small, 0.2)
         assert not uncompiled.should_use_uncompiled(as_graph(nx.path_graph(6000)), 0.5)
         assert not uncompiled.should_use_uncompiled(as_graph(nx.complete_graph(50)), 0.5)

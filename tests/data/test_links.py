@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from geomoe._util.errors import InputError
 from geomoe.curvature.ollivier.overlap import common_neighbours
-from geomoe.data.links.sides import with_recognised_sides
+from geomoe.data.links.sides import with_detected_sides
 from geomoe.data.links.split import split_links
 from geomoe.data.reading import read_dataset
 from geomoe.graph import as_graph
@@ -39,7 +39,7 @@ def test_memory_is_linear_in_the_edges():
     nodes = np.arange(100_000)
     graph = as_graph(np.stack([nodes, np.roll(nodes, 1)], axis=1))
     tracemalloc.start()
-    split_links(graph, 0).taken_keys()
+    split_links(graph, 0).excluded_keys()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 300 * graph.num_edges
@@ -69,8 +69,8 @@ def test_training_edges_keep_their_weights_and_the_split_ignores_them():
 
 def test_a_dense_bipartite_graph_is_scored_across_its_sides_too():
     graph = read_graph_and_nodes(nx.bipartite.gnmk_random_graph(30, 30, 850, seed=0)).graph
-    apart = split_links(graph, 0).test.apart
-    assert (graph.sides.of_nodes[apart].sum(1) == 1).all()
+    apart = split_links(graph, 0).test.negatives
+    assert (graph.sides.node_sides[apart].sum(1) == 1).all()
     assert not unordered(apart) & unordered(graph.edges)
 
 
@@ -79,7 +79,7 @@ def test_held_out_non_edges_cross_the_sides():
     split = split_links(graph, 0)
     pairs = np.concatenate([*split.val, *split.test])
     assert len(unordered(pairs)) == 30
-    assert (graph.sides.of_nodes[pairs].sum(1) == 1).all()
+    assert (graph.sides.node_sides[pairs].sum(1) == 1).all()
 
 
 def shuffled_edges(graph, prefix=""):
@@ -125,12 +125,12 @@ def test_degrees_do_not_tell_a_random_graphs_edges_from_its_negatives(kind, inpu
     for evidence in (degrees.min(axis=1), degrees.max(axis=1), (degrees == 0).sum(axis=1)):
         assert roc_auc_score(truth, evidence) == pytest.approx(0.5, abs=0.04)
     assert not unordered(pairs[~truth]) & unordered(split.train.edges)
-    assert not unordered(split.test.apart) & unordered(pairs[truth])
+    assert not unordered(split.test.negatives) & unordered(pairs[truth])
 
 
 def test_popularity_stays_evidence():
     split = split_links(as_graph(nx.barabasi_albert_graph(1000, 8, seed=0)), 0)
-    np.testing.assert_array_equal(split.test.apart, split.uniform_test.apart)
+    np.testing.assert_array_equal(split.test.negatives, split.uniform_test.negatives)
     assert roc_auc_score(split.test.truth, split.train.degrees[split.test.pairs].prod(axis=1)) > 0.6
 
 
@@ -141,16 +141,16 @@ def test_popularity_stays_evidence():
 def test_two_sides_are_recognised_whatever_the_ids_and_directions(shape):
     network = nx.bipartite.gnmk_random_graph(*shape, seed=0)
     edges, ids = shuffled_edges(network)
-    graph = with_recognised_sides(read_dataset(edges).graph)
-    assert (graph.side_of_each[graph.edges].sum(axis=1) == 1).all()
-    side_of = dict(zip(graph.ids, graph.side_of_each, strict=True))
+    graph = with_detected_sides(read_dataset(edges).graph)
+    assert (graph.node_sides[graph.edges].sum(axis=1) == 1).all()
+    side_of = dict(zip(graph.ids, graph.node_sides, strict=True))
     agree = np.mean([side_of[ids[n]] == (n < shape[0]) for n in network if network.degree(n)])
     assert max(agree, 1 - agree) > 0.99  # A small component's sides are a guess.
 
 
 def sides_as_sets(edges):
-    graph = with_recognised_sides(read_dataset(edges).graph)
-    return {frozenset(graph.ids[graph.side_of_each == side]) for side in (0, 1)}
+    graph = with_detected_sides(read_dataset(edges).graph)
+    return {frozenset(graph.ids[graph.node_sides == side]) for side in (0, 1)}
 
 
 def test_customers_with_one_shop_each_are_a_side_whatever_the_ids_and_directions():
@@ -162,8 +162,8 @@ def test_customers_with_one_shop_each_are_a_side_whatever_the_ids_and_directions
 @pytest.mark.parametrize("shape", [(10_000, 1000, 1500), (3000, 600, 1200)])
 def test_a_forest_whose_hubs_are_on_one_side_has_sides(shape):
     edges, _ = shuffled_edges(nx.bipartite.gnmk_random_graph(*shape, seed=0))
-    graph = with_recognised_sides(read_dataset(edges).graph)
-    assert (graph.side_of_each[graph.edges].sum(axis=1) == 1).all()
+    graph = with_detected_sides(read_dataset(edges).graph)
+    assert (graph.node_sides[graph.edges].sum(axis=1) == 1).all()
 
 
 def test_disjoint_columns_give_the_sides_even_where_the_degrees_are_alike():
@@ -181,8 +181,10 @@ def test_a_few_edges_within_a_side_stay_in_a_two_sided_graph(count):
     sides = {frozenset(ids[side][np.isin(side, edges)]) for side in np.split(np.arange(500), [300])}
     assert sides_as_sets(ids[edges]) == sides
     split = split_links(read_dataset(ids[edges]).graph, 0)
-    assert split.train.num_edges + len(split.val.linked) + len(split.test.linked) == len(edges)
-    assert (split.train.side_of_each[split.uniform_test.apart].sum(axis=1) == 1).all()
+    assert split.train.num_edges + len(split.val.positives) + len(split.test.positives) == len(
+        edges
+    )
+    assert (split.train.node_sides[split.uniform_test.negatives].sum(axis=1) == 1).all()
 
 
 def hierarchy(*branching):
@@ -229,7 +231,7 @@ def test_ids_in_two_ranges_give_the_sides_even_of_a_forest(names):
 def test_trees_lattices_and_graphs_with_odd_cycles_have_no_sides(network):
     in_order = as_graph(nx.convert_node_labels_to_integers(network))
     for graph in (in_order, read_dataset(shuffled_edges(network)[0]).graph):
-        assert with_recognised_sides(graph).sides is None
+        assert with_detected_sides(graph).sides is None
 
 
 def ratings():

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 
 from geomoe.data import message_graphs
-from geomoe.data.sampler import ALL, Sampler
+from geomoe.data.sampler import ALL_NEIGHBOURS, Sampler
 from geomoe.graph import as_graph
 from geomoe.nn.adjacency import Adjacency
 
@@ -36,10 +36,10 @@ def sample(weight):
 def test_taking_every_neighbour_is_a_breadth_first_search(sample, weight):
     dense = nx.to_numpy_array(NETWORK, weight=weight)
     looped = dense / dense[dense > 0].mean() + np.eye(61)
-    drawn, degrees = sample(ALL, ALL), looped.sum(1)
-    levels = [sorted(level) for level in np.split(drawn.nodes, drawn.within[:-1])]
+    drawn, degrees = sample(ALL_NEIGHBOURS, ALL_NEIGHBOURS), looped.sum(1)
+    levels = [sorted(level) for level in np.split(drawn.nodes, drawn.num_within_hops[:-1])]
     assert levels == [sorted(level) for level in nx.bfs_layers(NETWORK, BATCH.tolist())][:3]
-    expanded = drawn.nodes[: drawn.within[1]]
+    expanded = drawn.nodes[: drawn.num_within_hops[1]]
     expected = looped / np.sqrt(np.outer(degrees, degrees)), looped / degrees[:, None]
     for weights, matrix in zip(drawn.weights, expected, strict=True):
         np.testing.assert_allclose(in_whole_graph(drawn, weights), matrix[expanded], rtol=1e-6)
@@ -49,8 +49,8 @@ def test_a_sample_holds_distinct_true_neighbours_up_to_the_fanout(sample):
     for _ in range(20):
         drawn = sample(4, 2)
         assert drawn.nodes[:4].tolist() == BATCH.tolist()
-        assert len(set(drawn.nodes)) == len(drawn.nodes) == drawn.within[-1]
-        expanded = drawn.nodes[: drawn.within[1]]
+        assert len(set(drawn.nodes)) == len(drawn.nodes) == drawn.num_within_hops[-1]
+        expanded = drawn.nodes[: drawn.num_within_hops[1]]
         is_sampled = in_whole_graph(drawn, np.ones(len(drawn.columns)))
         assert (is_sampled <= LOOPED[expanded]).all()
         most = np.where(np.arange(len(expanded)) < 4, 5, 3)
@@ -71,5 +71,5 @@ def test_weighted_chunks_match_the_whole_graph(kind, monkeypatch):
 def test_sampled_weights_are_unbiased(sample):
     draws = [sample(3) for _ in range(3000)]
     mean = np.mean([in_whole_graph(drawn, drawn.weights[0]) for drawn in draws], axis=0)
-    exact = sample(ALL)
+    exact = sample(ALL_NEIGHBOURS)
     np.testing.assert_allclose(mean, in_whole_graph(exact, exact.weights[0]), rtol=0.15)

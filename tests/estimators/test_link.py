@@ -63,7 +63,7 @@ def test_an_edge_that_is_learned_is_out_of_messages_curvature_and_pair_features(
         np.testing.assert_allclose(batch.curvature, curvature, atol=1e-6)
         shared = [len(nx.common_neighbors(shown, *pair)) for pair in pairs]
         np.testing.assert_allclose(examples.features[:, 0].expm1(), shared, atol=1e-4)
-        learned += examples.pairs.T[examples.is_linked > 0].tolist()
+        learned += examples.pairs.T[examples.is_positive > 0].tolist()
     assert sorted(map(sorted, learned)) == sorted(task.split.train.edges.tolist())
 
 
@@ -109,7 +109,7 @@ def test_probabilities_span_their_range_and_chances_roughly_come_true():
         LinkPredictor(settings={"max_epochs": 100}).fit(edges),
         split_links(as_graph(edges), 0),
     )
-    shown, hidden = split.train, split.test.linked
+    shown, hidden = split.train, split.test.positives
     suggested, missing = model.suggest(shown, top=2), unordered(hidden)
     right = [frozenset(pair) in missing for pair in suggested[["source", "target"]].values]
     assert suggested["chance"].mean() == pytest.approx(np.mean(right), rel=0.25)
@@ -145,7 +145,7 @@ def test_ranking_scores_are_those_of_the_real_suggestions_and_of_networkx():
     whole = nx.powerlaw_cluster_graph(150, 4, 0.6, seed=0)
     model = LinkPredictor(settings=samples.QUICK).fit(as_graph(whole))
     split = split_links(as_graph(whole), 0)
-    shown, hidden = nx.empty_graph(150), nx.Graph(split.test.linked.tolist())
+    shown, hidden = nx.empty_graph(150), nx.Graph(split.test.positives.tolist())
     shown.add_edges_from(split.train.edges.tolist())
     suggested = model.suggest(split.train, top=10).groupby("source")["target"].agg(set)
     hits = [len(suggested[node] & set(hidden[node])) for node in hidden]

@@ -45,8 +45,8 @@ def test_a_few_edges_score_exactly_as_without_them(settings, reading):
 def test_the_whole_edge_list_takes_few_passes_and_stays_close(fitted, monkeypatch):
     for name in ("_NETWORK_BUDGET", "_FEATURES_BUDGET"):  # As for a very large graph.
         monkeypatch.setattr(existing_edges, name, getattr(existing_edges, name)._replace(work=0))
-    graphs, without = [], existing_edges._without
-    monkeypatch.setattr(existing_edges, "_without", lambda *a: graphs.append(a) or without(*a))
+    graphs, without = [], existing_edges._remove_edges
+    monkeypatch.setattr(existing_edges, "_remove_edges", lambda *a: graphs.append(a) or without(*a))
     fitted.embed(EDGES, NODES)  # This caches the whole graph's curvature.
     cached = set(Path(os.environ["GEOMOE_CACHE"]).rglob("*"))
     together = fitted.score_pairs(EDGES, NODES, pairs=EDGES)["probability"]

@@ -53,8 +53,8 @@ def test_every_part_and_fold_lies_after_its_graph():
     def times(pairs):
         return first[list(keys(ids[pairs]))]
 
-    assert times(split.train.edges).max() < times(split.val.linked).min()
-    assert times(split.val.linked).max() < times(split.test.linked).min()
+    assert times(split.train.edges).max() < times(split.val.positives).min()
+    assert times(split.val.positives).max() < times(split.test.positives).min()
     assert len(split.train.edges) / len(first) == pytest.approx(0.85, abs=0.01)
     all_folds = list(folds(split.train, np.random.default_rng(0)))
     assert len(all_folds) == 10

@@ -36,20 +36,20 @@ def test_paths_are_those_of_the_graph_without_the_pairs_own_edge(seed):
     graph = mixed(seed)
     pairs, degree = np.array(list(combinations(graph, 2))), dict(graph.degree)
     for (u, v), actual in zip(
-        pairs.tolist(), featurizer(graph).between(pairs).measures, strict=True
+        pairs.tolist(), featurizer(graph).path_statistics(pairs).measures, strict=True
     ):
         rest = nx.restricted_view(graph, [], [(u, v)])
         inner = [path[1:-1] for path in nx.all_simple_paths(rest, u, v, 3)]
         twos, threes = ([[degree[n] for n in p] for p in inner if len(p) == k] for k in (1, 2))
         expected = {
-            paths.SHARED: len(twos),
-            paths.RESOURCE: np.sum(1 / np.array(twos)),
+            paths.COMMON_NEIGHBOURS: len(twos),
+            paths.RESOURCE_ALLOCATION: np.sum(1 / np.array(twos)),
             paths.ADAMIC_ADAR: np.sum(1 / np.log(twos)),
-            paths.THREE: len(threes),
-            paths.THREE_RESOURCE: sum(1 / (a * b) for a, b in threes),
+            paths.THREE_PATHS: len(threes),
+            paths.THREE_PATH_ALLOCATION: sum(1 / (a * b) for a, b in threes),
             paths.THREE_PATH_NORMALISED: sum((a * b) ** -0.5 for a, b in threes),
             paths.IS_LINKED: graph.has_edge(u, v),
-            paths.IS_FOUND: nx.has_path(rest, u, v),
+            paths.HAS_PATH: nx.has_path(rest, u, v),
         }
         if nx.has_path(rest, u, v):
             expected[paths.DISTANCE] = nx.shortest_path_length(rest, u, v)
@@ -57,8 +57,10 @@ def test_paths_are_those_of_the_graph_without_the_pairs_own_edge(seed):
 
 
 def test_a_search_that_gives_up_gives_a_lower_bound():
-    actual = featurizer(nx.path_graph(3000)).between(np.array([[0, 2999], [0, 300]])).measures
-    assert actual[:, paths.IS_FOUND].tolist() == [0, 1]
+    actual = (
+        featurizer(nx.path_graph(3000)).path_statistics(np.array([[0, 2999], [0, 300]])).measures
+    )
+    assert actual[:, paths.HAS_PATH].tolist() == [0, 1]
     assert 300 == actual[1, paths.DISTANCE] < actual[0, paths.DISTANCE] <= 2999
 
 
@@ -101,16 +103,16 @@ def test_offsets_make_the_negatives_count_as_a_uniform_sample():
     whole = nx.powerlaw_cluster_graph(400, 3, 0.5, seed=0)
     hidden, graph = np.array(whole.edges)[::10], nx.Graph(whole)
     graph.remove_edges_from(hidden.tolist())
-    pairs, is_linked, offsets = draw_examples(
+    pairs, is_positive, offsets = draw_examples(
         featurizer(graph), hidden, 999, np.random.default_rng(0)
     )
-    assert not any(whole.has_edge(*pair) for pair in pairs[~is_linked].tolist())
+    assert not any(whole.has_edge(*pair) for pair in pairs[~is_positive].tolist())
 
     def near(pairs):
         return np.array([bool(nx.common_neighbors(graph, *pair)) for pair in pairs])
 
-    drawn, share = near(pairs[~is_linked].tolist()), near(nx.non_edges(whole)).mean()
-    weights = np.exp(offsets[~is_linked])
+    drawn, share = near(pairs[~is_positive].tolist()), near(nx.non_edges(whole)).mean()
+    weights = np.exp(offsets[~is_positive])
     assert drawn.mean() > 2 * share
     assert np.average(drawn, weights=weights) == pytest.approx(share, abs=0.02)
     assert weights.sum() == pytest.approx(len(hidden), rel=0.1)
@@ -120,7 +122,7 @@ def test_words_are_compared_by_their_rarity():
     counts = sparse.random_array((60, 40), density=0.2, rng=np.random.default_rng(0)).toarray()
     weighed = counts * np.log(61 / ((counts > 0).sum(axis=0) + 1))
     first, second = np.triu_indices(60, 1)
-    similarity = FeatureSimilarity.of_words([counts])
+    similarity = FeatureSimilarity.from_word_counts([counts])
     actual = similarity.cosines(similarity.vectors, first, second)
     for column in (0, 4):
         expected = cosine_similarity(weighed)[first, second]
@@ -132,6 +134,6 @@ def test_the_most_similar_are_found_within_the_leaves_of_a_tree(monkeypatch):
     rng = np.random.default_rng(0)
     twins = np.tile(rng.normal(size=(400, 8)), (2, 1)) + 1e-3 * rng.normal(size=(800, 8))
     actual = candidates.most_similar(
-        FeatureSimilarity.of_numbers([twins]).vectors, np.full(800, -1), 3
+        FeatureSimilarity.from_numbers([twins]).vectors, np.full(800, -1), 3
     )
     assert np.mean(actual[:, 0] == (np.arange(800) + 400) % 800) > 0.95

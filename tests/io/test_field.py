@@ -112,8 +112,8 @@ def test_what_gets_a_notice(caplog, name, notice):
 )
 def test_two_sides(name, bipartite, sides, edges):
     graph = read_graph_and_nodes(FIELD / name, None, ReadOptions(bipartite=bipartite)).graph
-    assert [graph.sides.of_nodes.tolist().count(side) for side in (0, 1)] == sides
-    assert graph.sides.of_nodes[graph.edges].tolist() == [[0, 1]] * edges
+    assert [graph.sides.node_sides.tolist().count(side) for side in (0, 1)] == sides
+    assert graph.sides.node_sides[graph.edges].tolist() == [[0, 1]] * edges
     assert len(set(graph.ids)) == sum(sides)
 
 
@@ -190,7 +190,7 @@ def test_parallel_edges_with_one_id_both_count():
 def test_a_two_mode_matrix_has_two_sides():
     graph = read_graph_and_nodes(FIELD / "pajek-two-mode-matrix.net").graph
     assert list(map("".join, graph.ids[graph.edges])) == ["px", "qx", "qy", "ry"]
-    assert graph.sides.of_nodes.tolist() == [0, 0, 0, 1, 1]
+    assert graph.sides.node_sides.tolist() == [0, 0, 0, 1, 1]
 
 
 def test_among_arcs_an_edge_goes_both_ways():
@@ -216,4 +216,4 @@ def test_two_sides_that_are_listed_both_ways_are_not_copied():
     options = ReadOptions(bipartite=True)
     graph = read_graph_and_nodes(FIELD / "two-sides-both-ways.csv", None, options).graph
     assert graph.num_nodes == 100
-    assert graph.sides.of_nodes.tolist() == [int(id.startswith("i")) for id in graph.ids]
+    assert graph.sides.node_sides.tolist() == [int(id.startswith("i")) for id in graph.ids]

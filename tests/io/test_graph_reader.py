@@ -6,7 +6,7 @@ import torch
 from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError
-from geomoe.graph.colouring import two_colouring
+from geomoe.graph.bipartite import two_colouring
 from geomoe.io.graph_reader import read_graph_and_nodes, read_listed_graph
 from geomoe.io.ids import unify_numbers
 from geomoe.io.options import ReadOptions
@@ -46,7 +46,7 @@ def test_a_node_table_of_one_side():
     assert graph.ids[graph.edges].tolist() == RATED
     labels = dict(zip(graph.ids, nodes.table.column(1), strict=True))
     assert labels == {"film:2": "a", "film:1": "b", "film:9": "c", "user:1": None, "user:2": None}
-    assert graph.sides.of_nodes.tolist() == [1, 1, 1, 0, 0]
+    assert graph.sides.node_sides.tolist() == [1, 1, 1, 0, 0]
 
 
 def test_a_node_table_of_both_sides():
@@ -65,8 +65,8 @@ def test_pairs_cross_sides_with_or_without_prefixes():
 
 def test_the_sides_of_a_networkx_graph():
     graph = read_graph_and_nodes(nx.complete_bipartite_graph(2, 3)).graph
-    assert graph.sides.of_nodes.tolist() == [0, 0, 1, 1, 1]
-    assert read_graph_and_nodes(nx.path_graph(3), None, APART).graph.sides.of_nodes.tolist() == [
+    assert graph.sides.node_sides.tolist() == [0, 0, 1, 1, 1]
+    assert read_graph_and_nodes(nx.path_graph(3), None, APART).graph.sides.node_sides.tolist() == [
         0,
         1,
         0,
@@ -114,7 +114,7 @@ def test_two_sides_at_both_ends_of_a_table_or_a_matrix_are_not_copied():
     shuffled = [edge[:: (-1) ** row] for row, edge in enumerate(network.edges)]
     for edges in (nx.to_scipy_sparse_array(network), pd.DataFrame(shuffled)):
         graph = read_graph_and_nodes(edges, None, APART).graph
-        assert graph.sides.of_nodes.tolist() == [int(id >= 6) for id in graph.ids]
+        assert graph.sides.node_sides.tolist() == [int(id >= 6) for id in graph.ids]
         assert (graph.num_nodes, graph.num_edges) == (13, 42)
 
 

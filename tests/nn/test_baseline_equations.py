@@ -224,7 +224,7 @@ def test_graphmores_first_stage_scores_links_by_gated_distances(adjacency, monke
 @torch.no_grad()
 def test_motifrgcs_features(adjacency):
     model = MotifRGC(5, 2, hidden_channels=4, dropout=0, pretrain_epochs=1, factors=1, dimensions=3)
-    model.adapt_to(x := torch.empty(NODES, 5))
+    model.init_from_data(x := torch.empty(NODES, 5))
     model.tangents.mul_(0.5)
     points, [features] = (
         model.spaces[0].exp0(0.1 * model.tangents[:, 0]),

@@ -9,11 +9,11 @@ from torch.testing import assert_close
 from geomoe.nn import GeoMoE, PoincareBall, Sphere, Stereographic
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv import make_layer
-from geomoe.nn.kernels.attention import attended, plain_attention_mean
+from geomoe.nn.kernels.attention import attention_mean, plain_attention_mean
 from geomoe.nn.kernels.ball import mobius_bias, plain_mobius_bias
 from geomoe.nn.kernels.dropout import dropout, relu_dropout, sparse_dropout
+from geomoe.nn.kernels.mixture import fused_mixture, supports_fused_mixture
 from geomoe.nn.kernels.sphere import plain_spherical_mean, spherical_mean
-from geomoe.nn.kernels.three_spaces import are_three_spaces, mixed_spaces
 from geomoe.nn.models.gate import Gate
 from geomoe.nn.sparse import SparseMatrix
 from geomoe.training.runtime import Runtime
@@ -80,7 +80,7 @@ def test_spherical_mean(width, size, k, learnable):
 @pytest.mark.parametrize("size", [0.1, 30])
 def test_attention(width, size):
     assert_same_results(
-        lambda *a: attended(ADJACENCY.pattern, *a, 0),
+        lambda *a: attention_mean(ADJACENCY.pattern, *a, 0),
         lambda *a: plain_attention_mean(ADJACENCY.pattern, *a, 0),
         size * torch.randn(NODES, width),
         torch.randn(2, width),
@@ -97,7 +97,7 @@ def test_attention_on_a_sample_drops_what_the_plain_version_does():
         out = mean(pattern, *tensors, 0.3)
         return out, *torch.autograd.grad(out.square().sum(), tensors)
 
-    assert_close(results(attended), results(plain_attention_mean), rtol=1e-3, atol=1e-3)
+    assert_close(results(attention_mean), results(plain_attention_mean), rtol=1e-3, atol=1e-3)
 
 
 def sampled_rows(nodes, rows):
@@ -127,7 +127,7 @@ def three_layers(width, bias_size):
 @pytest.mark.parametrize("used_outputs", [(0,), (1,), (0, 1)])
 def test_the_fused_mixture_matches_the_layers(width, size, bias_size, used_outputs):
     adjacency, layers = sampled_rows(300, 140), three_layers(width, bias_size)
-    assert are_three_spaces(layers)
+    assert supports_fused_mixture(layers)
 
     def through(mix, *tensors):
         results = mix(layers, adjacency, *tensors, 0)
@@ -135,7 +135,7 @@ def test_the_fused_mixture_matches_the_layers(width, size, bias_size, used_outpu
         return torch.cat([results[index].flatten() for index in used_outputs]) + unused
 
     assert_same_results(
-        partial(through, mixed_spaces),
+        partial(through, fused_mixture),
         partial(through, mixed_layers),
         size * torch.randn(300, width) / width**0.5,
         torch.randn(140, width),
@@ -155,7 +155,7 @@ def test_the_fused_mixture_drops_what_the_layers_do():
         out = mix(layers, adjacency, *tensors, 0.3)[0]
         return out, *torch.autograd.grad(out.square().sum(), tensors)
 
-    assert_close(results(mixed_spaces), results(mixed_layers), rtol=1e-3, atol=1e-3)
+    assert_close(results(fused_mixture), results(mixed_layers), rtol=1e-3, atol=1e-3)
 
 
 class DoubledGate(Gate):
@@ -200,13 +200,13 @@ def test_no_kernel_depends_on_the_number_of_threads():
     def results(threads):
         with Runtime.choose("cpu", threads=threads).in_use(gradients=True):
             torch.manual_seed(1)
-            out, experts = mixed_spaces(layers, adjacency, *tensors, 0.3)
+            out, experts = fused_mixture(layers, adjacency, *tensors, 0.3)
             outputs = [
                 out,
                 experts,
                 mobius_bias(PoincareBall(), dropout(tensors[0], 0.5, True), layers[1].bias),
                 spherical_mean(Sphere(), adjacency.mean, tensors[0], layers[2].bias),
-                attended(adjacency.pattern, tensors[0], vectors, layers[0].bias, 0.2),
+                attention_mean(adjacency.pattern, tensors[0], vectors, layers[0].bias, 0.2),
             ]
             inputs = [*tensors, vectors, *(layer.bias for layer in layers)]
             return *outputs, *torch.autograd.grad(

@@ -73,8 +73,8 @@ def plain_model(model, x, matrix, curvature, known_labels=None):
     summary = torch.empty(NODES, 0).double()
     if known_labels is not None:
         summary, prior = plain_label_summary(matrix, known_labels)
-    state = x.double() @ model.of_features.weight.double().T
-    state = (state + affine(model.of_context, summary.flatten(1))).relu()
+    state = x.double() @ model.feature_map.weight.double().T
+    state = (state + affine(model.dense_map, summary.flatten(1))).relu()
 
     gate = model.gate
     hidden = affine(gate.conv, symmetric @ state.detach()).relu()
@@ -88,8 +88,10 @@ def plain_model(model, x, matrix, curvature, known_labels=None):
         normed = norm(block.norm, state)
         biases = [layer.bias.double() for layer in block.layers]
         experts = plain_experts(normed @ block.layers[0].weight.double().T, biases, symmetric, mean)
-        update = (affine(block.own, normed) + torch.einsum("ne,enc->nc", weights, experts)).relu()
-        state = state + (affine(block.out, update) if hasattr(block.out, "weight") else update)
+        update = (affine(block.root, normed) + torch.einsum("ne,enc->nc", weights, experts)).relu()
+        state = state + (
+            affine(block.feed_forward, update) if hasattr(block.feed_forward, "weight") else update
+        )
 
     state = norm(model.norm, state)
     state = state + affine(model.head_out, affine(model.head_in, state).relu())
@@ -97,7 +99,7 @@ def plain_model(model, x, matrix, curvature, known_labels=None):
     if known_labels is not None:
         excess = summary[..., :-1]
         votes = torch.cat([excess, ((excess + prior + 0.01) / (prior + 0.01)).log() / 4], 1)
-        trust = state @ model.votes.weight.double().T + 5 * model.votes.bias
+        trust = state @ model.label_votes.weight.double().T + 5 * model.label_votes.bias
         logits = logits + torch.einsum("nr,nrc->nc", trust, votes)
     return logits, experts, weights
 
@@ -172,7 +174,7 @@ def test_a_call_without_labels_knows_none(components):
         ({"label_inputs": True}, torch.zeros(NODES), "an integer for each node"),
         ({"label_inputs": True}, torch.zeros(NODES - 1).long(), "an integer for each node"),
         ({"label_inputs": True}, torch.full((NODES,), CLASSES), "classes below 3"),
-        ({"label_inputs": True, "context_channels": 2}, torch.zeros(NODES).long(), "dense_x"),
+        ({"label_inputs": True, "dense_channels": 2}, torch.zeros(NODES).long(), "dense_x"),
     ],
 )
 def test_unusable_calls_are_refused(options, labels, message):

@@ -9,7 +9,7 @@ from torch_geometric.nn import SAGEConv
 
 from geomoe.nn import Euclidean, GeometricLoss, GeoMoE, HyboNetConv, PoincareBall, Sphere
 from geomoe.nn.conv import LAYERS
-from geomoe.nn.pairs import Listed
+from geomoe.nn.pairs import PairList
 from geomoe.nn.regions import GEOMETRIES, regions
 from tests.nn.graphs import EDGE_INDEX, NODES, dense_with_loops, random_graph
 
@@ -157,4 +157,4 @@ def test_link_distance_is_the_weighted_sum_over_manifolds(x):
     spaces = Euclidean(), PoincareBall(), Sphere()
     for space, vectors, weight in zip(spaces, output.routing.experts, weights, strict=True):
         expected += weight * space.distance(*space.exp0(vectors[[0, 3]])) ** 2
-    assert_close(model.squared_distances(output, Listed(torch.tensor([[0], [3]])))[0], expected)
+    assert_close(model.squared_distances(output, PairList(torch.tensor([[0], [3]])))[0], expected)

@@ -93,7 +93,7 @@ def test_squared_gaps_and_their_gradient(dtype):
     pattern = SparseMatrix.from_tensor((torch.rand(4, 7) < 0.5).float()).pattern
     x, weights = torch.randn(7, 3, dtype=dtype, requires_grad=True), torch.rand(len(pattern.rows))
     actual, expected = (
-        pattern.squared_gaps(x),
+        pattern.squared_distances(x),
         (x[pattern.rows] - x[pattern.columns]).square().sum(1),
     )
     torch.testing.assert_close(actual, expected)

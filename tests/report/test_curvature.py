@@ -30,7 +30,7 @@ def test_the_page_draws_every_edge_and_keeps_text_as_text(tmp_path, render):
 def test_a_large_graph_gets_a_stated_sample_that_holds_the_bridges(
     tmp_path, monkeypatch, without_vega
 ):
-    monkeypatch.setattr(layout, "MOST_NODES", 60)
+    monkeypatch.setattr(layout, "MAX_NODES", 60)
     monkeypatch.setattr(curvature, "_MAX_EDGES", 50)
     result = ollivier_ricci(nx.powerlaw_cluster_graph(300, 3, 0.5, seed=0))
     page = draw_curvature(result, tmp_path / "g.html").read_text("utf-8")

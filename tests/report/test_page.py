@@ -143,10 +143,10 @@ def test_the_pictures_agree_with_the_scores(tmp_path):
 
 
 def test_a_large_graph_is_drawn_as_a_connected_sample(monkeypatch):
-    monkeypatch.setattr(layout, "MOST_NODES", 60)
+    monkeypatch.setattr(layout, "MAX_NODES", 60)
     monkeypatch.setattr(layout, "_MAX_EDGES", 70)
     graph = nx.powerlaw_cluster_graph(2000, 8, 0.8, seed=0)
-    drawing = layout.draw(np.array(graph.edges), 2000)
+    drawing = layout.force_layout(np.array(graph.edges), 2000)
     sample = nx.Graph(drawing.nodes[drawing.edges].tolist())
     assert (len(sample), len(sample.edges)) == (60, 70)
     assert nx.is_connected(sample)
@@ -155,11 +155,11 @@ def test_a_large_graph_is_drawn_as_a_connected_sample(monkeypatch):
 
 def test_a_grid_is_drawn_unfolded():
     grid = nx.grid_2d_graph(9, 9)
-    drawing = layout.draw(np.array(nx.convert_node_labels_to_integers(grid).edges), 81)
+    drawing = layout.force_layout(np.array(nx.convert_node_labels_to_integers(grid).edges), 81)
     assert np.corrcoef(pdist(drawing.positions), pdist(list(grid)))[0, 1] > 0.97
 
 
 @pytest.mark.parametrize("nodes", [2, 7])
 def test_nodes_without_edges_get_places(nodes):
-    positions = layout.draw(np.empty((0, 2), int), nodes).positions
+    positions = layout.force_layout(np.empty((0, 2), int), nodes).positions
     assert len(np.unique(positions, axis=0)) == nodes

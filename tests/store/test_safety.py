@@ -19,8 +19,8 @@ from tests.interrupts import interrupt_after
 HOLDER = """
 import sys
 from pathlib import Path
-from geomoe._util.files import claimed_folder
-with claimed_folder(Path(sys.argv[1])):
+from geomoe._util.files import locked_folder
+with locked_folder(Path(sys.argv[1])):
     print(flush=True)
     input()
 """
@@ -58,11 +58,11 @@ def test_without_flock_the_lock_of_a_crashed_machine_is_named(tmp_path, monkeypa
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
     lock = tmp_path / files.LOCK_NAME
     lock.write_text("4321\nanother-machine\n")
-    with pytest.raises(InputError) as refusal, files.claimed_folder(tmp_path):
+    with pytest.raises(InputError) as refusal, files.locked_folder(tmp_path):
         pytest.fail("two machines could write at once")
     assert f"delete its lock, {lock}" in str(refusal.value)
     lock.unlink()
-    with files.claimed_folder(tmp_path):
+    with files.locked_folder(tmp_path):
         assert lock.exists()
     assert not lock.exists()
 

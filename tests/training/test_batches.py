@@ -14,7 +14,7 @@ from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
 from geomoe.data import encoder, matrix, message_graphs
 from geomoe.data.batches import run_network, sample_neighbourhoods
-from geomoe.data.sampler import ALL
+from geomoe.data.sampler import ALL_NEIGHBOURS
 from geomoe.nn import features
 from geomoe.nn.conv import LAYERS
 from geomoe.tasks import load_task
@@ -70,8 +70,10 @@ def test_chunks_and_whole_neighbourhoods_give_the_full_batch(variant, is_sparse)
         same(run_network(chunked.network, chunked.batch)[:2], expected[:2])
     if variant.get("model") == "sgformer":  # It attends to whichever nodes it is given.
         return
-    sample = sample_neighbourhoods(chunked.batch, seeds, [ALL] * chunked.network.num_hops)
-    output = run_network(chunked.network, sample).first(3)
+    sample = sample_neighbourhoods(
+        chunked.batch, seeds, [ALL_NEIGHBOURS] * chunked.network.num_hops
+    )
+    output = run_network(chunked.network, sample).first_rows(3)
     assert len(sample.x) < 90
     same(output[:2], (expected.logits[seeds], expected.embedding[seeds]))
     output.logits.square().sum().backward()
@@ -84,7 +86,9 @@ def test_chunks_and_whole_neighbourhoods_give_the_full_batch(variant, is_sparse)
 def test_an_expert_of_your_own_runs_in_batches(shared_hops):
     full, chunked = trainers({"shared_hops": shared_hops}, ring(), {"euclidean": SAGEConv})
     expected, seeds = run_network(full.network, full.batch).logits, torch.tensor([3, 50])
-    sample = sample_neighbourhoods(chunked.batch, seeds, [ALL] * chunked.network.num_hops)
+    sample = sample_neighbourhoods(
+        chunked.batch, seeds, [ALL_NEIGHBOURS] * chunked.network.num_hops
+    )
     torch.testing.assert_close(run_network(chunked.network, sample).logits, expected[seeds])
     with torch.no_grad():
         torch.testing.assert_close(run_network(chunked.network, chunked.batch).logits, expected)

@@ -9,7 +9,7 @@ from torch_geometric.nn import GCNConv
 from geomoe import NodeClassifier
 from geomoe.config.settings import Settings
 from geomoe.data.batches import run_network
-from geomoe.nn.models.layerwise import Block
+from geomoe.nn.models.layerwise import ResidualBlock
 from geomoe.tasks import load_task
 from geomoe.training import loader, validation
 from tests import samples
@@ -22,8 +22,8 @@ def test_training_is_as_with_all_nodes_and_with_separate_layers(preset, monkeypa
         model = NodeClassifier(settings={"preset": preset, "max_epochs": 7}).fit(samples.data())
         return [(epoch.train_loss, epoch.val_loss) for epoch in model.history_]
 
-    seed_sets, at = [], Block.at
-    monkeypatch.setattr(Block, "at", lambda *args: seed_sets.append(args[1]) or at(*args))
+    seed_sets, at = [], ResidualBlock.at
+    monkeypatch.setattr(ResidualBlock, "at", lambda *args: seed_sets.append(args[1]) or at(*args))
     with_seeds = losses()
     assert len(seed_sets) == 7 + 3  # The steps, and the validation passes.
     assert max(len(seeds.nodes) for seeds in seed_sets) < samples.data().num_nodes
@@ -31,7 +31,7 @@ def test_training_is_as_with_all_nodes_and_with_separate_layers(preset, monkeypa
         monkeypatch.setattr(module, "with_seed_nodes", lambda batch, nodes: batch)
     np.testing.assert_allclose(losses(), with_seeds, rtol=1e-4)
     assert len(seed_sets) == 7 + 3
-    monkeypatch.setattr(Block, "is_fused", lambda self, state: False)
+    monkeypatch.setattr(ResidualBlock, "is_fused", lambda self, state: False)
     np.testing.assert_allclose(losses(), with_seeds, rtol=1e-4)
 
 

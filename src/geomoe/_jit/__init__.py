@@ -14,7 +14,7 @@ Both kinds follow four rules.
 3. They use plain loops. Slice assignments, reshapes and array methods can make a kernel take tens
    of seconds to compile.
 4. They release the GIL and never use `parallel=True`, which shares OpenMP with PyTorch and silently
-   resets its thread count. Graph kernels run on a pool of Python threads (`Workers`), and neural
+   resets its thread count. Graph kernels run on a pool of Python threads (`workers`), and neural
    network kernels run on PyTorch's threads (`parallel`).
 
 | Module | Provides | Why Numba's public interface is not enough |
@@ -25,6 +25,7 @@ Both kinds follow four rules.
 | `simd` | Vectors of floats | Its automatic vectoriser fails on short rows and on minima. |
 | `bitsets` | Operations on rows of bits | A loop over a few words costs more than its work. |
 | `parallel` | A parallel loop | It cannot run on another library's threads. |
+| `workers` | A thread pool | Its own pool has no progress or interruption. |
 
 Because of these modules, `pyproject.toml` gives Numba an upper bound. To raise the bound, run
 `tests/test_compiled.py`, `tests/nn/test_kernels.py` and `tests/curvature` on the new version.

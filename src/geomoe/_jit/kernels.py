@@ -119,7 +119,10 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         is_ours = compilation.data["dispatcher"].py_func.__module__.startswith("geomoe.")
         if is_ours and not self.announced:
             self.announced = True
-            log.warning("Compiling for this machine. Each step needs that once, for a few seconds.")
+            log.warning(
+                "Compiling for this machine. Each step needs that once, for a few seconds.",
+                extra={"record": False},
+            )
 
     def on_end(self, compilation: Any) -> None:
         pass

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def marked_writable(values: Any) -> Any:
+def as_writable_view(values: Any) -> Any:
     """Return a view of a read-only array that claims to be writable, and anything else unchanged.
 
     PyTorch warns when it wraps a read-only array, such as a memory map, and silencing a warning is
@@ -21,12 +21,12 @@ def marked_writable(values: Any) -> Any:
     return np.asarray(SimpleNamespace(__array_interface__=interface, keeps_alive=values))
 
 
-def packed(values: Sequence[str | float]) -> NDArray[np.uint8]:
+def pack_json(values: Sequence[str | float]) -> NDArray[np.uint8]:
     """Return the bytes of a list's JSON, so that a file that holds only arrays can store text."""
     return np.frombuffer(bytearray(json.dumps(values), "ascii"), np.uint8)
 
 
-def unpacked(array: NDArray[np.uint8]) -> list[Any]:
+def unpack_json(array: NDArray[np.uint8]) -> list[Any]:
     """Return the list whose JSON is stored in an array of bytes."""
     values: list[Any] = json.loads(array.tobytes())
     return values

@@ -27,9 +27,9 @@ def chunk_slices(num_rows: int, scale: int = 1) -> list[slice]:
     return [slice(start, start + size) for start in range(0, num_rows or 1, size)]
 
 
-def pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def iter_chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Yield an array's chunks of rows. A memory map's pages are released after each chunk."""
-    return (array[rows] for rows in passing(chunk_slices(len(array)), array))
+    return (array[rows] for rows in releasing_pages(chunk_slices(len(array)), array))
 
 
 def concatenate_chunks(
@@ -39,10 +39,10 @@ def concatenate_chunks(
 
     The function must treat each row independently, and return at most one row for each.
     """
-    return joined(map(function, pieces(array)), len(array))
+    return concatenate_parts(map(function, iter_chunks(array)), len(array))
 
 
-def joined(parts: Iterator[NDArray[Any]], max_rows: int) -> NDArray[Any]:
+def concatenate_parts(parts: Iterator[NDArray[Any]], max_rows: int) -> NDArray[Any]:
     """Concatenate arrays with at most `max_rows` rows in all, while holding few of them at a time.
 
     There must be at least one part. A single part is returned without a copy.
@@ -50,22 +50,22 @@ def joined(parts: Iterator[NDArray[Any]], max_rows: int) -> NDArray[Any]:
     first, second = next(parts), next(parts, None)
     if second is None:
         return first
-    out, stop = large_array((max_rows, *first.shape[1:]), first.dtype), 0
-    for part in passing(chain([first, second], parts), out):
+    out, stop = large_zeros((max_rows, *first.shape[1:]), first.dtype), 0
+    for part in releasing_pages(chain([first, second], parts), out):
         out[stop : stop + len(part)] = part
         stop += len(part)
     return out[:stop]
 
 
-def passing(items: Iterable[Item], *arrays: object) -> Iterator[Item]:
+def releasing_pages(items: Iterable[Item], *arrays: object) -> Iterator[Item]:
     """Yield each item, and then release the pages of those `arrays` that are memory maps."""
     for item in items:
         yield item
         for array in arrays:
-            let_go(array)
+            release_pages(array)
 
 
-def large_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+def large_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Return an array of zeros. A very large one maps a temporary file, if the disk has room."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size >= _LEAST_ON_DISK and not np.dtype(dtype).hasobject:
@@ -76,7 +76,7 @@ def large_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return np.zeros(shape, dtype)
 
 
-def let_go(array: object) -> None:
+def release_pages(array: object) -> None:
     """Release the pages of a memory map, which load again when needed. Ignore any other object."""
     # A copy-on-write map, in mode "c", would lose its changes.
     is_shared_map = isinstance(array, np.memmap) and array.mode in ("r", "r+")

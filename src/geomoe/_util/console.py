@@ -26,10 +26,13 @@ _display_lock = threading.RLock()
 
 
 def _filter_record(record: logging.LogRecord) -> bool:
-    """Drop a record in a quiet thread, and copy a warning to the lists that are recording."""
+    """Drop a record in a quiet thread, and copy a warning to the lists that are recording.
+
+    A warning that is about this machine and not about the work passes `extra={"record": False}`.
+    """
     if _is_quiet.get() and record.levelno < logging.ERROR:
         return False
-    if record.levelno >= logging.WARNING:
+    if record.levelno >= logging.WARNING and getattr(record, "record", True):
         for messages in _warning_lists.get():
             if record.getMessage() not in messages:
                 messages.append(record.getMessage())
@@ -51,7 +54,7 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def noting_warnings() -> Iterator[list[str]]:
+def record_warnings() -> Iterator[list[str]]:
     """Yield a list that collects this thread's distinct warnings, which are still logged too."""
     messages: list[str] = []
     token = _warning_lists.set((*_warning_lists.get(), messages))
@@ -98,10 +101,10 @@ def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float
         yield update
 
 
-def aligned(rows: list[list[str]], names: int = 1) -> str:
-    """Return a plain-text table, with the first `names` columns flush left and the rest right."""
+def format_table(rows: list[list[str]], left_columns: int = 1) -> str:
+    """Return a plain-text table whose first `left_columns` are flush left, and the rest right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.ljust] * names + [str.rjust] * (len(widths) - names)
+    pads = [str.ljust] * left_columns + [str.rjust] * (len(widths) - left_columns)
     return "\n".join(
         "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
         for row in rows

@@ -29,7 +29,7 @@ def data_folder() -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary path, whose file atomically replaces `path` if the block succeeds."""
     with _draft_beside(path) as draft:
         yield draft
@@ -42,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def writing_to(path: Path) -> Iterator[None]:
+def reporting_write_errors(path: Path) -> Iterator[None]:
     """Turn an `OSError` into an `OutputError` that names `path`, and not some temporary file."""
     try:
         yield
@@ -53,9 +53,13 @@ def writing_to(path: Path) -> Iterator[None]:
         raise OutputError(f"Cannot write {path}: {cause}.") from error
 
 
-def write_file(path: Path, *parts: bytes | memoryview, shown: Path | None = None) -> None:
-    """Write the parts to a file atomically. An error names `shown`, or by default `path`."""
-    with writing_to(shown or path), replacing(path) as draft, draft.open("wb") as file:
+def write_file(path: Path, *parts: bytes | memoryview, reported_as: Path | None = None) -> None:
+    """Write the parts to a file atomically. An error names `reported_as`, or by default `path`."""
+    with (
+        reporting_write_errors(reported_as or path),
+        atomic_path(path) as draft,
+        draft.open("wb") as file,
+    ):
         file.writelines(parts)
 
 
@@ -65,12 +69,12 @@ def check_writable(path: Path) -> None:
         raise OutputError(f"Cannot write {path}: it is a folder.")
     if not path.parent.is_dir():
         raise OutputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-    with writing_to(path):
+    with reporting_write_errors(path):
         _try_writing_beside(path)
 
 
 @contextmanager
-def claimed_file(path: Path) -> Iterator[None]:
+def locked_file(path: Path) -> Iterator[None]:
     """Check that a file can be written, and lock it against other jobs within the block."""
     check_writable(path)
     with _locked(path.with_name(f".{path.name}.lock"), path):
@@ -78,13 +82,13 @@ def claimed_file(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claimed_folder(folder: Path) -> Iterator[None]:
+def locked_folder(folder: Path) -> Iterator[None]:
     """Check that a folder can be written, and lock it against other jobs within the block.
 
     Missing folders are created, and are removed afterwards if they are still empty.
     """
     with ExitStack() as cleanup:
-        with writing_to(folder):
+        with reporting_write_errors(folder):
             if folder.exists() and not folder.is_dir():
                 raise InputError(f"{folder} is a file, and a folder is needed.")
             for missing in [p for p in (*reversed(folder.parents), folder) if not p.exists()]:
@@ -122,7 +126,7 @@ def _locked(lock_file: Path, target: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     lock = FileLock(lock_file, blocking=False)
-    with writing_to(target):
+    with reporting_write_errors(target):
         try:
             lock.acquire()
         except Timeout:

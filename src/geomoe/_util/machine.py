@@ -38,7 +38,7 @@ def current_placement() -> Placement:
 
 
 @contextmanager
-def placed(placement: Placement) -> Iterator[None]:
+def using_placement(placement: Placement) -> Iterator[None]:
     """Set this thread's placement within the block. An estimator does so around its calls."""
     token = _placement.set(placement)
     try:

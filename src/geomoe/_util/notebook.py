@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-Rows = Sequence[Sequence[str]]
+TableRows = Sequence[Sequence[str]]
 """The cells of a table, whose first row is the header."""
 
 
-class Summarised:
+class NotebookSummaryMixin:
     """A mixin that shows `_summary()` in a notebook once the estimator is fitted.
 
     It must come before scikit-learn's `BaseEstimator` among the bases. An unfitted estimator keeps
     scikit-learn's diagram.
     """
 
-    def _summary(self) -> list[str | Rows]:
+    def _summary(self) -> list[str | TableRows]:
         """Return a heading followed by paragraphs and tables, or an empty list if not fitted."""
         raise NotImplementedError
 
@@ -43,7 +43,7 @@ def _escaped(value: object) -> str:
     return escape(str(value))
 
 
-def _html_table(rows: Rows) -> str:
+def _html_table(rows: TableRows) -> str:
     def html_row(cells: Sequence[str], tag: str) -> str:
         tags = (f'<{tag} style="text-align:left">{_escaped(cell)}</{tag}>' for cell in cells)
         return f"<tr>{''.join(tags)}</tr>"

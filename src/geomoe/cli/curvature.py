@@ -16,8 +16,8 @@ from geomoe.cli.arguments import (
     shared_among_ranks,
     without_none,
 )
+from geomoe.cli.option_groups import EDGE_OPTIONS, with_reading_flags
 from geomoe.cli.overwriting import NODE_COLUMNS_HEADER, OverwriteFileOption, check_replaceable
-from geomoe.cli.reading import OF_EDGES, with_reading_flags
 from geomoe.io.formats.graph_writing import GRAPH_OUTPUTS
 from geomoe.io.formats.graphs import GRAPH_FORMATS
 from geomoe.io.formats.opening import extension
@@ -59,7 +59,7 @@ OutOption = Annotated[
 ]
 
 
-@with_reading_flags(OF_EDGES)
+@with_reading_flags(EDGE_OPTIONS)
 def curvature(
     data: DataArgument,
     *,
@@ -105,7 +105,7 @@ def curvature(
 ) -> None:
     """Measure the Ollivier-Ricci or Forman curvature of edges or nodes."""
     from geomoe.curvature import curvature_over_time, forman_ricci, ollivier_ricci
-    from geomoe.curvature.ollivier.uncompiled import measuring_once
+    from geomoe.curvature.ollivier.uncompiled import prefer_uncompiled
     from geomoe.curvature.ricci import FORMAN_METHODS
 
     transport = _transport_arguments(idleness, base, power, length)
@@ -133,7 +133,7 @@ def curvature(
             if is_main:
                 series.write(out, level)
         return
-    with shared_among_ranks() as is_main, measuring_once():
+    with shared_among_ranks() as is_main, prefer_uncompiled():
         if forman_variant:
             result = forman_ricci(open_data(data), forman_variant, **arguments)
         else:
@@ -143,7 +143,7 @@ def curvature(
         _write_result(result, out, level, data)
 
 
-@with_reading_flags(OF_EDGES)
+@with_reading_flags(EDGE_OPTIONS)
 def communities(
     data: DataArgument,
     *,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from geomoe._util.console import aligned, log
+from geomoe._util.console import format_table, log
 from geomoe.cli.arguments import (
     DataArgument,
     JsonOption,
@@ -16,10 +16,10 @@ from geomoe.cli.arguments import (
     ThreadsOption,
     open_data,
 )
-from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
+from geomoe.cli.option_groups import EDGE_OPTIONS, MODEL_INPUT_OPTIONS, with_reading_flags
 
 
-@with_reading_flags(OF_EDGES, {"id": FOR_MODELS["id"]})
+@with_reading_flags(EDGE_OPTIONS, {"id": MODEL_INPUT_OPTIONS["id"]})
 def embed(
     data: DataArgument,
     *,
@@ -69,7 +69,7 @@ def embed(
         graph, nodes, lengths=length, colour=colour, out=out, overwrite=overwrite, **reading
     )
     scores = embedder.run_.scores
-    summary = "\n".join([aligned(scores.rows()), "", *scores.remarks()])
+    summary = "\n".join([format_table(scores.rows()), "", *scores.remarks()])
     print(json.dumps(embedder.scores_) if as_json else summary)
     if out is not None:
         log.info("Saved the run in %s.", out)

@@ -19,7 +19,7 @@ from geomoe.cli.arguments import (
     ThreadsOption,
     open_data,
 )
-from geomoe.cli.reading import TrainingOptions, with_training_flags
+from geomoe.cli.option_groups import TrainingOptions, with_training_flags
 
 _DEFAULT_TRIALS = 30
 

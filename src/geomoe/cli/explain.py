@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from geomoe._util.console import aligned
+from geomoe._util.console import format_table
 from geomoe._util.errors import InputError, counted
 from geomoe.cli.arguments import (
     DataArgument,
@@ -19,12 +19,12 @@ from geomoe.cli.arguments import (
     without_none,
     write_frame,
 )
+from geomoe.cli.option_groups import EDGE_OPTIONS, MODEL_INPUT_OPTIONS, with_reading_flags
 from geomoe.cli.overwriting import OverwriteFileOption, check_replaceable
-from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
 from geomoe.io.writing import check_destination
 
 
-@with_reading_flags(OF_EDGES, FOR_MODELS)
+@with_reading_flags(EDGE_OPTIONS, MODEL_INPUT_OPTIONS)
 def explain(
     run: RunArgument,
     data: DataArgument,
@@ -92,7 +92,7 @@ def explain(
         )
         table, paragraphs = explanation_table(explained), []
         for _, explanation in explained:
-            reasons = aligned(reason_rows(explanation), names=2)
+            reasons = format_table(reason_rows(explanation), left_columns=2)
             paragraphs += [explanation_heading(explanation), reasons]
     if out is not None:
         write_frame(table, out)
@@ -111,5 +111,5 @@ def _importance_paragraphs(table: Any, task: str) -> list[str]:
     samples = counted(table.attrs["examples"], f"held-out {TASKS[task].level.sample_name}")
     return [
         f"{METRIC_TITLES[metric]} is {score:z.1%} on {samples}. Shuffling an input costs:",
-        *(aligned(rows) for rows in importance_tables(importances, metric) if rows[1:]),
+        *(format_table(rows) for rows in importance_tables(importances, metric) if rows[1:]),
     ]

@@ -18,20 +18,20 @@ from geomoe.cli.arguments import (
     without_none,
     write_frame,
 )
+from geomoe.cli.option_groups import EDGE_OPTIONS, MODEL_INPUT_OPTIONS, with_reading_flags
 from geomoe.cli.overwriting import (
     PAIR_DISTANCES_HEADER,
     PAIR_PROBABILITIES_HEADER,
     OverwriteFileOption,
     check_replaceable,
 )
-from geomoe.cli.reading import FOR_MODELS, OF_EDGES, with_reading_flags
 from geomoe.io.writing import check_destination
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@with_reading_flags(OF_EDGES, FOR_MODELS)
+@with_reading_flags(EDGE_OPTIONS, MODEL_INPUT_OPTIONS)
 def predict(
     run: RunArgument,
     data: Annotated[
@@ -117,7 +117,7 @@ def _query_embedding(
     """
     from geomoe.embedder import GraphEmbedder
 
-    reading = {name: options.pop(name) for name in (*OF_EDGES, "lengths") if name in options}
+    reading = {name: options.pop(name) for name in (*EDGE_OPTIONS, "lengths") if name in options}
     if unused := options.keys() - {"pairs", "top", "only", "embeddings"}:
         raise InputError(f"`{min(unused)}=` does not apply to an embedding.")
     if len(options) > 1 and options.keys() != {"top", "only"}:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from geomoe._util.console import aligned, log
+from geomoe._util.console import format_table, log
 from geomoe.cli.arguments import (
     DataArgument,
     DeviceOption,
@@ -20,7 +20,7 @@ from geomoe.cli.arguments import (
     open_data,
     shared_among_ranks,
 )
-from geomoe.cli.reading import TrainingOptions, with_training_flags
+from geomoe.cli.option_groups import TrainingOptions, with_training_flags
 
 _MAX_CLASSES_SHOWN = 20
 _POINT_ESTIMATE_NOTES = {
@@ -83,14 +83,16 @@ def _format_scores(scores: dict[str, Any], task: str, model: str) -> str:
     from geomoe.explain.formatting import format_number
     from geomoe.tasks.formatting import score_rows
 
-    blocks = [_format_training(scores), aligned(score_rows(task, scores, model))]
+    blocks = [_format_training(scores), format_table(score_rows(task, scores, model))]
     part = "test" if scores["test"] else "validation"
     if 0 < len(classes := scores.get("per_class", {})) <= _MAX_CLASSES_SHOWN:
         rows = [
             [name, f"{row['precision']:.1%}", f"{row['recall']:.1%}", f"{row['nodes']:,}"]
             for name, row in classes.items()
         ]
-        blocks.append(aligned([["Class", "Precision", "Recall", f"{part.title()} nodes"], *rows]))
+        blocks.append(
+            format_table([["Class", "Precision", "Recall", f"{part.title()} nodes"], *rows])
+        )
     if interval := scores.get("interval"):
         blocks.append(
             f"{_POINT_ESTIMATE_NOTES[scores['point_estimate']]}\n"
@@ -110,7 +112,7 @@ def _format_training(scores: dict[str, Any]) -> str:
         [row["preset"] or "-", f"{row['val_score']:.1%}", str(row["epochs"]), f"{row['share']:.0%}"]
         for row in scores["candidates"]
     ]
-    return aligned([["Preset", "Validation", "Epochs", "Share of the ensemble"], *rows])
+    return format_table([["Preset", "Validation", "Epochs", "Share of the ensemble"], *rows])
 
 
 def _format_routing(routing: dict[str, Any]) -> str:
@@ -119,7 +121,7 @@ def _format_routing(routing: dict[str, Any]) -> str:
         [name, f"{share:.1%}", f"{routing['by_curvature'][name]:.1%}"]
         for name, share in routing["by_gate"].items()
     ]
-    text = aligned([["Share of nodes", "by gate", "by curvature"], *rows])
+    text = format_table([["Share of nodes", "by gate", "by curvature"], *rows])
     text += f"\n\nRouting agrees with curvature on {routing['agreement']:.1%} of nodes."
     if (changed := routing.get("changed_without_experts")) is not None:
         text += f" With one expert for all, {changed:.1%} of predictions change."

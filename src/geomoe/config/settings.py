@@ -49,19 +49,19 @@ class Settings(Pretraining, _RegisteredSettings, BaselineLayers, MixtureSettings
         return self.model_dump(mode="json", exclude_defaults=True)
 
     @property
-    def views(self) -> int:
+    def num_views(self) -> int:
         """The number of forward passes in each training step."""
         return self.consistency_views if self.consistency_weight else 1
 
     @property
-    def has_context(self) -> bool:
-        """Whether the network takes a `Context` beside the feature matrix."""
-        return model_spec(self).takes_context
+    def takes_dense_x(self) -> bool:
+        """Whether the network takes `Batch.dense_x` beside the feature matrix."""
+        return model_spec(self).takes_dense_x
 
     @property
     def takes_labels(self) -> bool:
         """Whether the network takes the observed labels as input."""
-        return self.has_context and self.label_inputs
+        return self.takes_dense_x and self.label_inputs
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

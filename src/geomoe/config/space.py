@@ -34,7 +34,7 @@ def search_space(start: Settings, as_the_paper: bool) -> SearchSpace:
     return {name: values for name, values in space.items() if name not in inapplicable}
 
 
-def varied(start: Settings, fixed: Container[str], rng: np.random.Generator) -> Settings:
+def mutate_settings(start: Settings, fixed: Container[str], rng: np.random.Generator) -> Settings:
     """Return a copy of `start` with random values for two settings that are not `fixed`."""
     space = search_space(start, as_the_paper=False)
     names = rng.permutation([name for name in space if name not in fixed])[:2].tolist()

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from geomoe._util.chunks import let_go
-from geomoe._util.files import cache_folder, replacing
+from geomoe._util.chunks import release_pages
+from geomoe._util.files import atomic_path, cache_folder
 from geomoe._util.ranks import (
     check_same_on_all_ranks,
     is_main_process,
@@ -29,13 +29,13 @@ def curvature_profile(
     method: AnyMethod,
     threads: int | None = None,
     progress: bool = False,
-    keep: bool = True,
+    write_cache: bool = True,
 ) -> NDArray[np.float64]:
     """Return the mean, minimum, maximum and standard deviation of the curvature at each node.
 
     The result has shape `(num_nodes, 4)`. It is read from the cache if it is there, and otherwise
-    measured and, if `keep` is true, added to the cache. A cache that is damaged or read-only is
-    ignored.
+    measured and, if `write_cache` is true, added to the cache. A cache that is damaged or
+    read-only is ignored.
     """
     assert graph.lengths is None  # The fingerprint does not cover lengths.
     name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_CACHE_VERSION}.safetensors"
@@ -50,8 +50,8 @@ def curvature_profile(
         if method in ("forman", "augmented-forman"):
             values /= graph.degrees[graph.edges].sum(axis=1)
         values = graph.summarise_edges(values)  # Rebinding frees the edges' values.
-        let_go(graph.edges)
-        if keep and is_main_process():
+        release_pages(graph.edges)
+        if write_cache and is_main_process():
             _write_cache(path, values)
         return values
 
@@ -68,5 +68,5 @@ def _read_cache(path: Path) -> NDArray[np.float64] | None:
 def _write_cache(path: Path, profile: NDArray[np.float64]) -> None:
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
+        with atomic_path(path) as draft:
             draft.write_bytes(save({"curvature": profile}))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
+from geomoe._jit.workers import DONE, STOP, Work, Workers
 from geomoe.curvature.definition import Definition
-from geomoe.curvature.workers import DONE, STOP, Work, Workers
-from geomoe.graph import Graph, heavier_first
+from geomoe.graph import Graph, higher_degree_first
 
 
 class _Scratch(NamedTuple):
@@ -34,7 +34,7 @@ def forman(graph: Graph, pairs: Array, definition: Definition, workers: Workers)
     The plain variant is `4 - deg(u) - deg(v)`. With weights, each edge `f` at an end of the edge
     `e` adds `sqrt(weight(e) / weight(f))` to that end's degree, in place of 1.
     """
-    pairs = heavier_first(graph, pairs)
+    pairs = higher_degree_first(graph, pairs)
     hub_degrees, other_degrees = graph.degrees[pairs].T
     weights, arc_terms, degree_sums = np.ones(len(pairs)), np.empty(0), hub_degrees + other_degrees
     if definition.weighted:

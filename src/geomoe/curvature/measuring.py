@@ -3,6 +3,7 @@
 import numpy as np
 
 from geomoe._jit import Array
+from geomoe._jit.workers import Workers
 from geomoe._util.console import progress_bar
 from geomoe._util.machine import usable_cores
 from geomoe._util.ranks import once_per_machine, pooled_processes
@@ -14,8 +15,7 @@ from geomoe.curvature.ollivier.overlap import jaccard, jost_liu
 from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.curvature.ollivier.sinkhorn import sinkhorn
 from geomoe.curvature.ollivier.uncompiled import exact_uncompiled, should_use_uncompiled
-from geomoe.curvature.shares import check_same_edges, solve_together
-from geomoe.curvature.workers import Workers
+from geomoe.curvature.sharding import check_same_edges, solve_sharded
 from geomoe.graph import Graph
 
 _HOP_SOLVERS = {"exact": exact, "sinkhorn": sinkhorn, "jost-liu": jost_liu, "jaccard": jaccard}
@@ -50,7 +50,7 @@ def measure_edges(
                 workers = Workers(num_threads, lambda done: update(done, ""))
                 return _solve(graph, shard, definition, workers)
 
-        values = solve_together(graph, pairs, solve)
+        values = solve_sharded(graph, pairs, solve)
         if definition.idleness == "lin-lu-yau":  # That is twice the curvature at idleness 1/2.
             values *= 2
         values += 0.0  # This turns -0.0 into 0.0.

@@ -15,13 +15,15 @@ from geomoe.curvature.base import Result
 from geomoe.curvature.definition import Definition, check_optional_count
 from geomoe.curvature.updates import update_curvature
 from geomoe.graph import Graph
-from geomoe.graph.editing import Change, edit_from_ids
+from geomoe.graph.editing import GraphEdit, edit_from_ids
 from geomoe.io.user_columns import Columns, UserColumns, join_columns
 
 if TYPE_CHECKING:
     import networkx as nx
 
-FLAT = 1e-12  # A curvature nearer to zero than this counts as zero, since its sign is rounding.
+ZERO_TOLERANCE = (
+    1e-12  # A curvature nearer to zero than this counts as zero, since its sign is rounding.
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,7 +169,7 @@ class Curvature(Result):
         return values
 
     def _after_edit(
-        self, edit: Change, threads: int | None = None, progress: bool = False
+        self, edit: GraphEdit, threads: int | None = None, progress: bool = False
     ) -> Curvature:
         graph, values = update_curvature(
             self.graph, self.edge_values, self.definition, edit, threads, progress
@@ -183,7 +185,9 @@ class Curvature(Result):
             "mean_curvature": values.mean(),
             "least_curvature": values.min(),
             "greatest_curvature": values.max(),
-            "negative_share": np.mean(values < -FLAT) if len(self.edge_values) else np.nan,
+            "negative_share": np.mean(values < -ZERO_TOLERANCE)
+            if len(self.edge_values)
+            else np.nan,
         }
 
     def _table(self, level: str, typed: bool) -> Columns:

@@ -16,7 +16,7 @@ from geomoe.curvature.forman import balanced_forman
 from geomoe.curvature.ollivier.transport import cheapest_plan
 from geomoe.curvature.result import Curvature
 from geomoe.graph import Graph, arcs_from
-from geomoe.graph.editing import Change
+from geomoe.graph.editing import GraphEdit
 
 # Rewiring an edge builds dense matrices with an entry for each pair of its ends' neighbours.
 MAX_DEGREE_PRODUCT = 1 << 25
@@ -40,10 +40,10 @@ def sdrf(
         if len(candidates):
             # The Gumbel-max trick draws from the softmax, and cannot overflow.
             choice = np.argmax(curvatures + rng.gumbel(size=len(curvatures)) / tau)
-            result = result._after_edit(Change(result.nodes, _NO_INDICES, candidates[[choice]]))
+            result = result._after_edit(GraphEdit(result.nodes, _NO_INDICES, candidates[[choice]]))
         if removal_bound is not None and result.edge_values.max() > removal_bound:
             removed = np.array([result.edge_values.argmax()])
-            result = result._after_edit(Change(result.nodes, removed, _NO_PAIRS))
+            result = result._after_edit(GraphEdit(result.nodes, removed, _NO_PAIRS))
         if result is before or not result.graph.num_edges:
             break
     return result
@@ -59,7 +59,7 @@ def borf(result: Curvature, rounds: int, add: int, remove: int) -> Curvature:
         graph, order = result.graph, np.argsort(result.edge_values, kind="stable")
         shortcuts = (_costliest_transport(graph, *edge) for edge in graph.edges[order[:add]])
         added = np.unique(np.sort(np.concatenate([_NO_PAIRS, *shortcuts]), axis=1), axis=0)
-        result = result._after_edit(Change(result.nodes, np.sort(order[::-1][:remove]), added))
+        result = result._after_edit(GraphEdit(result.nodes, np.sort(order[::-1][:remove]), added))
     return result
 
 

@@ -11,7 +11,7 @@ from geomoe._util.ranks import single_process
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph, adjacency
-from geomoe.graph.editing import Change
+from geomoe.graph.editing import GraphEdit
 from geomoe.graph.simplify import arc_keys
 
 # Under every method, a changed edge affects the edges that share an end with it. Under these, it
@@ -27,7 +27,7 @@ def update_curvature(
     old: Graph,
     old_values: Array,
     definition: Definition,
-    edit: Change,
+    edit: GraphEdit,
     threads: int | None = None,
     progress: bool = False,
 ) -> tuple[Graph, Array]:
@@ -36,7 +36,7 @@ def update_curvature(
     with ThreadPoolExecutor(min(threads, 2), initializer=inherit_quiet()) as pool:
         new = edit.apply(old, pool)
         definition.check(new)
-        copied_values = pool.submit(edit.carry, old_values, np.zeros(len(edit.added)))
+        copied_values = pool.submit(edit.edit_values, old_values, np.zeros(len(edit.added)))
         stale = pool.submit(_affected_edges, old, new, definition, edit).result()
         values = copied_values.result()
     with single_process():  # In a distributed job, a user may update a result on one rank only.
@@ -44,7 +44,7 @@ def update_curvature(
     return new, values
 
 
-def _affected_edges(old: Graph, new: Graph, definition: Definition, edit: Change) -> Array:
+def _affected_edges(old: Graph, new: Graph, definition: Definition, edit: GraphEdit) -> Array:
     """Return the indices in `new.edges` of every edge whose curvature the edit may change."""
     removed = old.edges[edit.removed]
     changed = np.concatenate([removed, edit.added])
@@ -161,7 +161,7 @@ def _has_detour(indptr: Array, indices: Array, stamps: Array, node: int, visit: 
     return has_detour
 
 
-def _may_change_distances(old: Graph, new: Graph, edit: Change) -> Array:
+def _may_change_distances(old: Graph, new: Graph, edit: GraphEdit) -> Array:
     """Return whether the edit may change a distance that each new edge's curvature depends on.
 
     The curvature of `(u, v)` depends on the distance from each neighbour `x` of `u` to each

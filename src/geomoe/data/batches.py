@@ -68,7 +68,7 @@ def with_seed_nodes(batch: Batch, nodes: Tensor | None) -> Batch:
     if nodes is None or batch.dense_x is None or not nodes.is_cpu:
         return batch
     nodes = nodes.sort().values
-    return replace(batch, seeds=SeedNodes(nodes, batch.graph.whole.of_rows(nodes)))
+    return replace(batch, seeds=SeedNodes(nodes, batch.graph.full_adjacency.select_rows(nodes)))
 
 
 def sample_neighbourhoods(batch: Batch, seed_nodes: Tensor, fanouts: list[int]) -> Batch:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from scipy import sparse
 from torch import Tensor
 
-from geomoe._util.chunks import let_go
+from geomoe._util.chunks import release_pages
 from geomoe._util.ranks import once_per_machine
 from geomoe.config.settings import Settings
 from geomoe.data.dense_encoder import STRUCTURE, DenseEncoder
@@ -24,7 +24,7 @@ from geomoe.features.scaling import Bins, Standardiser
 from geomoe.features.structure import structural_features
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.batch import Batch
-from geomoe.nn.features import StoredFeatures, compact, is_mostly_zero
+from geomoe.nn.features import StoredFeatures, is_mostly_zero, sparse_or_dense
 from geomoe.nn.sparse import SparseMatrix
 
 Rows = NDArray[np.int64] | slice
@@ -64,7 +64,9 @@ class InputEncoder(BaseModel):
             prepared.features.matrix,
             settings.feature_scaling,
         )
-        encoder = cls(dense=DenseEncoder.fit(prepared, settings) if settings.has_context else None)
+        encoder = cls(
+            dense=DenseEncoder.fit(prepared, settings) if settings.takes_dense_x else None
+        )
         word_scaling: RowScaling = "length" if encoder.dense else "none"
         if preprocessor.table_is_bag_of_words:
             encoder.table_scaling = scaling if scaling in ("none", "row") else word_scaling
@@ -107,7 +109,7 @@ class InputEncoder(BaseModel):
             edge_index = torch.from_numpy(graph.edge_index()).to(like.device)
             edge_weight = None if weights is None else torch.from_numpy(weights).to(like)
             adjacency = Adjacency.from_edge_index(edge_index, graph.num_nodes, edge_weight)
-            batch = Batch(compact(read_x(slice(None)), like), adjacency, curvature)
+            batch = Batch(sparse_or_dense(read_x(slice(None)), like), adjacency, curvature)
         if dense := self.dense:
             dense_x = once_per_machine(lambda: dense.transform(prepared, settings))
             batch = replace(batch, dense_x=torch.from_numpy(dense_x).to(like))
@@ -200,7 +202,7 @@ def _stored(read_x: RowReader, num_nodes: int, like: Tensor) -> StoredFeatures:
 
     def read(nodes: Tensor | slice) -> Tensor | SparseMatrix:
         x = read_x(nodes if isinstance(nodes, slice) else nodes.numpy())
-        return compact(x, like) if x.is_sparse else x.to(like)
+        return sparse_or_dense(x, like) if x.is_sparse else x.to(like)
 
     return StoredFeatures(read, num_nodes)
 
@@ -210,7 +212,7 @@ def _matrix_reader(matrix: FeatureMatrix) -> RowReader:
 
     def read(rows: Rows) -> Tensor:
         if isinstance(rows, slice):  # A pass over a memory-mapped file need not keep its pages.
-            let_go(matrix.source)
+            release_pages(matrix.source)
         return read_rows(rows)
 
     return read

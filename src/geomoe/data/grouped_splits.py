@@ -13,7 +13,7 @@ from geomoe.io.split_words import TRAIN
 Groups = NDArray[np.int64]  # Holds the number of each node's group, or -1 if it is in no group.
 
 
-def merged_groups(first: Groups, second: Groups) -> Groups:
+def merge_groups(first: Groups, second: Groups) -> Groups:
     """Combine two groupings of the same nodes, by merging groups that have a node in common.
 
     A node that is in no group in either grouping gets a group of its own.

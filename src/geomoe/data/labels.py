@@ -14,7 +14,7 @@ from geomoe.data.dataset import Dataset, NodeSet
 from geomoe.data.grouped_splits import Groups, check_groups_are_whole
 from geomoe.data.reading import MASKS
 from geomoe.data.splits import TRAIN_OR_VAL, Split, split_from_masks, split_from_table
-from geomoe.io.cells import as_text, blank, folded
+from geomoe.io.cells import as_text, blank, fold_text
 from geomoe.io.ids import unify_numbers, whole_number
 from geomoe.io.table import Table
 
@@ -132,7 +132,7 @@ def _blank_out(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]
         return cells
 
     def key(text: str) -> str:
-        return whole_number(text) or folded(text)
+        return whole_number(text) or fold_text(text)
 
     texts, keys = as_text(cells), set(map(key, unlabelled))
     matched = {text for text in set(texts) if key(text) in keys}

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from geomoe._util.arrays import marked_writable
-from geomoe._util.chunks import passing
+from geomoe._util.arrays import as_writable_view
+from geomoe._util.chunks import releasing_pages
 from geomoe.data.matrix_ranges import MatrixRanges, MatrixSummary
 from geomoe.nn.features import is_mostly_zero
 
@@ -77,7 +77,7 @@ class FeatureMatrix:
         """Yield the rows in chunks, releasing the pages of a memory-mapped file after each."""
         x = self.tensor
         chunks = [x] if x.is_sparse else x.split(_CELLS_PER_CHUNK // self.width + 1)
-        return passing(chunks, self.source)
+        return releasing_pages(chunks, self.source)
 
     def rows(self, nodes: NDArray[np.int64]) -> Tensor:
         """Return the rows of the given nodes."""
@@ -101,7 +101,7 @@ class FeatureMatrix:
         if (num_reads := min(mapped_bytes // _MAPPED_BYTES_PER_READ, len(nodes))) < 2:
             return read(nodes)
         order = nodes.argsort()
-        groups = passing(np.array_split(nodes[order], num_reads), self.source)
+        groups = releasing_pages(np.array_split(nodes[order], num_reads), self.source)
         blocks = [read(group) for group in groups]
         if any(map(sparse.issparse, blocks)):
             return sparse.vstack([*map(sparse.csr_array, blocks)], "csr")[order.argsort()]
@@ -110,7 +110,7 @@ class FeatureMatrix:
 
 def _as_tensor(matrix: Any) -> Tensor:
     if not sparse.issparse(matrix):
-        return torch.as_tensor(marked_writable(matrix))
+        return torch.as_tensor(as_writable_view(matrix))
     entries = matrix.tocoo()
     indices, values = torch.tensor(np.stack(entries.coords)), torch.tensor(entries.data)
     if values.float().isfinite().all():  # Otherwise it has outliers, which must be capped first.

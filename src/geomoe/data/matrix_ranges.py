@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from scipy import sparse
 from torch import Tensor
 
-from geomoe._util.chunks import large_array, passing
+from geomoe._util.chunks import large_zeros, releasing_pages
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
 from geomoe.features.outliers import GAP, HUGE, usual_range, usual_ranges
@@ -21,7 +21,7 @@ from geomoe.features.outliers import GAP, HUGE, usual_range, usual_ranges
 Range = tuple[float, float]
 Chunks = Callable[[], Iterable[Tensor]]  # Each call starts a pass over the matrix's rows.
 
-_MOST_CELLS_SAMPLED, _MIN_ROWS_SAMPLED = 1 << 16, 32
+_MAX_CELLS_SAMPLED, _MIN_ROWS_SAMPLED = 1 << 16, 32
 _MAX_CELLS_PER_PASS = 1 << 23
 _MAX_COLUMNS_SAVED = 4096
 # A value is capped if it lies this many widths beyond its column's range. The outliers that
@@ -54,7 +54,7 @@ class MatrixSummary(NamedTuple):
             np.minimum.at(minima, columns, values)
             np.maximum.at(maxima, columns, values)
             return cls(minima, maxima)
-        sample_size = max(_MOST_CELLS_SAMPLED // x.size(1), _MIN_ROWS_SAMPLED)
+        sample_size = max(_MAX_CELLS_SAMPLED // x.size(1), _MIN_ROWS_SAMPLED)
         step, start, rows = max(len(x) // sample_size, 1), 0, []
         minima, maxima = np.full(x.size(1), np.inf), np.full(x.size(1), -np.inf)
         for chunk in map(Tensor.numpy, chunks()):
@@ -123,8 +123,8 @@ class MatrixRanges(BaseModel):
             return torch.sparse_coo_tensor(
                 x.indices(), stored, x.shape, check_invariants=False, is_coalesced=True
             )
-        copy, start = large_array(tuple(x.shape), np.float32), 0
-        for chunk in passing(chunks(), copy):
+        copy, start = large_zeros(tuple(x.shape), np.float32), 0
+        for chunk in releasing_pages(chunks(), copy):
             copy[start : start + len(chunk)] = _cap(chunk.numpy(), *bounds)
             start += len(chunk)
         return torch.from_numpy(copy)

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from geomoe._util.ranks import all_reduce, rank_and_world_size
-from geomoe.data.sampler import ALL, Sample, Sampler
+from geomoe.data.sampler import ALL_NEIGHBOURS, Sample, Sampler
 from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.features import (
     Features,
@@ -23,7 +23,7 @@ from geomoe.nn.features import (
     StoredFeatures,
     as_tuple,
     by_chunks,
-    leading,
+    first_rows,
     stack_rows,
 )
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
@@ -48,22 +48,25 @@ class SampledGraph(MessageGraph):
     def nodes(self) -> Tensor:
         return torch.from_numpy(self.sample.nodes)
 
-    def within(self, hops: int) -> int:
-        return self.sample.within[hops]
+    def num_nodes_within(self, hops: int) -> int:
+        return self.sample.num_within_hops[hops]
 
     def propagate(
         self, step: Callable[..., Result], x: Features, remaining_hops: int, *row_inputs: Tensor
     ) -> Result:
-        num_targets, num_sources = self.within(remaining_hops), self.within(remaining_hops + 1)
+        num_targets, num_sources = (
+            self.num_nodes_within(remaining_hops),
+            self.num_nodes_within(remaining_hops + 1),
+        )
         if remaining_hops not in self._adjacencies:
             entries = int(self.sample.indptr[num_targets])
             pattern = self.pattern.first_rows(num_targets, entries, num_sources)
             self._adjacencies[remaining_hops] = _adjacency(pattern, self.weights[:, :entries])
-        target_inputs = (leading(rows, num_targets) for rows in row_inputs)
-        return step(leading(x, num_sources), self._adjacencies[remaining_hops], *target_inputs)
+        target_inputs = (first_rows(rows, num_targets) for rows in row_inputs)
+        return step(first_rows(x, num_sources), self._adjacencies[remaining_hops], *target_inputs)
 
     @cached_property
-    def whole(self) -> Adjacency:
+    def full_adjacency(self) -> Adjacency:
         """The square adjacency of the sample. Nodes of the last hop have only their self-loops."""
         indptr, columns, num_nodes = self.pattern.indptr, self.pattern.columns, self.pattern.width
         last_hop = torch.arange(self.pattern.height, num_nodes).to(columns)
@@ -88,9 +91,9 @@ class ChunkedGraph(MessageGraph):
     sampler: Sampler
     like: Tensor
 
-    spares_memory = True
+    is_chunked = True
 
-    def within(self, hops: int) -> int:
+    def num_nodes_within(self, hops: int) -> int:
         return self.sampler.graph.num_nodes
 
     def propagate(
@@ -114,8 +117,8 @@ class ChunkedGraph(MessageGraph):
         return by_chunks(function, *rows)
 
     @cached_property
-    def whole(self) -> Adjacency:
-        return self._chunk(0, self.within(0)).whole
+    def full_adjacency(self) -> Adjacency:
+        return self._chunk(0, self.num_nodes_within(0)).full_adjacency
 
     def _chunk_bounds(self) -> list[int]:
         """Return the node ranges of this process's chunks, which have about equally many edges."""
@@ -128,5 +131,7 @@ class ChunkedGraph(MessageGraph):
 
     def _chunk(self, start: int, stop: int) -> SampledGraph:
         """Return a range of nodes with all their neighbours. The generator has no effect."""
-        sample = self.sampler.sample(np.arange(start, stop), [ALL], np.random.default_rng(0))
+        sample = self.sampler.sample(
+            np.arange(start, stop), [ALL_NEIGHBOURS], np.random.default_rng(0)
+        )
         return SampledGraph(sample, self.like)

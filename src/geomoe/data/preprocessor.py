@@ -169,8 +169,8 @@ class NodeFeatures:
         if not self.preprocessor.has_features:
             return None
         if self.is_bag_of_words:
-            return FeatureSimilarity.of_words(self.blocks())
-        return FeatureSimilarity.of_numbers(self.blocks())
+            return FeatureSimilarity.from_word_counts(self.blocks())
+        return FeatureSimilarity.from_numbers(self.blocks())
 
     def word_counts(self, include_matrix: bool) -> NDArray[np.int64]:
         """Return how many of each node's bag-of-words features are not zero."""

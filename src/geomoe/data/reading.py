@@ -16,10 +16,10 @@ from geomoe.data.matrix import FeatureMatrix
 from geomoe.features.columns import ColumnChoices
 from geomoe.graph import is_instance
 from geomoe.graph.sources import single_graph
-from geomoe.io.cells import listed
+from geomoe.io.cells import as_text_list
 from geomoe.io.graph_reader import read_listed_graph
-from geomoe.io.matrix import read_matrix
 from geomoe.io.options import ReadOptions
+from geomoe.io.reading import read_matrix
 
 Options = TypeVar("Options", ReadOptions, ColumnChoices)
 
@@ -113,7 +113,7 @@ def read_dataset(
         name=name if isinstance(name, str) else None,
         read_options=options,
         column_choices=choices,
-        unlabelled=tuple(listed(reading.get("unlabelled"))),
+        unlabelled=tuple(as_text_list(reading.get("unlabelled"))),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from geomoe._jit import Array, kernel, prefetch
 from geomoe.graph import Graph
 
-ALL = 2**31 - 1  # This fan-out takes every neighbour.
+ALL_NEIGHBOURS = 2**31 - 1  # This fan-out takes every neighbour.
 
 
 class Sample(NamedTuple):
@@ -21,7 +21,7 @@ class Sample(NamedTuple):
     Attributes:
         nodes: The positions in the graph of the seed nodes, then of the nodes that are one hop from
             them, and so on.
-        within: How many of `nodes` lie within 0, 1, 2 and more hops of the seed nodes.
+        num_within_hops: How many of `nodes` lie within 0, 1, 2 and more hops of the seed nodes.
         indptr: The start of each row. A row lists its node's self-loop first.
         columns: Each entry's neighbour, as a position in `nodes`.
         weights: Shape `(2, entries)`. Each entry's weight under the symmetric normalisation of a
@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     """
 
     nodes: Array
-    within: list[int]
+    num_within_hops: list[int]
     indptr: Array
     columns: Array
     weights: Array
@@ -71,7 +71,7 @@ class Sampler:
         """
         graph, table, frontier = self.graph, self._node_table, seeds.astype(np.int64)
         table[frontier, 0] = np.arange(len(frontier))
-        frontiers, within = [frontier], [len(frontier)]
+        frontiers, num_within_hops = [frontier], [len(frontier)]
         row_sizes, columns = [np.zeros(1, np.int64)], [np.empty(0, np.int32)]
         weights = [np.empty((2, 0), np.float32)]
         for fanout in fanouts:
@@ -83,16 +83,20 @@ class Sampler:
             neighbours, offsets = np.empty(num_entries, np.int64), rng.random(len(frontier))
             _sample_rows(graph.indptr, graph.indices, frontier, fanout, offsets, neighbours)
             factors = self._weight_factors(frontier, fanout, offsets, sizes, neighbours)
-            num_new = _fill_rows(table, sizes, within[-1], neighbours, columns[-1], *weights[-1])
+            num_new = _fill_rows(
+                table, sizes, num_within_hops[-1], neighbours, columns[-1], *weights[-1]
+            )
             if factors is not None:
                 weights[-1] *= factors
             frontier = neighbours[:num_new]
             frontiers.append(frontier)
-            within.append(within[-1] + num_new)
+            num_within_hops.append(num_within_hops[-1] + num_new)
         nodes = np.concatenate(frontiers)
         _clear_positions(table, nodes)
         indptr = np.concatenate(row_sizes).cumsum().astype(np.int32)
-        return Sample(nodes, within, indptr, np.concatenate(columns), np.concatenate(weights, 1))
+        return Sample(
+            nodes, num_within_hops, indptr, np.concatenate(columns), np.concatenate(weights, 1)
+        )
 
     def _weight_factors(
         self, frontier: Array, fanout: int, offsets: Array, row_sizes: Array, neighbours: Array

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
 from geomoe.data.grouped_splits import Groups, with_whole_groups
-from geomoe.io.cells import as_text, blank, folded, plain
+from geomoe.io.cells import as_text, blank, fold_text, normalise_name
 from geomoe.io.split_words import SPLIT_CODES, TEST, TRAIN, VAL
 from geomoe.io.table import Table
 
@@ -58,7 +58,9 @@ def split_from_table(table: Table, name: str | None) -> tuple[Split | None, list
     if column is None:
         return _split_from_mask_columns(table)
     cells = table.column(column)
-    parts = {cell: SPLIT_CODES.get(plain(cell)) for cell in set(cells[~blank(cells)].tolist())}
+    parts = {
+        cell: SPLIT_CODES.get(normalise_name(cell)) for cell in set(cells[~blank(cells)].tolist())
+    }
     if unknown := sorted(str(cell) for cell, part in parts.items() if part is None):
         raise InputError(
             f"The split column holds {examples(unknown)}. Use train, val, test, or leave it blank."
@@ -70,9 +72,9 @@ def _split_from_mask_columns(table: Table) -> tuple[Split | None, list[int]]:
     """Read the split from boolean columns with names such as "train_mask", "is_test" or "val"."""
     names = table.names or []
     masks, columns, has_explicit_name = {}, {}, False
-    for index, name in enumerate(map(plain, names)):
+    for index, name in enumerate(map(normalise_name, names)):
         if (match := _MASK_NAME.fullmatch(name)) and match["part"] in SPLIT_CODES:
-            words = [folded(text) for text in as_text(table.column(index))]
+            words = [fold_text(text) for text in as_text(table.column(index))]
             part = SPLIT_CODES[match["part"]]
             if set(words) <= _MASK_WORDS and (part not in masks or match["mask"]):
                 masks[part] = np.array([word in _TRUE_WORDS for word in words])
@@ -98,8 +100,8 @@ def _split_from_mask_columns(table: Table) -> tuple[Split | None, list[int]]:
 def _find_split_column(table: Table) -> int | None:
     """Return the position of a column called "split" that marks some node as a training node."""
     for index, name in enumerate(table.names or []):
-        if plain(name) == "split" and TRAIN in {
-            SPLIT_CODES.get(plain(cell)) for cell in set(table.column(index).tolist())
+        if normalise_name(name) == "split" and TRAIN in {
+            SPLIT_CODES.get(normalise_name(cell)) for cell in set(table.column(index).tolist())
         }:
             log.info("Using the split in column %r.", name)
             return index

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.stats import spearmanr
 from torch import Tensor
 
-from geomoe._util.chunks import chunk_slices, concatenate_chunks, passing
-from geomoe._util.texts import packed, unpacked
+from geomoe._util.arrays import pack_json, unpack_json
+from geomoe._util.chunks import chunk_slices, concatenate_chunks, releasing_pages
 from geomoe.data.preprocessor import NodeFeatures
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, pair_keys
@@ -75,11 +75,11 @@ class TrainingGraphState:
         """
         has_same_edges = graph.num_edges == len(self.edges) and all(
             np.array_equal(graph.edges[chunk], self.edges[chunk])
-            for chunk in passing(chunk_slices(graph.num_edges), graph.edges)
+            for chunk in releasing_pages(chunk_slices(graph.num_edges), graph.edges)
         )
         if has_same_edges and np.array_equal(pack_ids(graph), self.ids):
             return np.arange(graph.num_nodes)
-        training_ids = unpacked(self.ids)
+        training_ids = unpack_json(self.ids)
         row_of = {id: row for row, id in enumerate(training_ids)}
         rows = np.array([row_of.get(id, -1) for id in as_text(graph.ids)], np.int64)
         is_shared = np.zeros(len(training_ids), bool)
@@ -112,7 +112,7 @@ class TrainingGraphState:
 
 def pack_ids(graph: Graph) -> NDArray[np.uint8]:
     """Return the node ids as one byte array, which takes a sixth of the memory of strings."""
-    return packed(as_text(graph.ids))
+    return pack_json(as_text(graph.ids))
 
 
 def _are_correlated(old: NDArray[Any], new: NDArray[Any]) -> bool:

@@ -14,7 +14,7 @@ from torch_geometric.data import Data, InMemoryDataset
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError
-from geomoe._util.files import replacing
+from geomoe._util.files import atomic_path
 
 
 def fetch_missing(base_url: str, names: Sequence[str], folder: Path) -> None:
@@ -72,7 +72,7 @@ def read_with_pyg(dataset_class: type[InMemoryDataset], root: Path, **options: o
 
 
 def _download(url: str, path: Path) -> None:
-    with replacing(path) as draft, urlopen(url, timeout=30) as response, draft.open("wb") as file:
+    with atomic_path(path) as draft, urlopen(url, timeout=30) as response, draft.open("wb") as file:
         shutil.copyfileobj(response, file)
         if response.length:  # The server announced this many bytes more than it sent.
             raise OSError("the connection closed early")

@@ -13,7 +13,7 @@ import torch
 from torch import distributed
 
 from geomoe._util.errors import InputError, OutputError, RankLostError
-from geomoe._util.files import writing_to
+from geomoe._util.files import reporting_write_errors
 from geomoe._util.machine import allotted_cores
 from geomoe._util.ranks import Ranks, Value
 from geomoe.distributed.shared_memory import Layout, read_mapped, write_mapped
@@ -93,7 +93,7 @@ class World(Group):
 
             def work_into_file() -> tuple[Path, Layout]:
                 result = self._with_pooled_threads(work)
-                with writing_to(Path(tempfile.gettempdir())):
+                with reporting_write_errors(Path(tempfile.gettempdir())):
                     folder = tempfile.TemporaryDirectory(
                         prefix="geomoe-", ignore_cleanup_errors=True
                     )

@@ -87,9 +87,9 @@ def align_sides(old: Graph, graph: Graph) -> Graph:
     """
     if not (old.sides and graph.sides):
         return graph
-    sides = graph.sides.of_nodes.copy()
+    sides = graph.sides.node_sides.copy()
     bare_ids = [
-        id.removeprefix(graph.sides.id(side, ""))
+        id.removeprefix(graph.sides.node_id(side, ""))
         for side, id in zip(sides, as_text(graph.ids), strict=True)
     ]
     old_names = list(map(normalise_name, old.sides.names))
@@ -98,24 +98,24 @@ def align_sides(old: Graph, graph: Graph) -> Graph:
         sides = np.where(sides < 0, sides, 1 - sides)
     ids = []
     for node, id in enumerate(bare_ids):
-        matching_sides = [side for side in (0, 1) if id.startswith(old.sides.id(side, ""))]
+        matching_sides = [side for side in (0, 1) if id.startswith(old.sides.node_id(side, ""))]
         if old.sides.prefixed and matching_sides:
             sides[node] = matching_sides[0]
-        ids.append(id if matching_sides else old.sides.id(sides[node], id))
+        ids.append(id if matching_sides else old.sides.node_id(sides[node], id))
     distinct, counts = np.unique(ids, return_counts=True)
     if len(distinct) < len(ids):
         raise InputError(
             f"Both sides have the ids {examples(distinct[counts > 1])}, and in the embedding an id "
             "is on one side only."
         )
-    return replace(graph, ids=np.array(ids, object), sides=replace(graph.sides, of_nodes=sides))
+    return replace(graph, ids=np.array(ids, object), sides=replace(graph.sides, node_sides=sides))
 
 
 def _with_empty_rows(old: Embedding, graph: Graph, new: Array) -> Embedding:
     """Return a copy of `old` with the `new` nodes of `graph` at the origin, in component -1."""
     sides = old.nodes.sides
     if sides:
-        sides = replace(sides, of_nodes=np.append(sides.of_nodes, graph.side_of_each[new]))
+        sides = replace(sides, node_sides=np.append(sides.node_sides, graph.node_sides[new]))
     ids = np.concatenate([old.nodes.ids.astype(object), graph.ids[new].astype(object)])
     component = np.append(old.component, np.full(len(new), -1))
     points = replace(old.points, table=np.pad(old.points.table, ((0, len(new)), (0, 0))))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, kernel, prefetch, subroutine
-from geomoe.curvature.workers import STOP
+from geomoe._jit.workers import STOP
 from geomoe.embedding.components import Components, Neighbours, bounds_from_sizes
 from geomoe.embedding.distance_kernels import (
     CACHE_LINE,

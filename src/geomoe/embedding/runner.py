@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from geomoe._jit import Array
+from geomoe._jit.workers import DONE, Workers
 from geomoe._util.console import progress_bar
-from geomoe.curvature.workers import DONE, Workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

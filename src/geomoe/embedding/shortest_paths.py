@@ -10,7 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, kernel, lowest_bit
-from geomoe.curvature.ollivier.shortest_paths import Roads, measure_distances, new_search
+from geomoe.curvature.ollivier.shortest_paths import (
+    WeightedCSR,
+    dijkstra_distances,
+    new_dijkstra_scratch,
+)
 from geomoe.embedding.components import Block, Components
 
 
@@ -30,7 +34,7 @@ class GraphDistances(threading.local):
     def __init__(self, components: Components) -> None:
         self._components = components
         self._breadth_first = _SearchState(*np.zeros((5, len(components.nodes)), np.int64))
-        self._dijkstra = new_search(len(components.nodes))
+        self._dijkstra = new_dijkstra_scratch(len(components.nodes))
 
     def compute(self, block: Block, signal: Array) -> Array:
         """Return the block's distances, with a row for each source."""
@@ -41,9 +45,9 @@ class GraphDistances(threading.local):
             label = graph.labels[start]
             self._breadth_first.visited[graph.bounds[label] : graph.bounds[label + 1]] = 0
         else:
-            adjacency = Roads(graph.indptr, graph.indices, graph.lengths)
+            adjacency = WeightedCSR(graph.indptr, graph.indices, graph.lengths)
             radii, targets = np.full(len(sources), np.inf), np.arange(start, end)
-            measure_distances(adjacency, self._dijkstra, sources, radii, targets, out, signal)
+            dijkstra_distances(adjacency, self._dijkstra, sources, radii, targets, out, signal)
         return out
 
 

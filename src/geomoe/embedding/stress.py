@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
-from geomoe.curvature.workers import STOP
+from geomoe._jit.workers import STOP
 from geomoe.embedding.components import bounds_from_sizes
 from geomoe.embedding.distance_kernels import (
     ONE,

@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from geomoe._util.console import log, noting_warnings
+from geomoe._util.console import log, record_warnings
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
-from geomoe._util.notebook import Rows, Summarised
+from geomoe._util.notebook import NotebookSummaryMixin, TableRows
 from geomoe._util.ranks import is_main_process, single_process
 from geomoe.config.models import CustomExperts
 from geomoe.config.settings import Settings
@@ -59,7 +59,7 @@ class NodeArguments(PredictArguments, total=False):
     only: Any
 
 
-class GraphEstimator(Summarised, SklearnMixin):
+class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     """The base class of the estimators. `NodeClassifier` describes the constructor's arguments.
 
     Attributes:
@@ -338,7 +338,7 @@ class GraphEstimator(Summarised, SklearnMixin):
             nullcontext()
             if out is None
             else CheckpointManager.claim(out, resume, overwrite) as manager,
-            noting_warnings() as warnings,
+            record_warnings() as warnings,
         ):
             if self._was_loaded:
                 options, reading = with_earlier_arguments(self.run_, data, nodes, options, reading)
@@ -372,7 +372,7 @@ class GraphEstimator(Summarised, SklearnMixin):
             )
         self._training_data = None
 
-    def _summary(self) -> list[str | Rows]:
+    def _summary(self) -> list[str | TableRows]:
         if not hasattr(self, "pipeline_") or (scores := self.scores_) is None:
             return []
         self._diagnose()

@@ -11,7 +11,7 @@ from sklearn.utils import ClassifierTags
 
 from geomoe.estimators.base import NodeArguments
 from geomoe.estimators.node import NodeEstimator
-from geomoe.io.cells import as_text, folded, is_number, plain
+from geomoe.io.cells import as_text, fold_text, is_number, normalise_name
 from geomoe.io.ids import whole_number
 from geomoe.tasks.targets.class_names import class_array
 from geomoe.training.pipeline import Pipeline
@@ -235,12 +235,14 @@ def _in_type_of_column(classes: Sequence[Any], frame: Any, label: str | None) ->
     """
     if not (isinstance(frame, pd.DataFrame) and label):
         return classes
-    columns = [column for name, column in frame.items() if plain(name) == plain(label)]
+    columns = [
+        column for name, column in frame.items() if normalise_name(name) == normalise_name(label)
+    ]
     if len(columns) != 1 or not len(values := columns[0].dropna().astype(object)):
         return classes
     texts, kind = as_text(np.array(classes, object)), pd.api.types.infer_dtype(values)
-    if kind == "boolean" and all(folded(text) in _BOOLEANS for text in texts):
-        typed: list[Any] = [_BOOLEANS[folded(text)] for text in texts]
+    if kind == "boolean" and all(fold_text(text) in _BOOLEANS for text in texts):
+        typed: list[Any] = [_BOOLEANS[fold_text(text)] for text in texts]
     elif kind in ("integer", "floating") and all(is_number(t) and "," not in t for t in texts):
         are_whole = all(whole_number(text) or text.isdigit() for text in texts)
         typed = [int(whole_number(text) or text) if are_whole else float(text) for text in texts]

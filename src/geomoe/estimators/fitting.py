@@ -9,16 +9,15 @@ from numbers import Real
 from pathlib import PurePath
 from typing import Any
 
-from geomoe._util.errors import InputError
+from geomoe._util.errors import InputError, check_seed
 from geomoe._util.ranks import (
     check_same_on_all_ranks,
     is_same_on_machine,
     on_main_process,
     once_per_machine,
 )
-from geomoe._util.seeds import check_seed
 from geomoe.config.models import CustomExperts
-from geomoe.config.recipes import Procedure, Recipe, chosen_names, resolve_settings
+from geomoe.config.recipes import Procedure, Recipe, resolve_settings, user_setting_names
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import Preprocessor
@@ -95,11 +94,13 @@ def fit_model(
         stopped.saved.run.preprocessor if stopped else None,
         **reading,
     )
-    profile = dataset_profile(task, prepared)._replace(has_own_experts=bool(experts))
+    profile = dataset_profile(task, prepared)._replace(has_custom_experts=bool(experts))
     overrides = {**(stopped.architecture if stopped else {}), **request.overrides}
     presets = resolve_settings(request.recipe, overrides, profile)
-    user_settings = chosen_names(request.recipe, request.overrides)
-    procedure = Procedure.of(request.recipe, request.overrides, presets[0], request.minutes)
+    user_settings = user_setting_names(request.recipe, request.overrides)
+    procedure = Procedure.from_arguments(
+        request.recipe, request.overrides, presets[0], request.minutes
+    )
     fingerprint, resumed = data_fingerprint(task, prepared), None
     if stopped:
         chosen = {name: getattr(presets[0], name) for name in [*user_settings, "model"]}

@@ -11,7 +11,7 @@ from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
 from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
-from geomoe.data.links.sides import with_recognised_sides
+from geomoe.data.links.sides import with_detected_sides
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.reading import ReadArguments
 from geomoe.estimators.base import GraphEstimator, PredictArguments
@@ -198,4 +198,4 @@ class LinkPredictor(GraphEstimator):
         dataset = super()._read(data, nodes, id, reading)
         if not self.run_.detects_sides:
             return dataset
-        return replace(dataset, graph=with_recognised_sides(dataset.graph))
+        return replace(dataset, graph=with_detected_sides(dataset.graph))

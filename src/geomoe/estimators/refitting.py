@@ -9,7 +9,7 @@ from typing import Any
 from geomoe._util.console import log, quietly
 from geomoe.data.labels import TaskOptions
 from geomoe.data.reading import read_dataset
-from geomoe.io.cells import listed
+from geomoe.io.cells import as_text_list
 from geomoe.io.table import Table
 from geomoe.store.manifest import Run
 
@@ -50,6 +50,6 @@ def _roles_that_apply(roles: dict[str, str | list[str]], table: Table) -> dict[s
     for role, names in roles.items():
         if role in ("text_model", "unlabelled"):  # These name no column.
             applicable[role] = names
-        elif present := [name for name in listed(names) if table.has(name)]:
+        elif present := [name for name in as_text_list(names) if table.has(name)]:
             applicable[role] = present if isinstance(names, list) else names
     return applicable

@@ -15,9 +15,9 @@ from joblib import Parallel, delayed
 
 from geomoe._util.console import log, progress_bar, quietly
 from geomoe._util.errors import DivergenceError
-from geomoe._util.files import claimed_folder
+from geomoe._util.files import locked_folder
 from geomoe.config.models import model_spec
-from geomoe.config.recipes import RECIPES, chosen_names, resolve_settings
+from geomoe.config.recipes import RECIPES, resolve_settings, user_setting_names
 from geomoe.config.settings import Settings
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
@@ -130,7 +130,7 @@ def run_benchmark(cases: Sequence[Case], results: Results, jobs: int, device: st
     cases = list({(case.data, case.key): case for case in cases}.values())
     # Each run has one thread, so that its result does not depend on the number of jobs.
     runtime = Runtime.choose(device, threads=1)
-    with claimed_folder(results.folder):
+    with locked_folder(results.folder):
         _check_cases(cases, results)
         searches = [partial(_run_search, case, results) for case in cases if case.trials]
         _run_in_parallel("Searching", searches, runtime, jobs)
@@ -151,7 +151,7 @@ def _check_cases(cases: Sequence[Case], results: Results) -> None:
         presets, user_settings = [], []
         for case in group:
             presets += resolve_settings(case.recipe, case.settings, dataset_profile(task, prepared))
-            user_settings += chosen_names(case.recipe, case.settings)
+            user_settings += user_setting_names(case.recipe, case.settings)
         for preset in presets:
             model_spec(preset).check(preset, task.name, prepared.graph)
         results.runs(group[0])  # This raises if the journal is damaged.

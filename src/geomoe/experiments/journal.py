@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from geomoe._util.errors import InputError
-from geomoe._util.files import writing_to
+from geomoe._util.files import reporting_write_errors
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -82,5 +82,5 @@ def read_journal(path: Path, record_type: type[Record]) -> list[Record]:
 def append_record(path: Path, record: BaseModel) -> None:
     """Add a record to a journal, in one write so that parallel processes do not interleave."""
     line = record.model_dump_json(exclude_defaults=True).encode() + b"\n"
-    with writing_to(path), path.open("ab") as file:
+    with reporting_write_errors(path), path.open("ab") as file:
         file.write(line)

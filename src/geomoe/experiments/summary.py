@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from geomoe._util.console import aligned
+from geomoe._util.console import format_table
 from geomoe.experiments.benchmark import Case, Results
 from geomoe.tasks import task_type
 from geomoe.tasks.metrics import ERROR_METRICS, METRIC_TITLES
@@ -73,4 +73,4 @@ def describe(cases: Sequence[Case], results: Results) -> str:
         for heuristic in scores[0].get("heuristics", {}) if scores else []:
             cells = score_cells(case, "heuristics", heuristic, "test")
             rows.append([case.data, heuristic, str(len(scores)), *cells])
-    return f"Test scores in percent\n\n{aligned(rows, names=2)}"
+    return f"Test scores in percent\n\n{format_table(rows, left_columns=2)}"

@@ -12,12 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from geomoe._util.console import aligned, log
+from geomoe._util.console import format_table, log
 from geomoe._util.errors import DivergenceError, InputError, counted, needs_extra
-from geomoe._util.files import claimed_file
+from geomoe._util.files import locked_file
 from geomoe.config.groups import Decisions
 from geomoe.config.models.spec import SearchSpace
-from geomoe.config.recipes import Recipe, base_recipe, chosen_names, resolve_settings, write_recipe
+from geomoe.config.recipes import (
+    Recipe,
+    base_recipe,
+    resolve_settings,
+    user_setting_names,
+    write_recipe,
+)
 from geomoe.config.settings import Settings
 from geomoe.config.space import search_space
 from geomoe.data.prepared import PreparedGraph
@@ -120,7 +126,7 @@ class Search:
             f"validation score of {best.val_score:.1%}. "
             f"The recipe as it stands scored {untuned:.1%}.\n"
             "The best of many is optimistic, so judge it by train's test score.\n\n"
-            + aligned([["Setting", "Value"], *rows])
+            + format_table([["Setting", "Value"], *rows])
         )
 
     @cached_property
@@ -259,7 +265,7 @@ def tune_to_file(
         raise InputError(f"`out=` must be a .toml file in a folder that exists, not {out}.")
     if Path(recipe).resolve() == out.resolve():
         raise InputError("`out=` must differ from `recipe=`, which the search needs to resume.")
-    with claimed_file(out):
+    with locked_file(out):
         journal = out.with_suffix(".trials.jsonl")
         search = _resume_or_start(*read_task(), seed, runtime, recipe, fixed, journal)
         if search.trials:
@@ -271,7 +277,7 @@ def tune_to_file(
             )
         warn_of_leakage(search.task, search.prepared)
         warn_of_unused_settings(
-            search.task, search.prepared, chosen_names(recipe, fixed), search.presets
+            search.task, search.prepared, user_setting_names(recipe, fixed), search.presets
         )
         try:
             with runtime.in_use(gradients=True):

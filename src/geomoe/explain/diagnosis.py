@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from geomoe._util.chunks import release_pages
 from geomoe._util.console import quietly
 from geomoe._util.ranks import single_process
 from geomoe.data.prepared import PreparedGraph
@@ -15,7 +16,7 @@ from geomoe.explain.perturbations import Perturbation
 from geomoe.explain.registry import DIAGNOSTICS, RUNNERS
 from geomoe.explain.runner import PerturbationRunner
 from geomoe.explain.session import InferenceSession
-from geomoe.nn.models.base import RoutedNetwork
+from geomoe.nn.models.base import MixtureOfExperts
 from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import find_unused_settings
 from geomoe.tasks.prediction import Prediction
@@ -43,10 +44,8 @@ def diagnose(
         runtime: The device and the threads to use.
         prediction: The model's prediction on that graph, if the caller has it already.
     """
-    session, runner_type = (
-        InferenceSession(pipeline, prepared, runtime, prediction),
-        RUNNERS[type(task)],
-    )
+    session = InferenceSession(pipeline, prepared, runtime, prediction)
+    runner_type = RUNNERS[type(task)]
     with single_process(), quietly(), runtime.in_use(gradients=False):
         diagnostics = DIAGNOSTICS[task.name](session, task)
         runner, truth = runner_type.from_held_out(session, diagnostics.held_out())
@@ -57,7 +56,7 @@ def diagnose(
             explanation = explain_sample(example_runner, _TOP_REASONS, max_draws=_MAX_DRAWS)
             explanations.append(explanation.model_copy(update={"remark": remark}))
         settings = pipeline.ensemble.main_network.settings
-        return Diagnosis(
+        diagnosis = Diagnosis(
             verdict=diagnostics.verdict(),
             importance=permutation_importance(runner, truth, _TOP_COLUMNS, repeats),
             explanations=explanations,
@@ -65,6 +64,9 @@ def diagnose(
             unused_settings=sorted(find_unused_settings(task, prepared, settings)),
             **diagnostics.details(),
         )
+    if matrix := prepared.features.matrix:
+        release_pages(matrix.source)  # A memory-mapped file need not stay in memory.
+    return diagnosis
 
 
 def _compare_without_routing(
@@ -72,7 +74,7 @@ def _compare_without_routing(
 ) -> Comparison | None:
     """Compare a mixture of experts with itself when its first expert serves every node."""
     network = runner.session.pipeline.ensemble.main_network.network
-    if not isinstance(network, RoutedNetwork) or len(network.geometries) < 2:
+    if not isinstance(network, MixtureOfExperts) or len(network.geometries) < 2:
         return None
     logits = runner.logits(Perturbation(without_routing=True))
     return diagnostics.compare(network.geometries[0], runner.unperturbed, logits, truth)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
 from geomoe.data.dataset import Dataset
-from geomoe.data.links.negatives import matched_non_edges, non_edges
-from geomoe.data.links.split import HeldOut
+from geomoe.data.links.negatives import matched_negatives, uniform_negatives
+from geomoe.data.links.split import HeldOutPairs
 from geomoe.explain.perturbations import Nodes
 from geomoe.explain.subgraph import induced_subgraph
 from geomoe.graph import pair_keys
@@ -88,7 +88,7 @@ def true_labels(
     return TrueLabels(labels, is_known, split)
 
 
-def held_out_links(pipeline: Pipeline, dataset: Dataset) -> tuple[Dataset, HeldOut]:
+def held_out_links(pipeline: Pipeline, dataset: Dataset) -> tuple[Dataset, HeldOutPairs]:
     """Hide the edges that the model was not trained on, and draw a non-edge to match each.
 
     If the graph is not the training graph, or has no such edges, a random tenth is hidden instead.
@@ -112,7 +112,7 @@ def held_out_links(pipeline: Pipeline, dataset: Dataset) -> tuple[Dataset, HeldO
         raise InputError(f"There are too few to hide some: {counted(graph.num_edges, 'edge')}.")
     positives = rng.permutation(graph.edges[is_hidden])[:_MAX_SCORED_EDGES]
     visible = induced_subgraph(graph, np.arange(graph.num_nodes), ~is_hidden)
-    uniform = non_edges(graph, graph.edges, len(positives), rng)
-    negatives = matched_non_edges(visible, positives, uniform, graph.edges, rng)
-    visible = replace(visible, weight_fault=graph.weight_fault)
-    return dataset.with_graph(visible), HeldOut(positives, negatives)
+    uniform = uniform_negatives(graph, graph.edges, len(positives), rng)
+    negatives = matched_negatives(visible, positives, uniform, graph.edges, rng)
+    visible = replace(visible, weight_error=graph.weight_error)
+    return dataset.with_graph(visible), HeldOutPairs(positives, negatives)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from geomoe.data.links.split import HeldOut
+from geomoe.data.links.split import HeldOutPairs
 from geomoe.explain.diagnostics import (
     MAX_LISTED,
     NO_EDGES,
@@ -52,17 +52,17 @@ class LinkDiagnostics(Diagnostics):
         super().__init__(session, task)
         self.split, self.scorer = task.split, PairScorer(session.prediction)
         val, test = task.split.val, task.split.test
-        self.part, self.evaluated = ("test", test) if len(test.linked) else ("validation", val)
+        self.part, self.evaluated = ("test", test) if len(test.positives) else ("validation", val)
         self.logits = self.scorer.logits(self.evaluated.pairs)[:, None]
         self.truth = self.evaluated.truth
-        self.hidden = HeldOut(*map(np.concatenate, zip(val, test, strict=True)))
+        self.hidden = HeldOutPairs(*map(np.concatenate, zip(val, test, strict=True)))
 
     def held_out(self) -> HeldOutSamples:
         return HeldOutSamples(self.hidden.pairs, self.hidden.truth)
 
     def compare_with_baseline(self) -> Comparison:
         """Compare the model with the heuristic that does best on the validation pairs."""
-        methods = {name: method.of_pairs for name, method in heuristics(self.scorer).items()}
+        methods = {name: method.score_pairs for name, method in heuristics(self.scorer).items()}
         best = max(methods, key=lambda name: self._val_score(methods[name](self.split.val.pairs)))
         ranking = methods[best](self.evaluated.pairs)[:, None]
         return self.compare(best, self.logits, ranking, self.truth)
@@ -71,10 +71,10 @@ class LinkDiagnostics(Diagnostics):
         """Compare the model with one that tells edges from random pairs by their ends' features."""
         graph, rng = self.session.graph, self.session.new_rng()
         positives = rng.permutation(graph.edges)[:_MAX_TRAINING_EDGES]
-        sides = [np.flatnonzero(graph.side_of_each == side) for side in (0, 1)]
+        sides = [np.flatnonzero(graph.node_sides == side) for side in (0, 1)]
         candidates = sides if all(map(len, sides)) else [np.arange(graph.num_nodes)] * 2
         negatives = np.stack([rng.choice(nodes, len(positives)) for nodes in candidates], axis=1)
-        train = HeldOut(positives, negatives)
+        train = HeldOutPairs(positives, negatives)
         test = np.sort(rng.permutation(len(self.truth))[:MAX_ROWS])
         parts = train.pairs, self.split.val.pairs, self.evaluated.pairs[test]
         predicted = tabular_predictions(
@@ -85,7 +85,7 @@ class LinkDiagnostics(Diagnostics):
         return self.compare(NO_EDGES, self.logits[test], predicted, self.truth[test])
 
     def examples(self) -> Iterator[tuple[str, Nodes]]:
-        links = self.evaluated.linked[np.argsort(-self.logits[self.truth, 0], kind="stable")]
+        links = self.evaluated.positives[np.argsort(-self.logits[self.truth, 0], kind="stable")]
         remarks = {len(links) // 10: "One of the likeliest", len(links) // 2: "A middling one"}
         for rank, remark in remarks.items():
             yield f"{remark} of the links that were hidden from it", links[rank]
@@ -105,7 +105,7 @@ class LinkDiagnostics(Diagnostics):
 
     def _features_of_ends(self, pairs: Nodes) -> NDArray[Any]:
         """Return a row for each pair that involves no edges, and is the same in both directions."""
-        similarity = self.scorer.featurizer.likeness
+        similarity = self.scorer.featurizer.similarity
         assert similarity is not None
         cosines = similarity.cosines(similarity.vectors, *pairs.T)[:, _UNSMOOTHED_COSINES]
         if self.session.columns.num_features <= _MAX_FEATURES:
@@ -118,14 +118,14 @@ class LinkDiagnostics(Diagnostics):
     def _calibration_curve(self) -> Curve | None:
         """Return the curve on links and equally many uniform pairs, which a probability assumes."""
         uniform = self.split.uniform_test if self.part == "test" else self.split.uniform_val
-        if len(uniform.linked) != len(uniform.apart):
+        if len(uniform.positives) != len(uniform.negatives):
             return None
         probabilities = expit(self.scorer.logits(uniform.pairs).astype(np.float64))
         return calibration_curve("a link", uniform.truth, probabilities)
 
     def _suspicious_links(self, probabilities: NDArray[Any]) -> Rows:
         """Return a table of the least likely evaluation links, given each one's probability."""
-        ids, links = self.session.graph.ids, self.evaluated.linked
+        ids, links = self.session.graph.ids, self.evaluated.positives
         rows = [
             [*as_text(ids[links[index]]), format_probability(probabilities[index])]
             for index in np.argsort(probabilities, kind="stable")[:MAX_LISTED]
@@ -135,7 +135,7 @@ class LinkDiagnostics(Diagnostics):
 
     def _sample_suggestions(self) -> Rows:
         """Return a table of the suggestions for a few nodes that had a link hidden."""
-        table = self._suggest(np.unique(self.evaluated.linked), _EXAMPLE_NODES)
+        table = self._suggest(np.unique(self.evaluated.positives), _EXAMPLE_NODES)
         table["is_hidden"] = np.where(table["is_hidden"], "yes", "no")
         rows = table[["source", "target", "reason", "is_hidden"]].to_numpy().tolist()
         return [["Node", "Suggestion", "Evidence", "A hidden link?"], *rows]
@@ -159,5 +159,5 @@ class LinkDiagnostics(Diagnostics):
         keys = pair_keys(np.stack(ends, axis=1))
         texts = {end: as_text(column) for end, column in ids.items()}
         return table.assign(
-            **texts, key=keys, is_hidden=np.isin(keys, pair_keys(self.hidden.linked))
+            **texts, key=keys, is_hidden=np.isin(keys, pair_keys(self.hidden.positives))
         )

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from geomoe._util.errors import InputError, examples
 from geomoe.data.dense_encoder import STRUCTURE
-from geomoe.data.links.split import HeldOut
+from geomoe.data.links.split import HeldOutPairs
 from geomoe.explain.held_out import HeldOutSamples
 from geomoe.explain.perturbations import InputBlock, Matrix, Nodes, Perturbation
 from geomoe.explain.runner import EstimatedEffects, PerturbationRunner, max_samples
@@ -53,7 +53,9 @@ class PairRunner(PerturbationRunner):
     ) -> tuple[Self, NDArray[Any]]:
         (pairs, is_link), rng = held_out, session.new_rng()
         count = max_samples(session.graph) // 2
-        chosen = HeldOut(*(rng.permutation(pairs[mask])[:count] for mask in (is_link, ~is_link)))
+        chosen = HeldOutPairs(
+            *(rng.permutation(pairs[mask])[:count] for mask in (is_link, ~is_link))
+        )
         return cls(session, chosen.pairs), chosen.truth
 
     @classmethod
@@ -167,7 +169,7 @@ class PairRunner(PerturbationRunner):
     @cached_property
     def _local_features(self) -> InputBlock | None:
         """The local nodes' features as `FeatureSimilarity` takes them, if there are features."""
-        if self.scorer.featurizer.likeness is None:
+        if self.scorer.featurizer.similarity is None:
             return None
         session, nodes = self.session, self._local_nodes
         background, values = session.unscaled_features(session.background_nodes, nodes)
@@ -185,13 +187,13 @@ class PairRunner(PerturbationRunner):
         return self._measure_locally(None)
 
     def _similarity(self, node_features: Matrix) -> FeatureSimilarity:
-        assert self.scorer.featurizer.likeness is not None
-        return self.scorer.featurizer.likeness.of_other(node_features)
+        assert self.scorer.featurizer.similarity is not None
+        return self.scorer.featurizer.similarity.transform(node_features)
 
     def _measure_cosines(self, node_features: Matrix) -> NDArray[Any]:
         """Return the pairs' cosine similarities, if the local nodes had these features."""
         similarity = self._similarity(node_features)
-        ends = self._local_nodes.searchsorted(self.scorer.featurizer.ordered(self.samples))
+        ends = self._local_nodes.searchsorted(self.scorer.featurizer.order_by_degree(self.samples))
         return similarity.cosines(similarity.smoothed(self._local_graph), *ends)
 
     def _measure_locally(self, removed_edge: tuple[int, int] | None) -> NDArray[Any]:

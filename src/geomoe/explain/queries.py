@@ -17,7 +17,7 @@ from geomoe.explain.importance import permutation_importance
 from geomoe.explain.occlusion import explain_sample
 from geomoe.explain.registry import RUNNERS
 from geomoe.explain.session import InferenceSession
-from geomoe.io.cells import as_text, folded
+from geomoe.io.cells import as_text, fold_text
 from geomoe.training.pipeline import Pipeline
 from geomoe.training.runtime import Runtime
 
@@ -99,7 +99,7 @@ def _class_index(pipeline: Pipeline, name: Any) -> int | None:
     if not pipeline.target.classes:
         raise InputError(f"`for_class=` does not apply to a {pipeline.task} run.")
     wanted, *names = as_text(np.array([name, *pipeline.target.classes], object))
-    matches = [index for index, text in enumerate(names) if folded(text) == folded(wanted)]
+    matches = [index for index, text in enumerate(names) if fold_text(text) == fold_text(wanted)]
     if not matches:
         raise InputError(f"There is no class {wanted!r}. There are {examples(names, 20)}.")
     return names.index(wanted) if wanted in names else matches[0]

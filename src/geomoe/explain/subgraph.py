@@ -14,21 +14,30 @@ from torch import Tensor
 
 from geomoe.data.dense_encoder import OBSERVED_LABELS, STRUCTURE
 from geomoe.data.message_graphs import ChunkedGraph, SampledGraph
-from geomoe.data.sampler import ALL, Sample, Sampler
+from geomoe.data.sampler import ALL_NEIGHBOURS, Sample, Sampler
 from geomoe.explain.perturbations import InputBlock, Matrix, Nodes, Perturbation, to_same_format
 from geomoe.explain.session import InferenceSession, MemberInputs
 from geomoe.graph import Graph, pair_keys
-from geomoe.graph.subgraphs import among_nodes, graph_of_rows
+from geomoe.graph.subgraphs import node_subgraph, row_subgraph
 from geomoe.nn.batch import Batch
 from geomoe.nn.features import StoredFeatures
-from geomoe.nn.models.base import RoutedNetwork
+from geomoe.nn.models.base import MixtureOfExperts
 from geomoe.nn.network import Network, Output
 from geomoe.nn.sparse import SparseMatrix
 
 # A subgraph may have this many nodes, entries in its adjacency matrix, and cells in `Batch.x`.
 _MAX_NODES, _MAX_ENTRIES, _MAX_CELLS = 50_000, 1_000_000, 50_000_000
 _MAX_COUNTED_WIDTH = 4096  # A wider input is sparse, so its size does not grow with its width.
-_FANOUTS = (ALL, 100, 30, 10, 5, 3, 2, 1)  # These are tried in turn until the subgraph fits.
+_FANOUTS = (
+    ALL_NEIGHBOURS,
+    100,
+    30,
+    10,
+    5,
+    3,
+    2,
+    1,
+)  # These are tried in turn until the subgraph fits.
 
 
 class KHopSubgraph:
@@ -82,8 +91,8 @@ class KHopSubgraph:
         if not (changed or edge or perturbation.without_routing):
             return self.unperturbed
         with (
-            self.network.unrouted()
-            if perturbation.without_routing and isinstance(self.network, RoutedNetwork)
+            self.network.first_expert_only()
+            if perturbation.without_routing and isinstance(self.network, MixtureOfExperts)
             else nullcontext()
         ):
             return self.run(self.inputs | changed, graph)
@@ -101,7 +110,7 @@ class KHopSubgraph:
             nearby_labels=labels,
             label_prior=whole.label_prior,
         )
-        return self.network.eval().run_batch(batch).first(self.num_seeds)
+        return self.network.eval().run_batch(batch).first_rows(self.num_seeds)
 
     def _to_device(self, values: Matrix) -> Tensor | SparseMatrix:
         if not sparse.issparse(values):
@@ -127,9 +136,9 @@ def induced_subgraph(
         return graph
     if (rows := graph.rows) is not None:
         rows = rows.subset(np.isin(pair_keys(rows.pairs), pair_keys(graph.edges[is_kept])))
-        return graph_of_rows(among_nodes(graph, rows, nodes)[0], np.ones(len(rows.pairs), bool))
+        return row_subgraph(node_subgraph(graph, rows, nodes)[0], np.ones(len(rows.pairs), bool))
     subgraph = Graph.from_positions(nodes.searchsorted(graph.edges[is_kept]), graph.ids[nodes])
-    sides = graph.sides and replace(graph.sides, of_nodes=graph.sides.of_nodes[nodes])
+    sides = graph.sides and replace(graph.sides, node_sides=graph.sides.node_sides[nodes])
     weights = None if graph.weights is None else graph.weights[is_kept]
     return replace(subgraph, sides=sides, weights=weights)
 
@@ -140,17 +149,21 @@ def _neighbourhood(
     """Return as much of the seed nodes' neighbourhood as fits, and whether that is all of it."""
     rng, num_nodes = np.random.default_rng(0), sampler.graph.num_nodes
     max_nodes = min(_MAX_NODES, _MAX_CELLS // min(width + 1, _MAX_COUNTED_WIDTH))
-    if network.sees_all:  # Global attention reads every node, so as many as fit become seeds.
+    if (
+        network.has_global_attention
+    ):  # Global attention reads every node, so as many as fit become seeds.
         others = rng.permutation(np.setdiff1d(np.arange(num_nodes), seeds))
         num_others = max_nodes if num_nodes <= max_nodes else max_nodes // 4
         seeds = np.concatenate([seeds, others[:num_others]])
     for fanout in _FANOUTS:
         # A single node or pair keeps all its neighbours, since any of them may be a reason.
-        fanouts = [ALL if len(seeds) <= 2 else fanout, *[fanout] * network.num_hops]
+        fanouts = [ALL_NEIGHBOURS if len(seeds) <= 2 else fanout, *[fanout] * network.num_hops]
         sample = sampler.sample(seeds, fanouts[: network.num_hops], rng)
         if len(sample.nodes) <= max_nodes and len(sample.columns) <= _MAX_ENTRIES:
             break
-    return sample, fanout == ALL and (len(seeds) == num_nodes or not network.sees_all)
+    return sample, fanout == ALL_NEIGHBOURS and (
+        len(seeds) == num_nodes or not network.has_global_attention
+    )
 
 
 def _input_blocks(

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from geomoe._util.notebook import Rows
+from geomoe._util.notebook import TableRows
 from geomoe.explain.findings import Diagnosis
 from geomoe.explain.formatting import importance_tables
 from geomoe.explain.verdict import judge
@@ -23,7 +23,7 @@ def notebook_summary(
     warnings: Sequence[str],
     diagnosis: Diagnosis | None,
     predictions: NDArray[Any] | None,
-) -> list[str | Rows]:
+) -> list[str | TableRows]:
     """Return the paragraphs and tables of the summary, in order.
 
     Args:
@@ -36,7 +36,7 @@ def notebook_summary(
     """
     task, heading = pipeline.task, task_heading(pipeline.task, pipeline.options.label)
     judgement = judge(task, scores, diagnosis.verdict if diagnosis else None, predictions)
-    parts: list[str | Rows] = [
+    parts: list[str | TableRows] = [
         f"{heading} in {title}. Is it any good? {judgement.headline}",
         " ".join(judgement.sentences),
         *(f"Warning: {warning}" for warning in warnings),

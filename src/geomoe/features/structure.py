@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from geomoe._jit import Array, kernel
-from geomoe._util.chunks import pieces
+from geomoe._util.chunks import iter_chunks
 from geomoe.curvature.ollivier.overlap import common_neighbours
 from geomoe.graph import Graph
 
@@ -49,7 +49,7 @@ def _pagerank(adjacency: sparse.csr_array) -> NDArray[np.float64]:
 
 def _clustering_coefficients(graph: Graph) -> NDArray[np.float64]:
     closed_wedges = np.zeros(graph.num_nodes)  # Each triangle counts twice at each of its nodes.
-    for edges in filter(len, pieces(graph.edges)):
+    for edges in filter(len, iter_chunks(graph.edges)):
         np.add.at(closed_wedges, edges.ravel(), common_neighbours(graph, edges).repeat(2))
     return closed_wedges / np.maximum(graph.degrees * (graph.degrees - 1.0), 1)
 

@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.chunks import concatenate_chunks, pieces
+from geomoe._util.chunks import concatenate_chunks, iter_chunks
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.graph.colouring import Sides
+from geomoe.graph.bipartite import Sides
 from geomoe.graph.edge_values import EdgeRows, checked_lengths, checked_weights, merged_weights
 from geomoe.graph.simplify import (
     adjacency,
     arc_keys,
     arcs_from,
+    as_pair_list,
     checked_pairs,
     directed_adjacency,
-    listed_pairs,
     merge_directed_repeats,
     merge_repeats,
     pair_keys,
@@ -49,7 +49,7 @@ class Graph:
         lengths: The length of each edge, if lengths were asked for.
         sides: The side of each node, if the graph is known to be bipartite.
         weights: The strength of each edge, if edges have one. Curvature uses it only on request.
-        weight_fault: The reason why a PyG `edge_weight`, which nobody asked for, was unusable.
+        weight_error: The reason why a PyG `edge_weight`, which nobody asked for, was unusable.
         rows: The edges as they were listed, if their times, split or labels were asked for.
         directed: Whether each edge leads one way. The CSR arrays and `degrees` then describe
             successors. Only curvature uses directed graphs.
@@ -62,7 +62,7 @@ class Graph:
     lengths: NDArray[np.float64] | None = None
     sides: Sides | None = None
     weights: NDArray[np.float64] | None = None
-    weight_fault: str | None = None
+    weight_error: str | None = None
     rows: EdgeRows | None = None
     directed: bool = False
 
@@ -145,9 +145,9 @@ class Graph:
         return {node: position for position, node in enumerate(self.ids.tolist())}
 
     @cached_property
-    def side_of_each(self) -> NDArray[np.int8]:
+    def node_sides(self) -> NDArray[np.int8]:
         """Each node's side, 0 or 1. A node that may link to any other gets -1."""
-        return self.sides.of_nodes if self.sides else np.full(self.num_nodes, -1, np.int8)
+        return self.sides.node_sides if self.sides else np.full(self.num_nodes, -1, np.int8)
 
     def arc_sources(self) -> NDArray[np.int64]:
         """Return the node that each arc leaves. `indices` holds the node that it enters."""
@@ -193,7 +193,7 @@ class Graph:
 
     def find_edges(self, id_pairs: Iterable[Any]) -> NDArray[np.int64]:
         """Convert pairs of ids to pairs of positions, and refuse any pair that is not an edge."""
-        id_pairs = listed_pairs(id_pairs)
+        id_pairs = as_pair_list(id_pairs)
         positions = [[self.position_of.get(end, -1) for end in pair] for pair in id_pairs]
         pairs = np.array(positions, np.int64).reshape(-1, 2)
         if len(absent := np.flatnonzero(self.locate(pairs) < 0)):
@@ -212,8 +212,8 @@ class Graph:
 
     def arc_weights(self) -> NDArray[np.float32] | None:
         """Return each arc's weight, scaled to a mean of 1, or `None` for an unweighted graph."""
-        if self.weight_fault:
-            log.warning("%s Every edge weighs the same instead.", self.weight_fault)
+        if self.weight_error:
+            log.warning("%s Every edge weighs the same instead.", self.weight_error)
         if self.weights is None or not self.weights.any():
             return None
         scaled = self.weights / self.weights.max()  # The sum of huge weights would overflow.
@@ -238,12 +238,12 @@ class Graph:
     def _fingerprint(self) -> str:
         digest = hashlib.sha256(self.num_nodes.to_bytes(8))
         digest.update(self.indptr.data)
-        for chunk in pieces(self.indices):
+        for chunk in iter_chunks(self.indices):
             digest.update(chunk.data)
         return digest.hexdigest()
 
 
-def heavier_first(graph: Graph, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+def higher_degree_first(graph: Graph, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
     """Return the pairs with the end of higher degree first. In a tie the later node is first."""
     first, second = (graph.degrees[pairs] << 32 | pairs).T
     return np.where((first < second)[:, None], pairs[:, ::-1], pairs)

@@ -59,12 +59,15 @@ def checked_lengths(
 
 
 def checked_weights(
-    weights: Iterable[Any], pairs: NDArray[np.int64], ids: NDArray[Any], holder: str = "`weight=`"
+    weights: Iterable[Any],
+    pairs: NDArray[np.int64],
+    ids: NDArray[Any],
+    source_name: str = "`weight=`",
 ) -> NDArray[np.float64]:
     """Return the weight of each pair as a float, and refuse one that is negative or not finite.
 
     Weights that are all 0 are refused too. A self-loop is dropped later, so its weight is not
-    checked. `holder` is the name of the column or attribute, as the error should show it.
+    checked. `source_name` is the name of the column or attribute, as the error should show it.
     """
     cells, values = _to_floats(weights, len(pairs), "weights")
     is_link = pairs[:, 0] != pairs[:, 1]
@@ -74,11 +77,11 @@ def checked_weights(
         problem = "is blank" if cell is None or cell != cell else f"holds {str(cell)[:60]}"
         more = f" and fails for {len(invalid) - 1:,} more" if len(invalid) > 1 else ""
         raise InputError(
-            f"{holder} {problem} for the edge ({source!r}, {target!r}){more}. A weight is a "
+            f"{source_name} {problem} for the edge ({source!r}, {target!r}){more}. A weight is a "
             "positive number, or 0 for no edge."
         )
     if is_link.any() and not values[is_link].any():
-        raise InputError(f"{holder} is 0 for every edge, which leaves none.")
+        raise InputError(f"{source_name} is 0 for every edge, which leaves none.")
     return values
 
 

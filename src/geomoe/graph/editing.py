@@ -15,7 +15,7 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.graph.core import Graph
 from geomoe.graph.edge_values import checked_lengths, checked_weights
-from geomoe.graph.simplify import adjacency, directed_adjacency, listed_pairs
+from geomoe.graph.simplify import adjacency, as_pair_list, directed_adjacency
 from geomoe.graph.sources import are_int64
 
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
@@ -24,7 +24,7 @@ _MAX_SPLICED_EDGES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class GraphEdit:
     """Edges to remove from a graph, and edges to add to it.
 
     The remaining edges keep their order, and the added edges follow them.
@@ -43,7 +43,7 @@ class Change:
     lengths: NDArray[np.float64] | None = None
     weights: NDArray[np.float64] | None = None
 
-    def carry(self, per_edge: NDArray[Any], added_values: NDArray[Any]) -> NDArray[Any]:
+    def edit_values(self, per_edge: NDArray[Any], added_values: NDArray[Any]) -> NDArray[Any]:
         """Return `per_edge` without the removed edges' values, followed by `added_values`."""
         if len(self.removed) > _MAX_SPLICED_EDGES:
             return np.concatenate([np.delete(per_edge, self.removed, axis=0), added_values])
@@ -56,22 +56,22 @@ class Change:
         A small edit spends its time copying the edges and the CSR arrays, so `pool` makes the two
         copies at once.
         """
-        edges = pool.submit(self.carry, graph.edges, self.added)
+        edges = pool.submit(self.edit_values, graph.edges, self.added)
         if len(self.removed) + len(self.added) > _MAX_SPLICED_EDGES:
             build = directed_adjacency if graph.directed else adjacency
             indptr, indices = build(edges.result(), len(self.ids))
         else:
             indptr, indices = pool.submit(self._splice_adjacency, graph).result()
         lengths, weights = (
-            None if old is None or added is None else self.carry(old, added)
+            None if old is None or added is None else self.edit_values(old, added)
             for old, added in [(graph.lengths, self.lengths), (graph.weights, self.weights)]
         )
         has_new_nodes = self.ids is not graph.ids
         if (sides := graph.sides) and has_new_nodes:
             # A new node is on side 1 if it is the target of an added edge, and else on side 0.
-            node_sides = np.pad(sides.of_nodes, (0, len(self.ids) - graph.num_nodes))
+            node_sides = np.pad(sides.node_sides, (0, len(self.ids) - graph.num_nodes))
             node_sides[self.added[self.added[:, 1] >= graph.num_nodes, 1]] = 1
-            sides = replace(sides, of_nodes=node_sides)
+            sides = replace(sides, node_sides=node_sides)
         arrays = self.ids, edges.result(), indptr, indices, lengths
         edited = Graph(*arrays, sides, weights, directed=graph.directed)
         if not has_new_nodes and "position_of" in vars(graph):
@@ -104,13 +104,13 @@ def edit_from_ids(
     remove: Iterable[Any],
     lengths: Iterable[float] | None,
     weights: Iterable[float] | None,
-) -> Change:
+) -> GraphEdit:
     """Check the arguments of `Curvature.update`, and convert their ids to positions.
 
     An added pair with an unknown id makes a new node. An added pair that is a self-loop or an edge
     already is left out, with a warning.
     """
-    remove, add = listed_pairs(remove), listed_pairs(add)
+    remove, add = as_pair_list(remove), as_pair_list(add)
     removed_pairs, _ = _to_positions(graph, remove)
     removed = graph.locate(removed_pairs)
     if (removed < 0).any():
@@ -139,10 +139,10 @@ def edit_from_ids(
         added_weights = added_weights[is_new]
     if graph.lengths is not None:
         added_lengths = checked_lengths(() if lengths is None else lengths, added, ids)[is_new]
-    return Change(ids, np.unique(removed), added[is_new], added_lengths, added_weights)
+    return GraphEdit(ids, np.unique(removed), added[is_new], added_lengths, added_weights)
 
 
-def edit_between(old: Graph, new: Graph) -> Change:
+def edit_between(old: Graph, new: Graph) -> GraphEdit:
     """Return the edit that turns `old` into `new`, which must have the same node ids.
 
     An edge whose length or weight differs is removed and added again.
@@ -155,7 +155,7 @@ def edit_between(old: Graph, new: Graph) -> Change:
     lengths = None if new.lengths is None else new.lengths[~is_same]
     weights = None if new.weights is None else new.weights[~is_same]
     removed = np.delete(np.arange(old.num_edges), old_indices[is_same])
-    return Change(old.ids, removed, new.edges[~is_same], lengths, weights)
+    return GraphEdit(old.ids, removed, new.edges[~is_same], lengths, weights)
 
 
 def _check_supplied(argument: str, is_needed: bool, is_supplied: bool) -> None:
@@ -195,8 +195,8 @@ def _normalise_id(graph: Graph, side: int, node: Any) -> Any:
     """
     text = str(int(node)) if isinstance(node, float) and node.is_integer() else str(node)
     if (sides := graph.sides) and sides.prefixed:
-        has_prefix = text.startswith((sides.id(0, ""), sides.id(1, "")))
-        return text if has_prefix else sides.id(side, text)
+        has_prefix = text.startswith((sides.node_id(0, ""), sides.node_id(1, "")))
+        return text if has_prefix else sides.node_id(side, text)
     typical_id = graph.ids[0] if graph.num_nodes else node
     if text in graph.position_of or (isinstance(typical_id, str) and isinstance(node, Real)):
         return text

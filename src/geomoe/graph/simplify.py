@@ -11,10 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.chunks import chunk_slices, joined, large_array, passing, pieces
+from geomoe._util.chunks import (
+    chunk_slices,
+    concatenate_parts,
+    iter_chunks,
+    large_zeros,
+    releasing_pages,
+)
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe._util.sorting import are_new, distinct_ranges, sorted_ranges
+from geomoe._util.sorting import differs_from_previous, external_sort, external_unique
 
 _LENGTHS_DIFFER = "Some edges are listed with several lengths; the shortest counts."
 
@@ -29,7 +35,7 @@ def transpose_if_edge_index(pairs: Any) -> Any:
     return pairs.T if len(shape) == 2 == shape[0] and shape[-1] not in (2, 3) else pairs
 
 
-def listed_pairs(source: Any) -> list[Any]:
+def as_pair_list(source: Any) -> list[Any]:
     """Return the user's edges as a list of pairs of ids, and refuse anything that is not one."""
     if isinstance(source, str) or not isinstance(source, Iterable):
         raise InputError(f"Cannot read edges from a value of type {type(source).__name__}.")
@@ -45,15 +51,17 @@ def checked_pairs(positions: NDArray[Any], ids: NDArray[Any]) -> NDArray[np.int6
     """Return positions as an `(m, 2)` integer array, and refuse any that lie outside `ids`."""
     as_array = np.asanyarray if isinstance(positions, np.memmap) else np.asarray
     pairs = as_array(positions, dtype=np.int64).reshape(-1, 2)
-    if len(pairs) and any(chunk.min() < 0 or chunk.max() >= len(ids) for chunk in pieces(pairs)):
+    if len(pairs) and any(
+        chunk.min() < 0 or chunk.max() >= len(ids) for chunk in iter_chunks(pairs)
+    ):
         raise InputError(f"An edge names a node outside the {len(ids):,} that there are.")
     return pairs
 
 
-def used_ends(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.bool_]:
+def endpoint_masks(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.bool_]:
     """Return a `(2, num_nodes)` mask of the nodes that are ever a source, and ever a target."""
     is_used = np.zeros((2, num_nodes), bool)
-    for chunk in pieces(pairs):
+    for chunk in iter_chunks(pairs):
         is_used[0, chunk[:, 0]] = is_used[1, chunk[:, 1]] = True
     return is_used
 
@@ -72,22 +80,22 @@ def arc_keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def adjacency(
-    edges: NDArray[np.int64], num_nodes: int, renamed: NDArray[np.int64] | None = None
+    edges: NDArray[np.int64], num_nodes: int, new_positions: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """Return the CSR arrays `indptr` and `indices` of undirected edges, with each row sorted.
 
-    Self-loops and repeated edges are dropped. With `renamed`, node `i` becomes `renamed[i]`.
+    Self-loops and repeated edges are dropped. With `new_positions`, node `i` becomes `renamed[i]`.
     """
 
     def keys_both_ways(span: slice) -> NDArray[np.int64]:
-        first, second = edges[span].T if renamed is None else renamed[edges[span].T]
+        first, second = edges[span].T if new_positions is None else new_positions[edges[span].T]
         keys = np.concatenate([first << 32 | second, second << 32 | first])
         keys.reshape(2, -1)[:, first == second] = -1  # Self-loops sort first, and are cut off.
         return keys
 
-    indices, num_arcs = large_array((2 * len(edges),), np.uint32), 0
+    indices, num_arcs = large_zeros((2 * len(edges),), np.uint32), 0
     degrees = np.zeros(num_nodes, np.int64)
-    for chunk in passing(distinct_ranges(keys_both_ways, edges, 2), indices):
+    for chunk in releasing_pages(external_unique(keys_both_ways, edges, 2), indices):
         if len(keys := chunk[chunk.searchsorted(0) :]):
             low, high = keys[0] >> 32, (keys[-1] >> 32) + 1
             degrees[low:high] += np.diff(keys.searchsorted(np.arange(low, high + 1) << 32))
@@ -154,13 +162,13 @@ def merge_repeats(
         tags = np.arange(span.start, span.start + len(chunk)) << 1 | np.less(*chunk.T)
         return np.stack([np.where(np.equal(*chunk.T), -1, pair_keys(chunk)), tags], axis=1)
 
-    is_first = large_array((len(pairs),), bool)
+    is_first = large_zeros((len(pairs),), bool)
     shortest = np.empty(0 if lengths is None else len(pairs))
     num_links = num_edges = two_way = 0
     lengths_differ = False
-    for records in passing(sorted_ranges(sort_records, pairs), is_first):
+    for records in releasing_pages(external_sort(sort_records, pairs), is_first):
         keys, tags = records[records[:, 0].searchsorted(0) :].T
-        starts = np.flatnonzero(are_new(keys))
+        starts = np.flatnonzero(differs_from_previous(keys))
         first_rows = np.minimum.reduceat(tags, starts) >> 1
         is_first[first_rows] = True
         num_links, num_edges = num_links + len(keys), num_edges + len(first_rows)
@@ -173,8 +181,10 @@ def merge_repeats(
     warn_of_simplification(loops, repeats, two_way, num_edges - two_way, mirrored, weighted)
     if lengths_differ:
         log.warning(_LENGTHS_DIFFER)
-    spans = passing(chunk_slices(len(pairs)), pairs, is_first)
-    edges = joined((pairs[span].compress(is_first[span], axis=0) for span in spans), num_edges)
+    spans = releasing_pages(chunk_slices(len(pairs)), pairs, is_first)
+    edges = concatenate_parts(
+        (pairs[span].compress(is_first[span], axis=0) for span in spans), num_edges
+    )
     return edges, None if lengths is None else shortest[is_first]
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.graph.core import Graph
 from geomoe.graph.edge_values import checked_weights, merged_weights
-from geomoe.graph.simplify import checked_pairs, listed_pairs, transpose_if_edge_index
+from geomoe.graph.simplify import as_pair_list, checked_pairs, transpose_if_edge_index
 
 Lengths = str | bool | Iterable[float] | None
 
@@ -124,7 +124,7 @@ def with_edge_weight(
     """Give an unweighted graph the `edge_weight` of the PyG `Data` that it was built from.
 
     The user did not ask for these weights, so a weight of 0 removes no edge, and invalid weights
-    set `Graph.weight_fault` instead of raising an error.
+    set `Graph.weight_error` instead of raising an error.
 
     Args:
         graph: The graph that was built from `source`.
@@ -139,7 +139,7 @@ def with_edge_weight(
     try:
         weights = checked_weights(_pyg_attribute(source, "edge_weight"), pairs, graph.ids, "It")
     except InputError as error:
-        return replace(graph, weight_fault=f"The Data's edge_weight cannot be used. {error}")
+        return replace(graph, weight_error=f"The Data's edge_weight cannot be used. {error}")
     graph = replace(graph, weights=merged_weights(graph.edges, pairs, weights))
     if (rows := graph.rows) is None:
         return graph
@@ -191,7 +191,7 @@ def index_pairs(source: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
                 "adjacency matrix in scipy.sparse.csr_array."
             )
     else:
-        pairs = np.fromiter((end for pair in listed_pairs(source) for end in pair), object)
+        pairs = np.fromiter((end for pair in as_pair_list(source) for end in pair), object)
         if are_int64(pairs):
             pairs = pairs.astype(np.int64)
     pairs = pairs.reshape(-1, 2)

@@ -12,28 +12,28 @@ from geomoe.graph.simplify import pair_keys
 Pairs = NDArray[np.int64]  # Shape (k, 2), holding node positions.
 
 
-def graph_of_edges(graph: Graph, edge_indices: NDArray[np.int64]) -> Graph:
+def edge_subgraph(graph: Graph, edge_indices: NDArray[np.int64]) -> Graph:
     """Return a graph with all of the nodes, and only the edges at `edge_indices`."""
     subgraph = Graph.from_positions(np.sort(graph.edges[edge_indices], axis=1), graph.ids)
     weights = None if graph.weights is None else graph.weights[edge_indices]
     return replace(subgraph, sides=graph.sides, weights=weights)
 
 
-def graph_of_rows(graph: Graph, row_mask: NDArray[np.bool_]) -> Graph:
+def row_subgraph(graph: Graph, row_mask: NDArray[np.bool_]) -> Graph:
     """Return a graph with all of the nodes, and the links that `row_mask` picks from `graph.rows`.
 
     The weights and times of the new graph come from those rows alone.
     """
     assert graph.rows is not None
     rows = graph.rows.subset(row_mask & graph.rows.is_link)
-    subgraph = Graph.from_positions(distinct(rows.pairs), graph.ids)
+    subgraph = Graph.from_positions(unique_pairs(rows.pairs), graph.ids)
     if rows.weights is not None:
         weights = merged_weights(subgraph.edges, rows.pairs, rows.weights)
         subgraph = replace(subgraph, weights=weights)
     return replace(subgraph, sides=graph.sides, rows=rows)
 
 
-def among_nodes(
+def node_subgraph(
     graph: Graph, rows: EdgeRows, nodes: NDArray[np.int64]
 ) -> tuple[Graph, NDArray[np.bool_]]:
     """Restrict a graph and its listed rows to the sorted positions `nodes`.
@@ -44,12 +44,12 @@ def among_nodes(
     """
     row_mask = np.asarray(np.isin(rows.pairs, nodes).all(axis=1))
     rows = replace(rows.subset(row_mask), pairs=nodes.searchsorted(rows.pairs[row_mask]))
-    sides = graph.sides and replace(graph.sides, of_nodes=graph.sides.of_nodes[nodes])
+    sides = graph.sides and replace(graph.sides, node_sides=graph.sides.node_sides[nodes])
     edgeless = Graph.from_positions(np.empty((0, 2)), graph.ids[nodes])
     return replace(edgeless, sides=sides, rows=rows), row_mask
 
 
-def first_times(rows: EdgeRows) -> NDArray[np.float64]:
+def first_edge_times(rows: EdgeRows) -> NDArray[np.float64]:
     """Return the time at which each distinct edge first appeared, in ascending order."""
     assert rows.times is not None
     by_time = np.flatnonzero(rows.is_link)[np.argsort(rows.times[rows.is_link])]
@@ -57,15 +57,15 @@ def first_times(rows: EdgeRows) -> NDArray[np.float64]:
     return np.sort(rows.times[by_time[first]])
 
 
-def distinct(pairs: Pairs, *excluded: Pairs) -> Pairs:
+def unique_pairs(pairs: Pairs, *excluded: Pairs) -> Pairs:
     """Return each unordered pair once, sorted, without those that are in any of `excluded`."""
     keys = np.unique(pair_keys(pairs))
     for excluded_pairs in excluded:
         keys = keys[~np.isin(keys, pair_keys(excluded_pairs))]
-    return pairs_of(keys)
+    return pairs_from_keys(keys)
 
 
-def pairs_of(keys: NDArray[np.int64]) -> Pairs:
+def pairs_from_keys(keys: NDArray[np.int64]) -> Pairs:
     """Unpack the keys from `pair_keys` or `arc_keys` into pairs of positions."""
     return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
 

@@ -92,7 +92,3 @@ def warn_of_lookalikes(texts: Iterable[str], noun: str) -> None:
                 "Some %s look alike but count as different, such as %r and %r.", noun, first, text
             )
             return
-
-
-# Old names.
-plain, folded, listed = normalise_name, fold_text, as_text_list

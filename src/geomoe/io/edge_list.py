@@ -12,7 +12,7 @@ import numpy as np
 from geomoe._util.chunks import concatenate_chunks
 from geomoe._util.console import log
 from geomoe._util.errors import counted
-from geomoe.graph import Graph, Sides, used_ends
+from geomoe.graph import Graph, Sides, endpoint_masks
 from geomoe.io.cells import Column, as_text
 from geomoe.io.edge_metadata import EdgeMetadata, describe_edge_rows
 from geomoe.io.table import Table
@@ -89,7 +89,7 @@ class EdgeList:
 
     def to_bipartite(self, side_names: tuple[str, str]) -> EdgeList:
         """Make sources and targets different nodes. If any id is both, all ids get a prefix."""
-        is_on_side = used_ends(self.pairs, len(self.ids))
+        is_on_side = endpoint_masks(self.pairs, len(self.ids))
         members = list(map(np.flatnonzero, is_on_side))
         if not is_on_side.all(axis=0).any():
             side_of_node = np.full(len(self.ids), -1, np.int8)
@@ -97,7 +97,9 @@ class EdgeList:
             return replace(self, sides=Sides(side_of_node, side_names))
         side_of_node = np.repeat(np.arange(2, dtype=np.int8), list(map(len, members)))
         sides = Sides(side_of_node, side_names, True)
-        ids = [sides.id(side, id) for side in (0, 1) for id in as_text(self.ids[members[side]])]
+        ids = [
+            sides.node_id(side, id) for side in (0, 1) for id in as_text(self.ids[members[side]])
+        ]
         new_position = is_on_side.cumsum().reshape(2, -1) - 1
         pairs = concatenate_chunks(lambda chunk: new_position[[0, 1], chunk], self.pairs)
         return replace(
@@ -114,7 +116,7 @@ class EdgeList:
         """
         nodes = counted(graph.num_nodes, "node")
         if graph.sides:
-            sizes = (np.count_nonzero(graph.sides.of_nodes == side) for side in (0, 1))
+            sizes = (np.count_nonzero(graph.sides.node_sides == side) for side in (0, 1))
             nodes += " (two sides of {:,} and {:,})".format(*sizes)
         clauses = [f"{self.origin}: {nodes} and {counted(graph.num_edges, 'edge')}"]
         if self.endpoint_names:

@@ -8,7 +8,7 @@ import numpy as np
 
 from geomoe._util.errors import InputError, counted
 from geomoe.graph import Lengths, Sides, as_graph, is_instance
-from geomoe.graph.colouring import sides_if_already_bipartite, two_colouring
+from geomoe.graph.bipartite import sides_if_already_bipartite, two_colouring
 from geomoe.graph.edge_values import checked_weights
 from geomoe.graph.simplify import checked_pairs
 from geomoe.graph.sources import edge_attribute, index_pairs, listed_edges
@@ -185,5 +185,7 @@ def edges_from_matrix(
         return replace(edge_list, sides=Sides(colours))
     pairs[:, 1] += num_rows
     sides = Sides(np.repeat(np.arange(2, dtype=np.int8), matrix.shape), ("row", "column"), True)
-    ids = [sides.id(side, str(n + first_id)) for side in (0, 1) for n in range(matrix.shape[side])]
+    ids = [
+        sides.node_id(side, str(n + first_id)) for side in (0, 1) for n in range(matrix.shape[side])
+    ]
     return replace(edge_list, ids=np.array(ids, object), pairs=pairs, sides=sides, mirrored=False)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from geomoe._util.chunks import pieces
+from geomoe._util.chunks import iter_chunks
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe._util.sorting import distinct_ranges
-from geomoe.graph import Lengths, Sides, pair_keys, used_ends
-from geomoe.graph.colouring import sides_if_already_bipartite
+from geomoe._util.sorting import external_unique
+from geomoe.graph import Lengths, Sides, endpoint_masks, pair_keys
+from geomoe.graph.bipartite import sides_if_already_bipartite
 from geomoe.graph.edge_values import checked_weights
 from geomoe.io import misreading
 from geomoe.io.arrays import Array, blank, cell_at, equals, numpy_kind, take, to_numpy
@@ -149,7 +149,7 @@ def _split_off_node_rows(table: Table, endpoints: ColumnPair) -> tuple[Table, Ta
 
 def _has_blanks(array: Array) -> bool:
     if isinstance(array, np.ndarray):  # It may be mapped from disk.
-        return any(blank(chunk).any() for chunk in pieces(array))
+        return any(blank(chunk).any() for chunk in iter_chunks(array))
     return bool(array.null_count)
 
 
@@ -214,10 +214,10 @@ def _with_sides(
 
 def _is_plainly_bipartite(pairs: Column, num_nodes: int) -> bool:
     """Return whether no node is both a source and a target, in a graph too dense for chance."""
-    is_source, is_target = used_ends(pairs, num_nodes)
+    is_source, is_target = endpoint_masks(pairs, num_nodes)
     if (is_source & is_target).any() or min(is_source.sum(), is_target.sum()) <= 2:
         return False
-    distinct_edges = distinct_ranges(lambda rows: pair_keys(pairs[rows]), pairs)
+    distinct_edges = external_unique(lambda rows: pair_keys(pairs[rows]), pairs)
     return sum(map(len, distinct_edges)) > num_nodes
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from geomoe._util.errors import InputError
-from geomoe.graph import Graph, Lengths, as_graph, is_instance, listed_pairs
+from geomoe.graph import Graph, Lengths, as_graph, as_pair_list, is_instance
 from geomoe.graph.sources import with_edge_weight
 from geomoe.io.edge_list import EdgeList
 from geomoe.io.edge_objects import (
@@ -110,7 +110,7 @@ def _table_of_pairs(pairs: Any, options: ReadOptions) -> Table:
     metadata_attributes(pairs, IN_MEMORY_ORIGIN, options)  # Refuses `time=` and the like.
     if not is_pair_list(pairs):
         raise InputError("`bipartite=True` needs a file, a table, pairs, a matrix or networkx.")
-    records = [{"source": source, "target": target} for source, target in listed_pairs(pairs)]
+    records = [{"source": source, "target": target} for source, target in as_pair_list(pairs)]
     return replace(table_from_records(records, IN_MEMORY_ORIGIN), names=["source", "target"])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.graph import used_ends
+from geomoe.graph import endpoint_masks
 from geomoe.io.arrays import blank, factorize
 from geomoe.io.cells import Column, as_text, is_number, warn_of_lookalikes
 from geomoe.io.endpoints import ColumnPair, endpoints_by_name, name_stem
@@ -193,7 +193,7 @@ def warn_of_two_sides(table: Table, endpoints: ColumnPair, ids: Column, pairs: C
     if not "".join(texts).isdecimal() or max(map(len, texts)) > 18:  # Longer ones overflow int64.
         return
     numbers = np.array(texts, np.int64)
-    sides = [numbers[is_on_side] for is_on_side in used_ends(pairs, len(ids))]
+    sides = [numbers[is_on_side] for is_on_side in endpoint_masks(pairs, len(ids))]
     smaller, larger = sorted(map(len, sides))
     are_two_counts = sides[0].min() == sides[1].min() <= 1 and smaller < 0.9 * larger
     have_no_gaps = all(len(side) == np.ptp(side) + 1 for side in sides)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from geomoe._util.chunks import concatenate_chunks
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe.graph import Lengths, used_ends
+from geomoe.graph import Lengths, endpoint_masks
 from geomoe.io.arrays import Array, append_blanks, blank, cell_at, equals, from_arrow, take
 from geomoe.io.cells import Column, as_text, is_number, normalise_name
 from geomoe.io.edge_list import EdgeList
@@ -67,11 +67,11 @@ def join_nodes(
         # What was taken for the header holds an id, so it may be a node.
         table = _find_node_header(raw_table, expected_names, id_name, set(edge_ids))
 
-    is_endpoint = needs_row = np.asarray(used_ends(edge_list.pairs, len(edge_ids)).any(axis=0))
+    is_endpoint = needs_row = np.asarray(endpoint_masks(edge_list.pairs, len(edge_ids)).any(axis=0))
     side, sides = _side_of_table(table, edge_list, id_name), edge_list.sides
     if sides and side is not None:
-        needs_row = is_endpoint & (sides.of_nodes == side)
-        edge_ids = [text.removeprefix(sides.id(side, "")) for text in edge_ids]
+        needs_row = is_endpoint & (sides.node_sides == side)
+        edge_ids = [text.removeprefix(sides.node_id(side, "")) for text in edge_ids]
     edge_id_column = np.array(edge_ids, object)
     are_numbered = are_whole_numbers(edge_id_column[needs_row].tolist())
     edge_keys = id_keys(edge_id_column, are_numbered)
@@ -90,8 +90,8 @@ def join_nodes(
         table = _append_blank_rows(table, edge_list.ids[lacks_row])
     if sides:
         side_of_row = np.full(len(ids), -1 if side is None else side, np.int8)
-        side_of_row[rows[is_endpoint]] = sides.of_nodes[is_endpoint]
-        sides = replace(sides, of_nodes=side_of_row)
+        side_of_row[rows[is_endpoint]] = sides.node_sides[is_endpoint]
+        sides = replace(sides, node_sides=side_of_row)
     pairs = concatenate_chunks(rows.take, edge_list.pairs)
     return replace(edge_list, ids=ids, pairs=pairs, sides=sides), NodeTable(table, id_index)
 
@@ -155,7 +155,7 @@ def _side_of_table(table: Table, edge_list: EdgeList, id_name: str | None) -> in
     if not (sides := edge_list.sides):
         return None
     table_ids = _likely_ids(table, id_name)
-    ids_by_side = (as_text(edge_list.ids[sides.of_nodes == side]) for side in (0, 1))
+    ids_by_side = (as_text(edge_list.ids[sides.node_sides == side]) for side in (0, 1))
     has_rows = [not table_ids.isdisjoint(ids) for ids in ids_by_side]
     if all(has_rows):
         return None
@@ -179,7 +179,7 @@ def _graph_ids(id_column: Array, edge_list: EdgeList, side: int | None) -> Colum
     """Return a table's ids as the graph spells them, with any prefix of their side."""
     ids = unify_numbers(id_column)
     if side is not None and edge_list.sides and edge_list.sides.prefixed:
-        return np.array([edge_list.sides.id(side, text) for text in as_text(ids)], object)
+        return np.array([edge_list.sides.node_id(side, text) for text in as_text(ids)], object)
     if ids.dtype != object:
         return ids
     unescaped = (unescape_formula(id) if isinstance(id, str) else id for id in ids.tolist())

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from geomoe._util.chunks import joined, pieces
-from geomoe._util.sorting import are_new, distinct_ranges
+from geomoe._util.chunks import concatenate_parts, iter_chunks
+from geomoe._util.sorting import differs_from_previous, external_unique
 from geomoe.io import misreading
 from geomoe.io.arrays import Array, concatenate, factorize, numpy_kind, to_arrow
 from geomoe.io.cells import Column, as_text
@@ -25,12 +25,12 @@ def number_nodes(table: Table, endpoints: ColumnPair, nodes: Table | None) -> tu
     """
     sources, targets = (table.arrays[index] for index in endpoints)
     for array in (sources, targets):  # Before a float32 is widened, which would hide its limit.
-        for chunk in pieces(array) if numpy_kind(array) == "f" else ():
+        for chunk in iter_chunks(array) if numpy_kind(array) == "f" else ():
             misreading.refuse_rounded_ids(table, chunk)
     are_numbers = "O" not in map(numpy_kind, (sources, targets)) and sources.dtype == targets.dtype
     if are_numbers and nodes is None:
-        rows = map(np.column_stack, zip(pieces(sources), pieces(targets), strict=True))
-        ids, positions = _factorize_in_chunks(joined(rows, len(table)).reshape(-1))
+        rows = map(np.column_stack, zip(iter_chunks(sources), iter_chunks(targets), strict=True))
+        ids, positions = _factorize_in_chunks(concatenate_parts(rows, len(table)).reshape(-1))
         return ids, positions.reshape(-1, 2)
 
     ids, positions = _factorize_rows(sources, targets, [] if nodes is None else nodes.arrays[:1])
@@ -57,14 +57,14 @@ def _factorize_rows(sources: Array, targets: Array, listed: list[Array]) -> tupl
 
 def _factorize_in_chunks(numbers: Column) -> tuple[Column, Column]:
     """Factorize numbers by an external sort, with only the distinct ones in memory at once."""
-    sorted_ids = np.concatenate([*distinct_ranges(lambda rows: numbers[rows].copy(), numbers)])
+    sorted_ids = np.concatenate([*external_unique(lambda rows: numbers[rows].copy(), numbers)])
     position_of_rank, num_seen = np.full(len(sorted_ids), -1), 0
 
     def number_chunk(chunk: Column) -> Column:
         nonlocal num_seen
         order = np.argsort(chunk)  # A search in order stays in the cache.
         ranks = sorted_ids.searchsorted(chunk[order])
-        run_starts = np.flatnonzero(are_new(ranks))
+        run_starts = np.flatnonzero(differs_from_previous(ranks))
         is_unseen = position_of_rank[ranks[run_starts]] < 0
         first_rows = np.minimum.reduceat(order, run_starts)[is_unseen]
         unseen_ranks = ranks[run_starts[is_unseen]][first_rows.argsort()]
@@ -74,5 +74,5 @@ def _factorize_in_chunks(numbers: Column) -> tuple[Column, Column]:
         positions[order] = position_of_rank[ranks]
         return positions
 
-    positions = joined(map(number_chunk, pieces(numbers)), len(numbers))
+    positions = concatenate_parts(map(number_chunk, iter_chunks(numbers)), len(numbers))
     return sorted_ids[position_of_rank.argsort()], positions

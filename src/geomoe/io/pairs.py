@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.errors import InputError, counted, examples
-from geomoe.graph import Graph, listed_pairs
+from geomoe.graph import Graph, as_pair_list
 from geomoe.io.cells import Column, as_text, normalise_name
 from geomoe.io.edge_table import pairs_from_table
 from geomoe.io.ids import are_whole_numbers, id_keys, whole_number
@@ -53,7 +53,7 @@ def find_pairs(
         options = ReadOptions(options.source, options.target) if has_names else DEFAULT_OPTIONS
         ids = pairs_from_table(table, options, _node_index(graph).position_of_key).ravel()
     else:
-        ids = np.fromiter((id for pair in listed_pairs(pairs) for id in pair), object)
+        ids = np.fromiter((id for pair in as_pair_list(pairs) for id in pair), object)
     return _look_up(graph, _keys(graph, ids), 2, subject).reshape(-1, 2)
 
 
@@ -100,7 +100,7 @@ def _look_up(graph: Graph, keys: list[str], ids_per_row: int, subject: str) -> N
     position_of = _node_index(graph).position_of_key
     if sides := graph.sides:
         keys = [
-            key if key in position_of else sides.id(index % ids_per_row, key)
+            key if key in position_of else sides.node_id(index % ids_per_row, key)
             for index, key in enumerate(keys)
         ]
     if not all(key in position_of for key in keys):  # Reading the pairs may have respelled numbers.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomoe.graph import Graph, Lengths, as_graph, is_instance
-from geomoe.graph.editing import Change
+from geomoe.graph.editing import GraphEdit
 from geomoe.io.arrays import Array, append_blanks, blank, factorize, take, to_numpy
 from geomoe.io.cells import Column
 from geomoe.io.edge_list import EdgeList
@@ -58,10 +58,12 @@ class UserColumns:
         """Return the nodes' columns. If `typed`, text that is plainly numbers becomes numbers."""
         return {name: self._convert(cells, typed) for name, cells in self.nodes.items()}
 
-    def after(self, change: Change) -> UserColumns:
+    def after(self, change: GraphEdit) -> UserColumns:
         """Return the columns of an edited graph, in which new edges and nodes have blank cells."""
         blanks, num_nodes = np.full(len(change.added), None), len(change.ids)
-        edges = {name: change.carry(to_numpy(cells), blanks) for name, cells in self.edges.items()}
+        edges = {
+            name: change.edit_values(to_numpy(cells), blanks) for name, cells in self.edges.items()
+        }
         nodes = {name: append_blanks(c, num_nodes - len(c)) for name, c in self.nodes.items()}
         return replace(self, edges=edges, nodes=nodes)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from geomoe._util.errors import InputError
-from geomoe._util.files import check_writable, replacing, writing_to
+from geomoe._util.files import atomic_path, check_writable, reporting_write_errors
 from geomoe.io.cells import Column
 from geomoe.io.formats.parquet import write_parquet
 from geomoe.io.ids import escape_formula
@@ -40,7 +40,7 @@ def write_table(columns: Mapping[str, Column], path: Path | None) -> None:
         _write_text(columns, sys.stdout, ",")
         return
     name = path.name.lower()
-    with writing_to(path), replacing(path) as draft:
+    with reporting_write_errors(path), atomic_path(path) as draft:
         if name.endswith(".parquet"):
             write_parquet(columns, draft)
             return

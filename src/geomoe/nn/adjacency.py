@@ -26,12 +26,12 @@ class MessageGraph(ABC):
     only the seed nodes. PyG's `trim_to_layer` does the same.
     """
 
-    spares_memory: ClassVar[bool] = False
+    is_chunked: ClassVar[bool] = False
     """Whether this is inference in chunks, where a model should hold few tensors for all nodes."""
 
     @property
     @abstractmethod
-    def whole(self) -> Adjacency:
+    def full_adjacency(self) -> Adjacency:
         """The square adjacency of all the nodes, for a model that cannot work layer by layer."""
 
     @property
@@ -45,7 +45,7 @@ class MessageGraph(ABC):
         return True
 
     @abstractmethod
-    def within(self, hops: int) -> int:
+    def num_nodes_within(self, hops: int) -> int:
         """Return the number of nodes within `hops` hops of the seed nodes."""
 
     @abstractmethod
@@ -157,12 +157,12 @@ class Adjacency(MessageGraph):
         totals = pattern.sum(powers)
         return powers / gather(torch.where(totals > 0, totals, 1), pattern.rows)
 
-    def of_rows(self, rows: Tensor) -> Adjacency:
+    def select_rows(self, rows: Tensor) -> Adjacency:
         """Return the given rows, with all columns.
 
         Row $i$ is then not node $i$, so the result does not suit a layer with attention.
         """
-        pattern, entries = self.pattern.of_rows(rows)
+        pattern, entries = self.pattern.select_rows(rows)
         symmetric, mean = (
             SparseMatrix(pattern, matrix.values.index_select(0, entries))
             for matrix in (self.symmetric, self.mean)
@@ -178,7 +178,7 @@ class Adjacency(MessageGraph):
         return entries[:, entries[0] != entries[1]]
 
     @property
-    def whole(self) -> Adjacency:
+    def full_adjacency(self) -> Adjacency:
         return self
 
     @property
@@ -186,7 +186,7 @@ class Adjacency(MessageGraph):
         values = self.symmetric.values
         return values.dtype == torch.float32 and not values.requires_grad
 
-    def within(self, hops: int) -> int:
+    def num_nodes_within(self, hops: int) -> int:
         return self.pattern.height
 
     def propagate(

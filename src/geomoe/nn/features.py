@@ -90,7 +90,7 @@ def _zeros_like(rows: Tensor, height: int) -> Tensor:
     return rows.new_zeros(shape)
 
 
-def leading(x: _AnyFeatures, count: int) -> _AnyFeatures:
+def first_rows(x: _AnyFeatures, count: int) -> _AnyFeatures:
     """Return the first `count` rows. Taking all rows costs nothing, even in the backward pass."""
     if len(x) == count:
         return x
@@ -116,7 +116,7 @@ def is_mostly_zero(x: Tensor) -> bool:
     return bool(nonzeros < _SPARSE_BELOW * x.numel())
 
 
-def compact(x: Tensor, like: Tensor) -> Tensor | SparseMatrix:
+def sparse_or_dense(x: Tensor, like: Tensor) -> Tensor | SparseMatrix:
     """Move `x` from the CPU to the device and dtype of `like`, sparse if it is mostly zero."""
     return (SparseMatrix.from_tensor(x) if is_mostly_zero(x) else x.to_dense()).to(like)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.batch import Batch
-from geomoe.nn.features import leading
+from geomoe.nn.features import first_rows
 from geomoe.nn.sparse import SparseMatrix
 
 LABEL_RANGES = 3
@@ -95,7 +95,7 @@ def with_known_labels(
         functional.one_hot(classes, num_classes).to(dtype) if codes is None else codes[classes]
     )
     prior = known @ targets / known.sum().clamp_min(1)
-    adjacency = batch.graph.whole
+    adjacency = batch.graph.full_adjacency
     weights = (adjacency.pattern.rows != adjacency.pattern.columns).to(dtype)
     if adjacency.entry_weights is not None:
         weights *= adjacency.entry_weights
@@ -131,7 +131,7 @@ class LabelVotes(nn.Module):
 
     def forward(self, state: Tensor, labels: Tensor, prior: Tensor | None) -> Tensor:
         """Return the term to add to the logits. `labels` and `prior` are as in `Batch`."""
-        labels = leading(labels, len(state))
+        labels = first_rows(labels, len(state))
         if prior is not None:
             # Log ratios to the prior vote too. They are computed on whole rows, which is quicker,
             # and the column of counts is dropped at the end.

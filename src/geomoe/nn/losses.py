@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from geomoe.nn.kernels.contrast import similarities
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.randomness import random_permutation
 from geomoe.nn.regions import check_curvature, log_targets, regions
+from geomoe.nn.sparse import gather
 
 _MIN_LOG_TARGET = -50.0  # As good as a target of 0, and `exp` is far slower where it underflows.
 _SIMILARITIES_AT_ONCE = 1 << 19  # Small enough to stay in cache on a CPU.
@@ -39,7 +39,9 @@ def contrastive_loss(
             An entry of -1 is skipped.
         temperature: The divisor of the cosine similarities.
     """
-    logits = similarities(fused, experts, negatives.clamp_min(0)) / temperature
+    fused, experts = (functional.normalize(v, dim=-1, eps=1e-6) for v in (fused, experts))
+    others = gather(fused, negatives.clamp_min(0).flatten()).view(len(negatives), *fused.shape)
+    logits = (torch.cat([experts, others]) * fused).sum(-1) / temperature
     is_absent = functional.pad(negatives < 0, (0, 0, len(experts), 0))
     return -logits.masked_fill(is_absent, -torch.inf).log_softmax(0).gather(0, region[None]).mean()
 

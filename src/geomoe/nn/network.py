@@ -10,7 +10,7 @@ from geomoe.nn.adjacency import Adjacency, AdjacencyCache, MessageGraph
 from geomoe.nn.batch import Batch
 from geomoe.nn.features import Features
 from geomoe.nn.manifolds import Euclidean, Manifold
-from geomoe.nn.pairs import PairDecoder, Pairs
+from geomoe.nn.pairs import NodePairs, PairDecoder
 from geomoe.nn.regions import check_curvature
 from geomoe.nn.sparse import SparseMatrix
 
@@ -50,7 +50,7 @@ class Output(NamedTuple):
     embedding: Tensor
     routing: Routing | None = None
 
-    def first(self, count: int) -> "Output":
+    def first_rows(self, count: int) -> "Output":
         """Return the output of the first `count` nodes, which in a sample are the seed nodes."""
         if count == len(self.logits):
             return self
@@ -92,11 +92,11 @@ class Network(nn.Module):
             `penalty` and `stages` take. The graph can also be passed in place of `edge_index`.
     """
 
-    is_local = False
+    is_exact_on_subgraph = False
     """Whether the subgraph within `num_hops` of a node is known to give the node's exact output."""
-    sees_all = False
+    has_global_attention = False
     """Whether a node's output also depends on nodes beyond `num_hops`."""
-    measures_pairs = False
+    needs_expert_outputs = False
     """Whether inference in chunks must keep each expert's output. Link prediction sets this."""
     link_length: float | None = None
     """If set, embeddings are scaled to this length before their distances are measured."""
@@ -165,7 +165,7 @@ class Network(nn.Module):
             return self.encode(batch)
 
     def encode(self, batch: Batch) -> Output:
-        """Compute the output. It needs a row for each of the first `graph.within(0)` nodes."""
+        """Return the output for at least the first `graph.num_nodes_within(0)` nodes."""
         raise NotImplementedError
 
     def _make_batch(
@@ -188,7 +188,7 @@ class Network(nn.Module):
 
     # Training. Two rarer hooks are protocols in `baselines.hooks`.
 
-    def adapt_to(self, x: Features) -> None:
+    def init_from_data(self, x: Features) -> None:
         """Initialise any weights that depend on the features. Call it once, before training."""
 
     def stages(self) -> Sequence[Stage]:
@@ -212,26 +212,26 @@ class Network(nn.Module):
         """
         return None
 
-    def spared_from_decay(self) -> list[nn.Parameter]:
+    def no_decay_parameters(self) -> list[nn.Parameter]:
         """Return the parameters that weight decay must leave alone."""
         return []
 
     # Link prediction.
 
-    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+    def squared_distances(self, output: Output, pairs: NodePairs) -> Tensor:
         """Return the squared distance between the nodes of each pair, in the model's geometry."""
         return self.squared_distances_on(EUCLIDEAN, output.embedding, pairs)
 
-    def distance_terms(self, output: Output, pairs: Pairs) -> Tensor:
+    def distance_terms(self, output: Output, pairs: NodePairs) -> Tensor:
         """Return the terms that sum to `squared_distances`, stacked along a first axis."""
         return self.squared_distances(output, pairs)[None]
 
     @property
-    def distance_count(self) -> int:
+    def num_distance_terms(self) -> int:
         """The number of terms that `distance_terms` returns."""
         return 1
 
-    def squared_distances_on(self, manifold: Manifold, vectors: Tensor, pairs: Pairs) -> Tensor:
+    def squared_distances_on(self, manifold: Manifold, vectors: Tensor, pairs: NodePairs) -> Tensor:
         """Return each pair's squared distance on a manifold, from tangent vectors at its origin."""
         if self.link_length is not None:
             vectors = self.link_length * nn.functional.normalize(vectors, eps=1e-6)

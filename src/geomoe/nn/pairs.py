@@ -19,7 +19,7 @@ _NODE_DROPOUT = 0.3
 
 
 @dataclass(frozen=True)
-class Listed:
+class PairList:
     """The pairs in the columns of `index`, of shape `(2, pairs)`. Results have shape `(pairs,)`."""
 
     index: Tensor
@@ -34,7 +34,7 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Block:
+class PairBlock:
     """The pairs of each node in `rows` with every node. Results have shape `(rows, nodes)`."""
 
     rows: Tensor
@@ -49,7 +49,7 @@ class Block:
         return manifold.distance_matrix(precise[self.rows], precise).to(points.dtype)
 
 
-Pairs = Listed | Block
+NodePairs = PairList | PairBlock
 
 
 class PairDecoder(nn.Module):
@@ -69,13 +69,13 @@ class PairDecoder(nn.Module):
         width, learned_channels = _HIDDEN_CHANNELS, num_distances + 3 * node_channels
         self.register_buffer("means", torch.zeros(structure_channels))
         self.register_buffer("scales", torch.ones(structure_channels))
-        self.of_structure = nn.Linear(structure_channels, width)
-        self.of_nodes = nn.Linear(learned_channels, width, bias=False) if node_channels else None
+        self.structure_map = nn.Linear(structure_channels, width)
+        self.node_map = nn.Linear(learned_channels, width, bias=False) if node_channels else None
         self.middle, self.out = nn.Linear(width, width), nn.Linear(width, 1)
         self.direct = nn.Linear(structure_channels, 1, bias=False)
 
     @torch.no_grad()
-    def adapt_to(self, structure: Tensor) -> None:
+    def init_from_data(self, structure: Tensor) -> None:
         """Fit the standardisation of the structural features. A constant one is ignored."""
         deviations, means = torch.std_mean(structure, 0, correction=0)
         self.means.copy_(means)
@@ -90,12 +90,12 @@ class PairDecoder(nn.Module):
                 each with a row for each pair.
         """
         structure = (structure - self.means) * self.scales
-        hidden = self.of_structure(structure)
-        if self.of_nodes and learned:
+        hidden = self.structure_map(structure)
+        if self.node_map and learned:
             distances, first, second = learned
             symmetric = [distances.log1p(), first * second, (first - second).abs(), first + second]
             node_inputs = dropout(torch.cat(symmetric, 1), _NODE_DROPOUT, self.training)
-            hidden = hidden + self.of_nodes(node_inputs)
+            hidden = hidden + self.node_map(node_inputs)
         hidden = functional.silu(hidden)
         hidden = hidden + functional.silu(self.middle(hidden))
         logits: Tensor = self.out(hidden) + self.direct(structure)

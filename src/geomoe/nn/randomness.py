@@ -25,7 +25,7 @@ _source: ContextVar[GeneratorSource | None] = ContextVar("generator_source", def
 
 
 @contextmanager
-def drawing_from(source: GeneratorSource) -> Iterator[None]:
+def using_generators(source: GeneratorSource) -> Iterator[None]:
     """Make `current_generator` return `source(device)` in this thread, within the block."""
     token = _source.set(source)
     try:

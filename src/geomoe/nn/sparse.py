@@ -20,7 +20,7 @@ from torch.nn import functional
 
 from geomoe.graph.simplify import arcs_from
 from geomoe.nn.kernels.csr import transposed_product
-from geomoe.nn.kernels.dispatch import is_fusable
+from geomoe.nn.kernels.dispatch import can_use_kernels
 
 # While a transposed product's result fits in cache, scattering into it beats reordering the values.
 _MOST_SCATTERED = 1 << 20
@@ -57,7 +57,7 @@ class Pattern:
         """The number of rows."""
         return len(self.indptr) - 1
 
-    def check_fits(self, dense: Tensor) -> None:
+    def check_operand(self, dense: Tensor) -> None:
         """Raise `ValueError` unless `dense` has a row per column, since kernels check no bounds."""
         if len(dense) != self.width:
             raise ValueError(f"Expected {self.width} rows, and got {len(dense)}.")
@@ -66,7 +66,7 @@ class Pattern:
         """Return the first `count` rows, which hold `entries` entries, all in `width` columns."""
         return Pattern(self.indptr[: count + 1], self.columns[:entries], width)
 
-    def of_rows(self, rows: Tensor) -> tuple[Pattern, Tensor]:
+    def select_rows(self, rows: Tensor) -> tuple[Pattern, Tensor]:
         """Return the pattern of some rows, and the indices of their entries. This needs the CPU."""
         entries = torch.from_numpy(arcs_from(self.indptr.numpy(), rows.numpy()))
         indptr = functional.pad(self.indptr.diff()[rows].cumsum(0), (1, 0)).int()
@@ -106,7 +106,7 @@ class Pattern:
         products: Tensor = _Dots.apply(self, left, right)
         return products
 
-    def squared_gaps(self, x: Tensor) -> Tensor:
+    def squared_distances(self, x: Tensor) -> Tensor:
         """Return the squared length of `x[i] - x[j]` for each entry `(i, j)`."""
         distances: Tensor = _SquaredDistances.apply(self, x)
         return distances
@@ -143,7 +143,7 @@ class SparseMatrix:
         return cls(pattern, torch.from_numpy(values))
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        self.pattern.check_fits(dense)
+        self.pattern.check_operand(dense)
         product: Tensor = _Product.apply(self.pattern, self.values.to(dense.dtype), dense)
         return product
 
@@ -170,9 +170,9 @@ class SparseMatrix:
         entries, width = int(self.pattern.indptr[count]), self.pattern.width
         return SparseMatrix(self.pattern.first_rows(count, entries, width), self.values[:entries])
 
-    def of_rows(self, rows: Tensor) -> SparseMatrix:
+    def select_rows(self, rows: Tensor) -> SparseMatrix:
         """Return the listed rows. This needs the CPU."""
-        pattern, entries = self.pattern.of_rows(rows)
+        pattern, entries = self.pattern.select_rows(rows)
         return SparseMatrix(pattern, self.values.index_select(0, entries))
 
     def to_dense(self) -> Tensor:
@@ -196,7 +196,7 @@ def _multiply(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
 
 def _multiply_transposed(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     """Return `matrix.T @ dense`, without recording a gradient."""
-    if is_fusable(values, dense) and pattern.width * dense.size(1) <= _MOST_SCATTERED:
+    if can_use_kernels(values, dense) and pattern.width * dense.size(1) <= _MOST_SCATTERED:
         return transposed_product(pattern.indptr, pattern.columns, values, dense, pattern.width)
     transposed, order = pattern.transposed
     return _multiply(transposed, values.index_select(0, order), dense)

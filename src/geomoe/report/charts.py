@@ -27,7 +27,7 @@ class Figure(NamedTuple):
 
     name: str  # The id of its HTML element.
     title: str
-    reading: str  # The caption, which says how to read the chart.
+    caption: str  # The caption, which says how to read the chart.
     spec: dict[str, Any]
     wide: bool = False  # Whether it takes the page's whole width.
 

@@ -12,12 +12,12 @@ import vl_convert
 from geomoe._util.errors import InputError, counted
 from geomoe._util.files import PathLike, write_file
 from geomoe.curvature import Communities, Curvature, Flow
-from geomoe.curvature.result import FLAT
+from geomoe.curvature.result import ZERO_TOLERANCE
 from geomoe.io.cells import as_text
 from geomoe.io.writing import check_destination
 from geomoe.report import curvature_charts as charts
 from geomoe.report.charts import Figure, segments, specification
-from geomoe.report.layout import draw, remove_overlaps
+from geomoe.report.layout import force_layout, remove_overlaps
 from geomoe.report.page import render_page
 
 __all__ = ["draw_curvature"]
@@ -81,7 +81,7 @@ class _CurvatureReport:
         self.result, self.title, self.values = result, title, result.edge_values
         self.stops = charts.colour_stops(self.values)
         lowest = np.argsort(self.values, kind="stable")[:_NUM_BRIDGES]
-        self.bridges = lowest[self.values[lowest] < -FLAT]
+        self.bridges = lowest[self.values[lowest] < -ZERO_TOLERANCE]
         subject = "Communities" if self.communities else f"{result.definition.title} curvature"
         self.heading = f"{subject} of {title}"
 
@@ -151,7 +151,7 @@ class _CurvatureReport:
         """Return the tables of nodes and edges to draw, and sentences on what they leave out."""
         # Only the nodes of measured edges are drawn, so `ends` refers to positions in `linked`.
         linked, ends = np.unique(self.result.edge_positions, return_inverse=True)
-        layout = draw(ends, len(linked), np.unique(ends[self.bridges]))
+        layout = force_layout(ends, len(linked), np.unique(ends[self.bridges]))
         xy, drawn_nodes = remove_overlaps(layout.positions), linked[layout.nodes]
         ids = np.array(as_text(self.result.nodes[drawn_nodes]), object)
         nodes = pd.DataFrame(xy, columns=["x", "y"]).assign(id=ids)
@@ -198,7 +198,7 @@ class _CurvatureReport:
 
     def _headline_numbers(self) -> list[tuple[str, str, str]]:
         """Return the name, value and note of each tile at the top of the page."""
-        summary, positive_share = self.result._summary(), np.mean(self.values > FLAT)
+        summary, positive_share = self.result._summary(), np.mean(self.values > ZERO_TOLERANCE)
         extremes = "from {least_curvature:,.3g} to {greatest_curvature:,.3g}".format(**summary)
         tiles = [
             ("Mean curvature", f"{summary['mean_curvature']:,.3f}", extremes),
@@ -222,9 +222,11 @@ class _CurvatureReport:
         values are whole numbers, every bar covers equally many of those.
         """
         min_width = float(np.ptp(self.values)) / _MAX_BARS
-        width = 2.0 ** np.ceil(np.log2(min_width)) if min_width > FLAT else 2.0**-5
+        width = 2.0 ** np.ceil(np.log2(min_width)) if min_width > ZERO_TOLERANCE else 2.0**-5
         width = width if (self.values % 1).any() else max(width, 1.0)
-        bins, counts = np.unique(np.floor((self.values + FLAT) / width), return_counts=True)
+        bins, counts = np.unique(
+            np.floor((self.values + ZERO_TOLERANCE) / width), return_counts=True
+        )
         start = bins * width
         bars = {"start": start, "end": start + width, "curvature": start + width / 2}
         return charts.histogram(pd.DataFrame(bars).assign(edges=counts), self.stops)

@@ -5,7 +5,7 @@ import pandas as pd
 from geomoe.explain.formatting import format_gain, metric_in_sentence
 from geomoe.report import charts
 from geomoe.report.charts import Figure
-from geomoe.report.layout import draw
+from geomoe.report.layout import force_layout
 from geomoe.report.summaries import Summaries
 from geomoe.report.task_sections import TaskSections
 
@@ -62,7 +62,7 @@ def geometry_figures(summaries: Summaries, sections: TaskSections) -> list[Figur
 
 def _graph_figure(summaries: Summaries) -> Figure:
     outcome, edges = summaries.outcome, summaries.outcome.training_graph.edges
-    layout = draw(edges, len(outcome.ids))
+    layout = force_layout(edges, len(outcome.ids))
     details = pd.DataFrame(
         {
             "id": [outcome.ids[node] for node in layout.nodes],

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from geomoe.graph import adjacency
 
-MOST_NODES = 1600
+MAX_NODES = 1600
 _MAX_EDGES = 4000
 _BRANCHING = 3
 _SPECTRAL_ITERATIONS, _ITERATIONS = 15, 200
@@ -27,12 +27,12 @@ class Layout(NamedTuple):
     edges: NDArray[Any]  # The edges that are drawn, as pairs of positions in `nodes`.
 
 
-def draw(edges: NDArray[Any], num_nodes: int, seeds: Iterable[int] = ()) -> Layout:
+def force_layout(edges: NDArray[Any], num_nodes: int, seeds: Iterable[int] = ()) -> Layout:
     """Lay out a graph. A large one is sampled, starting from the nodes `seeds` if any are given."""
     rng = np.random.default_rng(0)
     indptr, indices = adjacency(edges.astype(np.int64), num_nodes)
     matrix = sparse.csr_array((np.ones(len(indices)), indices, indptr), (num_nodes, num_nodes))
-    is_small = num_nodes <= MOST_NODES
+    is_small = num_nodes <= MAX_NODES
     nodes = np.arange(num_nodes) if is_small else _snowball_sample(matrix, [*seeds], rng)
     backbone = _backbone(matrix[nodes][:, nodes])
     return Layout(nodes, _spring_positions(backbone, rng), np.stack(backbone.coords, axis=1))
@@ -64,11 +64,11 @@ def _snowball_sample(
     restarts = iter(shuffled[np.argsort(-np.bincount(labels)[labels[shuffled]], kind="stable")])
     is_sampled, queue, count = np.zeros(len(labels), bool), deque(seeds), len(seeds)
     is_sampled[seeds] = True
-    while count < MOST_NODES:
+    while count < MAX_NODES:
         if queue:
             neighbours = matrix.indices[matrix.indptr[queue[0]] : matrix.indptr[queue[0] + 1]]
             added = rng.permutation(neighbours[~is_sampled[neighbours]])
-            added = added[: min(_BRANCHING, MOST_NODES - count)]
+            added = added[: min(_BRANCHING, MAX_NODES - count)]
             if len(added):
                 queue.rotate(-1)
             else:

@@ -22,7 +22,7 @@ from geomoe.tasks import TASKS
 from geomoe.tasks.formatting import baseline_scores, format_score, score_rows, task_heading
 from geomoe.tasks.metrics import ERROR_METRICS, METRIC_TITLES, Scores
 
-_MAX_LISTED_CLASSES, _MAX_LISTED_COLUMNS = 20, 40
+_MAX_LISTED_CLASSES = 20
 _COMPARISON_BAR_HEIGHT, _IMPORTANCE_BAR_HEIGHT = 30, 26  # In pixels.
 
 
@@ -104,9 +104,6 @@ def _column_rows(run: Run) -> Rows:
         unnamed = use.count - len(use.names)
         names = ", ".join(use.names) + (f" and {unnamed:,} more" if unnamed else "")
         rows.append([names, use.description])
-    if not rows and (used := [column.name for column in preprocessor.columns]):
-        ellipsis = ", ..." if len(used) > _MAX_LISTED_COLUMNS else ""
-        rows.append([", ".join(used[:_MAX_LISTED_COLUMNS]) + ellipsis, "used"])
     if width := preprocessor.matrix_width:
         rows.append([f"x[0] to x[{width - 1}]" if width > 1 else "x[0]", "a matrix of numbers"])
     return [["Columns", "How they were used"], *rows]

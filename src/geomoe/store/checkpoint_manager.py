@@ -8,7 +8,7 @@ from typing import Self
 
 from geomoe._util.console import log
 from geomoe._util.errors import DivergenceError, InputError, OutputError
-from geomoe._util.files import PathLike, claimed_folder, writing_to
+from geomoe._util.files import PathLike, locked_folder, reporting_write_errors
 from geomoe._util.ranks import current_ranks, is_main_process, on_main_process
 from geomoe.config.recipes import Procedure
 from geomoe.store.disk import MANIFEST, REPLACEMENT, check_free, remove_run
@@ -47,7 +47,7 @@ class CheckpointManager:
         with ExitStack() as lock:
 
             def lock_and_inspect() -> tuple[Path, StoppedRun | None]:
-                lock.enter_context(claimed_folder(folder))
+                lock.enter_context(locked_folder(folder))
                 replacement = folder / REPLACEMENT
                 latest = replacement if (replacement / MANIFEST).is_file() else folder
                 if resume and read_run(latest).scores is not None:
@@ -92,7 +92,7 @@ class CheckpointManager:
             f"{len(members) - 1}/{k}": t for k, t in checkpoint.best_weights.items()
         }
         try:
-            with writing_to(self.checkpoint_folder):
+            with reporting_write_errors(self.checkpoint_folder):
                 self.checkpoint_folder.mkdir(exist_ok=True)
             write_run(self.checkpoint_folder, saved)
             self.has_saved = True

@@ -69,9 +69,9 @@ def write_folder(
         for piece in pieces:
             digest.update(piece)
         checksums[kind] = digest.hexdigest()
-        write_file(folder / _file_name(kind, checksums[kind]), *pieces, shown=folder)
+        write_file(folder / _file_name(kind, checksums[kind]), *pieces, reported_as=folder)
     text = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=1)
-    write_file(folder / MANIFEST, text.encode() + b"\n", shown=folder)
+    write_file(folder / MANIFEST, text.encode() + b"\n", reported_as=folder)
     _remove_run_files(folder, {_file_name(kind, checksum) for kind, checksum in checksums.items()})
 
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, field_validator
 from safetensors.numpy import load_file, save
 
 from geomoe._jit import Array
+from geomoe._util.arrays import pack_json, unpack_json
 from geomoe._util.errors import InputError
-from geomoe._util.texts import packed, unpacked
 from geomoe.embedding.embedding import Embedding, edgeless_graph
 from geomoe.embedding.points import Points
 from geomoe.embedding.spaces import Space
@@ -80,13 +80,16 @@ def write_embedding(folder: Path, saved: SavedEmbedding) -> None:
         "table": points.table,
         "radii": points.radii,
         "unit": np.array([points.unit]),
-        "ids": packed([_json_id(id) for id in nodes.ids.tolist()]),
+        "ids": pack_json([_json_id(id) for id in nodes.ids.tolist()]),
     }
     if embedding.component.any():
         weights["component"] = embedding.component.astype(np.int32)
     if sides := nodes.sides:
-        weights |= {"sides": sides.of_nodes, "side_names": packed([*sides.names, sides.prefixed])}
-    outcome = vars(report_data) | {"colours": packed(report_data.colours)}
+        weights |= {
+            "sides": sides.node_sides,
+            "side_names": pack_json([*sides.names, sides.prefixed]),
+        }
+    outcome = vars(report_data) | {"colours": pack_json(report_data.colours)}
     write_folder(folder, run, [("weights", _serialise(weights)), ("outcome", _serialise(outcome))])
 
 
@@ -101,14 +104,14 @@ def open_embedding(folder: Path) -> SavedEmbedding:
     if not matches or len(run.space.parts) != len(radii):
         raise damaged(folder, f"{MANIFEST} has another space than was fitted")
     if "sides" in weights:
-        first, second, prefixed = unpacked(weights["side_names"])
+        first, second, prefixed = unpack_json(weights["side_names"])
         sides = Sides(weights["sides"], (first, second), prefixed)
     embedding = Embedding(
-        edgeless_graph(np.array(unpacked(weights["ids"]), object), sides),
+        edgeless_graph(np.array(unpack_json(weights["ids"]), object), sides),
         weights.get("component", np.zeros(len(table))).astype(np.int64),
         Points(run.space, table, radii, float(weights["unit"][0])),
     )
-    colours = unpacked(outcome.pop("colours"))
+    colours = unpack_json(outcome.pop("colours"))
     return SavedEmbedding(run, embedding, ReportData(**outcome, colours=colours))
 
 

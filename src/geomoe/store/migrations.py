@@ -10,6 +10,7 @@ through one step for each format. Saved embeddings have not changed since they w
 | 4 | It lists all members alike, with one preprocessor and one file of weights. |
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,8 +18,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geomoe._util.arrays import pack_json
 from geomoe._util.errors import InputError
-from geomoe._util.texts import packed
 from geomoe.config.recipes import DatasetProfile, Procedure, Recipe, resolve_settings
 from geomoe.config.settings import Settings
 from geomoe.config.space import search_space
@@ -29,6 +30,18 @@ Fields = dict[str, Any]
 Files = dict[TensorFile, dict[str, Tensor]]
 
 _IGNORED_COLUMN = "left out, as asked"
+# Format 4 renamed these modules of `LayerwiseGeoMoE` and of the pair decoder, in its weights' keys.
+_RENAMED_LAYERWISE = {
+    r"^of_features\.": "feature_map.",
+    r"^of_context\.": "dense_map.",
+    r"^votes\.": "label_votes.",
+    r"^(blocks\.\d+)\.own\.": r"\1.root.",
+    r"^(blocks\.\d+)\.out\.": r"\1.feed_forward.",
+}
+_RENAMED_DECODER = {
+    r"^pair_decoder\.of_structure\.": "pair_decoder.structure_map.",
+    r"^pair_decoder\.of_nodes\.": "pair_decoder.node_map.",
+}
 # By model, the values that the recipes gave at the time of format 1.
 _FORMAT_1_RECIPE_VALUES: dict[str, Fields] = {
     "geomoe": {"layerwise": False},
@@ -57,9 +70,11 @@ def migrate_tensors(saved_format: int, files: Files, num_members: int, is_finish
     for key, tensor in files.pop("members", {}).items():
         index, name = key.split("/", 1)
         weights[f"{int(index) + shift}/{name}"] = tensor
-    files["weights"] = weights
+    files["weights"] = _with_renamed_modules(weights)
+    if "checkpoint" in files:
+        files["checkpoint"] = _with_renamed_modules(files["checkpoint"])
     if not is_finished:  # Format 1 stored nothing about the training graph until it finished.
-        no_graph = {"ids": packed([]), "edges": np.empty((0, 2), np.int32)}
+        no_graph = {"ids": pack_json([]), "edges": np.empty((0, 2), np.int32)}
         files.setdefault("outcome", {k: torch.from_numpy(v) for k, v in no_graph.items()})
     _rename(files.get("outcome", {}), label="labels", part="split")
     for counter in ("counts/pretrained", "counts/steps") if "checkpoint" in files else ():
@@ -111,7 +126,10 @@ def _manifest_to_format_4(fields: Fields) -> None:
     shared_fields = first["encoding"].keys() & {"id_column", "columns", "x_width", "x_ranges"}
     preprocessor = {name: first["encoding"][name] for name in shared_fields}
     _rename(preprocessor, x_width="matrix_width", x_ranges="matrix_ranges")
-    fields["preprocessor"] = preprocessor | {"column_uses": fields.pop("column_uses", [])}
+    uses = fields.pop("column_uses", [])
+    if not uses and (names := [column["name"] for column in preprocessor.get("columns", [])]):
+        uses = [{"description": "used", "names": names[:40], "count": len(names)}]  # For format 1.
+    fields["preprocessor"] = preprocessor | {"column_uses": uses}
     fields["members"] = [first, *others] if fields.get("scores") else [*others, first]
     for member in fields["members"]:
         _rename(member, encoding="encoder", share="weight")
@@ -134,6 +152,18 @@ def _manifest_to_format_4(fields: Fields) -> None:
         )
         for explanation in diagnosis["explanations"]:
             _rename(explanation, subject="class_name")
+
+
+def _with_renamed_modules(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return tensors, whose keys have the form `network/name`, under their present names."""
+    renamed = {}
+    for key, tensor in tensors.items():
+        network, name = key.split("/", 1)
+        is_layerwise = f"{network}/of_context.bias" in tensors  # A baseline has `of_features` too.
+        for old, new in (_RENAMED_DECODER | (_RENAMED_LAYERWISE if is_layerwise else {})).items():
+            name = re.sub(old, new, name)
+        renamed[f"{network}/{name}"] = tensor
+    return renamed
 
 
 def _rename(mapping: dict[str, Any], **new_names: str) -> None:

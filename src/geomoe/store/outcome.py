@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from geomoe._util.texts import packed, unpacked
+from geomoe._util.arrays import pack_json, unpack_json
 from geomoe.data.training_graph import TrainingGraphState
 from geomoe.tasks.prediction import Prediction
 
@@ -47,7 +47,13 @@ class Outcome:
         experts, curvature, embedding, weights = (arrays.pop(name) for name in _COMMON_TENSORS)
         columns = {name: array for name, array in arrays.items() if name not in vars(state)}
         return cls(
-            state, unpacked(state.ids), unpacked(experts), curvature, embedding, weights, columns
+            state,
+            unpack_json(state.ids),
+            unpack_json(experts),
+            curvature,
+            embedding,
+            weights,
+            columns,
         )
 
 
@@ -55,7 +61,7 @@ def outcome_tensors(prediction: Prediction) -> dict[str, Tensor]:
     """Return what a prediction adds to the outcome file, beside the `TrainingGraphState`."""
     weights, num_nodes = prediction.expert_weights(), prediction.graph.num_nodes
     arrays = prediction.target.saved_columns(prediction.calibration, prediction.node_outputs) | {
-        "experts": packed(list(weights)),
+        "experts": pack_json(list(weights)),
         "curvature": prediction.curvature,
         "embedding": prediction.embedding,
         "weights": np.array([*weights.values()], np.float32).reshape(-1, num_nodes).T,

@@ -7,8 +7,7 @@ type is one module and one line in `TASKS`.
 
 from typing import Any, NamedTuple
 
-from geomoe._util.errors import InputError
-from geomoe._util.seeds import check_seed
+from geomoe._util.errors import InputError, check_seed
 from geomoe.data.external_labels import attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph

@@ -40,7 +40,7 @@ def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
         must_stay_sparse=bool(
             features.matrix and features.matrix.tensor.numel() > _MAX_DENSE_CELLS
         ),
-        weighted=graph.weights is not None or graph.weight_fault is not None,
+        weighted=graph.weights is not None or graph.weight_error is not None,
         weight_is_named=dataset.read_options.weight is not None,
     )
     if (node_labels := task.node_labels()) is None:
@@ -86,7 +86,7 @@ def find_unused_settings(task: Task, prepared: PreparedGraph, settings: Settings
     preprocessor = prepared.preprocessor
     if not preprocessor.matrix_width and not preprocessor.table_is_bag_of_words:
         reasons["feature_scaling"] = "it is for a matrix or for words, and this graph has neither"
-    if not preprocessor.matrix_width and not settings.has_context:
+    if not preprocessor.matrix_width and not settings.takes_dense_x:
         reasons["feature_bins"] = "without layerwise, it is for a matrix, and there is none"
     if not (preprocessor.has_features or settings.structural_features):
         reasons["structural_features"] = "a graph without features always gets them"

@@ -15,7 +15,7 @@ from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.duplicates import duplicate_groups
-from geomoe.data.grouped_splits import Groups, merged_groups
+from geomoe.data.grouped_splits import Groups, merge_groups
 from geomoe.data.labels import TaskOptions, read_labels_and_split
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import NodeFeatures, Preprocessor
@@ -196,7 +196,7 @@ def _split_groups(features: NodeFeatures, groups: Groups | None, add_duplicates:
             "together.",
             f"{count:,}",
         )
-    return duplicates if groups is None else merged_groups(groups, duplicates)
+    return duplicates if groups is None else merge_groups(groups, duplicates)
 
 
 class _TrainingNodes(TrainingSet):

@@ -61,7 +61,7 @@ def full_batch_bytes(
     layers = model_spec(settings).num_stacks(settings) * settings.num_layers
     label_width = min(num_classes, settings.label_components or num_classes)
     floats = 3 * width + _FLOATS_PER_OBSERVED_CLASS * label_width * settings.takes_labels
-    floats += settings.views * (
+    floats += settings.num_views * (
         _ROWS_PER_LAYER * layers * settings.hidden_channels + 4 * num_classes
     )
     return 4 * floats * graph.num_nodes + _BYTES_PER_EDGE * (2 + layers) * graph.num_edges

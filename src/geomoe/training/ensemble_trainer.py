@@ -14,7 +14,7 @@ from geomoe._util.errors import DivergenceError
 from geomoe._util.ranks import on_main_process, once_per_machine, rank_and_world_size
 from geomoe.config.models import CustomExperts, model_spec
 from geomoe.config.settings import Settings
-from geomoe.config.space import varied
+from geomoe.config.space import mutate_settings
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.observed_labels import ObservedLabels
 from geomoe.data.prepared import PreparedGraph
@@ -88,7 +88,7 @@ class EnsembleTrainer:
         self.runtime, self.custom_experts = runtime, custom_experts or {}
         for preset in presets:
             model_spec(preset).check(preset, task.name, prepared.graph)
-        positioned = next((p for p in presets if p.has_context and p.graph_positions), None)
+        positioned = next((p for p in presets if p.takes_dense_x and p.graph_positions), None)
         if positions is None and positioned:
             positions = once_per_machine(partial(_positions, prepared, positioned))
         self.prepared = replace(
@@ -272,7 +272,7 @@ def _variation(
     ranked = sorted(finished, key=lambda candidate: candidate.best.val_loss)
     parent = ranked[min(int(rng.geometric(0.4)), len(ranked)) - 1].settings
     name = f"{(parent.preset or parent.model).partition('+')[0]}+{number}"
-    return varied(parent, fixed, rng).model_copy(update={"preset": name})
+    return mutate_settings(parent, fixed, rng).model_copy(update={"preset": name})
 
 
 def _candidate_seed(seed: int, settings: Settings) -> int:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from geomoe._util.console import log
-from geomoe.nn.models.base import RoutedNetwork
+from geomoe.nn.models.base import MixtureOfExperts
 from geomoe.nn.regions import regions
 from geomoe.tasks.metrics import METRIC_TITLES, Scores
 from geomoe.tasks.prediction import Prediction
@@ -132,7 +132,7 @@ def _link_margin(scores: Scores, part: str) -> float:
 def _routing_scores(prediction: Prediction) -> Scores | None:
     """Compare each node's heaviest expert with the one that its curvature calls for."""
     network, routing = prediction.network, prediction.output.routing
-    if routing is None or not isinstance(network, RoutedNetwork):
+    if routing is None or not isinstance(network, MixtureOfExperts):
         return None
     by_gate, curvature = routing.log_weights.argmax(0).cpu(), torch.tensor(prediction.curvature)
     by_curvature = regions(curvature, network.curvature_threshold, routing.geometries)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from geomoe._util.chunks import let_go
+from geomoe._util.chunks import release_pages
 from geomoe._util.console import log, progress_bar
 from geomoe._util.errors import DivergenceError
 from geomoe._util.ranks import all_reduce, rank_and_world_size
@@ -23,7 +23,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.batches import run_network
 from geomoe.data.prepared import PreparedGraph
 from geomoe.nn.baselines.hooks import SelfTraining
-from geomoe.nn.features import leading
+from geomoe.nn.features import first_rows
 from geomoe.nn.losses import consistency_loss
 from geomoe.nn.network import Network, Stage
 from geomoe.tasks.base import Task, TrainingSet
@@ -55,11 +55,11 @@ class Objective(nn.Module):
         if isinstance(task_loss, Stage):
             total = task_loss.loss(batch.x, batch.graph, batch.curvature)
             return total, {task_loss.name: total.detach()}
-        num_seeds = batch.graph.within(0)
-        outputs = [run_network(network, batch) for _ in range(settings.views)]
-        views = [output.first(num_seeds) for output in outputs]
+        num_seeds = batch.graph.num_nodes_within(0)
+        outputs = [run_network(network, batch) for _ in range(settings.num_views)]
+        views = [output.first_rows(num_seeds) for output in outputs]
         task = torch.stack([task_loss(network, view) for view in views]).mean()
-        extra = self.geometric_loss.terms(views[0], leading(batch.curvature, num_seeds))
+        extra = self.geometric_loss.terms(views[0], first_rows(batch.curvature, num_seeds))
         if settings.consistency_weight:
             loss = consistency_loss(
                 [view.logits for view in views], settings.consistency_temperature
@@ -94,7 +94,7 @@ class Trainer:
         self.batch_size = predictor.batch_size(prepared)
         with random.in_use():
             self.batch = predictor.batch(prepared, self.batch_size is not None)
-            network.adapt_to(self.batch.x)
+            network.init_from_data(self.batch.x)
         training_sets, validation = task.training_data(
             prepared, network, settings, predictor.like.device
         )
@@ -284,7 +284,9 @@ class Trainer:
     def validate(self) -> dict[str, Tensor]:
         """Return the `validation` loss and the `score` of the averaged weights."""
         if matrix := self.prepared.features.matrix:
-            let_go(matrix.source)  # A rank that only waits would keep the pages that it has read.
+            release_pages(
+                matrix.source
+            )  # A rank that only waits would keep the pages that it has read.
         if self.averaged is not self.network:  # Buffers, such as a batch norm's, are not averaged.
             for averaged, latest in zip(
                 self.averaged.buffers(), self.network.buffers(), strict=True
@@ -303,7 +305,7 @@ class Trainer:
 
 
 def _adam(network: Network, settings: Settings, stage: Stage | None) -> torch.optim.Adam:
-    undecayed = network.spared_from_decay()
+    undecayed = network.no_decay_parameters()
     decayed = [p for p in network.parameters() if not any(p is other for other in undecayed)]
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": undecayed, "weight_decay": 0.0}]
     rate, decay = settings.learning_rate, settings.weight_decay

@@ -16,7 +16,7 @@ from geomoe.data.encoder import InputEncoder
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import Preprocessor
 from geomoe.nn.batch import Batch
-from geomoe.nn.models.base import RoutedNetwork
+from geomoe.nn.models.base import MixtureOfExperts
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.base import Task
 from geomoe.tasks.targets.base import Target
@@ -129,8 +129,8 @@ class NetworkPredictor(Predictor):
             self.batch(prepared, self.batch_size(prepared) is not None),
         )
         with (
-            network.unrouted()
-            if isinstance(network, RoutedNetwork) and not routing
+            network.first_expert_only()
+            if isinstance(network, MixtureOfExperts) and not routing
             else nullcontext()
         ):
             return run_network(network, batch)

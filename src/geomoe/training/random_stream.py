@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geomoe.nn.randomness import drawing_from, redirect_draws
+from geomoe.nn.randomness import redirect_draws, using_generators
 
 
 class RandomStream:
@@ -33,7 +33,7 @@ class RandomStream:
                 every tensor operation. If it is false, only code that calls `current_generator`
                 draws from this stream.
         """
-        with drawing_from(self._generator_for), redirect_draws() if redirect else nullcontext():
+        with using_generators(self._generator_for), redirect_draws() if redirect else nullcontext():
             yield
 
     def branch(self, *keys: int) -> None:

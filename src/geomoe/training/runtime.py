@@ -12,8 +12,7 @@ from sklearn import config_context
 
 from geomoe._util.blas import blas_threads
 from geomoe._util.errors import InputError, counted
-from geomoe._util.machine import allotted_cores, usable_memory
-from geomoe._util.placement import Placement, placed
+from geomoe._util.machine import Placement, allotted_cores, usable_memory, using_placement
 from geomoe._util.ranks import current_ranks
 from geomoe.nn.threads import thread_count, torch_threads
 from geomoe.training.random_stream import RandomStream
@@ -56,7 +55,9 @@ class Runtime:
             blas_threads(threads) if threads != default_threads else nullcontext(),
             # A user's expert may draw random numbers in prediction. Training has its own streams.
             RandomStream(0, self.device).in_use(redirect=False),
-            placed(Placement(str(self.device), lambda: RandomStream(0, self.device).in_use())),
+            using_placement(
+                Placement(str(self.device), lambda: RandomStream(0, self.device).in_use())
+            ),
         ):
             yield
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from geomoe.data.batches import run_network, with_seed_nodes
 from geomoe.data.message_graphs import SampledGraph
-from geomoe.data.sampler import ALL, Sampler
+from geomoe.data.sampler import ALL_NEIGHBOURS, Sampler
 from geomoe.graph import Graph
 from geomoe.nn.batch import Batch
 from geomoe.nn.features import StoredFeatures
@@ -38,15 +38,15 @@ class Validator:
         nodes, x, curvature = samples.nodes, batch.x, batch.curvature
         if nodes is None or isinstance(x, StoredFeatures) or not nodes.is_cpu:
             return
-        if not network.is_local:
+        if not network.is_exact_on_subgraph:
             self.batch = with_seed_nodes(batch, nodes)
             return
         assert curvature is not None
-        fanouts, unused_rng = [ALL] * network.num_hops, np.random.default_rng(0)
+        fanouts, unused_rng = [ALL_NEIGHBOURS] * network.num_hops, np.random.default_rng(0)
         subgraph = SampledGraph(
             Sampler(graph, arc_weights).sample(nodes.numpy(), fanouts, unused_rng), curvature
         )
-        x = x[subgraph.nodes] if isinstance(x, Tensor) else x.of_rows(subgraph.nodes)
+        x = x[subgraph.nodes] if isinstance(x, Tensor) else x.select_rows(subgraph.nodes)
         self.batch, self.rows = Batch(x, subgraph, curvature[subgraph.nodes]), slice(len(nodes))
         # A copy that shares the weights can stay in evaluation mode. On a small graph, switching
         # modes every epoch takes a noticeable share of the time.

@@ -15,7 +15,6 @@ __all__ = [
     "MODELS",
     "CustomExperts",
     "ModelSpec",
-    "OwnExperts",
     "build_network",
     "inapplicable_settings",
     "model_spec",
@@ -70,7 +69,7 @@ def build_network(
     in_channels: int,
     out_channels: int,
     custom_experts: CustomExperts,
-    context_channels: int = 0,
+    dense_channels: int = 0,
 ) -> Network:
     """Return a new, untrained network of the model that the settings describe.
 
@@ -79,13 +78,10 @@ def build_network(
         in_channels: The number of input features.
         out_channels: The number of logits.
         custom_experts: The user's replacements for experts of `GeoMoE`, which may be empty.
-        context_channels: The width of the `Context`, for a model that takes one.
+        dense_channels: The width of `Batch.dense_x`, for a model that takes it.
     """
     network = model_spec(settings).build(
-        settings, in_channels, out_channels, custom_experts, context_channels
+        settings, in_channels, out_channels, custom_experts, dense_channels
     )
     network.link_length = settings.link_length
     return network
-
-
-OwnExperts = CustomExperts  # The former name, until its users are renamed.

@@ -237,7 +237,7 @@ class StackedSpec(MixtureSpec):
         in_channels: int,
         out_channels: int,
         custom_experts: CustomExperts,
-        context_channels: int,
+        dense_channels: int,
     ) -> Network:
         check_custom_experts(custom_experts, settings.experts)
         options = self._network_options(settings)
@@ -275,7 +275,7 @@ class StackedSpec(MixtureSpec):
 class LayerwiseSpec(MixtureSpec):
     """The spec of `LayerwiseGeoMoE`."""
 
-    takes_context = True
+    takes_dense_x = True
 
     @property
     def setting_names(self) -> set[str]:
@@ -287,12 +287,12 @@ class LayerwiseSpec(MixtureSpec):
         in_channels: int,
         out_channels: int,
         custom_experts: CustomExperts,
-        context_channels: int,
+        dense_channels: int,
     ) -> Network:
         if custom_experts:
             fix = "set layerwise=false" if settings.model == "geomoe" else "use the model geomoe"
             raise InputError(f"Experts of your own are whole networks, so {fix}.")
-        options = self._network_options(settings) | {"context_channels": context_channels}
+        options = self._network_options(settings) | {"dense_channels": dense_channels}
         return self.network(in_channels=in_channels, out_channels=out_channels, **options)
 
     def unused_settings(self, settings: MixtureSettings) -> UnusedSettings:

@@ -43,7 +43,7 @@ class ModelSpec(Generic[SettingsT]):
             naming the limit that a graph exceeds, or `None` if the graph fits.
         is_transductive: Whether the model has weights for each node, and so can predict only on
             the graph that it was trained on.
-        takes_context: Whether the network takes a `Context` beside the feature matrix.
+        takes_dense_x: Whether the network takes `Batch.dense_x` beside the feature matrix.
     """
 
     network: Callable[..., Network]
@@ -55,7 +55,7 @@ class ModelSpec(Generic[SettingsT]):
     full_batch_reason: str | None = None
     size_limit: Callable[[Graph], str | None] | None = None
     is_transductive: bool = False
-    takes_context: ClassVar[bool] = False
+    takes_dense_x: ClassVar[bool] = False
 
     @property
     def network_arguments(self) -> set[str]:
@@ -74,7 +74,7 @@ class ModelSpec(Generic[SettingsT]):
         in_channels: int,
         out_channels: int,
         custom_experts: CustomExperts,
-        context_channels: int,
+        dense_channels: int,
     ) -> Network:
         """Return a new, untrained network."""
         check_custom_experts(custom_experts, geometries=())
@@ -115,18 +115,6 @@ class ModelSpec(Generic[SettingsT]):
         """Raise `InputError` if the graph is too large for the model, which is called `name`."""
         if self.size_limit and (limit := self.size_limit(graph)):
             raise InputError(f"The model {name} needs memory that grows quadratically. {limit}")
-
-    # Former names, until their callers are renamed.
-    @property
-    def takes(self) -> set[str]:
-        return self.setting_names
-
-    @property
-    def no_batches(self) -> str | None:
-        return self.full_batch_reason
-
-    def stacks_under(self, settings: SettingsT) -> int:
-        return self.num_stacks(settings)
 
 
 def check_custom_experts(custom_experts: CustomExperts, geometries: Iterable[str]) -> None:

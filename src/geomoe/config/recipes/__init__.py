@@ -58,7 +58,7 @@ class DatasetProfile(NamedTuple):
         weighted: Whether the edges have weights.
         weight_is_named: Whether the user named the column of weights, which turns the setting
             `edge_weights` on under any recipe.
-        has_own_experts: Whether the user supplied custom experts.
+        has_custom_experts: Whether the user supplied custom experts.
     """
 
     task: str = "node"
@@ -73,10 +73,7 @@ class DatasetProfile(NamedTuple):
     label_components: int = 0
     weighted: bool = False
     weight_is_named: bool = False
-    has_own_experts: bool = False
-
-
-Facts = DatasetProfile  # The former name, until its users are renamed.
+    has_custom_experts: bool = False
 
 
 class Procedure(BaseModel):
@@ -95,7 +92,7 @@ class Procedure(BaseModel):
     minutes: float | None = None
 
     @classmethod
-    def of(
+    def from_arguments(
         cls, recipe: Recipe, overrides: Table, resolved: Settings, minutes: float | None
     ) -> Self:
         """Record the recipe, settings and time limit that the user gave to `fit`.
@@ -177,7 +174,8 @@ def _condition_values(base: str, user_values: Table, profile: DatasetProfile) ->
         "dataset": None if base == "auto" else profile.dataset,
         "model": model,
         "link_decoder": user_values.get("link_decoder"),
-        "stacked_experts": model == "geomoe" and (profile.has_own_experts or not allows_layerwise),
+        "stacked_experts": model == "geomoe"
+        and (profile.has_custom_experts or not allows_layerwise),
     }
 
 
@@ -291,7 +289,7 @@ def _read_user_choices(recipe: Recipe, overrides: Table) -> tuple[str, dict[str,
     return base, values | dict(overrides)
 
 
-def chosen_names(recipe: Recipe, overrides: Table) -> list[str]:
+def user_setting_names(recipe: Recipe, overrides: Table) -> list[str]:
     """Return the names of the settings that the user gave, directly or in a recipe file.
 
     A value for every setting is the record of an earlier run and not a choice, so it gives no

@@ -14,7 +14,8 @@ import numpy as np
 
 from geomoe._jit import Array, kernel, optimise_for_size, subroutine
 from geomoe._jit.bitsets import or_row
-from geomoe._util.chunks import pieces
+from geomoe._jit.workers import DONE, STOP, Workers
+from geomoe._util.chunks import iter_chunks
 from geomoe.curvature.ollivier.max_flow import (
     OUT_OF_ARCS,
     UNREACHED,
@@ -38,8 +39,7 @@ from geomoe.curvature.ollivier.neighbourhoods import (
 )
 from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.curvature.ollivier.twins import distinct_pairs
-from geomoe.curvature.shares import edge_cost
-from geomoe.curvature.workers import DONE, STOP, Workers
+from geomoe.curvature.sharding import edge_cost
 from geomoe.graph import Graph
 
 _ARCS_PER_NODE = 4  # A flow network starts with this many arcs for each row and column.
@@ -72,7 +72,7 @@ def exact(
 
     distinct, inverse = (pairs, slice(None)) if walk else distinct_pairs(graph, pairs)
     workers.finished += len(pairs) - len(distinct)
-    total_rows = sum(np.minimum(*graph.degrees[chunk.T]).sum() for chunk in pieces(distinct))
+    total_rows = sum(np.minimum(*graph.degrees[chunk.T]).sum() for chunk in iter_chunks(distinct))
     two_hop_walks = total_rows * (graph.degrees @ graph.degrees / graph.num_nodes)
     on_demand = bool(two_hop_walks < _WALKS_PER_EDGE * graph.num_edges)
     return solve_by_owner(graph, distinct, workers, solve_span, edge_cost, walk, on_demand)[inverse]

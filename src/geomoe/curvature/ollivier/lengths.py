@@ -15,20 +15,20 @@ import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
 from geomoe._jit.simd import DOUBLE_LANES, LANES, gather
+from geomoe._jit.workers import DONE, STOP, Work, Workers
 from geomoe._util.errors import InputError, examples
 from geomoe._util.machine import usable_memory
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.curvature.ollivier.shortest_paths import (
     BellmanFordScratch,
-    Roads,
+    WeightedCSR,
     bellman_ford_distances,
     drop_redundant_edges,
     new_bellman_ford_scratch,
 )
 from geomoe.curvature.ollivier.transport import TransportProblem, min_cost, new_problem, padded
-from geomoe.curvature.workers import DONE, STOP, Work, Workers
-from geomoe.graph import Graph, arcs_from, heavier_first
+from geomoe.graph import Graph, arcs_from, higher_degree_first
 
 MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
 _BLOCK_ENTRIES = 1 << 27  # A block of distances is also limited to a sixteenth of the memory.
@@ -68,7 +68,7 @@ def exact_along_paths(
     if graph.directed:
         backward = RandomWalk.from_graph(graph.reversed(), definition)
     else:  # Each edge starts at its end of lower degree, because that needs fewer searches.
-        backward, pairs = forward, np.ascontiguousarray(heavier_first(graph, pairs)[:, ::-1])
+        backward, pairs = forward, np.ascontiguousarray(higher_degree_first(graph, pairs)[:, ::-1])
     sizes = np.stack([np.diff(backward.indptr)[pairs[:, 0]], graph.degrees[pairs[:, 1]]], axis=1)
     if len(too_large := pairs[sizes.prod(axis=1) > MAX_DEGREE_PRODUCT]):
         raise InputError(
@@ -76,7 +76,7 @@ def exact_along_paths(
             f"{MAX_DEGREE_PRODUCT:,} at most. The edge between "
             f"{examples(graph.ids[too_large[0]])} is past that."
         )
-    search_graph = Roads(forward.indptr, forward.indices, forward.lengths)
+    search_graph = WeightedCSR(forward.indptr, forward.indices, forward.lengths)
     if not graph.directed:
         search_graph = drop_redundant_edges(search_graph)
     # A thread's scratch space is too large to allocate again for each batch.
@@ -151,7 +151,7 @@ def _search_radii(backward: RandomWalk, forward: RandomWalk, pairs: Array) -> Ar
 def _find_distances(
     backward: RandomWalk,
     forward: RandomWalk,
-    graph: Roads,
+    graph: WeightedCSR,
     scratch_for: Callable[[int], BellmanFordScratch],
     pairs: Array,
     workers: Workers,

@@ -21,10 +21,10 @@ import numpy as np
 
 from geomoe._jit import Array, Index, kernel, prefetch, subroutine
 from geomoe._jit.bitsets import copy_row, empty_bitsets, or_row, union_of_rows
+from geomoe._jit.workers import Work, Workers
 from geomoe._util.chunks import chunk_slices, concatenate_chunks
 from geomoe.curvature.ollivier.random_walk import RandomWalk
-from geomoe.curvature.workers import Work, Workers
-from geomoe.graph import Graph, adjacency, heavier_first
+from geomoe.graph import Graph, adjacency, higher_degree_first
 
 # These bound the words in each table of masks. Between them, a table gets two words per edge, which
 # holds the mask of every node that has more neighbours than a mask has words.
@@ -108,7 +108,7 @@ def solve_by_owner(
     max_words = 0 if on_demand else min(max(_LEAST_TABLE_WORDS, len(indices)), _MOST_TABLE_WORDS)
 
     def solve_chunk(chunk: Array) -> Array:
-        edges = heavier_first(graph, chunk)
+        edges = higher_degree_first(graph, chunk)
         degrees = graph.degrees[edges]
         edges = edges if new_ids is None else new_ids[edges]
         words = (degrees[:, 0] + bool(walk) + 63) // 64  # With weights, the owner is a column too.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from geomoe._jit import Array, kernel, prefetch, subroutine
-from geomoe.curvature.workers import DONE, STOP, Workers
+from geomoe._jit.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
 _TRIANGLES, _JOST_LIU, _JACCARD = range(3)  # The formulas that the kernel can apply.

@@ -12,7 +12,7 @@ import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
 from geomoe._jit.simd import LANES, aligned_zeros, relax_arc
-from geomoe.curvature.workers import STOP
+from geomoe._jit.workers import STOP
 
 # A detour must be shorter than this share of an arc, so that dropping the arc does not even change
 # how a distance is rounded.
@@ -20,7 +20,7 @@ _CLEARLY_SHORTER = 0.999
 _MAX_DETOURS_TRIED = np.uint64(256)
 
 
-class Roads(NamedTuple):
+class WeightedCSR(NamedTuple):
     """A graph in CSR form, with a length for each arc."""
 
     indptr: Array
@@ -28,7 +28,7 @@ class Roads(NamedTuple):
     lengths: Array
 
 
-def drop_redundant_edges(graph: Roads) -> Roads:
+def drop_redundant_edges(graph: WeightedCSR) -> WeightedCSR:
     """Return an undirected graph without the edges that a path of two edges beats.
 
     No distance changes. In a dense graph, most of the edges can be dropped.
@@ -38,11 +38,11 @@ def drop_redundant_edges(graph: Roads) -> Roads:
     is_needed = np.ones(len(graph.indices), bool)
     _find_needed_arcs(graph, np.full(len(graph.indptr) - 1, np.inf), is_needed)
     indptr = np.concatenate([[0], np.cumsum(is_needed)])[graph.indptr]
-    return Roads(indptr, graph.indices[is_needed], graph.lengths[is_needed])
+    return WeightedCSR(indptr, graph.indices[is_needed], graph.lengths[is_needed])
 
 
 @kernel
-def _find_needed_arcs(graph: Roads, length_to: Array, is_needed: Array) -> None:
+def _find_needed_arcs(graph: WeightedCSR, length_to: Array, is_needed: Array) -> None:
     """Fill `is_needed`. `length_to` is scratch space, with an infinity for each node."""
     indptr, indices, lengths = graph
     for node in range(len(length_to)):
@@ -69,14 +69,14 @@ class DijkstraScratch(NamedTuple):
     heap_position: Array  # Where each node is in the heap.
 
 
-def new_search(num_nodes: int) -> DijkstraScratch:
+def new_dijkstra_scratch(num_nodes: int) -> DijkstraScratch:
     """Allocate one thread's scratch space for Dijkstra's search."""
     return DijkstraScratch(np.full(num_nodes, np.inf), *np.empty((3, num_nodes), np.uint32))
 
 
 @kernel
-def measure_distances(
-    graph: Roads,
+def dijkstra_distances(
+    graph: WeightedCSR,
     scratch: DijkstraScratch,
     sources: Array,
     radii: Array,
@@ -99,7 +99,7 @@ def measure_distances(
 
 
 @subroutine
-def _dijkstra(graph: Roads, scratch: DijkstraScratch, source: int, radius: float) -> int:
+def _dijkstra(graph: WeightedCSR, scratch: DijkstraScratch, source: int, radius: float) -> int:
     """Fill `scratch.distance` within the radius, and return the number of nodes visited."""
     scratch.distance[source] = 0.0
     scratch.heap[0] = scratch.visited[0] = source
@@ -174,7 +174,7 @@ def new_bellman_ford_scratch(num_nodes: int) -> BellmanFordScratch:
 
 @kernel
 def bellman_ford_distances(
-    graph: Roads,
+    graph: WeightedCSR,
     scratch: BellmanFordScratch,
     sources: Array,
     radii: Array,
@@ -206,7 +206,9 @@ def bellman_ford_distances(
 
 
 @subroutine
-def _bellman_ford(graph: Roads, scratch: BellmanFordScratch, sources: Array, group: int) -> int:
+def _bellman_ford(
+    graph: WeightedCSR, scratch: BellmanFordScratch, sources: Array, group: int
+) -> int:
     """Fill `scratch.distances` for one group of sources, and return the number of nodes visited.
 
     A node joins the queue whenever any of its distances falls. It is always written to the queue's

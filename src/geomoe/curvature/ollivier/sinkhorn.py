@@ -11,6 +11,7 @@ import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
 from geomoe._jit.bitsets import empty_bitsets
+from geomoe._jit.workers import DONE, STOP, Workers
 from geomoe.curvature.ollivier.neighbourhoods import (
     HopIndex,
     degree,
@@ -20,7 +21,6 @@ from geomoe.curvature.ollivier.neighbourhoods import (
     write_one_hop_mask,
     write_two_hop_mask,
 )
-from geomoe.curvature.workers import DONE, STOP, Workers
 from geomoe.graph import Graph
 
 REGULARISATION = 0.1

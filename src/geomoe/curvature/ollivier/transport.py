@@ -23,7 +23,7 @@ from geomoe._jit.simd import (
     min_difference,
     update_sums_and_maxima,
 )
-from geomoe.curvature.workers import STOP
+from geomoe._jit.workers import STOP
 
 _uint = np.uint64  # An unsigned index spares Numba's test for a negative one.
 _int: Any = np.int64

@@ -8,8 +8,8 @@ and the leaves of a hub cheap.
 import numpy as np
 
 from geomoe._jit import Array
-from geomoe._util.chunks import concatenate_chunks, pieces
-from geomoe.curvature.shares import edge_cost
+from geomoe._util.chunks import concatenate_chunks, iter_chunks
+from geomoe.curvature.sharding import edge_cost
 from geomoe.graph import Graph, pair_keys
 
 _SEARCH_NANOSECONDS_PER_EDGE, _SEARCH_NANOSECONDS_PER_NODE = 40, 250
@@ -22,7 +22,7 @@ def distinct_pairs(graph: Graph, pairs: Array) -> tuple[Array, Array | slice]:
     Returns:
         The pairs to solve, and an index that expands their values to those of all `pairs`.
     """
-    solving_time = sum(_solving_time(graph, chunk) for chunk in pieces(pairs))
+    solving_time = sum(_solving_time(graph, chunk) for chunk in iter_chunks(pairs))
     search_time = (
         _SEARCH_NANOSECONDS_PER_EDGE * graph.num_edges
         + _SEARCH_NANOSECONDS_PER_NODE * graph.num_nodes

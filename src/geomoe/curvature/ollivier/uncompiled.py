@@ -12,7 +12,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from geomoe._jit import Array
-from geomoe.graph import Graph, arcs_from, heavier_first
+from geomoe.graph import Graph, arcs_from, higher_degree_first
 
 _MAX_NODES = 5_000  # The distance matrix takes a byte for each pair of nodes.
 _MAX_ARCS = 600_000  # This counts each pair of a row and a column, over all edges.
@@ -21,7 +21,7 @@ _is_preferred = ContextVar("prefers_uncompiled", default=False)
 
 
 @contextmanager
-def measuring_once() -> Iterator[None]:
+def prefer_uncompiled() -> Iterator[None]:
     """Prefer this solver for small graphs within the block, in a process that ends afterwards."""
     token = _is_preferred.set(True)
     try:
@@ -43,7 +43,7 @@ def should_use_uncompiled(graph: Graph, idleness: float) -> bool:
 
 def exact_uncompiled(graph: Graph, pairs: Array, idleness: float) -> Array:
     """Return the exact curvature of some edges, at an idleness of 0 or of at least 1/2."""
-    owners, others = heavier_first(graph, pairs).T
+    owners, others = higher_degree_first(graph, pairs).T
     high_degree, low_degree = graph.degrees[owners], graph.degrees[others]
     column_mass, row_mass = np.stack([low_degree, high_degree]) // np.gcd(high_degree, low_degree)
     idle_mass, hop_matrix = column_mass * (idleness > 0), _hop_matrix(graph)

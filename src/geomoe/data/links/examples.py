@@ -15,7 +15,13 @@ from numpy.typing import NDArray
 from geomoe._util.errors import InputError
 from geomoe.features.pairs import PairFeaturizer
 from geomoe.graph import Graph, pair_keys
-from geomoe.graph.subgraphs import Pairs, distinct, first_times, graph_of_edges, graph_of_rows
+from geomoe.graph.subgraphs import (
+    Pairs,
+    edge_subgraph,
+    first_edge_times,
+    row_subgraph,
+    unique_pairs,
+)
 
 NUM_FOLDS = 10
 _ENOUGH_HIDDEN_EDGES = 40_000  # A large graph gets only as many folds as hide this many edges.
@@ -35,14 +41,14 @@ class Examples(NamedTuple):
 
     Attributes:
         pairs: Shape `(examples, 2)`, with the positives first.
-        is_linked: Whether each pair is a positive.
+        is_positive: Whether each pair is a positive.
         offsets: The correction for drawing hard negatives far more often than uniform sampling
             would. The decoder's logit plus the offset is a pair's log odds within these examples.
             The logit itself then remains the log odds of an edge against a uniformly random pair.
     """
 
     pairs: Pairs
-    is_linked: NDArray[np.bool_]
+    is_positive: NDArray[np.bool_]
     offsets: NDArray[np.float32]
 
 
@@ -56,22 +62,22 @@ def folds(graph: Graph, rng: np.random.Generator) -> Iterator[Fold]:
     if (rows := graph.rows) is None or rows.times is None:
         order = rng.permutation(graph.num_edges)
         for hidden in np.array_split(order, NUM_FOLDS)[:num_folds]:
-            yield Fold(graph_of_edges(graph, np.setdiff1d(order, hidden)), graph.edges[hidden])
+            yield Fold(edge_subgraph(graph, np.setdiff1d(order, hidden)), graph.edges[hidden])
         return
-    times, previous = first_times(rows), graph
+    times, previous = first_edge_times(rows), graph
     if times[0] == times[-1]:
         raise InputError("All training edges have one time, so `time=` leaves no past to learn by.")
     second_time = times[times > times[0]][0]  # An earlier cutoff would leave no edges.
     for _ in range(num_folds):
         cutoff = max(times[previous.num_edges * (NUM_FOLDS - 1) // NUM_FOLDS], second_time)
-        past = graph_of_rows(graph, rows.times < cutoff)
-        hidden = distinct(previous.edges, past.edges)
+        past = row_subgraph(graph, rows.times < cutoff)
+        hidden = unique_pairs(previous.edges, past.edges)
         if len(hidden := hidden[(past.degrees[hidden] > 0).all(axis=1)]):
             yield Fold(past, hidden)
         previous = past
 
 
-def possible_ends(graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
+def possible_endpoints(graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
     """Return the nodes that can be a link's first end and its second, and the number of such pairs.
 
     The two sets are the sides of a bipartite graph, and are otherwise the same. If the edges have
@@ -79,7 +85,7 @@ def possible_ends(graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.int64], i
     """
     has_times = graph.rows is not None and graph.rows.times is not None
     nodes = np.flatnonzero(graph.degrees >= (1 if has_times else 0))
-    first, second = (nodes[graph.side_of_each[nodes] == side] for side in (0, 1))
+    first, second = (nodes[graph.node_sides[nodes] == side] for side in (0, 1))
     if len(first) and len(second):
         return first, second, len(first) * len(second)
     return nodes, nodes, max(len(nodes) ** 2 // 2, 1)
@@ -100,7 +106,7 @@ def draw_examples(
     graph, positives = featurizer.graph, rng.permutation(hidden)[:max_positives]
     num_random = int(_RANDOM_PER_POSITIVE * max(len(positives), _MIN_POSITIVES))
     num_hard = _HARD_PER_POSITIVE * max(len(positives), _MIN_POSITIVES)
-    first, second, num_pairs = possible_ends(graph)
+    first, second, num_pairs = possible_endpoints(graph)
     sampler = _HardNegativeSampler(featurizer, np.union1d(first, second))
     random_pairs = np.stack([rng.choice(first, num_random), rng.choice(second, num_random)], 1)
     drawn = np.concatenate([random_pairs, sampler.draw(num_hard, rng)])

@@ -4,7 +4,7 @@ import numpy as np
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
-from geomoe.data.links.examples import possible_ends
+from geomoe.data.links.examples import possible_endpoints
 from geomoe.graph import EdgeRows, Graph, pair_keys
 
 _LABEL_MEANING = (
@@ -30,7 +30,7 @@ def check_link_labels(graph: Graph) -> None:
     if (rows := graph.rows) is None or rows.is_link.all():
         return
     num_negatives = len(np.unique(pair_keys(rows.pairs[~rows.is_link])))
-    _, _, num_pairs = possible_ends(graph)
+    _, _, num_pairs = possible_endpoints(graph)
     density = graph.num_edges / num_pairs
     tolerated = num_negatives * max(_MIN_FRACTION, _MIN_TIMES_CHANCE * density)
     if (contradictions := _count_contradictions(rows)) >= max(_MIN_CONTRADICTIONS, tolerated):

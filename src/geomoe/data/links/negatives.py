@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError
 from geomoe.graph import Graph, pair_keys
-from geomoe.graph.subgraphs import Pairs, distinct, pairs_of
+from geomoe.graph.subgraphs import Pairs, pairs_from_keys, unique_pairs
 
 _MAX_REDRAWS = 50
 
 
-def non_edges(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) -> Pairs:
+def uniform_negatives(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) -> Pairs:
     """Return `count` uniformly drawn pairs of the graph's nodes that are not among `edges`.
 
     In a bipartite graph each pair joins the two sides, since a pair within one side would be too
@@ -20,11 +20,11 @@ def non_edges(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) 
     Raises:
         InputError: If the graph is too nearly complete to draw that many pairs.
     """
-    sides = [np.flatnonzero(graph.side_of_each == side) for side in (0, 1)]
+    sides = [np.flatnonzero(graph.node_sides == side) for side in (0, 1)]
     can_draw_across = len(sides[0]) * len(sides[1]) - len(edges) >= 2 * count
     if graph.sides and not can_draw_across:  # So few pairs are unlinked that all can be listed.
         cross_pairs = np.stack(np.meshgrid(*sides), axis=2).reshape(-1, 2)
-        if len(unlinked := distinct(cross_pairs, edges)):
+        if len(unlinked := unique_pairs(cross_pairs, edges)):
             return rng.choice(unlinked, count, replace=len(unlinked) < count)
         log.warning("Every pair across the two sides is linked, so the scores mean nothing.")
     if graph.num_nodes * (graph.num_nodes - 1) // 2 - len(edges) < 2 * count:
@@ -37,10 +37,10 @@ def non_edges(graph: Graph, edges: Pairs, count: int, rng: np.random.Generator) 
             pairs = rng.integers(graph.num_nodes, size=(2 * count, 2))
         keys = pair_keys(pairs[pairs[:, 0] != pairs[:, 1]])
         negative_keys = np.union1d(negative_keys, keys[~np.isin(keys, edge_keys)])
-    return pairs_of(rng.permutation(negative_keys)[:count])
+    return pairs_from_keys(rng.permutation(negative_keys)[:count])
 
 
-def matched_non_edges(
+def matched_negatives(
     graph: Graph, positives: Pairs, uniform: Pairs, excluded: Pairs, rng: np.random.Generator
 ) -> Pairs:
     """Return for each held-out edge a negative whose ends are in the same strata as the edge's.
@@ -69,7 +69,7 @@ def matched_non_edges(
         keys, rows = np.unique(pair_keys(pairs), return_index=True)
         is_used = used_keys[used_keys.searchsorted(keys).clip(max=len(used_keys) - 1)] == keys
         is_valid = ~is_used & ~np.isin(keys, new_keys) & np.not_equal(*pairs[rows].T)
-        negatives[pending[rows[is_valid]]] = pairs_of(keys[is_valid])
+        negatives[pending[rows[is_valid]]] = pairs_from_keys(keys[is_valid])
         new_keys, pending = np.append(new_keys, keys[is_valid]), np.delete(pending, rows[is_valid])
     return negatives
 
@@ -82,7 +82,7 @@ def _node_strata(graph: Graph, positives: Pairs) -> NDArray[np.int64]:
     nodes are stratified by degree too. If the ends have higher degrees, the model may use that,
     because popular nodes really do gain more links.
     """
-    degrees, sides, ends = graph.degrees, graph.side_of_each, positives.ravel()
+    degrees, sides, ends = graph.degrees, graph.node_sides, positives.ravel()
     levels = np.minimum(degrees, 1)
     for side in np.unique(sides[ends]):
         is_peer = (sides == side) & (degrees > 0)

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph, csr_array
 from geomoe._util.console import log
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, Sides
-from geomoe.graph.simplify import used_ends
+from geomoe.graph.simplify import endpoint_masks
 from geomoe.io.cells import as_text
 
 # Each test below counts events that have a probability of at most one half by chance: a cycle is
@@ -28,7 +28,7 @@ _MAX_LATTICE_DEGREE = 6  # This is the degree of a grid in three dimensions.
 _LATTICE_EXTRA_STEPS = 5  # A lattice's diameter exceeds a random graph's by more than this.
 
 
-def with_recognised_sides(graph: Graph) -> Graph:
+def with_detected_sides(graph: Graph) -> Graph:
     """Return the graph with `sides` set, if its edges show that it has two kinds of node.
 
     It is not enough that the graph can be two-coloured, since every tree, path and grid can. The
@@ -71,7 +71,7 @@ def _sides_by_id(graph: Graph) -> NDArray[np.int64] | None:
 
 def _sides_by_column(graph: Graph) -> NDArray[np.int64] | None:
     """Return each node's side if many nodes recur, but none is both a source and a target."""
-    is_source, is_target = used_ends(graph.edges, graph.num_nodes)
+    is_source, is_target = endpoint_masks(graph.edges, graph.num_nodes)
     repeats = 2 * graph.num_edges - np.count_nonzero(graph.degrees)
     if (is_source & is_target).any() or repeats < _MIN_EVIDENCE:
         return None

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted
 from geomoe.data.links.label_column import check_link_labels
-from geomoe.data.links.negatives import matched_non_edges, non_edges
-from geomoe.data.links.sides import with_recognised_sides
+from geomoe.data.links.negatives import matched_negatives, uniform_negatives
+from geomoe.data.links.sides import with_detected_sides
 from geomoe.graph import EdgeRows, Graph, pair_keys
 from geomoe.graph.subgraphs import (
     Pairs,
-    among_nodes,
-    distinct,
-    first_times,
-    graph_of_edges,
-    graph_of_rows,
+    edge_subgraph,
+    first_edge_times,
+    node_subgraph,
+    row_subgraph,
+    unique_pairs,
 )
 from geomoe.io.split_words import TEST, TRAIN, VAL
 
@@ -26,16 +26,16 @@ _VAL_FRACTION, _TEST_FRACTION = 0.05, 0.10
 _MIN_EDGES = 20
 
 
-class HeldOut(NamedTuple):
+class HeldOutPairs(NamedTuple):
     """The pairs on which link prediction is scored.
 
     Attributes:
-        linked: The held-out edges.
-        apart: The pairs of nodes that are not linked.
+        positives: The held-out edges.
+        negatives: The pairs of nodes that are not linked.
     """
 
-    linked: Pairs
-    apart: Pairs
+    positives: Pairs
+    negatives: Pairs
 
     @property
     def pairs(self) -> Pairs:
@@ -45,7 +45,7 @@ class HeldOut(NamedTuple):
     @property
     def truth(self) -> NDArray[np.bool_]:
         """Whether each row of `pairs` is a positive."""
-        return np.repeat([True, False], [len(self.linked), len(self.apart)])
+        return np.repeat([True, False], [len(self.positives), len(self.negatives)])
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class LinkSplit:
 
     Attributes:
         train: The graph of the training edges.
-        val: The validation edges, with negatives that match them (see `matched_non_edges`).
+        val: The validation edges, with negatives that match them (see `matched_negatives`).
         test: The test edges, with negatives that match them.
         uniform_val: The validation edges, with uniformly drawn negatives as in published work.
         uniform_test: The test edges, with uniformly drawn negatives.
@@ -65,19 +65,19 @@ class LinkSplit:
     """
 
     train: Graph
-    val: HeldOut
-    test: HeldOut
-    uniform_val: HeldOut
-    uniform_test: HeldOut
+    val: HeldOutPairs
+    test: HeldOutPairs
+    uniform_val: HeldOutPairs
+    uniform_test: HeldOutPairs
     nodes: NDArray[np.int64] | None = None
 
-    def taken_keys(self) -> NDArray[np.int64]:
+    def excluded_keys(self) -> NDArray[np.int64]:
         """Return the sorted keys of the pairs that the distance decoder may not use as negatives.
 
         These are the training edges and all held-out pairs. Held-out positives and negatives are
         excluded alike, so the exclusion reveals nothing about their labels.
         """
-        held_out = [*self.val, *self.test, self.uniform_val.apart, self.uniform_test.apart]
+        held_out = [*self.val, *self.test, self.uniform_val.negatives, self.uniform_test.negatives]
         return np.sort(pair_keys(np.concatenate([self.train.edges, *held_out])))
 
 
@@ -99,7 +99,7 @@ def split_links(graph: Graph, seed: int, detect_sides: bool = True) -> LinkSplit
         raise InputError(f"Link prediction needs {_MIN_EDGES} edges; there are {graph.num_edges}.")
     check_link_labels(graph)
     if detect_sides:
-        graph = with_recognised_sides(graph)
+        graph = with_detected_sides(graph)
     rng, rows = np.random.default_rng(seed), graph.rows
     if rows is None or (rows.parts is None and rows.times is None):
         return _random_split(graph, rng)
@@ -113,14 +113,18 @@ def _random_split(graph: Graph, rng: np.random.Generator) -> LinkSplit:
     val_end = round(_VAL_FRACTION * len(shuffled))
     test_end = val_end + round(_TEST_FRACTION * len(shuffled))
     val, test = np.split(np.sort(graph.edges[shuffled[:test_end]], axis=1), [val_end])
-    uniform_val, uniform_test = np.split(non_edges(graph, graph.edges, test_end, rng), [val_end])
-    train = replace(graph_of_edges(graph, shuffled[test_end:]), weight_fault=graph.weight_fault)
+    uniform_val, uniform_test = np.split(
+        uniform_negatives(graph, graph.edges, test_end, rng), [val_end]
+    )
+    train = replace(edge_subgraph(graph, shuffled[test_end:]), weight_error=graph.weight_error)
     excluded = np.concatenate([graph.edges, uniform_val, uniform_test])
-    matched_val = matched_non_edges(train, val, uniform_val, excluded, rng)
+    matched_val = matched_negatives(train, val, uniform_val, excluded, rng)
     excluded = np.concatenate([excluded, matched_val])
-    matched_test = matched_non_edges(train, test, uniform_test, excluded, rng)
-    uniform = HeldOut(val, uniform_val), HeldOut(test, uniform_test)
-    return LinkSplit(train, HeldOut(val, matched_val), HeldOut(test, matched_test), *uniform)
+    matched_test = matched_negatives(train, test, uniform_test, excluded, rng)
+    uniform = HeldOutPairs(val, uniform_val), HeldOutPairs(test, uniform_test)
+    return LinkSplit(
+        train, HeldOutPairs(val, matched_val), HeldOutPairs(test, matched_test), *uniform
+    )
 
 
 def _parts_by_time(rows: EdgeRows) -> NDArray[np.int8]:
@@ -129,7 +133,7 @@ def _parts_by_time(rows: EdgeRows) -> NDArray[np.int8]:
     Rows that have the same time get the same part.
     """
     assert rows.times is not None
-    times = first_times(rows)
+    times = first_edge_times(rows)
     if len(cutoffs := np.unique(times)[1:]) < 3:
         raise InputError(
             f"New edges appear at {counted(len(cutoffs) + 1, 'time')}, and `time=` needs four: "
@@ -168,20 +172,20 @@ def _split_from_parts(
     graph: Graph, rows: EdgeRows, parts: NDArray[np.int8], rng: np.random.Generator
 ) -> LinkSplit:
     """Build the split from each row's part. An edge in several parts counts in the earliest."""
-    nodes, weight_error = None, graph.weight_fault
+    nodes, weight_error = None, graph.weight_error
     if rows.times is not None:
         # Nodes that appear after the training period are dropped, since they would leak the future.
         nodes = np.unique(rows.pairs[rows.is_link & (parts == TRAIN)])
-        graph, row_mask = among_nodes(graph, rows, nodes)
-        if num_dropped := len(distinct(rows.pairs[rows.is_link & ~row_mask])):
+        graph, row_mask = node_subgraph(graph, rows, nodes)
+        if num_dropped := len(unique_pairs(rows.pairs[rows.is_link & ~row_mask])):
             log.info("Not scored: %s to nodes that came later.", counted(num_dropped, "later edge"))
         assert graph.rows is not None
         rows, parts = graph.rows, parts[row_mask]
-    train = replace(graph_of_rows(graph, parts == TRAIN), weight_fault=weight_error)
+    train = replace(row_subgraph(graph, parts == TRAIN), weight_error=weight_error)
     val, test = (rows.pairs[rows.is_link & (parts == part)] for part in (VAL, TEST))
-    num_listed = len(distinct(val)) + len(distinct(test))
-    val = distinct(val, train.edges)
-    test = distinct(test, train.edges, val)
+    num_listed = len(unique_pairs(val)) + len(unique_pairs(test))
+    val = unique_pairs(val, train.edges)
+    test = unique_pairs(test, train.edges, val)
     if num_repeated := num_listed - len(val) - len(test):
         report = log.warning if rows.times is None else log.info  # Edges often recur over time.
         report(
@@ -190,17 +194,17 @@ def _split_from_parts(
     if not len(val):
         raise InputError("No new edge between known nodes is left to validate on.")
 
-    def with_negatives(positives: Pairs, part: int) -> tuple[HeldOut, HeldOut]:
+    def with_negatives(positives: Pairs, part: int) -> tuple[HeldOutPairs, HeldOutPairs]:
         """Return a part's positives with matched negatives, and with uniform negatives."""
-        listed = distinct(rows.pairs[~rows.is_link & (parts == part)], rows.pairs[rows.is_link])
+        listed = unique_pairs(rows.pairs[~rows.is_link & (parts == part)], rows.pairs[rows.is_link])
         if len(listed):
-            return HeldOut(positives, listed), HeldOut(positives, listed)
+            return HeldOutPairs(positives, listed), HeldOutPairs(positives, listed)
         # Validation steers training, so its negatives must not depend on the test edges.
-        known_edges = distinct(np.concatenate([train.edges, val, positives]))
-        uniform = non_edges(train, known_edges, len(positives), rng)
+        known_edges = unique_pairs(np.concatenate([train.edges, val, positives]))
+        uniform = uniform_negatives(train, known_edges, len(positives), rng)
         # A separate generator keeps the test's uniform negatives independent of these draws.
-        matched = matched_non_edges(train, positives, uniform, known_edges, rng.spawn(1)[0])
-        return HeldOut(positives, matched), HeldOut(positives, uniform)
+        matched = matched_negatives(train, positives, uniform, known_edges, rng.spawn(1)[0])
+        return HeldOutPairs(positives, matched), HeldOutPairs(positives, uniform)
 
     matched_val, uniform_val = with_negatives(val, VAL)
     matched_test, uniform_test = with_negatives(test, TEST)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, needs_extra
-from geomoe._util.placement import current_placement
+from geomoe._util.machine import current_placement
 from geomoe.features.columns.base import (
     MAX_DEVIATIONS,
     ColumnEncoder,

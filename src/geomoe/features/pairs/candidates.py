@@ -21,7 +21,7 @@ def merge_candidates(
     `by_degree`, the nodes in order of falling degree, to a width that is `num_popular` greater.
     A row ends in -1 only if no eligible node is left.
     """
-    sides = graph.side_of_each
+    sides = graph.node_sides
     out = np.full((len(sources), proposals.shape[1] + num_popular), -1, np.int32)
     for side in np.unique(sides[sources]):
         rows = np.flatnonzero(sides[sources] == side)

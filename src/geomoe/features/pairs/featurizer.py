@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from geomoe._jit import Array
+from geomoe._jit.workers import Workers
 from geomoe.curvature.ollivier.exact import exact_if_linked
-from geomoe.curvature.workers import Workers
 from geomoe.features.pairs import paths
 from geomoe.features.pairs.candidates import merge_candidates, most_similar
 from geomoe.features.pairs.pagerank import TopPageRank, top_pagerank
@@ -33,14 +33,14 @@ class PairFeaturizer:
 
     Attributes:
         arc_weights: The weight of each entry of `graph.indices`, if the edges have weights.
-        likeness: The similarity of the nodes' features, if they have any.
+        similarity: The similarity of the nodes' features, if they have any.
         only_nodes: If given, only these nodes may be asked about, which saves computing
             personalised PageRank for the others.
     """
 
     graph: Graph
     arc_weights: Array | None
-    likeness: FeatureSimilarity | None
+    similarity: FeatureSimilarity | None
     threads: int
     only_nodes: Array | None = None
 
@@ -50,9 +50,9 @@ class PairFeaturizer:
         The last column is the pair's curvature, or 0 unless `with_curvature`. Saved runs depend on
         the order of the columns.
         """
-        u, v = self.ordered(pairs)
+        u, v = self.order_by_degree(pairs)
         measures = paths.measure_paths(self._graph_arrays, u, v, self.threads).measures
-        common, distance = measures[:, paths.SHARED], measures[:, paths.DISTANCE]
+        common, distance = measures[:, paths.COMMON_NEIGHBOURS], measures[:, paths.DISTANCE]
         # These degrees leave out the pair's own edge.
         high, low = self.graph.degrees[np.stack([u, v])] - measures[:, paths.IS_LINKED]
         high_divisor, low_divisor = np.maximum(high, 1), np.maximum(low, 1)
@@ -61,10 +61,10 @@ class PairFeaturizer:
             np.sqrt(common / np.maximum(high + low - common, 1)),  # The root of the Jaccard index.
             common / low_divisor,
             measures[:, paths.THREE_PATH_NEIGHBOURS] / low_divisor,
-            np.log1p(1000 * measures[:, paths.THREE] / (high_divisor * low_divisor)),
+            np.log1p(1000 * measures[:, paths.THREE_PATHS] / (high_divisor * low_divisor)),
             np.log1p(distance),
             1 / np.where(distance > 0, distance, np.inf),
-            measures[:, paths.IS_FOUND],
+            measures[:, paths.HAS_PATH],
             distance == 0,
             np.log1p(high),
             np.log1p(low),
@@ -76,15 +76,15 @@ class PairFeaturizer:
         blocks = [column if column.ndim == 2 else column[:, None] for column in columns]
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
-    def between(self, pairs: Array) -> paths.PathStatistics:
+    def path_statistics(self, pairs: Array) -> paths.PathStatistics:
         """Return each pair's unscaled heuristics, such as its number of common neighbours."""
-        return paths.measure_paths(self._graph_arrays, *self.ordered(pairs), self.threads)
+        return paths.measure_paths(self._graph_arrays, *self.order_by_degree(pairs), self.threads)
 
     def cosines(self, first: Array, second: Array) -> Array:
         """Return `FeatureSimilarity.cosines` for pairs, or zeros if the nodes have no features."""
-        if self.likeness is None:
+        if self.similarity is None:
             return np.zeros((len(first), NUM_COSINES), np.float32)
-        return self.likeness.cosines(self._smoothed_vectors, first, second)
+        return self.similarity.cosines(self._smoothed_vectors, first, second)
 
     def candidates(self, sources: Array, top: int = 0) -> Array:
         """Return a row of nodes that each source might link to, padded with -1.
@@ -95,11 +95,11 @@ class PairFeaturizer:
         if 2 * top > _NUM_BY_PAGERANK:
             k = min(2 * top, self.graph.num_nodes)
             proposals = top_pagerank(self.graph, sources, k, self.threads).nodes
-        if self.likeness is not None:
+        if self.similarity is not None:
             proposals = np.hstack([proposals, self._most_similar[sources]])
         return merge_candidates(self.graph, sources, proposals, self._by_degree, _NUM_POPULAR)
 
-    def ordered(self, pairs: Array) -> tuple[Array, Array]:
+    def order_by_degree(self, pairs: Array) -> tuple[Array, Array]:
         """Return each pair's node of higher degree, and then each pair's other node."""
         first, second = pairs.T
         is_ordered = self._degree_rank[first] < self._degree_rank[second]
@@ -175,12 +175,12 @@ class PairFeaturizer:
 
     @cached_property
     def _smoothed_vectors(self) -> Array:
-        assert self.likeness is not None
-        return self.likeness.smoothed(self.graph)
+        assert self.similarity is not None
+        return self.similarity.smoothed(self.graph)
 
     @cached_property
     def _most_similar(self) -> Array:
-        return most_similar(self._smoothed_vectors, self.graph.side_of_each, _NUM_SIMILAR)
+        return most_similar(self._smoothed_vectors, self.graph.node_sides, _NUM_SIMILAR)
 
 
 def _recency_features(graph: Graph) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, kernel, subroutine
-from geomoe.curvature.workers import STOP, Work, Workers
+from geomoe._jit.workers import STOP, Work, Workers
 from geomoe.graph import Graph
 
 RESTART_PROBABILITY = 0.15
@@ -40,7 +40,7 @@ def top_pagerank(graph: Graph, sources: Array, k: int, threads: int) -> TopPageR
     top = TopPageRank(
         np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)
     )
-    graph_arrays = graph.indptr, graph.indices, graph.degrees.astype(np.float32), graph.side_of_each
+    graph_arrays = graph.indptr, graph.indices, graph.degrees.astype(np.float32), graph.node_sides
 
     def new_worker() -> Work:
         residual, pushed, outflow = np.zeros((3, graph.num_nodes), np.float32)

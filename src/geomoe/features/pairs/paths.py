@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, Index, kernel, subroutine
-from geomoe.curvature.workers import STOP, Work, Workers
+from geomoe._jit.workers import STOP, Work, Workers
 from geomoe.features.pairs.pagerank import RESTART_PROBABILITY
 
 # Paths of length 3 through a larger hub say little, and counting them would take quadratic time.
@@ -19,21 +19,21 @@ _MAX_SEARCHED_ARCS = 1024
 
 # These are the columns of `PathStatistics.measures`.
 (
-    SHARED,  # The number of common neighbours.
-    RESOURCE,  # Resource allocation: the sum of 1 / degree over the common neighbours.
+    COMMON_NEIGHBOURS,  # The number of common neighbours.
+    RESOURCE_ALLOCATION,  # Resource allocation: the sum of 1 / degree over the common neighbours.
     ADAMIC_ADAR,  # The sum of 1 / log(degree) over the common neighbours.
     WEIGHTED_ALLOCATION,  # Resource allocation, with each term times its two edges' weights.
     RECENT_ALLOCATION,  # Resource allocation, with each term times its two edges' recency.
     COMMON_NEIGHBOUR_ARCS,  # Twice the number of edges among the common neighbours.
-    THREE,  # The number of paths of length 3.
-    THREE_RESOURCE,  # The sum over those paths of 1 / the product of the two inner degrees.
+    THREE_PATHS,  # The number of paths of length 3.
+    THREE_PATH_ALLOCATION,  # The sum over those paths of 1 / the product of the two inner degrees.
     THREE_PATH_NORMALISED,  # The sum over those paths of 1 / the square root of that product.
     THREE_PATH_NEIGHBOURS,  # The number of neighbours of `v` that lie on such a path.
     PPR_FROM_U,  # An estimate of the PPR from `u` at `v`, divided by the degree of `v`.
     PPR_FROM_V,  # An estimate of the PPR from `v` at `u`, divided by the degree of `u`.
     PPR_OVERLAP,  # The inner product of the two PPR vectors, with each term divided by a degree.
     DISTANCE,  # The hops between the nodes or a lower bound on them, and 0 between components.
-    IS_FOUND,  # Whether a path was found, so that `DISTANCE` is exact.
+    HAS_PATH,  # Whether a path was found, so that `DISTANCE` is exact.
     IS_LINKED,  # Whether the pair is an edge.
 ) = range(_NUM_MEASURES := 16)
 # These are the columns of `_Scratch.from_u`. The first three are sums over the paths of length 2
@@ -111,13 +111,13 @@ def _measure_pairs(
         _count_paths(graph, scratch, u, v, out, row)
         _compare_pageranks(graph, scratch, u, v, out.measures, row)
         distance = 0
-        if out.measures[row, SHARED]:
+        if out.measures[row, COMMON_NEIGHBOURS]:
             distance = 2
-        elif out.measures[row, THREE]:
+        elif out.measures[row, THREE_PATHS]:
             distance = 3
         elif graph.components[u] == graph.components[v]:
             distance = _bidirectional_search(graph, scratch, u, v)
-        out.measures[row, DISTANCE], out.measures[row, IS_FOUND] = abs(distance), distance > 0
+        out.measures[row, DISTANCE], out.measures[row, HAS_PATH] = abs(distance), distance > 0
         if pair + 1 == len(us) or u != us[pair + 1]:
             _index_neighbourhood(graph, scratch, u, 0)
 
@@ -167,8 +167,8 @@ def _count_paths(
         measures[row, PPR_FROM_U] += from_u[node, _PPR] / (degree * v_degree)
         u_arc = scratch.arc_from_u[node]
         if u_arc >= 0:
-            measures[row, SHARED] += 1
-            measures[row, RESOURCE] += 1 / degree
+            measures[row, COMMON_NEIGHBOURS] += 1
+            measures[row, RESOURCE_ALLOCATION] += 1 / degree
             measures[row, ADAMIC_ADAR] += 1 / np.log(max(degree, 2))
             measures[row, WEIGHTED_ALLOCATION] += values[u_arc, 0] * values[arc, 0] / degree
             measures[row, RECENT_ALLOCATION] += values[u_arc, 1] * values[arc, 1] / degree
@@ -177,8 +177,8 @@ def _count_paths(
         if num_paths and degree <= _MAX_INNER_DEGREE:
             allocation = from_u[node, _ALLOCATION] - via_v / v_degree
             normalised = from_u[node, _NORMALISED] - via_v / np.sqrt(v_degree)
-            measures[row, THREE] += num_paths
-            measures[row, THREE_RESOURCE] += allocation / degree
+            measures[row, THREE_PATHS] += num_paths
+            measures[row, THREE_PATH_ALLOCATION] += allocation / degree
             measures[row, THREE_PATH_NORMALISED] += normalised / np.sqrt(degree)
             measures[row, THREE_PATH_NEIGHBOURS] += 1
 
@@ -208,7 +208,12 @@ def _compare_pageranks(
             measures[row, PPR_FROM_V] += score_per_edge / u_degree
     # The stored PPR leaves out a source's neighbours, so add the mass that passes through the
     # common ones after a single step.
-    direct = RESTART_PROBABILITY * (1 - RESTART_PROBABILITY) * measures[row, RESOURCE] / u_degree
+    direct = (
+        RESTART_PROBABILITY
+        * (1 - RESTART_PROBABILITY)
+        * measures[row, RESOURCE_ALLOCATION]
+        / u_degree
+    )
     direct /= max(_degree(graph, v), 1)
     measures[row, PPR_FROM_U] += direct
     measures[row, PPR_FROM_V] += direct

@@ -39,7 +39,7 @@ class FeatureSimilarity:
 
     @classmethod
     @fixed_blas_threads()
-    def of_words(cls, blocks: list[Any]) -> Self:
+    def from_word_counts(cls, blocks: list[Any]) -> Self:
         """Fit latent semantic analysis to blocks of columns that hold word counts."""
         matrices = [sparse.csr_array(block.astype(np.float32, copy=False)) for block in blocks]
         counts = sparse.hstack(matrices, "csr")
@@ -51,7 +51,7 @@ class FeatureSimilarity:
 
     @classmethod
     @fixed_blas_threads()
-    def of_numbers(cls, blocks: list[Any]) -> Self:
+    def from_numbers(cls, blocks: list[Any]) -> Self:
         """Fit PCA to blocks of numeric columns. Reading is in chunks, to suit memory maps."""
 
         def read(rows: slice) -> Array:
@@ -65,7 +65,7 @@ class FeatureSimilarity:
         return cls(standardise, components, normalize(np.concatenate(projected)))
 
     @fixed_blas_threads()
-    def of_other(self, rows: Any) -> Self:
+    def transform(self, rows: Any) -> Self:
         """Return the similarity of other rows of features, with the same scaling and projection."""
         if isinstance(self.scaling, Standardiser):
             return replace(self, vectors=normalize(self.scaling(_dense(rows)) @ self.components))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from geomoe._util.errors import InputError
-from geomoe._util.files import replacing, writing_to
+from geomoe._util.files import atomic_path, reporting_write_errors
 from geomoe.graph import Graph
 from geomoe.io.cells import Column, blank
 
@@ -36,7 +36,7 @@ def write_graph(
         graph.edges.tolist(), _attribute_rows(edge_columns, graph.num_edges, is_gexf), strict=True
     )
     network.add_edges_from((ids[source], ids[target], row) for (source, target), row in rows)
-    with writing_to(path), replacing(path) as draft:
+    with reporting_write_errors(path), atomic_path(path) as draft:
         (nx.write_gexf if is_gexf else _write_graphml)(network, draft)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from geomoe._util.chunks import chunk_slices, large_array, let_go
+from geomoe._util.chunks import chunk_slices, large_zeros, release_pages
 from geomoe.io.arrays import TEXT, Array, compact, from_arrow, with_null_blanks
 from geomoe.io.cells import Column, as_column
 from geomoe.io.formats.opening import TableFile, read_as
@@ -76,10 +76,10 @@ def _stream_numbers(reader: Any) -> list[Column]:
         if any(array.null_count for array in batch.columns):
             return []
         chunks = list(map(from_arrow, batch.columns))
-        columns = columns or [large_array((num_rows,), chunk.dtype) for chunk in chunks]
+        columns = columns or [large_zeros((num_rows,), chunk.dtype) for chunk in chunks]
         for column, chunk in zip(columns, chunks, strict=True):
             column[start : start + len(chunk)] = chunk
-            let_go(column)
+            release_pages(column)
         start += len(batch)
     return [column[:start] for column in columns]
 

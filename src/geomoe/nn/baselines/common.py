@@ -50,7 +50,7 @@ class Pretrained(Network):
     def embedding(self, x: Features, graph: MessageGraph) -> Tensor:
         """Return the representation. Once it is frozen, it is cached and has no dropout."""
         is_frozen = not any(parameter.requires_grad for parameter in self.stages()[-1].freezes)
-        if not is_frozen or graph.whole.symmetric.values.requires_grad:
+        if not is_frozen or graph.full_adjacency.symmetric.values.requires_grad:
             self._clear_cache()
             return self.represent(x, graph)
         # A tensor's version counts its changes in place.

@@ -13,13 +13,13 @@ from geomoe.nn.conv.attention import HGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.lorentz import HyboNetConv, LGCNConv, LResNetConv
 from geomoe.nn.conv.stereographic import HGCNConv, HGNNConv, KappaGCNConv
-from geomoe.nn.features import affine, drop_features, leading
+from geomoe.nn.features import affine, drop_features, first_rows
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Lorentz, Manifold, PoincareBall, Stereographic
 from geomoe.nn.manifolds.radial import TINY, norm
 from geomoe.nn.models.experts import LayerStack
 from geomoe.nn.network import Network, Output
-from geomoe.nn.pairs import Pairs
+from geomoe.nn.pairs import NodePairs
 
 
 class ManifoldNetwork(Network):
@@ -29,7 +29,7 @@ class ManifoldNetwork(Network):
         super().__init__(num_hops)
         self.manifold = manifold
 
-    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+    def squared_distances(self, output: Output, pairs: NodePairs) -> Tensor:
         return self.squared_distances_on(self.manifold, output.embedding, pairs)
 
 
@@ -280,7 +280,7 @@ class KappaGCN(ManifoldNetwork):
         normal_lengths = space.conformal_factor(plane_points) * norm(self.normals).clamp_min(TINY)
         distances = space.plane_distance(points[:, None], plane_points, self.normals)
         logits = graph.propagate(average, normal_lengths.T * distances, 0)
-        return Output(logits, leading(embedding, len(logits)))
+        return Output(logits, first_rows(embedding, len(logits)))
 
 
 class PrototypeClassifier(ManifoldNetwork):
@@ -304,7 +304,7 @@ class PrototypeClassifier(ManifoldNetwork):
         inner = space.flip_time(points) @ space.exp0(self.prototypes).T
         return Output(2 * (inner - 1 / space.curvature) + self.bias, space.log0(points))
 
-    def spared_from_decay(self) -> list[nn.Parameter]:
+    def no_decay_parameters(self) -> list[nn.Parameter]:
         return [p for name, p in self.named_parameters() if not name.endswith("weight")]
 
     def classification_loss(

@@ -84,7 +84,7 @@ class DGMAE(Pretrained):
         return Output(self.classifier(embedding), embedding)
 
     def represent(self, x: Features, graph: MessageGraph) -> Tensor:
-        return self._run_encoder(self._first_map(x), graph.whole)[0]
+        return self._run_encoder(self._first_map(x), graph.full_adjacency)[0]
 
     def stages(self) -> Sequence[Stage]:
         """List the model's one stage of pre-training.
@@ -105,7 +105,7 @@ class DGMAE(Pretrained):
         differ from their neighbours'. Neither prediction is formed at the features' width, which
         can be large: each stays factored as `codes @ matrix.T` for `cosine_error`.
         """
-        adjacency, mapped, features = graph.whole, self._first_map(x), x.to_dense()
+        adjacency, mapped, features = graph.full_adjacency, self._first_map(x), x.to_dense()
         order = random_permutation(len(x), mapped.device)
         masked, visible = order.tensor_split([max(1, int(self.masked_share * len(x)))])
         hidden, messages = self._run_encoder(self._mask(mapped, masked), adjacency)

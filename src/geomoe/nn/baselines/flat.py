@@ -19,7 +19,7 @@ from geomoe.nn.conv import layer_sizes
 from geomoe.nn.conv.attention import EuclideanGATConv
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
-from geomoe.nn.features import affine, drop_features, leading, linear
+from geomoe.nn.features import affine, drop_features, first_rows, linear
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.models.experts import LayerStack
 from geomoe.nn.network import Network, Output
@@ -211,7 +211,7 @@ class SGFormer(Network):
         torch.Size([3, 3])
     """
 
-    sees_all = True
+    has_global_attention = True
 
     def __init__(
         self,
@@ -239,5 +239,5 @@ class SGFormer(Network):
         with redirect_draws():  # PyG's dropout takes no generator.
             attended = self.attention(mapped, mapped.new_zeros(len(x), dtype=torch.long))
         local = self.graph.run(x, graph)
-        logits = self.classifier(leading(attended, len(local)).lerp(local, _GRAPH_WEIGHT))
+        logits = self.classifier(first_rows(attended, len(local)).lerp(local, _GRAPH_WEIGHT))
         return Output(logits, logits)

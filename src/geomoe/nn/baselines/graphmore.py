@@ -19,7 +19,7 @@ from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.models.experts import LayerStack, project_inputs
 from geomoe.nn.network import EUCLIDEAN, Network, Output, Routing, Stage
-from geomoe.nn.pairs import Listed, Pairs
+from geomoe.nn.pairs import NodePairs, PairList
 from geomoe.nn.randomness import random_integers
 
 CURVATURES = (-3.0, -1.0, 0.0, 1.0, 3.0)
@@ -95,8 +95,10 @@ class GraphMoRE(Network):
         self.epochs = pretrain_epochs
 
     def encode(self, batch: Batch) -> Output:
-        output = self._run_experts(batch.x, batch.graph.whole)
-        return output._replace(logits=self._classify(batch.x, output.embedding, batch.graph.whole))
+        output = self._run_experts(batch.x, batch.graph.full_adjacency)
+        return output._replace(
+            logits=self._classify(batch.x, output.embedding, batch.graph.full_adjacency)
+        )
 
     def _run_experts(self, x: Features, adjacency: Adjacency) -> Output:
         """Return the experts' weighted outputs, side by side, as an embedding with no logits."""
@@ -119,15 +121,18 @@ class GraphMoRE(Network):
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         """Return the logistic loss on sampled edges and random pairs, plus their distortion."""
-        output, edges = self._run_experts(x, graph.whole), _sample_edges(graph.whole)
-        pairs = Listed(torch.cat([edges, random_integers(len(x), edges)], 1))
+        output, edges = (
+            self._run_experts(x, graph.full_adjacency),
+            _sample_edges(graph.full_adjacency),
+        )
+        pairs = PairList(torch.cat([edges, random_integers(len(x), edges)], 1))
         linked, unlinked = self.squared_distances(output, pairs).view(2, -1)
         errors: Tensor = functional.softplus(linked - _RADIUS_SQUARED)
         errors = errors + functional.softplus(_RADIUS_SQUARED - unlinked)
         errors = errors.add((linked - 1).abs(), alpha=_LINK_DISTORTION_WEIGHT)
         return errors.sum() / max(len(linked), 1)
 
-    def spared_from_decay(self) -> list[nn.Parameter]:
+    def no_decay_parameters(self) -> list[nn.Parameter]:
         return [*self.hidden.parameters(), *self.classifier.parameters()]
 
     def _gate(self, topology: Tensor, adjacency: Adjacency) -> Tensor:
@@ -151,7 +156,7 @@ class GraphMoRE(Network):
         scores = linear(dropout(hidden, self.dropout, self.training), self.classifier.weight)
         return matrix @ scores + self.classifier.bias
 
-    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+    def squared_distances(self, output: Output, pairs: NodePairs) -> Tensor:
         """Average the experts' squared distances, favouring experts that both nodes use."""
         assert output.routing is not None
         experts, weights = output.routing.experts.transpose(0, 1), output.routing.weights
@@ -172,5 +177,7 @@ class GraphMoRE(Network):
         Returns:
             A scalar to add to the loss, estimated from a sample of the edges.
         """
-        distortion = (self.squared_distances(output, Listed(_sample_edges(graph.whole))) - 1).abs()
+        distortion = (
+            self.squared_distances(output, PairList(_sample_edges(graph.full_adjacency))) - 1
+        ).abs()
         return self.distortion_weight * distortion.sum() / max(len(distortion), 1)

@@ -89,7 +89,7 @@ class MotifRGC(Pretrained):
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def adapt_to(self, x: Features) -> None:
+    def init_from_data(self, x: Features) -> None:
         """Create a random point for each node. A space's points share one random radius."""
         generator = current_generator(self.tangents.device)
         points = self.tangents.new_empty(len(x), *self.tangents.shape[1:])
@@ -98,7 +98,7 @@ class MotifRGC(Pretrained):
         self.tangents.data = functional.normalize(points, dim=2) * radii.atanh() / _POINT_SCALE
 
     def encode(self, batch: Batch) -> Output:
-        x, adjacency = batch.x, batch.graph.whole
+        x, adjacency = batch.x, batch.graph.full_adjacency
         embedding = self.embedding(x, batch.graph)
         # Mapping the features and the embedding separately keeps sparse features sparse.
         weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
@@ -115,7 +115,7 @@ class MotifRGC(Pretrained):
     def fourier_features(self, x: Features, graph: MessageGraph) -> list[Tensor]:
         """Return each space's points as flat features: random eigenfunctions of its Laplacian."""
         if not len(self.tangents):
-            self.adapt_to(x)
+            self.init_from_data(x)
         tangents: Tensor = self.tangents
         features = []
         if (nodes := graph.nodes) is not None:
@@ -126,8 +126,10 @@ class MotifRGC(Pretrained):
             assert isinstance(space, Stereographic)
             points = space.exp0(_POINT_SCALE * tangents[:, factor])
             squares = points.square().sum(1, keepdim=True)
-            squared_gaps = squares + 1 - 2 * points @ self.directions[factor].T
-            ratios = (1 + space.curvature * squares).clamp_min(1e-6) / squared_gaps.clamp_min(1e-6)
+            squared_distances = squares + 1 - 2 * points @ self.directions[factor].T
+            ratios = (1 + space.curvature * squares).clamp_min(1e-6) / squared_distances.clamp_min(
+                1e-6
+            )
             logs = ratios.log().clamp_max(_MAX_LOG_RATIO)
             amplitudes = ((points.size(1) - 1) * logs / 2).exp()
             features.append(amplitudes * (logs + self.phases[factor]).cos())
@@ -149,7 +151,7 @@ class MotifRGC(Pretrained):
 
     def motif_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         """Return the contrastive loss between flat and curved views, plus `triple_loss`."""
-        point_features, pattern = self.fourier_features(x, graph), graph.whole.pattern
+        point_features, pattern = self.fourier_features(x, graph), graph.full_adjacency.pattern
         nodes = random_permutation(len(x), pattern.columns.device)[:_MAX_CONTRASTED_NODES]
         flat, *curved = (gather(view, nodes) for view in self._views(x, graph, point_features))
         contrast = torch.stack([symmetric_contrast(flat, view) for view in curved]).mean()
@@ -157,10 +159,10 @@ class MotifRGC(Pretrained):
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         """Return the logistic loss on every edge, and on as many random pairs."""
-        embedding, pattern = self.represent(x, graph), graph.whole.pattern
+        embedding, pattern = self.represent(x, graph), graph.full_adjacency.pattern
         negatives = Pattern(pattern.indptr, random_integers(len(x), pattern.columns), len(x))
-        linked = functional.softplus(pattern.squared_gaps(embedding) - _RADIUS_SQUARED)
-        unlinked = functional.softplus(_RADIUS_SQUARED - negatives.squared_gaps(embedding))
+        linked = functional.softplus(pattern.squared_distances(embedding) - _RADIUS_SQUARED)
+        unlinked = functional.softplus(_RADIUS_SQUARED - negatives.squared_distances(embedding))
         errors = linked + unlinked * (negatives.columns != pattern.rows)
         return (errors * (pattern.rows != pattern.columns)).mean()
 
@@ -169,8 +171,8 @@ class MotifRGC(Pretrained):
     ) -> list[Tensor]:
         """Return a GCN's encoding of the node features, and then one of each space's points."""
         return [
-            self.of_features.run(x, graph.whole),
-            *(self.of_points.run(factor, graph.whole) for factor in point_features),
+            self.of_features.run(x, graph.full_adjacency),
+            *(self.of_points.run(factor, graph.full_adjacency) for factor in point_features),
         ]
 
 

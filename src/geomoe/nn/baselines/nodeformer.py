@@ -97,7 +97,7 @@ class NodeFormer(Network):
         torch.Size([3, 3])
     """
 
-    sees_all = True
+    has_global_attention = True
 
     def __init__(
         self,
@@ -125,7 +125,7 @@ class NodeFormer(Network):
         z = functional.elu(self.norms[0](affine(batch.x, self.input)))
         z, losses = dropout(z, self.dropout, self.training), []
         for depth, layer in enumerate(self.layers, 1):
-            update, loss = layer(z, batch.graph.whole)
+            update, loss = layer(z, batch.graph.full_adjacency)
             z = dropout(self.norms[depth](z + update), self.dropout, self.training)
             losses.append(loss)
         output = OutputWithExtra(self.classifier(z), z)

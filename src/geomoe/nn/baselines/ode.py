@@ -91,7 +91,7 @@ class GraphCON(Network):
     def encode(self, batch: Batch) -> Output:
         x, graph = drop_features(batch.x, self.input_dropout, self.training), batch.graph
         start = affine(x, self.input)
-        position = self._oscillate(start, self.attention(start, graph.whole))
+        position = self._oscillate(start, self.attention(start, graph.full_adjacency))
         logits = self.classifier(dropout(position.relu(), self.dropout, self.training))
         return Output(logits, position)
 
@@ -157,7 +157,7 @@ class ACMP(Network):
     def encode(self, batch: Batch) -> Output:
         x, graph = drop_features(batch.x, self.input_dropout, self.training), batch.graph
         state = affine(x, self.input)
-        slope = self._dynamics(state, self.attention(state, graph.whole))
+        slope = self._dynamics(state, self.attention(state, graph.full_adjacency))
         for _ in range(self.steps):
             k1 = slope(state)
             k2 = slope(state.add(k1, alpha=0.5))

@@ -72,7 +72,7 @@ class RNCGLN(Network):
         torch.Size([3, 3])
     """
 
-    sees_all = True
+    has_global_attention = True
 
     taught_chances: Tensor
     taught_states: Tensor
@@ -147,7 +147,7 @@ class RNCGLN(Network):
             A scalar to add to the loss.
         """
         assert isinstance(output, OutputWithExtra)
-        loss = self.graph_loss_weight * graph_loss(output.extra, self.walks(graph.whole))
+        loss = self.graph_loss_weight * graph_loss(output.extra, self.walks(graph.full_adjacency))
         if not len(self.taught_chances):
             return loss
         confidence, predicted = self.taught_chances.max(1)

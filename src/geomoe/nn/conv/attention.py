@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.kernels.attention import SLOPE, attended
+from geomoe.nn.kernels.attention import NEGATIVE_SLOPE, attention_mean
 from geomoe.nn.kernels.ball import mobius_bias
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Euclidean, Manifold, PoincareBall, Stereographic
@@ -24,7 +24,7 @@ def attention_weights(
     as_receiver, as_sender = vectors @ messages.T
     scores = gather(as_receiver, pattern.rows) + gather(as_sender, pattern.columns)
     scores = scores if scale is None else scale * scores
-    return adjacency.softmax(nn.functional.leaky_relu(scores, SLOPE))
+    return adjacency.softmax(nn.functional.leaky_relu(scores, NEGATIVE_SLOPE))
 
 
 class AttentionConv(TangentConv):
@@ -55,7 +55,7 @@ class AttentionConv(TangentConv):
 
         def one_head(messages: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
             if adjacency.entry_weights is None:  # The fused kernel takes no edge weights.
-                return attended(adjacency.pattern, messages, vectors, bias, rate)
+                return attention_mean(adjacency.pattern, messages, vectors, bias, rate)
             attention = dropout(attention_weights(messages, vectors, adjacency), rate, True)
             return adjacency.weighted(attention) @ messages + bias
 

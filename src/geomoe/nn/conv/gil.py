@@ -23,7 +23,9 @@ class DistanceGATConv(HGATConv):
         points = ball.exp0(messages)
         factor = ball.conformal_factor(points)[:, 0]
         factors = gather(factor, pattern.rows) * gather(factor, pattern.columns)
-        scale = adjacency.softmax(ball.distance_from_gap(pattern.squared_gaps(points), factors))
+        scale = adjacency.softmax(
+            ball.distance_from_gap(pattern.squared_distances(points), factors)
+        )
 
         def one_head(group: Tensor, vectors: Tensor) -> Tensor:
             attention = attention_weights(group, vectors, adjacency, scale)

@@ -8,7 +8,14 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, drop_features, leading, linear, scale_rows, squared_norms
+from geomoe.nn.features import (
+    Features,
+    drop_features,
+    first_rows,
+    linear,
+    scale_rows,
+    squared_norms,
+)
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Lorentz
 from geomoe.nn.sparse import SparseMatrix
@@ -60,7 +67,7 @@ class LGCNConv(TangentConv):
         points = space.exp0(mapped + self.bias)
         query_weight = dropout(self.query.weight, self.dropout, self.training)
         queries = space.exp0(space.log0(points) @ query_weight.T + self.query.bias)
-        receivers = leading(queries, adjacency.pattern.height)
+        receivers = first_rows(queries, adjacency.pattern.height)
         inner = adjacency.pattern.dots(space.flip_time(receivers), queries)
         # The exponent is minus half the squared distance, which rounding can take above 0.
         weights = (inner - 1 / space.curvature).clamp(-1, 0).exp()
@@ -180,4 +187,4 @@ class LResNetConv(HyboNetConv):
         out = super()._convolve(x, adjacency)
         if self.in_channels != self.out_channels:
             return out
-        return self.manifold.centroid(leading(x, len(out)) + out)
+        return self.manifold.centroid(first_rows(x, len(out)) + out)

@@ -17,17 +17,17 @@ from geomoe._jit import Array, kernel
 from geomoe._jit.parallel import BLOCK_ROWS, block_sums, parallel_blocks
 from geomoe._jit.simd import LANES, add_to, load, row_dot, store, zeros
 from geomoe.nn.kernels.csr import row_entries
-from geomoe.nn.kernels.dispatch import as_array, empty, is_fusable, launch
+from geomoe.nn.kernels.dispatch import as_array, can_use_kernels, empty, launch
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
 
-SLOPE = 0.2  # The negative slope of the LeakyReLU in the attention logits.
+NEGATIVE_SLOPE = 0.2  # The negative slope of the LeakyReLU in the attention logits.
 
 _RECEIVER, _SENDER, _BIAS = range(3)  # The first two index the attention vectors and the scores.
 _COEFFICIENT, _GRAD_SCORE = range(2)  # What the backward pass stores for each entry.
 
 
-def attended(
+def attention_mean(
     pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, dropout_rate: float
 ) -> Tensor:
     """Return each receiver's attention-weighted mean of its senders' messages, plus a bias.
@@ -41,7 +41,7 @@ def attended(
         bias: A vector that is added to each mean.
         dropout_rate: The probability of dropping each coefficient.
     """
-    if not is_fusable(messages, vectors):
+    if not can_use_kernels(messages, vectors):
         return plain_attention_mean(pattern, messages, vectors, bias, dropout_rate)
     ones = messages.new_ones(len(pattern.columns) if dropout_rate else 0)
     mask = dropout(ones, dropout_rate, training=True)
@@ -52,10 +52,10 @@ def attended(
 def plain_attention_mean(
     pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, dropout_rate: float
 ) -> Tensor:
-    """Return the same as `attended`, in plain PyTorch."""
+    """Return the same as `attention_mean`, in plain PyTorch."""
     receiver_scores, sender_scores = vectors @ messages.T
     scores = gather(receiver_scores, pattern.rows) + gather(sender_scores, pattern.columns)
-    coefficients = pattern.softmax(functional.leaky_relu(scores, SLOPE))
+    coefficients = pattern.softmax(functional.leaky_relu(scores, NEGATIVE_SLOPE))
     coefficients = dropout(coefficients, dropout_rate, training=True)
     return SparseMatrix(pattern, coefficients) @ messages + bias
 
@@ -67,7 +67,7 @@ class _AttentionMean(torch.autograd.Function):
     def forward(
         ctx: Any, pattern: Pattern, messages: Tensor, vectors: Tensor, bias: Tensor, mask: Tensor
     ) -> Tensor:
-        pattern.check_fits(messages)
+        pattern.check_operand(messages)
         messages, out = messages.contiguous(), empty(pattern.height, messages.size(1))
         csr = as_array(pattern.indptr), as_array(pattern.columns)
         scores = np.empty((len(messages), 2), np.float32)
@@ -114,7 +114,7 @@ def _shifted_logits(
             largest = np.float32(-math.inf)
             for entry in row_entries(indptr, row):
                 score = scores[row, _RECEIVER] + scores[np.uint64(columns[entry]), _SENDER]
-                out[entry] = max(score, np.float32(SLOPE) * score)
+                out[entry] = max(score, np.float32(NEGATIVE_SLOPE) * score)
                 largest = max(largest, out[entry])
             for entry in row_entries(indptr, row):
                 out[entry] -= largest
@@ -176,7 +176,9 @@ def _receiver_backward(
                 dot = entry_terms[entry, _GRAD_SCORE]
                 grad_logit = inverse * (dot - inverse * dot_total * weights[entry])
                 entry_terms[entry, _COEFFICIENT] *= inverse
-                entry_terms[entry, _GRAD_SCORE] = grad_logit * np.float32(1 if score > 0 else SLOPE)
+                entry_terms[entry, _GRAD_SCORE] = grad_logit * np.float32(
+                    1 if score > 0 else NEGATIVE_SLOPE
+                )
                 grad_total += entry_terms[entry, _GRAD_SCORE]
             grad_receiver_scores[row] = grad_total
 

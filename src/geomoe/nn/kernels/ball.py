@@ -17,11 +17,11 @@ from torch.autograd.function import once_differentiable
 from geomoe._jit import Array, kernel, subroutine
 from geomoe._jit.parallel import BLOCK_ROWS, block_scratch, block_sums, parallel_blocks
 from geomoe._jit.simd import LANES, load, row_dot, store, zeros
-from geomoe.nn.kernels.dispatch import as_array, at_unit_curvature, empty, is_fusable, launch
+from geomoe.nn.kernels.dispatch import as_array, at_unit_curvature, can_use_kernels, empty, launch
 from geomoe.nn.kernels.trigonometry import atan2_ratio, tanh_ratio
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.manifolds.radial import SERIES_BELOW, TINY
-from geomoe.nn.manifolds.stereographic import BALL_LIMIT, BALL_REACH
+from geomoe.nn.manifolds.stereographic import BALL_LIMIT, BALL_MAX_STEP
 
 # These name the rows of a block's scratch space. The inputs are dot products among v, y and the
 # output's gradient. The results overwrite them.
@@ -31,7 +31,7 @@ V_FACTOR, Y_FACTOR, GRAD_VV, GRAD_VY, GRAD_YY = range(5)
 
 def mobius_bias(manifold: Stereographic, v: Tensor, bias: Tensor) -> Tensor:
     r"""Return $\log_0(\exp_0(v) \oplus \exp_0(b))$ for each row $v$, where $b$ is the bias."""
-    if not (manifold.is_ball and is_fusable(v, bias)):
+    if not (manifold.is_ball and can_use_kernels(v, bias)):
         return plain_mobius_bias(manifold, v, bias)
     return at_unit_curvature(manifold, _MobiusBias.apply, v, bias)
 
@@ -80,8 +80,8 @@ class BallBias(NamedTuple):
         squared = abs_curvature * float(np.square(tangent, dtype=float).sum())
         factor, slope = 1 - squared / 3, -1 / 3
         if squared >= SERIES_BELOW:
-            factor = math.tanh(min(math.sqrt(squared), BALL_REACH)) / math.sqrt(squared)
-            tanh_slope = (squared < BALL_REACH**2) * (1 - factor * factor * squared)
+            factor = math.tanh(min(math.sqrt(squared), BALL_MAX_STEP)) / math.sqrt(squared)
+            tanh_slope = (squared < BALL_MAX_STEP**2) * (1 - factor * factor * squared)
             slope = (tanh_slope - factor) / (2 * squared)
         point = (factor * tangent.astype(float)).astype(np.float32)
         return cls(point, tangent.copy(), factor, abs_curvature * slope)
@@ -101,7 +101,7 @@ def _mobius_terms(
     They are `exp_factor`, `a`, `b`, `1 / d`, the squared length `mm`, and `log_factor`, such that
     `x = exp_factor * v` and `log0(m) = log_factor * m`.
     """
-    exp_factor = tanh_ratio(min(vv, BALL_REACH**2)) * min(1.0, BALL_REACH / math.sqrt(vv))
+    exp_factor = tanh_ratio(min(vv, BALL_MAX_STEP**2)) * min(1.0, BALL_MAX_STEP / math.sqrt(vv))
     xx, xy = exp_factor * exp_factor * vv, exp_factor * vy
     inverse_d = 1 / max(1 + 2 * xy + xx * yy, TINY)
     mm = max(xx + 2 * xy + yy, 0.0) * inverse_d
@@ -133,7 +133,7 @@ def mobius_factors_backward(scratch: Array, count: int, yy: float) -> None:
         exp_factor, a, b, inverse_d, mm, log_factor = _mobius_terms(vv, vy, yy)
         xx, scale = 1 - b, log_factor * inverse_d
         # These are the derivatives of exp_factor by vv, and of log_factor by mm.
-        exp_slope = ((b if vv < BALL_REACH**2 else 0.0) - exp_factor) / (2 * vv)
+        exp_slope = ((b if vv < BALL_MAX_STEP**2 else 0.0) - exp_factor) / (2 * vv)
         log_slope = ((mm < BALL_LIMIT**2) / (1 - min(mm, BALL_LIMIT**2)) - log_factor) / (2 * mm)
         exp_slope = -1 / 3 if vv < SERIES_BELOW else exp_slope
         log_slope = 1 / 3 if mm < SERIES_BELOW else log_slope

@@ -11,7 +11,7 @@ from geomoe._jit.parallel import new_schedule
 from geomoe.nn.manifolds import Manifold
 
 
-def is_fusable(*tensors: Tensor) -> bool:
+def can_use_kernels(*tensors: Tensor) -> bool:
     """Return whether all the tensors are float32 on the CPU, outside of `torch.compile`."""
     return not torch.compiler.is_compiling() and all(
         tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors

@@ -11,7 +11,7 @@ from torch.nn import functional
 from geomoe._jit import Array, Index, kernel, lowest_bit, popcount, subroutine
 from geomoe._jit.parallel import BLOCK_ROWS, parallel_blocks
 from geomoe._jit.simd import LANES, Vector, load, random_bits, store, where_positive, where_set
-from geomoe.nn.kernels.dispatch import as_array, empty, is_fusable, launch
+from geomoe.nn.kernels.dispatch import as_array, can_use_kernels, empty, launch
 from geomoe.nn.randomness import current_generator
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
@@ -39,7 +39,7 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     """Apply dropout as `torch.nn.functional.dropout` does, but from the current generator."""
     if not training or rate == 0:
         return x
-    if not (is_fusable(x) and 0 < rate < 1):
+    if not (can_use_kernels(x) and 0 < rate < 1):
         return plain_dropout(x, rate)
     dropped: Tensor = _Dropout.apply(x, DropoutMask.draw(rate))
     return dropped
@@ -62,7 +62,7 @@ def relu_dropout(x: Tensor, rate: float, training: bool, rows: Tensor | None = N
     If `x` holds only the `rows` of a larger matrix, the kernel drops the same positions as it would
     in that matrix.
     """
-    if not (training and is_fusable(x) and 0 < rate < 1):
+    if not (training and can_use_kernels(x) and 0 < rate < 1):
         return dropout(x.relu(), rate, training)
     dropped: Tensor = _ReluDropout.apply(x, DropoutMask.draw(rate), rows)
     return dropped
@@ -73,7 +73,7 @@ def sparse_dropout(x: SparseMatrix, rate: float, training: bool) -> SparseMatrix
 
     The kernel removes the dropped entries altogether, which makes later products cheaper.
     """
-    if not (training and is_fusable(x.values) and 0 < rate < 1) or x.values.requires_grad:
+    if not (training and can_use_kernels(x.values) and 0 < rate < 1) or x.values.requires_grad:
         return SparseMatrix(x.pattern, dropout(x.values, rate, training))
     inputs = x.pattern.indptr, x.pattern.columns, x.values
     indptr, columns, values = outputs = [torch.empty_like(tensor) for tensor in inputs]

@@ -21,11 +21,11 @@ from geomoe._jit import Array, kernel
 from geomoe._jit.parallel import BLOCK_ROWS, block_scratch, block_sums, parallel_blocks
 from geomoe._jit.simd import LANES, add_to, load, row_dot, store, sum_lanes, zeros
 from geomoe.nn.kernels.csr import row_entries
-from geomoe.nn.kernels.dispatch import at_unit_curvature, empty, is_fusable, launch
+from geomoe.nn.kernels.dispatch import at_unit_curvature, can_use_kernels, empty, launch
 from geomoe.nn.kernels.trigonometry import atan2_ratio, sine_ratio_and_cosine
 from geomoe.nn.manifolds import Sphere
 from geomoe.nn.manifolds.radial import SERIES_BELOW, TINY
-from geomoe.nn.manifolds.sphere import SPHERE_REACH
+from geomoe.nn.manifolds.sphere import SPHERE_MAX_STEP
 from geomoe.nn.sparse import SparseMatrix
 
 # These name the rows of a block's scratch space. The results of each map overwrite its inputs.
@@ -36,7 +36,7 @@ LOG_FACTOR, LOG_FACTOR_SLOPE, LOG_FACTOR_BY_HEIGHT = range(3)
 
 def spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
     r"""Return $\log_0$ of the weighted centroid of the points $\exp_0(v_j + b)$, for each row."""
-    if not is_fusable(v, weights.values) or weights.values.requires_grad:
+    if not can_use_kernels(v, weights.values) or weights.values.requires_grad:
         return plain_spherical_mean(sphere, weights, v, bias)
     return at_unit_curvature(sphere, partial(_SphericalMean.apply, weights), v, bias)
 
@@ -49,7 +49,7 @@ def plain_spherical_mean(sphere: Sphere, weights: SparseMatrix, v: Tensor, bias:
 class _SphericalMean(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: SparseMatrix, v: Tensor, bias: Tensor) -> Tensor:
-        weights.pattern.check_fits(v)
+        weights.pattern.check_operand(v)
         biased, out = (v + bias).contiguous(), empty(len(weights), v.size(1))
         exp_terms = np.empty((len(v), 4), np.float32)
         log_terms = np.empty((len(out), 3), np.float32)
@@ -80,9 +80,9 @@ def exp_map_terms(scratch: Array, count: int) -> None:
     """Turn `SQUARED_LENGTH` into the four `EXP_` terms, in the first `count` columns."""
     for i in range(count):
         squared = scratch[SQUARED_LENGTH, i]
-        factor, height = sine_ratio_and_cosine(min(squared, SPHERE_REACH**2))
-        factor *= min(1.0, SPHERE_REACH / math.sqrt(squared))
-        is_unclipped = squared < SPHERE_REACH**2
+        factor, height = sine_ratio_and_cosine(min(squared, SPHERE_MAX_STEP**2))
+        factor *= min(1.0, SPHERE_MAX_STEP / math.sqrt(squared))
+        is_unclipped = squared < SPHERE_MAX_STEP**2
         slope = (is_unclipped * height - factor) / squared
         scratch[EXP_FACTOR, i], scratch[EXP_HEIGHT, i] = factor, height
         scratch[EXP_FACTOR_SLOPE, i] = -1 / 3 if squared < SERIES_BELOW else slope

@@ -9,7 +9,7 @@ from geomoe.nn.manifolds.base import Manifold
 from geomoe.nn.manifolds.radial import TINY, atan2_ratio, cosine, dot, norm, ratio
 
 # The largest angle from the origin. At the antipode all directions meet, and log0 cannot undo exp0.
-SPHERE_REACH = math.pi - 0.1
+SPHERE_MAX_STEP = math.pi - 0.1
 
 
 class Sphere(Manifold):
@@ -41,8 +41,8 @@ class Sphere(Manifold):
 
     def exp0(self, v: Tensor) -> Tensor:
         angle_squared = self.curvature * dot(v, v)
-        height = cosine(angle_squared, SPHERE_REACH) / self.scale
-        return torch.cat([height, ratio(torch.sin, angle_squared, SPHERE_REACH) * v], -1)
+        height = cosine(angle_squared, SPHERE_MAX_STEP) / self.scale
+        return torch.cat([height, ratio(torch.sin, angle_squared, SPHERE_MAX_STEP) * v], -1)
 
     def log0(self, x: Tensor) -> Tensor:
         # Only the direction of `x` counts, so a sum of points can stand for their centroid.

@@ -11,7 +11,7 @@ from geomoe.nn.manifolds.radial import TINY, dot, norm, ratio
 # Points stay within this fraction of the ball's radius. One margin serves every dtype, so that a
 # model predicts the same in each.
 BALL_LIMIT = 1 - 1e-4
-BALL_REACH = 4.9  # The longest tangent vector at the origin. It ends just short of the limit.
+BALL_MAX_STEP = 4.9  # The longest tangent vector at the origin. It ends just short of the limit.
 _PROJECTED_MAX_STEP = math.pi / 2 - 0.05  # The same for positive curvature, where tan diverges.
 
 
@@ -45,7 +45,7 @@ class Stereographic(Manifold):
 
     def exp0(self, v: Tensor) -> Tensor:
         function, max_step = (
-            (torch.tanh, BALL_REACH) if self.is_ball else (torch.tan, _PROJECTED_MAX_STEP)
+            (torch.tanh, BALL_MAX_STEP) if self.is_ball else (torch.tan, _PROJECTED_MAX_STEP)
         )
         return ratio(function, self.scale**2 * dot(v, v), max_step) * v
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.models.gate import CurvaturePrior
 from geomoe.nn.network import Network, Output
-from geomoe.nn.pairs import Pairs
+from geomoe.nn.pairs import NodePairs
 from geomoe.nn.regions import GEOMETRIES, regions
 
 
-class RoutedNetwork(Network):
+class MixtureOfExperts(Network):
     """A model whose gate weighs a Euclidean, a hyperbolic and a spherical expert for each node.
 
     Attributes:
@@ -63,7 +63,7 @@ class RoutedNetwork(Network):
         return (gate_logits / self.gate_temperature).log_softmax(0)
 
     @contextmanager
-    def unrouted(self) -> Iterator[None]:
+    def first_expert_only(self) -> Iterator[None]:
         """Send every node to the first expert, which is the Euclidean one if the model has one."""
         self._uses_first_expert_only = True
         try:
@@ -71,15 +71,15 @@ class RoutedNetwork(Network):
         finally:
             self._uses_first_expert_only = False
 
-    def spared_from_decay(self) -> list[nn.Parameter]:
+    def no_decay_parameters(self) -> list[nn.Parameter]:
         # Under weight decay a gate collapses to the most common expert, so the curvature prior is
         # exempt. The rest of the gate decays, as in the paper.
         return list(self.gate_lean.parameters()) if self.gate_lean else []
 
-    def squared_distances(self, output: Output, pairs: Pairs) -> Tensor:
+    def squared_distances(self, output: Output, pairs: NodePairs) -> Tensor:
         return self.distance_terms(output, pairs).sum(0)
 
-    def distance_terms(self, output: Output, pairs: Pairs) -> Tensor:
+    def distance_terms(self, output: Output, pairs: NodePairs) -> Tensor:
         """Return each expert's squared distance on its manifold, times the pair's mean weight.
 
         The fused embeddings would not do: those of nodes with different experts are not comparable.
@@ -94,7 +94,7 @@ class RoutedNetwork(Network):
         return torch.stack(terms)
 
     @property
-    def distance_count(self) -> int:
+    def num_distance_terms(self) -> int:
         return len(self.geometries)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from geomoe.nn.adjacency import Adjacency, MessageGraph, average
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, leading, linear
+from geomoe.nn.features import Features, first_rows, linear
 from geomoe.nn.kernels.dropout import dropout, relu_dropout
 from geomoe.nn.manifolds import Manifold
 from geomoe.nn.network import EUCLIDEAN
@@ -62,14 +62,17 @@ def project_inputs(
     Matrices that need the same number of rows of `x` are concatenated, and share one product.
     """
     requests = [
-        [(weight, graph.within(hops + remaining_hops)) for weight, hops in branch.input_weights()]
+        [
+            (weight, graph.num_nodes_within(hops + remaining_hops))
+            for weight, hops in branch.input_weights()
+        ]
         for branch in branches
     ]
     weights_by_rows: dict[int, list[Tensor]] = {}
     for weight, rows in chain(*requests):
         weights_by_rows.setdefault(rows, []).append(weight)
     products = {
-        rows: iter(linear(leading(x, rows), torch.cat(weights)).split([*map(len, weights)], 1))
+        rows: iter(linear(first_rows(x, rows), torch.cat(weights)).split([*map(len, weights)], 1))
         for rows, weights in weights_by_rows.items()
     }
     return [[next(products[rows]) for _, rows in request] for request in requests]
@@ -94,10 +97,10 @@ class SharedInput(nn.Linear):
         if self.node_dropout:
             mask = dropout(hidden.new_ones(len(x), 1), self.node_dropout, self.training)
             hidden = hidden * (mask * (1 - self.node_dropout))
-        total = leading(hidden, graph.within(remaining_hops))
+        total = first_rows(hidden, graph.num_nodes_within(remaining_hops))
         for hops_left in reversed(range(self.num_hops)):
             hidden = graph.propagate(average, hidden, hops_left + remaining_hops)
-            total = total + leading(hidden, len(total))
+            total = total + first_rows(hidden, len(total))
         return torch.add(self.bias, total, alpha=1 / (self.num_hops + 1)).relu()
 
 
@@ -198,7 +201,7 @@ class CustomExpert(Branch):
     def forward(
         self, x: Features, graph: MessageGraph, projections: list[Tensor], remaining_hops: int = 0
     ) -> Tensor:
-        name, adjacency = type(self.module).__name__, graph.whole
+        name, adjacency = type(self.module).__name__, graph.full_adjacency
         edge_index, keywords = adjacency.edge_index, {}
         if len(x) < adjacency.pattern.height:  # A shared layer has used up a sample's outer hops.
             edge_index = edge_index[:, edge_index.amax(0) < len(x)]
@@ -215,4 +218,4 @@ class CustomExpert(Branch):
                 f"{name} gave shape {tuple(out.shape)}, and an expert must "
                 f"give {(len(x), self.out_channels)}: one row of hidden_channels per node."
             )
-        return leading(out, graph.within(remaining_hops))
+        return first_rows(out, graph.num_nodes_within(remaining_hops))

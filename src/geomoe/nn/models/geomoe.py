@@ -9,17 +9,17 @@ from geomoe.nn.adjacency import MessageGraph
 from geomoe.nn.batch import Batch
 from geomoe.nn.conv import LAYERS, check_layer_name, layer_sizes, make_layer
 from geomoe.nn.conv.base import TangentConv
-from geomoe.nn.features import Features, drop_features, leading
+from geomoe.nn.features import Features, drop_features, first_rows
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Manifold
-from geomoe.nn.models.base import RoutedNetwork, expert_curvatures, fuse
+from geomoe.nn.models.base import MixtureOfExperts, expert_curvatures, fuse
 from geomoe.nn.models.experts import Branch, CustomExpert, LayerStack, SharedInput, project_inputs
 from geomoe.nn.models.gate import CurvaturePrior, Gate
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import GEOMETRIES
 
 
-class GeoMoE(RoutedNetwork):
+class GeoMoE(MixtureOfExperts):
     r"""Euclidean, hyperbolic and spherical graph networks, mixed node by node.
 
     $$h_i = \omega_i^E h_i^E + \omega_i^H \log_0(h_i^H) + \omega_i^S \log_0(h_i^S)$$
@@ -131,7 +131,9 @@ class GeoMoE(RoutedNetwork):
         self.gate_lean = CurvaturePrior(count) if count > 1 and gate_sees_curvature else None
         self.classifier = nn.Linear(hidden_channels, out_channels)
         # A user's module may count degrees, which are wrong at the rim of a subgraph.
-        self.is_local = not any(isinstance(expert, CustomExpert) for expert in self._experts)
+        self.is_exact_on_subgraph = not any(
+            isinstance(expert, CustomExpert) for expert in self._experts
+        )
 
     @property
     def _experts(self) -> list[Branch]:
@@ -144,7 +146,7 @@ class GeoMoE(RoutedNetwork):
         x, graph = drop_features(batch.x, self.input_dropout, self.training), batch.graph
         if self.shared:
             x = self.shared(x, graph, self.num_hops - self.shared.num_hops)
-        if graph.spares_memory and not self.measures_pairs:
+        if graph.is_chunked and not self.needs_expert_outputs:
             fused, log_weights = self._fuse_one_at_a_time(x, graph, batch.curvature)
             experts = fused.new_empty(len(self.experts), len(x), 0)
         else:
@@ -161,7 +163,9 @@ class GeoMoE(RoutedNetwork):
         # Popping drops the last reference to each projection once its branch has used it.
         projections = project_inputs(x, graph, branches)
         outputs = [branch(x, graph, projections.pop(0)) for branch in branches]
-        gate_logits = outputs.pop() if self.gate else outputs[0].new_zeros(1, graph.within(0))
+        gate_logits = (
+            outputs.pop() if self.gate else outputs[0].new_zeros(1, graph.num_nodes_within(0))
+        )
         return torch.stack(outputs), gate_logits
 
     def _fuse_one_at_a_time(
@@ -183,5 +187,5 @@ class GeoMoE(RoutedNetwork):
         """Interpolate by `expert_share` from the shared layer's output, if the model has one."""
         if not self.shared:
             return outputs
-        start = leading(shared_output, outputs.size(-2)).to_dense()
+        start = first_rows(shared_output, outputs.size(-2)).to_dense()
         return torch.lerp(start, outputs, self.expert_share)

@@ -11,13 +11,13 @@ from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.batch import Batch, SeedNodes
 from geomoe.nn.conv import check_layer_name, make_layer
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, drop_features, evenly_spaced_rows, leading, linear
-from geomoe.nn.kernels.dispatch import is_fusable
+from geomoe.nn.features import Features, drop_features, evenly_spaced_rows, first_rows, linear
+from geomoe.nn.kernels.dispatch import can_use_kernels
 from geomoe.nn.kernels.dropout import relu_dropout
-from geomoe.nn.kernels.three_spaces import are_three_spaces, mixed_spaces
+from geomoe.nn.kernels.mixture import fused_mixture, supports_fused_mixture
 from geomoe.nn.label_inputs import LABEL_RANGES, LabelVotes, label_codes, with_known_labels
 from geomoe.nn.manifolds import Manifold
-from geomoe.nn.models.base import RoutedNetwork, expert_curvatures, fuse
+from geomoe.nn.models.base import MixtureOfExperts, expert_curvatures, fuse
 from geomoe.nn.models.gate import CurvaturePrior, Gate
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import GEOMETRIES
@@ -28,7 +28,7 @@ _MAX_SVD_ROWS = 20_000
 _CLASSIFIER_INIT_SCALE = 0.1
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     r"""A residual layer that maps a node's own state separately from its neighbours' messages.
 
     $$h_i' = h_i + f(U z_i + \sum_m \omega_i^m \mathrm{Expert}^m(z)_i), \quad z = LN(h)$$
@@ -40,8 +40,8 @@ class Block(nn.Module):
     def __init__(self, layers: list[ManifoldConv], dropout: float, feed_forward: bool) -> None:
         super().__init__()
         width, self.dropout = layers[0].out_channels, dropout
-        self.norm, self.own = nn.LayerNorm(width), nn.Linear(width, width)
-        self.out = nn.Linear(width, width) if feed_forward else nn.Identity()
+        self.norm, self.root = nn.LayerNorm(width), nn.Linear(width, width)
+        self.feed_forward = nn.Linear(width, width) if feed_forward else nn.Identity()
         self.layers = nn.ModuleList(layers)
         self._tied_layers = [layer for layer in layers if isinstance(layer, TangentConv)]
         for layer in self._tied_layers:
@@ -49,7 +49,7 @@ class Block(nn.Module):
 
     def is_fused(self, state: Tensor) -> bool:
         """Return whether one CPU kernel can compute all the experts for this state."""
-        return is_fusable(state) and self.dropout < 1 and are_three_spaces(self.layers)
+        return can_use_kernels(state) and self.dropout < 1 and supports_fused_mixture(self.layers)
 
     def forward(
         self,
@@ -69,14 +69,16 @@ class Block(nn.Module):
 
         def transform(state: Tensor) -> tuple[Tensor, Tensor]:
             normed = self.norm(state)
-            return self._messages(normed), self.own(leading(normed, graph.within(remaining_hops)))
+            return self._messages(normed), self.root(
+                first_rows(normed, graph.num_nodes_within(remaining_hops))
+            )
 
         # `propagate` slices along the first axis, so here the nodes come first in every tensor.
         def step(
             messages: Tensor, adjacency: Adjacency, root: Tensor, state: Tensor, weights: Tensor
         ) -> tuple[Tensor, Tensor]:
             rate = self.dropout * self.training
-            update, experts = mixed_spaces(self.layers, adjacency, messages, root, weights.T, rate)
+            update, experts = fused_mixture(self.layers, adjacency, messages, root, weights.T, rate)
             experts = experts if keep_experts else experts[..., :0]
             return self._add_update(state, update), experts.transpose(0, 1)
 
@@ -85,19 +87,19 @@ class Block(nn.Module):
         state, experts = graph.propagate(step, messages, remaining_hops, *row_inputs)
         return state, experts.transpose(0, 1)
 
-    def at(self, seeds: SeedNodes, state: Tensor, gate_weights: Tensor) -> Tensor:
+    def forward_seeds(self, seeds: SeedNodes, state: Tensor, gate_weights: Tensor) -> Tensor:
         """Return the new state of the seed nodes alone. The block must be fused."""
         (nodes, adjacency), normed = seeds, self.norm(state)
-        messages, root = self._messages(normed), self.own(normed.index_select(0, nodes))
+        messages, root = self._messages(normed), self.root(normed.index_select(0, nodes))
         weights, rate = gate_weights.index_select(1, nodes), self.dropout * self.training
-        update, _ = mixed_spaces(self.layers, adjacency, messages, root, weights, rate, nodes)
+        update, _ = fused_mixture(self.layers, adjacency, messages, root, weights, rate, nodes)
         return self._add_update(state.index_select(0, nodes), update)
 
     def _forward_unfused(
         self, state: Tensor, graph: MessageGraph, remaining_hops: int, gate_weights: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Compute `forward` one expert at a time, for any layers, device and dtype."""
-        normed, num_rows = self.norm(state), graph.within(remaining_hops)
+        normed, num_rows = self.norm(state), graph.num_nodes_within(remaining_hops)
         messages = self._messages(normed)
         outputs = [
             graph.propagate(layer.propagate, messages, remaining_hops)
@@ -107,16 +109,16 @@ class Block(nn.Module):
             if isinstance(layer, ManifoldConv)
         ]
         experts = torch.stack(outputs)
-        update = fuse(experts, gate_weights[:, :num_rows]) + self.own(leading(normed, num_rows))
+        update = fuse(experts, gate_weights[:, :num_rows]) + self.root(first_rows(normed, num_rows))
         update = relu_dropout(update, self.dropout, self.training)
-        return self._add_update(leading(state, num_rows), update), experts
+        return self._add_update(first_rows(state, num_rows), update), experts
 
     def _messages(self, normed: Tensor) -> Tensor:
         """Apply the linear map that the experts share, if they have one."""
         return linear(normed, self._tied_layers[0].weight) if self._tied_layers else normed
 
     def _add_update(self, state: Tensor, update: Tensor) -> Tensor:
-        mapped_update: Tensor = self.out(update)
+        mapped_update: Tensor = self.feed_forward(update)
         return state + mapped_update
 
 
@@ -133,7 +135,7 @@ class LinearOrBias(nn.Linear):
             nn.init.uniform_(self.bias, 0, 0)  # This advances the generator as `nn.Linear` does.
 
 
-class LayerwiseGeoMoE(RoutedNetwork):
+class LayerwiseGeoMoE(MixtureOfExperts):
     r"""A residual network that mixes flat, hyperbolic and spherical averaging in every layer.
 
     An input layer gives each node a state $h_i$, from which a gate gives its weights $\omega_i$
@@ -173,7 +175,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
             `run_with_labels`.
         label_components: If between 0 and `out_channels`, known labels are coded in this many
             numbers and not one-hot. That saves memory when there are very many classes.
-        context_channels: The width of `Batch.dense_x`, the further features that the estimators
+        dense_channels: The width of `Batch.dense_x`, the further features that the estimators
             pass. Leave it at 0 in a loop of your own.
 
     Raises:
@@ -212,25 +214,25 @@ class LayerwiseGeoMoE(RoutedNetwork):
         feature_components: int = 0,
         label_inputs: bool = False,
         label_components: int = 0,
-        context_channels: int = 0,
+        dense_channels: int = 0,
     ) -> None:
         super().__init__(num_layers, experts, gate_temperature, curvature_threshold)
         if num_layers < 1:
             raise ValueError("num_layers must be positive.")
         curvatures = expert_curvatures(hyperbolic_curvature, spherical_curvature)
         width, count = hidden_channels, len(self.geometries)
-        self.dropout, self.context_channels = dropout, context_channels
+        self.dropout, self.dense_channels = dropout, dense_channels
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
         is_reduced = 0 < feature_components < in_channels
         components = torch.zeros(feature_components, in_channels) if is_reduced else None
         self.register_buffer("components", components)
         feature_channels = feature_components if is_reduced else in_channels
-        self.of_features = nn.Linear(feature_channels, width, bias=False) if in_channels else None
+        self.feature_map = nn.Linear(feature_channels, width, bias=False) if in_channels else None
         codes = label_codes(out_channels, label_components)
         label_width = out_channels if codes is None else label_components
         label_channels = LABEL_RANGES * (label_width + 1) if label_inputs else 0
-        self.of_context = LinearOrBias(context_channels + label_channels, width)
+        self.dense_map = LinearOrBias(dense_channels + label_channels, width)
 
         def make_expert(geometry: str) -> ManifoldConv:
             name = (experts if isinstance(experts, Mapping) else _DEFAULT_LAYERS)[geometry]
@@ -238,7 +240,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
             return make_layer(name, width, width, curvatures[geometry], learn_curvature)
 
         self.blocks = nn.ModuleList(
-            Block([*map(make_expert, self.geometries)], dropout, feed_forward)
+            ResidualBlock([*map(make_expert, self.geometries)], dropout, feed_forward)
             for _ in range(num_layers)
         )
         self.gate = Gate(width, _GATE_CHANNELS, count) if count > 1 else None
@@ -248,7 +250,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
         self.head_in, self.head_out = nn.Linear(width, width), nn.Linear(width, width)
         self.classifier = nn.Linear(width, out_channels)
         self.classifier.weight.data *= _CLASSIFIER_INIT_SCALE
-        self.votes = LabelVotes(width, codes) if label_inputs else None
+        self.label_votes = LabelVotes(width, codes) if label_inputs else None
 
     def reset_parameters(self) -> None:
         """Initialise all weights afresh, and forget any fitted `feature_components`."""
@@ -258,7 +260,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
             self.components.zero_()
 
     @torch.no_grad()
-    def adapt_to(self, x: Features) -> None:
+    def init_from_data(self, x: Features) -> None:
         """Fit `feature_components` by a randomised SVD, scaled to a mean variance of 1."""
         if self.components is None:
             return
@@ -307,12 +309,12 @@ class LayerwiseGeoMoE(RoutedNetwork):
             >>> logits = model.run_with_labels(data.x, data.edge_index, known_labels).logits
             >>> cross_entropy(logits[hidden], data.y[hidden]).backward()
         """
-        if self.votes is None:
+        if self.label_votes is None:
             raise ValueError("To pass known labels, build the model with label_inputs=True.")
         batch = self._make_batch(x, edge_index, curvature, edge_weight)
         num_classes, dtype = self.classifier.out_features, self.classifier.weight.dtype
         return self.run_batch(
-            with_known_labels(batch, known_labels, num_classes, self.votes.codes, dtype)
+            with_known_labels(batch, known_labels, num_classes, self.label_votes.codes, dtype)
         )
 
     def _make_batch(
@@ -324,12 +326,12 @@ class LayerwiseGeoMoE(RoutedNetwork):
     ) -> Batch:
         batch = super()._make_batch(x, edge_index, curvature, edge_weight)
         if self.components is not None and not self.components.any():
-            self.adapt_to(batch.x)
+            self.init_from_data(batch.x)
         return batch
 
     @property
-    def _blocks(self) -> list[Block]:
-        return [block for block in self.blocks if isinstance(block, Block)]
+    def _blocks(self) -> list[ResidualBlock]:
+        return [block for block in self.blocks if isinstance(block, ResidualBlock)]
 
     def manifolds(self) -> list[Manifold]:
         layers = self._blocks[-1].layers
@@ -338,15 +340,15 @@ class LayerwiseGeoMoE(RoutedNetwork):
     def encode(self, batch: Batch) -> Output:
         graph, labels, dense_x = batch.graph, batch.nearby_labels, batch.dense_x
         if dense_x is None:
-            if self.context_channels:
+            if self.dense_channels:
                 raise ValueError(
-                    f"This model also takes {self.context_channels} context_channels. Predict "
+                    f"This model also takes {self.dense_channels} dense_channels. Predict "
                     "through its estimator, or pass them to run_batch as Batch.dense_x."
                 )
             dense_x = self.classifier.bias.new_empty(len(batch.x), 0)
         state = graph.map_rows(self._input_layer, batch.x, dense_x, labels)
         log_weights = self.log_weights(self._gate_logits(state, graph), batch.curvature)
-        weights, keep_experts = log_weights.exp(), self.measures_pairs or not graph.spares_memory
+        weights, keep_experts = log_weights.exp(), self.needs_expert_outputs or not graph.is_chunked
         for depth, block in enumerate(self._blocks, 1):
             remaining_hops = self.num_hops - depth
             if batch.seeds and not remaining_hops and block.is_fused(state):
@@ -358,20 +360,20 @@ class LayerwiseGeoMoE(RoutedNetwork):
 
     def _input_layer(self, x: Features, dense_x: Tensor, labels: Tensor | None) -> Tensor:
         """Return the first state. One matrix holds the weights of `dense_x` and of the labels."""
-        weight, width = self.of_context.weight, dense_x.size(1)
-        state = functional.linear(dense_x, weight[:, :width], self.of_context.bias)
+        weight, width = self.dense_map.weight, dense_x.size(1)
+        state = functional.linear(dense_x, weight[:, :width], self.dense_map.bias)
         if labels is not None:
             state = state.addmm(labels.flatten(1), weight[:, width:].T)
-        if self.of_features:
+        if self.feature_map:
             x = drop_features(x, self.input_dropout, self.training)
             x = x if self.components is None else linear(x, self.components)
-            state = state + linear(x, self.of_features.weight)
+            state = state + linear(x, self.feature_map.weight)
         return relu_dropout(state, self.dropout, self.training)
 
     def _gate_logits(self, state: Tensor, graph: MessageGraph) -> Tensor:
         """Return logits of shape `(experts, nodes)`, for the nodes that the first block serves."""
         if self.gate is None:
-            return state.new_zeros(1, graph.within(self.num_hops - 1))
+            return state.new_zeros(1, graph.num_nodes_within(self.num_hops - 1))
         # The gate learns to follow curvature, and that loss would only disturb the input layer.
         projected = graph.map_rows(partial(linear, weight=self.gate.conv.weight), state.detach())
         logits: Tensor = self.gate(state, graph, [projected], self.num_hops - 1)
@@ -392,8 +394,8 @@ class LayerwiseGeoMoE(RoutedNetwork):
         hidden = relu_dropout(self.head_in(normed), self.dropout, self.training, nodes)
         embedding = normed + self.head_out(hidden)
         logits = self.classifier(embedding)
-        if self.votes and labels is not None:
-            logits = logits + self.votes(embedding, labels, prior)
+        if self.label_votes and labels is not None:
+            logits = logits + self.label_votes(embedding, labels, prior)
         return logits, embedding
 
     def _finish_at_seeds(
@@ -404,7 +406,7 @@ class LayerwiseGeoMoE(RoutedNetwork):
         The other nodes' logits are 0, and the embedding and the experts' outputs have 0 channels.
         """
         nodes, empty = seeds.nodes, state.detach()[:, :0]
-        seed_state = self._blocks[-1].at(seeds, state, log_weights.exp())
+        seed_state = self._blocks[-1].forward_seeds(seeds, state, log_weights.exp())
         labels = None if batch.nearby_labels is None else batch.nearby_labels[nodes]
         seed_logits, _ = self._head(batch.label_prior, seed_state, labels, nodes)
         logits = state.new_zeros(len(state), seed_logits.size(1)).index_copy(0, nodes, seed_logits)

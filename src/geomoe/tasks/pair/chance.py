@@ -14,7 +14,7 @@ from pandas.util import hash_array
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_expit
 
-from geomoe.data.links.examples import NUM_FOLDS, possible_ends
+from geomoe.data.links.examples import NUM_FOLDS, possible_endpoints
 from geomoe.data.links.split import LinkSplit
 from geomoe.graph import Graph, pair_keys
 from geomoe.graph.subgraphs import Pairs
@@ -87,10 +87,10 @@ def fit_chances(scorer: PairScorer, split: LinkSplit) -> tuple[float, float | No
     if not len(pairs):
         return 1.0, None
     is_fitted = ranks < _FIT_TOP
-    is_val_edge = np.isin(pair_keys(pairs[is_fitted]), pair_keys(split.val.linked))
-    num_held_out = len(split.val.linked) + len(split.test.linked)
+    is_val_edge = np.isin(pair_keys(pairs[is_fitted]), pair_keys(split.val.positives))
+    num_held_out = len(split.val.positives) + len(split.test.positives)
     num_missing = num_held_out + (graph.num_edges + num_held_out) / _EDGES_PER_MISSING_LINK
-    unknown_fraction = 1 - len(split.val.linked) / num_missing
+    unknown_fraction = 1 - len(split.val.positives) / num_missing
     prior = _prior_log_odds(graph, num_missing)
     centre = logits[is_fitted].mean()  # Centring decorrelates the slope and the shift.
 
@@ -124,5 +124,5 @@ def _sample_suggestions(scorer: PairScorer) -> _Suggestions:
 
 def _prior_log_odds(graph: Graph, num_missing: float) -> float:
     """Return the log odds that a random pair is a missing link, if `num_missing` are missing."""
-    _, _, num_pairs = possible_ends(graph)
+    _, _, num_pairs = possible_endpoints(graph)
     return float(np.log(num_missing / num_pairs))

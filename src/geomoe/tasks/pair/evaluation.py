@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from geomoe.curvature.ollivier.overlap import common_neighbours
-from geomoe.data.links.split import HeldOut, LinkSplit
+from geomoe.data.links.split import HeldOutPairs, LinkSplit
 from geomoe.features.pairs import paths
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph
@@ -29,16 +29,16 @@ _MAX_EXACT_RANK = 200  # The distance decoder's targets beyond this rank all tie
 Nodes = NDArray[np.int64]
 
 
-class Method(NamedTuple):
+class ScoringMethod(NamedTuple):
     """A way of scoring pairs of nodes, in which a higher score means a likelier link.
 
     Attributes:
-        of_pairs: Returns a score for each pair.
+        score_pairs: Returns a score for each pair.
         score_targets: Returns the scores of all nodes as targets of some sources, in an array that
             broadcasts to `(sources, nodes)`. A method without it gets no ranking metrics.
     """
 
-    of_pairs: Callable[[Pairs], NDArray[Any]]
+    score_pairs: Callable[[Pairs], NDArray[Any]]
     score_targets: Callable[[Nodes], NDArray[Any]] | None = None
 
 
@@ -54,14 +54,14 @@ def link_scores(scorer: PairScorer, split: LinkSplit, seed: int) -> Scores:
     uniform = {"val": split.uniform_val, "test": split.uniform_test}
     shuffled = np.random.default_rng([seed, graph.num_nodes]).permutation(graph.num_nodes)
     sources = {
-        name: np.sort(shuffled[np.isin(shuffled, part.linked)][:_MAX_SOURCES])
+        name: np.sort(shuffled[np.isin(shuffled, part.positives)][:_MAX_SOURCES])
         for name, part in parts.items()
     }
 
-    def evaluate(method: Method) -> Scores:
+    def evaluate(method: ScoringMethod) -> Scores:
         return {
             name: _part_metrics(graph, method, part, uniform[name], sources[name])
-            if len(part.linked)
+            if len(part.positives)
             else None
             for name, part in parts.items()
         }
@@ -70,30 +70,34 @@ def link_scores(scorer: PairScorer, split: LinkSplit, seed: int) -> Scores:
     heuristic_scores = {name: evaluate(method) for name, method in heuristics(scorer).items()}
     return evaluate(model) | {
         "roc_auc_without_isolated": _auc_without_isolated(scorer, split),
-        "held_out_edges": {name: len(part.linked) for name, part in parts.items()},
+        "held_out_edges": {name: len(part.positives) for name, part in parts.items()},
         "baseline": {"name": _BASELINE, **heuristic_scores.pop(_BASELINE)},
         "heuristics": heuristic_scores,
     }
 
 
-def heuristics(scorer: PairScorer) -> dict[str, Method]:
+def heuristics(scorer: PairScorer) -> dict[str, ScoringMethod]:
     """Return the heuristics that a model is compared with, by name, on the scorer's graph."""
     return {
-        _BASELINE: Method(lambda pairs: common_neighbours(scorer.graph, pairs)),
+        _BASELINE: ScoringMethod(lambda pairs: common_neighbours(scorer.graph, pairs)),
         "resource allocation": _resource_allocation(scorer),
         "popularity": _popularity(scorer.graph),
     }
 
 
 def _part_metrics(
-    graph: Graph, method: Method, matched: HeldOut, uniform: HeldOut, sources: Nodes
+    graph: Graph,
+    method: ScoringMethod,
+    matched: HeldOutPairs,
+    uniform: HeldOutPairs,
+    sources: Nodes,
 ) -> Scores:
     """Return a method's metrics on one part, given that part's matched and uniform negatives."""
     metrics = _pair_metrics(method, matched)
     metrics |= {f"{name}_uniform": value for name, value in _pair_metrics(method, uniform).items()}
     if method.score_targets is None:
         return metrics
-    arcs = np.concatenate([matched.linked, matched.linked[:, ::-1]])
+    arcs = np.concatenate([matched.positives, matched.positives[:, ::-1]])
     arcs = np.unique(arcs[np.isin(arcs[:, 0], sources)], axis=0)
     ranks = _target_ranks(graph, method.score_targets, arcs)
     best_ranks = np.minimum.reduceat(ranks, arcs[:, 0].searchsorted(sources))
@@ -104,8 +108,8 @@ def _part_metrics(
     }
 
 
-def _pair_metrics(method: Method, held_out: HeldOut) -> dict[str, float]:
-    scores = method.of_pairs(held_out.pairs)
+def _pair_metrics(method: ScoringMethod, held_out: HeldOutPairs) -> dict[str, float]:
+    scores = method.score_pairs(held_out.pairs)
     return {
         "roc_auc": float(roc_auc_score(held_out.truth, scores)),
         "average_precision": float(average_precision_score(held_out.truth, scores)),
@@ -139,14 +143,14 @@ def _auc_without_isolated(scorer: PairScorer, split: LinkSplit) -> float | None:
     A node that an edge list names, but that has no training edge, must have a held-out edge. This
     score leaves that clue out. It uses uniform negatives, and is `None` if no such pairs are left.
     """
-    part = split.uniform_test if len(split.test.linked) else split.uniform_val
-    part = HeldOut(*(pairs[(scorer.graph.degrees[pairs] > 0).all(axis=1)] for pairs in part))
-    if not (len(part.linked) and len(part.apart)):
+    part = split.uniform_test if len(split.test.positives) else split.uniform_val
+    part = HeldOutPairs(*(pairs[(scorer.graph.degrees[pairs] > 0).all(axis=1)] for pairs in part))
+    if not (len(part.positives) and len(part.negatives)):
         return None
-    return _pair_metrics(Method(scorer.logits), part)["roc_auc"]
+    return _pair_metrics(ScoringMethod(scorer.logits), part)["roc_auc"]
 
 
-def _model_method(scorer: PairScorer, all_sources: Nodes) -> Method:
+def _model_method(scorer: PairScorer, all_sources: Nodes) -> ScoringMethod:
     """Return the model as a method that can rank the targets of `all_sources`, which are sorted.
 
     The model scores a shortlist of targets for each source. All other nodes tie for last.
@@ -161,10 +165,10 @@ def _model_method(scorer: PairScorer, all_sources: Nodes) -> Method:
         np.put_along_axis(scores, targets[rows], logits[rows], 1)
         return scores[:, :-1]
 
-    return Method(scorer.logits, score_targets)
+    return ScoringMethod(scorer.logits, score_targets)
 
 
-def _resource_allocation(scorer: PairScorer) -> Method:
+def _resource_allocation(scorer: PairScorer) -> ScoringMethod:
     """Return the resource allocation index: the sum of 1 / degree over the common neighbours.
 
     Nodes on opposite sides of a bipartite graph have no common neighbours. There the index sums
@@ -173,17 +177,21 @@ def _resource_allocation(scorer: PairScorer) -> Method:
     graph = scorer.graph
     adjacency = adjacency_matrix(graph, None).astype(np.float64)
     transition = sparse.diags_array(1 / np.maximum(graph.degrees, 1)) @ adjacency
-    column = paths.THREE_RESOURCE if graph.sides else paths.RESOURCE
+    column = paths.THREE_PATH_ALLOCATION if graph.sides else paths.RESOURCE_ALLOCATION
 
     def score_targets(sources: Nodes) -> NDArray[Any]:
         scores = adjacency[sources] @ transition
         # Rounding to float32 keeps the order of summation from breaking ties.
         return np.asarray((scores @ transition if graph.sides else scores).toarray(), np.float32)
 
-    return Method(lambda pairs: scorer.featurizer.between(pairs).measures[:, column], score_targets)
+    return ScoringMethod(
+        lambda pairs: scorer.featurizer.path_statistics(pairs).measures[:, column], score_targets
+    )
 
 
-def _popularity(graph: Graph) -> Method:
+def _popularity(graph: Graph) -> ScoringMethod:
     """Return preferential attachment, which scores a pair by the product of its two degrees."""
     degrees = graph.degrees
-    return Method(lambda pairs: degrees[pairs].prod(axis=1), lambda _: degrees.astype(np.float32))
+    return ScoringMethod(
+        lambda pairs: degrees[pairs].prod(axis=1), lambda _: degrees.astype(np.float32)
+    )

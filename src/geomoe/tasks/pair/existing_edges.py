@@ -17,7 +17,7 @@ from geomoe._jit import Array, kernel
 from geomoe._util.console import log
 from geomoe._util.errors import counted
 from geomoe.graph import Graph, pair_keys
-from geomoe.graph.subgraphs import Pairs, graph_of_edges, graph_of_rows, pairs_of
+from geomoe.graph.subgraphs import Pairs, edge_subgraph, pairs_from_keys, row_subgraph
 from geomoe.tasks.pair.scoring import PairScorer
 
 
@@ -56,7 +56,7 @@ def scorers_without_edges(
         yield np.flatnonzero(~is_edge), scorer
     if not is_edge.any():
         return
-    edges = pairs_of(np.unique(keys[is_edge]))
+    edges = pairs_from_keys(np.unique(keys[is_edge]))
     log.info("Scored as if absent from the graph: %s.", counted(len(edges), "edge"))
     network_passes = _count_passes(graph, edges, _NETWORK_BUDGET)
     feature_passes = _count_passes(graph, edges, _FEATURES_BUDGET)
@@ -64,11 +64,13 @@ def scorers_without_edges(
     # Each edited graph is used once, so its curvature is not cached and shows no progress bar.
     base = replace(scorer.prediction.prepared, progress=False, saves_curvature=False)
     for group in _group_edges(graph, edges, network_passes):
-        prediction = scorer.prediction.predict_again(base.with_graph(_without(graph, group)))
+        prediction = scorer.prediction.predict_again(base.with_graph(_remove_edges(graph, group)))
         for removed in _group_edges(graph, group, num_subgroups):
             is_whole_group = len(removed) == len(group)
             edited = (
-                prediction.prepared if is_whole_group else base.with_graph(_without(graph, removed))
+                prediction.prepared
+                if is_whole_group
+                else base.with_graph(_remove_edges(graph, removed))
             )
             featurizer = edited.pair_featurizer(prediction.settings, cached=False)
             featurizer = replace(featurizer, only_nodes=np.unique(removed))
@@ -76,11 +78,11 @@ def scorers_without_edges(
             yield rows, PairScorer(prediction, featurizer)
 
 
-def _without(graph: Graph, edges: Pairs) -> Graph:
+def _remove_edges(graph: Graph, edges: Pairs) -> Graph:
     """Return the graph without `edges`, and without any rows of its edge table that list them."""
     if graph.rows is not None:
-        return graph_of_rows(graph, ~np.isin(pair_keys(graph.rows.pairs), pair_keys(edges)))
-    return graph_of_edges(graph, np.flatnonzero(~np.isin(pair_keys(graph.edges), pair_keys(edges))))
+        return row_subgraph(graph, ~np.isin(pair_keys(graph.rows.pairs), pair_keys(edges)))
+    return edge_subgraph(graph, np.flatnonzero(~np.isin(pair_keys(graph.edges), pair_keys(edges))))
 
 
 def _count_passes(graph: Graph, edges: Pairs, budget: _Budget) -> int:

@@ -12,7 +12,7 @@ from torch import Tensor
 from geomoe.features.pairs import PairFeaturizer
 from geomoe.graph import Graph
 from geomoe.nn.network import Network, Output
-from geomoe.nn.pairs import Block, Listed, Pairs
+from geomoe.nn.pairs import NodePairs, PairBlock, PairList
 from geomoe.tasks.prediction import Prediction
 
 _FERMI_DIRAC_RADIUS = 2.0  # The squared distance at which a link has a probability of one half.
@@ -23,7 +23,7 @@ _CELLS_PER_CHUNK = 1 << 21
 
 
 def pair_logits(
-    network: Network, output: Output, pairs: Pairs, features: Tensor | None = None
+    network: Network, output: Output, pairs: NodePairs, features: Tensor | None = None
 ) -> Tensor:
     """Return each pair's logit of being a link.
 
@@ -33,7 +33,7 @@ def pair_logits(
     if (decoder := network.pair_decoder) is None:
         return _FERMI_DIRAC_RADIUS - network.squared_distances(output, pairs)
     learned = None
-    if decoder.of_nodes:
+    if decoder.node_map:
         learned = network.distance_terms(output, pairs).T, *pairs.ends(output.logits)
     logits: Tensor = decoder(features, learned)
     return logits
@@ -46,7 +46,7 @@ def chunked_pair_logits(
     size = max(_PAIRS_PER_CHUNK, len(output.embedding) // 2)
     pair_chunks = pairs.split(size, 1)
     feature_chunks = [None] * len(pair_chunks) if features is None else features.split(size)
-    chunks = zip(map(Listed, pair_chunks), feature_chunks, strict=True)
+    chunks = zip(map(PairList, pair_chunks), feature_chunks, strict=True)
     return torch.cat([pair_logits(network, output, *chunk) for chunk in chunks])
 
 
@@ -70,13 +70,13 @@ def excluded_targets(graph: Graph, sources: NDArray[np.int64]) -> NDArray[np.boo
 
 def are_impossible(graph: Graph, pairs: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Return which pairs name one node twice, or two nodes on one side of a bipartite graph."""
-    first, second = graph.side_of_each[pairs].T
+    first, second = graph.node_sides[pairs].T
     return np.asarray((pairs[:, 0] == pairs[:, 1]) | ((first == second) & (first >= 0)))
 
 
 def _join_sides(graph: Graph, sources: NDArray[Any], targets: NDArray[Any]) -> NDArray[np.bool_]:
     """Return which pairs are known to join the two sides. In a graph without sides, all do."""
-    sums = graph.side_of_each[sources] + graph.side_of_each[targets]
+    sums = graph.node_sides[sources] + graph.node_sides[targets]
     return np.asarray(sums == 1 if graph.sides else np.ones_like(sums, bool))
 
 
@@ -138,7 +138,9 @@ class PairScorer:
 
     def _nearest(self, sources: NDArray[np.int64], top: int) -> tuple[NDArray[Any], NDArray[Any]]:
         device = self.output.logits.device
-        logits = pair_logits(self.network, self.output, Block(torch.from_numpy(sources).to(device)))
+        logits = pair_logits(
+            self.network, self.output, PairBlock(torch.from_numpy(sources).to(device))
+        )
         logits[torch.from_numpy(excluded_targets(self.graph, sources)).to(device)] = -torch.inf
         values, targets = logits.topk(min(top, self.graph.num_nodes))
         return targets.cpu().numpy(), values.cpu().numpy()

@@ -39,7 +39,7 @@ def suggestions(
     graph = scorer.graph
     if top < 1:
         raise InputError(f"`top=` must be at least 1, not {top}.")
-    if graph.sides and (isolated := int((graph.side_of_each[sources] < 0).sum())):
+    if graph.sides and (isolated := int((graph.node_sides[sources] < 0).sum())):
         log.warning(
             "No suggestions for %s with no edge, and so no side.", counted(isolated, "node")
         )
@@ -64,9 +64,11 @@ def _pair_table(graph: Graph, pairs: NDArray[np.int64], logits: NDArray[Any]) ->
 
 def _reasons(featurizer: PairFeaturizer, pairs: NDArray[np.int64]) -> list[str]:
     """Return the plainest evidence for each pair. It does not say how the model weighed that."""
-    measures, rarest_shared = featurizer.between(pairs)
+    measures, rarest_shared = featurizer.path_statistics(pairs)
     ids = np.array([*as_text(featurizer.graph.ids), ""], object)
-    counts = measures[:, [paths.SHARED, paths.THREE, paths.DISTANCE, paths.IS_FOUND]].astype(int)
+    counts = measures[
+        :, [paths.COMMON_NEIGHBOURS, paths.THREE_PATHS, paths.DISTANCE, paths.HAS_PATH]
+    ].astype(int)
     # The cosines of the two nodes' own features, and of their neighbourhoods' features.
     are_similar = featurizer.cosines(*pairs.T)[:, [0, 3]] > _SIMILAR_COSINE
     columns = counts, ids[rarest_shared], are_similar, featurizer.graph.degrees[pairs[:, 1]]

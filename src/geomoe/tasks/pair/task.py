@@ -81,10 +81,10 @@ class PairTask(Task):
         build: Callable[[int], Network], target: Target[Any], settings: Settings
     ) -> Network:
         network = build(settings.hidden_channels)
-        network.measures_pairs = True
+        network.needs_expert_outputs = True
         if settings.link_decoder != "distance":
             channels = settings.hidden_channels * (settings.link_decoder == "learned")
-            network.pair_decoder = PairDecoder(PAIR_WIDTH, network.distance_count, channels)
+            network.pair_decoder = PairDecoder(PAIR_WIDTH, network.num_distance_terms, channels)
         return network
 
     def training_data(
@@ -93,11 +93,11 @@ class PairTask(Task):
         refuse_consistency_training(settings, self.name)
         if (decoder := network.pair_decoder) is None:
             return distance_decoder_data(prepared, self.split, device)
-        if settings.has_context and settings.graph_positions:
+        if settings.takes_dense_x and settings.graph_positions:
             raise InputError("graph_positions would show the edges that are being learned.")
         rng = np.random.default_rng([self.split_seed, 1])
         training_sets, validation = pair_decoder_data(prepared, self.split, settings, rng, device)
-        decoder.adapt_to(torch.cat([fold.features for fold in training_sets]))
+        decoder.init_from_data(torch.cat([fold.features for fold in training_sets]))
         return training_sets, validation
 
     def initial_calibration(self, settings: Settings, scale: float = 1.0) -> Calibration:

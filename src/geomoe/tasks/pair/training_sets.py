@@ -10,10 +10,10 @@ from torch.nn import functional
 from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
 from geomoe.data.links.examples import Examples, draw_examples, folds
-from geomoe.data.links.split import HeldOut, LinkSplit
+from geomoe.data.links.split import HeldOutPairs, LinkSplit
 from geomoe.data.prepared import PreparedGraph
 from geomoe.nn.network import Network, Output
-from geomoe.nn.pairs import Listed
+from geomoe.nn.pairs import PairList
 from geomoe.nn.randomness import random_integers, random_permutation
 from geomoe.tasks.base import Loss, TrainingSet, ValidationSet
 from geomoe.tasks.metrics import roc_auc
@@ -38,7 +38,7 @@ class HiddenEdges(TrainingSet):
     ) -> None:
         self.prepared, self.features = prepared, features.to(device, torch.float32)
         self.pairs = torch.from_numpy(examples.pairs.T.copy()).to(device)
-        self.is_linked = torch.from_numpy(examples.is_linked).to(self.features)
+        self.is_positive = torch.from_numpy(examples.is_positive).to(self.features)
         self.offsets = torch.from_numpy(examples.offsets).to(self.features)
 
     def __len__(self) -> int:
@@ -57,12 +57,12 @@ class HiddenEdges(TrainingSet):
     def full_loss(self, network: Network, output: Output) -> Tensor:
         """Return the loss on all examples."""
         logits = chunked_pair_logits(network, output, self.pairs, self.features)
-        return functional.binary_cross_entropy_with_logits(logits + self.offsets, self.is_linked)
+        return functional.binary_cross_entropy_with_logits(logits + self.offsets, self.is_positive)
 
     def _loss(self, samples: Tensor, pairs: Tensor, network: Network, output: Output) -> Tensor:
-        logits = pair_logits(network, output, Listed(pairs), self.features[samples])
+        logits = pair_logits(network, output, PairList(pairs), self.features[samples])
         logits = logits + self.offsets[samples]
-        return functional.binary_cross_entropy_with_logits(logits, self.is_linked[samples])
+        return functional.binary_cross_entropy_with_logits(logits, self.is_positive[samples])
 
 
 class VisibleEdges(TrainingSet):
@@ -74,8 +74,8 @@ class VisibleEdges(TrainingSet):
     def __init__(self, prepared: PreparedGraph, split: LinkSplit, device: torch.device) -> None:
         self.prepared = prepared
         self.edges = torch.from_numpy(split.train.edges.T.copy()).to(device)
-        self.excluded_keys = torch.from_numpy(split.taken_keys()).to(device)
-        self.sides = torch.from_numpy(split.train.side_of_each).to(device)
+        self.excluded_keys = torch.from_numpy(split.excluded_keys()).to(device)
+        self.sides = torch.from_numpy(split.train.node_sides).to(device)
 
     def __len__(self) -> int:
         return self.edges.size(1)
@@ -101,7 +101,7 @@ class VisibleEdges(TrainingSet):
 
 def _balanced_loss(pairs: Tensor, is_valid: Tensor, network: Network, output: Output) -> Tensor:
     """Return the logistic loss of edges followed by as many negatives, of which the valid count."""
-    positive, negative = pair_logits(network, output, Listed(pairs)).chunk(2)
+    positive, negative = pair_logits(network, output, PairList(pairs)).chunk(2)
     negative_loss = (functional.softplus(negative) * is_valid).sum() / is_valid.sum().clamp_min(1)
     return (functional.softplus(-positive).mean() + negative_loss) / 2
 
@@ -113,7 +113,7 @@ class _ValidationPairs(ValidationSet):
 
     def __init__(
         self,
-        held_out: HeldOut,
+        held_out: HeldOutPairs,
         device: torch.device,
         features: Tensor | None = None,
         examples: HiddenEdges | None = None,
@@ -159,7 +159,7 @@ def pair_decoder_data(
     if not training_sets:
         raise InputError("By `time=`, no training edge joins two nodes that were there before.")
     featurizer = prepared.pair_featurizer(settings, cached=False)
-    examples = draw_examples(featurizer, split.val.linked, _MAX_VALIDATION_EDGES, rng)
+    examples = draw_examples(featurizer, split.val.positives, _MAX_VALIDATION_EDGES, rng)
     features, val_features = (
         torch.from_numpy(featurizer.features(pairs, settings.pair_curvature)).to(
             device, torch.float32

@@ -18,7 +18,7 @@ def edge_cost(high_degree: Array, low_degree: Array) -> Array:
     return costs
 
 
-def share_of(graph: Graph, pairs: Array, rank: int, world_size: int) -> Array:
+def shard_for_rank(graph: Graph, pairs: Array, rank: int, world_size: int) -> Array:
     """Return the indices of the pairs that `rank` should measure.
 
     The pairs are sorted by their end of higher degree, since the edges at one hub share work. They
@@ -45,12 +45,12 @@ def check_same_edges(graph: Graph, pairs: Array, options: object) -> None:
         check_same_on_all_ranks((graph.fingerprint(), digest.digest(), options), "edges or options")
 
 
-def solve_together(graph: Graph, pairs: Array, solve: Callable[[Array], Array]) -> Array:
+def solve_sharded(graph: Graph, pairs: Array, solve: Callable[[Array], Array]) -> Array:
     """Return `solve(pairs)` on every rank, with each rank solving only its shard of the pairs."""
     rank, world_size = rank_and_world_size()
     if world_size == 1:
         return solve(pairs)
-    shard, values = share_of(graph, pairs, rank, world_size), np.zeros(len(pairs))
+    shard, values = shard_for_rank(graph, pairs, rank, world_size), np.zeros(len(pairs))
     if len(shard):
         values[shard] = solve(pairs[shard])
     all_reduce(values)

@@ -69,8 +69,8 @@ class _Graph(NamedTuple):
         return cls(*map(as_array, [pattern.indptr, pattern.columns, symmetric.values, mean.values]))
 
 
-def are_three_spaces(layers: Iterable[Any]) -> bool:
-    """Return whether `mixed_spaces` can compute these layers, whose curvatures must be fixed."""
+def supports_fused_mixture(layers: Iterable[Any]) -> bool:
+    """Return whether `fused_mixture` can compute these layers, whose curvatures must be fixed."""
     if tuple(map(type, layers)) != (EuclideanGCNConv, HGCNConv, SphericalGCNConv):
         return False
     _, hyperbolic, spherical = layers
@@ -78,7 +78,7 @@ def are_three_spaces(layers: Iterable[Any]) -> bool:
     return bool(is_fixed and hyperbolic.manifold.is_ball and hyperbolic.normalisation == "mean")
 
 
-def mixed_spaces(
+def fused_mixture(
     layers: Iterable[Any],
     adjacency: Adjacency,
     mapped: Tensor,
@@ -90,7 +90,7 @@ def mixed_spaces(
     """Run the three experts and mix them. The plain alternative is to call the layers in turn.
 
     Args:
-        layers: Three layers for which `are_three_spaces` is true.
+        layers: Three layers for which `supports_fused_mixture` is true.
         adjacency: The graph. Its values get no gradient.
         mapped: The output of the shared linear map, with the shape `(senders, channels)`.
         root: Each receiver's contribution to itself, with the shape `(receivers, channels)`.

@@ -28,7 +28,7 @@ def _optional(value_type: Any, metavar: str, help: str) -> tuple[Any, None]:
 
 
 # These three groups say how to read the files. Each option is a Python argument of the same name.
-OF_EDGES = {
+EDGE_OPTIONS = {
     "source": _optional(
         str, "COL", "Read each edge's first end from this column, by name or by number from 1."
     ),
@@ -47,7 +47,7 @@ OF_EDGES = {
         False,
     ),
 }
-FOR_MODELS = {
+MODEL_INPUT_OPTIONS = {
     "weight": _optional(str, "COL", "Weight the messages along the edges by this column."),
     "time": _optional(str, "COL", "For links, read when each edge appeared from this column."),
     "id": _optional(
@@ -138,7 +138,7 @@ def with_training_flags(command: Command) -> Command:
     """Give a command every reading option as `reading`, and the `TrainingOptions` as `training`."""
     options = {field.name: (field.type, field.default) for field in fields(TrainingOptions)}
     command = _expand_parameter(command, "training", options, TrainingOptions)
-    return with_reading_flags(OF_EDGES, FOR_MODELS, COLUMN_OPTIONS)(command)
+    return with_reading_flags(EDGE_OPTIONS, MODEL_INPUT_OPTIONS, COLUMN_OPTIONS)(command)
 
 
 def _expand_parameter(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe.graph.simplify import arc_keys, pair_keys, used_ends
+from geomoe.graph.simplify import arc_keys, endpoint_masks, pair_keys
 
 # An odd cycle among this many first edges saves colouring the whole of a large graph.
 _SAMPLE_EDGES = 100_000
@@ -18,18 +18,18 @@ class Sides:
     """The two sides of a bipartite graph.
 
     Attributes:
-        of_nodes: Each node's side: 0 for a source, 1 for a target, and -1 for an isolated node
+        node_sides: Each node's side: 0 for a source, 1 for a target, and -1 for an isolated node
             whose side is unknown.
         names: The name of each side.
         prefixed: Whether every node id starts with its side's name. Ids are prefixed when the
             user's data has the same id on both sides.
     """
 
-    of_nodes: NDArray[np.int8]
+    node_sides: NDArray[np.int8]
     names: tuple[str, str] = ("source", "target")
     prefixed: bool = False
 
-    def id(self, side: int, user_id: str) -> str:
+    def node_id(self, side: int, user_id: str) -> str:
         """Return the graph's id for the node that the user calls `user_id` on `side`."""
         return f"{self.names[side]}:{user_id}" if self.prefixed else user_id
 
@@ -52,7 +52,7 @@ def two_colouring(pairs: NDArray[np.int64], num_nodes: int) -> NDArray[np.int8] 
     node_roots, copy_roots = roots[components].reshape(2, -1)
     if (node_roots == copy_roots).any():
         return None
-    has_edges = used_ends(pairs, num_nodes).any(axis=0)
+    has_edges = endpoint_masks(pairs, num_nodes).any(axis=0)
     return np.where(has_edges, node_roots > copy_roots, -1).astype(np.int8)
 
 
@@ -63,7 +63,7 @@ def sides_if_already_bipartite(pairs: NDArray[np.int64], num_nodes: int) -> NDAr
     pairs can be bipartite by chance. So the pairs must all be listed both ways, or close too many
     cycles for chance. Otherwise the result is `None`.
     """
-    if not used_ends(pairs, num_nodes).all(axis=0).any():
+    if not endpoint_masks(pairs, num_nodes).all(axis=0).any():
         return None
     if len(pairs) > _SAMPLE_EDGES and two_colouring(pairs[:_SAMPLE_EDGES], num_nodes) is None:
         return None

@@ -1,5 +1,0 @@
-"""Moved to `errors`."""
-
-from geomoe._util.errors import check_seed
-
-__all__ = ["check_seed"]

@@ -1,3 +1,0 @@
-"""Old name."""
-
-from geomoe.io.reading import read_matrix as read_matrix
