@@ -1,3 +1,4 @@
+import ast
 import io
 import json
 import re
@@ -163,6 +164,14 @@ def test_a_search_or_a_benchmark_that_is_running_bars_a_second(geomoe, tmp_path)
         assert "results is in use" in geomoe("benchmark demo", 2).err
 
 
+def string_literals(source):
+    """Return the strings in some code that can reach a message, which docstrings cannot."""
+    nodes = list(ast.walk(ast.parse(source)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    constants = (node for node in nodes if isinstance(node, ast.Constant))
+    return [c.value for c in constants if isinstance(c.value, str) and c not in docstrings]
+
+
 def test_only_the_command_line_knows_flags_and_every_argument_named_is_one():
     commands = get_command(app).commands.values()
     flags = {option.opts[0] for command in commands for option in command.params}
@@ -170,7 +179,8 @@ def test_only_the_command_line_knows_flags_and_every_argument_named_is_one():
         if path.parent.name != "cli":
             text = path.read_text("utf-8")
             assert not re.search(r"(?<![\w-])--[a-z]", text), path
-            assert set(re.findall(r"(?<![\w-])--[a-z-]+", with_flags(text))) <= flags, path
+            messages = "\n".join(string_literals(text))
+            assert set(re.findall(r"(?<![\w-])--[a-z-]+", with_flags(messages))) <= flags, path
 
 
 def test_curvature(geomoe, tmp_path):
