@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 from common import random_edges, run_sections
 
-from geomoe.features.columns import encode_columns, fit_columns
+from geomoe.features.columns import encode_columns, plan_columns
 from geomoe.io.edges import read_graph
 from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.io.options import ReadOptions
@@ -51,7 +51,7 @@ def read_and_encode(path, num_rows):
     ring = np.column_stack([np.arange(num_rows), np.roll(np.arange(num_rows), 1)])
     nodes = read_graph_and_nodes(ring, path, label="label").nodes
     reserved = {nodes.id_index, nodes.table.find("label")}
-    return encode_columns(nodes.table, fit_columns(nodes.table, reserved))
+    return encode_columns(nodes.table, plan_columns(nodes.table, reserved).encodings)
 
 
 def random_times(rng, count):

@@ -14,7 +14,7 @@ from geomoe.features.columns import (
     ColumnEncoding,
     category,
     encode_columns,
-    fit_columns,
+    plan_columns,
 )
 from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.io.numbers import read_numbers
@@ -29,7 +29,7 @@ def table(**columns):
 
 
 def encoded(fitted, applied=None):
-    return encode_columns(applied or fitted, fit_columns(fitted, ())).toarray()
+    return encode_columns(applied or fitted, plan_columns(fitted, ()).encodings).toarray()
 
 
 def numbers(cells, separator):
@@ -93,14 +93,14 @@ def test_each_column_that_is_left_out_says_why(caplog):
         "'99/90/2020', ... cannot be read": ("joined", [f"99/9{n % 9}/2020" for n in rows]),
         "text that differs": ("email", [f"{n}@example.org" for n in rows]),
     }
-    assert not fit_columns(table(**dict(columns.values())), ())
+    assert not plan_columns(table(**dict(columns.values())), ()).encodings
     for reason, (name, _) in columns.items():
         assert f"{name!r}: left out, as {reason}" in caplog.text
 
 
 def test_stray_text_among_numbers_is_an_error():
     with pytest.raises(InputError, match="'weight' holds numbers, but also '12 kg'"):
-        fit_columns(table(weight=[*map(str, range(50)), "12 kg"]), ())
+        plan_columns(table(weight=[*map(str, range(50)), "12 kg"]), ())
     with pytest.raises(InputError, match="should hold numbers"):
         encoded(table(n=[1, 2]), table(n=["1", "two"]))
 
@@ -108,7 +108,7 @@ def test_stray_text_among_numbers_is_an_error():
 def test_too_many_categories_are_refused(monkeypatch):
     monkeypatch.setattr(category, "MAX_CATEGORIES", 2)
     with pytest.raises(InputError, match="3 categories; the limit is 2"):
-        fit_columns(table(town=list("aabbcc")), ())
+        plan_columns(table(town=list("aabbcc")), ())
 
 
 def test_new_rows_are_not_read_against_the_decimal_mark_of_training():
@@ -159,7 +159,7 @@ def test_a_vector_in_one_cell(write):
     values = np.random.default_rng(0).random((20, 3)).round(3)
     fitted = table(v=[write(row) for row in values.tolist()])
     kinds = TypeAdapter(list[ColumnEncoding])
-    saved = kinds.validate_json(kinds.dump_json(fit_columns(fitted, ())))
+    saved = kinds.validate_json(kinds.dump_json(plan_columns(fitted, ()).encodings))
     expected = (values - values.mean(0)) / values.std(0)
     np.testing.assert_allclose(encode_columns(fitted, saved).toarray(), expected)
     with pytest.raises(InputError, match="should hold 3 numbers"):
@@ -168,9 +168,11 @@ def test_a_vector_in_one_cell(write):
 
 def test_an_ignored_column_is_not_even_read():
     fitted = table(weight=[*map(str, range(50)), "12 kg"], n=range(51))
-    assert [column.name for column in fit_columns(fitted, (), ColumnChoices(["Weight"]))] == ["n"]
+    assert [
+        column.name for column in plan_columns(fitted, (), ColumnChoices(["Weight"])).encodings
+    ] == ["n"]
     with pytest.raises(InputError, match="no column 'wieght'"):
-        fit_columns(fitted, (), ColumnChoices(["wieght"]))
+        plan_columns(fitted, (), ColumnChoices(["wieght"]))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from geomoe import InputError, NodeClassifier
 from geomoe._util import chunks
 from geomoe.data.labels import TaskOptions
-from geomoe.features.columns import ColumnChoices, encode_columns, fit_columns
+from geomoe.features.columns import ColumnChoices, encode_columns, plan_columns
 from geomoe.features.columns.category import CategoryColumn
 from geomoe.io.reading import read_table
 from geomoe.tasks import load_task
@@ -25,7 +25,7 @@ def table(cells):
 
 
 def encoded(fitted, applied=None, **choices):
-    encodings = fit_columns(table(fitted), (), ColumnChoices(**choices))
+    encodings = plan_columns(table(fitted), (), ColumnChoices(**choices)).encodings
     return encode_columns(table(fitted if applied is None else applied), encodings).toarray()
 
 
@@ -81,7 +81,7 @@ def test_a_column_can_be_named_a_category(category, tmp_path):
 
 def test_a_named_category_may_be_rare():
     assert encoded([5, 5, 1, 2, 3], category="c").tolist() == [[1], [1], [0], [0], [0]]
-    assert not fit_columns(table([1, 2, 3]), (), ColumnChoices(category="c"))
+    assert not plan_columns(table([1, 2, 3]), (), ColumnChoices(category="c")).encodings
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from geomoe import InputError
-from geomoe.features.columns import ColumnEncoding, encode_columns, fit_columns
+from geomoe.features.columns import ColumnEncoding, encode_columns, plan_columns
 from geomoe.io.reading import read_table
 
 SAVED = TypeAdapter(list[ColumnEncoding])
@@ -20,7 +20,7 @@ def table(cells):
 
 
 def encoded(fitted, applied=None):
-    saved = SAVED.validate_json(SAVED.dump_json(fit_columns(table(fitted), ())))
+    saved = SAVED.validate_json(SAVED.dump_json(plan_columns(table(fitted), ()).encodings))
     return encode_columns(table(fitted if applied is None else applied), saved).toarray()
 
 
@@ -82,7 +82,7 @@ def test_a_stand_in_for_never_does_not_set_the_scale():
 )
 def test_unreadable_dates_are_left_out_with_the_fix(caplog, cells):
     caplog.set_level(logging.INFO)
-    assert not fit_columns(table(cells), ())
+    assert not plan_columns(table(cells), ()).encodings
     assert "write them like 2024-12-31" in caplog.text
 
 
@@ -145,7 +145,7 @@ def test_quarters(write):
     ids=["seasons", "seasons like months", "with slashes", "days", "codes", "versions"],
 )
 def test_what_only_resembles_dates_is_a_category(cells):
-    assert [column.kind for column in fit_columns(table(cells * 2), ())] == ["category"]
+    assert [column.kind for column in plan_columns(table(cells * 2), ()).encodings] == ["category"]
 
 
 @pytest.mark.parametrize(

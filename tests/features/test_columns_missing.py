@@ -10,7 +10,7 @@ import pytest
 from geomoe import InputError, NodeClassifier
 from geomoe.data.preprocessor import Preprocessor
 from geomoe.data.reading import read_dataset
-from geomoe.features.columns import encode_columns, fit_columns
+from geomoe.features.columns import encode_columns, plan_columns
 from geomoe.io.reading import read_table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
@@ -24,7 +24,9 @@ def saved_model():
 
 
 def encoded(fitted, applied):
-    return encode_columns(read_table(applied), fit_columns(read_table(fitted), ())).toarray()
+    return encode_columns(
+        read_table(applied), plan_columns(read_table(fitted), ()).encodings
+    ).toarray()
 
 
 @pytest.mark.parametrize("column", EVERY_KIND)
@@ -39,7 +41,7 @@ def test_all_missing_columns_are_named_at_once(saved_model):
 
 
 def test_a_model_of_text_alone_needs_a_node_table():
-    columns = fit_columns(read_table(NODES[["notes"]]), ())
+    columns = plan_columns(read_table(NODES[["notes"]]), ()).encodings
     with pytest.raises(InputError, match="needs a node table with the columns 'notes'"):
         Preprocessor(columns=columns).transform(read_dataset(EDGES).nodes)
 

@@ -11,7 +11,7 @@ from geomoe import InputError, NodeClassifier
 from geomoe.data import matrix_ranges
 from geomoe.data.preprocessor import Preprocessor
 from geomoe.data.reading import read_dataset
-from geomoe.features.columns import encode_columns, fit_columns
+from geomoe.features.columns import encode_columns, plan_columns
 from geomoe.features.outliers import usual_range, usual_ranges
 from geomoe.io.reading import read_table
 
@@ -39,7 +39,7 @@ NO_EDGES = torch.empty(2, 0, dtype=torch.long)
 
 def encoded(cells):
     table = read_table(pd.DataFrame({"n": cells}))
-    return encode_columns(table, fit_columns(table, ())).toarray()
+    return encode_columns(table, plan_columns(table, ()).encodings).toarray()
 
 
 def with_outliers(matrix, columns=slice(None)):

@@ -15,7 +15,7 @@ from geomoe.features.columns import (
     ColumnChoices,
     ColumnEncoding,
     encode_columns,
-    fit_columns,
+    plan_columns,
     sentence,
 )
 from geomoe.io.reading import read_table
@@ -31,7 +31,7 @@ def table(cells):
 
 
 def saved(cells, model=MODEL):
-    result = fit_columns(table(cells), (), ColumnChoices(text_model=model))
+    result = plan_columns(table(cells), (), ColumnChoices(text_model=model)).encodings
     return SAVED.validate_json(SAVED.dump_json(result))
 
 

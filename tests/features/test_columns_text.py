@@ -15,8 +15,8 @@ from geomoe.features.columns import (
     ColumnChoices,
     ColumnEncoding,
     encode_columns,
-    fit_columns,
     list_items,
+    plan_columns,
 )
 from geomoe.io.reading import read_table
 
@@ -34,7 +34,9 @@ def table(**cells):
 
 
 def saved(fitted, **choices):
-    return SAVED.validate_json(SAVED.dump_json(fit_columns(fitted, (), ColumnChoices(**choices))))
+    return SAVED.validate_json(
+        SAVED.dump_json(plan_columns(fitted, (), ColumnChoices(**choices)).encodings)
+    )
 
 
 def kind(cells):
@@ -151,7 +153,7 @@ def test_text_overrules_the_guess():
     with pytest.raises(InputError, match="also in `ignore=`"):
         saved(fitted, text="town", ignore="town")
     with pytest.raises(InputError, match="the id, the label or the split"):
-        fit_columns(fitted, {0}, ColumnChoices(text="town"))
+        plan_columns(fitted, {0}, ColumnChoices(text="town"))
 
 
 @pytest.mark.parametrize(("limit", "widths"), [(9, [4, 4, 1]), (1, [1])])

@@ -13,7 +13,6 @@ from geomoe._util.errors import InputError
 from geomoe.graph import as_graph
 from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.io.options import ReadOptions
-from geomoe.io.split_words import SPLIT_WORDS
 
 ALL = {"time": "when", "edge_split": "part", "edge_label": "link"}
 LOG = (
@@ -158,8 +157,9 @@ def test_a_doubtful_cell_is_named(option, cells, message):
 
 
 def test_edges_take_the_split_words_of_nodes():
-    parts = read(chain(x=list(SPLIT_WORDS)), edge_split="x").rows.parts
-    assert [("train", "val", "test")[part] for part in parts] == list(SPLIT_WORDS.values())
+    words = ["train", "training", "val", "valid", "validation", "dev", "test", "testing"]
+    parts = read(chain(x=words), edge_split="x").rows.parts
+    assert parts.tolist() == [0, 0, 1, 1, 1, 1, 2, 2]
 
 
 def test_labels_must_leave_an_edge():

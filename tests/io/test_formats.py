@@ -10,7 +10,7 @@ import pytest
 from scipy import io, sparse
 
 from geomoe._util.errors import InputError
-from geomoe.features.columns import fit_columns
+from geomoe.features.columns import plan_columns
 from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.io.options import ReadOptions
 from geomoe.io.reading import read_matrix, read_table
@@ -134,7 +134,7 @@ def test_in_parquet_a_timestamp_is_a_date_and_bytes_are_left_out(tmp_path):
     seen = pd.to_datetime(["2020-01-01", None, "2021-01-01"])
     frame = pd.DataFrame({"seen": seen, "raw": [b"\xff", b"\xfe", b"\xfd"], "n": [1, 2, 4]})
     frame.to_parquet(tmp_path / "n.parquet")
-    assert [c.kind for c in fit_columns(read_table(tmp_path / "n.parquet"), ())] == [
+    assert [c.kind for c in plan_columns(read_table(tmp_path / "n.parquet"), ()).encodings] == [
         "date",
         "number",
     ]

@@ -22,7 +22,7 @@ class _Requests:
     def __init__(self) -> None:
         self.limits: dict[int, int | None] = {}  # The keys are thread ids.
         self.fixed_by: int | None = None  # The thread whose limit holds, whatever others ask.
-        self.original: list[int] = []  # Each library has a count.
+        self.original: list[int] = []  # Each library's thread count before any limit.
         self.change_lock, self.fixed_lock = threading.Lock(), threading.RLock()
 
     @contextmanager

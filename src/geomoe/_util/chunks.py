@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 Item = TypeVar("Item")
 
 _ROWS_AT_ONCE = 1 << 20
-_LEAST_ON_DISK = 1 << 29  # In bytes.
+_LEAST_ON_DISK = 1 << 29  # `large_zeros` maps a file for an array of at least this many bytes.
 
 
 def chunk_slices(num_rows: int, scale: int = 1) -> list[slice]:

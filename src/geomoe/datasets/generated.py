@@ -22,13 +22,13 @@ SHAPES: dict[str, tuple[Callable[[], nx.Graph], int]] = {
 }
 
 
-def shapes_graph(shapes: Sequence[str] = tuple(SHAPES), seed: int = 0) -> Data:
+def shapes_graph(shapes: Sequence[str]) -> Data:
     """Return a connected graph of about 1,600 nodes, made of copies of the named shapes.
 
     Each class is a connected patch within a copy, so a node's shape does not reveal its class. The
     features are a weak signal of the class plus noise, so a model must aggregate over neighbours.
     """
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     scale = len(SHAPES) // len(shapes)
     copies = []
     for make_shape, count in (SHAPES[name] for name in shapes):

@@ -1,1 +1,1 @@
-"""Columns and structure into numbers."""
+"""Numeric features from a node table's columns and from the graph's structure."""

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from geomoe._jit import Array, kernel
 from geomoe._util.errors import InputError
 
-MOST_RAMPS = 4096
+MOST_RAMPS = 4096  # `Bins` makes at most this many features, each of which is one ramp.
 _ROUNDING_NOISE = 1e-9
 _QUANTILE_LEVELS = np.array([0, *ndtr(np.linspace(-3.25, 3.25, 53)), 1])
 _MAX_RANKED_ROWS = 100_000

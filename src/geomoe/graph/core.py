@@ -49,7 +49,7 @@ class Graph:
         lengths: The length of each edge, if lengths were asked for.
         sides: The side of each node, if the graph is known to be bipartite.
         weights: The strength of each edge, if edges have one. Curvature uses it only on request.
-        weight_error: The reason why a PyG `edge_weight`, which nobody asked for, was unusable.
+        weight_error: Why a PyG `edge_weight` was unusable, if `weight=` did not name it.
         rows: The edges as they were listed, if their times, split or labels were asked for.
         directed: Whether each edge leads one way. The CSR arrays and `degrees` then describe
             successors. Only curvature uses directed graphs.
@@ -114,7 +114,10 @@ class Graph:
         mirrored: bool,
         weighted: bool,
     ) -> Graph:
-        """Build an undirected graph without weights. Two common inputs skip `merge_repeats`."""
+        """Build an undirected graph without weights.
+
+        Pairs that are already simple, or are in PyG's sorted form, skip the slower `merge_repeats`.
+        """
         indptr, indices = adjacency(pairs, len(ids))
         if len(indices) == 2 * len(pairs):  # The pairs are already a simple graph.
             warn_of_simplification(one_way=len(pairs), mirrored=mirrored)
@@ -204,11 +207,8 @@ class Graph:
         """Rearrange a value for each edge into a value for each arc, aligned with `indices`."""
         if self.directed:
             return per_edge[np.argsort(arc_keys(self.edges))]
-        return np.tile(per_edge, 2)[self.arc_order()]
-
-    def arc_order(self) -> NDArray[np.int64]:
-        """Return each arc's index in a list of all the edges followed by all their reverses."""
-        return np.argsort(np.concatenate([arc_keys(self.edges), arc_keys(self.edges[:, ::-1])]))
+        keys = np.concatenate([arc_keys(self.edges), arc_keys(self.edges[:, ::-1])])
+        return np.tile(per_edge, 2)[np.argsort(keys)]
 
     def arc_weights(self) -> NDArray[np.float32] | None:
         """Return each arc's weight, scaled to a mean of 1, or `None` for an unweighted graph."""

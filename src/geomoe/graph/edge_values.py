@@ -70,8 +70,8 @@ def checked_weights(
     checked. `source_name` is the name of the column or attribute, as the error should show it.
     """
     cells, values = _to_floats(weights, len(pairs), "weights")
-    is_link = pairs[:, 0] != pairs[:, 1]
-    if len(invalid := np.flatnonzero(~(np.isfinite(values) & (values >= 0)) & is_link)):
+    is_not_loop = pairs[:, 0] != pairs[:, 1]
+    if len(invalid := np.flatnonzero(~(np.isfinite(values) & (values >= 0)) & is_not_loop)):
         source, target = ids[pairs[invalid[0]]].tolist()
         cell = cells[invalid[0]]
         problem = "is blank" if cell is None or cell != cell else f"holds {str(cell)[:60]}"
@@ -80,7 +80,7 @@ def checked_weights(
             f"{source_name} {problem} for the edge ({source!r}, {target!r}){more}. A weight is a "
             "positive number, or 0 for no edge."
         )
-    if is_link.any() and not values[is_link].any():
+    if is_not_loop.any() and not values[is_not_loop].any():
         raise InputError(f"{source_name} is 0 for every edge, which leaves none.")
     return values
 
@@ -93,11 +93,11 @@ def merged_weights(
     If every edge that is listed in both directions weighs the same in both, the second direction
     is taken to mirror the first, and is not added to it.
     """
-    is_link, keys = pairs[:, 0] != pairs[:, 1], pair_keys(edges)
-    links, order = pairs[is_link], np.argsort(keys)
-    edge_indices = order[keys[order].searchsorted(pair_keys(links))]
-    directions = 2 * edge_indices + np.less(*links.T)
-    totals = np.asarray(np.bincount(directions, weights[is_link], 2 * len(edges)), np.float64)
+    is_not_loop, keys = pairs[:, 0] != pairs[:, 1], pair_keys(edges)
+    non_loops, order = pairs[is_not_loop], np.argsort(keys)
+    edge_indices = order[keys[order].searchsorted(pair_keys(non_loops))]
+    directions = 2 * edge_indices + np.less(*non_loops.T)
+    totals = np.asarray(np.bincount(directions, weights[is_not_loop], 2 * len(edges)), np.float64)
     backward, forward = totals[::2], totals[1::2]
     is_two_way = (backward > 0) & (forward > 0)
     if np.allclose(backward[is_two_way], forward[is_two_way], rtol=1e-4, atol=0):

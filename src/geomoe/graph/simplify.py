@@ -84,7 +84,8 @@ def adjacency(
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """Return the CSR arrays `indptr` and `indices` of undirected edges, with each row sorted.
 
-    Self-loops and repeated edges are dropped. With `new_positions`, node `i` becomes `renamed[i]`.
+    Self-loops and repeated edges are dropped. With `new_positions`, node `i` is renumbered as
+    `new_positions[i]`.
     """
 
     def keys_both_ways(span: slice) -> NDArray[np.int64]:
@@ -129,20 +130,24 @@ def merge_directed_repeats(
         The edges in the order of their first listing, each edge's shortest length, and each
         edge's total weight.
     """
-    links = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
-    _, first, groups = np.unique(arc_keys(pairs[links]), return_index=True, return_inverse=True)
-    order, loops, repeats = np.argsort(first), len(pairs) - len(links), len(links) - len(first)
+    non_loops = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
+    _, first, groups = np.unique(arc_keys(pairs[non_loops]), return_index=True, return_inverse=True)
+    order, loops, repeats = (
+        np.argsort(first),
+        len(pairs) - len(non_loops),
+        len(non_loops) - len(first),
+    )
     warn_of_simplification(loops, repeats, weighted=weights is not None, directed=True)
     if lengths is not None:
         counts = np.bincount(groups)
-        grouped_lengths = lengths[links][np.argsort(groups)]
+        grouped_lengths = lengths[non_loops][np.argsort(groups)]
         shortest, lengths_differ = _group_minima(grouped_lengths, np.cumsum(counts) - counts)
         lengths = shortest[order]
         if lengths_differ:
             log.warning(_LENGTHS_DIFFER)
     if weights is not None:
-        weights = np.bincount(groups, weights[links])[order]
-    return pairs[links[first[order]]], lengths, weights
+        weights = np.bincount(groups, weights[non_loops])[order]
+    return pairs[non_loops[first[order]]], lengths, weights
 
 
 def merge_repeats(
@@ -150,7 +155,7 @@ def merge_repeats(
 ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
     """Drop self-loops and merge repeated undirected edges, with a warning if there are any.
 
-    `mirrored` and `weighted` only word the warning: see `warn_of_simplification`.
+    `mirrored` and `weighted` only affect the wording of the warning: see `warn_of_simplification`.
 
     Returns:
         Each edge as it was first listed, and its shortest length.
@@ -164,20 +169,20 @@ def merge_repeats(
 
     is_first = large_zeros((len(pairs),), bool)
     shortest = np.empty(0 if lengths is None else len(pairs))
-    num_links = num_edges = two_way = 0
+    num_non_loops = num_edges = two_way = 0
     lengths_differ = False
     for records in releasing_pages(external_sort(sort_records, pairs), is_first):
         keys, tags = records[records[:, 0].searchsorted(0) :].T
         starts = np.flatnonzero(differs_from_previous(keys))
         first_rows = np.minimum.reduceat(tags, starts) >> 1
         is_first[first_rows] = True
-        num_links, num_edges = num_links + len(keys), num_edges + len(first_rows)
+        num_non_loops, num_edges = num_non_loops + len(keys), num_edges + len(first_rows)
         any_ascend, all_ascend = (f.reduceat(tags & 1, starts) for f in (np.maximum, np.minimum))
         two_way += int(np.count_nonzero(any_ascend != all_ascend))
         if lengths is not None:
             shortest[first_rows], differ = _group_minima(lengths[tags >> 1], starts)
             lengths_differ |= differ
-    loops, repeats = len(pairs) - num_links, num_links - num_edges - two_way
+    loops, repeats = len(pairs) - num_non_loops, num_non_loops - num_edges - two_way
     warn_of_simplification(loops, repeats, two_way, num_edges - two_way, mirrored, weighted)
     if lengths_differ:
         log.warning(_LENGTHS_DIFFER)

@@ -15,6 +15,7 @@ from geomoe.io.arrays import blank as blank
 
 Column = NDArray[Any]  # Numbers, or objects with None for blanks.
 
+BLANK_WORDS = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "--", *"-?.\u2013"}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
@@ -39,6 +40,14 @@ def _is_blank(value: object) -> bool:
     if isinstance(value, str):
         return not value.strip()
     return isinstance(value, float) and value != value
+
+
+def means_blank(cell: object) -> bool:
+    """Return whether a cell is a missing value: `None`, empty, or text such as `NA`."""
+    if not isinstance(cell, str):
+        return cell is None
+    text = cell.strip().lower()
+    return not text or text in BLANK_WORDS
 
 
 def is_number(cell: object) -> bool:

@@ -193,7 +193,7 @@ class DateReadings:
 
     @cached_property
     def year_may_be_first(self) -> bool:
-        """Whether cells such as `24-01-15` are as likely to start with the year as to end so."""
+        """Whether cells such as `24-01-15` could as well start with the year as end with it."""
         if not (self.votes or self.ambiguous_cells):
             return False
         texts = list(filter(_SHORT_FIELD_FIRST.match, map(str.strip, as_text(self.cells))))
@@ -240,6 +240,7 @@ def are_months_or_quarters(texts: Sequence[str]) -> bool:
 
 
 def _is_season(text: str) -> bool:
+    """Return whether a text names two consecutive years, like `2010-11`."""
     match = _SEASON.fullmatch(text)
     return match is not None and int(match[2]) == int(match[1]) + 1
 

@@ -89,6 +89,7 @@ def _holds_numbers(array: Array) -> bool:
 
 
 def _is_edge(table: Table, row: int, known_ids: Container[str]) -> bool:
+    """Return whether a row looks like an edge, and not like a title or a header."""
     cells = table.row(row)
     if None in cells[:2]:  # This is a title, a header with an unnamed column, or a faulty edge.
         return any(is_number(id) or id in known_ids for id in cells[:2])

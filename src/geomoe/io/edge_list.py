@@ -77,8 +77,9 @@ class EdgeList:
 
     def select_rows(self, mask: Column) -> EdgeList:
         """Return the pairs, lengths and weights of some rows, without their metadata."""
-        is_array = self.lengths is None or isinstance(self.lengths, np.ndarray)
-        lengths = self.lengths if is_array else np.fromiter(self.lengths, object)
+        lengths = self.lengths
+        if lengths is not None and not isinstance(lengths, np.ndarray):
+            lengths = np.fromiter(lengths, object)
         return replace(
             self,
             pairs=self.pairs[mask],
@@ -112,7 +113,7 @@ class EdgeList:
         Args:
             graph: The result of `to_graph`.
             takes_lengths: Whether the warning suggests `lengths=` in place of `weight=`.
-            takes_both: Whether it suggests both, as only curvature can.
+            takes_both: Whether it also suggests `weight=`. Only curvature can use both at once.
         """
         nodes = counted(graph.num_nodes, "node")
         if graph.sides:

@@ -50,14 +50,9 @@ class EdgeMetadata:
         rows = pairs[:, 0] != pairs[:, 1]
         if weights is not None:
             rows &= (weights != 0) | ~self.is_link
-        return EdgeRows(
-            pairs[rows].astype(np.int64),
-            None if weights is None else weights[rows],
-            None if self.times is None else self.times[rows],
-            None if self.parts is None else self.parts[rows],
-            self.is_link[rows],
-            self.are_dates,
-        )
+        pairs = pairs.astype(np.int64, copy=False)
+        listed = EdgeRows(pairs, weights, self.times, self.parts, self.is_link, self.are_dates)
+        return listed.subset(rows)
 
 
 def read_edge_metadata(columns: Mapping[str, Table], noun: str) -> EdgeMetadata:
@@ -88,6 +83,7 @@ def read_edge_metadata(columns: Mapping[str, Table], noun: str) -> EdgeMetadata:
 def _encode_words(
     cells: Array, code_of_word: Mapping[str, int], subject: str, advice: str
 ) -> NDArray[np.int8]:
+    """Return the code of each cell's word. An unknown word is refused, with `advice`."""
     words, word_of_row = factorize(as_text_array(cells))
     word_codes = [code_of_word.get(word.strip().casefold(), -1) for word in as_text(words)]
     codes = np.array(word_codes, np.int8).take(word_of_row)

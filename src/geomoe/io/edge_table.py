@@ -20,8 +20,8 @@ from geomoe.io.cells import Column, as_text, normalise_name
 from geomoe.io.edge_header import drop_false_first_edge, find_edge_header
 from geomoe.io.edge_list import EdgeList
 from geomoe.io.edge_metadata import EdgeMetadata, read_edge_metadata
+from geomoe.io.endpoint_evidence import ColumnPair
 from geomoe.io.endpoints import (
-    ColumnPair,
     endpoints_by_name,
     infer_endpoints,
     interactor_columns,
@@ -242,6 +242,7 @@ def _other_columns(table: Table, endpoints: ColumnPair) -> Table:
 
 
 def _output_name(table: Table, name: str) -> str:
+    """Return the name that a column gets in results. An unnamed column 3 is `column_3`."""
     return f"column_{name}" if not table.names and name.isdecimal() else name
 
 

@@ -74,7 +74,7 @@ class EdgeSample:
         return all(earlier <= later for earlier, later in pairwise(map(float, texts)))
 
     def counts_rows(self, index: int) -> bool:
-        """Return whether a column rises in most rows, as a row's number or an event's time does."""
+        """Return whether a column is ascending and mostly distinct, like a row number or a time."""
         return len(self.values(index)) > _NEARLY_ALL * len(self.table) and self.is_ascending(index)
 
     def count_loops(self, pair: ColumnPair) -> int:

@@ -2,7 +2,8 @@
 
 The default pair is the one that the header names, or else the first two columns. A rival pair is
 one whose columns share far more ids. A rival that is plainly right is taken. One that is only
-plausible makes the reader refuse the file, or warn.
+plausible makes the reader refuse the file, or warn. The displaced column is the first one of the
+default pair that the rival leaves out.
 """
 
 import re
@@ -14,8 +15,7 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError
 from geomoe.io.arrays import blank
 from geomoe.io.cells import is_number, normalise_name
-from geomoe.io.endpoint_evidence import MIN_SHARED_NUMBERS, EdgeSample, id_overlap
-from geomoe.io.endpoint_evidence import ColumnPair as ColumnPair
+from geomoe.io.endpoint_evidence import MIN_SHARED_NUMBERS, ColumnPair, EdgeSample, id_overlap
 from geomoe.io.table import Table
 
 _SOURCE_NAMES = {"source", "src", "from", "origin", "u", "head", "id1", "node1", "nodea"}
@@ -194,7 +194,7 @@ def _may_hold_nodes(sample: EdgeSample, index: int, rival: ColumnPair) -> bool:
 
 
 def _describes_edges(sample: EdgeSample, index: int, rival: ColumnPair) -> bool:
-    """Return whether a column is surely a relation, a time or a row's id beside the rival pair."""
+    """Return whether column `index` is surely a relation, a time or a row's id, and no node."""
     if any(map(sample.has_blanks, rival)):
         return False
     if names := sample.table.names:

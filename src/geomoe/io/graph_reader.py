@@ -52,7 +52,6 @@ def read_graph_and_nodes(
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
     id: str | None = None,
-    usual_id: str | None = None,
     label: str | None = None,
     lengths: Lengths = None,
     takes_lengths: bool = False,
@@ -64,7 +63,6 @@ def read_graph_and_nodes(
         nodes: A file or a data frame. Without it, the nodes' own attributes serve, if any.
         options: How to read the files.
         id: The column of `nodes` that the edges refer to. By default, the one that fits.
-        usual_id: The column to take if `id` is not given and the table has it.
         label: A column that `nodes` should have, which helps to find its header.
         lengths: The column or attribute of the edges' lengths, or a number for each edge.
         takes_lengths: Whether the warning about unused columns suggests `lengths=`.
@@ -72,7 +70,7 @@ def read_graph_and_nodes(
     Raises:
         InputError: If a file cannot be read, could be misread, or does not match the other.
     """
-    graph, table, _ = _read(edges, nodes, options, id, usual_id, label, lengths, takes_lengths)
+    graph, table, _ = _read(edges, nodes, options, id, None, label, lengths, takes_lengths)
     return GraphAndNodes(graph, table)
 
 
@@ -89,6 +87,9 @@ def read_listed_graph(
 
     A table, pairs and a PyG `Data` give every row, but a networkx graph's parallel edges may be
     merged. A sparse matrix gives `None`, and so does a `Data` whose rows are in `graph.rows`.
+
+    `usual_id` is the id column that training used. It is taken if `id` is not given and the node
+    table has it.
     """
     graph, table, edge_list = _read(edges, nodes, options, id, usual_id, label, None, False)
     if (
@@ -124,6 +125,7 @@ def _read(
     lengths: Lengths,
     takes_lengths: bool,
 ) -> tuple[Graph, NodeTable | None, EdgeList | None]:
+    """Return the graph, its node table, and its `EdgeList` if reading the source made one."""
     if nodes is not None:
         edge_list, table = join_nodes(edges, nodes, id, usual_id, label, options, lengths)
         graph = edge_list.to_graph()

@@ -23,7 +23,7 @@ ID_NAMES = ("id", "nodeid", "node", "name")  # Normalised, and the most likely f
 _ROW_NUMBER_NAMES = {"index", "level0", "x", "1", "row", "rowid", "rownum", "rownumber"}
 _ID_SUFFIX = re.compile(r"(\b|_)(?i:id|node)$|[a-z]I[dD]$")
 _NEARLY_ALL = 0.8
-_OUTER_COLUMNS = 50
+_OUTER_COLUMNS = 50  # This many columns at each end of a wide table are tried first.
 
 
 def choose_id_column(
@@ -43,7 +43,7 @@ def choose_id_column(
         endpoints: The `id_keys` of the nodes that need a row.
         are_numbered: Whether those are all whole numbers.
         id: The column that the user named.
-        usual_id: The column to take if `id` is not given and the table has it.
+        usual_id: The id column of training, which is taken if `id` is not given and it exists.
         may_lack_rows: Whether up to a fifth of the endpoints may have no row.
 
     Raises:
@@ -63,6 +63,7 @@ def choose_id_column(
     fitting = [i for i, count in num_covered.items() if count == len(endpoints) and not fault(i)]
 
     def rank(index: int) -> tuple[int, ...]:
+        """Return a sort key that puts the likeliest id column first."""
         if num_covered[index] < _NEARLY_ALL * len(endpoints):
             return 1, -num_covered[index]
         name = normalised[index]
@@ -102,7 +103,10 @@ def choose_id_column(
 def _count_covered(
     table: Table, normalised_names: list[str], endpoints: TextArray, are_numbered: bool
 ) -> dict[int, int]:
-    """Return how many endpoints each column covers. A wide table's middle is tried only at need."""
+    """Return how many endpoints each column covers.
+
+    In a wide table, the middle columns are tried only if none of the others covers them all.
+    """
 
     def count(indices: Iterable[int]) -> dict[int, int]:
         keys = ((index, id_keys(table.arrays[index], are_numbered)) for index in indices)
@@ -119,6 +123,7 @@ def _count_covered(
 
 
 def _log_choice(table: Table, chosen: int, fitting: list[int], is_inferred: bool) -> None:
+    """Log the id column, as a warning if another fits too or it may only number the rows."""
     names, number = table.names or [], table.default_names[chosen]
     is_doubtful = is_inferred and _is_row_number(table, chosen)
     other_names = names[:chosen] + names[chosen + 1 :]
@@ -154,7 +159,7 @@ def _find_fault(
     keys = id_keys(table.arrays[index], are_numbered)
     distinct, counts = keys.drop_null().value_counts().flatten()
     missing = endpoints.filter(pc.invert(pc.is_in(endpoints, distinct))).to_pylist()
-    if len(missing) > lenient * (1 - _NEARLY_ALL) * len(endpoints):
+    if len(missing) > ((1 - _NEARLY_ALL) * len(endpoints) if lenient else 0):
         fault = f"no row for {counted(len(missing), 'edge end')}, such as {examples(missing)}."
         if rounded := rounded_ids(table.column(index)):
             return f"{fault} Its {rounding_advice(rounded)}"

@@ -13,7 +13,8 @@ from geomoe.io.cells import Column, as_text, as_text_array, is_number
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
-_MAY_BE_RESPELLED = r"^-0$|^-?[0-9]+(\.0*$|(\.[0-9]*)?[eE])"  # By `whole_number`.
+# This matches the text that `whole_number` may spell differently.
+_MAY_BE_RESPELLED = r"^-0$|^-?[0-9]+(\.0*$|(\.[0-9]*)?[eE])"
 _SPREADSHEET_NOTATION = re.compile(r"\d[.,](\d{1,5})E\+(\d\d)")
 _SAMPLE_IDS = 1000
 
@@ -91,6 +92,7 @@ def rounded_ids(ids: Column) -> list[str]:
 
 
 def _is_rounded(text: str) -> bool:
+    """Return whether a number has lost digits, like `2.31E+13` or a float beyond 2**53."""
     if text.lstrip("+-").isdigit() or not is_number(text):
         return False
     if match := _SPREADSHEET_NOTATION.fullmatch(text):

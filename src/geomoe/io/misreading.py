@@ -13,7 +13,8 @@ from geomoe._util.errors import InputError, examples
 from geomoe.graph import endpoint_masks
 from geomoe.io.arrays import blank, factorize
 from geomoe.io.cells import Column, as_text, is_number, warn_of_lookalikes
-from geomoe.io.endpoints import ColumnPair, endpoints_by_name, name_stem
+from geomoe.io.endpoint_evidence import ColumnPair
+from geomoe.io.endpoints import endpoints_by_name, name_stem
 from geomoe.io.ids import rounded_ids, rounding_advice, whole_number
 from geomoe.io.table import Table
 
@@ -55,7 +56,11 @@ def refuse_other_layouts(table: Table) -> None:
 
 
 def _is_adjacency_matrix(table: Table, corner: Column, values: set[str]) -> bool:
-    """Judge by a table's top left `corner`, whose inner cells have these numeric `values`."""
+    """Return whether a table looks like an adjacency matrix.
+
+    `corner` is its top left corner, and `values` holds the numbers in that corner, apart from its
+    first row and column.
+    """
     width, is_binary = table.num_columns, values <= {"0", "1", "0.0", "1.0"}
     header, first_column = table.names or as_text(corner[0]), as_text(corner[:, 0])
     row_names = first_column if table.names else first_column[1:]
@@ -130,6 +135,7 @@ def refuse_odd_ids(table: Table, ids: Column, pairs: Column) -> None:
 
 
 def _is_list_of_ids(text: str, ids: set[str]) -> bool:
+    """Return whether one cell looks like a list of other nodes, such as `[a, b]` or `a;b`."""
     items = [item for item in _LIST_PUNCTUATION.split(text) if item]
     if len(items) < 2 or (len(items) == 2 and text[0] == "("):  # A pair names a node of a grid.
         return False

@@ -54,8 +54,8 @@ def join_nodes(
 ) -> tuple[EdgeList, NodeTable]:
     """Read edges and a node table, and renumber the edges so that node `i` is the table's row `i`.
 
-    The arguments are those of `read_graph_and_nodes`. A row without edges is an isolated node.
-    Where an endpoint may lack a row, it gets a blank one at the table's end.
+    The arguments are those of `read_graph_and_nodes` and `read_listed_graph`. A row without edges
+    is an isolated node. An endpoint that is allowed to lack a row gets a blank one at the end.
     """
     id_name = id or usual_id
     raw_table = read_table(nodes, options.encoding, _NODE_TABLE_NAMES)
@@ -118,7 +118,10 @@ def _find_node_header(
 
 
 def _is_header(cells: list[Any], expected_names: set[str]) -> bool:
-    """Return whether a row has an expected name or, without any, one like `id` and no number."""
+    """Return whether a row holds one of the expected names.
+
+    If none is expected, the row must hold a name like `id`, and no number.
+    """
     if not expected_names and any(map(is_number, cells)):
         return False
     return not (expected_names or set(ID_NAMES)).isdisjoint(map(normalise_name, cells))

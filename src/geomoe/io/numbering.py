@@ -7,7 +7,7 @@ from geomoe._util.sorting import differs_from_previous, external_unique
 from geomoe.io import misreading
 from geomoe.io.arrays import Array, concatenate, factorize, numpy_kind, to_arrow
 from geomoe.io.cells import Column, as_text
-from geomoe.io.endpoints import ColumnPair
+from geomoe.io.endpoint_evidence import ColumnPair
 from geomoe.io.ids import unescape_formula, unify_numbers
 from geomoe.io.table import Table
 
@@ -46,7 +46,10 @@ def number_nodes(table: Table, endpoints: ColumnPair, nodes: Table | None) -> tu
 
 
 def _factorize_rows(sources: Array, targets: Array, listed: list[Array]) -> tuple[Column, Column]:
-    """Factorize the `listed` ids and then each row's source and target, and return the rows'."""
+    """Return the distinct ids, and the position among them of each row's source and target.
+
+    The `listed` ids are numbered first. The positions are flat, with two entries for each row.
+    """
     ids, codes = factorize(concatenate([*listed, sources, targets]))
     num_listed = len(codes) - 2 * len(sources)
     # Putting the codes in the order of the rows copies less than doing so with the text.

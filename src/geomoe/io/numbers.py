@@ -85,6 +85,7 @@ def parse_plain_numbers(cells: Array, separator: str | None) -> PlainNumbers | N
 
 
 def _parse_plain_text(texts: TextArray, separator: str | None) -> PlainNumbers | None:
+    """Parse text that has no nulls, or return `None` unless it is all plain numbers."""
     # Checking the array's bytes costs far less than a regular expression for each of the
     # thousands of columns that a table may have.
     _, offset_buffer, data_buffer = texts.buffers()
@@ -158,6 +159,7 @@ def _strip_symbols(cell: str) -> str:
 
 
 def _parse_digits(digits: str, mark: str) -> float:
+    """Parse a result of `_strip_symbols` with this decimal mark. A non-number gives NaN."""
     if not _NUMBER_WITH_MARK[mark].fullmatch(digits):
         return np.nan
     return float(digits.replace("," if mark == "." else ".", "").replace(",", "."))
@@ -166,6 +168,7 @@ def _parse_digits(digits: str, mark: str) -> float:
 def _infer_mark(
     numbers: Iterable[str], name: str, table: Table, expected_mark: str | None
 ) -> DecimalMark | None:
+    """Return the decimal mark of numbers that `_strip_symbols` has cleaned, if any shows one."""
     marked = [number for number in numbers if "," in number or "." in number]
     fit_point, fit_comma = (set(filter(_NUMBER_WITH_MARK[m].fullmatch, marked)) for m in ".,")
     only_point, only_comma = fit_point - fit_comma, fit_comma - fit_point

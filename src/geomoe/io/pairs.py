@@ -92,11 +92,16 @@ def _node_index(graph: Graph) -> _NodeIndex:
 
 
 def _keys(graph: Graph, ids: Column) -> list[str]:
+    """Return the text by which each of `ids` is looked up in the graph."""
     return as_text(id_keys(ids, _node_index(graph).are_numbered))
 
 
 def _look_up(graph: Graph, keys: list[str], ids_per_row: int, subject: str) -> NDArray[np.int64]:
-    """Return each key's position. In rows of two ids, the second may be on the second side."""
+    """Return each key's position in the graph, and refuse a key that it lacks.
+
+    In a bipartite graph, an unknown key gets the prefix of its side. That is the first side, or if
+    `ids_per_row` is 2 the two sides in turn.
+    """
     position_of = _node_index(graph).position_of_key
     if sides := graph.sides:
         keys = [

@@ -2,11 +2,8 @@
 
 TRAIN, VAL, TEST = 0, 1, 2
 
-SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 SPLIT_CODES = {
-    word: {"train": TRAIN, "val": VAL, "test": TEST}[part] for word, part in SPLIT_WORDS.items()
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], VAL),
+    **dict.fromkeys(["test", "testing"], TEST),
 }

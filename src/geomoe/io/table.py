@@ -150,7 +150,9 @@ class Table:
         return bool(self._positions_of(name))
 
     def find(self, name: str) -> int:
-        """Return the position of a named column. Case, spaces and punctuation only break ties.
+        """Return the position of a named column.
+
+        If no name matches exactly, case, spaces and punctuation are ignored.
 
         Raises:
             InputError: If no column has the name, or several do.

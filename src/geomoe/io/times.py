@@ -63,6 +63,7 @@ def _refuse(subject: str, cell: str, reason: str) -> NoReturn:
 
 
 def _read_numeric_times(column: Table, subject: str) -> NDArray[np.float64]:
+    """Parse times that are numbers. Refuse dates like 31122024, which sort wrongly as numbers."""
     cells = column.arrays[0]
     sample_then_all = (text for part in (cells[:_SAMPLE_ROWS], cells) for text in as_text(part))
     if all(map(_NUMBER_ENDING_IN_YEAR.fullmatch, sample_then_all)):

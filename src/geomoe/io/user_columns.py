@@ -68,9 +68,12 @@ class UserColumns:
         return replace(self, edges=edges, nodes=nodes)
 
     def _convert(self, cells: Array, typed: bool) -> Column:
-        """Codes stay text, and so does a column in which 1.1 and 1.10 would become one number."""
-        is_untyped = typed and not self.are_typed
-        numbers = parse_plain_numbers(cells, self.separator) if is_untyped else None
+        """Return a column for output. If `typed`, the text of an untyped source may be parsed.
+
+        Codes stay text, and so does a column in which 1.1 and 1.10 would become one number.
+        """
+        should_parse = typed and not self.are_typed
+        numbers = parse_plain_numbers(cells, self.separator) if should_parse else None
         if numbers is None or (np.abs(numbers.values) >= 2**53).any():
             return to_numpy(cells)
         texts = [str(cell) for cell in factorize(cells)[0] if cell is not None]
@@ -148,6 +151,7 @@ def _unused_name(name: str, taken: Container[str]) -> str:
 
 
 def _arrays_by_name(table: Table) -> dict[str, Array]:
+    """Return a table's columns by name, with `input_` before a name that repeats."""
     arrays: dict[str, Array] = {}
     for name, array in zip(table.names or [], table.arrays, strict=True):
         arrays[_unused_name(name, arrays)] = array

@@ -33,7 +33,7 @@ from geomoe.features.columns.text import TextColumn
 from geomoe.features.columns.vector import VectorColumn
 from geomoe.io.arrays import numpy_kind
 from geomoe.io.cells import normalise_name
-from geomoe.io.split_words import SPLIT_WORDS
+from geomoe.io.split_words import SPLIT_CODES
 from geomoe.io.table import Table
 
 __all__ = [
@@ -42,7 +42,6 @@ __all__ = [
     "ColumnPlan",
     "ColumnUse",
     "encode_columns",
-    "fit_columns",
     "list_items",
     "plan_columns",
 ]
@@ -93,15 +92,8 @@ class ColumnPlan(NamedTuple):
     uses: list[ColumnUse]
 
 
-def fit_columns(
-    table: Table, reserved: Container[int | None], choices: ColumnChoices = _NO_CHOICES
-) -> list[ColumnEncoding]:
-    """Return the encodings of `plan_columns`."""
-    return plan_columns(table, reserved, choices).encodings
-
-
 def plan_columns(
-    table: Table, reserved: Container[int | None], choices: ColumnChoices
+    table: Table, reserved: Container[int | None], choices: ColumnChoices = _NO_CHOICES
 ) -> ColumnPlan:
     """Choose and fit an encoding for each column of a table, and log the choices.
 
@@ -176,8 +168,8 @@ def _fit_all(columns: list[RawColumn]) -> dict[int, FitResult]:
 
 
 def _reason_to_skip(column: RawColumn) -> str | None:
-    """Return why a column is no feature under any encoding, if that is so."""
-    # Numbers that vary are spared the counting of their values, which is slow in a wide table.
+    """Return why no encoder should be offered a column, or `None` if it may be a feature."""
+    # Counting values is slow in a wide table, so it is skipped for numbers that plainly vary.
     values = column.numbers.values if column.numbers else None
     varies = values is not None and bool(np.fmin.reduce(values) < np.fmax.reduce(values))
     if not varies and not len(column.filled):
@@ -191,7 +183,7 @@ def _reason_to_skip(column: RawColumn) -> str | None:
     if not varies and len(column.counts) == 1 and len(column.filled) == len(column.array):
         return "the same in every row"
     if _MASK_NAME.fullmatch(normalise_name(column.name)) or (
-        not varies and len(column.counts) > 1 and column.counts.keys() <= SPLIT_WORDS.keys()
+        not varies and len(column.counts) > 1 and column.counts.keys() <= SPLIT_CODES.keys()
     ):
         return "a split (see `split=`)"
     if numpy_kind(column.array) == "m":
@@ -200,16 +192,22 @@ def _reason_to_skip(column: RawColumn) -> str | None:
 
 
 def _is_allowed(encoder: type[ColumnEncoder], column: RawColumn) -> bool:
+    """Return whether the user's choices and the column's dtype permit this encoder."""
     if column.is_declared_text:
         return encoder in _TEXT_ENCODERS
     if column.is_declared_category:
         return encoder is CategoryColumn
-    # Dates, lists and text are often given that type only to save memory, so they keep their kind.
+    # A categorical dtype turns numbers into codes. Dates, lists and text often have that dtype
+    # only to save memory, so they keep their own encoders.
     return not (column.has_category_type and encoder in (NumberColumn, VectorColumn))
 
 
 def _shrink_to_limit(columns: dict[int, RawColumn], results: dict[int, FitResult]) -> None:
-    """Share the features that other columns leave among the shrinkable ones, narrowest first."""
+    """Refit or drop date, list and text columns, in place, to stay within `MAX_FEATURES`.
+
+    They share equally what the other columns leave. The narrowest goes first, so that what it does
+    not need passes to the wider ones.
+    """
     fitted = {index: result.encoding for index, result in results.items() if result.encoding}
     shrinkable = sorted((e.width, i) for i, e in fitted.items() if type(e) in _SHRINKABLE_ENCODERS)
     fixed_width = sum(e.width for e in fitted.values() if type(e) not in _SHRINKABLE_ENCODERS)

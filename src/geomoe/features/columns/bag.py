@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from geomoe.features.columns.base import BLANK_WORDS, MAX_DEVIATIONS, ColumnEncoder, means_blank
+from geomoe.features.columns.base import MAX_DEVIATIONS, ColumnEncoder
 from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.scaling import Standardiser
 from geomoe.io.arrays import Array, blank, to_numpy
-from geomoe.io.cells import Column
+from geomoe.io.cells import BLANK_WORDS, Column, means_blank
 from geomoe.io.table import Table
 
 MAX_TERMS = 10_000
 
-# A cell's terms, and its number of words or items. Those come first, before any pieces of words.
+# A cell's terms, and how many of them are whole words or items. Pieces of words follow those.
 Bag = tuple[list[str], int]
 
 _UNKNOWN_SHARE_TOLERANCE = 0.25
@@ -60,7 +60,7 @@ class BagColumn(ColumnEncoder):
     def from_bags(
         cls, name: str, cells: Array, bags: Sequence[Bag], max_width: int, **fields: Any
     ) -> Self:
-        """Fit an encoding to a column's bags. It has at most `max_width` features, or else one."""
+        """Fit an encoding to a column's bags, with at most `max(max_width, 1)` features."""
         rows_with_term = Counter(term for terms, _ in bags for term in set(terms))
         shared = [term for term, count in rows_with_term.items() if count > 1]
         shared.sort(key=lambda term: (-rows_with_term[term], term))
@@ -88,9 +88,10 @@ class BagColumn(ColumnEncoder):
         return sparse.hstack(blocks, format="coo", dtype=np.float64)
 
     def _check_filled(self, cells: Array, bags: Sequence[Bag], drift: DriftChecker) -> None:
+        """Tell `drift` how many cells are empty, and whether all cells are the same."""
         is_empty = _are_empty(cells, bags)
-        # Where training did not count empty cells, its lengths tell: by Cantelli's inequality,
-        # most were positive if their mean exceeds their deviation.
+        # If training did not count empty cells, its lengths show whether most were filled. By
+        # Cantelli's inequality, most lengths were positive if their mean exceeds their deviation.
         was_mostly_filled = not self.length or self.length.means[0] > self.length.deviations[0]
         is_comparable = self.counts_empty_cells or (is_empty.all() and was_mostly_filled)
         drift.check_blanks(self, float((is_empty if is_comparable else blank(cells)).mean()))
@@ -98,6 +99,7 @@ class BagColumn(ColumnEncoder):
             drift.check_varies(self, (tuple(terms) for terms, _ in bags))
 
     def _tf_idf(self, bags: Sequence[Bag], drift: DriftChecker) -> sparse.coo_array:
+        """Return the TF-IDF matrix, and tell `drift` if unusually many terms are unknown."""
         # Importing scikit-learn takes a second, which a table of numbers need not wait for.
         from sklearn.feature_extraction.text import TfidfVectorizer
 

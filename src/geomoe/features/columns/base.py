@@ -7,23 +7,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import sparse
 
+from geomoe.features.columns.drift import DriftChecker
 from geomoe.io.arrays import Array, blank, factorize, numpy_kind, take, to_numpy
 from geomoe.io.cells import Column, as_text_array, as_text_list, fold_text
 from geomoe.io.numbers import plain_numbers
 from geomoe.io.table import Table
 
-if TYPE_CHECKING:
-    from geomoe.features.columns.drift import DriftChecker
-
 MAX_FEATURES = 100_000
 MAX_DEVIATIONS = 10  # Standardised values are clipped at this many standard deviations.
-BLANK_WORDS = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "--", *"-?.\u2013"}
 
 _SAMPLE_CELLS = 2000
 
@@ -154,14 +151,6 @@ class ColumnEncoder(BaseModel):
     ) -> list[sparse.coo_array]:
         """Return blocks that, side by side, hold the features of these encodings in order."""
         return [e.encode(table.arrays[table.find(e.name)], table, drift) for e in encodings]
-
-
-def means_blank(cell: object) -> bool:
-    """Return whether a cell is a missing value: `None`, empty, or text such as `NA`."""
-    if not isinstance(cell, str):
-        return cell is None
-    text = cell.strip().lower()
-    return not text or text in BLANK_WORDS
 
 
 def factorize_folded(cells: Array) -> tuple[list[str], Column]:

@@ -84,7 +84,10 @@ class DateOrder(BaseModel):
         return fitting[0] if is_decided else self.order
 
     def _refuse_daily_dates(self, dates: Dates, readings: DateReadings, subject: str) -> None:
-        """Refuse new dates which suggest that training's were daily, like 1 to 12 January."""
+        """Refuse new dates that contradict the assumption that training's dates were monthly.
+
+        Cells from 01/01 to 01/12 could be the first of each month, or 1 to 12 January.
+        """
         fields = calendar_fields(dates)
         is_doubtful = has_date(dates) & (fields.day != self.usual_day)
         if self.years_assumed_monthly > 1:

@@ -10,18 +10,16 @@ from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
-    BLANK_WORDS,
     MAX_DEVIATIONS,
     ColumnEncoder,
     FitResult,
     RawColumn,
-    means_blank,
     skip_column,
 )
 from geomoe.features.columns.date_order import EXAMPLE_DATE, DateOrder
 from geomoe.features.columns.drift import BLANK_SHARE_TOLERANCE, DriftChecker
 from geomoe.io.arrays import Array, blank, text_array
-from geomoe.io.cells import as_text_array
+from geomoe.io.cells import BLANK_WORDS, as_text_array, means_blank
 from geomoe.io.dates import (
     DATE_PATTERN,
     DateReadings,
@@ -136,6 +134,7 @@ class DateColumn(ColumnEncoder, DateOrder):
     def _check_drift(
         self, times: Seconds, num_rows: int, unreadable: list[str], drift: DriftChecker
     ) -> None:
+        """Tell `drift` about blank and unreadable cells, and dates far outside training's range."""
         blank_share = 1 - len(times) / num_rows
         drift.check_blanks(self, blank_share)
         if unreadable and blank_share > (self.blank_share or 0):
@@ -177,6 +176,7 @@ def _unreadable_cells(readings: DateReadings, dates: Dates) -> list[str]:
 
 
 def _varying_cycles(dates: Dates) -> list[Cycle]:
+    """Return the cycles (year, week or day) within which the dates do not all coincide."""
     fields = calendar_fields(dates)
     day_varies = fields.day.nunique() > 1
     varies: dict[Cycle, bool] = {

@@ -1,17 +1,24 @@
 """Noticing, at prediction, that a column differs from what training saw."""
 
 from collections.abc import Collection, Hashable, Iterable
+from typing import Protocol
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
-from geomoe.features.columns.base import BLANK_WORDS, ColumnEncoder
-from geomoe.io.cells import is_number
+from geomoe.io.cells import BLANK_WORDS, is_number
 from geomoe.io.table import Table
 
 BLANK_SHARE_TOLERANCE = 0.25  # A column's share of blank rows may exceed training's by this much.
 
 _MIN_ROWS_TO_REFUSE = 20  # In a shorter table, a column may be all blank by chance.
 _MAX_COLUMNS_SHOWN = 5
+
+
+class _Encoding(Protocol):
+    """The fields of a fitted `ColumnEncoder` that the checks read."""
+
+    name: str
+    blank_share: float | None
 
 
 class DriftChecker:
@@ -30,7 +37,7 @@ class DriftChecker:
         self._columns_by_problem.setdefault(problem, []).append(f"{name!r} ({detail})")
 
     def check_blanks(
-        self, encoding: ColumnEncoder, share: float, default_share: float | None = None
+        self, encoding: _Encoding, share: float, default_share: float | None = None
     ) -> None:
         """Refuse or warn of a column that has far more blank rows than it had in training.
 
@@ -43,7 +50,7 @@ class DriftChecker:
         self.check_unused_rows(encoding, share, training_share)
 
     def check_unused_rows(
-        self, encoding: ColumnEncoder, share: float, training_share: float | None
+        self, encoding: _Encoding, share: float, training_share: float | None
     ) -> None:
         """Warn if a far larger share of rows than in training gives the model no value."""
         is_emptied = share == 1 and training_share != 1
@@ -52,7 +59,7 @@ class DriftChecker:
             before = "" if training_share is None else f", against {training_share:.0%}"
             self.add("Far blanker than in training", encoding.name, f"{share:.0%} of rows{before}")
 
-    def check_varies(self, encoding: ColumnEncoder, values: Iterable[Hashable]) -> None:
+    def check_varies(self, encoding: _Encoding, values: Iterable[Hashable]) -> None:
         """Warn of one value in every row, such as "No description" or a vector of zeros."""
         remaining = iter(values)
         first = next(remaining, None)
@@ -61,7 +68,7 @@ class DriftChecker:
             self.add("The same in every row, unlike in training", encoding.name, detail)
 
     def check_all_unknown(
-        self, encoding: ColumnEncoder, new_values: Collection[str], known: Collection[str]
+        self, encoding: _Encoding, new_values: Collection[str], known: Collection[str]
     ) -> None:
         """Check a column in which none of the `new_values` is `known` from training.
 
@@ -82,7 +89,8 @@ class DriftChecker:
                 shown += f" and {num_more:,} more"
             log.warning("%s, so predictions may be off: %s.", problem, shown)
 
-    def _refuse(self, encoding: ColumnEncoder, fault: str, fix: str) -> None:
+    def _refuse(self, encoding: _Encoding, fault: str, fix: str) -> None:
+        """Raise `InputError`, unless the table is so short that the fault may be chance."""
         if self._is_long:
             raise InputError(
                 f"{self._origin}: column {encoding.name!r} {fault}, and the model needs it. "

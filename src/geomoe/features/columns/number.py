@@ -15,7 +15,6 @@ from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
-    BLANK_WORDS,
     MAX_DEVIATIONS,
     ColumnEncoder,
     FitResult,
@@ -26,13 +25,13 @@ from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.outliers import usual_ranges
 from geomoe.features.scaling import mean_and_deviation
 from geomoe.io.arrays import Array, blank, cell_at, numpy_kind, take
-from geomoe.io.cells import Column
+from geomoe.io.cells import BLANK_WORDS, Column
 from geomoe.io.numbers import DecimalMark, infer_decimal_mark, plain_numbers, read_numbers
 from geomoe.io.table import Table
 
 Block = NDArray[np.float64]  # It has a row for each of the table's columns, and NaN for blanks.
 
-_MAX_LINEAR_SKEW = 2
+_MAX_LINEAR_SKEW = 2  # A column with more skewness than this gets a log scale.
 _MOSTLY_ZERO_SHARE = 0.8
 _MAX_FAR_SHARE = 0.1
 _CELLS_PER_BLOCK = 1 << 18
@@ -112,6 +111,7 @@ class NumberColumn(ColumnEncoder):
         return use + ", mostly 0" * self.mostly_zero + ", with blanks flagged" * self.flags_blanks
 
     def _read(self, table: Table) -> Column:
+        """Return this column's values in `table`, with NaN for blanks. Refuse any other text."""
         index = table.find(self.name)
         if self.decimal_mark != "," and (numbers := plain_numbers(table, index)):
             return numbers.values
@@ -143,11 +143,13 @@ def numbers_in(
 
 
 def _batches(columns: Sequence[Any], num_rows: int) -> Iterator[Sequence[Any]]:
+    """Split the columns into batches of about `_CELLS_PER_BLOCK` cells."""
     size = _CELLS_PER_BLOCK // max(num_rows, 1) + 1
     return (columns[start : start + size] for start in range(0, len(columns), size))
 
 
 def _stack(columns: list[Column]) -> Block:
+    """Stack columns into a `Block`, in which infinity counts as blank."""
     block = np.array(columns, np.float64)
     block[np.isinf(block)] = np.nan
     return block
@@ -242,7 +244,10 @@ def _signed_log(values: NDArray[Any]) -> NDArray[Any]:
 def _encode_block(
     encodings: Sequence[NumberColumn], block: Block, drift: DriftChecker
 ) -> sparse.coo_array:
-    """Return a block's features, listed column by column, as a run's fingerprint hashes them."""
+    """Return a block's features.
+
+    The sparse entries are listed column by column. A run's fingerprint depends on that order.
+    """
     fields = [(e.logarithmic, e.flags_blanks, e.mean, e.deviation) for e in encodings]
     logarithmic, flags_blanks, mean, deviation = map(np.array, zip(*fields, strict=True))
     scaled, is_blank = block.copy(), np.isnan(block)
@@ -264,7 +269,10 @@ def _encode_block(
 def _check_drift(
     encodings: Sequence[NumberColumn], block: Block, scaled: Block, drift: DriftChecker
 ) -> None:
-    """Report blanks, and values that are clipped or beyond training's range by as much again."""
+    """Tell `drift` about blanks, and about values that are far outside training's range.
+
+    A value is far if it is clipped, or lies more than the range's width beyond the range.
+    """
     lowest, highest = np.array([(e.lowest, e.highest) for e in encodings], np.float64).T[..., None]
     with np.errstate(over="ignore"):
         is_far = np.maximum(lowest - block, block - highest) > highest - lowest

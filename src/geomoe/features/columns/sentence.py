@@ -19,14 +19,13 @@ from geomoe.features.columns.base import (
     ColumnEncoder,
     FitResult,
     RawColumn,
-    means_blank,
     texts_or_empty,
 )
 from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.columns.text import bag_of_words, is_free_text
 from geomoe.features.scaling import Standardiser
 from geomoe.io.arrays import Array, blank, take
-from geomoe.io.cells import Column
+from geomoe.io.cells import Column, means_blank
 from geomoe.io.table import Table
 
 _PROBE_SENTENCE = "A graph has nodes and edges."

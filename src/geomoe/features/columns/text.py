@@ -87,11 +87,12 @@ def is_free_text(column: RawColumn) -> bool:
 
 
 def _is_short(texts: Sequence[str]) -> bool:
+    """Return whether the texts average too few words to be sentences."""
     return sum(bag_of_words(text)[1] for text in texts) < _MIN_SENTENCE_WORDS * len(texts)
 
 
 def _has_words(texts: Sequence[str]) -> bool:
-    """Return whether most cells, apart from what all share, are mostly pronounceable words."""
+    """Return whether most cells are mostly pronounceable words, ignoring ubiquitous tokens."""
     rows = _drop_ubiquitous([_WORD.findall(text) + _UNSPACED_RUN.findall(text) for text in texts])
     letters_of_worded_rows = []
     for text, tokens in zip(texts, rows, strict=True):

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from geomoe._util.errors import InputError, examples
-from geomoe.features.columns.base import ColumnEncoder, FitResult, RawColumn, means_blank
+from geomoe.features.columns.base import ColumnEncoder, FitResult, RawColumn
 from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.columns.number import NumberColumn
 from geomoe.io.arrays import Array, cell_at, to_numpy
+from geomoe.io.cells import means_blank
 from geomoe.io.table import Table
 
 _ITEM_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
@@ -71,6 +72,7 @@ def _blank_share(components: Table) -> float:
 
 
 def _parse_vector(cell: Any) -> list[float] | None:
+    """Return the numbers in a list, an array or text like `[1.5, 2]`, or else `None`."""
     if isinstance(cell, str):  # `float` would read 1_000 as a number.
         cell = _ITEM_SEPARATOR.split(cell.strip("[](){} \n")) if "_" not in cell else None
     if not isinstance(cell, list | tuple | np.ndarray):
@@ -82,7 +84,10 @@ def _parse_vector(cell: Any) -> list[float] | None:
 
 
 def _to_components(cells: Array, name: str, size: int, table: Table) -> tuple[Table, list[Any]]:
-    """Return a table with a column for each component, and the first cell that does not fit."""
+    """Return a table with a column for each component, and a list of unreadable cells.
+
+    Reading stops at the first cell that is not `size` numbers, and the table is then empty.
+    """
     values = np.full((size, len(cells)), np.nan)
     for row, cell in enumerate(to_numpy(cells).tolist()):
         if means_blank(cell) or (isinstance(cell, float) and cell != cell):

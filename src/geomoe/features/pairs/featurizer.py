@@ -120,7 +120,8 @@ class PairFeaturizer:
 
     @cached_property
     def _by_degree(self) -> Array:
-        """The nodes by falling degree. Neighbours' degrees break ties, so numbering seldom does."""
+        """The nodes by falling degree. Ties are broken by the sum of the neighbours' degrees."""
+        # Breaking ties by position alone would make the features depend on the numbering.
         graph = self.graph
         return np.lexsort([-(adjacency_matrix(graph, None) @ graph.degrees), -graph.degrees])
 
@@ -130,7 +131,7 @@ class PairFeaturizer:
 
     @cached_property
     def _pagerank(self) -> TopPageRank:
-        """A row for every node. The rows of nodes outside `only_nodes` are zeros."""
+        """Every node's top personalised PageRank. Nodes outside `only_nodes` get rows of zeros."""
         num_nodes = self.graph.num_nodes
         if self.only_nodes is None:
             return top_pagerank(self.graph, np.arange(num_nodes), _NUM_BY_PAGERANK, self.threads)

@@ -28,7 +28,7 @@ class _Scratch(NamedTuple):
     """One thread's arrays. `residual` and `pushed` are indexed by node, and are zero when idle."""
 
     residual: Array  # The mass that has arrived and has not been pushed on.
-    pushed: Array
+    pushed: Array  # The mass that the node has pushed on so far.
     touched: Array  # The nodes that have received any mass.
     active: Array  # The nodes that push in this round.
     outflow: Array  # For each entry of `active`, the mass that it sends along each edge.

@@ -20,7 +20,7 @@ _MAX_SEARCHED_ARCS = 1024
 # These are the columns of `PathStatistics.measures`.
 (
     COMMON_NEIGHBOURS,  # The number of common neighbours.
-    RESOURCE_ALLOCATION,  # Resource allocation: the sum of 1 / degree over the common neighbours.
+    RESOURCE_ALLOCATION,  # The sum of 1 / degree over the common neighbours.
     ADAMIC_ADAR,  # The sum of 1 / log(degree) over the common neighbours.
     WEIGHTED_ALLOCATION,  # Resource allocation, with each term times its two edges' weights.
     RECENT_ALLOCATION,  # Resource allocation, with each term times its two edges' recency.

@@ -11,7 +11,8 @@ import numpy as np
 from geomoe._util.errors import InputError
 from geomoe._util.files import atomic_path, reporting_write_errors
 from geomoe.graph import Graph
-from geomoe.io.cells import Column, blank
+from geomoe.io.arrays import blank
+from geomoe.io.cells import Column
 
 GRAPH_OUTPUTS = (".graphml", ".gexf")
 

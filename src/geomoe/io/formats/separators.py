@@ -63,7 +63,10 @@ def _share_split(lines: list[str], separator: str) -> float:
 
 
 def _likeliest_separator(lines: list[str]) -> str:
-    """Return the separator that splits most rows. In a tie, bars are part of ids and tabs never."""
+    """Return the separator that splits the most rows.
+
+    In a tie a vertical bar loses, as it is often part of an id, and a tab wins, as it never is.
+    """
     text = "".join(lines)
     candidates = [separator for separator in ";,\t|" if separator in text]
 

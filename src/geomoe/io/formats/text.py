@@ -220,7 +220,10 @@ def _cell_positions(width: int, ragged_widths: Column, path: Path) -> Column:
 
 
 def _blank_comment_rows(cells: TextArray, grid: Column, keep_full_rows: bool) -> None:
-    """Blank the rows that start like `# note`, unless `keep_full_rows` spares those with more."""
+    """Blank, in `grid`, the rows that start like `# note`.
+
+    With `keep_full_rows`, such a row is kept as data if its second cell is filled.
+    """
     rows = np.flatnonzero(grid[0])
     is_comment = pc.match_substring_regex(take(cells, grid[0, rows]), r"^[#%]+[\s\p{Z}]")
     rows = rows[from_arrow(is_comment)]
