@@ -160,6 +160,7 @@ def _check_cases(cases: Sequence[Case], results: Results) -> None:
 
 
 def _run_in_parallel(title: str, items: Sequence[WorkItem], runtime: Runtime, jobs: int) -> None:
+    """Run the items in `jobs` processes, with a progress bar, and log what they return."""
     pool = Parallel(jobs, return_as="generator_unordered", batch_size=1)
     with progress_bar(title, len(items), True) as update:
         notices = pool(delayed(_run_silently)(item, runtime) for item in items)
@@ -175,6 +176,7 @@ def _run_silently(item: WorkItem, runtime: Runtime) -> str | None:
 
 
 def _open_search(case: Case, results: Results, runtime: Runtime) -> "Search":
+    """Return the case's search on seed 0, with the trials that its journal already holds."""
     from geomoe.experiments.tuning import Search  # It needs Optuna, which is optional.
 
     return Search(*case.read(0), 0, runtime, case.recipe, case.settings, results.trials_file(case))

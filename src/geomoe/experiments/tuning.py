@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -47,7 +47,7 @@ with needs_extra("tune", "optuna"):
 
 # Within a few dozen trials, varying every setting at once almost never beats a good start.
 _VARIED_FRACTION = 0.3
-_MAX_DRAWS = 50
+_MAX_DRAWS = 50  # A search ends when this many suggestions in a row have all been tried.
 
 
 class Search:
@@ -207,28 +207,18 @@ class Search:
         return study
 
 
-def _resume_or_start(
-    task: Task,
-    prepared: PreparedGraph,
-    seed: int,
-    runtime: Runtime,
-    recipe: Recipe,
-    fixed: Mapping[str, Any],
-    journal: Path,
-) -> Search:
-    """Return the search that has trials in the journal, or else a new search.
+def _resume_earlier(search: Search, recipe: Recipe) -> Search:
+    """Return `search`, unless it has no trials and an earlier release's version of it has.
 
     A search's name depends on the recipe's values. So a search that began under an earlier
     release is looked for, and continued, with the values that the recipe gave in that release.
     """
-    search = Search(task, prepared, seed, runtime, recipe, fixed, journal)
     if search.trials:
         return search
+    restart = partial(Search, search.task, search.prepared, search.seed, search.runtime)
     for earlier_recipe, values in earlier_recipes(recipe, search.presets[0].model):
         with suppress(InputError):  # The earlier recipe may lack the preset that the user named.
-            earlier = Search(
-                task, prepared, seed, runtime, earlier_recipe, values | dict(fixed), journal
-            )
+            earlier = restart(earlier_recipe, values | dict(search.fixed), search.journal)
             if earlier.trials:
                 return earlier
     return search
@@ -267,7 +257,8 @@ def tune_to_file(
         raise InputError("`out=` must differ from `recipe=`, which the search needs to resume.")
     with locked_file(out):
         journal = out.with_suffix(".trials.jsonl")
-        search = _resume_or_start(*read_task(), seed, runtime, recipe, fixed, journal)
+        search = Search(*read_task(), seed, runtime, recipe, fixed, journal)
+        search = _resume_earlier(search, recipe)
         if search.trials:
             log.info("Resuming after %s.", counted(len(search.trials), "trial"))
         elif out.exists() and not overwrite:
@@ -289,13 +280,13 @@ def tune_to_file(
 
 
 def _write_best_recipe(search: Search, out: Path) -> None:
+    """Write the best trial's settings to the recipe file `out`."""
     best = search.best_settings()
     # A preset may set options that this task ignores, such as `threshold` in regression. They are
     # left out, because training from the file would warn of them as if the user had chosen them.
-    ignored = (
-        find_unused_settings(search.task, search.prepared, best).keys()
-        & Decisions.model_fields.keys()
-    )
-    defaults = {name: Decisions.model_fields[name].default for name in ignored}
+    unused = find_unused_settings(search.task, search.prepared, best)
+    defaults = {
+        name: field.default for name, field in Decisions.model_fields.items() if name in unused
+    }
     comment = f"The best of {counted(len(search.trials), 'trial')}."
     write_recipe(out, best.model_copy(update=defaults), comment)

@@ -27,6 +27,6 @@ a model once after training: it runs both methods, compares the model with basel
 the `findings` that are saved with the run. `verdict`, `formatting` and `summary` put findings into
 words.
 
-A new level needs a subclass of `PerturbationRunner`, and a new task needs a subclass of
-`Diagnostics`. Both are listed in `registry`.
+A new level of prediction, beside nodes and pairs, needs a subclass of `PerturbationRunner`. A new
+task needs a subclass of `Diagnostics`. Both are listed in `registry`.
 """

@@ -23,6 +23,7 @@ from geomoe.tasks.prediction import Prediction
 from geomoe.training.pipeline import Pipeline
 from geomoe.training.runtime import Runtime
 
+# The `top` of `permutation_importance`, and the `top` and `max_draws` of `explain_sample`.
 _TOP_COLUMNS, _TOP_REASONS, _MAX_DRAWS = 12, 3, 4
 # Each input is shuffled several times, unless many samples average out the luck of one shuffle.
 _REPEATS, _MANY_SAMPLES = 3, 1000

@@ -26,8 +26,8 @@ _CALIBRATION_BINS = 10
 class Diagnostics(ABC):
     """The measurements on a trained model that depend on its task. Each task has a subclass.
 
-    A subclass sets the last three attributes, which describe the evaluation samples. Those are the
-    test samples or, if there are none, the validation samples.
+    A subclass sets `part`, `logits` and `truth`, which describe the evaluation samples. Those are
+    the test samples or, if there are none, the validation samples.
 
     Attributes:
         session: The model, on its training graph.

@@ -135,7 +135,7 @@ class Explanation(BaseModel):
 
 
 class Curve(BaseModel):
-    """The points of a plotted curve. A calibration curve `counts` the samples behind each."""
+    """The points of a plotted curve. For calibration, `counts` has the samples in each bin."""
 
     name: str
     x: list[float]

@@ -111,7 +111,8 @@ def _shuffle_features_by_group(
     """
     session, logits = runner.session, np.empty_like(runner.unperturbed)
     num_groups = np.ceil(len(runner.seed_nodes) / (_NODE_SHARE_PER_GROUP * session.graph.num_nodes))
-    order = np.random.default_rng(donors[:9]).permutation(len(logits))  # It differs by repeat.
+    # The first few donors serve as a seed, so that each repeat has other groups.
+    order = np.random.default_rng(donors[:9]).permutation(len(logits))
     for group in np.array_split(order, min(int(num_groups), _MAX_GROUPS, len(order))):
         is_own = runner.node_mask(runner.samples[group].ravel())
         node_mask = is_own if at_own_nodes else ~is_own

@@ -101,6 +101,7 @@ class LinkDiagnostics(Diagnostics):
         }
 
     def _val_score(self, ranking: NDArray[Any]) -> float:
+        """Return the score of a method that gives these values to the validation pairs."""
         return self.mean_score(ranking.reshape(-1, 1), self.split.val.truth)
 
     def _features_of_ends(self, pairs: Nodes) -> NDArray[Any]:

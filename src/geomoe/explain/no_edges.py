@@ -36,7 +36,8 @@ _SETTINGS_WITHOUT_EDGES = {
     "structural_features": False,
     "graph_positions": False,
 }
-# Features that are too many for a model are reduced to this number of SVD components.
+# Beyond the first number of features, a model gets the second number of SVD components instead.
+# Ridge regression's limit applies only if the training samples exceed it too.
 _MAX_RIDGE_SIZE, _RIDGE_COMPONENTS = 3000, 256
 _MAX_TREE_FEATURES, _TREE_COMPONENTS = 128, 48
 _RIDGE_PENALTIES = (0.3, 3, 30, 1000)
@@ -115,6 +116,7 @@ def network_predictions(
 def _ridge_predictions(
     features: Sequence[Matrix], targets: NDArray[Any], penalty: float
 ) -> Predictions:
+    """Fit ridge regression on the first of the three `features`, and predict the other two."""
     # The solver that takes all targets at once fits no intercept to sparse features, so the
     # targets are centred here.
     mean, ridge = targets.mean(axis=0), Ridge(penalty, fit_intercept=False, solver="cholesky")
@@ -123,6 +125,7 @@ def _ridge_predictions(
 
 
 def _tree_predictions(features: Sequence[Matrix], targets: NDArray[Any]) -> Predictions:
+    """Fit extra trees on the first of the three `features`, and predict the other two."""
     if features[0].shape[1] > _MAX_TREE_FEATURES:
         features = _svd_reduced(features, _TREE_COMPONENTS)
     (num_rows, width), num_targets = features[0].shape, targets.shape[1]

@@ -33,7 +33,8 @@ from geomoe.tasks.targets.regression import NumberCalibration
 _PART_NAMES = {TRAIN: "training", VAL: "validation", TEST: "test"}
 _MAX_CURVES = 5
 _FOLDS, _MAX_EDGES_FOR_FOLDS = 4, 500_000  # See `_out_of_fold_logits`.
-_SUSPICIOUS_HALF_WIDTHS = 2.0  # A number is suspicious this far from its prediction.
+# A number is suspicious this many half-widths of the prediction interval from its prediction.
+_SUSPICIOUS_HALF_WIDTHS = 2.0
 _MAX_EXAMPLE_DEGREE = 200
 _CELLS_PER_CHUNK = 1 << 20
 
@@ -119,6 +120,7 @@ class NodeDiagnostics(Diagnostics):
         return np.asarray(self._targets(np.flatnonzero(self.task.split == TRAIN)).mean(axis=0))
 
     def _compare_with_constant(self, name: str, guess: Any) -> Comparison:
+        """Compare the model with the method `name`, which predicts `guess` for every node."""
         return self.compare(
             name, self.logits, np.broadcast_to(guess, self.logits.shape), self.truth
         )

@@ -34,7 +34,7 @@ _RANKED_KINDS = (("column", "neighbours' column"), ("word",), ("neighbour",))
 _NEGLIGIBLE_SHARE = 1e-5  # A reason with less than this share of the largest effect is left out.
 # Fewer background samples are drawn if the draws times the subgraphs' edges would exceed this.
 _MAX_ENTRIES_OVER_DRAWS, _MIN_DRAWS = 1_000_000, 2
-_NEARLY_CONSTANT_SHARE = 0.9
+_NEARLY_CONSTANT_SHARE = 0.9  # A column is nearly constant if more nodes share one value.
 
 
 class _Occlusion(NamedTuple):
@@ -116,10 +116,8 @@ def explain_sample(
         predicted=calibration.from_margin(margin(exact_logits)),
         reasons=[],
     )
-    estimates, reasons = (
-        runner.screen(lambda logits: calibration.margin(logits[0], class_index)),
-        [],
-    )
+    estimates = runner.screen(lambda logits: calibration.margin(logits[0], class_index))
+    reasons = []
     count = top + (top + 1) // 2  # The estimates are rough, so some runners-up are measured too.
     for kind, name, value, perturbations in _occlusions(runner, estimates, count, max_draws):
         occluded = fmean(margin(runner.logits(perturbation)[0]) for perturbation in perturbations)
@@ -208,6 +206,7 @@ def _cells(session: InferenceSession, column: int, nodes: Nodes) -> NDArray[Any]
 
 
 def _describe_cell(session: InferenceSession, column: int, node: int) -> str:
+    """Return a node's value in one of the user's columns, as text."""
     cells = _cells(session, column, np.array([node]))
     if blank(cells)[0]:
         return "(blank)"

@@ -31,6 +31,7 @@ from geomoe.nn.network import Output
 from geomoe.tasks.pair.existing_edges import scorers_without_edges
 from geomoe.tasks.pair.scoring import PairScorer, are_impossible, chunked_pair_logits
 
+# The size of the local graph, and the number of neighbours that it samples at each hop.
 _LOCAL_NODES_FOR_ONE_PAIR, _LOCAL_NODES_FOR_MANY = 3000, 30_000
 _LOCAL_FANOUTS = [200, 20, 5, 3]
 
@@ -133,8 +134,8 @@ class PairRunner(PerturbationRunner):
         if edge := perturbation.removed_edge:
             return np.asarray(features + self._measure_locally(edge) - self._local_pair_features)
         if STRUCTURE in perturbation.sources:
-            # All pair features but the cosines are structure. Several pairs exchange theirs, in an
-            # order that the donors decide. A single pair gets the means from training.
+            # All pair features but the cosines are structure. Several pairs exchange theirs, in a
+            # random order that the first donors seed. A single pair gets the means from training.
             features[:] = self.decoder.means.cpu().numpy()
             if donors is not None and len(features) > 1:
                 features[:] = np.random.default_rng(donors[:9]).permutation(self._pair_features)
@@ -187,6 +188,7 @@ class PairRunner(PerturbationRunner):
         return self._measure_locally(None)
 
     def _similarity(self, node_features: Matrix) -> FeatureSimilarity:
+        """Return the model's `FeatureSimilarity`, applied to other node features."""
         assert self.scorer.featurizer.similarity is not None
         return self.scorer.featurizer.similarity.transform(node_features)
 

@@ -1,4 +1,4 @@
-"""Lists the classes that explain each level and diagnose each task."""
+"""Lists the classes that explain each level (nodes or pairs) and that diagnose each task."""
 
 from geomoe.explain.diagnostics import Diagnostics
 from geomoe.explain.link_diagnostics import LinkDiagnostics

@@ -41,7 +41,8 @@ class EstimatedEffects(NamedTuple):
 class PerturbationRunner(ABC):
     """Computes the ensemble's logits for fixed samples, under any perturbation.
 
-    Each subclass serves one level, and says how the outputs for nodes become logits for samples.
+    Each subclass serves one level of prediction, nodes or pairs, and says how the outputs for nodes
+    become logits for samples.
 
     Attributes:
         samples: A row for each prediction, with the nodes that the prediction is about.

@@ -1,7 +1,6 @@
 """Runs one network on the k-hop neighbourhood of some nodes, which determines their outputs."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -28,16 +27,8 @@ from geomoe.nn.sparse import SparseMatrix
 # A subgraph may have this many nodes, entries in its adjacency matrix, and cells in `Batch.x`.
 _MAX_NODES, _MAX_ENTRIES, _MAX_CELLS = 50_000, 1_000_000, 50_000_000
 _MAX_COUNTED_WIDTH = 4096  # A wider input is sparse, so its size does not grow with its width.
-_FANOUTS = (
-    ALL_NEIGHBOURS,
-    100,
-    30,
-    10,
-    5,
-    3,
-    2,
-    1,
-)  # These are tried in turn until the subgraph fits.
+# These numbers of neighbours per hop are tried in turn until the subgraph fits.
+_FANOUTS = (ALL_NEIGHBOURS, 100, 30, 10, 5, 3, 2, 1)
 
 
 class KHopSubgraph:
@@ -48,15 +39,13 @@ class KHopSubgraph:
         is_exact: Whether the seed nodes' outputs equal those on the whole graph. They do not if
             the neighbourhood was too large, so that it had to be sampled.
         blocks: The inputs that can be perturbed, by the name of their field in `Batch`.
+        like: A tensor with the device and the dtype that the network's inputs must have.
     """
 
     def __init__(self, session: InferenceSession, member: MemberInputs, seed_nodes: Nodes) -> None:
         assert isinstance(member.batch.graph, ChunkedGraph)
-        self.member, self.network, self.num_seeds = (
-            member,
-            member.predictor.network,
-            len(seed_nodes),
-        )
+        self.member, self.network = member, member.predictor.network
+        self.num_seeds = len(seed_nodes)
         self.sampler, self.like = member.batch.graph.sampler, member.batch.graph.like
         width = member.predictor.encoder.width(session.prepared.preprocessor)
         self.neighbourhood, self.is_exact = _neighbourhood(
@@ -84,18 +73,14 @@ class KHopSubgraph:
         if edge := perturbation.removed_edge:
             graph = SampledGraph(_without_edge(self.neighbourhood, edge), self.like)
             if self.member.labels:
-                labels = self.member.labels.without_edge(
-                    edge, torch.from_numpy(self.neighbourhood.nodes)
-                )
-                changed["nearby_labels"] = labels.flatten(1)
+                nodes = torch.from_numpy(self.neighbourhood.nodes)
+                changed["nearby_labels"] = self.member.labels.without_edge(edge, nodes).flatten(1)
         if not (changed or edge or perturbation.without_routing):
             return self.unperturbed
-        with (
-            self.network.first_expert_only()
-            if perturbation.without_routing and isinstance(self.network, MixtureOfExperts)
-            else nullcontext()
-        ):
-            return self.run(self.inputs | changed, graph)
+        if perturbation.without_routing and isinstance(self.network, MixtureOfExperts):
+            with self.network.first_expert_only():
+                return self.run(self.inputs | changed, graph)
+        return self.run(self.inputs | changed, graph)
 
     def run(self, inputs: dict[str, Any], graph: SampledGraph | None = None) -> Output:
         """Return the seed nodes' output for other `inputs`, and perhaps for other edges."""
@@ -149,9 +134,7 @@ def _neighbourhood(
     """Return as much of the seed nodes' neighbourhood as fits, and whether that is all of it."""
     rng, num_nodes = np.random.default_rng(0), sampler.graph.num_nodes
     max_nodes = min(_MAX_NODES, _MAX_CELLS // min(width + 1, _MAX_COUNTED_WIDTH))
-    if (
-        network.has_global_attention
-    ):  # Global attention reads every node, so as many as fit become seeds.
+    if network.has_global_attention:  # It reads every node, so as many as fit become seeds.
         others = rng.permutation(np.setdiff1d(np.arange(num_nodes), seeds))
         num_others = max_nodes if num_nodes <= max_nodes else max_nodes // 4
         seeds = np.concatenate([seeds, others[:num_others]])
@@ -161,9 +144,8 @@ def _neighbourhood(
         sample = sampler.sample(seeds, fanouts[: network.num_hops], rng)
         if len(sample.nodes) <= max_nodes and len(sample.columns) <= _MAX_ENTRIES:
             break
-    return sample, fanout == ALL_NEIGHBOURS and (
-        len(seeds) == num_nodes or not network.has_global_attention
-    )
+    lacks_distant_nodes = network.has_global_attention and len(seeds) != num_nodes
+    return sample, fanout == ALL_NEIGHBOURS and not lacks_distant_nodes
 
 
 def _input_blocks(
@@ -212,7 +194,8 @@ def _without_edge(sample: Sample, edge: tuple[int, int]) -> Sample:
     rows = np.repeat(np.arange(len(sample.indptr) - 1), np.diff(sample.indptr))
     columns, is_end = sample.columns, np.isin(sample.nodes, edge)
     is_removed = is_end[rows] & is_end[columns] & (rows != columns)
-    # An end's other weights grow, so that those of the mean still add up to 1.
+    # The two rows of `weights` are the symmetric and the mean normalisation. An end's other
+    # weights grow, so that those of the mean still add up to 1.
     growth = np.ones(len(sample.nodes), np.float32)
     growth[rows[is_removed]] = 1 / np.maximum(1 - sample.weights[1, is_removed], 1e-6)
     weights = sample.weights * np.stack([np.sqrt(growth[rows] * growth[columns]), growth[rows]])

@@ -30,7 +30,7 @@ class Batch:
         graph: The edges, prepared for message passing.
         curvature: Each node's Ricci curvature, of shape `(nodes,)`.
         dense_x: Further dense features, such as structure and positions, of shape
-            `(nodes, dense_channels)`. Input dropout and PCA do not apply to them.
+            `(nodes, dense_channels)`. Input dropout and `feature_components` skip them.
         nearby_labels: The known labels around each node, as `label_inputs.nearby_labels` summarises
             them, of shape `(nodes, LABEL_RANGES, targets + 1)`.
         label_prior: Each target's mean over the training nodes, if the targets are proportions,

@@ -13,7 +13,7 @@ from torch.nn import functional
 from geomoe.nn.kernels.dropout import dropout, sparse_dropout
 from geomoe.nn.sparse import SparseMatrix, gather
 
-_SPARSE_BELOW = 0.4  # The fraction of non-zero values under which features are held sparse.
+_MAX_SPARSE_DENSITY = 0.4  # Features with a smaller fraction of non-zero values are held sparse.
 _ROWS_AT_ONCE = 1 << 13
 
 
@@ -113,7 +113,7 @@ def evenly_spaced_rows(x: Features, max_rows: int) -> Tensor:
 def is_mostly_zero(x: Tensor) -> bool:
     """Return whether a tensor on the CPU has enough zeros to be worth holding sparse."""
     nonzeros = len(x.coalesce().values()) if x.is_sparse else np.count_nonzero(x.numpy())
-    return bool(nonzeros < _SPARSE_BELOW * x.numel())
+    return bool(nonzeros < _MAX_SPARSE_DENSITY * x.numel())
 
 
 def sparse_or_dense(x: Tensor, like: Tensor) -> Tensor | SparseMatrix:

@@ -1,4 +1,4 @@
-"""Known labels as a model's input: a summary of the labels around each node, and votes from it."""
+"""Known labels as a model's input: the labels around each node, and the layer that reads them."""
 
 from dataclasses import replace
 

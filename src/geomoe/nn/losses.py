@@ -230,7 +230,7 @@ class GeometricLoss(nn.Module):
         return self._mined
 
     def mining_state(self) -> dict[str, Tensor]:
-        """Return the mined negatives and their age, for a checkpoint."""
+        """Return the `mined` negatives and the number of their `uses` so far, for a checkpoint."""
         if self._mined is None:
             return {}
         return {"mined": self._mined, "uses": torch.tensor(self._calls_since_mining)}

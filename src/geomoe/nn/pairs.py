@@ -1,7 +1,7 @@
 """Pairs of nodes for link prediction, and the decoder that turns a pair into a logit.
 
-Pairs come as a list or as a block with the same two methods, so that a model defines its distance
-once for both.
+`PairList` and `PairBlock` have the same two methods, so that a model defines its distance once for
+both.
 """
 
 from dataclasses import dataclass
@@ -67,11 +67,13 @@ class PairDecoder(nn.Module):
     def __init__(self, structure_channels: int, num_distances: int, node_channels: int) -> None:
         super().__init__()
         width, learned_channels = _HIDDEN_CHANNELS, num_distances + 3 * node_channels
+        # `means` and `scales` standardise the structural features.
         self.register_buffer("means", torch.zeros(structure_channels))
         self.register_buffer("scales", torch.ones(structure_channels))
         self.structure_map = nn.Linear(structure_channels, width)
         self.node_map = nn.Linear(learned_channels, width, bias=False) if node_channels else None
         self.middle, self.out = nn.Linear(width, width), nn.Linear(width, 1)
+        # A skip connection from the structural features to the logit.
         self.direct = nn.Linear(structure_channels, 1, bias=False)
 
     @torch.no_grad()

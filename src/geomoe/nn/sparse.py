@@ -22,7 +22,8 @@ from geomoe.graph.simplify import arcs_from
 from geomoe.nn.kernels.csr import transposed_product
 from geomoe.nn.kernels.dispatch import can_use_kernels
 
-# While a transposed product's result fits in cache, scattering into it beats reordering the values.
+# A transposed product is computed by scattering if its result has at most this many values. While
+# the result fits in cache, that beats reordering the matrix's values.
 _MOST_SCATTERED = 1 << 20
 _ENTRIES_PER_CHUNK = 1 << 16
 

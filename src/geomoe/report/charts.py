@@ -12,14 +12,14 @@ import pandas as pd
 from geomoe.report.layout import Layout
 
 COLOURS = {"hyperbolic": "#2f6fd6", "euclidean": "#1f9e78", "spherical": "#e8833a"}
-INK, FAINT = "#1d2433", "#9aa3b2"
+INK, FAINT = "#1d2433", "#9aa3b2"  # The colours of text and of secondary lines.
 # Categories differ by shape as well as by colour, for readers without colour vision.
 SHAPES = [
     *("circle", "square", "triangle-up", "diamond", "cross", "triangle-down"),
     *("triangle-right", "triangle-left"),
     *("M-1,-.4H1V.4H-1Z", "M-.4,-1H.4V1H-.4Z", "M-1,-1H1L-1,1H1Z"),  # Two bars and an hourglass.
 ]
-PERCENT = {"format": "%"}
+PERCENT = {"format": "%"}  # The options of an axis of percentages.
 
 
 class Figure(NamedTuple):
@@ -32,7 +32,7 @@ class Figure(NamedTuple):
     wide: bool = False  # Whether it takes the page's whole width.
 
 
-def specification(chart: Any, height: int = 260) -> dict[str, Any]:
+def specification(chart: Any, height: int) -> dict[str, Any]:
     """Return a chart's Vega-Lite specification, in the reports' style and its container's width."""
     styled = (
         chart.properties(width="container", height=height)
@@ -47,6 +47,13 @@ def specification(chart: Any, height: int = 260) -> dict[str, Any]:
     )
     spec: dict[str, Any] = styled.to_dict()
     return spec
+
+
+def figure(
+    name: str, title: str, caption: str, chart: Any, height: int = 260, wide: bool = False
+) -> Figure:
+    """Return the `Figure` of an Altair chart that is `height` pixels high."""
+    return Figure(name, title, caption, specification(chart, height), wide)
 
 
 def plane(frame: pd.DataFrame) -> Any:
@@ -72,6 +79,7 @@ def colour_and_shape(frame: pd.DataFrame, field: str) -> dict[str, Any]:
 
 
 def _colour(frame: pd.DataFrame, field: str, legend: bool = True) -> alt.Color:
+    """Return an encoding that colours the categories of a column. A geometry keeps its colour."""
     scheme = alt.Scale(scheme="tableau10" if len(set(frame[field])) <= 10 else "tableau20")
     scale = _geometry_scale(frame[field], [*COLOURS.values()]) or scheme
     return alt.Color(f"{field}:N", scale=scale, legend=alt.Undefined if legend else None)

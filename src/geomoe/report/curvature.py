@@ -16,7 +16,7 @@ from geomoe.curvature.result import ZERO_TOLERANCE
 from geomoe.io.cells import as_text
 from geomoe.io.writing import check_destination
 from geomoe.report import curvature_charts as charts
-from geomoe.report.charts import Figure, segments, specification
+from geomoe.report.charts import figure, segments
 from geomoe.report.layout import force_layout, remove_overlaps
 from geomoe.report.page import render_page
 
@@ -66,6 +66,7 @@ class _CurvatureReport:
     Attributes:
         values: The curvature of each measured edge.
         bridges: The positions in `values` of the most negative edges, lowest first.
+        stops: The curvatures at which the colour scale has its fixed colours.
     """
 
     def __init__(self, result: Any, title: str) -> None:
@@ -87,12 +88,12 @@ class _CurvatureReport:
 
     def html(self) -> str:
         figures = [
-            Figure(name, title, caption, specification(chart, 560), wide=True)
+            figure(name, title, caption, chart, 560, wide=True)
             for name, title, caption, chart in self._maps()
         ]
         caption = f"All {counted(len(self.values), 'measured edge')}."
-        spec = specification(self._histogram())
-        figures.append(Figure("histogram", "How curvature is spread", caption, spec, wide=True))
+        chart = self._histogram()
+        figures.append(figure("histogram", "How curvature is spread", caption, chart, wide=True))
         return render_page(
             "curvature.html",
             run={"title": self.title},
@@ -199,14 +200,11 @@ class _CurvatureReport:
     def _headline_numbers(self) -> list[tuple[str, str, str]]:
         """Return the name, value and note of each tile at the top of the page."""
         summary, positive_share = self.result._summary(), np.mean(self.values > ZERO_TOLERANCE)
+        negative_share = summary["negative_share"]
         extremes = "from {least_curvature:,.3g} to {greatest_curvature:,.3g}".format(**summary)
         tiles = [
             ("Mean curvature", f"{summary['mean_curvature']:,.3f}", extremes),
-            (
-                "Negative edges",
-                f"{summary['negative_share']:.0%}",
-                "between clusters, or tree-like",
-            ),
+            ("Negative edges", f"{negative_share:.0%}", "between clusters, or tree-like"),
             ("Positive edges", f"{positive_share:.0%}", "within clusters, or at leaves"),
         ]
         if not (communities := self.communities):

@@ -15,7 +15,7 @@ _COMMUNITY_COLOURS = [
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
     *("#5b3a8c", "#1d2433", "#8a9a00", "#a1123f", "#8c5a2b"),
 ]
-# A badge is tried at these fractions of the way along its edge, in this order.
+# A badge is the circle with a bridge's rank. It is tried this far along the edge, in this order.
 _BADGE_FRACTIONS = np.array([0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9])
 _MAX_LABELLED_NODES = 60
 

@@ -15,7 +15,7 @@ from geomoe.embedding.points import Points
 from geomoe.embedding.summary import MAX_COLOURS, MAX_DRAWN_NODES, Scores
 from geomoe.io.cells import as_text
 from geomoe.report import charts
-from geomoe.report.charts import COLOURS, FAINT, INK, Figure
+from geomoe.report.charts import COLOURS, FAINT, INK, Figure, figure
 from geomoe.store.embeddings import SavedEmbedding, open_embedding
 
 ColourKind = Literal["error", "number", "category"]
@@ -125,6 +125,7 @@ def _parse_colours(texts: list[str]) -> tuple[ColourKind, pd.Series]:
 
 
 def _map_chart(nodes: pd.DataFrame, edges: Array, kind: ColourKind, is_disk: bool) -> Any:
+    """Return a drawing of the nodes and their edges, with the Poincaré disk's rim if `is_disk`."""
     scale = alt.Scale(domain=[-1.03, 1.03], nice=False)
     axes = {"x": alt.X("x:Q", scale=scale, axis=None), "y": alt.Y("y:Q", scale=scale, axis=None)}
     ends = nodes[["x", "y"]].to_numpy()[edges]
@@ -158,11 +159,11 @@ def _shepard_diagram(pairs: Array) -> Figure:
     dots = alt.Chart(frame).mark_circle(size=16, opacity=0.25, color=_ACCENT)
     chart = dots.encode(**axes) + diagonal.mark_line(color=INK, strokeWidth=1).encode(**axes)
     caption = f"{len(frame):,} pairs, drawn at random. A pair on the line keeps its distance."
-    spec = charts.specification(chart, 340)
-    return Figure("distances", "True against embedded distance", caption, spec)
+    return figure("distances", "True against embedded distance", caption, chart, 340)
 
 
 def _trials_figure(scores: Scores) -> Figure:
+    """Return a bar for the score of each space that the search tried."""
     rows = pd.DataFrame([trial.model_dump() for trial in scores.trials])
     is_ranking = scores.objective == "ranking"
     metric, better = ("mean average precision", "Higher") if is_ranking else ("distortion", "Lower")
@@ -177,7 +178,7 @@ def _trials_figure(scores: Scores) -> Figure:
         f"{better} is better. These fits were short; the most promising were then fitted in full, "
         "and the coloured one was kept. Euclidean space is kept in a near tie."
     )
-    return Figure("trials", "The spaces that were tried", caption, charts.specification(chart, 340))
+    return figure("trials", "The spaces that were tried", caption, chart, 340)
 
 
 def _worst_nodes(saved: SavedEmbedding) -> list[list[str]]:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from geomoe.explain.formatting import format_gain, metric_in_sentence
 from geomoe.report import charts
-from geomoe.report.charts import Figure
+from geomoe.report.charts import Figure, figure
 from geomoe.report.layout import force_layout
 from geomoe.report.summaries import Summaries
 from geomoe.report.task_sections import TaskSections
@@ -46,8 +46,8 @@ def geometry_figures(summaries: Summaries, sections: TaskSections) -> list[Figur
             "How much each expert counts at each curvature. Lines that cross at zero mean that the "
             "gate follows the geometry; level lines mean that it does not."
         )
-        spec = charts.specification(charts.gate(summaries.gate_weights()))
-        figures.append(Figure("gate", "Gate weights against curvature", caption, spec))
+        chart = charts.gate(summaries.gate_weights())
+        figures.append(figure("gate", "Gate weights against curvature", caption, chart))
     figures += sections.region_figures()
     groups, group_meaning = sections.embedding_groups()
     points = summaries.embedding(groups)
@@ -55,9 +55,12 @@ def geometry_figures(summaries: Summaries, sections: TaskSections) -> list[Figur
         f"What the model sees in {len(points):,} nodes, flattened to its two widest directions and "
         f"drawn by {group_meaning}. Nodes that lie close together look alike to it."
     )
-    spec = charts.specification(charts.embedding(points), 300)
+    chart = charts.embedding(points)
     is_alone_in_row = len(figures) % 2 == 1  # The graph fills a row, and the others go in pairs.
-    return [*figures, Figure("embedding", "The embedding", caption, spec, wide=is_alone_in_row)]
+    return [
+        *figures,
+        figure("embedding", "The embedding", caption, chart, 300, wide=is_alone_in_row),
+    ]
 
 
 def _graph_figure(summaries: Summaries) -> Figure:
@@ -76,8 +79,7 @@ def _graph_figure(summaries: Summaries) -> Figure:
         caption += f" This is a sample of {len(layout.nodes):,} nodes."
     if len(layout.edges) < len(edges):
         caption += f" The {len(layout.edges):,} edges drawn favour nodes that share neighbours."
-    spec = charts.specification(charts.graph(layout, details), 640)
-    return Figure("graph", "The graph", caption, spec, wide=True)
+    return figure("graph", "The graph", caption, charts.graph(layout, details), 640, wide=True)
 
 
 def _curvature_figure(summaries: Summaries) -> Figure:
@@ -87,5 +89,5 @@ def _curvature_figure(summaries: Summaries) -> Figure:
     )
     if not summaries.settings.leaves_follow_neighbour:
         caption += " A leaf is never below."
-    spec = charts.specification(charts.histogram(summaries.curvature_histogram()))
-    return Figure("curvature", "Curvature", caption, spec)
+    chart = charts.histogram(summaries.curvature_histogram())
+    return figure("curvature", "Curvature", caption, chart)

@@ -16,12 +16,15 @@ from geomoe.graph import adjacency
 
 MAX_NODES = 1600
 _MAX_EDGES = 4000
-_BRANCHING = 3
+_BRANCHING = 3  # The number of a node's neighbours that `_snowball_sample` adds at a time.
 _SPECTRAL_ITERATIONS, _ITERATIONS = 15, 200
+# These forces are relative to an edge's spring. Inertia pulls a node towards its last position.
 _REPULSION, _GRAVITY, _INERTIA = 0.3, 0.02, 0.05
 
 
 class Layout(NamedTuple):
+    """The part of a graph that is drawn, and where its nodes lie."""
+
     nodes: NDArray[Any]  # The nodes that are drawn, as positions in the graph.
     positions: NDArray[Any]  # The x and y of each of `nodes`.
     edges: NDArray[Any]  # The edges that are drawn, as pairs of positions in `nodes`.

@@ -10,8 +10,8 @@ from geomoe.config.settings import unused_settings
 from geomoe.explain.findings import Diagnosis, Verdict
 from geomoe.explain.formatting import Rows, explanation_heading, metric_in_sentence, reason_rows
 from geomoe.explain.verdict import judge
-from geomoe.report import charts, score_charts
-from geomoe.report.charts import Figure
+from geomoe.report import score_charts
+from geomoe.report.charts import Figure, figure
 from geomoe.report.geometry import geometry_figures, routing_sentences
 from geomoe.report.summaries import Summaries
 from geomoe.report.task_sections import SECTIONS, TaskSections
@@ -83,7 +83,7 @@ def _comparison_figure(verdict: Verdict) -> Figure:
         bars.append({"name": other.name, "strong": False, "value": other.score})
     title = f"{METRIC_TITLES[verdict.metric]}, {verdict.part}"
     chart = score_charts.bars(pd.DataFrame(bars), title)
-    return Figure("rivals", "", "", charts.specification(chart, _COMPARISON_BAR_HEIGHT * len(bars)))
+    return figure("rivals", "", "", chart, _COMPARISON_BAR_HEIGHT * len(bars))
 
 
 def _class_rows(scores: Scores) -> Rows:
@@ -116,9 +116,9 @@ def _importance_figures(diagnosis: Diagnosis, sections: TaskSections) -> list[Fi
     bars["strong"], is_source = bars["low"] > 0, bars["kind"] == "source"
     axis_title = f"fall in {metric_in_sentence(diagnosis.verdict.metric)}"
 
-    def spec(rows: pd.DataFrame) -> dict[str, Any]:
+    def bar_figure(name: str, title: str, caption: str, rows: pd.DataFrame) -> Figure:
         chart = score_charts.bars(rows, axis_title)
-        return charts.specification(chart, _IMPORTANCE_BAR_HEIGHT * len(rows))
+        return figure(name, title, caption, chart, _IMPORTANCE_BAR_HEIGHT * len(rows))
 
     figures = []
     if not is_source.all():
@@ -127,12 +127,12 @@ def _importance_figures(diagnosis: Diagnosis, sections: TaskSections) -> list[Fi
             "95% intervals: one that crosses zero may be chance. Columns that say the same thing "
             "cover for each other, and each then looks small."
         )
-        figures.append(Figure("columns", "Your columns", caption, spec(bars[~is_source])))
+        figures.append(bar_figure("columns", "Your columns", caption, bars[~is_source]))
     caption = (
         "How far the held-out score falls when one kind of input is shuffled. Structure is a "
         f"node's place in the graph, such as {sections.structure_examples}."
     )
-    sources = Figure("sources", "Where the evidence comes from", caption, spec(bars[is_source]))
+    sources = bar_figure("sources", "Where the evidence comes from", caption, bars[is_source])
     return [*figures, sources]
 
 
@@ -142,18 +142,18 @@ def _learning_figures(summaries: Summaries) -> list[Figure]:
     metric = run.calibration.metric_name(run.target.validation_metric(summaries.settings))
     title, best_epoch = METRIC_TITLES[metric], run.main_member.best_epoch
     return [
-        Figure(
+        figure(
             "loss",
             "Loss",
             "Lower is better. Where validation rises while training falls, the model has begun to "
             "memorise. The upright line is the epoch that was kept.",
-            charts.specification(score_charts.losses(history, best_epoch)),
+            score_charts.losses(history, best_epoch),
         ),
-        Figure(
+        figure(
             "score",
             f"{title}, validation",
             "Higher is better. If it still climbs at the right edge, allow more epochs.",
-            charts.specification(score_charts.validation_score(history, best_epoch, title)),
+            score_charts.validation_score(history, best_epoch, title),
         ),
     ]
 

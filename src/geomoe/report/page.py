@@ -64,6 +64,7 @@ def render_page(template: str, **contents: Any) -> str:
 
 
 def _write_from_folder(folder: Path, path: Path) -> Path:
+    """Write the page of the model or the embedding that is saved in `folder`."""
     is_embedding = read_fields(folder)["task"] == EMBED
     check_writable(path)
     if is_embedding:

@@ -72,34 +72,31 @@ def calibration(curve: Curve) -> Any:
         "count:Q",
         *(alt.Tooltip(f"{name}:Q", format=".1%") for name in ("probability", "frequency")),
     ]
-    return ideal.mark_line(color=FAINT, strokeDash=[4, 3]).encode(**axes) + dots.encode(
-        **axes, size=size, tooltip=tooltip
-    )
+    diagonal = ideal.mark_line(color=FAINT, strokeDash=[4, 3]).encode(**axes)
+    return diagonal + dots.encode(**axes, size=size, tooltip=tooltip)
 
 
 def residuals(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
     """Return a scatter plot of a regression's errors against its predictions.
 
-    `nodes` has the columns `id`, `label`, `prediction`, and `residual` in half-widths.
+    `nodes` has the columns `id`, `label`, `prediction`, and `residual`, which is the error divided
+    by half the width of the prediction interval.
     """
     title = "error, in half-widths of the interval"
     dots = _dots_by_prediction(nodes, is_logarithmic).encode(y=alt.Y("residual:Q", title=title))
     interval_ends = alt.Chart(pd.DataFrame({"residual": [-1, 1]}))
     zero = alt.Chart(pd.DataFrame({"residual": [0]})).mark_rule(color=INK).encode(y="residual:Q")
-    return (
-        dots + zero + interval_ends.mark_rule(color=INK, strokeDash=[4, 3]).encode(y="residual:Q")
-    )
+    dashed = interval_ends.mark_rule(color=INK, strokeDash=[4, 3]).encode(y="residual:Q")
+    return dots + zero + dashed
 
 
 def label_against_prediction(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
     """Return a scatter plot of a regression's labels against its predictions, with a diagonal."""
     ends = [nodes["label"].min(), nodes["label"].max()]
-    ideal = alt.Chart(pd.DataFrame({"prediction": ends, "label": ends})).mark_line(
-        color=INK, strokeWidth=1
-    )
+    ideal = alt.Chart(pd.DataFrame({"prediction": ends, "label": ends}))
     y = alt.Y("label:Q", **_label_axis(nodes, is_logarithmic))
     dots = _dots_by_prediction(nodes, is_logarithmic).encode(y=y)
-    return dots + ideal.encode(x="prediction:Q", y="label:Q")
+    return dots + ideal.mark_line(color=INK, strokeWidth=1).encode(x="prediction:Q", y="label:Q")
 
 
 def _dots_by_prediction(nodes: pd.DataFrame, is_logarithmic: bool) -> Any:
@@ -146,24 +143,19 @@ def confusion(cells: pd.DataFrame) -> Any:
 
 
 def _with_best_epoch(chart: Any, best_epoch: int) -> Any:
-    rule = alt.Chart(pd.DataFrame({"epoch": [best_epoch]})).mark_rule(
-        color=FAINT, strokeDash=[4, 3]
-    )
-    return chart + rule.encode(x="epoch:Q")
+    """Return the chart with a dashed vertical rule at the best epoch."""
+    rule = alt.Chart(pd.DataFrame({"epoch": [best_epoch]}))
+    return chart + rule.mark_rule(color=FAINT, strokeDash=[4, 3]).encode(x="epoch:Q")
 
 
 def losses(history: pd.DataFrame, best_epoch: int) -> Any:
     """Return the training and the validation loss by epoch, with a rule at the best epoch."""
     long = history.melt("epoch", ["training", "validation"], "part", "loss")
-    scale = alt.Scale(range=[FAINT, INK])
+    colour = alt.Color("part:N", scale=alt.Scale(range=[FAINT, INK]))
     dashes = alt.StrokeDash("part:N", scale=alt.Scale(range=[[2, 2], [1, 0]]))
     lines = alt.Chart(long).mark_line(strokeWidth=1.5)
-    return _with_best_epoch(
-        lines.encode(
-            x="epoch:Q", y="loss:Q", color=alt.Color("part:N", scale=scale), strokeDash=dashes
-        ),
-        best_epoch,
-    )
+    lines = lines.encode(x="epoch:Q", y="loss:Q", color=colour, strokeDash=dashes)
+    return _with_best_epoch(lines, best_epoch)
 
 
 def validation_score(history: pd.DataFrame, best_epoch: int, title: str) -> Any:

@@ -49,7 +49,7 @@ class Summaries:
 
     @cached_property
     def heaviest_experts(self) -> NDArray[Any]:
-        """The name of each node's heaviest expert or, for a model without experts, its region."""
+        """The expert with each node's largest gate weight or, without experts, its region."""
         if not self.outcome.experts:
             return self.regions
         return np.asarray(np.array(self.outcome.experts)[self.outcome.weights.argmax(1)])

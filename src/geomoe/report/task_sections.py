@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from geomoe.explain.formatting import Rows, format_number
 from geomoe.graph import adjacency
 from geomoe.report import charts, score_charts
-from geomoe.report.charts import Figure
+from geomoe.report.charts import Figure, figure
 from geomoe.report.summaries import Summaries
 from geomoe.tasks.formatting import baseline_scores
 
@@ -52,16 +52,16 @@ class TaskSections(ABC):
                 "As the bar for saying yes falls, more are found (recall) and fewer of those named "
                 "are right (precision). Top right is best." + self._curves_remark(len(curves))
             )
-            spec = charts.specification(score_charts.precision_recall(curves))
-            figures.append(Figure("curves", "Precision against recall", caption, spec))
+            chart = score_charts.precision_recall(curves)
+            figures.append(figure("curves", "Precision against recall", caption, chart))
         if self.diagnosis and (curve := self.diagnosis.calibration):
             caption = (
                 f"Can its probability of {curve.name} be taken at face value? On the line, yes; "
                 "below it, the model is too sure. Small dots stand for few cases, and stray by "
                 "chance."
             )
-            spec = charts.specification(score_charts.calibration(curve))
-            figures.append(Figure("calibration", "Calibration", caption, spec))
+            chart = score_charts.calibration(curve)
+            figures.append(figure("calibration", "Calibration", caption, chart))
         return figures
 
     @abstractmethod
@@ -86,6 +86,7 @@ class LabelSections(TaskSections):
     """The sections for a label on each node. Unless overridden, labels are classes or lists."""
 
     _doubt_phrase: ClassVar[str] = "an unsure prediction"
+    """What the caption calls a high value of `_doubt`."""
 
     def next_steps(self) -> list[Listing]:
         unlabelled = Listing(
@@ -158,8 +159,7 @@ class ClassSections(LabelSections):
             "mistake."
         )
         chart = score_charts.confusion(self.summaries.confusion(_MAX_CONFUSION_CLASSES))
-        confusion = Figure("confusion", "Confusion matrix", caption, charts.specification(chart))
-        return [confusion, *super().mistake_figures()]
+        return [figure("confusion", "Confusion matrix", caption, chart), *super().mistake_figures()]
 
     def region_figures(self) -> list[Figure]:
         caption = (
@@ -167,8 +167,7 @@ class ClassSections(LabelSections):
             "The thin lines are 95% intervals: where they overlap, a difference may be chance."
         )
         chart = charts.accuracy_by_region(self.summaries.accuracy_by_region())
-        spec = charts.specification(chart, 300)
-        return [Figure("regions", "Accuracy by geometric region", caption, spec)]
+        return [figure("regions", "Accuracy by geometric region", caption, chart, 300)]
 
     def embedding_groups(self) -> tuple[NDArray[Any], str]:
         names = self.summaries.class_names(_MAX_COLOURED_CLASSES)
@@ -190,21 +189,21 @@ class NumberSections(LabelSections):
         nodes, interval = summaries.residuals(), summaries.scores["interval"]
         is_logarithmic = summaries.number_calibration.log_scale is not None
         return [
-            Figure(
+            figure(
                 "fit",
                 "Label against prediction",
                 f"Each dot is one of {len(nodes):,} {part} nodes. "
                 "One on the line is exactly right.",
-                charts.specification(score_charts.label_against_prediction(nodes, is_logarithmic)),
+                score_charts.label_against_prediction(nodes, is_logarithmic),
             ),
-            Figure(
+            figure(
                 "residuals",
                 "Residuals",
                 "The dashed lines are the ends of each node's interval. The intervals hold "
                 f"{interval['coverage']:.1%} of {part} nodes, and their median half-width is "
                 f"{format_number(interval['half_width'], 4)}. A slope or a funnel shows a range "
                 "where the model is biased, or less sure than its intervals say.",
-                charts.specification(score_charts.residuals(nodes, is_logarithmic)),
+                score_charts.residuals(nodes, is_logarithmic),
             ),
         ]
 
@@ -238,8 +237,9 @@ class LinkSections(TaskSections):
             "The share of hidden links that are among a node's ten best suggestions. It says more "
             "about suggestions than ROC AUC does, which only sets links against random pairs."
         )
-        spec = charts.specification(score_charts.bars(pd.DataFrame(bars), "recall at 10"), 90)
-        return [Figure("ranking", "Ranking", caption, spec, wide=True), *super().mistake_figures()]
+        chart = score_charts.bars(pd.DataFrame(bars), "recall at 10")
+        ranking = figure("ranking", "Ranking", caption, chart, 90, wide=True)
+        return [ranking, *super().mistake_figures()]
 
     def next_steps(self) -> list[Listing]:
         if not self.diagnosis:  # The page then points to `geomoe predict`.

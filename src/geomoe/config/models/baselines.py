@@ -13,6 +13,7 @@ from geomoe.config.models.spec import ModelSpec
 from geomoe.graph import Graph
 from geomoe.nn import baselines
 
+# The limits of the models whose memory grows quadratically: RNCGLN and NodeFormer.
 MAX_NODES = 20_000
 MAX_TWO_HOP_PAIRS = 100_000_000
 

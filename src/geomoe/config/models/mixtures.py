@@ -182,6 +182,7 @@ _LOSS_OPTIONS = {
     *_CONTRASTIVE_OPTIONS,
 }
 
+# The values to try for the settings that the paper does not specify.
 LEFT_OPEN_BY_THE_PAPER: SearchSpace = {
     "idleness": [0.0, 0.5],
     "curvature_smoothing": [5e-5, 0.01, 0.1],
@@ -224,7 +225,7 @@ class MixtureSpec(ModelSpec[MixtureSettings]):
 
 
 class StackedSpec(MixtureSpec):
-    """The spec of `GeoMoE`, whose experts the user may replace."""
+    """The spec of `GeoMoE`, whose experts are whole stacks of layers that the user may replace."""
 
     @property
     def setting_names(self) -> set[str]:
@@ -253,9 +254,9 @@ class StackedSpec(MixtureSpec):
         yield from super().unused_settings(settings)
 
     def search_space(
-        self, settings: MixtureSettings, general: SearchSpace, paper_only: bool
+        self, settings: MixtureSettings, general: SearchSpace, as_the_paper: bool
     ) -> SearchSpace:
-        if paper_only:
+        if as_the_paper:
             return general | LEFT_OPEN_BY_THE_PAPER
         space = general | {
             "input_dropout": [0.0, 0.2, 0.5],
@@ -304,7 +305,7 @@ class LayerwiseSpec(MixtureSpec):
         yield from super().unused_settings(settings)
 
     def search_space(
-        self, settings: MixtureSettings, general: SearchSpace, paper_only: bool
+        self, settings: MixtureSettings, general: SearchSpace, as_the_paper: bool
     ) -> SearchSpace:
         """Return a space of its own, because the paper's grid was made for the other mixture."""
         return {

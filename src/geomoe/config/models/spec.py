@@ -18,7 +18,7 @@ CustomExperts = Mapping[str, Callable[[int, int], nn.Module]]
 SearchSpace = dict[str, list[Any]]
 """The values that tuning may try, by the name of the setting."""
 UnusedSettings = Iterator[tuple[Iterable[str], str]]
-"""The names of settings that have no effect, each batch of names with the reason."""
+"""The names of settings that have no effect, in groups that each come with the reason."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,12 @@ class ModelSpec(Generic[SettingsT]):
         yield from ()
 
     def search_space(
-        self, settings: SettingsT, general: SearchSpace, paper_only: bool
+        self, settings: SettingsT, general: SearchSpace, as_the_paper: bool
     ) -> SearchSpace:
-        """Return what tuning may try, given the `general` space that suits any network."""
+        """Return what tuning may try, given the `general` space that suits any network.
+
+        With `as_the_paper`, only what the paper searched or left unspecified should vary.
+        """
         return general
 
     def check(self, settings: SettingsT, task: str, graph: Graph) -> None:

@@ -154,18 +154,18 @@ def resolve_settings(recipe: Recipe, overrides: Table, profile: DatasetProfile) 
             )
         return [settings]
 
-    state = _condition_values(base, user_values, profile)
-    shipped = _load_shipped(_shipped_file(base, _preset_name(user_values), state))
-    common = _part_settings(shipped) | _merge_applicable(shipped.get("case", []), state)
-    final = _merge_applicable(shipped.get("after_presets", []), state)
-    presets = _select_presets(shipped.get("presets", {}), _preset_name(common | user_values), state)
+    facts = _condition_facts(base, user_values, profile)
+    shipped = _load_shipped(_shipped_file(base, _preset_name(user_values), facts))
+    common = _part_settings(shipped) | _merge_applicable(shipped.get("case", []), facts)
+    final = _merge_applicable(shipped.get("after_presets", []), facts)
+    presets = _select_presets(shipped.get("presets", {}), _preset_name(common | user_values), facts)
     user_values.pop("preset", None)
     candidates = [Settings.checked(common | preset | final | user_values) for preset in presets]
     _check_settings_fit_architecture(user_values, candidates)
     return candidates
 
 
-def _condition_values(base: str, user_values: Table, profile: DatasetProfile) -> Table:
+def _condition_facts(base: str, user_values: Table, profile: DatasetProfile) -> Table:
     """Return the value of each name that a `when` or `unless` condition may test."""
     model = user_values.get("model", "geomoe")
     # Validation turns text such as "false" into a boolean.
@@ -179,19 +179,19 @@ def _condition_values(base: str, user_values: Table, profile: DatasetProfile) ->
     }
 
 
-def _shipped_file(base: str, preset: str | None, state: Table) -> str:
+def _shipped_file(base: str, preset: str | None, facts: Table) -> str:
     """Return the name of the shipped file to read, which is not always that of the recipe.
 
     Baselines have one file for all recipes, and `auto` borrows from `tuned` the presets whose
     experts are whole stacks of layers.
     """
-    if state["model"] not in ("geomoe", "layerwise-geomoe"):
+    if facts["model"] not in ("geomoe", "layerwise-geomoe"):
         return "baselines"
     if base != "auto":
         return base
     if preset:
         return "tuned" if preset in _load_shipped("tuned")["presets"] else "auto"
-    return "tuned" if state["stacked_experts"] and state["task"] == "node" else "auto"
+    return "tuned" if facts["stacked_experts"] and facts["task"] == "node" else "auto"
 
 
 @cache
@@ -199,13 +199,13 @@ def _load_shipped(name: str) -> Table:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
 
 
-def _select_presets(presets: Table, requested: str | None, state: Table) -> list[dict[str, Any]]:
+def _select_presets(presets: Table, requested: str | None, facts: Table) -> list[dict[str, Any]]:
     """Return the settings of the requested preset, or else of each preset that applies.
 
     If there is no such preset, the list holds one empty table, so that one network is trained.
     """
     if requested is None:
-        names = [name for name, preset in presets.items() if _applies(preset, state)]
+        names = [name for name, preset in presets.items() if _applies(preset, facts)]
     elif requested in presets:
         names = [requested]
     else:
@@ -214,10 +214,11 @@ def _select_presets(presets: Table, requested: str | None, state: Table) -> list
     return [_part_settings(presets[name]) | {"preset": name} for name in names] or [{}]
 
 
-def _merge_applicable(parts: list[Table], state: Table) -> dict[str, Any]:
+def _merge_applicable(parts: list[Table], facts: Table) -> dict[str, Any]:
+    """Return the settings of all the parts that apply. Later parts override earlier ones."""
     merged: dict[str, Any] = {}
     for part in parts:
-        if _applies(part, state):
+        if _applies(part, facts):
             merged |= _part_settings(part)
     return merged
 
@@ -228,10 +229,12 @@ def _part_settings(part: Table) -> dict[str, Any]:
     return included | {name: value for name, value in part.items() if name not in _RESERVED_KEYS}
 
 
-def _applies(part: Table, state: Table) -> bool:
+def _applies(part: Table, facts: Table) -> bool:
+    """Return whether the `facts` satisfy a part's `when`, and do not satisfy its `unless`."""
+
     def all_hold(conditions: Table) -> bool:
         return all(
-            state[name] in (allowed if isinstance(allowed, list) else [allowed])
+            facts[name] in (allowed if isinstance(allowed, list) else [allowed])
             for name, allowed in conditions.items()
         )
 
@@ -268,6 +271,7 @@ def _is_complete(values: Table) -> bool:
 
 
 def _preset_name(values: Table) -> str | None:
+    """Return the preset that the settings name, in lower case, or `None` if they name none."""
     name = str(values.get("preset")).lower()
     return None if name == "none" else name
 

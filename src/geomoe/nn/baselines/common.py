@@ -1,4 +1,4 @@
-"""What several baselines share: activations by name, and a representation that is pre-trained."""
+"""What several baselines share: activations by name, an input map, and a pre-trained encoder."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from geomoe.nn.adjacency import MessageGraph
-from geomoe.nn.features import Features
+from geomoe.nn.features import Features, drop_features, linear
 from geomoe.nn.network import Network
 
 Activation = Callable[[Tensor], Tensor]
@@ -20,7 +20,19 @@ ACTIVATIONS: dict[str, Callable[[], Activation]] = {
 }
 
 
+def map_features_and_embedding(
+    x: Features, embedding: Tensor, weight: Tensor, rate: float, training: bool
+) -> Tensor:
+    """Return `dropout(cat([x, embedding], 1)) @ weight.T`, while sparse features stay sparse."""
+    width = embedding.size(1)
+    x_weight, embedding_weight = weight.split([weight.size(1) - width, width], 1)
+    mapped = linear(drop_features(x, rate, training), x_weight)
+    return mapped + linear(drop_features(embedding, rate, training), embedding_weight)
+
+
 class _CachedEmbedding(NamedTuple):
+    """An embedding, with the features and the graph that it was computed from."""
+
     x: Features
     version: int
     graph: MessageGraph

@@ -290,6 +290,7 @@ class PrototypeClassifier(ManifoldNetwork):
 
     def __init__(self, layers: Sequence[HyboNetConv], out_channels: int, margin: float) -> None:
         super().__init__(layers[-1].manifold, len(layers))
+        # The `first` layer takes tangent vectors, which may be sparse. The `later` take points.
         self.first, self.later, self.margin = layers[0], nn.ModuleList(layers[1:]), margin
         width = layers[-1].out_channels
         self.prototypes = nn.Parameter(torch.randn(out_channels, width) / (width + 1) ** 0.5)

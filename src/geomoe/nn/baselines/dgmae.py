@@ -70,9 +70,10 @@ class DGMAE(Pretrained):
             for size in layer_sizes(in_channels, width, num_layers)
         )
         self.activations = nn.ModuleList(nn.PReLU() for _ in range(num_layers))
-        self.token = nn.Parameter(torch.zeros(in_channels))
-        self.bridge = nn.Linear(width, width, False)
+        self.token = nn.Parameter(torch.zeros(in_channels))  # The features of a masked node.
+        self.bridge = nn.Linear(width, width, False)  # The map from the encoder to the decoder.
         self.decoder = EuclideanGATConv(width, in_channels)
+        # `projector` and then `projection` map an embedding to the width of the features.
         self.projector = nn.Sequential(nn.Linear(width, width, False), nn.PReLU())
         self.projection = nn.Linear(width, in_channels, False)
         self.classifier = nn.Linear(width, out_channels)

@@ -229,7 +229,7 @@ class SGFormer(Network):
         self.input, self.attention.fcs[0] = self.attention.fcs[0], nn.Identity()
         # PyG's own graph branch, with batch norm and a skip from the input, overfits few labels.
         sizes = layer_sizes(in_channels, hidden_channels, num_layers)
-        self.graph = LayerStack([EuclideanGCNConv(*size) for size in sizes], dropout)
+        self.graph = LayerStack([EuclideanGCNConv(*size) for size in sizes], dropout)  # The GCN.
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.input_dropout = input_dropout or 0.0
 

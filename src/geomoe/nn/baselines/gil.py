@@ -66,10 +66,12 @@ class GIL(ManifoldNetwork):
         self.dropout, self.exchange_dropout, self.activation = dropout, exchange_dropout, function
         self.flat_head = EuclideanGATConv(width, out_channels, dropout)
         self.curved_head = DistanceGATConv(width, width, self.manifold, dropout)
-        # The ball's classifier has a hyperplane for each class: a point, a normal and a scale.
+        # The ball's classifier has a hyperplane for each class: a point (`offsets`), a normal, and
+        # the log of a factor on its distances (`log_sizes`).
         self.offsets = nn.Parameter(torch.zeros(out_channels, width))
         self.normals = nn.Parameter(torch.randn(out_channels, width))
         self.log_sizes = nn.Parameter(torch.zeros(out_channels))
+        # These give the logit of the weight that each classifier gets at a node.
         self.flat_trust = nn.Linear(out_channels, 1, bias=False)
         self.curved_trust = nn.Linear(width, 1, bias=False)
 

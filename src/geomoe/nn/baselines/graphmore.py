@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import Adjacency, MessageGraph
+from geomoe.nn.baselines.common import map_features_and_embedding
 from geomoe.nn.batch import Batch
 from geomoe.nn.conv.base import ManifoldConv
 from geomoe.nn.conv.gcn import EuclideanGCNConv
@@ -80,25 +81,26 @@ class GraphMoRE(Network):
         input_dropout: float | None = None,
         pretrain_epochs: int = 200,
     ) -> None:
+        # Two layers come before the gate's walks, and the classifier has two more.
         super().__init__(num_hops=2 + max(_RADII) + 2)
         widths = [in_channels, 2 * hidden_channels, hidden_channels]
         self.experts = nn.ModuleList(_linear_stack(widths, curvature) for curvature in CURVATURES)
-        self.topology = _linear_stack(widths, 0)
+        self.topology = _linear_stack(widths, 0)  # It encodes the nodes for the gate.
         self.gate = nn.Linear(len(_RADII) * hidden_channels, len(CURVATURES))
+        # `hidden` and `classifier` are the two layers of the classifying GCN.
         self.hidden = EuclideanGCNConv(
             in_channels + len(CURVATURES) * hidden_channels, hidden_channels
         )
         self.classifier = EuclideanGCNConv(hidden_channels, out_channels)
-        self.in_channels, self.distortion_weight = in_channels, distortion_weight
+        self.distortion_weight = distortion_weight
         self.dropout, self.edge_dropout = dropout, edge_dropout
         self.input_dropout = dropout if input_dropout is None else input_dropout
         self.epochs = pretrain_epochs
 
     def encode(self, batch: Batch) -> Output:
-        output = self._run_experts(batch.x, batch.graph.full_adjacency)
-        return output._replace(
-            logits=self._classify(batch.x, output.embedding, batch.graph.full_adjacency)
-        )
+        adjacency = batch.graph.full_adjacency
+        output = self._run_experts(batch.x, adjacency)
+        return output._replace(logits=self._classify(batch.x, output.embedding, adjacency))
 
     def _run_experts(self, x: Features, adjacency: Adjacency) -> Output:
         """Return the experts' weighted outputs, side by side, as an embedding with no logits."""
@@ -121,10 +123,8 @@ class GraphMoRE(Network):
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         """Return the logistic loss on sampled edges and random pairs, plus their distortion."""
-        output, edges = (
-            self._run_experts(x, graph.full_adjacency),
-            _sample_edges(graph.full_adjacency),
-        )
+        output = self._run_experts(x, graph.full_adjacency)
+        edges = _sample_edges(graph.full_adjacency)
         pairs = PairList(torch.cat([edges, random_integers(len(x), edges)], 1))
         linked, unlinked = self.squared_distances(output, pairs).view(2, -1)
         errors: Tensor = functional.softplus(linked - _RADIUS_SQUARED)
@@ -149,10 +149,9 @@ class GraphMoRE(Network):
         """Run a two-layer GCN, with edge dropout, on the features and the embedding."""
         values = dropout(adjacency.symmetric.values, self.edge_dropout, self.training)
         matrix = adjacency.weighted(values)
-        weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
-        parts = (drop_features(part, self.input_dropout, self.training) for part in (x, embedding))
-        # Mapping the two parts separately keeps sparse features sparse.
-        hidden = (matrix @ torch.add(*map(linear, parts, weights)) + self.hidden.bias).relu()
+        weight, rate = self.hidden.weight, self.input_dropout
+        mapped = map_features_and_embedding(x, embedding, weight, rate, self.training)
+        hidden = (matrix @ mapped + self.hidden.bias).relu()
         scores = linear(dropout(hidden, self.dropout, self.training), self.classifier.weight)
         return matrix @ scores + self.classifier.bias
 
@@ -177,7 +176,6 @@ class GraphMoRE(Network):
         Returns:
             A scalar to add to the loss, estimated from a sample of the edges.
         """
-        distortion = (
-            self.squared_distances(output, PairList(_sample_edges(graph.full_adjacency))) - 1
-        ).abs()
+        edges = PairList(_sample_edges(graph.full_adjacency))
+        distortion = (self.squared_distances(output, edges) - 1).abs()
         return self.distortion_weight * distortion.sum() / max(len(distortion), 1)

@@ -54,6 +54,7 @@ def resize_on_load(module: nn.Module, *names: str) -> None:
 def _resize(
     names: tuple[str, ...], module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any
 ) -> None:
+    """Give each named tensor as many rows as it has in the `state` that is about to load."""
     for name in names:
         if (saved := state.get(prefix + name)) is not None:
             tensor = getattr(module, name)

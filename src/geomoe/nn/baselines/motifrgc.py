@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from geomoe.nn.adjacency import MessageGraph
-from geomoe.nn.baselines.common import Pretrained
+from geomoe.nn.baselines.common import Pretrained, map_features_and_embedding
 from geomoe.nn.baselines.hooks import resize_on_load
 from geomoe.nn.batch import Batch
 from geomoe.nn.conv.gcn import EuclideanGCNConv
-from geomoe.nn.features import Features, drop_features, linear
+from geomoe.nn.features import Features
 from geomoe.nn.kernels.dropout import dropout
 from geomoe.nn.manifolds import Stereographic
 from geomoe.nn.models.experts import LayerStack
@@ -70,8 +70,10 @@ class MotifRGC(Pretrained):
     ) -> None:
         super().__init__(num_hops=4)
         self.spaces = nn.ModuleList(Stereographic(-1.0, learnable=True) for _ in range(factors))
+        # Each node's point in each space, as a tangent vector at the origin.
         self.tangents = nn.Parameter(torch.zeros(0, factors, dimensions))
         resize_on_load(self, "tangents")
+        # The fixed random directions and phases of `fourier_features`.
         directions = torch.randn(factors, dimensions, dimensions)
         self.register_buffer("directions", functional.normalize(directions, dim=2))
         self.register_buffer("phases", 2 * math.pi * torch.rand(factors, dimensions))
@@ -80,12 +82,15 @@ class MotifRGC(Pretrained):
             sizes = pairwise([width, 2 * hidden_channels, hidden_channels])
             return LayerStack([EuclideanGCNConv(*size) for size in sizes])
 
+        # Two GCNs: `of_features` encodes the node features, and `of_points` encodes the Fourier
+        # features of any one space's points.
         self.of_features, self.of_points = encoder(in_channels), encoder(dimensions)
         embedding_channels = (factors + 1) * hidden_channels
         self.norm = nn.LayerNorm(embedding_channels)
+        # `hidden` and `classifier` are the two layers of the classifying GCN.
         self.hidden = EuclideanGCNConv(in_channels + embedding_channels, hidden_channels)
         self.classifier = EuclideanGCNConv(hidden_channels, out_channels)
-        self.in_channels, self.dropout, self.epochs = in_channels, dropout, pretrain_epochs
+        self.dropout, self.epochs = dropout, pretrain_epochs
 
     @torch.inference_mode(False)
     @torch.no_grad()
@@ -100,10 +105,9 @@ class MotifRGC(Pretrained):
     def encode(self, batch: Batch) -> Output:
         x, adjacency = batch.x, batch.graph.full_adjacency
         embedding = self.embedding(x, batch.graph)
-        # Mapping the features and the embedding separately keeps sparse features sparse.
-        weights = self.hidden.weight.split([self.in_channels, embedding.size(1)], 1)
-        parts = (drop_features(part, self.dropout, self.training) for part in (x, embedding))
-        hidden = self.hidden.propagate(torch.add(*map(linear, parts, weights)), adjacency).relu()
+        weight = self.hidden.weight
+        mapped = map_features_and_embedding(x, embedding, weight, self.dropout, self.training)
+        hidden = self.hidden.propagate(mapped, adjacency).relu()
         hidden = dropout(hidden, self.dropout, self.training)
         return Output(self.classifier.in_tangent_space(hidden, adjacency), embedding)
 
@@ -127,10 +131,9 @@ class MotifRGC(Pretrained):
             points = space.exp0(_POINT_SCALE * tangents[:, factor])
             squares = points.square().sum(1, keepdim=True)
             squared_distances = squares + 1 - 2 * points @ self.directions[factor].T
-            ratios = (1 + space.curvature * squares).clamp_min(1e-6) / squared_distances.clamp_min(
-                1e-6
-            )
-            logs = ratios.log().clamp_max(_MAX_LOG_RATIO)
+            numerators = (1 + space.curvature * squares).clamp_min(1e-6)
+            poisson_kernel = numerators / squared_distances.clamp_min(1e-6)
+            logs = poisson_kernel.log().clamp_max(_MAX_LOG_RATIO)
             amplitudes = ((points.size(1) - 1) * logs / 2).exp()
             features.append(amplitudes * (logs + self.phases[factor]).cos())
         return features
@@ -142,11 +145,10 @@ class MotifRGC(Pretrained):
             The stages `"motifs"` and `"links"`. The second freezes all but the classifying GCN.
         """
         frozen = self.parameters_except(self.hidden, self.classifier)
+        rates = {"learning_rate": 0.01, "weight_decay": 0.0}
         return [
-            Stage("motifs", self.epochs, self.motif_loss, learning_rate=0.01, weight_decay=0.0),
-            Stage(
-                "links", self.epochs, self.link_loss, frozen, learning_rate=0.01, weight_decay=0.0
-            ),
+            Stage("motifs", self.epochs, self.motif_loss, (), **rates),
+            Stage("links", self.epochs, self.link_loss, frozen, **rates),
         ]
 
     def motif_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:

@@ -19,7 +19,7 @@ from geomoe.nn.randomness import current_generator
 from geomoe.nn.sparse import Pattern, SparseMatrix
 
 _MIN_FEATURE = 1e-6  # Keeps the random features positive.
-_TWO_HOPS = WeakKeyDictionary[Pattern, SparseMatrix]()
+_TWO_HOPS = WeakKeyDictionary[Pattern, SparseMatrix]()  # The cache of `two_hops`.
 
 
 class KernelAttention(nn.Module):
@@ -34,7 +34,9 @@ class KernelAttention(nn.Module):
         self, width: int, heads: int, features: int, draws: int, temperature: float
     ) -> None:
         super().__init__()
+        # `maps` gives the queries, the keys and the values.
         self.maps, self.out = nn.Linear(width, 3 * heads * width), nn.Linear(heads * width, width)
+        # The logits of each head's weight on the means within one hop and within two.
         self.hop_weights = nn.Parameter(torch.full((2, heads, 1), 0.1))
         self.register_buffer("directions", random_directions(features, torch.empty(width)))
         self.heads, self.draws, self.temperature = heads, draws, temperature

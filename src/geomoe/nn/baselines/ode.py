@@ -15,15 +15,16 @@ from geomoe.nn.sparse import SparseMatrix
 
 # The pull of ACMP's double well stops growing here, or a fixed step would overshoot for ever.
 _MAX_WELL_INPUT = 10.0
+_HEAD_CHANNELS = 16
 
 
 class DotAttention(nn.Module):
     """Scaled dot-product attention over each node's neighbours and itself, averaged over heads."""
 
-    def __init__(self, channels: int, heads: int, head_channels: int = 16) -> None:
+    def __init__(self, channels: int, heads: int) -> None:
         super().__init__()
-        self.query = nn.Linear(channels, heads * head_channels)
-        self.key = nn.Linear(channels, heads * head_channels)
+        self.query = nn.Linear(channels, heads * _HEAD_CHANNELS)
+        self.key = nn.Linear(channels, heads * _HEAD_CHANNELS)
         self.heads = heads
 
     def forward(self, x: Tensor, adjacency: Adjacency) -> SparseMatrix:
@@ -83,6 +84,7 @@ class GraphCON(Network):
         super().__init__(num_hops=num_layers)
         self.input = nn.Linear(in_channels, hidden_channels)
         self.attention = DotAttention(hidden_channels, heads)
+        # The logits of the equation's a, b and c.
         self.shares = nn.Parameter(torch.zeros(3))
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.dropout = dropout
@@ -147,6 +149,8 @@ class ACMP(Network):
         super().__init__(num_hops=4 * num_layers)
         self.input = nn.Linear(in_channels, hidden_channels)
         self.attention = DotAttention(hidden_channels, heads)
+        # In the equation, `diffusion` is the logit of alpha, `well` is the logit of delta, and
+        # `source` is gamma.
         self.diffusion = nn.Parameter(torch.zeros(hidden_channels))
         self.well = nn.Parameter(torch.full((hidden_channels,), -10.0))
         self.source = nn.Parameter(torch.zeros(()))
@@ -159,6 +163,7 @@ class ACMP(Network):
         state = affine(x, self.input)
         slope = self._dynamics(state, self.attention(state, graph.full_adjacency))
         for _ in range(self.steps):
+            # This is one step of the classical fourth-order Runge-Kutta method.
             k1 = slope(state)
             k2 = slope(state.add(k1, alpha=0.5))
             k3 = slope(state.add(k2, alpha=0.5))

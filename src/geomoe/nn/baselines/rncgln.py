@@ -17,7 +17,8 @@ from geomoe.nn.sparse import SparseMatrix
 
 _WALK_LENGTH = 4
 _FEED_FORWARD_RATIO = 16
-_SOFT_LABEL_FROM, _HARD_LABEL_FROM = 0.9, 0.95  # The confidence that each pseudo-label needs.
+# The confidence from which a prediction becomes a soft pseudo-label, and a one-hot one.
+_SOFT_LABEL_CONFIDENCE, _HARD_LABEL_CONFIDENCE = 0.9, 0.95
 _ROWS_AT_ONCE = 128
 _MIN_NORMED_FEATURES = 3  # A layer norm of fewer features would leave only their order.
 
@@ -27,8 +28,11 @@ class TransformerBlock(nn.Module):
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
+        # The layer norms before the attention and before the feed-forward network.
         self.before_attention, self.before_widening = nn.LayerNorm(width), nn.LayerNorm(width)
+        # `maps` gives the queries, the keys and the values.
         self.maps, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        # The two layers of the feed-forward network.
         self.widen = nn.Linear(width, _FEED_FORWARD_RATIO * width)
         self.narrow = nn.Linear(_FEED_FORWARD_RATIO * width, width)
         self.heads, self.dropout = heads, dropout
@@ -101,6 +105,9 @@ class RNCGLN(Network):
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.dropout, self.graph_loss_weight = dropout, graph_loss_weight
         self.self_training_from, self.kept_share = self_training_from, kept_share
+        # The teacher of self-training is the best model so far. `taught_chances` holds its class
+        # probabilities, and `taught_states` its unit vectors for `graph_loss`. Both have a row
+        # for each node once self-training has begun, and no rows before.
         self.register_buffer("taught_chances", torch.zeros(0, out_channels))
         self.register_buffer("taught_states", torch.zeros(0, hidden_channels))
         resize_on_load(self, "taught_chances", "taught_states")
@@ -152,9 +159,10 @@ class RNCGLN(Network):
             return loss
         confidence, predicted = self.taught_chances.max(1)
         one_hot = functional.one_hot(predicted, output.logits.size(1)).to(confidence)
-        targets = torch.where(confidence[:, None] >= _HARD_LABEL_FROM, one_hot, self.taught_chances)
+        is_hard = confidence[:, None] >= _HARD_LABEL_CONFIDENCE
+        targets = torch.where(is_hard, one_hot, self.taught_chances)
         errors = functional.cross_entropy(output.logits.softmax(1), targets, reduction="none")
-        is_confident = confidence >= _SOFT_LABEL_FROM
+        is_confident = confidence >= _SOFT_LABEL_CONFIDENCE
         return loss + (errors * is_confident).sum() / is_confident.sum().clamp_min(1)
 
     def learn_from_best(self, epoch: int, predict: Callable[[], Output]) -> None:

@@ -127,7 +127,7 @@ class HGATConv(AttentionConv):
         heads: int = 1,
     ) -> None:
         super().__init__(in_channels, out_channels, manifold or PoincareBall(), dropout, heads)
-        self.out_bias = nn.Parameter(torch.zeros(out_channels))
+        self.out_bias = nn.Parameter(torch.zeros(out_channels))  # The b' of the equations.
 
     def reset_parameters(self) -> None:
         super().reset_parameters()

@@ -60,6 +60,7 @@ class ManifoldConv(nn.Module):
         return self._convolve(x, self.prepare(edge_index, len(x), edge_weight))
 
     def _convolve(self, x: Tensor, adjacency: Adjacency) -> Tensor:
+        """Apply the layer to points. A layer that uses no tangent space overrides this."""
         return self.manifold.exp0(self.in_tangent_space(self.manifold.log0(x), adjacency))
 
     def in_tangent_space(self, v: Features, adjacency: Adjacency) -> Tensor:

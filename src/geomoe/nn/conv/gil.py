@@ -81,7 +81,7 @@ class GILConv(ManifoldConv):
         super().__init__(in_channels, out_channels, manifold or PoincareBall())
         self.flat = EuclideanGATConv(in_channels, out_channels, dropout, heads)
         self.curved = DistanceGATConv(in_channels, out_channels, self.manifold, dropout, heads)
-        self.exchange = nn.Parameter(torch.zeros(2))
+        self.exchange = nn.Parameter(torch.zeros(2))  # The p and q of the equations.
         self.activation, self.exchange_dropout = activation, exchange_dropout
 
     def reset_parameters(self) -> None:

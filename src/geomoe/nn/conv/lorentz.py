@@ -56,7 +56,7 @@ class LGCNConv(TangentConv):
         dropout: float = 0.0,
     ) -> None:
         super().__init__(in_channels, out_channels, manifold or Lorentz(), dropout)
-        self.query = nn.Linear(out_channels, out_channels)
+        self.query = nn.Linear(out_channels, out_channels)  # The M and c of the equations.
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -106,7 +106,7 @@ class HyboNetConv(ManifoldConv):
     """
 
     manifold: Lorentz
-    time_margin = 0.1
+    time_margin = 0.1  # The least by which an output's time exceeds the origin's.
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class HyboNetConv(ManifoldConv):
         self.dropout, self.activation = dropout, activation
         self.weight = nn.Parameter(torch.empty(out_channels + 1, in_channels + 1))
         self.bias = nn.Parameter(torch.empty(out_channels + 1))
-        self.log_time_range = nn.Parameter(torch.empty(()))
+        self.log_time_range = nn.Parameter(torch.empty(()))  # The g of the equations.
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

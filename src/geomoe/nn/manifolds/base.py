@@ -38,7 +38,7 @@ class Manifold(nn.Module):
         if not math.isfinite(curvature):
             raise ValueError(f"curvature must be finite, not {curvature}.")
         self.initial_curvature = curvature
-        # The log of the learned factor on `scale`.
+        # A learned curvature multiplies the initial `scale` by the exponential of this parameter.
         self.log_stretch = nn.Parameter(torch.zeros(())) if learnable else None
 
     def reset_parameters(self) -> None:

@@ -18,6 +18,8 @@ class MixtureOfExperts(Network):
 
     Attributes:
         geometries: The geometries that have an expert, in the order of `GEOMETRIES`.
+        gate_lean: The term that makes the gate favour the expert of each node's curvature, or
+            `None` if the gate does not see curvature.
     """
 
     gate_lean: CurvaturePrior | None

@@ -40,6 +40,7 @@ class ResidualBlock(nn.Module):
     def __init__(self, layers: list[ManifoldConv], dropout: float, feed_forward: bool) -> None:
         super().__init__()
         width, self.dropout = layers[0].out_channels, dropout
+        # `root` is the equation's U, which maps a node's own state, as in PyG's `SAGEConv`.
         self.norm, self.root = nn.LayerNorm(width), nn.Linear(width, width)
         self.feed_forward = nn.Linear(width, width) if feed_forward else nn.Identity()
         self.layers = nn.ModuleList(layers)
@@ -69,9 +70,8 @@ class ResidualBlock(nn.Module):
 
         def transform(state: Tensor) -> tuple[Tensor, Tensor]:
             normed = self.norm(state)
-            return self._messages(normed), self.root(
-                first_rows(normed, graph.num_nodes_within(remaining_hops))
-            )
+            num_rows = graph.num_nodes_within(remaining_hops)
+            return self._messages(normed), self.root(first_rows(normed, num_rows))
 
         # `propagate` slices along the first axis, so here the nodes come first in every tensor.
         def step(
@@ -226,12 +226,14 @@ class LayerwiseGeoMoE(MixtureOfExperts):
 
         is_reduced = 0 < feature_components < in_channels
         components = torch.zeros(feature_components, in_channels) if is_reduced else None
+        # The leading singular vectors of the features. They are zero until `init_from_data`.
         self.register_buffer("components", components)
         feature_channels = feature_components if is_reduced else in_channels
         self.feature_map = nn.Linear(feature_channels, width, bias=False) if in_channels else None
         codes = label_codes(out_channels, label_components)
         label_width = out_channels if codes is None else label_components
         label_channels = LABEL_RANGES * (label_width + 1) if label_inputs else 0
+        # This maps `Batch.dense_x` and the nearby labels, and holds the input layer's bias.
         self.dense_map = LinearOrBias(dense_channels + label_channels, width)
 
         def make_expert(geometry: str) -> ManifoldConv:
@@ -247,6 +249,7 @@ class LayerwiseGeoMoE(MixtureOfExperts):
         self.gate_lean = CurvaturePrior(count) if count > 1 and gate_sees_curvature else None
 
         self.norm = nn.LayerNorm(width)
+        # The two layers of the residual MLP that turns the last state into the embedding.
         self.head_in, self.head_out = nn.Linear(width, width), nn.Linear(width, width)
         self.classifier = nn.Linear(width, out_channels)
         self.classifier.weight.data *= _CLASSIFIER_INIT_SCALE
