@@ -165,10 +165,8 @@ class GraphEmbedder(NotebookSummaryMixin, BaseEstimator):  # type: ignore[misc]
             >>> model.distance([("a", "c")]).round(1)
             array([7.])
         """
-        objective, space_name = (
-            cast(Objective, str(self.objective).lower()),
-            str(self.space).lower(),
-        )
+        objective = cast(Objective, str(self.objective).lower())
+        space_name = str(self.space).lower()
         if objective not in get_args(Objective):
             raise InputError(f"`objective=` must be distance or ranking, not {self.objective!r}.")
         dimensions = _positive_int(self.dimensions, "dimensions", MAX_DIMENSIONS)
@@ -440,7 +438,7 @@ def _check_embeddable(graph: Graph) -> None:
 
 @contextmanager
 def _reserve_folder(folder: PathLike | None, overwrite: bool) -> Iterator[None]:
-    """Lock an output folder, if there is one, and refuse it if it is in use and must be kept."""
+    """Lock an output folder, if there is one, and refuse one with files unless `overwrite`."""
     if folder is None:
         yield
         return

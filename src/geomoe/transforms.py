@@ -22,6 +22,7 @@ _NEVER_EDGE_ATTRIBUTES = {"x", "pos", "face", "batch", "ptr", "n_id", "curvature
 # These two sets decide where an attribute belongs when there are as many nodes as edges.
 _USUAL_NODE_ATTRIBUTES = {"y", "z", "train_mask", "val_mask", "test_mask"}
 _USUAL_EDGE_ATTRIBUTES = {"weight", "e_id"}
+# An added edge gets 1 for these attributes, and 0 for the others.
 _ONE_ON_ADDED_EDGES = {"edge_weight", "weight", "edge_added"}
 
 
@@ -264,6 +265,7 @@ def _edge_pairs(data: Data) -> Any:
 
 
 def _store_curvature(data: Data, result: Curvature) -> Data:
+    """Set `curvature` and `edge_curvature` on `data`, in the order of its nodes and edges."""
     # A self-loop is located at -1, which selects the appended 0.
     edge_values = np.append(result.edge_values, 0)[result.graph.locate(_edge_pairs(data))]
     options = {"dtype": torch.get_default_dtype(), "device": data.edge_index.device}

@@ -10,6 +10,7 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
+from geomoe._jit.workers import idle_signal
 from geomoe.curvature import ollivier_ricci
 from geomoe.embedding import distance_kernels as kernels
 from geomoe.embedding import optimiser
@@ -18,7 +19,6 @@ from geomoe.embedding.distance_kernels import TILE_SIZE, arcsin, arcsinh
 from geomoe.embedding.initialisation import node_curvature
 from geomoe.embedding.pairwise import PairwiseDistances
 from geomoe.embedding.points import Points
-from geomoe.embedding.runner import idle_signal
 from geomoe.embedding.shortest_paths import GraphDistances
 from geomoe.embedding.spaces import NAMES, Space, candidate_spaces
 from geomoe.graph import as_graph

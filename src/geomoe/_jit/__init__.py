@@ -3,7 +3,8 @@
 The rest of GeoMoE writes its compiled loops in ordinary Python, with two decorators:
 
 - `@kernel` marks a function that Python calls. It is compiled on its first call and cached on disk.
-- `@subroutine` marks a function that only compiled code calls. It is inlined into its caller.
+- `@subroutine` marks a helper that compiled code calls. It is inlined into its caller. If Python
+  calls it, it runs uncompiled.
 
 Both kinds follow four rules.
 
@@ -54,4 +55,4 @@ __all__ = [
 ]
 
 Array = NDArray[Any]
-Index = int | np.integer[Any]
+Index = int | np.integer[Any]  # A position in an array, which may be unsigned.

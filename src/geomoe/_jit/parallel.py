@@ -30,7 +30,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from geomoe._jit import Array
 from geomoe._jit.instructions import INT32, INT64, ArrayValue, Builder, Value, instruction
 
-BLOCK_ROWS = 128  # So many rows stay in the first-level cache between a kernel's passes.
+BLOCK_ROWS = 128  # A block of this size stays in the first-level cache between a kernel's passes.
 
 _SCRATCH_SHAPE = 8, BLOCK_ROWS
 _GOMP_PARALLEL, _NUM_THREADS, _NEXT_ITEM = range(3)  # The entries of a schedule.
@@ -133,6 +133,7 @@ lower_builtin("iternext", _BlockIteratorType)(iternext_impl(RefType.BORROWED)(_n
 
 
 def _block_scratch(_typing_context: Any) -> Any:
+    """Return the signature and the code generator of `block_scratch`."""
     array_type = types.Array(types.float64, 2, "C")
 
     def lower(context: Any, builder: Builder, _signature: Any, _args: Any) -> Value:

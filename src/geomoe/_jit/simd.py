@@ -23,6 +23,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.types.containers import Tuple
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
 
 from geomoe._jit import Array, Index, subroutine
 from geomoe._jit.instructions import (
@@ -45,17 +46,26 @@ from geomoe._jit.instructions import (
 
 Vector = Any  # The annotation of a float32 vector in a kernel.
 
-LANES = 32  # The number of values in a `Vector`.
+LANES = 32  # The number of values in a `Vector`, and of searches that `relax_arc` serves.
 DOUBLE_LANES = 8  # The number of values that a float64 loop takes at a time.
 
 _HALF = LANES // 2  # A `Vector` is loaded and stored in halves, so a row of 16 needs no mask.
-_SPECIALISED_WIDTHS = (16, 32, 48)
+_SPECIALISED_WIDTHS = (16, 32, 48)  # A kernel may be compiled separately for each; see `width_tag`.
+_CACHE_LINE_BYTES = 64
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _HALF_FLOATS = ir.VectorType(ir.FloatType(), _HALF)
 _INTS = ir.VectorType(INT32, LANES)
 _DOUBLES = ir.VectorType(ir.DoubleType(), DOUBLE_LANES)
 _LONGS = ir.VectorType(INT64, DOUBLE_LANES)
+
+
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> Array:
+    """Return zeros that start on a cache line, so that no vector straddles two lines."""
+    num_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(num_bytes + _CACHE_LINE_BYTES, np.uint8)
+    start = -buffer.ctypes.data % _CACHE_LINE_BYTES
+    return buffer[start : start + num_bytes].view(dtype).reshape(shape)
 
 
 # Vectors of float32.
@@ -117,6 +127,7 @@ def _if_row_ends(
 
 
 def _load_half(builder: Builder, pointer: Value, remaining: Value) -> Value:
+    """Load half a vector, with zeros in the lanes past the row's `remaining` values."""
     padding = _HALF_FLOATS(None)
     half = cgutils.alloca_once_value(builder, padding)
 
@@ -229,13 +240,6 @@ def assume_width(builder: Builder, tag: list[Value], matrices: list[ArrayValue])
 # Loops over float64 arrays. Every `count` must be a multiple of `DOUBLE_LANES`.
 
 
-def aligned_zeros(size: int) -> Array:
-    """Return float64 zeros that start on a cache line, so that no vector straddles two lines."""
-    buffer = np.zeros(size + DOUBLE_LANES)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start + size]
-
-
 @instruction(Tuple([types.float64, types.int64]))
 def min_difference(
     builder: Builder, values: ArrayValue, start: Value, subtracted: ArrayValue, count: Value
@@ -299,7 +303,10 @@ def update_sums_and_maxima(
     maxima: ArrayValue,
     count: Value,
 ) -> Value:
-    """Fold `values[start : start + count]` into `sums` and `maxima`, and return their total."""
+    """Add `values[start : start + count]` to `sums`, raise `maxima` to them, and return their sum.
+
+    `sums` and `maxima` are updated element by element, from index 0 on.
+    """
     totals = cgutils.alloca_once_value(builder, _DOUBLES(None))
     with for_range(builder, count, DOUBLE_LANES) as (index, _):
         new = load_vector(builder, values, builder.add(start, index), _DOUBLES)

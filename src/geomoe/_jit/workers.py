@@ -21,7 +21,13 @@ Work = Callable[[slice, Array], None]
 """A function that processes one span of the items, given the span and the thread's signal array."""
 
 _SPANS_PER_THREAD = 24
-_LEAST_SPAN_COST = 2_000_000  # Roughly in nanoseconds. Handing a span out holds the GIL.
+# Handing a span out holds the GIL, so a span should take at least this many nanoseconds.
+_LEAST_SPAN_COST = 2_000_000
+
+
+def idle_signal() -> Array:
+    """Return a signal that nothing sets, for a short kernel call outside `Workers.run`."""
+    return np.zeros(2, np.int64)
 
 
 @dataclass

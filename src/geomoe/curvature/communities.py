@@ -113,10 +113,9 @@ class Communities(Result):
 
     def _table(self, level: str, typed: bool) -> Columns:
         if level == "graph":
-            row = {"communities": len(self.sizes), "modularity": self.modularity}
-            return {
-                name: np.array([value]) for name, value in (row | {"cutoff": self.cutoff}).items()
-            }
+            count = len(self.sizes)
+            row = {"communities": count, "modularity": self.modularity, "cutoff": self.cutoff}
+            return {name: np.array([value]) for name, value in row.items()}
         if level == "node":
             return {"id": self.nodes, "community": self.labels}
         return self.flow.start._table_with(self._edge_columns(), level, typed)
@@ -161,13 +160,14 @@ def ricci_communities(
     """
     check_optional_count("count", count)
     if not isinstance(graph, Flow):
-        return _partition(ricci_flow(graph, **flow), count, tidy)
-    if flow:
+        graph = ricci_flow(graph, **flow)
+    elif flow:
         raise InputError(f"The flow has run already, so `{next(iter(flow))}=` cannot apply.")
     return _partition(graph, count, tidy)
 
 
 def _partition(flow: Flow, count: int | None, tidy: bool) -> Communities:
+    """Cut the flow's longest edges. A *cut* is the number of shortest edges that are kept."""
     graph = flow.start.graph
     if count is not None:
         _check_count_is_possible(count, graph)

@@ -13,7 +13,7 @@ FormanMethod = Literal["forman", "augmented-forman", "balanced-forman"]
 AnyMethod = Literal[Method, FormanMethod]
 Idleness = float | Literal["lin-lu-yau"]
 
-MAX_LENGTH_RATIO = 1e9
+MAX_LENGTH_RATIO = 1e9  # The longest edge may be this many times as long as the shortest.
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-MIN_LENGTH = 1e-6  # The mean length in each connected component is 1.
+MIN_LENGTH = 1e-6  # No edge gets shorter than this, relative to the mean of its component.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

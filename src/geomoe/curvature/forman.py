@@ -130,10 +130,9 @@ def _count_cycles(
                 hub_terms[indices[arc]] = arc_terms[arc] if is_weighted else 1.0
         for arc in range(indptr[other], indptr[other + 1]):
             if hub_terms[indices[arc]]:
+                other_term = arc_terms[arc] if is_weighted else 1.0
                 counts[edge, 0] += 1
-                counts[edge, 1] += hub_terms[indices[arc]] + (
-                    arc_terms[arc] if is_weighted else 1.0
-                )
+                counts[edge, 1] += hub_terms[indices[arc]] + other_term
         if with_squares:
             counts[edge, 2], counts[edge, 3] = _count_squares(indptr, indices, scratch, hub, other)
         if edge + 1 == len(pairs) or pairs[edge + 1, 0] != hub:

@@ -106,7 +106,10 @@ def _union_edges(
 
 
 def refine(graph: WeightedAdjacency, labels: Array, min_communities: int) -> Array:
-    """Move single nodes, and then whole communities, for as long as that raises the modularity."""
+    """Move single nodes, and then whole communities, for as long as that raises the modularity.
+
+    No move takes the number of communities below `min_communities`.
+    """
     while True:
         labels = _local_moves(graph, labels, min_communities)
         singletons = np.arange(num_communities(labels))

@@ -21,9 +21,8 @@ from geomoe.io.user_columns import Columns, UserColumns, join_columns
 if TYPE_CHECKING:
     import networkx as nx
 
-ZERO_TOLERANCE = (
-    1e-12  # A curvature nearer to zero than this counts as zero, since its sign is rounding.
-)
+# A curvature nearer to zero than this counts as zero, since rounding decides its sign.
+ZERO_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -178,16 +177,15 @@ class Curvature(Result):
 
     def _summary(self) -> dict[str, float]:
         """Return statistics of the measured edges, and the number of nodes that they touch."""
-        values = self.edge_values if len(self.edge_values) else np.array([np.nan])
+        num_edges = len(self.edge_values)
+        values = self.edge_values if num_edges else np.array([np.nan])
         return {
             "nodes": np.count_nonzero(np.bincount(self.edge_positions.ravel())),
-            "edges": len(self.edge_values),
+            "edges": num_edges,
             "mean_curvature": values.mean(),
             "least_curvature": values.min(),
             "greatest_curvature": values.max(),
-            "negative_share": np.mean(values < -ZERO_TOLERANCE)
-            if len(self.edge_values)
-            else np.nan,
+            "negative_share": np.mean(values < -ZERO_TOLERANCE) if num_edges else np.nan,
         }
 
     def _table(self, level: str, typed: bool) -> Columns:

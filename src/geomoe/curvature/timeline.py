@@ -46,7 +46,7 @@ class Timeline(Result):
     """
 
     _edge_list: EdgeList
-    _cells: ListedColumns | None
+    _listed_columns: ListedColumns | None  # The other columns of the table, if there was one.
     _periods: Periods
     _window: int | None
     _definition: Definition
@@ -68,7 +68,7 @@ class Timeline(Result):
         return self._periods.starts
 
     def __iter__(self) -> Iterator[tuple[Any, Curvature]]:
-        edge_list, definition = self._edge_list, self._definition
+        edge_list, listed, definition = self._edge_list, self._listed_columns, self._definition
         is_edge = np.not_equal(*edge_list.pairs.T)
         if edge_list.weights is not None:
             is_edge &= edge_list.weights != 0
@@ -79,7 +79,7 @@ class Timeline(Result):
                 row_mask = is_edge & (age >= 0) & (age < (self._window or len(self.times)))
                 edit = edit_between(graph, _snapshot(edge_list, row_mask))
                 graph, values = update_curvature(graph, values, definition, edit, self._threads)
-                columns = self._cells.align_to(graph, row_mask) if self._cells else UserColumns()
+                columns = listed.align_to(graph, row_mask) if listed else UserColumns()
                 show_progress(period + 1, "")
                 yield start, Curvature(graph, graph.edges, values, definition, columns)
 
@@ -172,8 +172,8 @@ def curvature_over_time(
     assert edge_list.metadata is not None
     assert edge_list.metadata.times is not None
     periods = group_into_periods(edge_list.metadata.times, edge_list.metadata.are_dates, every)
-    cells = ListedColumns(edge_list) if is_table(graph) else None
-    return Timeline(edge_list, cells, periods, window, definition, threads, progress)
+    listed_columns = ListedColumns(edge_list) if is_table(graph) else None
+    return Timeline(edge_list, listed_columns, periods, window, definition, threads, progress)
 
 
 def _snapshot(edge_list: EdgeList, row_mask: NDArray[np.bool_]) -> Graph:

@@ -14,8 +14,8 @@ from geomoe.graph import Graph, adjacency
 from geomoe.graph.editing import GraphEdit
 from geomoe.graph.simplify import arc_keys
 
-# Under every method, a changed edge affects the edges that share an end with it. Under these, it
-# also affects edges that lie with it on a cycle of up to this length.
+# Under every method, a changed edge affects the edges that share an end with it. Under the methods
+# below, it also affects the edges that lie with it on a cycle of up to the listed length.
 _MAX_CYCLE_LENGTH = {"exact": 5, "sinkhorn": 5, "balanced-forman": 4}
 # Changing more than this fraction of the edges affects nearly all of a graph with hubs, so every
 # edge is measured again without a search. An edit of a few edges is always searched.

@@ -59,11 +59,14 @@ class Components:
 
     @classmethod
     def from_graph(cls, graph: Graph, rng: np.random.Generator) -> Self:
+        """Renumber a graph, with `rng` to shuffle the nodes of each component."""
         lengths = None if graph.lengths is None else graph.per_arc(graph.lengths)
         return cls._from_matrix(_csr(graph.indptr, graph.indices, lengths), lengths is None, rng)
 
     @classmethod
-    def _from_matrix(cls, matrix: sparse.csr_array, hops: bool, rng: np.random.Generator) -> Self:
+    def _from_matrix(
+        cls, matrix: sparse.csr_array, counts_hops: bool, rng: np.random.Generator
+    ) -> Self:
         labels = connected_components(matrix)[1]
         sizes = np.bincount(labels)
         by_size = np.argsort(-sizes, kind="stable")
@@ -72,10 +75,13 @@ class Components:
         nodes = np.lexsort((rng.random(len(labels)), labels))[: bounds[-1]]
         matrix = matrix[nodes][:, nodes]
         indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
-        return cls(nodes, bounds, labels, indptr, indices, None if hops else matrix.data)
+        return cls(nodes, bounds, labels, indptr, indices, None if counts_hops else matrix.data)
 
     def subgraph(self, num_nodes: int, rng: np.random.Generator) -> Self:
-        """Return the first `num_nodes` nodes or, if the first component is larger, a ball in it."""
+        """Return the first `num_nodes` nodes or, if the first component is larger, a piece of it.
+
+        The piece is the `num_nodes` nodes that a breadth-first search from node 0 reaches first.
+        """
         matrix, nodes = _csr(self.indptr, self.indices, self.lengths), np.arange(num_nodes)
         if self.bounds[1] > num_nodes:
             nodes = breadth_first_order(matrix, 0, return_predecessors=False)[:num_nodes]
@@ -109,6 +115,7 @@ class Components:
 
 
 def split_into_blocks(sources: Array, start: int, end: int) -> Iterator[Block]:
+    """Yield blocks that together cover all the `sources`, each to `range(start, end)`."""
     for first in range(0, len(sources), _BLOCK_SOURCES):
         yield Block(sources[first : first + _BLOCK_SOURCES], start, end)
 

@@ -16,17 +16,16 @@ The gradient of a product is taken with respect to its logarithm. So the two nod
 the same gradient, except that its sign is opposite for the coordinates.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from geomoe._jit import Array, subroutine
+from geomoe._jit.simd import aligned_zeros
 from geomoe.embedding.points import Points, gate_weights, sqrt_conformal_factor
 from geomoe.embedding.spaces import KINDS, Space
 
 TILE_SIZE = 256
-CACHE_LINE = 16  # In float32 values.
 EUCLIDEAN, HYPERBOLIC, SPHERICAL, MANHATTAN, MAXIMUM = range(len(KINDS))
 
 # Numba would promote a whole expression to float64 for one plain literal.
@@ -79,16 +78,9 @@ def term_layout(space: Space) -> TermLayout:
 
 
 def new_workspace(layout: TermLayout) -> Workspace:
-    by_term = aligned_zeros(2, layout.num_rows, TILE_SIZE)
-    by_part = aligned_zeros(2, len(layout.kinds), TILE_SIZE)
-    return Workspace(*by_term, *by_part, *aligned_zeros(5, TILE_SIZE))
-
-
-def aligned_zeros(*shape: int) -> Array:
-    """Return float32 zeros that start on a cache line, so that no SIMD load straddles two."""
-    size = math.prod(shape)
-    buffer = np.zeros(size + CACHE_LINE, f32)
-    return buffer[-buffer.ctypes.data // 4 % CACHE_LINE :][:size].reshape(shape)
+    by_term = aligned_zeros(2, layout.num_rows, TILE_SIZE, dtype=f32)
+    by_part = aligned_zeros(2, len(layout.kinds), TILE_SIZE, dtype=f32)
+    return Workspace(*by_term, *by_part, *aligned_zeros(5, TILE_SIZE, dtype=f32))
 
 
 def node_terms(points: Points) -> Array:
@@ -108,12 +100,13 @@ def node_terms(points: Points) -> Array:
 def to_tiles(table: Array) -> Array:
     """Return tiles with row `i` at `[i // TILE_SIZE, :, i % TILE_SIZE]`, padded with zeros."""
     padded = np.pad(table.astype(f32), ((0, -len(table) % TILE_SIZE), (0, 0)))
-    tiles = aligned_zeros(len(padded) // TILE_SIZE, table.shape[1], TILE_SIZE)
+    tiles = aligned_zeros(len(padded) // TILE_SIZE, table.shape[1], TILE_SIZE, dtype=f32)
     tiles[:] = padded.reshape(-1, TILE_SIZE, table.shape[1]).transpose(0, 2, 1)
     return tiles
 
 
 def from_tiles(tiles: Array, num_nodes: int) -> Array:
+    """Undo `to_tiles`, and return a table with a row for each node."""
     return tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:num_nodes].copy()
 
 
@@ -157,6 +150,7 @@ def compute_distances(layout: TermLayout, radii: Array, work: Workspace) -> None
 
 @subroutine
 def _compute_part_distances(layout: TermLayout, part: int, diameter: Any, work: Workspace) -> None:
+    """Fill one part's row of `work.part_distances`. `diameter` is twice the part's radius."""
     kind, pairs, conformal = layout.kinds[part], work.pair_terms, layout.conformal_rows[part]
     out, squares = work.part_distances[part], work.squared_norms[part]
     for lane in range(TILE_SIZE):
@@ -239,7 +233,11 @@ def _backpropagate_maximum(layout: TermLayout, part: int, softness: Any, work: W
 
 @subroutine
 def _backpropagate_riemannian(layout: TermLayout, part: int, diameter: Any, work: Workspace) -> Any:
-    """Handle a Euclidean, hyperbolic or spherical part, and return its log-radius gradient."""
+    """Add to `work.gradient` for a Euclidean, hyperbolic or spherical part.
+
+    Returns:
+        The gradient with respect to the logarithm of the part's radius.
+    """
     pairs, gradient, factor = work.pair_terms, work.gradient, work.chain_factor
     part_distance, squares = work.part_distances[part], work.squared_norms[part]
     conformal, radius_gradient = layout.conformal_rows[part], ZERO

@@ -13,7 +13,7 @@ from geomoe.embedding.points import Points
 from geomoe.embedding.runner import Runner
 from geomoe.graph import Graph, Sides
 
-_CHUNK_SIZE = 100_000
+_CHUNK_SIZE = 100_000  # The number of pairs whose distances are computed at once.
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,8 +27,8 @@ _MAX_EXACT_DEGREE_PRODUCT = 10_000  # Exact transport is too slow for an edge be
 def landmark_mds(targets: TargetDistances, dimensions: int, rng: np.random.Generator) -> Array:
     """Return Euclidean coordinates by landmark MDS (de Silva and Tenenbaum 2004), with jitter.
 
-    Each group is scaled by itself, and its anchors must be its own nodes. The columns are in order
-    of decreasing variance.
+    MDS runs separately on each group of `targets`, whose anchors must be among that group's nodes.
+    The columns are in order of decreasing variance.
     """
     coordinates = rng.normal(0, _JITTER, (len(targets.groups), dimensions))
     for group in np.flatnonzero(targets.num_anchors >= _MIN_MDS_NODES).tolist():
@@ -52,7 +52,7 @@ def gram_matrix(squares: Array) -> Array:
 def initial_points(space: Space, mds: Array, gates: Array, unit: float) -> Points:
     """Map the coordinates from `landmark_mds` into `space`.
 
-    The axes are dealt to the parts in rotation, so that every part gets some of the widest. A
+    The parts take the axes in turn, so that every part gets some of the highest variance. A
     curved part takes the exponential map of its axes at the origin. Heights start at zero.
     """
     axis_within_part = np.concatenate([np.arange(width) for _, width in space.parts])

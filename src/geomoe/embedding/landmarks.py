@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from geomoe._jit import Array
+from geomoe._jit.workers import idle_signal
 from geomoe.embedding.components import Block, Components, split_into_blocks
 from geomoe.embedding.initialisation import (
     initial_points,
@@ -19,7 +20,7 @@ from geomoe.embedding.initialisation import (
 )
 from geomoe.embedding.pairwise import PairwiseDistances
 from geomoe.embedding.points import Points
-from geomoe.embedding.runner import Runner, idle_signal
+from geomoe.embedding.runner import Runner
 from geomoe.embedding.shortest_paths import GraphDistances
 from geomoe.embedding.spaces import Space
 from geomoe.embedding.stress import (
@@ -39,6 +40,7 @@ _MIN_LANDMARKS = 64
 _HOP_SEARCH_BUDGET, _LENGTH_SEARCH_BUDGET = 2e10, 2e9
 _MAX_ANCHORS, _MAX_ANCHOR_PAIRS = 512, 2**27  # These limit the fit of the other nodes.
 _LEARNING_RATE, _ANCHORED_LEARNING_RATE, _ANCHORED_STEPS = 0.08, 0.04, 800
+# Only a fit this long, of a component this large, runs `_relocate_trapped_nodes`.
 _MIN_RELOCATION_STEPS, _MIN_RELOCATION_NODES = 2000, 32
 _RELOCATION_ANCHORS, _RELOCATION_CANDIDATES, _RELOCATION_ROUNDS = 256, 4, 3
 _CHUNK_SIZE = 256
@@ -60,6 +62,7 @@ class Landmarks:
     """The landmarks of a graph and the distances among them, which the fits of all spaces share.
 
     Attributes:
+        components: The renumbered graph.
         nodes: The landmarks, which are the first nodes of each component in `components`.
     """
 
@@ -136,7 +139,7 @@ class Landmarks:
         self._runner.map("Distances", fill, jobs)
 
     def _relocate_trapped_nodes(self, points: Points) -> Points:
-        """Move each landmark to the point of one of its nearest, if its error is lower there.
+        """Move each landmark onto another that is near it in the graph, if that lowers its error.
 
         Gradient steps cannot carry a node past others in few dimensions, but this jump can.
         """

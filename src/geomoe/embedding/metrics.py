@@ -16,6 +16,8 @@ _PLOTTED_PAIRS = 3000
 
 
 class Score(NamedTuple):
+    """One metric of a fit, for the whole graph and for each node."""
+
     value: float
     interval: tuple[float, float] | None  # The 95% confidence interval, or `None` if exact.
     by_node: Array  # This is NaN for a node that the sample did not cover.
@@ -46,6 +48,7 @@ def evaluate(
         sources = np.sort(runner.rng("pairs").choice(num_nodes, _SAMPLED_SOURCES, p=weights))
     graph_distances, embedded = GraphDistances(components), list(map(PairwiseDistances, fits))
     blocks = list(blocks_by_component(sources, components.bounds))
+    # One pair in this many is sampled for the report's plot.
     pairs_per_sample = 1 + num_pairs[sources].sum() // _PLOTTED_PAIRS
 
     def score_block(block: Block, signal: Array) -> list[tuple[Array, Array, Array]]:
@@ -113,5 +116,6 @@ def _relative_errors(
 
 
 def _estimate_mean(sample: Array, by_node: Array) -> Score:
+    """Return a sample's mean, with its 95% confidence interval by the normal approximation."""
     mean, margin = float(sample.mean()), float(1.96 * sample.std(ddof=1) / np.sqrt(len(sample)))
     return Score(mean, (max(mean - margin, 0), mean + margin), by_node)

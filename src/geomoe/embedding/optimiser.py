@@ -79,6 +79,7 @@ def new_adam_state(points: Points) -> AdamState:
 
 
 def fitted_points(initial: Points, state: AdamState) -> Points:
+    """Return `initial` with the parameters and radii that the optimiser has reached."""
     return replace(initial, table=from_tiles(state.params, len(initial.table)), radii=state.radii)
 
 

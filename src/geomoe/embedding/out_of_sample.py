@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geomoe._jit import Array
+from geomoe._jit.workers import idle_signal
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.embedding.components import TIE_TOLERANCE
@@ -16,7 +17,7 @@ from geomoe.embedding.embedding import Embedding, edgeless_graph
 from geomoe.embedding.initialisation import jitter
 from geomoe.embedding.landmarks import fit_to_anchors
 from geomoe.embedding.ranking import fit_ranking_to_anchors
-from geomoe.embedding.runner import Runner, idle_signal
+from geomoe.embedding.runner import Runner
 from geomoe.embedding.selection import Objective
 from geomoe.embedding.stress import allocate_targets, inverse_distances
 from geomoe.graph import Graph
@@ -26,7 +27,7 @@ from geomoe.io.pairs import known_positions
 
 # These limit the anchors of one new node.
 _MAX_NEIGHBOURS, _NUM_RANDOM_ANCHORS, _NUM_NEARBY_ANCHORS = 128, 256, 256
-_MAX_EXPANDED_NEIGHBOURS = 8
+_MAX_EXPANDED_NEIGHBOURS = 8  # More anchors are looked for around this many of its neighbours.
 _CHUNK_SIZE = 1024
 _NUM_REFINEMENT_GROUPS = 8
 
@@ -41,21 +42,21 @@ def add_nodes(old: Embedding, graph: Graph, objective: Objective, runner: Runner
         InputError: If a new node has edges, but no path to an old node.
     """
     rows = known_positions(old.nodes, graph.ids).copy()
-    is_waiting = rows < 0
-    new, num_old = np.flatnonzero(is_waiting), old.nodes.num_nodes
+    is_unplaced = rows < 0
+    new, num_old = np.flatnonzero(is_unplaced), old.nodes.num_nodes
     rows[new] = num_old + np.arange(len(new))
     extended = _with_empty_rows(old, graph, new)
     lengths = graph.per_arc(np.ones(graph.num_edges) if graph.lengths is None else graph.lengths)
     rng = runner.rng(f"after {num_old}")
     placer = _Placer(old, extended, graph, rows, lengths, objective, runner, rng)
 
-    frontier = np.flatnonzero(~is_waiting)
-    while len(frontier := _waiting_neighbours(graph, frontier, is_waiting)):
+    frontier = np.flatnonzero(~is_unplaced)
+    while len(frontier := _unplaced_neighbours(graph, frontier, is_unplaced)):
         placer.add(frontier)
-        is_waiting[frontier] = False
-    if len(isolated := rows[is_waiting & (graph.degrees == 0)]):
+        is_unplaced[frontier] = False
+    if len(isolated := rows[is_unplaced & (graph.degrees == 0)]):
         extended.component[isolated] = old.component.max() + 1 + np.arange(len(isolated))
-    if len(unreachable := graph.ids[is_waiting & (graph.degrees > 0)]):
+    if len(unreachable := graph.ids[is_unplaced & (graph.degrees > 0)]):
         raise InputError(
             f"No path joins {counted(len(unreachable), 'new node')} to a node of the embedding: "
             f"{examples(unreachable)}. Its ids are like {examples(old.nodes.ids[:3])}."
@@ -122,9 +123,9 @@ def _with_empty_rows(old: Embedding, graph: Graph, new: Array) -> Embedding:
     return Embedding(edgeless_graph(ids, sides), component, points)
 
 
-def _waiting_neighbours(graph: Graph, nodes: Array, is_waiting: Array) -> Array:
+def _unplaced_neighbours(graph: Graph, nodes: Array, is_unplaced: Array) -> Array:
     neighbours = graph.indices[arcs_from(graph.indptr, nodes)]
-    return np.unique(neighbours[is_waiting[neighbours]])
+    return np.unique(neighbours[is_unplaced[neighbours]])
 
 
 @dataclass
@@ -184,7 +185,10 @@ class _Placer:
         return self.rows[self.graph.indices[arcs]], self.lengths[arcs]
 
     def _placed_neighbours(self, node: int, label: int) -> tuple[Array, Array]:
-        """Return the shortest of `_edges` into one component, in order, with ties shuffled."""
+        """Return the rows of a node's nearest neighbours in component `label`, and their lengths.
+
+        The shortest edge comes first, and ties are shuffled.
+        """
         rows, lengths = self._edges(node)
         edges = self.rng.permutation(np.flatnonzero(self.extended.component[rows] == label))
         edges = edges[np.argsort(lengths[edges], kind="stable")[:_MAX_NEIGHBOURS]]

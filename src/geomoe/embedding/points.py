@@ -69,7 +69,10 @@ class Points:
         return distance
 
     def _scaled_table(self, factor: float) -> Array:
-        """Multiply the flat coordinates and heights. A curved part is scaled by its radius."""
+        """Return the table with its flat coordinates and heights multiplied by `factor`.
+
+        A curved part's coordinates are left alone, since its radius sets its scale.
+        """
         space, table = self.space, self.table.astype(np.float64)
         for columns, sign in zip(space.slices, space.signs, strict=True):
             if not sign:
@@ -92,7 +95,7 @@ def gate_weights(space: Space, table: Array) -> Array:
     """Return the weight of each part at each node, with shape `(nodes, parts)`.
 
     The weights are the Bernstein polynomials of `sigmoid(gate)`, so as the gate rises, weight
-    passes from the first part through the second to the last. A single part weighs the sigmoid.
+    passes from the first part through the second to the last. A lone part's weight is the sigmoid.
     """
     t = 1 / (1 + np.exp(-table[:, space.num_coordinates]))
     if (degree := len(space.parts) - 1) == 0:

@@ -12,16 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomoe._jit import Array, kernel, prefetch, subroutine
-from geomoe._jit.workers import STOP
+from geomoe._jit.simd import aligned_zeros
+from geomoe._jit.workers import STOP, idle_signal
 from geomoe.embedding.components import Components, Neighbours, bounds_from_sizes
 from geomoe.embedding.distance_kernels import (
-    CACHE_LINE,
     ONE,
     TILE_SIZE,
     ZERO,
     TermLayout,
     Workspace,
-    aligned_zeros,
     backpropagate,
     compute_distances,
     f32,
@@ -39,12 +38,13 @@ from geomoe.embedding.optimiser import (
     step_tile,
 )
 from geomoe.embedding.points import Points
-from geomoe.embedding.runner import idle_signal
 
 _MAX_NEIGHBOURS = 128  # A node with more uses a random window of its neighbours in each step.
 _MIN_NEGATIVES, _MAX_NEGATIVES = 8, 64  # Within these bounds, a node keeps one for each neighbour.
+# Each step draws some candidates for a node. The first are uniform, the rest partners' partners.
 _NUM_CANDIDATES, _NUM_UNIFORM_CANDIDATES = 6, 2
-_MAX_SCALING_ARCS = 100_000
+_MAX_SCALING_ARCS = 100_000  # The final scale is estimated from a sample of this many arcs.
+_FLOATS_PER_CACHE_LINE = 16
 _OUT_OF_SAMPLE_STEPS = 600
 # Points are first scaled to this mean distance between neighbours, which the learning rate and the
 # softmax's inverse temperature assume.
@@ -54,17 +54,15 @@ _NEIGHBOURS, _NEGATIVES, _CANDIDATES = range(3)  # The columns of `_Sampler.lane
 
 
 class _Sampler(NamedTuple):
-    """The state from which each node's partners are drawn. Any fixed nodes follow the moving."""
+    """The state from which each node's partners are drawn. Fixed nodes are numbered last."""
 
     neighbours: Neighbours
     groups: Array  # The group from which each moving node draws its negatives.
     bounds: Array  # Group `g` has the nodes in `range(bounds[g], bounds[g + 1])`.
     negative_indptr: Array
-    negatives: (
-        Array  # Each node's hard negatives, in CSR form. An empty slot holds the node itself.
-    )
-    stamps: Array  # For each node, the last list of partners that excluded or included it.
-    counters: Array  # The random generator's state, and the number of lists drawn so far.
+    negatives: Array  # Each node's hard negatives, in CSR form. An empty slot holds that node.
+    stamps: Array  # For each node, the number of the latest draw in which it was ruled out.
+    counters: Array  # The random generator's state, and the number of draws of partners so far.
     terms: Array  # This and `gradient` have a row for each node, since access to them is random.
     gradient: Array
     partners: Array  # The partner in each lane of the current tile of pairs.
@@ -107,7 +105,7 @@ def _new_sampler(
 ) -> _Sampler:
     num_nodes = len(points.table)
     terms = from_tiles(node_terms(points), num_nodes)
-    padded_width = -(-terms.shape[1] // CACHE_LINE) * CACHE_LINE
+    padded_width = -(-terms.shape[1] // _FLOATS_PER_CACHE_LINE) * _FLOATS_PER_CACHE_LINE
     capacity = np.clip(np.diff(neighbours.indptr), _MIN_NEGATIVES, _MAX_NEGATIVES)
     sampler = _Sampler(
         neighbours,
@@ -117,8 +115,8 @@ def _new_sampler(
         negatives=np.repeat(np.arange(len(groups), dtype=np.uint32), capacity),
         stamps=np.zeros(num_nodes, np.int64),
         counters=np.array([seed, 0]),
-        terms=aligned_zeros(num_nodes, padded_width),
-        gradient=aligned_zeros(num_nodes, padded_width),
+        terms=aligned_zeros(num_nodes, padded_width, dtype=f32),
+        gradient=aligned_zeros(num_nodes, padded_width, dtype=f32),
         partners=np.zeros(TILE_SIZE, np.uint32),
         lane_starts=np.zeros((TILE_SIZE + 1, 3), np.int64),
     )
@@ -295,7 +293,7 @@ def _set_loss_gradient(
 
 @subroutine
 def _update_negatives(sampler: _Sampler, node: int, index: int, distance: Array) -> None:
-    """Put a node's candidates in its empty slots, and then in place of further hard negatives."""
+    """Put a node's candidates in its empty slots, and then in place of farther hard negatives."""
     start, end = sampler.lane_starts[index, _NEGATIVES], sampler.lane_starts[index + 1, _NEIGHBOURS]
     first_slot = sampler.negative_indptr[node]
     stored_end = min(end, start + sampler.negative_indptr[node + 1] - first_slot)

@@ -51,8 +51,3 @@ class Runner:
                 spans = [slice(index, index + 1) for index in range(len(items))]
                 Workers(self.threads, lambda done: update(done, "")).run(spans, lambda: run_item)
         return [results[index] for index in range(len(items))]
-
-
-def idle_signal() -> Array:
-    """Return a signal that nothing sets, for a short kernel call outside `Runner.map`."""
-    return np.zeros(2, np.int64)

@@ -26,7 +26,7 @@ GateInitialiser = Callable[[Graph, Array, int], Array]
 
 
 class Steps(NamedTuple):
-    """The length of a fit. A ranking starts from a fit of the distances."""
+    """The number of optimiser steps for each objective. A ranking starts from a distance fit."""
 
     distance: int
     ranking: int = 0
@@ -40,6 +40,8 @@ _EUCLIDEAN_MARGIN = 5e-4  # Another space must beat the Euclidean loss by this m
 
 
 class Selection(NamedTuple):
+    """The scored fits of the chosen space and of the Euclidean baseline, which may be the same."""
+
     components: Components
     best: Evaluation
     euclidean: Evaluation
@@ -74,7 +76,8 @@ def embed_graph(
         finalists = _choose_finalists(trial_losses)
 
     euclidean, steps = Space((("euclidean", spaces[0].dimensions),)), FULL_STEPS[objective]
-    if euclidean.dimensions <= LOW_DIMENSIONS:  # There, a ranking cannot untangle a poor start.
+    # In few dimensions, a ranking cannot untangle a poor start, so the distances get a full fit.
+    if euclidean.dimensions <= LOW_DIMENSIONS:
         steps = steps._replace(distance=FULL_STEPS["distance"].distance)
     fits = fitter.fit("Fitting", list(dict.fromkeys([*finalists, euclidean])), steps)
     chosen = _best_and_euclidean(fits, spaces, euclidean)
@@ -141,7 +144,9 @@ class _Fitter:
 
         def refine_ranking(initial: Points, signal: Array) -> Fit:
             points = fit_ranking(initial, landmarks.components, steps.ranking, runner.seed, signal)
-            precision = mean_average_precision(landmarks.components, points, False, runner)
+            precision = mean_average_precision(
+                landmarks.components, points, exact=False, runner=runner
+            )
             return Fit(points, 1 - precision.value)
 
         fits = runner.map(title, fit_distances, spaces)

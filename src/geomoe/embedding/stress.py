@@ -39,8 +39,8 @@ _ANCHORS_PER_STEP = 16
 _SCORED_STEPS = 32  # The loss is averaged over this many final steps, in which nodes hardly move.
 # The Huber loss is quadratic for relative errors below delta, which shrinks during the fit.
 _FIRST_DELTA, _LAST_DELTA = 0.05, 0.001
-# A pair that is closer than this many learning rates would only make its nodes oscillate, so it is
-# weighted as if it were that far apart.
+# A pair that is closer than this multiple of the learning rate would only make its nodes oscillate,
+# so it is weighted as if it were that far apart.
 _MIN_DISTANCE_IN_STEPS = f32(12)
 
 
@@ -74,11 +74,9 @@ class _Settings(NamedTuple):
 
 def allocate_targets(sizes: Array, first_anchor: Array, num_anchors: Array) -> TargetDistances:
     """Return targets for groups of these `sizes`, whose `inverses` the caller must fill."""
-    groups, offsets = (
-        np.repeat(np.arange(len(sizes)), sizes),
-        bounds_from_sizes(sizes * num_anchors),
-    )
-    bounds, inverses = bounds_from_sizes(sizes), np.zeros(offsets[-1], f32)
+    groups, bounds = np.repeat(np.arange(len(sizes)), sizes), bounds_from_sizes(sizes)
+    offsets = bounds_from_sizes(sizes * num_anchors)
+    inverses = np.zeros(offsets[-1], f32)
     return TargetDistances(groups, bounds, first_anchor.copy(), num_anchors, offsets, inverses)
 
 

@@ -38,7 +38,10 @@ class Part(BaseModel):
 
 
 class Trial(BaseModel):
-    """The objective's score after a short fit, for the best space of one name."""
+    """The objective's score after a short fit, for the best space of one name.
+
+    `space` and `numbers` describe that space, as they do in `Scores`.
+    """
 
     space: str
     numbers: str

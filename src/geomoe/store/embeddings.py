@@ -116,6 +116,7 @@ def open_embedding(folder: Path) -> SavedEmbedding:
 
 
 def _json_id(id: Any) -> str | int | float:
+    """Return a node's id as JSON can hold it. An id that is not a number becomes text."""
     value = id.item() if isinstance(id, np.generic) else id
     return value if isinstance(value, str | int | float) else str(value)
 

@@ -43,7 +43,7 @@ from geomoe.curvature.sharding import edge_cost
 from geomoe.graph import Graph
 
 _ARCS_PER_NODE = 4  # A flow network starts with this many arcs for each row and column.
-_WALKS_PER_EDGE = 16  # Indexing a graph takes about as long as this many two-hop walks an edge.
+_WALKS_PER_EDGE = 16  # Indexing a graph takes about as long as this many two-hop walks per edge.
 _MASS_BITS = 58  # Weighted masses are rounded to integers of this size.
 
 
@@ -68,10 +68,11 @@ def exact(
             solved += _solve_edges(
                 index, network, edges[solved:], idleness, values[solved:], signal
             )
-            arcs *= 2
+            arcs *= 2  # If edges are left, the network ran out of arcs.
 
     distinct, inverse = (pairs, slice(None)) if walk else distinct_pairs(graph, pairs)
     workers.finished += len(pairs) - len(distinct)
+    # The index of masks is built only if it is quicker than walking two hops from every row.
     total_rows = sum(np.minimum(*graph.degrees[chunk.T]).sum() for chunk in iter_chunks(distinct))
     two_hop_walks = total_rows * (graph.degrees @ graph.degrees / graph.num_nodes)
     on_demand = bool(two_hop_walks < _WALKS_PER_EDGE * graph.num_edges)
@@ -132,9 +133,13 @@ def _curvature(
 ) -> float:
     """Return an edge's curvature (equation 1), or NaN if the network ran out of arcs.
 
-    Masses are scaled so that each neighbour's is an integer. A pair that is not an edge is measured
-    as if that edge were added, which is valid only at idleness 0. `masses` repeats `index.masses`
-    because Numba drops the branches of a test for `None` only when it tests an argument.
+    Masses are scaled so that each neighbour's is an integer. On that scale, a node keeps
+    `idle_mass` and shares `spread_mass` among its neighbours, and `saving` is their total less the
+    transport cost.
+
+    A pair that is not an edge is measured as if that edge were added, which is valid only at
+    idleness 0. `masses` repeats `index.masses` because Numba drops the branches of a test for
+    `None` only when it tests an argument.
     """
     added = int(index.column_of[other] < 0)
     high_degree, low_degree = degree(index, owner) + added, degree(index, other) + added

@@ -33,7 +33,8 @@ from geomoe.graph import Graph, arcs_from, higher_degree_first
 MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
 _BLOCK_ENTRIES = 1 << 27  # A block of distances is also limited to a sixteenth of the memory.
 _SMALL_BLOCK_ENTRIES = 1 << 21  # A batch whose block is this small is not split to save time.
-_NEGLIGIBLE_SHARE = 2.0**-53  # Less of a measure is dropped. Exponential masses often are less.
+# A node with less than this share of a measure is dropped, as is common with exponential masses.
+_NEGLIGIBLE_SHARE = 2.0**-53
 
 
 class DistanceBlock(NamedTuple):
@@ -82,9 +83,10 @@ def exact_along_paths(
     # A thread's scratch space is too large to allocate again for each batch.
     scratch_for = cache(lambda _thread: new_bellman_ford_scratch(graph.num_nodes))
     values, order = np.empty(len(pairs)), np.lexsort((pairs[:, 1], pairs[:, 0]))
-    max_entries = min(_BLOCK_ENTRIES, usable_memory() >> 7)
+    max_entries = min(_BLOCK_ENTRIES, usable_memory() // (16 * 8))  # An entry has 8 bytes.
     for batch in _batches(backward, forward, pairs, order, max_entries):
         block = _find_distances(backward, forward, search_graph, scratch_for, pairs[batch], workers)
+        # Edges with the same end are solved together, starting with the ends of highest degree.
         batch = batch[np.argsort(-(sizes[batch, 1] << 32 | pairs[batch, 1]), kind="stable")]
         values[batch] = _solve_batch(
             backward, forward, block, pairs[batch], sizes[batch] + 1, idleness, workers
@@ -228,7 +230,8 @@ def _solve_edges(
         senders = _add_vertices(backward, scratch, block.source_offset, start, 1.0, cutoff, 0)
         vertices = _add_vertices(forward, scratch, block.target_offset, end, -1.0, cutoff, senders)
         # The senders' distances are adjacent in memory, so they are the rows unless they are many.
-        rows, cost = senders if senders < 3 * (vertices - senders) else vertices - senders, 0.0
+        receivers, cost = vertices - senders, 0.0
+        rows = senders if senders < 3 * receivers else receivers
         if rows:
             _load_problem(block, scratch, problem, rows, senders, vertices)
             cost = min_cost(problem, rows, vertices - rows, signal)

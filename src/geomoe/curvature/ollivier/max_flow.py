@@ -23,7 +23,7 @@ OUT_OF_ARCS = -1  # Returned in place of an amount when `FlowNetwork.arcs` may b
 _NO_ARC = 0  # Arc 0 is never used, and ends each linked list.
 _ROW, _AMOUNT, _NEXT = range(3)  # The fields of an arc.
 _RECYCLED, _FRESH = range(2)  # The entries of `FlowNetwork.free_arcs`.
-_NUM_BUCKETS = 48
+_NUM_BUCKETS = 48  # Rows with more choices than this share the last bucket of the sort.
 
 
 class FlowNetwork(NamedTuple):
@@ -73,7 +73,7 @@ def new_network(rows: int, words: int, arcs: int) -> FlowNetwork:
 
 @subroutine
 def clear_flow(network: FlowNetwork, rows: int, columns: int) -> None:
-    """Remove all flow, for a new problem with so many rows and columns."""
+    """Remove all flow, for a new problem with these numbers of rows and columns."""
     network.free_arcs[_RECYCLED] = _NO_ARC
     network.free_arcs[_FRESH] = _NO_ARC + 1
     for column in range(columns):

@@ -26,17 +26,17 @@ from geomoe._util.chunks import chunk_slices, concatenate_chunks
 from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.graph import Graph, adjacency, higher_degree_first
 
-# These bound the words in each table of masks. Between them, a table gets two words per edge, which
-# holds the mask of every node that has more neighbours than a mask has words.
+# Within these bounds, each table of masks gets two words per edge. That is room for the mask of
+# every node that has more neighbours than a mask has words.
 _LEAST_TABLE_WORDS, _MOST_TABLE_WORDS = 1 << 22, 1 << 25
 _MOST_HUBS, _LEAST_HUB_DEGREE = 1024, 128
-# Marking a column in the one-hop masks visits all of its neighbours, which does not pay for an
-# owner with few rows. A hub with more neighbours than this per row is looked up instead.
+# To *mark* a column is to set its bit in the one-hop mask of each of its neighbours, which does not
+# pay for an owner with few rows. A hub with more neighbours than this per row is looked up instead.
 _MOST_MARKS_PER_ROW = 1
 # An owner is *remote* if it has fewer two-hop walks than this share of the nodes. Most one-hop
 # masks are then empty. One bit per node says which, and those bits fit in the processor's cache.
 _REMOTE_SHARE = 0.25
-_LEAST_NODES_OUT_OF_CACHE = 1 << 15
+_LEAST_NODES_OUT_OF_CACHE = 1 << 15  # A smaller graph counts as fitting in the cache.
 
 
 class Masses(NamedTuple):
@@ -62,7 +62,7 @@ class HopIndex(NamedTuple):
     max_remote_walks: int  # The limit for a remote owner, or 0 if the graph fits in the cache.
     is_remote: Array  # Whether the current owner is remote.
     has_one_hop: Array  # For a remote owner, a bit per node: whether its one-hop mask has any bit.
-    first_stored: int  # Earlier nodes have few neighbours, and their masks are made on demand.
+    first_stored: int  # The first node with stored masks. Those of earlier nodes are recomputed.
     one_hop: Array  # Per stored node: its one-hop mask.
     two_hop: Array  # Per stored node: its two-hop mask, which is filled when it is first needed.
     two_hop_owner: Array  # Per stored node: the owner for which `two_hop` was filled.
@@ -278,7 +278,7 @@ def _mark_non_empty_masks(index: HopIndex, owner: int, is_set: bool) -> None:
 def prefetch_next_edges(index: HopIndex, edges: Array, edge: int) -> None:
     """Start to load what the next edges will read, if the graph does not fit in the cache.
 
-    This is a pipeline of four stages, each of which finds its addresses in what the last loaded.
+    This is a pipeline of four stages, each of which reads addresses that the stage before loaded.
     """
     if not index.max_remote_walks or edge + 3 >= len(edges):
         return

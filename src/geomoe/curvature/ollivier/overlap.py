@@ -77,6 +77,7 @@ def _apply_formula(
 
 @subroutine
 def _jost_liu_bound(low_degree: int, high_degree: int, triangles: int) -> float:
+    """Return Jost and Liu's (2014) lower bound on an edge's curvature at idleness 0."""
     outward = 1 - 1 / low_degree - 1 / high_degree
     shared = triangles / high_degree
     return shared - max(outward - triangles / low_degree, 0.0) - max(outward - shared, 0.0)

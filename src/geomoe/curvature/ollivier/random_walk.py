@@ -35,7 +35,7 @@ class RandomWalk(NamedTuple):
     @classmethod
     def from_graph(cls, graph: Graph, definition: Definition) -> Self:
         """Return the walk whose masses follow the weights and lengths, as `definition` asks."""
-        tails = np.repeat(np.arange(graph.num_nodes), graph.degrees)
+        tails = graph.arc_sources()
         lengths, masses = np.ones((2, len(tails)))
         if definition.weighted:
             assert graph.weights is not None

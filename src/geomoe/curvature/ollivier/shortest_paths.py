@@ -1,8 +1,7 @@
 """Shortest paths within a radius, so that a search's cost does not grow with the whole graph.
 
-There are two searches, which find the same distances. Dijkstra's takes one source at a time. The
-other is the queue-based Bellman-Ford algorithm, for `LANES` sources at once, with one in each lane
-of a vector. It visits a node a few times where Dijkstra's would visit it once, but each visit
+The search is the queue-based Bellman-Ford algorithm, for `LANES` sources at once, with one in each
+lane of a vector. It visits a node a few times where Dijkstra's would visit it once, but each visit
 serves all the sources.
 """
 
@@ -43,7 +42,10 @@ def drop_redundant_edges(graph: WeightedCSR) -> WeightedCSR:
 
 @kernel
 def _find_needed_arcs(graph: WeightedCSR, length_to: Array, is_needed: Array) -> None:
-    """Fill `is_needed`. `length_to` is scratch space, with an infinity for each node."""
+    """Set `is_needed` to false for each arc that a path of two arcs clearly beats.
+
+    `length_to` is scratch space, with an infinity for each node.
+    """
     indptr, indices, lengths = graph
     for node in range(len(length_to)):
         start, end = np.uint64(indptr[node]), np.uint64(indptr[node + 1])
@@ -60,97 +62,6 @@ def _find_needed_arcs(graph: WeightedCSR, length_to: Array, is_needed: Array) ->
             length_to[indices[arc]] = np.inf
 
 
-class DijkstraScratch(NamedTuple):
-    """One thread's scratch space for Dijkstra's search. Each array has an entry per node."""
-
-    distance: Array  # These are all infinite between searches.
-    visited: Array  # A list of the nodes whose distance must be reset.
-    heap: Array  # A binary heap of nodes, ordered by distance.
-    heap_position: Array  # Where each node is in the heap.
-
-
-def new_dijkstra_scratch(num_nodes: int) -> DijkstraScratch:
-    """Allocate one thread's scratch space for Dijkstra's search."""
-    return DijkstraScratch(np.full(num_nodes, np.inf), *np.empty((3, num_nodes), np.uint32))
-
-
-@kernel
-def dijkstra_distances(
-    graph: WeightedCSR,
-    scratch: DijkstraScratch,
-    sources: Array,
-    radii: Array,
-    targets: Array,
-    out: Array,
-    signal: Array,
-) -> None:
-    """Set `out[i, j]` to the distance from `sources[i]` to `targets[j]`, by Dijkstra's search.
-
-    A distance that exceeds `radii[i]` is written as infinity.
-    """
-    for source in range(len(sources)):
-        if signal[STOP]:
-            return
-        num_visited = _dijkstra(graph, scratch, sources[source], radii[source])
-        for target in range(len(targets)):
-            out[source, target] = scratch.distance[targets[target]]
-        for position in range(num_visited):
-            scratch.distance[scratch.visited[position]] = np.inf
-
-
-@subroutine
-def _dijkstra(graph: WeightedCSR, scratch: DijkstraScratch, source: int, radius: float) -> int:
-    """Fill `scratch.distance` within the radius, and return the number of nodes visited."""
-    scratch.distance[source] = 0.0
-    scratch.heap[0] = scratch.visited[0] = source
-    heap_size = num_visited = 1
-    while heap_size:
-        node = scratch.heap[0]
-        heap_size -= 1
-        _sift_down(scratch, scratch.heap[heap_size], heap_size)
-        node_distance = scratch.distance[node]
-        for arc in range(np.uint64(graph.indptr[node]), np.uint64(graph.indptr[node + 1])):
-            neighbour, distance = graph.indices[arc], node_distance + graph.lengths[arc]
-            if distance < scratch.distance[neighbour] and distance <= radius:
-                if scratch.distance[neighbour] == np.inf:
-                    scratch.visited[num_visited] = neighbour
-                    scratch.heap_position[neighbour] = heap_size
-                    num_visited += 1
-                    heap_size += 1
-                scratch.distance[neighbour] = distance
-                _sift_up(scratch, neighbour)
-    return num_visited
-
-
-@subroutine
-def _sift_up(scratch: DijkstraScratch, node: int) -> None:
-    """Move a node whose distance has fallen up the heap."""
-    position = np.int64(scratch.heap_position[node])
-    while position > 0:
-        parent = scratch.heap[(position - 1) >> 1]
-        if scratch.distance[parent] <= scratch.distance[node]:
-            break
-        scratch.heap[position], scratch.heap_position[parent] = parent, position
-        position = (position - 1) >> 1
-    scratch.heap[position], scratch.heap_position[node] = node, position
-
-
-@subroutine
-def _sift_down(scratch: DijkstraScratch, node: int, heap_size: int) -> None:
-    """Put a node at the heap's empty root, and move it down to where it belongs."""
-    heap, distance, position = scratch.heap, scratch.distance, 0
-    while 2 * position + 1 < heap_size:
-        below = 2 * position + 1
-        if below + 1 < heap_size:
-            below += distance[heap[below + 1]] < distance[heap[below]]
-        child = heap[below]
-        if distance[node] <= distance[child]:
-            break
-        heap[position], scratch.heap_position[child] = child, position
-        position = below
-    heap[position], scratch.heap_position[node] = node, position
-
-
 class BellmanFordScratch(NamedTuple):
     """One thread's scratch space for the search from `LANES` sources at once."""
 
@@ -164,7 +75,7 @@ class BellmanFordScratch(NamedTuple):
 
 def new_bellman_ford_scratch(num_nodes: int) -> BellmanFordScratch:
     """Allocate one thread's scratch space for `bellman_ford_distances`."""
-    distances = aligned_zeros(num_nodes * LANES).reshape(num_nodes, LANES)
+    distances = aligned_zeros(num_nodes, LANES)
     distances.fill(np.inf)
     queue, visited = np.empty((2, 1 << num_nodes.bit_length()), np.uint32)
     is_queued, is_visited = np.zeros((2, num_nodes), np.uint8)

@@ -23,12 +23,12 @@ from geomoe._jit.simd import (
     min_difference,
     update_sums_and_maxima,
 )
-from geomoe._jit.workers import STOP
+from geomoe._jit.workers import STOP, idle_signal
 
 _uint = np.uint64  # An unsigned index spares Numba's test for a negative one.
 _int: Any = np.int64
 _UNLIMITED = 1 << 62  # This is more than any flow.
-_COLUMNS_PER_PIVOT = 8  # Each pivot takes the best arc among so many columns.
+_COLUMNS_PER_PIVOT = 8  # Each pivot takes the best arc among this many columns.
 _NUM_BUCKETS = 64
 
 
@@ -67,14 +67,14 @@ def cheapest_plan(cost: Array, supply: Array, demand: Array) -> tuple[Array, Arr
     problem.cost[: stride * columns].reshape(columns, stride)[:, :rows] = cost.T
     problem.mass[:] = np.concatenate([supply, demand])
     problem.parent[:] = np.arange(rows + columns)  # Only the root will remain its own parent.
-    min_cost(problem, rows, columns, np.zeros(STOP + 1, np.int64))
+    min_cost(problem, rows, columns, idle_signal())
     children = np.flatnonzero(problem.parent != np.arange(rows + columns))
     ends, flow = np.sort([children, problem.parent[children]], axis=0), problem.flow[children]
     return ends[0], ends[1] - rows, flow / flow.sum() * supply.sum()
 
 
 def new_problem(cells: int, vertices: int, rows: int) -> TransportProblem:
-    """Allocate space for problems with up to so many costs, vertices and rows."""
+    """Allocate space for problems with at most these numbers of costs, vertices and rows."""
     words = CHUNK_WORDS * (rows // (64 * CHUNK_WORDS) + 1)
     return TransportProblem(
         cost=aligned_zeros(cells + DOUBLE_LANES * vertices),
@@ -82,7 +82,7 @@ def new_problem(cells: int, vertices: int, rows: int) -> TransportProblem:
         price=aligned_zeros(rows + DOUBLE_LANES),
         flow=np.empty(vertices, np.int64),
         parent=np.empty(vertices, np.uint32),
-        subtree=aligned_zeros((vertices + 2) * words).view(np.int64),
+        subtree=aligned_zeros((vertices + 2) * words, dtype=np.int64),
         path=np.empty(vertices, np.uint32),
         row_bias=aligned_zeros(rows + DOUBLE_LANES),
         column_mean=np.empty(vertices),
@@ -161,7 +161,7 @@ def _round_masses(problem: TransportProblem, rows: int, columns: int) -> None:
         supply += problem.mass[row]
     for column in range(columns):
         demand += problem.mass[rows + column]
-    # Each side has a scale of its own, since both may hold little but rounding error.
+    # Each side is scaled separately, since tiny totals may differ greatly through rounding.
     target_total = 2.0**60 / (rows + 1)
     surplus, heaviest = 0, rows
     for vertex in range(rows + columns):
@@ -275,7 +275,7 @@ def _pivot(
     # each side the flow falls on every other arc, and the smallest such flow limits the pivot.
     amount, leaving, length, vertex = _UNLIMITED, 0, 0, rows + column
     while not subtree[_uint(vertex * words + (row >> 6))] >> (row & 63) & 1:
-        limit = flow[_uint(vertex)] | (length & 1) << 62
+        limit = flow[_uint(vertex)] | (length & 1) << 62  # Bit 62 rules out an arc that gains.
         leaving = select(limit < amount, length, leaving)
         amount = select(limit < amount, limit, amount)
         path[_uint(length)], vertex = vertex, _int(parent[_uint(vertex)])

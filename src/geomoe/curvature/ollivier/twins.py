@@ -36,7 +36,7 @@ def distinct_pairs(graph: Graph, pairs: Array) -> tuple[Array, Array | slice]:
     )
     first_copies = candidates[_first_occurrences(pair_keys(first_twin[pairs[candidates]]))]
     saved_time = _solving_time(graph, pairs[candidates[first_copies != candidates]])
-    if saved_time < search_time:  # So small a saving would not pay for copying the other pairs.
+    if saved_time < search_time:  # The saving would not pay for copying the other pairs.
         return pairs, slice(None)
     representatives = np.arange(len(pairs))
     representatives[candidates] = first_copies
