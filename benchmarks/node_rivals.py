@@ -47,9 +47,9 @@ GRID = [
     {"layers": 4, "width": 64, "dropout": 0.2, "residual": True},
     {"layers": 10, "width": 32, "dropout": 0.2, "residual": True},
 ]
-MOST_EPOCHS, CHECK_EVERY, PATIENCE = 300, 5, 40
-MOST_MESSAGES = 800_000  # Layers times arcs. Beyond it only two layers are tried, for time.
-MOST_GAT_ARCS = 500_000  # Beyond it one run of GAT takes too long, and none is made.
+MAX_EPOCHS, CHECK_EVERY, PATIENCE = 300, 5, 40
+MAX_MESSAGES = 800_000  # Layers times arcs. Beyond it only two layers are tried, for time.
+MAX_GAT_ARCS = 500_000  # Beyond it one run of GAT takes too long, and none is made.
 
 
 @dataclass
@@ -250,7 +250,7 @@ def run_gnn(task: Task, split: int, rival: str, config: dict) -> np.ndarray:
     model = Classic(CONVS[rival], x.size(1), y.size(1), **config)
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
     best, best_epoch, kept = -np.inf, 0, None
-    for epoch in range(1, MOST_EPOCHS + 1):
+    for epoch in range(1, MAX_EPOCHS + 1):
         optimiser.zero_grad()
         loss(model.train()(x, graph)[train], y[train]).backward()
         optimiser.step()
@@ -266,7 +266,7 @@ def run_gnn(task: Task, split: int, rival: str, config: dict) -> np.ndarray:
 
 
 def grid(task: Task, rival: str) -> list[dict]:
-    deepest = max(2, MOST_MESSAGES // task.adjacency.nnz)
+    deepest = max(2, MAX_MESSAGES // task.adjacency.nnz)
     # GAT has no sparse product to use, and costs several times as much for each channel.
     narrower = {"width": 32} if rival == "gat" else {}
     return [config | narrower for config in GRID if config["layers"] <= deepest]
@@ -304,7 +304,7 @@ def run_rivals(data: Path, results: Path, tasks: list[str], commit: str | None) 
         shared = {"feature_seconds": round(time.process_time() - started, 1)}
         for key in missing:
             _, rival, split = key
-            if rival == "gat" and task.adjacency.nnz > MOST_GAT_ARCS:
+            if rival == "gat" and task.adjacency.nnz > MAX_GAT_ARCS:
                 continue
             chosen = done[name, rival, 0]["config"] if split else None
             row = {"task": name, "rival": rival, "split": split}

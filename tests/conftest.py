@@ -42,7 +42,7 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def small_graphs_are_shared_among_threads(monkeypatch):
-    monkeypatch.setattr("geomoe._jit.workers._LEAST_SPAN_COST", 100_000)
+    monkeypatch.setattr("geomoe._jit.workers._MIN_SPAN_COST", 100_000)
 
 
 @pytest.fixture(scope="session")

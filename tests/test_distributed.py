@@ -39,6 +39,8 @@ with geomoe.all_ranks():
     for method in ("exact", "sinkhorn", "jaccard"):
         results[method] = ollivier_ricci(samples.villages(), method=method).edge_values.tolist()
     results["one edge"] = ollivier_ricci([(0, 1)]).edge_values.tolist()
+    if os.environ["RANK"] == "0":  # An embedding waits for no other rank.
+        geomoe.GraphEmbedder(6, space="mixture").fit(samples.villages())
 time.sleep(0.5 * int(os.environ["RANK"]))  # The leader finds only the last group's keys.
 with geomoe.all_ranks():
     for size in ("full", 18):

@@ -25,7 +25,7 @@ from tests import samples
 
 def lower_thresholds(monkeypatch, tmp_path):
     monkeypatch.setattr(chunks, "_ROWS_AT_ONCE", 37)
-    monkeypatch.setattr(chunks, "_LEAST_ON_DISK", 1)
+    monkeypatch.setattr(chunks, "_MIN_ON_DISK", 1)
     monkeypatch.setattr("geomoe.data.matrix._CELLS_PER_CHUNK", 1000)
     monkeypatch.setattr("geomoe.data.matrix._MAPPED_BYTES_PER_READ", 5000)
     monkeypatch.setattr("geomoe.graph.summaries._ARCS_AT_ONCE", 50)

@@ -16,7 +16,7 @@ from geomoe.io.reading import read_table
 @pytest.fixture(autouse=True)
 def small_portions(monkeypatch):
     monkeypatch.setattr(chunks, "_ROWS_AT_ONCE", 13)
-    monkeypatch.setattr(chunks, "_LEAST_ON_DISK", 1)
+    monkeypatch.setattr(chunks, "_MIN_ON_DISK", 1)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 52, 53, 1000])

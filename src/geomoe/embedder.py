@@ -29,7 +29,7 @@ from geomoe.graph import Graph, Lengths
 from geomoe.graph.sources import single_graph
 from geomoe.io.cells import as_text
 from geomoe.io.edges import read_graph
-from geomoe.io.graph_reader import read_graph_and_nodes, with_usual_options
+from geomoe.io.graph_reader import read_graph_and_nodes, with_training_options
 from geomoe.io.options import ReadOptions
 from geomoe.io.pairs import find_nodes, find_pairs
 from geomoe.store.disk import check_free
@@ -322,7 +322,7 @@ class GraphEmbedder(NotebookSummaryMixin, BaseEstimator):  # type: ignore[misc]
         old, run, edges = self._fitted, self.run_, single_graph(edges)
         if lengths is None and isinstance(run.lengths, str):
             lengths = run.lengths
-        options = ReadOptions(**with_usual_options(edges, run.title, run.reading, reading))
+        options = ReadOptions(**with_training_options(edges, run.title, run.reading, reading))
         graph = align_sides(old.nodes, read_graph(edges, lengths, options))
         if bool(run.lengths) != (graph.lengths is not None):
             advice = "by lengths, so give" if run.lengths else "by hops, so leave out"

@@ -69,7 +69,7 @@ def test_masks_made_on_demand_give_the_same_values(monkeypatch):
     graph = oracles.hubs(1)
     nx.add_star(graph, [0, *range(1000, 3000)])
     stored = ollivier_ricci(graph).edge_values
-    monkeypatch.setattr(neighbourhoods, "_LEAST_TABLE_WORDS", 1)
+    monkeypatch.setattr(neighbourhoods, "_MIN_TABLE_WORDS", 1)
     np.testing.assert_array_equal(ollivier_ricci(graph).edge_values, stored)
 
 
@@ -80,9 +80,9 @@ def test_skipping_empty_masks_gives_the_same_values(method, table_words, remote_
     graph = nx.powerlaw_cluster_graph(1500, 3, 0.3, seed=0)
     nx.add_star(graph, [0, *range(700, 1500)])
     plain = ollivier_ricci(graph, method=method).edge_values
-    monkeypatch.setattr(neighbourhoods, "_LEAST_NODES_OUT_OF_CACHE", 0)
+    monkeypatch.setattr(neighbourhoods, "_MIN_NODES_OUT_OF_CACHE", 0)
     monkeypatch.setattr(neighbourhoods, "_REMOTE_SHARE", remote_share)
-    monkeypatch.setattr(neighbourhoods, "_LEAST_TABLE_WORDS", table_words)
+    monkeypatch.setattr(neighbourhoods, "_MIN_TABLE_WORDS", table_words)
     np.testing.assert_array_equal(ollivier_ricci(graph, method=method).edge_values, plain)
 
 
@@ -90,10 +90,10 @@ def test_skipping_empty_masks_gives_the_same_values(method, table_words, remote_
 @pytest.mark.parametrize("marks_per_row", [0, 1])
 def test_looking_up_hub_columns_gives_the_same_values(method, marks_per_row, monkeypatch):
     graph = oracles.hubs(4)
-    monkeypatch.setattr(neighbourhoods, "_MOST_MARKS_PER_ROW", 1e9)
+    monkeypatch.setattr(neighbourhoods, "_MAX_MARKS_PER_ROW", 1e9)
     marked = ollivier_ricci(graph, method=method).edge_values
-    monkeypatch.setattr(neighbourhoods, "_MOST_MARKS_PER_ROW", marks_per_row)
-    monkeypatch.setattr(neighbourhoods, "_LEAST_HUB_DEGREE", 4)
+    monkeypatch.setattr(neighbourhoods, "_MAX_MARKS_PER_ROW", marks_per_row)
+    monkeypatch.setattr(neighbourhoods, "_MIN_HUB_DEGREE", 4)
     np.testing.assert_array_equal(ollivier_ricci(graph, method=method).edge_values, marked)
 
 

@@ -89,8 +89,8 @@ def test_the_ways_of_a_large_graph_give_the_same_values(remote_share, monkeypatc
     nx.add_star(graph, [0, *range(700, 1500)])
     pairs = [(owner, other) for owner in (0, 1, 5, 60, 400) for other in range(401, 1500)]
     plain = if_linked(graph, pairs)
-    monkeypatch.setattr(neighbourhoods, "_LEAST_NODES_OUT_OF_CACHE", 0)
+    monkeypatch.setattr(neighbourhoods, "_MIN_NODES_OUT_OF_CACHE", 0)
     monkeypatch.setattr(neighbourhoods, "_REMOTE_SHARE", remote_share)
-    monkeypatch.setattr(neighbourhoods, "_LEAST_TABLE_WORDS", 1)
+    monkeypatch.setattr(neighbourhoods, "_MIN_TABLE_WORDS", 1)
     monkeypatch.setattr(exact, "_ARCS_PER_NODE", 1)
     np.testing.assert_array_equal(if_linked(graph, pairs), plain)

@@ -75,7 +75,7 @@ def test_duplicates_in_a_matrix_stay_together(layout):
 def test_rows_that_are_equal_by_chance_keep_the_seeded_split(kind):
     table = features(kind, np.random.default_rng(2))
     assert table.duplicated().sum() > 30
-    np.testing.assert_array_equal(split_of(table), split_of(table, groups_duplicates=False))
+    np.testing.assert_array_equal(split_of(table), split_of(table, keeps_duplicates_together=False))
 
 
 def test_a_few_duplicates_move_no_other_node():
@@ -83,7 +83,7 @@ def test_a_few_duplicates_move_no_other_node():
     table.iloc[:10] = table.iloc[10:20]
     split = split_of(table)
     np.testing.assert_array_equal(split[:10], split[10:20])
-    np.testing.assert_array_equal(split[20:], split_of(table, groups_duplicates=False)[20:])
+    np.testing.assert_array_equal(split[20:], split_of(table, keeps_duplicates_together=False)[20:])
 
 
 @pytest.mark.parametrize("sizes", [[200] * 3, [420, 60, 60, 60], [20] * 30])
@@ -119,11 +119,11 @@ def test_random_labels_of_duplicates_score_as_chance_and_a_group_is_no_feature()
 def test_a_run_that_began_without_grouping_resumes_on_its_own_split(tmp_path, monkeypatch):
     table = features("two numbers", np.random.default_rng(2)).iloc[COPY_OF]
     nodes, model = table.assign(id=range(COUNT), y=LABELS), NodeClassifier("mlp")
-    as_in_format_2 = TaskOptions("y", groups_duplicates=False)
+    as_in_format_2 = TaskOptions("y", keeps_duplicates_together=False)
     interrupt_after(2, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         model._fit(EDGES, nodes, as_in_format_2, {}, out=tmp_path)
     model.set_params(settings={"max_epochs": 3})
     model.fit(EDGES, nodes, label="y", out=tmp_path, resume=True)
     parts = model.explain(EDGES, nodes)["known_split"].map({"train": 0, "val": 1, "test": 2})
-    np.testing.assert_array_equal(parts, split_of(table, groups_duplicates=False))
+    np.testing.assert_array_equal(parts, split_of(table, keeps_duplicates_together=False))

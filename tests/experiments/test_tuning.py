@@ -8,7 +8,7 @@ from geomoe.config.models.mixtures import LEFT_OPEN_BY_THE_PAPER
 from geomoe.config.settings import Settings
 from geomoe.config.space import PAPER_GRID
 from geomoe.experiments import tuning
-from geomoe.experiments.journal import best_trial
+from geomoe.experiments.journal import Trial, best_trial
 from geomoe.experiments.tuning import Search, tune_to_file
 from geomoe.tasks import load_task
 from geomoe.training.runtime import Runtime
@@ -120,3 +120,12 @@ def test_a_damaged_journal_is_named(tmp_path):
     (tmp_path / "trials").write_text("\n{oops")
     with pytest.raises(InputError, match="Line 2 of"):
         search(tmp_path / "trials", 1)
+
+
+def test_a_diverged_trial_ranks_last_among_negative_scores(tmp_path):
+    tuner = Search(*search_arguments(masked()), "paper", BRIEF, tmp_path / "trials")
+    tuner.trials = [
+        Trial(search=tuner.name, settings={}, epochs=1, val_score=score, val_loss=score and 1.0)
+        for score in (-0.5, None, -0.2)
+    ]
+    assert [trial.value for trial in tuner._study({}, None, 0).trials] == [-0.5, -0.5, -0.2]

@@ -179,3 +179,18 @@ def test_long_decimal_and_binary_ids_in_parquet(tmp_path):
     rows = pa.table({"a": [Decimal(2**64 + 1)], "b": [b"x"]})
     pq.write_table(rows, tmp_path / "edges.parquet")
     assert named(read_graph(tmp_path / "edges.parquet")) == [[str(2**64 + 1), "x"]]
+
+
+@pytest.mark.parametrize("space", ["\u202f", "\u3000", "\u200b", "\ufeff"])
+def test_invisible_padding_makes_no_new_node(space, tmp_path):
+    assert named(read(tmp_path, CLEAN.replace("NA,", f"NA{space},"))) == EDGES
+
+
+def test_a_frames_padded_ids_are_named(caplog):
+    read_graph(pd.DataFrame({"source": ["ann", "bo"], "target": [" bo", " ann"]}))
+    assert "look alike" in caplog.text
+
+
+def test_an_end_is_not_taken_for_lengths(tmp_path):
+    with pytest.raises(InputError, match="column target is an end"):
+        read(tmp_path, "source,target\n1,2\n2,3\n", lengths="target")

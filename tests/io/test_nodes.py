@@ -75,7 +75,7 @@ def test_a_row_number_never_stands_in_for_a_faulty_id(name, counter):
 def test_the_id_column_of_training_binds_prediction():
     nodes = pd.DataFrame({"key": [1, 2, 3], "rank": [10, 30, 70]})
     with pytest.raises(InputError, match="column 'key'"):
-        read_listed_graph(EDGES, nodes, usual_id="key")
+        read_listed_graph(EDGES, nodes, default_id="key")
 
 
 def test_known_ids_tell_a_lone_first_edge_from_a_header(tmp_path):

@@ -20,7 +20,7 @@ def several_chunks(monkeypatch):
 @pytest.mark.parametrize("scatters", [True, False])
 @pytest.mark.parametrize("width", [3, 20])
 def test_products_and_their_gradients_match_dense_ones(dtype, scatters, width, monkeypatch):
-    monkeypatch.setattr(sparse, "_MOST_SCATTERED", 10**6 * scatters)
+    monkeypatch.setattr(sparse, "_MAX_SCATTERED", 10**6 * scatters)
     torch.manual_seed(0)
     dense = torch.randn(9, 7, dtype=dtype).relu() * (torch.arange(9) % 4 > 0)[:, None]
     pattern, filled = SparseMatrix.from_tensor(dense).pattern, dense != 0

@@ -67,7 +67,7 @@ def test_every_field_is_kept(old_and_new):
         take(member["encoding"], *shared)
     assert_holds(new["members"], [first, *others] if old["scores"] else [*others, first])
     assert new["column_roles"].get("unlabelled", []) == old.pop("unlabelled", [])
-    assert new["groups_duplicates"] == (not old.pop("has_legacy_split", old["format"] < 3))
+    assert new["keeps_duplicates_together"] == (not old.pop("has_legacy_split", old["format"] < 3))
     for name, value in old.pop("readout", {}).items():
         assert_holds(new["calibration"].get(name, UNUSED_CALIBRATION.get(name)), value, name)
     take(old, "format", "checksums")

@@ -180,6 +180,24 @@ def test_resuming_needs_the_same_problem(tmp_path, monkeypatch):
     assert len(quick(dropout=0.1, max_epochs=5).fit(data, out=tmp_path, resume=True).history_) == 5
 
 
+@pytest.mark.parametrize(
+    ("estimator", "changes", "message"),
+    [
+        (NodeClassifier, {"features": np.eye(90)[:, :3]}, "other edges, features or labels"),
+        (NodeClassifier, {"ignore": "nope"}, "no column 'nope'"),
+        (LinkPredictor, {"nodes": None, "label": None}, "started with task=node"),
+    ],
+)
+def test_resuming_names_what_has_changed(estimator, changes, message, tmp_path, monkeypatch):
+    edges, nodes = samples.tables()
+    arguments = {"nodes": nodes, "label": "kind", "out": tmp_path}
+    interrupt_after(2, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        quick().fit(edges, **arguments)
+    with pytest.raises(InputError, match=message):
+        quick(estimator).fit(edges, **arguments | changes, resume=True)
+
+
 def test_own_experts_must_be_passed_again(tmp_path):
     data, experts = samples.data(), {"euclidean": SAGEConv}
     model = NodeClassifier(settings=samples.QUICK, experts=experts).fit(data, out=tmp_path)

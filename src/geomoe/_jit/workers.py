@@ -22,7 +22,7 @@ Work = Callable[[slice, Array], None]
 
 _SPANS_PER_THREAD = 24
 # Handing a span out holds the GIL, so a span should take at least this many nanoseconds.
-_LEAST_SPAN_COST = 2_000_000
+_MIN_SPAN_COST = 2_000_000
 
 
 def idle_signal() -> Array:
@@ -60,7 +60,7 @@ class Workers:
         return [slice(*ends) for ends in pairwise(cuts)]
 
     def _span_count(self, cost: float) -> int:
-        return min(self.threads * _SPANS_PER_THREAD, int(cost // _LEAST_SPAN_COST) + 1)
+        return min(self.threads * _SPANS_PER_THREAD, int(cost // _MIN_SPAN_COST) + 1)
 
     def run(self, spans: list[slice], new_worker: Callable[[], Work]) -> None:
         """Process all spans, and return when they are done.

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 Item = TypeVar("Item")
 
 _ROWS_AT_ONCE = 1 << 20
-_LEAST_ON_DISK = 1 << 29  # `large_zeros` maps a file for an array of at least this many bytes.
+_MIN_ON_DISK = 1 << 29  # `large_zeros` maps a file for an array of at least this many bytes.
 
 
 def chunk_slices(num_rows: int, scale: int = 1) -> list[slice]:
@@ -68,7 +68,7 @@ def releasing_pages(items: Iterable[Item], *arrays: object) -> Iterator[Item]:
 def large_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Return an array of zeros. A very large one maps a temporary file, if the disk has room."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size >= _LEAST_ON_DISK and not np.dtype(dtype).hasobject:
+    if size >= _MIN_ON_DISK and not np.dtype(dtype).hasobject:
         with suppress(OSError), tempfile.TemporaryFile() as file:
             if hasattr(os, "posix_fallocate"):  # A full disk would otherwise kill the process.
                 os.posix_fallocate(file.fileno(), 0, size)

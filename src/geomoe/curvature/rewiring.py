@@ -72,7 +72,7 @@ def supporting_edges(graph: Graph, u: int, v: int) -> tuple[Array, Array]:
         The candidates as pairs of positions, and for each the balanced Forman curvature that
         `(u, v)` would have if that candidate alone were added.
     """
-    left, right = (np.setdiff1d(_neighbours(graph, end), [u, v]) for end in (u, v))
+    left, right = (np.setdiff1d(graph.neighbours(end), [u, v]) for end in (u, v))
     is_adjacent = _adjacency_between(graph, left, right)
     only_left, only_right = ~np.isin(left, right), ~np.isin(right, left)
     is_square = is_adjacent & only_left[:, None] & only_right
@@ -114,7 +114,7 @@ def _costliest_transport(graph: Graph, u: int, v: int) -> Array:
     It joins the two non-adjacent neighbours that contribute most to the cost of an optimal
     transport plan from the neighbours of `u` to those of `v`.
     """
-    left, right = _neighbours(graph, u), _neighbours(graph, v)
+    left, right = graph.neighbours(u), graph.neighbours(v)
     is_adjacent = _adjacency_between(graph, left, right)
     share_a_neighbour = (_adjacency_rows(graph, left) @ _adjacency_rows(graph, right).T).toarray()
     hops = np.where(is_adjacent, 1.0, np.where(share_a_neighbour, 2, 3))
@@ -125,10 +125,6 @@ def _costliest_transport(graph: Graph, u: int, v: int) -> Array:
     costs = masses * hops[rows, columns] * (hops[rows, columns] > 1)
     best = costs.round(6).argmax()
     return np.array([[left[rows[best]], right[columns[best]]]]) if costs[best] > 0.5 else _NO_PAIRS
-
-
-def _neighbours(graph: Graph, node: int) -> Array:
-    return graph.indices[graph.indptr[node] : graph.indptr[node + 1]].astype(np.int64)
 
 
 def _adjacency_rows(graph: Graph, nodes: Array) -> Any:

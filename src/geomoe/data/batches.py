@@ -19,7 +19,7 @@ from geomoe.nn.randomness import current_generator
 Value = TypeVar("Value")
 
 
-def compute_for_all_nodes(compute: Callable[[], Value], like: Tensor, in_chunks: bool) -> Value:
+def compute_once_if_large(compute: Callable[[], Value], like: Tensor, in_chunks: bool) -> Value:
     """Return `compute()`, which has a row for every node and lies on the device of `like`.
 
     A graph that must be processed in chunks is large. So on the CPU, the processes of a machine
@@ -31,7 +31,7 @@ def compute_for_all_nodes(compute: Callable[[], Value], like: Tensor, in_chunks:
 def run_network(network: Network, batch: Batch) -> Output:
     """Return the network's output on a batch of any kind."""
     if isinstance(batch.graph, ChunkedGraph):
-        return compute_for_all_nodes(lambda: network.run_batch(batch), batch.graph.like, True)
+        return compute_once_if_large(lambda: network.run_batch(batch), batch.graph.like, True)
     return network.run_batch(batch)
 
 
@@ -42,7 +42,7 @@ def hide_labels(
     if propagation is None:
         return [batch] * len(groups)
     in_chunks = isinstance(batch.graph, ChunkedGraph)
-    nearby = compute_for_all_nodes(
+    nearby = compute_once_if_large(
         lambda: propagation.propagate_without(groups), propagation.prior, in_chunks
     )
     return [replace(batch, nearby_labels=labels) for labels in nearby]

@@ -10,7 +10,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import Preprocessor
 from geomoe.features.positions import POSITION_WIDTH
-from geomoe.features.scaling import MOST_RAMPS, Bins, NormalScores
+from geomoe.features.scaling import MAX_RAMPS, Bins, NormalScores
 from geomoe.features.structure import structural_features
 
 # The source of a model input is the number of the feature that it is made from, or one of these.
@@ -73,7 +73,7 @@ class DenseEncoder(BaseModel):
     def _fit_bins(self, raw: NDArray[np.float32], user_width: int, max_bins: int) -> None:
         """Bin each raw value that takes more than two values, as finely as memory allows."""
         varied = [index for index, knots in enumerate(self.scores.knots) if len(knots) > 2]
-        affordable = min(MOST_RAMPS, _MAX_BINNED_CELLS // len(raw))
+        affordable = min(MAX_RAMPS, _MAX_BINNED_CELLS // len(raw))
         num_bins = min(max_bins, affordable // max(len(varied), 1))
         self.binned, cuts = varied if num_bins > 1 else [], []
         for index in self.binned:

@@ -34,7 +34,7 @@ class TaskOptions:
             their name. Such a column must then not be read as labels at prediction.
         classes: The names of several labels, if `values` gave them an order.
         has_test: If false, all labelled nodes train or validate, whatever split the data has.
-        groups_duplicates: Whether a drawn split keeps nodes with identical features together.
+        keeps_duplicates_together: Whether a drawn split keeps identical nodes on one side.
         detects_sides: Whether a link task detects that an undeclared graph is bipartite.
     """
 
@@ -45,7 +45,7 @@ class TaskOptions:
     is_external: bool = False
     classes: tuple[str, ...] = ()
     has_test: bool = True
-    groups_duplicates: bool = True
+    keeps_duplicates_together: bool = True
     detects_sides: bool = True
 
 

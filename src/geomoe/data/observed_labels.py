@@ -18,7 +18,7 @@ class ObservedLabels(NamedTuple):
     """The labels that a model may take as input.
 
     Attributes:
-        labels: Each node's label, in the form in which its target type stores labels.
+        labels: Each node's label as its target type stores it, including those to be hidden.
         vectors: Each node's label as a row of numbers, such as a one-hot vector.
         is_known: Whether the model may see each node's label. Other rows must not be read.
         prior: The mean of `vectors` over the training nodes.

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from geomoe.config.settings import Settings
 from geomoe.curvature.cache import curvature_profile
-from geomoe.data.batches import compute_for_all_nodes
+from geomoe.data.batches import compute_once_if_large
 from geomoe.data.dataset import Dataset
 from geomoe.data.observed_labels import LabelPropagation, ObservedLabels
 from geomoe.data.preprocessor import NodeFeatures, Preprocessor
@@ -27,7 +27,7 @@ class PreparedGraph:
     """A graph with its features, curvature and observed labels, shared by the models of a run.
 
     Curvature and propagated labels depend on a model's settings. They are computed on first use
-    and cached, so models with equal settings share them. A copy made by `replace` has no cache.
+    and cached, so models with equal settings share them. `replace` empties this cache.
 
     Attributes:
         dataset: The graph, and the nodes as the user described them.
@@ -115,10 +115,10 @@ class PreparedGraph:
 
         def propagate() -> tuple[LabelPropagation, Tensor]:
             arguments = observed, self.graph, self.arc_weights(settings), like
-            propagation = compute_for_all_nodes(
+            propagation = compute_once_if_large(
                 lambda: LabelPropagation.from_labels(*arguments), like, in_chunks
             )
-            return propagation, compute_for_all_nodes(propagation.propagate, like, in_chunks)
+            return propagation, compute_once_if_large(propagation.propagate, like, in_chunks)
 
         return self._cached(("labels", settings.edge_weights, like.device, like.dtype), propagate)
 

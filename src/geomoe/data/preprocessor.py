@@ -43,7 +43,7 @@ class Preprocessor(BaseModel):
     matrix_ranges: MatrixRanges = MatrixRanges()
 
     @classmethod
-    def fit(cls, dataset: Dataset, excluded: Collection[int] = ()) -> Self:
+    def fit(cls, dataset: Dataset, excluded: Collection[int]) -> Self:
         """Choose an encoding for each column, and say how the columns are used.
 
         Args:
@@ -120,6 +120,10 @@ class Preprocessor(BaseModel):
         """Whether the table has many features, most of which are sparse."""
         is_sparse = self.is_sparse_feature
         return bool(is_sparse.sum() >= max(MIN_WORD_FEATURES, len(is_sparse) / 2))
+
+
+# A function like `Preprocessor.fit`. A resumed run supplies one that returns its saved result.
+FitPreprocessor = Callable[[Dataset, Collection[int]], Preprocessor]
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,7 @@ def read_dataset(
     nodes: Any = None,
     *,
     id: str | None = None,
-    usual_id: str | None = None,
+    default_id: str | None = None,
     label: str | None = None,
     edge_split: str | None = None,
     edge_label: str | None = None,
@@ -61,7 +61,7 @@ def read_dataset(
         data: A PyG `Data`, a networkx graph, or edges as a file, a data frame or pairs.
         nodes: The node table, as a file or a data frame.
         id: The column of `nodes` that the edges refer to.
-        usual_id: The id column to prefer if `id` is not given, such as the one used in training.
+        default_id: The id column to prefer if `id` is not given, such as the one used in training.
         label: A column that `nodes` is expected to have, which helps to find its header.
         edge_split: The edge column that holds a link task's split.
         edge_label: The edge column that says which rows are links.
@@ -80,7 +80,7 @@ def read_dataset(
     if isinstance(data, Data) and (nodes is not None or features is not None):
         raise InputError("A dataset or a PyG Data carries its own features and labels.")
     graph, table, listed_edges = read_listed_graph(
-        data, nodes, options, id=id, usual_id=usual_id, label=label
+        data, nodes, options, id=id, default_id=default_id, label=label
     )
     if not graph.num_nodes:
         raise InputError("The graph has no nodes.")

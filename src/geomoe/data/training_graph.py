@@ -28,7 +28,7 @@ class TrainingGraphState:
     Attributes:
         ids: The node ids as text, packed by `pack_ids`.
         edges: The training edges, with shape `(edges, 2)`.
-        labels: Each node's label as its target type stores it, or `None` for a link run.
+        labels: Every known label, held-out ones included, or `None` for a link run.
         split: Each node's part of the split, or `None` for a link run.
         positions: Each node's spectral position, if a model takes positions.
         sketch: `NodeFeatures.sketch`, if there are labels or positions to carry over.

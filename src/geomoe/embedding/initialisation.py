@@ -6,6 +6,7 @@ import numpy as np
 
 from geomoe._jit import Array
 from geomoe._util.blas import fixed_blas_threads
+from geomoe._util.ranks import single_process
 from geomoe.curvature.definition import Definition, Method
 from geomoe.curvature.measuring import measure_edges
 from geomoe.embedding.points import Points, sqrt_conformal_factor
@@ -127,7 +128,10 @@ def node_curvature(graph: Graph, nodes: Array, threads: int) -> Array:
     is_exact = graph.degrees[edges].prod(1) <= _MAX_EXACT_DEGREE_PRODUCT
     masks: dict[Method, Array] = {"exact": is_exact, "jost-liu": ~is_exact}
     unweighted = replace(graph, lengths=None)
-    for method, mask in masks.items():
-        values[mask] = measure_edges(unweighted, edges[mask], Definition(method), threads=threads)
+    with single_process():  # A program may fit an embedding on one rank only.
+        for method, mask in masks.items():
+            values[mask] = measure_edges(
+                unweighted, edges[mask], Definition(method), threads=threads
+            )
     means: Array = np.bincount(rows, values) / counts
     return means

@@ -30,7 +30,7 @@ from geomoe.explain.findings import Explanation
 from geomoe.explain.held_out import HeldOutSamples
 from geomoe.explain.queries import explain_predictions, explanation_table, importance_table
 from geomoe.explain.summary import notebook_summary
-from geomoe.io.graph_reader import with_usual_options
+from geomoe.io.graph_reader import with_training_options
 from geomoe.nn.network import Network
 from geomoe.store.checkpoint_manager import CheckpointManager
 from geomoe.store.folder import SavedRun, open_run
@@ -94,6 +94,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     @property
     def run_(self) -> Run:
         """The manifest that `save` writes."""
+        check_is_fitted(self, "pipeline_")
         return self._saved.run
 
     @property
@@ -316,7 +317,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     ) -> Self:
         """Do what `fit` does, with the same arguments for every task. `reading` includes `id`."""
         if not isinstance(self.settings, Mapping | None):
-            raise InputError(f"`settings=` must be a dict, not {self.settings!r}.")
+            raise InputError(f"The settings must be a dict, not {self.settings!r}.")
         overrides = {
             **(self.settings or {}),
             **({"model": self.model.lower()} if self.model else {}),
@@ -399,9 +400,11 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Dataset:
         """Read data for prediction, with the arguments of training where those still apply."""
         run = self.run_
-        arguments = with_usual_options(data, run.title, run.reading, reading)
+        arguments = with_training_options(data, run.title, run.reading, reading)
         arguments.setdefault("unlabelled", run.column_roles.get("unlabelled"))
-        dataset = read_dataset(data, nodes, id=id, usual_id=run.preprocessor.id_column, **arguments)
+        dataset = read_dataset(
+            data, nodes, id=id, default_id=run.preprocessor.id_column, **arguments
+        )
         if run.weighted and dataset.graph.weights is None and "weight" not in reading:
             raise InputError(
                 "The model was trained with edge weights, and this graph has none that it can use. "

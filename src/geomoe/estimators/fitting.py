@@ -89,29 +89,29 @@ def fit_model(
         request.task,
         data,
         nodes,
-        stopped.task_options(options) if stopped else options,
+        stopped.task_options(request.task, options) if stopped else options,
         seed if request.split_seed is None else request.split_seed,
-        stopped.saved.run.preprocessor if stopped else None,
+        stopped.preprocessor if stopped else Preprocessor.fit,
         **reading,
     )
     profile = dataset_profile(task, prepared)._replace(has_custom_experts=bool(experts))
-    overrides = {**(stopped.architecture if stopped else {}), **request.overrides}
+    overrides = {**(stopped.architecture_settings if stopped else {}), **request.overrides}
     presets = resolve_settings(request.recipe, overrides, profile)
-    user_settings = user_setting_names(request.recipe, request.overrides)
+    user_names = user_setting_names(request.recipe, request.overrides)
     procedure = Procedure.from_arguments(
         request.recipe, request.overrides, presets[0], request.minutes
     )
     fingerprint, resumed = data_fingerprint(task, prepared), None
     if stopped:
-        chosen = {name: getattr(presets[0], name) for name in [*user_settings, "model"]}
-        stopped.check_same_training(task, fingerprint, seed, chosen, experts)
+        user_values = {name: getattr(presets[0], name) for name in [*user_names, "model"]}
+        stopped.check_same_training(task, fingerprint, seed, user_values, experts)
         procedure = stopped.procedure(procedure)
-        resumed = stopped.resumption(chosen, request.runtime.device, experts)
+        resumed = stopped.resumption(user_values, request.runtime.device, experts)
         finished, untried = resumed.progress
         presets = [*(member.settings for member in finished), resumed.settings, *untried]
     check_same_on_all_ranks((fingerprint, seed, presets), "data, seed or settings")
     once_per_machine(lambda: warn_of_leakage(task, prepared))
-    used_settings = warn_of_unused_settings(task, prepared, user_settings, presets)
+    used_names = warn_of_unused_settings(task, prepared, user_names, presets)
 
     positions = stopped.positions if stopped else None
     trainer = EnsembleTrainer(task, prepared, presets, seed, request.runtime, experts, positions)
@@ -120,11 +120,11 @@ def fit_model(
         if checkpoints
         else None
     )
-    budget = TimeBudget(60 * request.minutes, user_settings) if request.minutes else None
+    budget = TimeBudget(60 * request.minutes, user_names) if request.minutes else None
     evaluation = evaluate(trainer, trainer.train(save, resumed, budget))
     ensemble = evaluation.pipeline.ensemble
     # A setting may have been used only by candidates that the ensemble has dropped.
-    warn_of_unused_settings(task, prepared, used_settings, [m.settings for m in ensemble.members])
+    warn_of_unused_settings(task, prepared, used_names, [m.settings for m in ensemble.members])
     saved = to_saved_run(trainer, ensemble, procedure, fingerprint)
     saved.run.scores = evaluation.scores
     saved.files["outcome"] |= outcome_tensors(evaluation.prediction)
@@ -141,7 +141,7 @@ def _resolve_seed(seed: int | None, stopped: StoppedRun | None) -> int:
 
 def _load_once_per_machine(*arguments: Any, **reading: Any) -> tuple[Task, PreparedGraph]:
     """Call `load_task`. If all of a machine's ranks name the same files, they share one result."""
-    values = [*arguments, *reading.values()]
+    values = [value for value in (*arguments, *reading.values()) if not callable(value)]
     names = values if all(map(_is_cheap_to_compare, values)) else None
     if not is_same_on_machine(names) or names is None:
         return load_task(*arguments, **reading)
@@ -161,4 +161,4 @@ def _is_cheap_to_compare(value: object) -> bool:
         return value.values is None
     if isinstance(value, list | tuple):
         return all(isinstance(item, str) for item in value)
-    return isinstance(value, str | PurePath | int | Preprocessor | None)
+    return isinstance(value, str | PurePath | int | None)

@@ -119,7 +119,7 @@ class Search:
         if best.val_score is None:
             raise InputError("Every trial diverged. Lower learning_rate.")
         settings = Settings.checked(best.settings)
-        untuned = max(trial.val_score or 0 for trial in self.trials[: len(self.presets)])
+        untuned = max(map(self._objective, self.trials[: len(self.presets)]))
         rows = [[name, json.dumps(getattr(settings, name))] for name in self._space(settings)]
         return (
             f"Trial {self.trials.index(best) + 1} of {len(self.trials)} was best, with a "
@@ -153,6 +153,12 @@ class Search:
             val_loss=round(loss, 6),
             epochs=len(member.history),
         )
+
+    def _objective(self, trial: Trial) -> float:
+        """Return a trial's score. One that diverged ranks last, even if scores are negative."""
+        if trial.val_score is not None:
+            return trial.val_score
+        return min(0.0, *(other.val_score or 0.0 for other in self.trials))
 
     def _space(self, start: Settings) -> SearchSpace:
         """Return the search space around `start`, without the fixed settings."""
@@ -202,7 +208,7 @@ class Search:
                 choices: dict[str, Any] = {
                     name: CategoricalDistribution(space[name]) for name in params
                 }
-                score = trial.val_score or 0.0
+                score = self._objective(trial)
                 study.add_trial(create_trial(params=params, distributions=choices, value=score))
         return study
 

@@ -12,8 +12,8 @@ from geomoe.data.dataset import Dataset
 from geomoe.data.links.negatives import matched_negatives, uniform_negatives
 from geomoe.data.links.split import HeldOutPairs
 from geomoe.explain.perturbations import Nodes
-from geomoe.explain.subgraph import induced_subgraph
 from geomoe.graph import pair_keys
+from geomoe.graph.subgraphs import induced_subgraph
 from geomoe.io.split_words import TRAIN, VAL
 from geomoe.training.pipeline import Pipeline
 

@@ -24,7 +24,6 @@ from geomoe.explain.formatting import format_number, shorten
 from geomoe.explain.perturbations import Matrix, Nodes, Perturbation
 from geomoe.explain.runner import EstimatedEffects, PerturbationRunner
 from geomoe.explain.session import InferenceSession
-from geomoe.explain.subgraph import neighbours
 from geomoe.features.columns.bag import BagColumn
 from geomoe.features.columns.number import NumberColumn, numbers_in
 from geomoe.io.cells import as_text, blank
@@ -148,7 +147,7 @@ def _occlusions(
     session, [nodes] = runner.session, runner.samples
     graph, columns, is_own = session.graph, session.columns, runner.node_mask(nodes)
     draws = BackgroundSamples(runner, max_draws).draws
-    arcs = [(int(u), int(v)) for u in nodes for v in neighbours(graph, u) if not is_own[v]]
+    arcs = [(int(u), int(v)) for u in nodes for v in graph.neighbours(u) if not is_own[v]]
     all_neighbours = np.unique([neighbour for _, neighbour in arcs]).astype(np.int64)
 
     for column in columns.strongest(estimates.own_features, count):

@@ -23,9 +23,9 @@ from geomoe.explain.held_out import HeldOutSamples
 from geomoe.explain.perturbations import InputBlock, Matrix, Nodes, Perturbation
 from geomoe.explain.runner import EstimatedEffects, PerturbationRunner, max_samples
 from geomoe.explain.session import InferenceSession
-from geomoe.explain.subgraph import induced_subgraph, neighbours
 from geomoe.features.pairs import COSINES, FeatureSimilarity, PairFeaturizer
 from geomoe.graph import Graph, pair_keys
+from geomoe.graph.subgraphs import induced_subgraph
 from geomoe.io.pairs import find_nodes, find_pairs
 from geomoe.nn.network import Output
 from geomoe.tasks.pair.existing_edges import scorers_without_edges
@@ -160,7 +160,7 @@ class PairRunner(PerturbationRunner):
         sampler = self.subgraphs[0].sampler
         nearby = sampler.sample(self.seed_nodes, _LOCAL_FANOUTS, self.session.new_rng()).nodes
         first, second = self.samples[0]
-        common = np.intersect1d(neighbours(graph, first), neighbours(graph, second))
+        common = np.intersect1d(graph.neighbours(first), graph.neighbours(second))
         return np.union1d(nearby[:count], common[:count])
 
     @cached_property

@@ -1,7 +1,6 @@
 """Runs one network on the k-hop neighbourhood of some nodes, which determines their outputs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,8 +15,6 @@ from geomoe.data.message_graphs import ChunkedGraph, SampledGraph
 from geomoe.data.sampler import ALL_NEIGHBOURS, Sample, Sampler
 from geomoe.explain.perturbations import InputBlock, Matrix, Nodes, Perturbation, to_same_format
 from geomoe.explain.session import InferenceSession, MemberInputs
-from geomoe.graph import Graph, pair_keys
-from geomoe.graph.subgraphs import node_subgraph, row_subgraph
 from geomoe.nn.batch import Batch
 from geomoe.nn.features import StoredFeatures
 from geomoe.nn.models.base import MixtureOfExperts
@@ -102,30 +99,6 @@ class KHopSubgraph:
             return torch.from_numpy(values).to(self.like)
         matrix = SparseMatrix.from_csr(values.indptr, values.indices, values.data, values.shape[1])
         return matrix.to(self.like)
-
-
-def neighbours(graph: Graph, node: int) -> Nodes:
-    """Return the neighbours of one node."""
-    return graph.indices[graph.indptr[node] : graph.indptr[node + 1]].astype(np.int64)
-
-
-def induced_subgraph(
-    graph: Graph, nodes: Nodes, edge_mask: NDArray[np.bool_] | None = None
-) -> Graph:
-    """Return the graph on the sorted `nodes`, with its weights, times and sides.
-
-    If `edge_mask` is given, the edges outside it are left out too.
-    """
-    is_kept = np.isin(graph.edges, nodes).all(axis=1) & (True if edge_mask is None else edge_mask)
-    if len(nodes) == graph.num_nodes and is_kept.all():
-        return graph
-    if (rows := graph.rows) is not None:
-        rows = rows.subset(np.isin(pair_keys(rows.pairs), pair_keys(graph.edges[is_kept])))
-        return row_subgraph(node_subgraph(graph, rows, nodes)[0], np.ones(len(rows.pairs), bool))
-    subgraph = Graph.from_positions(nodes.searchsorted(graph.edges[is_kept]), graph.ids[nodes])
-    sides = graph.sides and replace(graph.sides, node_sides=graph.sides.node_sides[nodes])
-    weights = None if graph.weights is None else graph.weights[is_kept]
-    return replace(subgraph, sides=sides, weights=weights)
 
 
 def _neighbourhood(

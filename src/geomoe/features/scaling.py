@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from geomoe._jit import Array, kernel
 from geomoe._util.errors import InputError
 
-MOST_RAMPS = 4096  # `Bins` makes at most this many features, each of which is one ramp.
+MAX_RAMPS = 4096  # `Bins` makes at most this many features, each of which is one ramp.
 _ROUNDING_NOISE = 1e-9
 _QUANTILE_LEVELS = np.array([0, *ndtr(np.linspace(-3.25, 3.25, 53)), 1])
 _MAX_RANKED_ROWS = 100_000
@@ -107,9 +107,9 @@ class Bins(BaseModel):
     @classmethod
     def fit(cls, values: NDArray[Any], count: int) -> Bins:
         """Cut each column at its quantiles into at most `count` bins."""
-        if count * (columns := values.shape[1]) > MOST_RAMPS:
+        if count * (columns := values.shape[1]) > MAX_RAMPS:
             raise InputError(
-                f"feature_bins={count} would make over {MOST_RAMPS:,} features of {columns:,}."
+                f"feature_bins={count} would make over {MAX_RAMPS:,} features of {columns:,}."
             )
         quantiles = np.quantile(values, np.linspace(0, 1, count + 1), axis=0)
         distinct = (np.unique(column).tolist() for column in quantiles.astype(np.float32).T)

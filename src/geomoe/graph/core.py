@@ -156,6 +156,10 @@ class Graph:
         """Return the node that each arc leaves. `indices` holds the node that it enters."""
         return np.repeat(np.arange(self.num_nodes), self.degrees)
 
+    def neighbours(self, node: int) -> NDArray[np.int64]:
+        """Return the sorted neighbours of one node, or in a directed graph its successors."""
+        return self.indices[self.indptr[node] : self.indptr[node + 1]].astype(np.int64)
+
     def edge_index(self) -> NDArray[np.int64]:
         """Return the arcs, sorted, in the `(2, num_arcs)` layout of PyG's `edge_index`."""
         return np.stack([self.arc_sources(), self.indices])

@@ -49,6 +49,25 @@ def node_subgraph(
     return replace(edgeless, sides=sides, rows=rows), row_mask
 
 
+def induced_subgraph(
+    graph: Graph, nodes: NDArray[np.int64], edge_mask: NDArray[np.bool_] | None = None
+) -> Graph:
+    """Return the graph on the sorted `nodes`, with its weights, times and sides.
+
+    If `edge_mask` is given, the edges outside it are left out too.
+    """
+    is_kept = np.isin(graph.edges, nodes).all(axis=1) & (True if edge_mask is None else edge_mask)
+    if len(nodes) == graph.num_nodes and is_kept.all():
+        return graph
+    if (rows := graph.rows) is not None:
+        rows = rows.subset(np.isin(pair_keys(rows.pairs), pair_keys(graph.edges[is_kept])))
+        return row_subgraph(node_subgraph(graph, rows, nodes)[0], np.ones(len(rows.pairs), bool))
+    subgraph = Graph.from_positions(nodes.searchsorted(graph.edges[is_kept]), graph.ids[nodes])
+    sides = graph.sides and replace(graph.sides, node_sides=graph.sides.node_sides[nodes])
+    weights = None if graph.weights is None else graph.weights[is_kept]
+    return replace(subgraph, sides=sides, weights=weights)
+
+
 def first_edge_times(rows: EdgeRows) -> NDArray[np.float64]:
     """Return the time at which each distinct edge first appeared, in ascending order."""
     assert rows.times is not None

@@ -93,10 +93,10 @@ def format_cell(cell: object) -> str:
 
 
 def warn_of_lookalikes(texts: Iterable[str], noun: str) -> None:
-    """Warn if two texts differ only as `Ann` and `ANN` do. `noun` names them, in the plural."""
+    """Warn if two texts differ only in case or padding. `noun` names them, in the plural."""
     first_spelling: dict[str, str] = {}
     for text in texts:
-        if (first := first_spelling.setdefault(fold_text(text), text)) != text:
+        if (first := first_spelling.setdefault(fold_text(text.strip()), text)) != text:
             log.warning(
                 "Some %s look alike but count as different, such as %r and %r.", noun, first, text
             )

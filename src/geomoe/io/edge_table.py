@@ -299,7 +299,7 @@ def _read_values(table: Table, name: str, endpoints: ColumnPair, noun: str) -> t
         cells, table = array_of_key.get(name, np.full(len(table), None)), attributes
     else:
         index = table.pick(name)
-        if index in endpoints and (noun == "weight" or not table.names):
+        if index in endpoints:
             raise InputError(f"{table.origin}: column {name} is an end, so it is no {noun}.")
         cells, name = table.arrays[index], (table.names or table.default_names)[index]
     values: Column = read_numbers(cells, name, table)

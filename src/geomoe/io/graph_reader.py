@@ -80,7 +80,7 @@ def read_listed_graph(
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
     id: str | None = None,
-    usual_id: str | None = None,
+    default_id: str | None = None,
     label: str | None = None,
 ) -> tuple[Graph, NodeTable | None, ListedEdges | None]:
     """Read as `read_graph_and_nodes` does, and also return the edges as they were listed.
@@ -88,10 +88,10 @@ def read_listed_graph(
     A table, pairs and a PyG `Data` give every row, but a networkx graph's parallel edges may be
     merged. A sparse matrix gives `None`, and so does a `Data` whose rows are in `graph.rows`.
 
-    `usual_id` is the id column that training used. It is taken if `id` is not given and the node
+    `default_id` is the id column that training used. It is taken if `id` is not given and the node
     table has it.
     """
-    graph, table, edge_list = _read(edges, nodes, options, id, usual_id, label, None, False)
+    graph, table, edge_list = _read(edges, nodes, options, id, default_id, label, None, False)
     if (
         edge_list is None
         and graph.rows is None
@@ -120,14 +120,14 @@ def _read(
     nodes: Any,
     options: ReadOptions,
     id: str | None,
-    usual_id: str | None,
+    default_id: str | None,
     label: str | None,
     lengths: Lengths,
     takes_lengths: bool,
 ) -> tuple[Graph, NodeTable | None, EdgeList | None]:
     """Return the graph, its node table, and its `EdgeList` if reading the source made one."""
     if nodes is not None:
-        edge_list, table = join_nodes(edges, nodes, id, usual_id, label, options, lengths)
+        edge_list, table = join_nodes(edges, nodes, id, default_id, label, options, lengths)
         graph = edge_list.to_graph()
         edge_list.report(graph, takes_lengths)
         if len(isolated := graph.ids[graph.degrees == 0]):
@@ -148,7 +148,7 @@ def _read(
     return graph, NodeTable(attributes, 0 if edge_list.endpoint_names else None), edge_list
 
 
-def with_usual_options(
+def with_training_options(
     data: Any, training_name: str, training: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return the reading options for new data: those of training that can apply, then the user's.

@@ -31,7 +31,7 @@ def choose_id_column(
     endpoints: TextArray,
     are_numbered: bool,
     id: str | None,
-    usual_id: str | None,
+    default_id: str | None,
     may_lack_rows: bool,
 ) -> int:
     """Return the position of the id column.
@@ -43,7 +43,7 @@ def choose_id_column(
         endpoints: The `id_keys` of the nodes that need a row.
         are_numbered: Whether those are all whole numbers.
         id: The column that the user named.
-        usual_id: The id column of training, which is taken if `id` is not given and it exists.
+        default_id: The id column of training, which is taken if `id` is not given and it exists.
         may_lack_rows: Whether up to a fifth of the endpoints may have no row.
 
     Raises:
@@ -51,8 +51,8 @@ def choose_id_column(
     """
     names, endpoints = table.names or [], endpoints.unique()
     normalised = list(map(normalise_name, names))
-    if id is None and usual_id is not None and normalise_name(usual_id) in normalised:
-        id = usual_id
+    if id is None and default_id is not None and normalise_name(default_id) in normalised:
+        id = default_id
 
     def fault(index: int, lenient: bool = False) -> str | None:
         return _find_fault(table, index, endpoints, are_numbered, lenient)

@@ -47,7 +47,7 @@ def join_nodes(
     edges: Any,
     nodes: Any,
     id: str | None,
-    usual_id: str | None,
+    default_id: str | None,
     label: str | None,
     options: ReadOptions,
     lengths: Lengths,
@@ -57,9 +57,9 @@ def join_nodes(
     The arguments are those of `read_graph_and_nodes` and `read_listed_graph`. A row without edges
     is an isolated node. An endpoint that is allowed to lack a row gets a blank one at the end.
     """
-    id_name = id or usual_id
+    id_name = id or default_id
     raw_table = read_table(nodes, options.encoding, _NODE_TABLE_NAMES)
-    expected_names = [name for name in (label, id, usual_id) if name]
+    expected_names = [name for name in (label, id, default_id) if name]
     table = _find_node_header(raw_table, expected_names, id_name, ())
     edge_list = read_edges(edges, _likely_ids(table, id_name), options, lengths)
     edge_ids = as_text(edge_list.ids)
@@ -76,7 +76,12 @@ def join_nodes(
     are_numbered = are_whole_numbers(edge_id_column[needs_row].tolist())
     edge_keys = id_keys(edge_id_column, are_numbered)
     id_index = choose_id_column(
-        table, take(edge_keys, needs_row), are_numbered, id, usual_id, bool(options.endpoint_names)
+        table,
+        take(edge_keys, needs_row),
+        are_numbered,
+        id,
+        default_id,
+        bool(options.endpoint_names),
     )
     table = _drop_total_row(table, id_index, edge_ids)
 

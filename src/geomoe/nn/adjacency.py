@@ -245,6 +245,8 @@ def _sort_keys(rows: Tensor, columns: Tensor) -> Tensor:
 
 def _entry_weights(pattern: Pattern, edge_index: Tensor, edge_weight: Tensor) -> Tensor:
     """Sum the edges' weights into the entries of $A + I$. An added self-loop weighs 1."""
+    if not isinstance(edge_weight, Tensor):
+        raise TypeError(f"edge_weight must be a tensor, not {type(edge_weight).__name__}.")
     if edge_weight.shape != edge_index.shape[1:]:
         raise ValueError(
             f"edge_weight must hold a number for each edge, ({edge_index.size(1)},), "

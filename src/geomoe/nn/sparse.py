@@ -24,7 +24,7 @@ from geomoe.nn.kernels.dispatch import can_use_kernels
 
 # A transposed product is computed by scattering if its result has at most this many values. While
 # the result fits in cache, that beats reordering the matrix's values.
-_MOST_SCATTERED = 1 << 20
+_MAX_SCATTERED = 1 << 20
 _ENTRIES_PER_CHUNK = 1 << 16
 
 
@@ -197,7 +197,7 @@ def _multiply(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
 
 def _multiply_transposed(pattern: Pattern, values: Tensor, dense: Tensor) -> Tensor:
     """Return `matrix.T @ dense`, without recording a gradient."""
-    if can_use_kernels(values, dense) and pattern.width * dense.size(1) <= _MOST_SCATTERED:
+    if can_use_kernels(values, dense) and pattern.width * dense.size(1) <= _MAX_SCATTERED:
         return transposed_product(pattern.indptr, pattern.columns, values, dense, pattern.width)
     transposed, order = pattern.transposed
     return _multiply(transposed, values.index_select(0, order), dense)

@@ -78,7 +78,7 @@ class Run(BaseModel):
         procedure: The recipe and settings that the user asked for.
         label: The name of the label column.
         label_is_external: As `is_external` in `TaskOptions`.
-        groups_duplicates: As in `TaskOptions`.
+        keeps_duplicates_together: As in `TaskOptions`.
         detects_sides: As in `TaskOptions`.
         classes: The classes or labels, in the order of the logits.
         reading: The arguments on reading edges, which hold at prediction too.
@@ -103,7 +103,7 @@ class Run(BaseModel):
     procedure: Procedure
     label: str | None = None
     label_is_external: bool = False
-    groups_duplicates: bool = True
+    keeps_duplicates_together: bool = True
     detects_sides: bool = True
     classes: list[bool | int | float | str] = []
     reading: dict[str, Any] = {}
@@ -126,7 +126,7 @@ class Run(BaseModel):
 
     @property
     def main_member(self) -> MemberRecord:
-        """The member with the largest weight, whose settings and history are reported."""
+        """A finished run's member with the largest weight, which the report describes."""
         return max(self.members, key=lambda member: member.weight)
 
     @field_validator("reading")

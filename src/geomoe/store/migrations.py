@@ -137,7 +137,7 @@ def _manifest_to_format_4(fields: Fields) -> None:
             member["encoder"], x_bins="matrix_bins", x_scaling="matrix_scaling", context="dense"
         )
     fields["calibration"] = fields.pop("readout", {})
-    fields["groups_duplicates"] = fields["detects_sides"] = not fields.pop(
+    fields["keeps_duplicates_together"] = fields["detects_sides"] = not fields.pop(
         "has_legacy_split", False
     )
     _rename(fields, own_experts="custom_experts", label_came_apart="label_is_external")

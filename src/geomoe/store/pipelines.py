@@ -38,7 +38,7 @@ def to_saved_run(
         procedure=procedure,
         label=options.label,
         label_is_external=options.is_external,
-        groups_duplicates=options.groups_duplicates,
+        keeps_duplicates_together=options.keeps_duplicates_together,
         detects_sides=options.detects_sides,
         classes=list(task.target.classes),
         # The text encoding belongs to one file, so it is not assumed at prediction.
@@ -103,7 +103,7 @@ def load_pipeline(saved: SavedRun, members: Sequence[Predictor]) -> Pipeline:
     options = TaskOptions(
         run.label,
         is_external=run.label_is_external,
-        groups_duplicates=run.groups_duplicates,
+        keeps_duplicates_together=run.keeps_duplicates_together,
         detects_sides=run.detects_sides,
     )
     return Pipeline(run.task, run.target, options, run.seed, run.preprocessor, state, ensemble)

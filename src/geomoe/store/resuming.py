@@ -1,6 +1,6 @@
 """Carries on a run that was stopped, once it is certain that the training is the same one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from geomoe._util.errors import InputError
 from geomoe.config.models import CustomExperts
 from geomoe.config.recipes import Procedure
+from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
+from geomoe.data.preprocessor import Preprocessor
 from geomoe.data.training_graph import TrainingGraphState
 from geomoe.store.disk import FORMAT
 from geomoe.store.folder import SavedRun
@@ -30,16 +32,32 @@ class StoppedRun:
     folder: Path
     saved: SavedRun
 
-    def task_options(self, options: TaskOptions) -> TaskOptions:
-        """Return `options`, changed so that the split is drawn as it was at the start."""
+    def task_options(self, task: str, options: TaskOptions) -> TaskOptions:
+        """Check that `task` is the run's, and return options that draw the split as it did."""
         run = self.saved.run
+        if task != run.task:
+            raise self._other_choices(f"task={run.task}")
         return replace(
-            options, groups_duplicates=run.groups_duplicates, detects_sides=run.detects_sides
+            options,
+            keeps_duplicates_together=run.keeps_duplicates_together,
+            detects_sides=run.detects_sides,
         )
 
+    def preprocessor(self, dataset: Dataset, excluded: Collection[int]) -> Preprocessor:
+        """Return the saved preprocessor, having checked that `dataset` has the features for it.
+
+        The saved one is used because another version might encode the same columns differently.
+        """
+        fitted, saved = Preprocessor.fit(dataset, excluded), self.saved.run.preprocessor
+        if fitted.matrix_width != saved.matrix_width or (
+            saved.columns and dataset.nodes.table is None
+        ):
+            raise self._other_data()
+        return saved
+
     @property
-    def architecture(self) -> dict[str, Any]:
-        """The settings by which the recipe chose the run's architecture."""
+    def architecture_settings(self) -> dict[str, Any]:
+        """The run's `layerwise` and `link_decoder`, by which the recipe chose its presets."""
         return self.saved.run.members[0].settings.model_dump(include={"layerwise", "link_decoder"})
 
     @property
@@ -59,36 +77,32 @@ class StoppedRun:
         task: Task,
         fingerprint: str,
         seed: int,
-        chosen: Mapping[str, Any],
+        user_values: Mapping[str, Any],
         custom_experts: CustomExperts,
     ) -> None:
-        """Raise `InputError` unless the data, the seeds and the `chosen` settings are the run's."""
+        """Raise `InputError` unless the data, the seeds and the user's settings are the run's."""
         run = self.saved.run
         before = dict(run.members[-1].settings) | {
             "preset": run.members[0].settings.preset,
-            "task": run.task,
             "seed": run.seed,
             "split_seed": run.seed if run.split_seed is None else run.split_seed,
             "experts of your own": run.custom_experts,
         }
-        now = {"task": task.name, "seed": seed, "split_seed": task.split_seed, **chosen}
+        now = {"seed": seed, "split_seed": task.split_seed, **user_values}
         now["experts of your own"] = sorted(custom_experts)
         changed = [name for name, value in now.items() if value != before[name]]
         if listing := ", ".join(
             f"{n}={before[n]}" for n in changed if n not in _CHANGEABLE_SETTINGS
         ):
-            raise InputError(f"The run in {self.folder} was started with {listing}. Use the same.")
+            raise self._other_choices(listing)
         if run.data_fingerprint != fingerprint:
-            cause = "was started on other edges, features or labels"
-            if run.saved_format < FORMAT:
-                cause += ", or by an earlier version that read them differently (see the changelog)"
-            raise InputError(f"The run in {self.folder} {cause}.")
+            raise self._other_data()
 
     def resumption(
-        self, chosen: Mapping[str, Any], device: torch.device, custom_experts: CustomExperts
+        self, user_values: Mapping[str, Any], device: torch.device, custom_experts: CustomExperts
     ) -> Resumption:
-        """Return the state to carry on from, with any new limits on epochs from `chosen`."""
-        (run, files), limits = self.saved, _limits(chosen)
+        """Return the state to carry on from, with any new limits on epochs from `user_values`."""
+        (run, files), limits = self.saved, _limits(user_values)
         *finished, _ = load_members(self.folder, self.saved, device, custom_experts)
         record, best_weights = run.members[-1], member_weights(self.saved, len(finished))
         settings, *untried = (s.model_copy(update=limits) for s in (record.settings, *run.untried))
@@ -96,6 +110,15 @@ class StoppedRun:
             files["checkpoint"], best_weights, record.history, record.best_epoch
         )
         return Resumption(Progress(finished, untried), settings, record.encoder, checkpoint)
+
+    def _other_choices(self, original: str) -> InputError:
+        return InputError(f"The run in {self.folder} was started with {original}. Use the same.")
+
+    def _other_data(self) -> InputError:
+        cause = "was started on other edges, features or labels"
+        if self.saved.run.saved_format < FORMAT:
+            cause += ", or by an earlier version that read them differently (see the changelog)"
+        return InputError(f"The run in {self.folder} {cause}.")
 
 
 def _limits(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from geomoe._util.errors import InputError, check_seed
 from geomoe.data.external_labels import attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
 from geomoe.data.reading import read_dataset
 from geomoe.tasks.base import Task
 from geomoe.tasks.node import NodeTask
@@ -53,7 +53,7 @@ def load_task(
     nodes: Any = None,
     options: TaskOptions = TaskOptions(),  # noqa: B008
     split_seed: int = 0,
-    preprocessor: Preprocessor | None = None,
+    fit_preprocessor: FitPreprocessor = Preprocessor.fit,
     **reading: Any,
 ) -> tuple[Task, PreparedGraph]:
     """Read the user's data, split it and encode its features.
@@ -64,7 +64,7 @@ def load_task(
         nodes: The node table, if any.
         options: Where the labels are, and how to split.
         split_seed: The seed for any part of the split that the data does not give.
-        preprocessor: The preprocessor of a run that is being resumed. By default one is fitted.
+        fit_preprocessor: Returns the preprocessor for the training data.
         **reading: The other arguments of `read_dataset`.
 
     Returns:
@@ -75,4 +75,4 @@ def load_task(
     dataset = read_dataset(data, nodes, **level.reader_arguments(options, reading))
     if options.values is not None:
         dataset, options = attach_labels(dataset, options, nodes)
-    return level.from_dataset(name, target_type, dataset, options, split_seed, preprocessor)
+    return level.from_dataset(name, target_type, dataset, options, split_seed, fit_preprocessor)

@@ -14,7 +14,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.preprocessor import FitPreprocessor
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction
@@ -128,7 +128,7 @@ class Task(ABC):
         dataset: Dataset,
         options: TaskOptions,
         split_seed: int,
-        preprocessor: Preprocessor | None,
+        fit_preprocessor: FitPreprocessor,
     ) -> tuple[Self, PreparedGraph]:
         """Split a dataset. `load_task` describes the arguments and the result."""
 
@@ -137,7 +137,7 @@ class Task(ABC):
         return None
 
     @abstractmethod
-    def hashed_arrays(self) -> list[NDArray[Any]]:
+    def fingerprint_arrays(self) -> list[NDArray[Any]]:
         """Return the arrays that identify the answers and the split, for the data's fingerprint."""
 
     @staticmethod

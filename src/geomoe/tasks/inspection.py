@@ -68,7 +68,7 @@ def _has_few_numeric_features(features: NodeFeatures) -> bool:
 def data_fingerprint(task: Task, prepared: PreparedGraph) -> str:
     """Return a hash of the edges, features, answers and split, by which resumed work is checked."""
     table, matrix = prepared.features.table, prepared.features.matrix
-    arrays, chunks = [*task.hashed_arrays(), *table.coords, table.data], iter(list[Tensor]())
+    arrays, chunks = [*task.fingerprint_arrays(), *table.coords, table.data], iter(list[Tensor]())
     if matrix and matrix.tensor.is_sparse:
         arrays += [matrix.tensor.indices().numpy(), matrix.tensor.values().numpy()]
     elif matrix:

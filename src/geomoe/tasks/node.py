@@ -18,7 +18,7 @@ from geomoe.data.duplicates import duplicate_groups
 from geomoe.data.grouped_splits import Groups, merge_groups
 from geomoe.data.labels import TaskOptions, read_labels_and_split
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import NodeFeatures, Preprocessor
+from geomoe.data.preprocessor import FitPreprocessor, NodeFeatures
 from geomoe.data.splits import Split, complete_split
 from geomoe.io.split_words import TRAIN, VAL
 from geomoe.nn.network import Network, Output
@@ -63,18 +63,19 @@ class NodeTask(Task):
         dataset: Dataset,
         options: TaskOptions,
         split_seed: int,
-        preprocessor: Preprocessor | None,
+        fit_preprocessor: FitPreprocessor,
     ) -> tuple[Self, PreparedGraph]:
         assert issubclass(target_type, LabelTarget)
         raw = read_labels_and_split(dataset, options, target_type.is_multilabel)
         target, labels, strata = target_type.fit(raw, options.classes)
-        preprocessor = preprocessor or Preprocessor.fit(dataset, excluded=raw.columns)
-        prepared = PreparedGraph.for_training(dataset, preprocessor)
+        # Models use only the simple graph, so this frees the listed edges and their columns.
+        dataset = dataset.with_graph(dataset.graph)
+        prepared = PreparedGraph.for_training(dataset, fit_preprocessor(dataset, raw.columns))
         split = complete_split(
             np.minimum(strata, 0) if target.is_multilabel else strata,
             raw.split,
             split_seed,
-            lambda: _split_groups(prepared.features, raw.groups, options.groups_duplicates),
+            lambda: _split_groups(prepared.features, raw.groups, options.keeps_duplicates_together),
         )
         target.check_split(labels, split)
         return cls(name, target, options, split_seed, labels, strata, split), prepared
@@ -92,7 +93,7 @@ class NodeTask(Task):
     def node_labels(self) -> NodeLabels:
         return NodeLabels(self.labels, self.strata, self.split)
 
-    def hashed_arrays(self) -> list[NDArray[Any]]:
+    def fingerprint_arrays(self) -> list[NDArray[Any]]:
         # Saved fingerprints take class codes in 64 bits, although they are stored in 16.
         are_codes = self.labels.dtype == np.int16
         return [self.labels.astype(np.int64) if are_codes else self.labels, self.split]

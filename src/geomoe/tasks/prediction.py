@@ -30,7 +30,7 @@ class Prediction:
         target: What the logits predict.
         calibration: How the logits become predictions.
         training_graph: What the run stored about the graph that it was trained on.
-        predict_again: Runs the same model on another graph, such as this one without an edge.
+        predict_on: Runs the same model on another graph, such as this one without an edge.
     """
 
     prepared: PreparedGraph
@@ -40,7 +40,7 @@ class Prediction:
     target: Target[Any]
     calibration: Calibration
     training_graph: TrainingGraphState
-    predict_again: Callable[[PreparedGraph], "Prediction"]
+    predict_on: Callable[[PreparedGraph], "Prediction"]
 
     @property
     def graph(self) -> Graph:

@@ -43,7 +43,8 @@ class Ensemble:
         The sum of the fitted coefficients scales the logits, which is temperature scaling. If the
         task's outputs cannot be averaged, the best candidate on validation stands alone.
         """
-        settings = candidates[0].settings  # Candidates agree in the settings that matter here.
+        # Only settings such as `calibrate` and `class_weights` are read, which candidates share.
+        settings = candidates[0].settings
         if (stacking := task.stacking_data(settings)) is None:
             best = max(candidates, key=lambda candidate: candidate.best.merit)
             return cls([best], [1.0], task.initial_calibration(settings))

@@ -50,7 +50,7 @@ def evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evalu
     prediction = trainer.pipeline(ensemble).predict(prepared)
     calibration = task.calibrate(prediction)
     pipeline = trainer.pipeline(replace(ensemble, calibration=calibration))
-    prediction = replace(prediction, calibration=calibration, predict_again=pipeline.predict)
+    prediction = replace(prediction, calibration=calibration, predict_on=pipeline.predict)
 
     routing, main = _routing_scores(prediction), ensemble.main_network
     if routing and task.node_labels():

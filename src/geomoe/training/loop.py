@@ -284,9 +284,8 @@ class Trainer:
     def validate(self) -> dict[str, Tensor]:
         """Return the `validation` loss and the `score` of the averaged weights."""
         if matrix := self.prepared.features.matrix:
-            release_pages(
-                matrix.source
-            )  # A rank that only waits would keep the pages that it has read.
+            # Sampling maps pages of a memory-mapped matrix, which would otherwise pile up.
+            release_pages(matrix.source)
         if self.averaged is not self.network:  # Buffers, such as a batch norm's, are not averaged.
             for averaged, latest in zip(
                 self.averaged.buffers(), self.network.buffers(), strict=True

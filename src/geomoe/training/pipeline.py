@@ -95,7 +95,7 @@ class Pipeline:
             self.target,
             self.ensemble.calibration,
             self.training_graph,
-            predict_again=self.predict,
+            predict_on=self.predict,
         )
 
     def labels_in(self, dataset: Dataset, column: str | None) -> tuple[Labels, NDArray[np.bool_]]:

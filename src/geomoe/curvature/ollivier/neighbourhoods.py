@@ -28,15 +28,15 @@ from geomoe.graph import Graph, adjacency, higher_degree_first
 
 # Within these bounds, each table of masks gets two words per edge. That is room for the mask of
 # every node that has more neighbours than a mask has words.
-_LEAST_TABLE_WORDS, _MOST_TABLE_WORDS = 1 << 22, 1 << 25
-_MOST_HUBS, _LEAST_HUB_DEGREE = 1024, 128
+_MIN_TABLE_WORDS, _MAX_TABLE_WORDS = 1 << 22, 1 << 25
+_MAX_HUBS, _MIN_HUB_DEGREE = 1024, 128
 # To *mark* a column is to set its bit in the one-hop mask of each of its neighbours, which does not
 # pay for an owner with few rows. A hub with more neighbours than this per row is looked up instead.
-_MOST_MARKS_PER_ROW = 1
+_MAX_MARKS_PER_ROW = 1
 # An owner is *remote* if it has fewer two-hop walks than this share of the nodes. Most one-hop
 # masks are then empty. One bit per node says which, and those bits fit in the processor's cache.
 _REMOTE_SHARE = 0.25
-_LEAST_NODES_OUT_OF_CACHE = 1 << 15  # A smaller graph counts as fitting in the cache.
+_MIN_NODES_OUT_OF_CACHE = 1 << 15  # A smaller graph counts as fitting in the cache.
 
 
 class Masses(NamedTuple):
@@ -105,7 +105,7 @@ def solve_by_owner(
             masses = Masses(masses.per_arc[arcs], masses.totals[old_ids])
         indptr, indices = adjacency(graph.edges, graph.num_nodes, new_ids)
     hubs = _index_hubs(indptr, indices, 0 if on_demand else len(pairs))
-    max_words = 0 if on_demand else min(max(_LEAST_TABLE_WORDS, len(indices)), _MOST_TABLE_WORDS)
+    max_words = 0 if on_demand else min(max(_MIN_TABLE_WORDS, len(indices)), _MAX_TABLE_WORDS)
 
     def solve_chunk(chunk: Array) -> Array:
         edges = higher_degree_first(graph, chunk)
@@ -113,7 +113,7 @@ def solve_by_owner(
         edges = edges if new_ids is None else new_ids[edges]
         words = (degrees[:, 0] + bool(walk) + 63) // 64  # With weights, the owner is a column too.
         table_words = min(max_words, graph.num_nodes * int(words[0]))
-        max_marked_degree = np.bincount(edges[:, 0], _MOST_MARKS_PER_ROW * degrees[:, 1])
+        max_marked_degree = np.bincount(edges[:, 0], _MAX_MARKS_PER_ROW * degrees[:, 1])
         chunk_values = np.empty(len(chunk))
 
         def new_worker() -> Work:
@@ -162,7 +162,7 @@ def _new_index(
     num_stored = min(num_nodes, tables.shape[1] // words)
     one_hop, two_hop = (table[: num_stored * words].reshape(num_stored, words) for table in tables)
     one_hop[:] = 0
-    fits_cache = num_nodes < _LEAST_NODES_OUT_OF_CACHE
+    fits_cache = num_nodes < _MIN_NODES_OUT_OF_CACHE
     first_hub, one_hop_hubs, two_hop_hubs = hubs
     return HopIndex(
         indptr,
@@ -188,9 +188,9 @@ def _new_index(
 def _index_hubs(indptr: Array, indices: Array, limit: int) -> tuple[int, Array, Array]:
     """Choose up to `limit` hubs, and return `first_hub`, `one_hop_hubs` and `two_hop_hubs`."""
     num_nodes = len(indptr) - 1
-    affordable = 64 * (_LEAST_TABLE_WORDS // num_nodes + 1)
-    candidates = int(np.count_nonzero(np.diff(indptr) >= _LEAST_HUB_DEGREE)) if limit else 0
-    num_hubs = min(candidates, _MOST_HUBS, affordable, limit)
+    affordable = 64 * (_MIN_TABLE_WORDS // num_nodes + 1)
+    candidates = int(np.count_nonzero(np.diff(indptr) >= _MIN_HUB_DEGREE)) if limit else 0
+    num_hubs = min(candidates, _MAX_HUBS, affordable, limit)
     one_hop, two_hop = (np.zeros((num_nodes, (num_hubs + 63) // 64), np.int64) for _ in range(2))
     if num_hubs:
         _mark_hubs(indptr, indices, num_nodes - num_hubs, one_hop, two_hop)

@@ -38,7 +38,7 @@ _CHUNK_CHARACTERS = 1 << 16
 _PARSER_BLOCK_BYTES = 1 << 28  # A block must hold the longest row.
 _MAX_PARSER_WIDTH = 1000
 _CELLS_PER_BATCH = 100_000
-_PADDING = " \t\u00a0"
+_PADDING = " \t\u00a0\u202f\u3000\u200b\ufeff"  # Spaces, including wide and invisible ones.
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
 # Quotes, and the brackets that networkx writes, keep their contents in one word.
 _WORD = re.compile(r'"[^"]*"|\{.*\}|\([^()]*\)(?!\S)|\S+', re.ASCII)

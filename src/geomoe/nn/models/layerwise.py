@@ -224,6 +224,10 @@ class LayerwiseGeoMoE(MixtureOfExperts):
         self.dropout, self.dense_channels = dropout, dense_channels
         self.input_dropout = dropout if input_dropout is None else input_dropout
 
+        if in_channels < 0:
+            raise ValueError(
+                f"in_channels must be given, since it is not inferred; got {in_channels}."
+            )
         is_reduced = 0 < feature_components < in_channels
         components = torch.zeros(feature_components, in_channels) if is_reduced else None
         # The leading singular vectors of the features. They are zero until `init_from_data`.

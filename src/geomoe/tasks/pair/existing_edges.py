@@ -64,7 +64,7 @@ def scorers_without_edges(
     # Each edited graph is used once, so its curvature is not cached and shows no progress bar.
     base = replace(scorer.prediction.prepared, progress=False, saves_curvature=False)
     for group in _group_edges(graph, edges, network_passes):
-        prediction = scorer.prediction.predict_again(base.with_graph(_remove_edges(graph, group)))
+        prediction = scorer.prediction.predict_on(base.with_graph(_remove_edges(graph, group)))
         for removed in _group_edges(graph, group, num_subgroups):
             is_whole_group = len(removed) == len(group)
             edited = (

@@ -63,7 +63,7 @@ def excluded_targets(graph: Graph, sources: NDArray[np.int64]) -> NDArray[np.boo
     """
     is_excluded = ~_join_sides(graph, sources[:, None], np.arange(graph.num_nodes))
     for row, source in enumerate(sources):
-        is_excluded[row, graph.indices[graph.indptr[source] : graph.indptr[source + 1]]] = True
+        is_excluded[row, graph.neighbours(source)] = True
         is_excluded[row, source] = True
     return is_excluded
 

@@ -16,7 +16,7 @@ from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.links.split import LinkSplit, split_links
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.preprocessor import FitPreprocessor
 from geomoe.features.pairs import PAIR_WIDTH
 from geomoe.io.pairs import find_nodes, find_pairs
 from geomoe.nn.network import Network
@@ -58,16 +58,16 @@ class PairTask(Task):
         dataset: Dataset,
         options: TaskOptions,
         split_seed: int,
-        preprocessor: Preprocessor | None,
+        fit_preprocessor: FitPreprocessor,
     ) -> tuple[Self, PreparedGraph]:
         split = split_links(dataset.graph, split_seed, options.detects_sides)
         dataset = dataset.with_graph(split.train, split.nodes)
-        prepared = PreparedGraph.for_training(dataset, preprocessor or Preprocessor.fit(dataset))
+        prepared = PreparedGraph.for_training(dataset, fit_preprocessor(dataset, ()))
         # These two named columns of the edges, which the dataset's read options already record.
         options = replace(options, label=None, split=None)
         return cls(name, target_type(), options, split_seed, split), prepared
 
-    def hashed_arrays(self) -> list[NDArray[Any]]:
+    def fingerprint_arrays(self) -> list[NDArray[Any]]:
         rows, arrays = self.split.train.rows, [self.split.uniform_val.pairs]
         return arrays if rows is None or rows.times is None else [*arrays, rows.pairs, rows.times]
 
