@@ -22,8 +22,12 @@ def test_training_is_as_with_all_nodes_and_with_separate_layers(preset, monkeypa
         model = NodeClassifier(settings={"preset": preset, "max_epochs": 7}).fit(samples.data())
         return [(epoch.train_loss, epoch.val_loss) for epoch in model.history_]
 
-    seed_sets, at = [], ResidualBlock.at
-    monkeypatch.setattr(ResidualBlock, "at", lambda *args: seed_sets.append(args[1]) or at(*args))
+    seed_sets, forward_seeds = [], ResidualBlock.forward_seeds
+    monkeypatch.setattr(
+        ResidualBlock,
+        "forward_seeds",
+        lambda *args: seed_sets.append(args[1]) or forward_seeds(*args),
+    )
     with_seeds = losses()
     assert len(seed_sets) == 7 + 3  # The steps, and the validation passes.
     assert max(len(seeds.nodes) for seeds in seed_sets) < samples.data().num_nodes
