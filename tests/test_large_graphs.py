@@ -135,7 +135,7 @@ def test_standardising_takes_any_kind_of_number(kind):
 def test_wide_dense_features_count_in_full_towards_the_memory_of_a_batch():
     def needed(x):
         dataset = read_dataset(Data(x, torch.tensor([[0], [1]])))
-        prepared = PreparedGraph.for_training(dataset, Preprocessor.fit(dataset))
+        prepared = PreparedGraph.for_training(dataset, Preprocessor.fit(dataset, ()))
         return full_batch_bytes(Settings(), prepared, x.size(1), 2)
 
     dense = torch.ones(10, 50_000)

@@ -108,6 +108,6 @@ def test_a_word_for_blank_among_vectors():
 def test_some_of_the_training_nodes_keep_their_features():
     nodes = pd.DataFrame({"id": range(100), "n": [None] * 30 + [1, 3] * 35})
     dataset = read_dataset([(0, 1)], nodes, id="id")
-    features, rows = Preprocessor.fit(dataset).transform(dataset.nodes), np.arange(25)
+    features, rows = Preprocessor.fit(dataset, ()).transform(dataset.nodes), np.arange(25)
     whole = features.table.toarray()
     np.testing.assert_array_equal(features.subset(rows).table.toarray(), whole[rows])

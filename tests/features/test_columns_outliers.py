@@ -49,7 +49,7 @@ def with_outliers(matrix, columns=slice(None)):
 
 
 def capped_x(dataset):
-    return Preprocessor.fit(dataset).transform(dataset.nodes).matrix.tensor
+    return Preprocessor.fit(dataset, ()).transform(dataset.nodes).matrix.tensor
 
 
 def x_of(matrix):

@@ -59,7 +59,7 @@ def dense_attention(module, x):
 
 
 def test_attention_over_neighbours(adjacency):
-    module, x = DotAttention(4, 3, 2), torch.randn(NODES, 4)
+    module, x = DotAttention(4, 2), torch.randn(NODES, 4)
     assert_close(module(x, adjacency).to_dense(), dense_attention(module, x))
 
 

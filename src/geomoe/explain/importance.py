@@ -3,6 +3,9 @@
 The method is Breiman's ("Random Forests", 2001). The score is written as a mean over samples, so
 each fall has a confidence interval, from the paired differences before and after the shuffle.
 
+In a shuffle, each node receives the values of another node, its *donor*. Donors come from the
+session's `background_nodes`, a random sample of the graph, so that large graphs stay cheap.
+
 Besides the user's columns, four broad sources of evidence are measured: a sample's own features,
 its neighbours' features, its neighbours' labels, and the structure of the graph.
 """
@@ -27,7 +30,13 @@ _NODE_SHARE_PER_GROUP, _MAX_GROUPS = 0.1, 8  # See `_shuffle_features_by_group`.
 
 
 class _Shuffle(NamedTuple):
-    """An input to measure. Given each node's donor, `logits` shuffles it and runs the model."""
+    """An input to measure.
+
+    Attributes:
+        kind: One of `_KIND_ORDER`: a single column, the remaining columns, or a broad source.
+        name: The input's name in the results.
+        logits: Takes each node's donor, and returns the model's logits with the input shuffled.
+    """
 
     kind: str
     name: str
@@ -73,7 +82,8 @@ def _column_shuffles(runner: PerturbationRunner, top: int) -> Iterator[_Shuffle]
     columns = runner.session.columns
     measured = np.arange(len(columns))
     if len(columns) > top + 1:
-        # The variance of the logits involves no labels, so screening by it flatters no column.
+        # Gradients of the logits' variance rank the columns cheaply. That uses no labels, so
+        # choosing the best of many columns does not inflate the importance that is then measured.
         effects = runner.screen(_total_variance)
         measured = columns.strongest(effects.own_features + effects.neighbour_features, top)
         rest = np.setdiff1d(np.arange(len(columns)), measured)
@@ -97,7 +107,11 @@ def _source_shuffles(runner: PerturbationRunner) -> Iterator[_Shuffle]:
 
 
 def _shuffle(runner: PerturbationRunner, sources: Any, donors: Nodes) -> NDArray[Any]:
-    """Return the logits with the inputs from `sources` shuffled at every node."""
+    """Return the logits with some inputs shuffled at every node.
+
+    `sources` names the inputs: by the numbers of features, or by the code `OBSERVED_LABELS` (the
+    neighbours' labels) or `STRUCTURE` (degree, curvature and positional encodings).
+    """
     return runner.logits(Perturbation(sources, donors=donors))
 
 

@@ -22,7 +22,7 @@ from geomoe.io.edge_table import edges_from_table
 from geomoe.io.formats import graphs
 from geomoe.io.formats.graph_file import GraphFile
 from geomoe.io.formats.graph_json import is_graph_json, read_graph_json
-from geomoe.io.formats.opening import existing, extension, read_as
+from geomoe.io.formats.opening import existing_file, explain_read_errors, extension
 from geomoe.io.formats.records import load_json, table_from_json, table_from_records
 from geomoe.io.misreading import warn_of_odd_ids
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
@@ -83,7 +83,7 @@ def read_edges(
         lengths: The column or attribute of the edges' lengths, or a number for each edge.
         directed: Whether to keep each edge's direction.
     """
-    path = existing(source) if isinstance(source, str | os.PathLike) else None
+    path = existing_file(source) if isinstance(source, str | os.PathLike) else None
     content = _load_file(path, options) if path else source
     content = read_table(content) if is_table(content) else content
     origin = str(path or IN_MEMORY_ORIGIN)
@@ -127,7 +127,7 @@ def _load_file(path: Path, options: ReadOptions) -> Any:
     if suffix in (".json", ".cyjs"):
         if not is_graph_json(value := load_json(path, encoding)):
             return table_from_json(value, path)
-        with read_as("a graph in JSON", path):
+        with explain_read_errors("a graph in JSON", path):
             return read_graph_json(value)
     table = read_table(path, encoding, _EDGE_TABLE_NAMES)
     if table.comments and table.comments[0].lstrip("%").startswith("MatrixMarket"):

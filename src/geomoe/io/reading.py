@@ -14,11 +14,11 @@ from geomoe._util.errors import InputError
 from geomoe.graph import is_instance
 from geomoe.io.formats.frame import read_frame
 from geomoe.io.formats.graphs import GRAPH_FORMATS
-from geomoe.io.formats.opening import TableFile, existing, extension, read_as
+from geomoe.io.formats.opening import TableFile, existing_file, explain_read_errors, extension
 from geomoe.io.formats.parquet import read_parquet
 from geomoe.io.formats.records import read_json_table
 from geomoe.io.formats.text import read_text
-from geomoe.io.formats.unsupported import refuse_by_extension
+from geomoe.io.formats.unsupported import refuse_unsupported_extension
 from geomoe.io.formats.workbook import read_sheet
 from geomoe.io.table import Table
 
@@ -50,12 +50,12 @@ def read_table(source: Any, encoding: str | None = None, table_names: Container[
         return read_frame(source)
     if not is_table(source):
         raise InputError(f"Expected a file or a data frame, not a {type(source).__name__}.")
-    path = existing(source)
+    path = existing_file(source)
     suffix = extension(path)
     if suffix in GRAPH_FORMATS:
         raise InputError(f"{path} is {GRAPH_FORMATS[suffix]}, not a table. Save its rows as CSV.")
     if suffix not in TABLE_READERS:
-        refuse_by_extension(path)
+        refuse_unsupported_extension(path)
     return TABLE_READERS.get(suffix, read_text)(TableFile(path, encoding, table_names))
 
 
@@ -71,15 +71,15 @@ def read_matrix(source: Any, num_rows: int) -> Any:
 
     origin = "`features=`"
     if isinstance(source, str | os.PathLike):
-        path = existing(source)
+        path = existing_file(source)
         origin = str(path)
         if path.suffix.lower() == ".npz":
-            with read_as("a matrix from scipy.sparse.save_npz", path):
+            with explain_read_errors("a matrix from scipy.sparse.save_npz", path):
                 source = sparse.load_npz(path)
                 if hasattr(source, "check_format"):
                     source.check_format()
         else:
-            with read_as("a whole .npy file of numbers", path):
+            with explain_read_errors("a whole .npy file of numbers", path):
                 source = np.lib.format.open_memmap(path, "r")
     matrix = source if sparse.issparse(source) else np.asanyarray(source)
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiub" or not matrix.dtype.isnative:

@@ -1,6 +1,7 @@
 """Sparse matrices in CSR form, with products that are differentiable and use little memory.
 
-No operation here, forward or backward, forms a tensor with a row of channels for every entry.
+No operation here, forward or backward, builds a tensor of shape `(stored entries, channels)`, which
+on a graph with many edges would take most of the memory.
 """
 
 from __future__ import annotations
@@ -259,7 +260,9 @@ class _SquaredDistances(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         pattern, (x,) = ctx.pattern, ctx.saved_tensors
-        padded = functional.pad(x, (0, 1), value=1)  # The extra column sums the gradients.
+        # With g_ij the gradient of the distance between rows i and j, row i's gradient is
+        # 2 * sum_j g_ij * (x_i - x_j). A column of ones makes the products give sum_j g_ij too.
+        padded = functional.pad(x, (0, 1), value=1)
         sums = _multiply_transposed(pattern, grad, padded[: pattern.height])
         sums[: pattern.height] += _multiply(pattern, grad, padded)
         return None, 2 * (sums[:, -1:] * x - sums[:, :-1])

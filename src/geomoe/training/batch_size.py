@@ -58,7 +58,7 @@ def full_batch_bytes(
     )
     if matrix and not matrix.is_bag_of_words:
         width = max(width, matrix.width)
-    layers = model_spec(settings).num_stacks(settings) * settings.num_layers
+    layers = model_spec(settings).relative_memory(settings) * settings.num_layers
     label_width = min(num_classes, settings.label_components or num_classes)
     floats = 3 * width + _FLOATS_PER_OBSERVED_CLASS * label_width * settings.takes_labels
     floats += settings.num_views * (

@@ -1,4 +1,8 @@
-"""Trains the candidates for an ensemble, one after another. All training goes through here."""
+"""Trains the candidates for an ensemble, one after another. All training goes through here.
+
+A *preset* is one named set of settings from the recipe. A *candidate* is a network that was trained
+with a preset, or with a random variation of one. `Ensemble.fit` later chooses among the candidates.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -83,14 +87,17 @@ class EnsembleTrainer:
         custom_experts: CustomExperts | None = None,
         positions: NDArray[Any] | None = None,
     ) -> None:
-        """Refuse presets that cannot train on this graph. A resumed run passes its `positions`."""
+        """Check that every preset can train on this graph, and compute the inputs that they share.
+
+        A resumed run passes its saved `positions`, which are the nodes' positional encodings.
+        """
         self.task, self.presets, self.seed = task, presets, seed
         self.runtime, self.custom_experts = runtime, custom_experts or {}
         for preset in presets:
             model_spec(preset).check(preset, task.name, prepared.graph)
-        positioned = next((p for p in presets if p.takes_dense_x and p.graph_positions), None)
-        if positions is None and positioned:
-            positions = once_per_machine(partial(_positions, prepared, positioned))
+        needing_positions = [p for p in presets if p.takes_dense_x and p.graph_positions]
+        if positions is None and needing_positions:
+            positions = once_per_machine(partial(_positions, prepared, needing_positions[0]))
         self.prepared = replace(
             prepared,
             positions=positions,
@@ -104,7 +111,9 @@ class EnsembleTrainer:
     def start(self, settings: Settings, encoder: InputEncoder | None = None) -> Trainer:
         """Return the trainer of a new network. A resumed one passes its saved `encoder`."""
         task, prepared, device = self.task, self.prepared, self.runtime.device
-        prepared.curvature_profile(settings)  # Every rank must take part in the first call.
+        # This fills the curvature cache. Measuring needs all ranks, so it cannot wait for
+        # `once_per_machine` below, which runs on only one rank of each machine.
+        prepared.curvature_profile(settings)
         encoder = encoder or once_per_machine(lambda: InputEncoder.fit(prepared, settings))
         random = RandomStream(_candidate_seed(self.seed, settings), device)
         with random.in_use():
@@ -141,7 +150,7 @@ class EnsembleTrainer:
         progress = resumed.progress if resumed else Progress([], self.presets)
         finished, untried = list(progress.finished), list(progress.untried)
         start, longest, failure, num_started = monotonic(), 0.0, None, len(finished)
-        is_only = len(self.presets) == 1 and not budget
+        is_sole_candidate = len(self.presets) == 1 and not budget
         while True:
             began = monotonic()
             if resumed:
@@ -164,10 +173,10 @@ class EnsembleTrainer:
                 _report_batching(trainer)
             save_this = save and partial(save, trainer, Progress(finished, untried))
             try:
-                finished.append(_train_candidate(trainer, save_this, is_only))
+                finished.append(_train_candidate(trainer, save_this, is_sole_candidate))
             except DivergenceError as error:
                 failure = error
-                if not is_only:
+                if not is_sole_candidate:
                     log.warning("Preset %s diverged, and is left out.", trainer.settings.preset)
             del trainer, save_this  # Frees this candidate's inputs before the next one's are made.
             longest = max(longest, monotonic() - began)
@@ -187,18 +196,22 @@ class EnsembleTrainer:
 
 
 def _positions(prepared: PreparedGraph, settings: Settings) -> NDArray[Any]:
-    """Return spectral positions. One process computes them, since machines round differently."""
+    """Return the graph's leading eigenvectors, which serve as positional encodings.
+
+    The main process computes them for all machines, because machines round differently.
+    """
     adjacency = adjacency_matrix(prepared.graph, prepared.arc_weights(settings))
     return on_main_process(lambda: spectral_positions(adjacency))
 
 
 def _training_labels(task: Task, presets: Sequence[Settings]) -> ObservedLabels | None:
-    """Return the training nodes' labels as model inputs, if any preset takes labels."""
+    """Return the training nodes' labels as model inputs, or `None` if no preset takes labels."""
     settings, nodes = next((p for p in presets if p.takes_labels), None), task.node_labels()
     if settings is None or nodes is None:
         return None
     assert isinstance(task.target, LabelTarget)
-    is_known, calibration = nodes.split == TRAIN, task.initial_calibration(settings)
+    is_known = nodes.split == TRAIN
+    calibration = task.initial_calibration(settings)  # It has the scale of a numeric label.
     return observe_labels(
         nodes.labels,
         is_known,
@@ -210,6 +223,11 @@ def _training_labels(task: Task, presets: Sequence[Settings]) -> ObservedLabels 
 
 
 def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphState:
+    """Collect what prediction needs of the training graph: ids, edges, positions and labels.
+
+    The `sketch` is a short summary of each node's features. It lets prediction tell a node that
+    was trained on from another graph's node with the same id.
+    """
     graph, nodes = prepared.graph, task.node_labels()
     state = TrainingGraphState(
         once_per_machine(partial(pack_ids, graph)), graph.edges, positions=prepared.positions
@@ -222,23 +240,29 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
 
 
 def _report_batching(trainer: Trainer) -> None:
+    """Tell the user if training is in mini-batches, or if several ranks do the same work."""
     if trainer.batch_size is not None:
         log.info("Training in mini-batches of %s.", f"{trainer.batch_size:,}")
     elif rank_and_world_size()[1] > 1:
         log.info("Every rank runs the full batch. To share the work, set batch_size.")
 
 
-def _train_candidate(trainer: Trainer, save: Callable[[], None] | None, is_only: bool) -> Predictor:
-    """Train one candidate. Report its score if it has rivals, and advise if it diverges."""
+def _train_candidate(
+    trainer: Trainer, save: Callable[[], None] | None, is_sole_candidate: bool
+) -> Predictor:
+    """Train one candidate, and log its score unless it is the only one.
+
+    If training diverges, the error is raised again with advice on the settings.
+    """
     name, encoder = trainer.settings.preset or trainer.settings.model, trainer.predictor.encoder
     try:
-        predictor = trainer.train("Training" if is_only else f"Training {name}", save)
+        predictor = trainer.train("Training" if is_sole_candidate else f"Training {name}", save)
     except DivergenceError as error:
         has_matrix = encoder.includes_matrix(trainer.prepared.preprocessor)
         could_scale = has_matrix and not isinstance(encoder.matrix_scaling, Standardiser)
         advice = ", or set feature_scaling=standard" if could_scale else ""
         raise DivergenceError(f"{error} Lower learning_rate{advice}.", error.epoch) from None
-    if not is_only:
+    if not is_sole_candidate:
         score = f"validation {trainer.validator.samples.metric} {predictor.best.val_score:.1%}"
         log.info("Preset %s: %s after %d epochs.", name, score, len(predictor.history))
     return predictor

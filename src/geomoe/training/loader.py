@@ -1,4 +1,7 @@
-"""Produces the steps of each epoch: what the network is shown, and which loss it minimises."""
+"""Produces the steps of each epoch: what the network is shown, and which loss it minimises.
+
+A *sample* is one labelled example of the task: a node, or a pair of nodes.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,7 +30,7 @@ class TrainStep(NamedTuple):
 
     Attributes:
         batch: The network's input.
-        loss: The task's loss on that batch, or the pre-training stage that has its own.
+        loss: The task's loss on that batch. In pre-training it is the `Stage`, which has one.
         progress: The share of the epoch that was done before this step.
     """
 
@@ -43,15 +46,17 @@ class BatchLoader:
     A model that takes labels as input must not be asked for a label that it can see. So the
     training nodes are divided into folds, and a step hides one fold's labels and learns on it.
 
-    Every third step hides all labels and positions instead. The model then also works on graphs
-    that it has never seen, and it does no worse on its own.
+    Every third step instead hides all labels and all positional encodings (eigenvectors of the
+    graph), because a new graph has neither. The model then works on new graphs too, and it loses
+    no accuracy on the training graph.
 
     Attributes:
-        training_set: The samples.
+        training_set: The samples to train on, and their loss.
         batch: The network's input for the whole graph.
         batch_size: The number of samples in a mini-batch, or `None` for the full batch.
-        propagation: What recomputes the nearby labels, if the model takes labels.
-        position_width: The number of the dense inputs that are positions.
+        propagation: Recomputes `Batch.nearby_labels` without the hidden labels. It is `None` if
+            the model takes no labels.
+        position_width: The number of columns of `Batch.dense_x` that are positional encodings.
         num_hops: The depth of the neighbourhoods that the network needs.
         settings: The network's settings.
         seed: The seed for shuffling, which is the same on every rank.
@@ -65,10 +70,16 @@ class BatchLoader:
     num_hops: int
     settings: Settings
     seed: int
-    _planned: dict[int, TrainStep] = field(default_factory=dict, init=False)  # By epoch.
+    _planned: dict[int, TrainStep] = field(default_factory=dict, init=False)  # See `_plan_folds`.
 
     def steps(self, epoch: int, steps_done: int, stage: Stage | None) -> Iterator[TrainStep]:
-        """Yield an epoch's steps. In a pre-training `stage`, every node is a sample."""
+        """Yield one step for the full batch, or else one for each mini-batch of the epoch.
+
+        Args:
+            epoch: The epoch's number, from 1, which decides how the samples are shuffled.
+            steps_done: The number of steps in earlier epochs.
+            stage: The current stage of pre-training, if any. All nodes are then samples.
+        """
         if self.batch_size is None:
             yield self._full_batch_step(epoch, stage)
             return
@@ -78,19 +89,17 @@ class BatchLoader:
         for number, fold in enumerate(self._shuffled(num_samples, epoch).tensor_split(num_folds)):
             whole = self.batch
             if hides_labels:
-                [whole] = hide_labels(
-                    whole, self.propagation, [self.training_set.mini_batch(fold)[0]]
-                )
+                fold_nodes, _ = self.training_set.mini_batch(fold)
+                [whole] = hide_labels(whole, self.propagation, [fold_nodes])
             batches = split_into_batches(fold, self.batch_size)
             for index, samples in enumerate(batches):
                 nodes, loss = (samples, stage) if stage else self.training_set.mini_batch(samples)
-                if self.settings.consistency_weight and not stage:  # That loss needs no labels.
+                if self.settings.consistency_weight and not stage:
+                    # The consistency loss also learns from unlabelled nodes, so random ones join.
                     others = random_integers(len(whole.x), nodes).unique()
                     nodes = torch.cat([nodes, others[~torch.isin(others, nodes)]])
-                batch, steps_done = (
-                    sample_neighbourhoods(whole, nodes, self._fanouts),
-                    steps_done + 1,
-                )
+                batch = sample_neighbourhoods(whole, nodes, self._fanouts)
+                steps_done += 1
                 if steps_done % _UNSEEN_GRAPH_INTERVAL == 0:
                     batch = as_unseen_graph(batch, self.position_width)
                 yield TrainStep(batch, loss, (number + index / len(batches)) / num_folds)
@@ -114,7 +123,11 @@ class BatchLoader:
         return self._planned.pop(epoch)
 
     def _plan_folds(self, cycle: int) -> None:
-        """Prepare the epochs that share one division into folds, with one label propagation."""
+        """Divide the samples into folds, and store the next epochs' steps in `_planned`.
+
+        Each step hides another fold's labels. They are made together, because one label
+        propagation then serves all of them.
+        """
         num_samples = len(self.training_set)
         folds = self._shuffled(num_samples, cycle).tensor_split(min(_LABEL_FOLDS, num_samples))
         epochs = range(cycle * _LABEL_FOLDS, (cycle + 1) * _LABEL_FOLDS)

@@ -82,46 +82,50 @@ def _two_hop_limit(graph: Graph) -> str | None:
 
 Spec = ModelSpec[Any]
 
-_BASIC = ("hidden_channels", "num_layers", "dropout")
-_CURVED = (*_BASIC, "hyperbolic_curvature", "learn_curvature")
+# The second argument of each spec names the shared settings that its network's constructor takes.
+_SIZE_AND_DROPOUT = ("hidden_channels", "num_layers", "dropout")
+_WITH_CURVATURE = (*_SIZE_AND_DROPOUT, "hyperbolic_curvature", "learn_curvature")
 _NODE_TASKS = ("node", "regression", "multilabel")
+# Reasons why a model cannot train in mini-batches.
 _GLOBAL_ATTENTION = "each node attends to all others"
-_MANY_HOPS = "its steps reach too far to sample"
+_MANY_HOPS = "it takes so many hops that a sampled neighbourhood would be the whole graph"
 
 # Euclidean message passing.
-MLP = Spec(baselines.MLP, (*_BASIC, "input_dropout"))
-GCN = Spec(baselines.GCN, (*_BASIC, "input_dropout"))
+MLP = Spec(baselines.MLP, (*_SIZE_AND_DROPOUT, "input_dropout"))
+GCN = Spec(baselines.GCN, (*_SIZE_AND_DROPOUT, "input_dropout"))
 SGC = Spec(baselines.SGC, ("num_layers",))
 GAT = Spec(
     baselines.GAT,
-    (*_BASIC, "input_dropout", "activation", "heads"),
+    (*_SIZE_AND_DROPOUT, "input_dropout", "activation", "heads"),
     validate=_check_heads_divide_width,
 )
 DGMAE = Spec(
     baselines.DGMAE,
-    (*_BASIC, "heads", "pretrain_epochs"),
+    (*_SIZE_AND_DROPOUT, "heads", "pretrain_epochs"),
     validate=_check_heads_divide_width,
-    stacks=3,
+    memory_factor=3,
     tasks=_NODE_TASKS,
 )
 
 # Differential equations on the graph.
 GRAPHCON = Spec(
-    baselines.GraphCON, (*_BASIC, "input_dropout", "heads"), full_batch_reason=_MANY_HOPS
+    baselines.GraphCON, (*_SIZE_AND_DROPOUT, "input_dropout", "heads"), full_batch_reason=_MANY_HOPS
 )
-ACMP = Spec(baselines.ACMP, (*_BASIC, "input_dropout", "heads"), full_batch_reason=_MANY_HOPS)
+ACMP = Spec(
+    baselines.ACMP, (*_SIZE_AND_DROPOUT, "input_dropout", "heads"), full_batch_reason=_MANY_HOPS
+)
 
 # Graph transformers.
-SGFORMER = Spec(baselines.SGFormer, (*_BASIC, "input_dropout"))
+SGFORMER = Spec(baselines.SGFormer, (*_SIZE_AND_DROPOUT, "input_dropout"))
 NODEFORMER = Spec(
     baselines.NodeFormer,
-    (*_BASIC, "heads"),
+    (*_SIZE_AND_DROPOUT, "heads"),
     full_batch_reason=_GLOBAL_ATTENTION,
     size_limit=_two_hop_limit,
 )
 RNCGLN = Spec(
     baselines.RNCGLN,
-    (*_BASIC, "heads"),
+    (*_SIZE_AND_DROPOUT, "heads"),
     validate=_check_heads_divide_width,
     tasks=("node",),
     full_batch_reason=_GLOBAL_ATTENTION,
@@ -129,30 +133,30 @@ RNCGLN = Spec(
 )
 
 # Networks in one curved space.
-HGNN = Spec(baselines.HGNN, (*_BASIC, "activation"))
-HGCN = Spec(baselines.HGCN, (*_CURVED, "input_dropout", "activation"))
+HGNN = Spec(baselines.HGNN, (*_SIZE_AND_DROPOUT, "activation"))
+HGCN = Spec(baselines.HGCN, (*_WITH_CURVATURE, "input_dropout", "activation"))
 HGAT = Spec(
     baselines.HGAT,
-    (*_CURVED, "input_dropout", "activation", "heads"),
+    (*_WITH_CURVATURE, "input_dropout", "activation", "heads"),
     validate=_check_heads_divide_width,
 )
-LGCN = Spec(baselines.LGCN, (*_CURVED, "input_dropout", "activation"))
-HYBONET = Spec(baselines.HyboNet, (*_CURVED, "activation"), MarginSettings)
-LRESNET = Spec(baselines.LResNet, (*_CURVED, "activation"), MarginSettings)
-KAPPA_GCN = Spec(baselines.KappaGCN, _CURVED)
+LGCN = Spec(baselines.LGCN, (*_WITH_CURVATURE, "input_dropout", "activation"))
+HYBONET = Spec(baselines.HyboNet, (*_WITH_CURVATURE, "activation"), MarginSettings)
+LRESNET = Spec(baselines.LResNet, (*_WITH_CURVATURE, "activation"), MarginSettings)
+KAPPA_GCN = Spec(baselines.KappaGCN, _WITH_CURVATURE)
 
 # Networks in several spaces.
 GIL = Spec(
     baselines.GIL,
-    (*_CURVED, "activation", "heads"),
+    (*_WITH_CURVATURE, "activation", "heads"),
     GILSettings,
     validate=_check_heads_divide_width,
-    stacks=3,
+    memory_factor=3,
 )
 MOTIFRGC = Spec(
     baselines.MotifRGC,
     ("hidden_channels", "dropout", "pretrain_epochs"),
-    stacks=5,
+    memory_factor=5,
     tasks=_NODE_TASKS,
     is_transductive=True,
 )
@@ -160,5 +164,5 @@ GRAPHMORE = Spec(
     baselines.GraphMoRE,
     ("hidden_channels", "dropout", "input_dropout", "pretrain_epochs"),
     GraphMoRESettings,
-    stacks=10,
+    memory_factor=10,
 )

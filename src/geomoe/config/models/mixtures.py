@@ -204,7 +204,7 @@ class MixtureSpec(ModelSpec[MixtureSettings]):
     def geometric_loss(self, settings: MixtureSettings) -> GeometricLoss:
         return GeometricLoss(**settings.model_dump(include={"curvature_threshold", *_LOSS_OPTIONS}))
 
-    def num_stacks(self, settings: MixtureSettings) -> int:
+    def relative_memory(self, settings: MixtureSettings) -> int:
         return len(settings.experts)
 
     def unused_settings(self, settings: MixtureSettings) -> UnusedSettings:

@@ -35,8 +35,8 @@ class ModelSpec(Generic[SettingsT]):
             elsewhere, such as `hidden_channels`.
         settings_class: The group of settings that this model adds to `Settings`, if any.
         validate: A function that raises `ValueError` if the settings contradict each other.
-        stacks: The number of stacks of graph layers that a forward pass runs, for estimating
-            memory.
+        memory_factor: About how many times the memory of a GCN of the same depth and width a
+            training step needs.
         tasks: The tasks that the model can learn, or `None` for all.
         full_batch_reason: Why the model cannot train in mini-batches, or `None` if it can.
         size_limit: For a model that needs quadratic memory, a function that returns a sentence
@@ -50,7 +50,7 @@ class ModelSpec(Generic[SettingsT]):
     shared_settings: tuple[str, ...] = ()
     settings_class: type[SettingsGroup] | None = None
     validate: Callable[[SettingsT], None] | None = None
-    stacks: int = 1
+    memory_factor: int = 1
     tasks: tuple[str, ...] | None = None
     full_batch_reason: str | None = None
     size_limit: Callable[[Graph], str | None] | None = None
@@ -85,9 +85,9 @@ class ModelSpec(Generic[SettingsT]):
         """Return the loss that is added to the task's loss. It is zero except for GeoMoE."""
         return GeometricLoss(alignment_weight=0, contrastive_weight=0)
 
-    def num_stacks(self, settings: SettingsT) -> int:
-        """Return the number of stacks of graph layers that a forward pass runs."""
-        return self.stacks
+    def relative_memory(self, settings: SettingsT) -> int:
+        """Return the `memory_factor` under these settings."""
+        return self.memory_factor
 
     def unused_settings(self, settings: SettingsT) -> UnusedSettings:
         """Yield the model's settings that have no effect, given the values of the others."""

@@ -11,9 +11,10 @@ from geomoe.graph import Graph
 RESTART_PROBABILITY = 0.15
 
 _MAX_ROUNDS = 12
-# A node pushes its residual only if that is at least 1 / (this * sqrt(the source's degree)) for
-# each of its edges. That bounds the work for a source, whatever the size of the graph.
+# A node stops pushing once residual / degree < 1 / (_INVERSE_TOLERANCE * sqrt(source's degree)).
+# That bounds the work for each source, whatever the size of the graph.
 _INVERSE_TOLERANCE = 2000.0
+_NANOSECONDS_PER_SOURCE = 20_000  # A rough figure, by which the sources are divided among threads.
 
 
 class TopPageRank(NamedTuple):
@@ -43,16 +44,20 @@ def top_pagerank(graph: Graph, sources: Array, k: int, threads: int) -> TopPageR
     graph_arrays = graph.indptr, graph.indices, graph.degrees.astype(np.float32), graph.node_sides
 
     def new_worker() -> Work:
+        """Allocate one thread's scratch arrays, and return its function for a slice of sources."""
         residual, pushed, outflow = np.zeros((3, graph.num_nodes), np.float32)
         touched, active = np.empty((2, graph.num_nodes), np.int32)
         scratch = _Scratch(residual, pushed, touched, active, outflow)
-        return lambda span, signal: _fill_top(
-            *graph_arrays, sources[span], scratch, TopPageRank(*(a[span] for a in top)), signal
-        )
+
+        def fill_rows(span: slice, signal: Array) -> None:
+            rows = TopPageRank(*(array[span] for array in top))
+            _fill_top(*graph_arrays, sources[span], scratch, rows, signal)
+
+        return fill_rows
 
     if len(sources):
-        workers = Workers(threads, lambda _: None)
-        workers.run(workers.even_spans(len(sources), cost=20_000), new_worker)
+        workers = Workers(threads)
+        workers.run(workers.even_spans(len(sources), _NANOSECONDS_PER_SOURCE), new_worker)
     return top
 
 
@@ -67,7 +72,11 @@ def _fill_top(
     top: TopPageRank,
     signal: Array,
 ) -> None:
-    """Fill a row of `top` for each source, and clear the scratch arrays after each."""
+    """Fill a row of `top` for each source, and clear the scratch arrays after each.
+
+    `indptr` and `indices` are the graph in CSR form. `sides` is each node's side of a bipartite
+    graph, and is negative in any other graph. The main thread sets `signal[STOP]` after Ctrl-C.
+    """
     residual, pushed = scratch.residual, scratch.pushed
     for row in range(len(sources)):
         if signal[STOP]:

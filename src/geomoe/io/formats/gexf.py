@@ -75,7 +75,7 @@ def read_gexf(root: Element) -> GraphFile:
     graph = only_graph(root.findall("graph"), "<graph> element")
     node_schema, edge_schema = _Schema(graph, "node"), _Schema(graph, "edge")
     edge_default = graph.get("defaultedgetype", "undirected").lower()
-    file = GraphFile(is_directed=edge_default == "directed", omits_unit_weights=True)
+    file = GraphFile(is_directed=edge_default == "directed", weight_defaults_to_one=True)
 
     def add_nodes(owner: Element, parent: str | None) -> None:
         for node in owner.findall("nodes/node"):

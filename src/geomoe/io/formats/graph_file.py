@@ -36,14 +36,14 @@ class GraphFile:
         nodes: Each node's attributes, by its id.
         edges: The edges, in the file's order.
         is_directed: Whether the file calls the whole graph directed. Single edges may differ.
-        omits_unit_weights: Whether the format defines an edge without a weight to weigh 1.
+        weight_defaults_to_one: Whether the format says that an edge with no weight weighs 1.
         sides: The side of each node, 0 or 1, if the file declares two sides.
     """
 
     nodes: dict[Hashable, Attributes] = field(default_factory=dict)
     edges: list[Edge] = field(default_factory=list)
     is_directed: bool = False
-    omits_unit_weights: bool = False
+    weight_defaults_to_one: bool = False
     sides: list[int] | None = None
 
     def add_node(self, id: Hashable, attributes: Attributes) -> None:
@@ -98,7 +98,7 @@ class GraphFile:
         is_weighted = any("weight" in edge.attributes for edge in self.edges) or (
             needs_weights and not self._has_numbers_on_edges()
         )
-        defaults = {"weight": 1.0} if self.omits_unit_weights and is_weighted else {}
+        defaults = {"weight": 1.0} if self.weight_defaults_to_one and is_weighted else {}
         graph = nx.MultiDiGraph() if is_directed or self._is_listed_both_ways() else nx.MultiGraph()
         graph.add_nodes_from(self.nodes.items())
         arcs = self.edges

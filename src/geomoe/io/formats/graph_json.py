@@ -90,7 +90,7 @@ def _read_graphology(
     Its keys are text even where they are written as numbers.
     """
     kind = document.get("options", {}).get("type", "mixed")
-    file = GraphFile(is_directed=kind == "directed", omits_unit_weights=True)
+    file = GraphFile(is_directed=kind == "directed", weight_defaults_to_one=True)
     for node in nodes:
         file.add_node(str(node["key"]), _attributes(node, "key"))
     for edge in edges:

@@ -20,9 +20,9 @@ from geomoe.io.formats.graph_file import GraphFile
 from geomoe.io.formats.graphml import read_graphml
 from geomoe.io.formats.opening import (
     check_unpacked_size,
+    explain_read_errors,
     extension,
     open_bytes,
-    read_as,
     read_whole_text,
 )
 from geomoe.io.formats.pajek import read_pajek
@@ -33,7 +33,7 @@ _Reader = Callable[[Path, str | None], Any]  # Takes a path and the encoding tha
 
 def read_graph_file(path: Path, encoding: str | None) -> Any:
     """Read a file whose extension is in `GRAPH_FORMATS`, as a `GraphFile` or a networkx graph."""
-    with read_as(GRAPH_FORMATS[extension(path)], path):
+    with explain_read_errors(GRAPH_FORMATS[extension(path)], path):
         return _READERS[extension(path)](path, encoding)
 
 
@@ -42,7 +42,7 @@ def read_sif_file(path: Path, encoding: str | None) -> GraphFile | None:
     rows = sif_rows(_read_text(path, encoding))
     if not rows or is_edge_table(rows):
         return None
-    with read_as("SIF", path):
+    with explain_read_errors("SIF", path):
         return read_sif(rows)
 
 
@@ -55,7 +55,7 @@ def read_matrix_market(path: Path) -> Any:
     with open_bytes(path) as stream:
         # Files from Network Repository start with one percent sign, and SciPy needs two.
         content = b"%%" + stream.read().removeprefix(BOM_UTF8).lstrip(b"%").rstrip() + b"\n"
-    with read_as("Matrix Market", path):
+    with explain_read_errors("Matrix Market", path):
         return sparse.coo_array(mmread(io.BytesIO(content)))
 
 

@@ -27,7 +27,7 @@ class TableFile(NamedTuple):
     table_names: Container[str] = ()
 
 
-def existing(source: Any) -> Path:
+def existing_file(source: Any) -> Path:
     """Return a source as a path, or raise `InputError` if no such file exists."""
     path = Path(source).expanduser()
     if not path.is_file():
@@ -94,7 +94,7 @@ def encoding_error(path: Path, encoding: str | None) -> InputError:
 
 
 @contextmanager
-def read_as(format_name: str, path: Path) -> Iterator[None]:
+def explain_read_errors(format_name: str, path: Path) -> Iterator[None]:
     """Turn any failure inside the block into an `InputError` that names the file and its format.
 
     A library's reader may fail in any way on a file that is not what its extension says.

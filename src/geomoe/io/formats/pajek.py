@@ -108,7 +108,7 @@ def _read_network(vertices: _Section, *edge_sections: _Section) -> GraphFile:
     id_by_label = {
         row[_VERTEX_LABEL]: str(id) for id, row in listed.nodes.items() if _VERTEX_LABEL in row
     }
-    file = GraphFile(omits_unit_weights=True)
+    file = GraphFile(weight_defaults_to_one=True)
     for section in edge_sections:
         is_matrix = section.keyword == "matrix"
         is_directed = section.keyword.startswith("arcs") or (is_matrix and not first_mode)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from geomoe._util.chunks import chunk_slices, large_zeros, release_pages
 from geomoe.io.arrays import TEXT, Array, compact, from_arrow, with_null_blanks
 from geomoe.io.cells import Column, as_column
-from geomoe.io.formats.opening import TableFile, read_as
+from geomoe.io.formats.opening import TableFile, explain_read_errors
 from geomoe.io.table import Table, check_size
 
 _BUFFER_BYTES = 1 << 20
@@ -21,7 +21,7 @@ def read_parquet(file: TableFile) -> Table:
     """Read a Parquet file. A named pandas index becomes a column."""
     import pyarrow.parquet as pq  # It also loads the clients of cloud file systems.
 
-    with read_as("Parquet", file.path), file.path.open("rb") as stream:
+    with explain_read_errors("Parquet", file.path), file.path.open("rb") as stream:
         reader = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         check_size(reader.metadata.num_rows * reader.metadata.num_columns, file.path)
         arrays = _stream_numbers(reader) or list(map(_to_array, reader.read().columns))

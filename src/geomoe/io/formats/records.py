@@ -8,7 +8,7 @@ from typing import Any
 from geomoe._util.errors import InputError
 from geomoe.io.arrays import compact
 from geomoe.io.cells import as_column
-from geomoe.io.formats.opening import TableFile, extension, read_as, read_whole_text
+from geomoe.io.formats.opening import TableFile, explain_read_errors, extension, read_whole_text
 from geomoe.io.table import Table, check_size
 
 
@@ -20,7 +20,7 @@ def read_json_table(file: TableFile) -> Table:
 def load_json(path: Path, encoding: str | None) -> Any:
     """Return a file's one JSON value, or a list if it has a value on each line."""
     text = read_whole_text(path, encoding).strip()
-    with read_as("JSON", path):
+    with explain_read_errors("JSON", path):
         first_value, end = json.JSONDecoder().raw_decode(text)
     if end == len(text):
         return first_value

@@ -26,7 +26,7 @@ from geomoe.io.cells import Column, is_number
 from geomoe.io.formats.opening import TableFile, encoding_error, open_text
 from geomoe.io.formats.quoting import with_standard_quotes
 from geomoe.io.formats.separators import SPACES, choose_separator, is_spreadsheet_text, row_widths
-from geomoe.io.formats.unsupported import refuse_by_content
+from geomoe.io.formats.unsupported import refuse_unsupported_content
 from geomoe.io.table import Table, check_size
 
 MAX_LINE_CHARACTERS = 50_000_000
@@ -52,7 +52,7 @@ def read_text(file: TableFile) -> Table:
         head = _read_head(stream, path)
         if 10 * "".join(head).count("\0") > sum(map(len, head)):  # As in UTF-16.
             raise encoding_error(path, file.encoding)
-        refuse_by_content(path, head)
+        refuse_unsupported_content(path, head)
         comments = [] if is_spreadsheet_text(path) else _top_comments(head)
         body = head[len(comments) :]
         filled_lines = [line for line in body if line.strip()]

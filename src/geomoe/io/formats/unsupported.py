@@ -59,7 +59,7 @@ def unsupported(path: Path, format_name: str) -> InputError:
     )
 
 
-def refuse_by_extension(path: Path) -> None:
+def refuse_unsupported_extension(path: Path) -> None:
     """Refuse a file whose extension is that of an unsupported format or of an archive."""
     if (suffix := extension(path)) in _BY_EXTENSION:
         raise unsupported(path, _BY_EXTENSION[suffix])
@@ -67,7 +67,7 @@ def refuse_by_extension(path: Path) -> None:
         raise InputError(f"{path} is an archive. Unpack it; only gzip is read as it is.")
 
 
-def refuse_by_content(path: Path, first_lines: list[str]) -> None:
+def refuse_unsupported_content(path: Path, first_lines: list[str]) -> None:
     """Refuse a graph format under an extension like `.txt`, which could pass for a table."""
     start = "".join(line[:1000] for line in first_lines if not line.startswith(("#", "%"))).lstrip()
     for format_name, pattern in _BY_FIRST_LINES.items():

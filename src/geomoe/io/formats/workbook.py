@@ -13,7 +13,7 @@ from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
 from geomoe.io.arrays import text_array
 from geomoe.io.cells import as_text, normalise_name
-from geomoe.io.formats.opening import TableFile, read_as
+from geomoe.io.formats.opening import TableFile, explain_read_errors
 from geomoe.io.table import Table, check_size
 
 _FORMULA_TAG = re.compile(rb"[<:]f[ />]")
@@ -22,7 +22,7 @@ _FORMULA_TAG = re.compile(rb"[<:]f[ />]")
 def read_sheet(file: TableFile) -> Table:
     """Read the sheet with a preferred name, or else the first visible one that is not empty."""
     path = file.path
-    with read_as("a workbook", path), CalamineWorkbook.from_path(path) as book:
+    with explain_read_errors("a workbook", path), CalamineWorkbook.from_path(path) as book:
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         names.sort(key=lambda name: normalise_name(name) not in file.table_names)
         for name in names:
