@@ -141,6 +141,22 @@ def test_rncglns_attention_and_graph_loss(adjacency, monkeypatch):
     assert_close(*(torch.autograd.grad(loss, model.input.weight) for loss in (actual, expected)))
 
 
+def test_rncgln_without_its_input_norm_and_double_softmax():
+    x, logits, labels = torch.randn(NODES, 5), torch.randn(NODES, 2), torch.arange(NODES) % 2
+    plain = RNCGLN(5, 2, **SIZES, heads=2, input_norm=False, double_softmax=False)
+    assert_close(plain.normed_input(x), plain.input(x))
+    for model, scores in [(plain, logits), (RNCGLN(5, 2, **SIZES, heads=2), logits.softmax(1))]:
+        expected = -scores.log_softmax(1)[range(NODES), labels].mean()
+        assert_close(model.classification_loss(logits, labels), expected)
+
+
+def test_graphmore_can_freeze_all_but_its_classifier():
+    assert not GraphMoRE(5, 2).stages()[0].freezes
+    model = GraphMoRE(5, 2, freeze_experts=True)
+    still_training = set(model.parameters()) - set(model.stages()[0].freezes)
+    assert still_training == {*model.hidden.parameters(), *model.classifier.parameters()}
+
+
 def test_rncglns_norm_of_sparse_features():
     model, x = RNCGLN(5, 2, **SIZES, heads=2), torch.randn(NODES, 5).relu()
     x[0] = 0

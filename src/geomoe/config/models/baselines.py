@@ -55,6 +55,24 @@ class GraphMoRESettings(SettingsGroup):
     """The fraction of edges that the classifier of `graphmore` drops in each training step."""
     distortion_weight: NonNegativeFloat = 1e-4
     """The weight of the loss with which `graphmore` puts the ends of each edge one unit apart."""
+    freeze_experts: bool = False
+    """Whether the experts and the gate of `graphmore` stop training after its pre-training."""
+
+
+class HGNNSettings(SettingsGroup):
+    """The setting that only HGNN has."""
+
+    centroid_head: bool = True
+    """Whether `hgnn` classifies by distances to learned centroids, or else by a linear map."""
+
+
+class RNCGLNSettings(SettingsGroup):
+    """The settings that only RNCGLN has."""
+
+    input_norm: bool = True
+    """Whether `rncgln` applies layer normalisation to each node's features."""
+    double_softmax: bool = True
+    """Whether `rncgln` takes the cross-entropy of its probabilities, instead of its logits."""
 
 
 def _check_heads_divide_width(settings: Any) -> None:
@@ -126,6 +144,7 @@ NODEFORMER = Spec(
 RNCGLN = Spec(
     baselines.RNCGLN,
     (*_SIZE_AND_DROPOUT, "heads"),
+    RNCGLNSettings,
     validate=_check_heads_divide_width,
     tasks=("node",),
     full_batch_reason=_GLOBAL_ATTENTION,
@@ -133,7 +152,7 @@ RNCGLN = Spec(
 )
 
 # Networks in one curved space.
-HGNN = Spec(baselines.HGNN, (*_SIZE_AND_DROPOUT, "activation"))
+HGNN = Spec(baselines.HGNN, (*_SIZE_AND_DROPOUT, "activation"), HGNNSettings)
 HGCN = Spec(baselines.HGCN, (*_WITH_CURVATURE, "input_dropout", "activation"))
 HGAT = Spec(
     baselines.HGAT,

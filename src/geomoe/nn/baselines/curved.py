@@ -190,6 +190,8 @@ class HGNN(ManifoldNetwork):
         num_layers: How many times the layer is applied.
         dropout: The dropout rate after each application.
         activation: The activation: `"relu"`, `"elu"`, `"selu"` or `"none"`.
+        centroid_head: Whether the classifier reads the distances to the centroids. If not, it
+            reads the tangent vector, which works far better at a small width.
 
     Example:
         >>> import torch
@@ -209,13 +211,14 @@ class HGNN(ManifoldNetwork):
         num_layers: int = 2,
         dropout: float = 0.5,
         activation: str = "selu",
+        centroid_head: bool = True,
     ) -> None:
         super().__init__(PoincareBall(), num_layers)
         self.input = nn.Linear(in_channels, hidden_channels)
         self.conv = HGNNConv(hidden_channels, hidden_channels, self.manifold)
-        self.centroids = nn.Parameter(torch.empty(hidden_channels, hidden_channels))
         self.classifier = nn.Linear(hidden_channels, out_channels)
-        nn.init.xavier_uniform_(self.centroids)
+        centroids = nn.init.xavier_uniform_(torch.empty(hidden_channels, hidden_channels))
+        self.centroids = nn.Parameter(centroids) if centroid_head else None
         self.dropout, self.activation = dropout, ACTIVATIONS[activation]()
 
     def encode(self, batch: Batch) -> Output:
@@ -226,6 +229,8 @@ class HGNN(ManifoldNetwork):
             active = self.activation(ball.exp0(dropout(mean, self.dropout, self.training)))
             points = ball.project(active)
             tangent = ball.log0(points)
+        if self.centroids is None:
+            return Output(self.classifier(tangent), tangent)
         distances = ball.distance_matrix(points, ball.exp0(self.centroids))
         return Output(self.classifier(distances), tangent)
 

@@ -61,6 +61,8 @@ class GraphMoRE(Network):
         distortion_weight: The weight of `penalty`.
         input_dropout: The dropout rate on the features. `None` follows `dropout`.
         pretrain_epochs: The length of the pre-training on links.
+        freeze_experts: Whether only the classifier trains after that. With few labels, experts
+            that go on training memorise them within a few epochs.
 
     Example:
         >>> import torch
@@ -80,6 +82,7 @@ class GraphMoRE(Network):
         distortion_weight: float = 0.0001,
         input_dropout: float | None = None,
         pretrain_epochs: int = 200,
+        freeze_experts: bool = False,
     ) -> None:
         # Two layers come before the gate's walks, and the classifier has two more.
         super().__init__(num_hops=2 + max(_RADII) + 2)
@@ -95,7 +98,7 @@ class GraphMoRE(Network):
         self.distortion_weight = distortion_weight
         self.dropout, self.edge_dropout = dropout, edge_dropout
         self.input_dropout = dropout if input_dropout is None else input_dropout
-        self.epochs = pretrain_epochs
+        self.epochs, self.freeze_experts = pretrain_epochs, freeze_experts
 
     def encode(self, batch: Batch) -> Output:
         adjacency = batch.graph.full_adjacency
@@ -117,9 +120,12 @@ class GraphMoRE(Network):
         """List the model's one stage of pre-training.
 
         Returns:
-            The stage `"links"`, which freezes nothing.
+            The stage `"links"`. With `freeze_experts`, it then freezes all but the classifier.
         """
-        return [Stage("links", self.epochs, self.link_loss, learning_rate=0.01, weight_decay=5e-4)]
+        modules = [self.experts, self.topology, self.gate] if self.freeze_experts else []
+        frozen = [parameter for module in modules for parameter in module.parameters()]
+        rates = {"learning_rate": 0.01, "weight_decay": 5e-4}
+        return [Stage("links", self.epochs, self.link_loss, frozen, **rates)]
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         """Return the logistic loss on sampled edges and random pairs, plus their distortion."""

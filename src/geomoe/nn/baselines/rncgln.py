@@ -68,6 +68,11 @@ class RNCGLN(Network):
         self_training_from: From this epoch on, each new best model's confident predictions become
             pseudo-labels, and its similarities prune the walks.
         kept_share: The fraction of all nodes that remain as the ends of each node's pruned walks.
+        input_norm: Whether a layer norm is applied to each node's features. It discards their mean
+            and scale, which is a large loss if there are few features.
+        double_softmax: Whether the cross-entropy is taken of the probabilities instead of the
+            logits, as in the authors' code. That bounds what a wrong label can cost, but the
+            gradient of a confident mistake vanishes, so a whole class may never be learned.
 
     Example:
         >>> import torch
@@ -93,6 +98,8 @@ class RNCGLN(Network):
         graph_loss_weight: float = 1.0,
         self_training_from: int = 200,
         kept_share: float = 0.1,
+        input_norm: bool = True,
+        double_softmax: bool = True,
     ) -> None:
         super().__init__(num_hops=0)
         if hidden_channels % heads:
@@ -105,6 +112,8 @@ class RNCGLN(Network):
         self.classifier = nn.Linear(hidden_channels, out_channels)
         self.dropout, self.graph_loss_weight = dropout, graph_loss_weight
         self.self_training_from, self.kept_share = self_training_from, kept_share
+        self.input_norm = input_norm and in_channels >= _MIN_NORMED_FEATURES
+        self.double_softmax = double_softmax
         # The teacher of self-training is the best model so far. `taught_chances` holds its class
         # probabilities, and `taught_states` its unit vectors for `graph_loss`. Both have a row
         # for each node once self-training has begun, and no rows before.
@@ -123,7 +132,7 @@ class RNCGLN(Network):
 
     def normed_input(self, x: Features) -> Tensor:
         """Return `input(norm(x))`. Sparse features stay sparse, as the norm is applied last."""
-        if self.input.in_features < _MIN_NORMED_FEATURES:
+        if not self.input_norm:
             return affine(x, self.input)
         if not isinstance(x, SparseMatrix):
             return torch.as_tensor(self.input(self.norm(x.to_dense())))
@@ -137,11 +146,11 @@ class RNCGLN(Network):
     def classification_loss(
         self, logits: Tensor, labels: Tensor, class_weights: Tensor | None = None
     ) -> Tensor:
-        """Return the cross-entropy of the probabilities, as in the authors' code.
+        """Return the cross-entropy, which with `double_softmax` is that of the probabilities."""
+        return functional.cross_entropy(self._loss_input(logits), labels, class_weights)
 
-        The softmax is thus taken twice, which bounds what a wrong label can cost.
-        """
-        return functional.cross_entropy(logits.softmax(1), labels, class_weights)
+    def _loss_input(self, logits: Tensor) -> Tensor:
+        return logits.softmax(1) if self.double_softmax else logits
 
     def penalty(self, output: Output, graph: MessageGraph) -> Tensor | None:
         """Compute the graph loss, plus the loss on pseudo-labels once self-training has begun.
@@ -161,7 +170,9 @@ class RNCGLN(Network):
         one_hot = functional.one_hot(predicted, output.logits.size(1)).to(confidence)
         is_hard = confidence[:, None] >= _HARD_LABEL_CONFIDENCE
         targets = torch.where(is_hard, one_hot, self.taught_chances)
-        errors = functional.cross_entropy(output.logits.softmax(1), targets, reduction="none")
+        errors = functional.cross_entropy(
+            self._loss_input(output.logits), targets, reduction="none"
+        )
         is_confident = confidence >= _SOFT_LABEL_CONFIDENCE
         return loss + (errors * is_confident).sum() / is_confident.sum().clamp_min(1)
 
