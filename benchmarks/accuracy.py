@@ -7,21 +7,18 @@ into the docs. Table and figure numbers refer to the paper.
 """
 
 import argparse
-import json
 import logging
+from dataclasses import replace
 
-import numpy as np
 import torch
 from common import CORES, RESULTS, commit_name
 from torch_geometric.transforms import LargestConnectedComponents, RandomNodeSplit
 
-from geomoe import NodeClassifier
 from geomoe.datasets import load_dataset
 from geomoe.experiments.benchmark import Case, Results, run_benchmark
 from geomoe.tasks import load_task
 
 RECORDED = Results(RESULTS / "accuracy")
-GATE_WEIGHTS = RESULTS / "gate-weights.json"
 DATASETS = ("cora", "citeseer", "pubmed", "photo", "airport")
 BASELINES = (
     *("mlp", "gcn", "gat", "sgc", "graphcon", "nodeformer", "acmp", "sgformer", "rncgln", "dgmae"),
@@ -29,7 +26,10 @@ BASELINES = (
     "kappa-gcn",
 )
 TOO_SLOW = {("pubmed", "rncgln")}  # These cells of table 1 are not run.
-TABLE_1_TRIALS, PAPER_TRIALS = 5, 20
+TABLE_1_TRIALS = 5
+CITATIONS = DATASETS[:3]
+# With few labels and their authors' dropout of 0.9, these need hundreds of epochs to improve.
+SLOW_STARTERS = ("hybonet", "lresnet")
 
 NO_ALIGNMENT, NO_CONTRAST = {"alignment_weight": 0}, {"contrastive_weight": 0}
 # The variants of table 2, under the paper's letters.
@@ -44,6 +44,17 @@ ABLATIONS = {
     "h": NO_CONTRAST,
     "i": NO_ALIGNMENT,
 }
+TABLE_2_SEEDS = 10
+# Each of these undoes one choice of the recipe `paper`, or takes the other graph's value.
+CHOICES = {
+    "A linear head after two layers": {"graph_head": False, "num_layers": 2},
+    "Weight decay and dropout on the gate": {"regularise_gate": True},
+    "A gate with one hidden layer": {"deep_gate": False},
+    "No warm-up of the gate": {"gate_warmup": 0},
+    "Smoothing of 0.01": {"curvature_smoothing": 0.01},
+    "Smoothing of 2": {"curvature_smoothing": 2.0},
+}
+CHOICES_ON = ("cora", "photo")
 SHUFFLED = {"shuffle_curvature": True}
 CONTROLS = {
     "three Euclidean experts": {"hyperbolic_layer": "gat", "spherical_layer": "gcn"},
@@ -72,6 +83,12 @@ def paper(dataset, settings=None, seeds=5):
     return Case(dataset, "paper", settings or {}, seeds)
 
 
+def with_choice(dataset, settings):
+    """Return a case of `CHOICES`. One that changes nothing shares the runs of the plain recipe."""
+    unchanged = {"curvature_smoothing": 2.0 if dataset in CITATIONS else 0.01}
+    return paper(dataset, {} if settings == unchanged else settings)
+
+
 def auto(dataset):
     return Case(dataset, seeds=5)
 
@@ -81,18 +98,21 @@ def tuned(dataset, settings=None, seeds=10):
 
 
 def at_width_16(dataset, model):
-    """Return a case of table 1: the paper's width and grid, and the epochs of `--recipe paper`."""
+    """Return a case of table 1: the paper's width and grid, and one attention head."""
     if model == "geomoe":
-        return Case(dataset, "paper", seeds=10, trials=TABLE_1_TRIALS)
+        return paper(dataset, seeds=10)
     max_epochs, patience = (1000, 100) if dataset == "airport" else (400, 60)
+    if model in SLOW_STARTERS and dataset in CITATIONS:
+        max_epochs, patience = 1000, 400
     fixed = {"model": model, "hidden_channels": 16, "heads": 1}
     epochs = {"max_epochs": max_epochs, "patience": patience, "validation_interval": 4}
     return Case(dataset, "paper", fixed | epochs, trials=TABLE_1_TRIALS)
 
 
 def swept(dataset, setting, value):
-    """Return one point of a sweep. The default value shares the runs of the plain paper recipe."""
-    is_default = (setting, value) in [("curvature_threshold", 1e-4), ("negatives", 4)]
+    """Return one point of a sweep. The recipe's own value shares the runs of the plain recipe."""
+    negatives = 10 if dataset in CITATIONS else 4
+    is_default = (setting, value) in [("curvature_threshold", 1e-4), ("negatives", negatives)]
     return paper(dataset, {} if is_default else {setting: value}, seeds=3)
 
 
@@ -123,13 +143,25 @@ def baseline_checks():
     return {
         "`acmp`, under its authors' split": OnLargestComponent("cora", "auto", {"model": "acmp"}),
         "`acmp`, with `input_dropout=0.8`": as_released("acmp", input_dropout=0.8),
-        "`graphmore`, with no first stage": as_released("graphmore", pretrain_epochs=0),
-        "`graphmore`, with three times the first stage": as_released(
-            "graphmore", pretrain_epochs=600
-        ),
+        "`graphmore`, with `freeze_experts=false`": as_released("graphmore", freeze_experts=False),
         "A GCN like `graphmore`'s classifier, with no experts": as_released("gcn", **classifier),
         "`dgmae`, with five times the pre-training": Case("cora", "auto", longer, seeds=2),
         "`dgmae`, with ten times, and row scaling": Case("cora", "auto", longest, seeds=2),
+    }
+
+
+def narrow_checks():
+    """Return, by title, the cases that test why two cells of table 1 stay low on Airport."""
+
+    def changed(model, **settings):
+        case = at_width_16("airport", model)
+        return replace(case, settings=case.settings | settings, trials=0)
+
+    return {
+        "`sgc`": changed("sgc", num_layers=1),
+        "`sgc`, with each feature cut into 32 bins": changed("sgc", num_layers=1, feature_bins=32),
+        "`dgmae`": changed("dgmae"),
+        "`dgmae`, with its encoder trained on the labels": changed("dgmae", pretrain_epochs=0),
     }
 
 
@@ -142,7 +174,6 @@ def links(dataset, model):
 def sections():
     """Return all cases, by the section name that the command line takes."""
     return {
-        "paper-search": [Case(d, "paper", seeds=0, trials=PAPER_TRIALS) for d in DATASETS],
         "paper": [paper(d, seeds=10) for d in DATASETS],
         "auto": [auto(d) for d in DATASETS],
         "tuned": [tuned(d) for d in DATASETS],
@@ -154,47 +185,35 @@ def sections():
             for model in (*BASELINES, "geomoe")
             if (d, model) not in TOO_SLOW
         ],
-        "table-2": [paper(d, variant) for d in DATASETS for variant in ABLATIONS.values()],
+        "table-2": [
+            paper(d, variant, TABLE_2_SEEDS)
+            for d in DATASETS
+            for variant in (*ABLATIONS.values(), SHUFFLED)
+        ],
+        "paper-choices": [with_choice(d, c) for d in CHOICES_ON for c in CHOICES.values()],
         "shapes": [paper(d, s) for d in SHAPES for s in [{}, *(ABLATIONS[v] for v in "abc")]],
         "sweeps": [swept(d, key, v) for d in SWEPT for key in SWEEPS for v in SWEEPS[key]],
         "approximations": [
-            paper(d, {"curvature_method": method}) for d in DATASETS for method in APPROXIMATIONS
+            paper(d, {"curvature_method": m}, seeds=3) for d in DATASETS for m in APPROXIMATIONS
         ],
-        "paper-shuffled": [paper(d, SHUFFLED) for d in DATASETS],
         "batches": [tuned("photo", IN_BATCHES, 5)],
         "as-released": [as_released(model) for model in BASELINES[1:]],
         "baseline-checks": [*baseline_checks().values()],
+        "narrow-checks": [*narrow_checks().values()],
         "links": [links(d, m) for d in ("cora", "airport") for m in ("geomoe", "gcn", "hgcn")],
     }
 
 
-def record_gate_weights():
-    """Record for figure 3 each expert's mean weight on Photo, in bins of curvature, at seed 0."""
-    torch.set_num_threads(1)
-    data, rows = load_dataset("photo"), []
-    for recipe in ("paper", "tuned"):
-        nodes = NodeClassifier(recipe=recipe).fit(data).explain(data)
-        curvature = nodes["curvature"]
-        bins = np.where(curvature.abs() <= 1e-4, 0, np.floor(curvature / 0.04) + 0.5)
-        groups = nodes.filter(regex="curvature|weight_").groupby(bins)
-        means = groups.mean()[groups.size() >= 10].astype(float).round(4)
-        rows += means.assign(recipe=recipe).to_dict("records")
-    GATE_WEIGHTS.write_text("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join([*sections(), "gate"]))
+    parser.add_argument("sections", nargs="*", help=", ".join(sections()))
     parser.add_argument("--jobs", type=int, default=CORES)
     parser.add_argument("--graphs", help="run only these graphs, separated by commas")
     parser.add_argument("--models", help="run only these models, separated by commas")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     planned = sections()
-    for name in options.sections or [*planned, "gate"]:
-        if name == "gate":
-            record_gate_weights()
-            continue
+    for name in options.sections or planned:
         cases = [c for c in planned[name] if c.data in (options.graphs or c.data).split(",")]
         if options.models:
             models = options.models.split(",")

@@ -6,7 +6,6 @@ import pytest
 
 from geomoe.config.recipes import DatasetProfile, resolve_settings
 from geomoe.config.settings import Settings
-from geomoe.experiments.journal import Trial, best_trial, read_journal
 
 CITATIONS = {"bag_of_words": True, "few_labels": True}
 PROFILES = {
@@ -45,9 +44,10 @@ def test_every_run_used_the_recipe_as_it_ships(tables):
 
 
 def test_the_paper_recipe_holds_the_winners_of_its_searches(tables):
-    for case in tables.plan.sections()["paper-search"]:
-        trials = read_journal(tables.plan.RECORDED.trials_file(case), Trial)
-        geomoe_trials = [trial for trial in trials if "model" not in trial.settings]
-        assert len(geomoe_trials) == case.trials
-        winner = Settings.checked(best_trial(geomoe_trials).settings)
-        assert resolve_settings("paper", {}, DatasetProfile("node", case.data)) == [winner]
+    import paper_search
+
+    for name, kind in paper_search.KINDS.items():
+        assert len(paper_search.records(name, is_final=False)) == kind.trials
+        for graph in kind.graphs + kind.final_graphs:
+            shipped = resolve_settings("paper", {}, DatasetProfile(**PROFILES[graph]))
+            assert shipped == [paper_search.winner(name)]

@@ -13,12 +13,11 @@ from geomoe.datasets import DATASETS
 from geomoe.nn import GeometricLoss, GeoMoE
 
 
-@pytest.mark.parametrize("dataset", [None, *DATASETS])
-def test_the_paper_recipe_stays_within_the_paper(dataset):
-    [settings] = resolve_settings("paper", {}, DatasetProfile(dataset=dataset))
+@pytest.mark.parametrize("facts", [[], ["few_numbers"], ["few_labels", "bag_of_words"], ["large"]])
+def test_the_paper_recipe_departs_from_the_paper_only_by_the_gates_warm_up(facts):
+    [settings] = resolve_settings("paper", {}, DatasetProfile(**dict.fromkeys(facts, True)))
     additions = [n for n, f in Settings.model_fields.items() if "Beyond the paper" in f.description]
-    assert additions
-    assert not any(getattr(settings, name) for name in additions)
+    assert [name for name in additions if getattr(settings, name)] == ["gate_warmup"]
     assert (settings.hidden_channels, len(settings.experts)) == (16, 3)
     assert settings.learning_rate in (0.001, 0.005, 0.01, 0.02)
     assert settings.weight_decay in (0, 1e-4, 5e-4, 1e-3)
@@ -120,7 +119,9 @@ def test_overrides_beat_a_file_which_beats_its_base(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text('\ufeffextends = "paper"\ndropout = 0.1\npatience = 7\n')
     overrides = {"patience": "9", "experts": "spherical, euclidean", "mining_pool": "none"}
-    [settings] = resolve_settings(path, overrides, DatasetProfile(dataset="cora"))
+    [settings] = resolve_settings(
+        path, overrides, DatasetProfile(bag_of_words=True, few_labels=True)
+    )
     assert (settings.feature_scaling, settings.dropout, settings.patience) == ("row", 0.1, 9)
     assert (settings.experts, settings.mining_pool) == (("spherical", "euclidean"), None)
 

@@ -1,3 +1,5 @@
+import hashlib
+import json
 from itertools import count
 
 import pytest
@@ -8,9 +10,10 @@ from geomoe.config.models.mixtures import LEFT_OPEN_BY_THE_PAPER
 from geomoe.config.settings import Settings
 from geomoe.config.space import PAPER_GRID
 from geomoe.experiments import tuning
-from geomoe.experiments.journal import Trial, best_trial
+from geomoe.experiments.journal import Trial, append_record, best_trial
 from geomoe.experiments.tuning import Search, tune_to_file
 from geomoe.tasks import load_task
+from geomoe.tasks.inspection import data_fingerprint
 from geomoe.training.runtime import Runtime
 from tests import samples
 
@@ -95,6 +98,27 @@ def test_a_link_search_that_began_with_pair_curvature_resumes(tmp_path):
     summary = tune_to_file(lambda: loaded, seed, runtime, "auto", fixed, out, False, 2, 600)
     assert "of 2 was best" in summary
     assert journal.read_text().count(first.search) == 2
+
+
+@pytest.mark.parametrize(
+    ("fixed", "earlier_recipe"),
+    [
+        ({}, {"patience": 60, "validation_interval": 4}),
+        ({"model": "hgnn", "hidden_channels": 16}, {"gradient_clip": 1.0, "activation": "selu"}),
+    ],
+)
+def test_a_search_that_began_under_an_earlier_recipe_resumes(fixed, earlier_recipe, tmp_path):
+    # `earlier_recipe` is what commit b44a441 set, apart from the settings that a search varies.
+    out, arguments = tmp_path / "best.toml", search_arguments(masked())
+    fixed = fixed | {"max_epochs": 1}
+    settings = Settings.checked(earlier_recipe | fixed).changes
+    identity = [data_fingerprint(*arguments[:2]), 0, True, [settings]]
+    name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
+    trial = Trial(search=name, settings=settings, val_score=1.0, val_loss=0.0, epochs=1)
+    append_record(out.with_suffix(".trials.jsonl"), trial)
+    summary = tune_to_file(lambda: arguments[:2], *arguments[2:], "paper", fixed, out, False, 2, 60)
+    assert "Trial 1 of 2 was best" in summary
+    assert out.with_suffix(".trials.jsonl").read_text().count(name) == 2
 
 
 def test_a_trial_that_runs_out_of_time_is_dropped(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ WITHOUT_MESSAGES = ["MLP", "RNCGLN"]
 MODELS = {
     "GeoMoE": lambda: GeoMoE(3, 8, 2),
     "GeoMoE, shared": lambda: GeoMoE(3, 8, 2, shared_hops=2),
+    "GeoMoE, graph head": lambda: GeoMoE(3, 8, 2, graph_head=True, deep_gate=True),
     "LayerwiseGeoMoE": lambda: LayerwiseGeoMoE(3, 8, 2),
 } | {
     name: lambda name=name: getattr(baselines, name)(

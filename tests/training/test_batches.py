@@ -30,6 +30,9 @@ VARIANTS = [
     {"shared_hops": 2, "expert_share": 0.5, "residual": True, "gate_sees_curvature": True},
     {"num_layers": 3, "layer_norm": True, "residual": True},
     {"num_layers": 1, "experts": "spherical"},
+    {"num_layers": 1, "graph_head": True, "deep_gate": True, "regularise_gate": False},
+    {"graph_head": True, "experts": "hyperbolic,spherical", "shared_hops": 1},
+    {"model": "hgnn", "centroid_head": False},
     {"layerwise": True, "label_inputs": True, "graph_positions": True, "feature_bins": 4},
     {"layerwise": True, "hyperbolic_layer": "hybonet", "num_layers": 3, "feed_forward": True},
 ]

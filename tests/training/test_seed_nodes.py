@@ -46,6 +46,7 @@ def test_training_is_as_with_all_nodes_and_with_separate_layers(preset, monkeypa
         ({}, {}),
         ({"edge_weights": True, "gate_sees_curvature": True}, {}),
         ({"shared_hops": 2, "num_layers": 1, "residual": True}, {}),
+        ({"graph_head": True, "deep_gate": True, "num_layers": 1}, {}),
         ({}, {"euclidean": GCNConv}),  # It counts degrees, which a subgraph would get wrong.
     ],
 )

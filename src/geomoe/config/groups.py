@@ -1,6 +1,6 @@
 """The settings that are not tied to one model, grouped by subject.
 
-The defaults reproduce the paper as written. Recipe files and tuning journals store only what
+The defaults are the simplest reading of the paper. Recipe files and tuning journals store only what
 differs from the defaults, so a default must never change: change a recipe instead.
 """
 

@@ -31,6 +31,7 @@ from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import (
     data_fingerprint,
     dataset_profile,
+    warn_of_dataset_settings,
     warn_of_leakage,
     warn_of_unused_settings,
 )
@@ -109,6 +110,8 @@ def fit_model(
         resumed = stopped.resumption(user_values, request.runtime.device, experts)
         finished, untried = resumed.progress
         presets = [*(member.settings for member in finished), resumed.settings, *untried]
+    else:
+        warn_of_dataset_settings([(request.recipe, overrides)], profile)
     check_same_on_all_ranks((fingerprint, seed, presets), "data, seed or settings")
     once_per_machine(lambda: warn_of_leakage(task, prepared))
     used_names = warn_of_unused_settings(task, prepared, user_names, presets)

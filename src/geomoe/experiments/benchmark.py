@@ -28,6 +28,7 @@ from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import (
     data_fingerprint,
     dataset_profile,
+    warn_of_dataset_settings,
     warn_of_leakage,
     warn_of_unused_settings,
 )
@@ -148,14 +149,15 @@ def _check_cases(cases: Sequence[Case], results: Results) -> None:
     for data_and_task in dict.fromkeys((case.data, case.task) for case in cases):
         group = [case for case in cases if (case.data, case.task) == data_and_task]
         task, prepared = group[0].read(0)
-        presets, user_settings = [], []
+        presets, user_settings, profile = [], [], dataset_profile(task, prepared)
         for case in group:
-            presets += resolve_settings(case.recipe, case.settings, dataset_profile(task, prepared))
+            presets += resolve_settings(case.recipe, case.settings, profile)
             user_settings += user_setting_names(case.recipe, case.settings)
         for preset in presets:
             model_spec(preset).check(preset, task.name, prepared.graph)
         results.runs(group[0])  # This raises if the journal is damaged.
         warn_of_leakage(task, prepared)
+        warn_of_dataset_settings([(case.recipe, case.settings) for case in group], profile)
         warn_of_unused_settings(task, prepared, dict.fromkeys(user_settings), presets)
 
 

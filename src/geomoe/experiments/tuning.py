@@ -222,9 +222,11 @@ def _resume_earlier(search: Search, recipe: Recipe) -> Search:
     if search.trials:
         return search
     restart = partial(Search, search.task, search.prepared, search.seed, search.runtime)
+    user_names = user_setting_names(recipe, search.fixed)
     for earlier_recipe, values in earlier_recipes(recipe, search.presets[0].model):
+        overrides = {name: value for name, value in values.items() if name not in user_names}
         with suppress(InputError):  # The earlier recipe may lack the preset that the user named.
-            earlier = restart(earlier_recipe, values | dict(search.fixed), search.journal)
+            earlier = restart(earlier_recipe, overrides | dict(search.fixed), search.journal)
             if earlier.trials:
                 return earlier
     return search

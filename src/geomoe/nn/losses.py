@@ -22,6 +22,7 @@ def alignment_loss(log_weights: Tensor, log_target: Tensor) -> Tensor:
 
     Both arguments have shape `(experts, nodes)`.
     """
+    log_target = log_target.clamp_min(_MIN_LOG_TARGET)
     return (log_target.exp() * (log_target - log_weights)).sum() / log_weights.size(1)
 
 
@@ -212,7 +213,6 @@ class GeometricLoss(nn.Module):
                 return cached
             self._mined = None
         log_target = log_targets(curvature.detach(), self.threshold, self.smoothing, geometries)
-        log_target = log_target.clamp_min(_MIN_LOG_TARGET)
         region = regions(curvature, self.threshold, geometries)
         self._targets = _CurvatureTargets(curvature, key, log_target, region)
         return self._targets

@@ -20,7 +20,8 @@ from torch import Tensor
 
 from geomoe._util.arrays import pack_json
 from geomoe._util.errors import InputError
-from geomoe.config.recipes import DatasetProfile, Procedure, Recipe, resolve_settings
+from geomoe.config.models.mixtures import OpenChoices
+from geomoe.config.recipes import DatasetProfile, Procedure, Recipe, base_recipe, resolve_settings
 from geomoe.config.settings import Settings
 from geomoe.config.space import search_space
 from geomoe.store.disk import TensorFile
@@ -48,6 +49,25 @@ _FORMAT_1_RECIPE_VALUES: dict[str, Fields] = {
     "graphmore": {"pretrain_epochs": 0},
     "sgformer": {"input_dropout": None},
 }
+# The same for format 2. Settings that a search varies are left out, since they do not identify it.
+_FORMAT_2_RECIPE_VALUES: dict[str, Fields] = {
+    "graphmore": {"freeze_experts": False},
+    "hgnn": {"centroid_head": True},
+    "dgmae": {"feature_scaling": "auto"},
+    "rncgln": {"input_norm": True, "double_softmax": True},
+}
+# The recipe `paper` at the time of formats 1 and 2, and its changes for the graphs that it named.
+_EARLIER_PAPER: Fields = {
+    **{name: field.default for name, field in OpenChoices.model_fields.items()},
+    **{"task_weight": 1.0, "negatives": 4, "negatives_from": "other-geometries"},
+    **{"hyperbolic_curvature": -1.0, "spherical_curvature": 1.0, "pair_curvature": True},
+    **{"feature_scaling": "auto", "max_epochs": 400, "patience": 60},
+}
+_EARLIER_PAPER_CASES: list[Fields] = [
+    {},
+    {"feature_scaling": "row"},
+    {"max_epochs": 1000, "patience": 100},
+]
 
 
 def migrate_manifest(fields: Fields) -> Fields:
@@ -95,10 +115,13 @@ def earlier_recipes(recipe: Recipe, model: str) -> Iterator[tuple[Recipe, Fields
 
     A search is identified by its starting settings, so these find one from such a release.
     """
-    yield recipe, {"pair_curvature": True}
-    if model in _FORMAT_1_RECIPE_VALUES:
+    format_2 = {"pair_curvature": True} | _FORMAT_2_RECIPE_VALUES.get(model, {})
+    yield recipe, format_2
+    if model == "geomoe" and base_recipe(recipe) == "paper":
+        yield from ((recipe, _EARLIER_PAPER | case) for case in _EARLIER_PAPER_CASES)
+    elif model in _FORMAT_1_RECIPE_VALUES:
         had_tuned_presets = recipe == "auto" and model == "geomoe"
-        yield "tuned" if had_tuned_presets else recipe, _FORMAT_1_RECIPE_VALUES[model]
+        yield "tuned" if had_tuned_presets else recipe, format_2 | _FORMAT_1_RECIPE_VALUES[model]
 
 
 def _manifest_to_format_3(fields: Fields) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from geomoe._util.console import log
-from geomoe.config.recipes import DatasetProfile
+from geomoe.config.recipes import DatasetProfile, Recipe, Table, resolve_settings
 from geomoe.config.settings import Settings, unused_settings
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import NodeFeatures
@@ -106,6 +106,19 @@ def warn_of_unused_settings(
         else:
             used.append(name)
     return used
+
+
+def warn_of_dataset_settings(
+    choices: Iterable[tuple[Recipe, Table]], profile: DatasetProfile
+) -> None:
+    """Warn if any pair of a recipe and its overrides gives settings that depend on the name."""
+    unnamed = profile._replace(dataset=None)
+    if any(resolve_settings(*c, profile) != resolve_settings(*c, unnamed) for c in choices):
+        log.warning(
+            "This recipe has settings that were chosen for %s by name. Other data does not get "
+            "them, so this score may overstate what the recipe does on a new graph.",
+            profile.dataset,
+        )
 
 
 def warn_of_leakage(task: Task, prepared: PreparedGraph) -> None:

@@ -95,6 +95,24 @@ class Losses(SettingsGroup):
     nodes, in quadratic time."""
 
 
+class OpenChoices(SettingsGroup):
+    """Choices that the paper leaves open, and that the recipe `paper` makes for `GeoMoE`."""
+
+    graph_head: bool = False
+    """Makes the classifier one more graph layer, of the first expert's kind. A single Euclidean or
+    hyperbolic expert is then exactly the model `gcn` or `hgat`."""
+    same_initial_weights: bool = False
+    """Starts all experts from the same random matrices, so that their outputs can be mixed."""
+    regularise_gate: bool = True
+    """Whether weight decay and input dropout apply to the gate. They make it ignore curvature."""
+    deep_gate: bool = False
+    """Gives the gate standardised features and three hidden layers, so that it can fit each node's
+    curvature."""
+    gate_warmup: int = Field(0, ge=0)
+    """Beyond the paper: the number of epochs in which only the gate trains, on the alignment loss,
+    before the task begins."""
+
+
 class MixtureAdditions(SettingsGroup):
     """Additions to the paper's model. All but `gate_sees_curvature` are for `GeoMoE` alone."""
 
@@ -145,6 +163,7 @@ class MixtureSettings(
     Decisions,
     Layerwise,
     MixtureAdditions,
+    OpenChoices,
     Losses,
     Experts,
     CommonSettings,
@@ -166,7 +185,7 @@ _MIXTURE_ARGUMENTS = (
     "gate_sees_curvature",
 )
 _LAYERWISE_ARGUMENTS = ("feed_forward", "label_inputs", "label_components", "feature_components")
-STACKED_ONLY = MixtureAdditions.model_fields.keys() - {"gate_sees_curvature"}
+STACKED_ONLY = {*OpenChoices.model_fields, *MixtureAdditions.model_fields} - {"gate_sees_curvature"}
 """The settings that need each expert to be a whole stack of layers."""
 _CONTRASTIVE_OPTIONS = (
     "contrastive_temperature",
@@ -185,11 +204,11 @@ _LOSS_OPTIONS = {
 # The values to try for the settings that the paper does not specify.
 LEFT_OPEN_BY_THE_PAPER: SearchSpace = {
     "idleness": [0.0, 0.5],
-    "curvature_smoothing": [5e-5, 0.01, 0.1],
-    "gate_temperature": [0.5, 1.0, 2.0],
-    "alignment_weight": [0.01, 0.1, 1.0],
-    "contrastive_weight": [0.01, 0.1, 1.0],
-    "contrastive_temperature": [0.2, 0.5, 1.0],
+    "curvature_smoothing": [0.001, 0.01, 0.1, 0.3, 1.0, 2.0],
+    "gate_temperature": [0.5, 1.0, 2.0, 5.0, 20.0],
+    "alignment_weight": [1.0, 10.0, 100.0, 1000.0, 10000.0],
+    "contrastive_weight": [0.001, 0.01, 0.03, 0.1, 0.3, 1.0],
+    "contrastive_temperature": [0.1, 0.2, 0.5, 1.0],
 }
 
 
@@ -242,6 +261,8 @@ class StackedSpec(MixtureSpec):
     ) -> Network:
         check_custom_experts(custom_experts, settings.experts)
         options = self._network_options(settings)
+        if not settings.alignment_weight:
+            options["gate_warmup"] = 0
         expert_inputs = in_channels if settings.shared_hops is None else settings.hidden_channels
         for geometry, make_expert in custom_experts.items():
             options["experts"][geometry] = make_expert(expert_inputs, settings.hidden_channels)
@@ -251,6 +272,11 @@ class StackedSpec(MixtureSpec):
         yield [*_LAYERWISE_ARGUMENTS, "graph_positions"], "it needs layerwise"
         if settings.shared_hops is None:
             yield ["expert_share", "node_dropout"], "it needs shared_hops"
+        if not settings.alignment_weight:
+            yield ["gate_warmup"], "alignment_weight is 0"
+        if len(settings.layers) == 1:
+            yield ["regularise_gate", "deep_gate", "gate_warmup"], "a single expert has no gate"
+            yield ["same_initial_weights"], "there is only one expert"
         yield from super().unused_settings(settings)
 
     def search_space(
@@ -321,5 +347,5 @@ class LayerwiseSpec(MixtureSpec):
         }
 
 
-GEOMOE = StackedSpec(GeoMoE, (*_MIXTURE_ARGUMENTS, *STACKED_ONLY))
+GEOMOE = StackedSpec(GeoMoE, (*_MIXTURE_ARGUMENTS, *STACKED_ONLY, "curvature_smoothing"))
 LAYERWISE_GEOMOE = LayerwiseSpec(LayerwiseGeoMoE, (*_MIXTURE_ARGUMENTS, *_LAYERWISE_ARGUMENTS))

@@ -11,10 +11,16 @@ A shipped recipe has these parts, and later parts override earlier ones:
 Any part may have these keys beside its settings:
 
 - `when`: The part applies only if all of these conditions hold. A condition gives a value, or a
-  list of allowed values, for a field of `DatasetProfile` or for one of the user's choices: `model`,
-  `link_decoder` and `stacked_experts`.
+  list of allowed values, for a field of `DatasetProfile` or for one of the user's choices below.
 - `unless`: The part does not apply if all of these conditions hold.
 - `include`: The part starts from the settings of this table in `shared.toml`.
+
+A condition may test these choices of the user:
+
+- `model` and `link_decoder`: The values of those settings.
+- `stacked_experts`: Whether the user ruled out the layerwise mixture.
+- `separate_gate`: Whether the user left GeoMoE's gate sharing no layer with the experts.
+- `narrow`: Whether the user set a width of at most 32.
 """
 
 import json
@@ -38,6 +44,7 @@ Recipe = str | os.PathLike[str]
 Table = Mapping[str, Any]
 
 _RESERVED_KEYS = {"when", "unless", "include", "case", "presets", "after_presets"}
+_NARROW_WIDTH = 32
 
 
 class DatasetProfile(NamedTuple):
@@ -168,14 +175,18 @@ def resolve_settings(recipe: Recipe, overrides: Table, profile: DatasetProfile) 
 def _condition_facts(base: str, user_values: Table, profile: DatasetProfile) -> Table:
     """Return the value of each name that a `when` or `unless` condition may test."""
     model = user_values.get("model", "geomoe")
-    # Validation turns text such as "false" into a boolean.
-    allows_layerwise = Settings.checked({"layerwise": user_values.get("layerwise", True)}).layerwise
+    names = user_values.keys() & {"layerwise", "shared_hops", "hidden_channels"}
+    # Validation turns text such as "false" or "16" into a boolean or a number.
+    chosen = Settings.checked({name: user_values[name] for name in names})
+    is_stacked = model == "geomoe" and not chosen.layerwise
     return profile._asdict() | {
         "dataset": None if base == "auto" else profile.dataset,
         "model": model,
         "link_decoder": user_values.get("link_decoder"),
-        "stacked_experts": model == "geomoe"
-        and (profile.has_custom_experts or not allows_layerwise),
+        "stacked_experts": (is_stacked and "layerwise" in names)
+        or (model == "geomoe" and profile.has_custom_experts),
+        "separate_gate": is_stacked and chosen.shared_hops is None,
+        "narrow": "hidden_channels" in names and chosen.hidden_channels <= _NARROW_WIDTH,
     }
 
 

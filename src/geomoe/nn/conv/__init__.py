@@ -34,6 +34,8 @@ LAYERS = {
     "hyperbolic": (*(name for name in _CURVED if name != "spherical-gcn"), *_FLAT),
     "spherical": ("spherical-gcn", "kappa-gcn", *_FLAT),
 }
+# The layers whose authors apply dropout to the weights (and any attention), not to hidden values.
+WEIGHT_DROPOUT_LAYERS = ("hgat", "hgcn", "lgcn")
 
 
 def check_layer_name(geometry: str, name: str) -> None:
@@ -48,10 +50,19 @@ def layer_sizes(in_channels: int, hidden_channels: int, num_layers: int) -> list
 
 
 def make_layer(
-    name: str, in_channels: int, out_channels: int, curvature: float, learnable: bool
+    name: str,
+    in_channels: int,
+    out_channels: int,
+    curvature: float,
+    learnable: bool,
+    dropout: float = 0.0,
 ) -> ManifoldConv:
-    """Build the named layer on a new manifold of this curvature, which a flat layer ignores."""
+    """Build the named layer on a new manifold of this curvature, which a flat layer ignores.
+
+    Only the layers in `WEIGHT_DROPOUT_LAYERS` use `dropout`.
+    """
     if name in _FLAT:
         return _FLAT[name](in_channels, out_channels)
     layer, manifold = _CURVED[name]
-    return layer(in_channels, out_channels, manifold(curvature, learnable))
+    options = {"dropout": dropout} if name in WEIGHT_DROPOUT_LAYERS else {}
+    return layer(in_channels, out_channels, manifold(curvature, learnable), **options)

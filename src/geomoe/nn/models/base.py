@@ -74,8 +74,7 @@ class MixtureOfExperts(Network):
             self._uses_first_expert_only = False
 
     def no_decay_parameters(self) -> list[nn.Parameter]:
-        # Under weight decay a gate collapses to the most common expert, so the curvature prior is
-        # exempt. The rest of the gate decays, as in the paper.
+        # Under weight decay a gate collapses to the most common expert, so the prior is exempt.
         return list(self.gate_lean.parameters()) if self.gate_lean else []
 
     def squared_distances(self, output: Output, pairs: NodePairs) -> Tensor:
