@@ -8,11 +8,13 @@ import argparse
 import accuracy as plan
 import altair as alt
 import pandas as pd
+from gate import WEIGHTS
 from tables import DOCS, TITLES, scores
 
 from geomoe.report.charts import COLOURS
 
 INK = "#1d2433"
+MIN_BIN_SIZE = 10
 SHAPE_TITLES = dict(zip(plan.SHAPES, ["Grids", "Trees", "Rings", "Mixed"], strict=True))
 ACCURACY = alt.Y("accuracy:Q", title="test accuracy, %", scale=alt.Scale(zero=False))
 
@@ -50,10 +52,11 @@ def shapes():
 
 def gate():
     """Chart figure 3: the gate's mean weights against curvature."""
-    frame = pd.read_json(plan.GATE_WEIGHTS).rename(columns=lambda c: c.removeprefix("weight_"))
-    long = frame.melt(["recipe", "curvature"], var_name="expert", value_name="weight")
+    frame = pd.read_json(WEIGHTS).rename(columns=lambda c: c.removeprefix("weight_"))
+    frame = frame[frame["graph"].isin(["photo", "cora"]) & (frame["nodes"] >= MIN_BIN_SIZE)]
+    long = frame.melt(["graph", "curvature"], list(COLOURS), "expert", "weight")
     scale = alt.Scale(domain=list(COLOURS), range=list(COLOURS.values()))
-    lines = alt.Chart(long.assign(recipe="--recipe " + long["recipe"]), width=330, height=190)
+    lines = alt.Chart(long.assign(graph=long["graph"].map(TITLES)), width=330, height=190)
     return lines.mark_line(point=True).encode(
         x=alt.X(
             "curvature:Q",
@@ -63,7 +66,7 @@ def gate():
         ),
         y=alt.Y("weight:Q", title="mean weight", scale=alt.Scale(domain=[0, 1])),
         color=alt.Color("expert:N", scale=scale, title=None),
-        column=alt.Column("recipe:N", title=None, sort="ascending"),
+        column=alt.Column("graph:N", title=None, sort="descending"),
     )
 
 

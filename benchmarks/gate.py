@@ -2,8 +2,7 @@
 
     python benchmarks/gate.py [weights] [transfer]
 
-No labels but those of the training and validation nodes are read. `tables.py` and `figures.py` copy
-the results into the docs.
+`tables.py` and `figures.py` copy the results into the docs.
 """
 
 import argparse
@@ -26,7 +25,7 @@ from geomoe.tasks.inspection import dataset_profile
 
 WEIGHTS, TRANSFER = RESULTS / "gate-weights.json", RESULTS / "gate-transfer.json"
 THRESHOLD = Settings().curvature_threshold
-BIN_WIDTH, MIN_BIN_SIZE = 0.04, 10
+BIN_WIDTH = 0.04
 TRANSFER_SEEDS = 3
 
 

@@ -10,13 +10,13 @@ STAGES = {
     "prediction": "Prediction",
 }
 PARTS = {
-    "feature product": "Product with the features",
-    "experts": "The three experts and the gate, over the edges",
-    "gate": "The gate's MLP",
+    "feature product": "The experts' product with the features",
+    "experts": "The three experts and the classifier's graph layer",
+    "gate": "The gate",
     "mining": "Mining",
     "contrastive loss": "Contrastive loss",
     "backward": "The whole backward pass",
-    "the rest": "Input dropout, other maps and losses, fusion, Adam",
+    "the rest": "Input dropout, the gate's product with the features, other losses, Adam",
 }
 KERNELS = {
     "mixture": ("The three experts in one pass", "The default on `twitch-es`, 60 epochs"),
@@ -68,6 +68,14 @@ def epoch_parts():
         for key, title in PARTS.items()
     )
     return [["Share of an epoch", *GRAPHS.values()], *rows]
+
+
+def against_the_release():
+    fit = recorded("against_commit", "fit")
+    rows = [["Mean over the twelve tasks", "CPU seconds", "Validation score", "Test score"]]
+    for key, title in {"then": f"Commit `{fit['earlier']}`", "now": "The present code"}.items():
+        rows.append([title, *(f"{value:.1f}" for value in fit["means"][key].values())])
+    return rows
 
 
 def kernel_savings():

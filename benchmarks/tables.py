@@ -17,10 +17,12 @@ import accuracy as plan
 import curvature_tables
 import embedding_tables
 import explanation_tables
+import gate
 import link_tables
 import long_tail
 import node_tables
 import numpy as np
+import pandas as pd
 import scale_tables
 from common import RESULTS
 from node_tables import gap
@@ -82,18 +84,65 @@ def headline():
 
 
 def routing():
-    rows = [HEADER]
-    for title, path in [
-        ("macro-F1", ("test", "macro_f1")),
-        ("routing agrees with curvature", ("routing", "agreement")),
-    ]:
-        for name, case in [("paper", lambda d: plan.paper(d, seeds=10)), ("auto", plan.auto)]:
-            rows.append([f"`{name}`: {title}", *(mean(case(d), *path) for d in plan.DATASETS)])
-    changed = (mean(plan.auto(d), "routing", "changed_without_experts") for d in plan.DATASETS)
+    def recipe_row(title, *path):
+        return dataset_row(title, lambda d: mean(plan.paper(d, seeds=10), *path))
+
+    def commonest_region(dataset):
+        shares = plan.RECORDED.runs(plan.paper(dataset))[0].scores["routing"]["by_curvature"]
+        return f"{100 * max(shares.values()):.1f}"
+
+    def largest_weight(dataset):
+        bins = pd.read_json(gate.WEIGHTS).query("graph == @dataset")
+        return f"{100 * np.average(bins['largest'], weights=bins['nodes']):.1f}"
+
     return [
-        *rows,
-        ["`auto`: predictions that change when the Euclidean expert serves every node", *changed],
+        HEADER,
+        recipe_row("Nodes whose heaviest expert matches their curvature", "routing", "agreement"),
+        dataset_row("The same for the best constant choice of expert", commonest_region),
+        dataset_row("Mean weight of the heaviest expert, at seed 0", largest_weight),
+        recipe_row(
+            "Predictions that change if the Euclidean expert serves every node",
+            *("routing", "changed_without_experts"),
+        ),
     ]
+
+
+def macro_f1():
+    cases = {"`--recipe paper`": lambda d: plan.paper(d, seeds=10), "The default": plan.auto}
+    rows = (
+        [title, *(mean(case(d), "test", "macro_f1") for d in plan.DATASETS)]
+        for title, case in cases.items()
+    )
+    return [["Macro-F1", *HEADER[1:]], *rows]
+
+
+def gate_transfer():
+    means = 100 * pd.read_json(gate.TRANSFER).groupby("graph").mean()
+    titles = {
+        "seen": "The half that it trained on",
+        "unseen": "The other half",
+        "constant": "The best constant choice of expert, on the other half",
+    }
+    rows = ([t, *(f"{means[key][d]:.1f}" for d in plan.DATASETS)] for key, t in titles.items())
+    return [["The gate's agreement with curvature", *HEADER[1:]], *rows]
+
+
+def paper_choices():
+    def cells(dataset, settings):
+        case, recipe = plan.with_choice(dataset, settings), plan.paper(dataset)
+        accuracy = mean(case) if case == recipe else mean_and_gap(case, recipe)
+        return [accuracy, mean(case, "routing", "agreement")]
+
+    kinds = ("accuracy", "agreement")
+    rows = [["", *(f"{TITLES[d]}: {kind}" for d in plan.CHOICES_ON for kind in kinds)]]
+    for title, settings in ({"The recipe": {}} | plan.CHOICES).items():
+        rows.append([title, *(cell for d in plan.CHOICES_ON for cell in cells(d, settings))])
+    return rows
+
+
+def narrow_checks():
+    rows = ([title, spread(case)] for title, case in plan.narrow_checks().items())
+    return [["Airport at width 16, without tuning", "Test accuracy"], *rows]
 
 
 def controls():
@@ -120,23 +169,23 @@ def table_1():
     return [HEADER, *(dataset_row(f"`{m}`", partial(cell, m)) for m in (*plan.BASELINES, "geomoe"))]
 
 
-def against_the_paper_recipe(title, variants):
-    rows = [HEADER, dataset_row(title, lambda d: mean(plan.paper(d)))]
-    for name, settings in variants.items():
-        rows.append(
-            [name, *(mean_and_gap(plan.paper(d, settings), plan.paper(d)) for d in plan.DATASETS)]
-        )
-    return rows
+def against_the_paper_recipe(title, variants, seeds):
+    def cell(settings, dataset):
+        return mean_and_gap(plan.paper(dataset, settings, seeds), plan.paper(dataset, seeds=seeds))
+
+    rows = (dataset_row(name, partial(cell, settings)) for name, settings in variants.items())
+    return [HEADER, dataset_row(title, lambda d: mean(plan.paper(d, seeds=seeds))), *rows]
 
 
 def table_2():
     variants = {f"({key}) {VARIANTS[key]}": settings for key, settings in plan.ABLATIONS.items()}
-    return against_the_paper_recipe("GeoMoE", variants)
+    variants["Shuffled curvature"] = plan.SHUFFLED
+    return against_the_paper_recipe("GeoMoE", variants, plan.TABLE_2_SEEDS)
 
 
 def approximations():
     variants = {f"`{method}`": {"curvature_method": method} for method in plan.APPROXIMATIONS}
-    return against_the_paper_recipe("`exact`", variants | {"`exact`, shuffled": plan.SHUFFLED})
+    return against_the_paper_recipe("`exact`", variants, seeds=3)
 
 
 def as_released():

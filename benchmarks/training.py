@@ -20,13 +20,15 @@ from torch_geometric.nn.models import GAT, GCN
 from torch_geometric.utils import to_torch_csr_tensor, to_undirected
 
 from geomoe import NodeClassifier
+from geomoe.config.recipes import resolve_settings
 from geomoe.config.settings import Settings
 from geomoe.datasets import load_dataset
 from geomoe.nn import losses
 from geomoe.nn.models import geomoe as geomoe_model
 from geomoe.nn.models.experts import LayerStack
-from geomoe.nn.models.gate import Gate
+from geomoe.nn.models.gate import DeepGate
 from geomoe.tasks import load_task
+from geomoe.tasks.inspection import dataset_profile
 from geomoe.training.ensemble_trainer import EnsembleTrainer
 from geomoe.training.runtime import Runtime
 
@@ -35,9 +37,11 @@ EPOCHS = 20  # A whole number of mining intervals, so that the mean pays for min
 
 
 def geomoe_trainer(data, device):
-    """Return a trainer for the paper's model, untuned."""
-    ensemble = EnsembleTrainer(*load_task("node", data), [Settings()], 0, Runtime.choose(device))
-    return ensemble.start(Settings())
+    """Return a trainer for the recipe `paper`, without the gate's cheaper warm-up epochs."""
+    task, prepared = load_task("node", data)
+    every_epoch = {"gate_warmup": 0, "validation_interval": 1}
+    [settings] = resolve_settings("paper", every_epoch, dataset_profile(task, prepared))
+    return EnsembleTrainer(task, prepared, [settings], 0, Runtime.choose(device)).start(settings)
 
 
 def stock_epoch(model_class, data, device, sparse=False):
@@ -140,7 +144,7 @@ def breakdown(_options):
     stages = {
         "feature product": (geomoe_model, "project_inputs"),
         "experts": (LayerStack, "forward"),
-        "gate": (Gate, "forward"),
+        "gate": (DeepGate, "forward"),
         "mining": (losses, "hard_negatives"),
         "contrastive loss": (losses, "contrastive_loss"),
         "backward": (torch.autograd, "backward"),
