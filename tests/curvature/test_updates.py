@@ -2,6 +2,7 @@
 
 import math
 
+import joblib
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -196,3 +197,9 @@ def test_the_two_sides_stay_apart():
     grown = ollivier_ricci(pairs[:3], bipartite=True).update(pairs[3:5]).update(pairs[5:])
     fresh = ollivier_ricci(pairs, bipartite=True)
     assert grown.to_frame().equals(fresh.to_frame())
+
+
+def test_a_result_that_joblib_saved_can_be_updated(tmp_path):
+    joblib.dump(ollivier_ricci([("a", "b"), ("b", "c")]), tmp_path / "path")
+    triangle = joblib.load(tmp_path / "path").update(add=[("c", "a")])
+    np.testing.assert_allclose(triangle.edge_values, [0.75] * 3)

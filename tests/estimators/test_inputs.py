@@ -99,3 +99,15 @@ def test_pairs_may_be_an_edge_index():
 def test_errors_name_python_arguments():
     with pytest.raises(InputError, match="`label=`"):
         quick().fit(*samples.tables())
+
+
+def test_a_module_in_place_of_a_models_name_is_pointed_to_experts():
+    with pytest.raises(InputError, match=r"not a Linear.*experts="):
+        NodeClassifier(torch.nn.Linear(8, 3)).fit(samples.data())
+
+
+def test_sparse_labels_train_as_dense_ones_do():
+    dense, sparse = samples.data(), samples.data()
+    sparse.y = sparse.y.to_sparse()
+    models = (NodeClassifier("gcn", settings={"max_epochs": 2}).fit(d) for d in (dense, sparse))
+    assert next(models).history_ == next(models).history_

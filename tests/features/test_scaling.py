@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import zscore
 
 from geomoe import InputError, NodeClassifier
-from geomoe.features.scaling import Bins
+from geomoe.features.scaling import Bins, Standardiser
 from tests import samples
 
 
@@ -29,3 +30,10 @@ def test_bins_are_saved_with_the_run(tmp_path):
     data = samples.data()
     model = NodeClassifier(settings=samples.QUICK | {"feature_bins": 4}).fit(data, out=tmp_path)
     np.testing.assert_array_equal(NodeClassifier.load(tmp_path).embed(data), model.embed(data))
+
+
+def test_features_in_tiny_units_are_standardised_but_rounding_error_is_not():
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    np.testing.assert_allclose(Standardiser.fit(1e-12 * x)(1e-12 * x), zscore(x), atol=1e-6)
+    x[:, 1] *= 1e-15
+    assert abs(Standardiser.fit(x)(x)[:, 1]).max() < 1e-14

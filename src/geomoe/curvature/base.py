@@ -23,11 +23,11 @@ class Result(ABC):
     _default_level = "edge"
 
     @abstractmethod
-    def _table(self, level: str, typed: bool) -> Columns:
+    def _table(self, level: str, parse_numbers: bool) -> Columns:
         """Return the columns of the table at `level`.
 
-        With `typed`, the user's columns of numeric text become numbers. Without it, their cells
-        stay as they were written.
+        With `parse_numbers`, the user's columns of numeric text become numbers. Without it,
+        their cells stay as they were written.
         """
 
     @abstractmethod
@@ -56,7 +56,7 @@ class Result(ABC):
         """
         import pandas as pd
 
-        frame = pd.DataFrame(self._table(self._checked_level(level), typed=True))
+        frame = pd.DataFrame(self._table(self._checked_level(level), parse_numbers=True))
         for name, column in frame.items():  # Integers beside blanks would otherwise become floats.
             if column.hasnans and pd.api.types.infer_dtype(column) == "integer":
                 frame[name] = pd.array(column.tolist())
@@ -87,8 +87,8 @@ class Result(ABC):
         if path is not None and path.suffix.lower() in GRAPH_OUTPUTS:
             write_graph(*self._attributed_graph(), path)
         else:
-            typed = path is not None and path.suffix.lower() == ".parquet"
-            write_table(self._table(self._checked_level(level), typed), path)
+            parse_numbers = path is not None and path.suffix.lower() == ".parquet"
+            write_table(self._table(self._checked_level(level), parse_numbers), path)
 
     def _checked_level(self, level: str | None) -> str:
         level = level or self._default_level

@@ -111,14 +111,14 @@ class Communities(Result):
     def __repr__(self) -> str:
         return f"Communities(count={len(self.sizes)}, modularity={self.modularity:.4f})"
 
-    def _table(self, level: str, typed: bool) -> Columns:
+    def _table(self, level: str, parse_numbers: bool) -> Columns:
         if level == "graph":
             count = len(self.sizes)
             row = {"communities": count, "modularity": self.modularity, "cutoff": self.cutoff}
             return {name: np.array([value]) for name, value in row.items()}
         if level == "node":
             return {"id": self.nodes, "community": self.labels}
-        return self.flow.start._table_with(self._edge_columns(), level, typed)
+        return self.flow.start._table_with(self._edge_columns(), level, parse_numbers)
 
     def _attributed_graph(self) -> tuple[Graph, Columns, Columns]:
         node_columns = {"community": self.labels, "curvature": self.flow.start.node_values}

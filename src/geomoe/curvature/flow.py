@@ -134,11 +134,11 @@ class Flow(Result):
         rounds, edges = len(self.length_history) - 1, len(self.lengths)
         return f"Flow(edges={edges}, rounds={rounds}, converged={self.converged})"
 
-    def _table(self, level: str, typed: bool) -> Columns:
+    def _table(self, level: str, parse_numbers: bool) -> Columns:
         if level == "graph":
             return self._round_columns()
         columns = self._node_columns() if level == "node" else self._edge_columns()
-        return self.start._table_with(columns, level, typed)
+        return self.start._table_with(columns, level, parse_numbers)
 
     def _attributed_graph(self) -> tuple[Graph, Columns, Columns]:
         return self.start._graph_with(self._edge_columns(), self._node_columns())

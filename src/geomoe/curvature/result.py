@@ -157,7 +157,9 @@ class Curvature(Result):
 
     @property
     def _covers_all_edges(self) -> bool:
-        return self.edge_positions is self.graph.edges
+        # Unpickling may turn the one array into two equal ones.
+        measured, edges = self.edge_positions, self.graph.edges
+        return measured is edges or np.array_equal(measured, edges)
 
     def _values_of_all_edges(self) -> NDArray[np.float64]:
         """Return a value for each edge of the graph, with NaN for one that was not measured."""
@@ -188,11 +190,11 @@ class Curvature(Result):
             "negative_share": np.mean(values < -ZERO_TOLERANCE) if num_edges else np.nan,
         }
 
-    def _table(self, level: str, typed: bool) -> Columns:
+    def _table(self, level: str, parse_numbers: bool) -> Columns:
         if level == "graph":
             return {name: np.array([value]) for name, value in self._summary().items()}
         values = self.node_values if level == "node" else self.edge_values
-        return self._table_with({"curvature": values}, level, typed)
+        return self._table_with({"curvature": values}, level, parse_numbers)
 
     def _attributed_graph(self) -> tuple[Graph, Columns, Columns]:
         edge_columns = {"curvature": self._values_of_all_edges()}
@@ -200,11 +202,13 @@ class Curvature(Result):
 
     # `Flow` and `Communities` also use the three methods below, to export their own values.
 
-    def _table_with(self, columns: Columns, level: str, typed: bool) -> Columns:
+    def _table_with(self, columns: Columns, level: str, parse_numbers: bool) -> Columns:
         """Return the edge or node table: the ids, then `columns`, then the user's columns."""
         if level == "node":
-            return join_columns({"id": self.nodes} | columns, self.user_columns.node_columns(typed))
-        user_columns = self.user_columns.edge_columns(self.graph, typed)
+            return join_columns(
+                {"id": self.nodes} | columns, self.user_columns.node_columns(parse_numbers)
+            )
+        user_columns = self.user_columns.edge_columns(self.graph, parse_numbers)
         if not self._covers_all_edges:
             measured = self.graph.locate(self.edge_positions)
             user_columns = {name: cells[measured] for name, cells in user_columns.items()}
@@ -220,12 +224,17 @@ class Curvature(Result):
         numbers = {
             name: values
             for name, values in [("length", graph.lengths), ("weight", graph.weights)]
-            if values is not None and f"{name}s" not in user_columns.value_names
+            if values is not None and f"{name}s" not in user_columns.column_of
         }
         edge_columns = join_columns(
-            edge_columns, join_columns(numbers, user_columns.edge_columns(graph, True))
+            edge_columns,
+            join_columns(numbers, user_columns.edge_columns(graph, parse_numbers=True)),
         )
-        return graph, edge_columns, join_columns(node_columns, user_columns.node_columns(True))
+        return (
+            graph,
+            edge_columns,
+            join_columns(node_columns, user_columns.node_columns(parse_numbers=True)),
+        )
 
     def _annotate(
         self,

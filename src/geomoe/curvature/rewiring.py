@@ -119,11 +119,12 @@ def _costliest_transport(graph: Graph, u: int, v: int) -> Array:
     share_a_neighbour = (_adjacency_rows(graph, left) @ _adjacency_rows(graph, right).T).toarray()
     hops = np.where(is_adjacent, 1.0, np.where(share_a_neighbour, 2, 3))
     hops[left[:, None] == right] = 0
-    # Both sides' masses are whole numbers with one total, so a cost that is not 0 is at least 2.
+    # Both uniform distributions are scaled to whole numbers with the same total.
     supply, demand = np.full(len(left), len(right)), np.full(len(right), len(left))
     rows, columns, masses = cheapest_plan(hops, supply, demand)
     costs = masses * hops[rows, columns] * (hops[rows, columns] > 1)
     best = costs.round(6).argmax()
+    # A real cost is at least 2, for a mass of 1 moved two hops. Anything less is rounding error.
     return np.array([[left[rows[best]], right[columns[best]]]]) if costs[best] > 0.5 else _NO_PAIRS
 
 

@@ -86,10 +86,10 @@ class Timeline(Result):
     def __repr__(self) -> str:
         return f"Timeline(periods={len(self.times)})"
 
-    def _table(self, level: str, typed: bool) -> Columns:
+    def _table(self, level: str, parse_numbers: bool) -> Columns:
         tables = []
         for start, result in self:
-            columns = result._table(level, typed)
+            columns = result._table(level, parse_numbers)
             if level == "node":
                 nodes_with_edges = np.unique(result.edge_positions)
                 columns = {name: cells[nodes_with_edges] for name, cells in columns.items()}

@@ -30,11 +30,12 @@ class TaskOptions:
         split: The name of the column that holds the split.
         group: The name of a column whose equal values keep nodes in one part of the split.
         values: The labels themselves, if the user passed those instead of a column's name.
-        is_external: Whether the labels were passed as `values` and differ from any column of
-            their name. Such a column must then not be read as labels at prediction.
-        classes: The names of several labels, if `values` gave them an order.
+        is_external: Whether the labels were passed as `values`, and the node table has no column
+            with the same name and values. Prediction then reads no labels from the table.
+        classes: For a multilabel task, the names of the columns of `values`, one for each label.
         has_test: If false, all labelled nodes train or validate, whatever split the data has.
-        keeps_duplicates_together: Whether a drawn split keeps identical nodes on one side.
+        keeps_duplicates_together: Whether a random split keeps nodes with identical features in
+            the same part.
         detects_sides: Whether a link task detects that an undeclared graph is bipartite.
     """
 
@@ -144,7 +145,7 @@ def _blank_out(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]
 
 def _node_attribute(nodes: NodeSet, name: str) -> NDArray[Any]:
     """Return an attribute of a PyG `Data` that must have one value per node."""
-    values = torch.as_tensor((nodes.attributes or {})[name]).detach().cpu().numpy()
+    values = torch.as_tensor((nodes.attributes or {})[name]).detach().cpu().to_dense().numpy()
     if values.shape[:1] == (len(nodes.ids),) == (values.size,):
         return np.ravel(values)
     if name in MASKS and values.shape[:-1] == (len(nodes.ids),):

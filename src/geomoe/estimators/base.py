@@ -48,7 +48,12 @@ from geomoe.training.runtime import Runtime
 
 
 class PredictArguments(ReadArguments, total=False):
-    """The keyword arguments of the methods that predict."""
+    """The keyword arguments of the methods that predict.
+
+    `known_labels` chooses the labels that the model sees as input: those of training (`"trained"`),
+    those in the data (`"given"`), or `"none"`. The default is those of training, with an error if
+    the data contradicts them.
+    """
 
     known_labels: KnownLabels | None
 
@@ -105,16 +110,19 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     @property
     def settings_(self) -> Settings:
         """The resolved settings of the network with the largest weight in the ensemble."""
+        check_is_fitted(self, "pipeline_")
         return self.pipeline_.ensemble.main_network.settings
 
     @property
     def network_(self) -> Network:
         """The network with the largest weight in the ensemble."""
+        check_is_fitted(self, "pipeline_")
         return self.pipeline_.ensemble.main_network.network
 
     @property
     def history_(self) -> list[Epoch]:
-        """The `train_loss`, `val_loss` and `val_score` of each epoch of the heaviest network."""
+        """The `train_loss`, `val_loss` and `val_score` of each epoch of `network_`."""
+        check_is_fitted(self, "pipeline_")
         return self.pipeline_.ensemble.main_network.history
 
     def embed(
@@ -131,10 +139,12 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             data: The graph, in any form that `fit` takes.
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s options for reading the
+                data, such as `source` and `weight`.
 
         Returns:
-            An array with a row for each node. A row is a tangent vector at the origin.
+            An array with a row for each node. A row is an ordinary Euclidean vector: a tangent
+            vector at the origin of the curved spaces.
 
         Example:
             >>> import networkx as nx
@@ -168,7 +178,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
             known_labels: The model is always shown its training labels. Pass `"trained"` to
                 confirm that if the labels in the data contradict them.
-            **reading: The arguments on reading, as for `fit`.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
 
         Returns:
             A table with the columns `kind`, `name`, `importance` and `spread`, where `importance`
@@ -215,7 +225,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             top: The number of columns, of words and of neighbours to list for each prediction.
             for_class: The class or label to explain. By default, the likeliest one.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `known_labels`, and the arguments on reading.
+            **reading: `known_labels`, and `fit`'s options for reading the data.
 
         Returns:
             A table with a row for each reason. Its `effect` is what that input adds to the log
@@ -318,6 +328,11 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         """Do what `fit` does, with the same arguments for every task. `reading` includes `id`."""
         if not isinstance(self.settings, Mapping | None):
             raise InputError(f"The settings must be a dict, not {self.settings!r}.")
+        if not isinstance(self.model, str | None):
+            raise InputError(
+                f'`model=` takes a name such as "gcn", not a {type(self.model).__name__}. '
+                "To train a module of your own, pass it in `experts=`."
+            )
         overrides = {
             **(self.settings or {}),
             **({"model": self.model.lower()} if self.model else {}),
@@ -359,11 +374,14 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         return self
 
     def _diagnose(self, prediction: Prediction | None = None) -> None:
-        """Add the diagnosis to the run. It waits until it is needed, since it takes some time."""
+        """Add baseline scores, importances and example explanations to the run, once.
+
+        This is slow, so a `fit` without `out` leaves it until the run is saved or shown.
+        """
         if self._training_data is None:
             return
         task, prepared = self._training_data
-        # A matrix is not copied, so its owner may have changed it since `fit`.
+        # `fit` does not copy the user's feature matrix, which may have changed since.
         if prediction is None and data_fingerprint(task, prepared) != self.run_.data_fingerprint:
             log.warning("The data has changed since `fit`, so the run gets no diagnosis.")
         else:
@@ -413,7 +431,10 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         return dataset
 
     def _prepare(self, dataset: Dataset, known_labels: KnownLabels | None) -> PreparedGraph:
-        """Prepare a dataset. Without `known_labels`, its labels must agree with training's."""
+        """Encode a dataset as the model's input.
+
+        Without `known_labels`, it is an error if many training nodes now have another label.
+        """
         prepared = self.pipeline_.prepare(dataset, self._runtime(), known_labels or "trained")
         if known_labels is None:
             refuse_contradicting_labels(self.pipeline_, prepared)
@@ -434,7 +455,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         raise NotImplementedError
 
     def _pipeline_for(self, nodes: Any) -> Pipeline:
-        """Return the model, adjusted to answer in the types of the user's node table."""
+        """Return the pipeline. A classifier casts its classes to the label column's type."""
         return self.pipeline_
 
     def _predict_rows(

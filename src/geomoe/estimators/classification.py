@@ -77,7 +77,7 @@ class NodeClassifier(NodeEstimator):
             data: The graph, in any form that `fit` takes.
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             An array with a class for each node.
@@ -108,7 +108,7 @@ class NodeClassifier(NodeEstimator):
             data: The graph, in any form that `fit` takes.
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             An array with a row for each node, and a column for each of `classes_`.
@@ -142,7 +142,7 @@ class NodeClassifier(NodeEstimator):
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
             probabilities: Whether to add a column `probability_CLASS` for each class.
             embeddings: Whether to add a column `embedding_N` for each dimension.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             A table with the columns `id`, `prediction`, `confidence` (for one class a node),
@@ -206,7 +206,7 @@ class MultilabelClassifier(NodeClassifier):
             data: The graph, in any form that `fit` takes.
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             An array of 0 and 1, with a row for each node and a column for each of `classes_`.

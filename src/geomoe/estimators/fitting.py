@@ -78,7 +78,7 @@ def fit_model(
         data: The graph, as the user passed it.
         nodes: The node table, as the user passed it.
         options: Where the labels are, and how to split.
-        reading: The user's other arguments on reading the data.
+        reading: The user's other options for reading the data.
         checkpoints: Saves the progress, if the run has a folder.
 
     Returns:

@@ -65,7 +65,7 @@ class LinkPredictor(GraphEstimator):
             out: A folder in which to keep the run, during training and after it.
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run.
-            **reading: The arguments on reading, as for `NodeClassifier.fit`. There is also `time`,
+            **reading: The reading options of `NodeClassifier.fit`. There is also `time`,
                 an edge column by which the earliest edges train and the latest test.
 
         Returns:
@@ -102,7 +102,7 @@ class LinkPredictor(GraphEstimator):
             data: The graph, in any form that `fit` takes.
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: The arguments on reading, as for `fit`.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
 
         Returns:
             The ROC AUC.
@@ -138,7 +138,7 @@ class LinkPredictor(GraphEstimator):
             nodes: The node table, if `data` is a list of edges.
             pairs: The pairs of node ids, as a file, a data frame or a list.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: The arguments on reading, as for `fit`.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
 
         Returns:
             A table with the columns `source`, `target` and `probability`, in the order of `pairs`.
@@ -172,7 +172,7 @@ class LinkPredictor(GraphEstimator):
             top: The number of suggestions for each node.
             only: The ids of the nodes to suggest links for. By default, all nodes.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: The arguments on reading, as for `fit`.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
 
         Returns:
             A table with the columns `source`, `target`, `probability`, `chance` and `reason`, with

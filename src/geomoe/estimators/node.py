@@ -54,7 +54,7 @@ class NodeEstimator(GraphEstimator):
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run. That run stays in use until
                 the new one has finished.
-            **reading: The arguments on reading: `source`, `target`, `weight`, `encoding`,
+            **reading: The reading options: `source`, `target`, `weight`, `encoding`,
                 `bipartite`, `features`, `unlabelled`, `ignore`, `category`, `text` and
                 `text_model`. Each means the same as the command-line flag of its name.
 
@@ -99,7 +99,7 @@ class NodeEstimator(GraphEstimator):
             nodes: The node table, if `data` is a list of edges.
             label: The true labels, as for `fit`. By default, the column used in training.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             The accuracy for classes, R² for numbers, or micro F1 for several labels.

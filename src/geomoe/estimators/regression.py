@@ -46,7 +46,7 @@ class NodeRegressor(NodeEstimator):
             data: The graph, in any form that `fit` takes.
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             An array with a number for each node, in the label's units.
@@ -77,7 +77,7 @@ class NodeRegressor(NodeEstimator):
             data: The graph, in any form that `fit` takes.
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             An array of shape `(nodes, 2)`, with the lower and the upper end of each interval.
@@ -108,7 +108,7 @@ class NodeRegressor(NodeEstimator):
             nodes: The node table, if `data` is a list of edges.
             id: The column of `nodes` that the edges refer to. By default, the one used in training.
             embeddings: Whether to add a column `embedding_N` for each dimension.
-            **reading: `only` for some node ids, `known_labels`, and the arguments on reading.
+            **reading: `only` for some node ids, `known_labels`, and `fit`'s reading options.
 
         Returns:
             A table with the columns `id`, `prediction`, `lower`, `upper`, `curvature` and each

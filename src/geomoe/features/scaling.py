@@ -37,7 +37,9 @@ class Standardiser(BaseModel):
 
     @classmethod
     def fit(cls, values: NDArray[Any]) -> Standardiser:
-        means, deviations = mean_and_deviation(values, _ROUNDING_NOISE)
+        # Features that are all tiny are in small units, and their variation is not rounding error.
+        magnitude = max(values.max(initial=0), -values.min(initial=0))
+        means, deviations = mean_and_deviation(values, _ROUNDING_NOISE * min(1, float(magnitude)))
         return cls(means=means.tolist(), deviations=deviations.tolist())
 
     def __call__(self, values: NDArray[Any]) -> NDArray[np.float32]:
@@ -109,7 +111,8 @@ class Bins(BaseModel):
         """Cut each column at its quantiles into at most `count` bins."""
         if count * (columns := values.shape[1]) > MAX_RAMPS:
             raise InputError(
-                f"feature_bins={count} would make over {MAX_RAMPS:,} features of {columns:,}."
+                f"feature_bins={count} would make over {MAX_RAMPS:,} features "
+                f"from {columns:,} columns."
             )
         quantiles = np.quantile(values, np.linspace(0, 1, count + 1), axis=0)
         distinct = (np.unique(column).tolist() for column in quantiles.astype(np.float32).T)

@@ -39,7 +39,7 @@ class EdgeList:
         weights: Each row's weight, if there are weights.
         metadata: Each row's time, part of the split and label, if any was asked for.
         directed: Whether the graph keeps each edge's direction.
-        value_names: The edge columns that gave the `"lengths"` and the `"weights"`.
+        column_of: The names of the edge columns that gave the `"lengths"` and the `"weights"`.
         load_edge_columns: Returns the edges' other columns. If their rows are not those of
             `pairs`, it returns each row's pair too, and otherwise `None`.
     """
@@ -57,7 +57,7 @@ class EdgeList:
     weights: Column | None = None
     metadata: EdgeMetadata | None = None
     directed: bool = False
-    value_names: Mapping[str, str] = field(default_factory=dict)
+    column_of: Mapping[str, str] = field(default_factory=dict)
     load_edge_columns: Callable[[], tuple[Table, Column | None]] | None = None
 
     def to_graph(self) -> Graph:

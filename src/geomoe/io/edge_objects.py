@@ -111,8 +111,8 @@ def edges_from_networkx(
         raise InputError(f"{origin} is undirected, so `directed=True` cannot hold.")
     edge_list = edges_from_object(network, origin, options, lengths, directed)
     arguments = {"lengths": lengths, "weights": options.weight_name}
-    value_names = {kind: name for kind, name in arguments.items() if isinstance(name, str)}
-    used = {"id", *value_names.values(), *options.metadata_names().values()}
+    column_of = {kind: name for kind, name in arguments.items() if isinstance(name, str)}
+    used = {"id", *column_of.values(), *options.metadata_names().values()}
     # Only a file's unused attributes deserve a warning, as the user may not know of them.
     edges = network.edges(data=True) if origin != IN_MEMORY_ORIGIN else ()
     edge_keys = dict.fromkeys(key for *_, row in edges for key in row)
@@ -122,7 +122,7 @@ def edges_from_networkx(
         sides=_find_sides(edge_list, node_sides, options.bipartite),
         node_attributes=table_from_records(list(network.nodes.values()), origin),
         unused_names=tuple(str(key) for key in edge_keys if key not in used),
-        value_names=value_names,
+        column_of=column_of,
         load_edge_columns=lambda: (
             table_from_records([row for *_, row in network.edges(data=True)], origin),
             listed_edges(network)[1],

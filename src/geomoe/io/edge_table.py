@@ -66,18 +66,18 @@ def edges_from_table(
     if lengths is True:
         raise InputError("For a table, `lengths=` must name a column.")
 
-    value_names, weights = {}, None
+    column_of, weights = {}, None
     if isinstance(lengths, str):
-        value_names["lengths"], lengths = _read_values(table, lengths, endpoints, "length")
+        column_of["lengths"], lengths = _read_values(table, lengths, endpoints, "length")
     metadata, metadata_names = _read_metadata(table, endpoints, options)
     if options.weight_name is not None:
         name, values = _read_values(table, options.weight_name, endpoints, "weight")
         values = metadata.zero_non_links(values) if metadata else values
         weights = checked_weights(values, pairs, ids, f"{table.origin}: column {name!r}")
-        value_names["weights"] = name
+        column_of["weights"] = name
 
     names = table.names or table.default_names
-    unused = _sample_other_columns(table, endpoints, {*value_names.values(), *metadata_names})
+    unused = _sample_other_columns(table, endpoints, {*column_of.values(), *metadata_names})
     edge_list = EdgeList(
         table.origin,
         ids,
@@ -89,9 +89,9 @@ def edges_from_table(
         often_zero_name=_find_often_zero_weight(unused),
         weights=weights,
         metadata=metadata,
-        value_names={
+        column_of={
             kind: _output_name(table, name)
-            for kind, name in value_names.items()
+            for kind, name in column_of.items()
             if names.count(name) < 2
         },
         load_edge_columns=lambda: (_other_columns(table, endpoints), None),

@@ -32,31 +32,33 @@ class UserColumns:
     Attributes:
         edges: The edges' columns by name, as a `Table` stores them.
         nodes: The nodes' columns.
-        value_names: The edge columns that gave the graph its `"lengths"` and its `"weights"`.
+        column_of: The names of the edge columns that gave the graph's `"lengths"` and `"weights"`.
         separator: The separator of the text file, which hints at its decimal mark.
         are_typed: Whether the source has column types, so that its text is meant as text.
     """
 
     edges: dict[str, Array] = field(default_factory=dict)
     nodes: dict[str, Array] = field(default_factory=dict)
-    value_names: Mapping[str, str] = field(default_factory=dict)
+    column_of: Mapping[str, str] = field(default_factory=dict)
     separator: str | None = None
     are_typed: bool = False
 
-    def edge_columns(self, graph: Graph, typed: bool) -> Columns:
-        """Return the edges' columns. If `typed`, text that is plainly numbers becomes numbers.
+    def edge_columns(self, graph: Graph, parse_numbers: bool) -> Columns:
+        """Return the edges' columns. With `parse_numbers`, numeric text becomes numbers.
 
         Lengths and weights are those of the graph, in which repeated edges have been merged.
         """
-        merged = {name: getattr(graph, kind) for kind, name in self.value_names.items()}
+        merged = {name: getattr(graph, kind) for kind, name in self.column_of.items()}
         return {
-            name: _ints_if_whole(merged[name]) if name in merged else self._convert(cells, typed)
+            name: _ints_if_whole(merged[name])
+            if name in merged
+            else self._convert(cells, parse_numbers)
             for name, cells in self.edges.items()
         }
 
-    def node_columns(self, typed: bool) -> Columns:
-        """Return the nodes' columns. If `typed`, text that is plainly numbers becomes numbers."""
-        return {name: self._convert(cells, typed) for name, cells in self.nodes.items()}
+    def node_columns(self, parse_numbers: bool) -> Columns:
+        """Return the nodes' columns. With `parse_numbers`, numeric text becomes numbers."""
+        return {name: self._convert(cells, parse_numbers) for name, cells in self.nodes.items()}
 
     def after(self, change: GraphEdit) -> UserColumns:
         """Return the columns of an edited graph, in which new edges and nodes have blank cells."""
@@ -67,12 +69,12 @@ class UserColumns:
         nodes = {name: append_blanks(c, num_nodes - len(c)) for name, c in self.nodes.items()}
         return replace(self, edges=edges, nodes=nodes)
 
-    def _convert(self, cells: Array, typed: bool) -> Column:
-        """Return a column for output. If `typed`, the text of an untyped source may be parsed.
+    def _convert(self, cells: Array, parse_numbers: bool) -> Column:
+        """Return a column for output. With `parse_numbers`, an untyped source may be parsed.
 
         Codes stay text, and so does a column in which 1.1 and 1.10 would become one number.
         """
-        should_parse = typed and not self.are_typed
+        should_parse = parse_numbers and not self.are_typed
         numbers = parse_plain_numbers(cells, self.separator) if should_parse else None
         if numbers is None or (np.abs(numbers.values) >= 2**53).any():
             return to_numpy(cells)
@@ -119,7 +121,7 @@ class ListedColumns:
         self._is_edge = np.ones(len(self._pairs), bool)  # A row of weight 0 is no edge.
         if pairs is None and edge_list.weights is not None:
             self._is_edge = edge_list.weights != 0
-        elif pairs is not None and table.has(name := edge_list.value_names.get("weights", "")):
+        elif pairs is not None and table.has(name := edge_list.column_of.get("weights", "")):
             self._is_edge = np.asarray(table.column(table.find(name)) != 0)
 
     def align_to(self, graph: Graph, rows: Column | bool = True) -> UserColumns:
@@ -134,8 +136,8 @@ class ListedColumns:
         nodes = {} if attributes is None else _arrays_by_name(attributes)
         if edge_list.endpoint_names and nodes:  # A table's node attributes start with their ids.
             del nodes[next(iter(nodes))]
-        value_names = {kind: name for kind, name in edge_list.value_names.items() if name in edges}
-        return UserColumns(edges, nodes, value_names, table.separator, table.is_typed)
+        column_of = {kind: name for kind, name in edge_list.column_of.items() if name in edges}
+        return UserColumns(edges, nodes, column_of, table.separator, table.is_typed)
 
 
 def join_columns(results: Columns, inputs: Columns) -> Columns:

@@ -20,8 +20,8 @@ def write_report(run: Any, out: str | os.PathLike[str] | None = None) -> Path:
     """Write an HTML page that shows how a model or an embedding did. The page works offline.
 
     Args:
-        run: The folder of a saved run, or a fitted estimator. An `OnGraph`, or a scikit-learn
-            search over one, is reported by the estimator that it fitted.
+        run: The folder of a saved run, or a fitted estimator. For the scikit-learn wrapper
+            `OnGraph`, or a search over one, the estimator that it fitted is reported.
         out: The file to write, which must end in `.html`. The default is `report.html` in the
             run's folder or, for an estimator, in the working directory.
 

@@ -125,7 +125,10 @@ def _label_axis(nodes: pd.DataFrame, is_logarithmic: bool) -> dict[str, Any]:
 
 
 def confusion(cells: pd.DataFrame) -> Any:
-    """Return a confusion matrix, from the columns `actual`, `predicted`, `nodes` and `share`."""
+    """Return a confusion matrix, from the columns `actual`, `predicted`, `nodes` and `share`.
+
+    `share` is a cell's fraction of the nodes of its actual class.
+    """
     base = alt.Chart(cells.astype({"actual": str, "predicted": str})).encode(
         x=alt.X("predicted:N", sort=None, axis=alt.Axis(labelAngle=-35, labelLimit=90)),
         y=alt.Y("actual:N", sort=None, axis=alt.Axis(labelLimit=110)),

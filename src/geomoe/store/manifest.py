@@ -81,7 +81,7 @@ class Run(BaseModel):
         keeps_duplicates_together: As in `TaskOptions`.
         detects_sides: As in `TaskOptions`.
         classes: The classes or labels, in the order of the logits.
-        reading: The arguments on reading edges, which hold at prediction too.
+        reading: The options for reading edges, which hold at prediction too.
         column_roles: The arguments of `fit` about node columns, such as `ignore`.
         weighted: Whether the model uses edge weights.
         data_fingerprint: A hash of the training data.

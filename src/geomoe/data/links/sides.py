@@ -166,6 +166,7 @@ def _align_components(
     consistent within the large components decides.
     """
     first, second = graph.edges.T
+    # An edge votes +1 if colour 1 is at its second end (first cue) or its higher-degree end.
     orientation = colours[second] - colours[first]
     cues = [orientation, orientation * np.sign(graph.degrees[second] - graph.degrees[first])]
     votes = (np.bincount(components[first], cue, components.max() + 1) for cue in cues)
