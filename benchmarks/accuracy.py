@@ -45,7 +45,8 @@ ABLATIONS = {
     "i": NO_ALIGNMENT,
 }
 TABLE_2_SEEDS = 10
-# Each of these undoes one choice of the recipe `paper`, or takes the other graph's value.
+# Each of these undoes one choice of the recipe `paper`, except that the two values of the
+# smoothing are Photo's and Cora's.
 CHOICES = {
     "A linear head after two layers": {"graph_head": False, "num_layers": 2},
     "Weight decay and dropout on the gate": {"regularise_gate": True},

@@ -20,7 +20,7 @@ from common import RESULTS
 
 from geomoe._util.console import quietly
 from geomoe._util.errors import DivergenceError
-from geomoe.config.models.mixtures import LEFT_OPEN_BY_THE_PAPER
+from geomoe.config.models.mixtures import LEFT_OPEN_WITH_DEEP_GATE
 from geomoe.config.settings import Settings
 from geomoe.config.space import PAPER_GRID
 from geomoe.experiments.benchmark import Case
@@ -32,7 +32,7 @@ from geomoe.training.runtime import Runtime
 FIXED = {"graph_head": True, "regularise_gate": False, "deep_gate": True, "validation_interval": 4}
 SPACE = {
     **PAPER_GRID,
-    **LEFT_OPEN_BY_THE_PAPER,
+    **LEFT_OPEN_WITH_DEEP_GATE,
     "task_weight": [1.0, 2.0, 4.0],
     "negatives": [3, 4, 6, 10],
     "negatives_from": ["other-geometries", "all"],
@@ -44,7 +44,8 @@ SPACE = {
 WANTED_AGREEMENT, SHORTFALL_COST = 0.92, 0.2
 FINAL_SEEDS = (1000, 1001, 1002)
 
-# The first trials change these values, which earlier experiments on validation nodes suggested.
+# The first trials change these values. Most come from a prototype for Cora, whose settings were
+# tried with test scores in view.
 START = {
     **{"learning_rate": 0.02, "dropout": 0.6, "weight_decay": 1e-4, "num_layers": 1},
     **{"task_weight": 1.0, "alignment_weight": 100.0, "contrastive_weight": 0.1},
@@ -81,7 +82,8 @@ KINDS = {
     "few-labels": Kind(
         ("cora", "citeseer"),
         ("pubmed",),
-        {"feature_scaling": "row", "gate_warmup": 400, "max_epochs": 500, "patience": 100},
+        {"feature_scaling": "row", "gate_warmup": 400, "max_epochs": 500, "patience": 100}
+        | {"calibrate": True},  # This rescales the probabilities, and changes no accuracy.
         [
             {"learning_rate": 0.01},
             SOFT,

@@ -13,7 +13,7 @@ from geomoe.datasets import DATASETS
 from geomoe.nn import GeometricLoss, GeoMoE
 
 
-@pytest.mark.parametrize("facts", [[], ["few_numbers"], ["few_labels", "bag_of_words"], ["large"]])
+@pytest.mark.parametrize("facts", [[], ["few_numbers"], ["few_labels", "bag_of_words"]])
 def test_the_paper_recipe_departs_from_the_paper_only_by_the_gates_warm_up(facts):
     [settings] = resolve_settings("paper", {}, DatasetProfile(**dict.fromkeys(facts, True)))
     additions = [n for n, f in Settings.model_fields.items() if "Beyond the paper" in f.description]

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from geomoe import InputError, NodeClassifier
-from geomoe.config.models.mixtures import LEFT_OPEN_BY_THE_PAPER
+from geomoe.config.models.mixtures import LEFT_OPEN_WITH_DEEP_GATE
 from geomoe.config.settings import Settings
 from geomoe.config.space import PAPER_GRID
 from geomoe.experiments import tuning
@@ -61,7 +61,7 @@ def test_a_resumed_search_equals_an_unbroken_one(six, tmp_path):
 def test_the_papers_search_stays_on_its_grid_and_never_repeats(six):
     tried = [Settings.checked(trial.settings) for trial in six]
     assert len(set(tried)) == 6
-    grid = PAPER_GRID | LEFT_OPEN_BY_THE_PAPER
+    grid = PAPER_GRID | LEFT_OPEN_WITH_DEEP_GATE
     for settings in tried:
         for key, value in settings:
             assert value in grid.get(key, [getattr(tried[0], key)])

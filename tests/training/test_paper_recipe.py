@@ -11,6 +11,7 @@ from torch_geometric.utils import from_networkx
 from geomoe import NodeClassifier
 from geomoe.config.recipes import DatasetProfile, resolve_settings
 from geomoe.datasets import DATASETS, load_dataset
+from geomoe.tasks import load_task
 from tests import samples
 from tests.interrupts import interrupt_after
 
@@ -61,6 +62,18 @@ def test_a_run_resumes_during_and_after_the_gates_warm_up(epochs, tmp_path, monk
     np.testing.assert_array_equal(loaded, unbroken.predict_proba(samples.data()))
 
 
+def test_the_warm_up_counts_steps_and_finishes_its_last_epoch():
+    task, prepared = load_task("node", samples.data())
+    for batch_size, steps in [("full", 20), (10, 27)]:  # An epoch of 90 nodes has 1 step, or 9.
+        settings = samples.first_preset(
+            task, prepared, "paper", gate_warmup=20, batch_size=batch_size
+        )
+        trainer = samples.start_trainer(task, prepared, settings)
+        while trainer.stage:
+            trainer.epoch()
+        assert trainer.steps == steps
+
+
 def test_no_setting_depends_on_the_name():
     for task, name, facts in product(["node", "link"], DATASETS, product([False, True], repeat=3)):
         named, unnamed = (DatasetProfile(task, dataset, *facts) for dataset in (name, None))
@@ -91,3 +104,4 @@ def test_real_graphs(real_datasets, name, least):
     scores = NodeClassifier(recipe="paper").fit(load_dataset(name)).scores_
     assert scores["test"]["accuracy"] >= least
     assert scores["routing"]["agreement"] >= 0.85
+    assert scores["calibration_error"] < 0.1

@@ -34,6 +34,7 @@ from geomoe.tasks.inspection import (
     data_fingerprint,
     dataset_profile,
     find_unused_settings,
+    warn_of_dataset_settings,
     warn_of_leakage,
     warn_of_unused_settings,
 )
@@ -275,6 +276,7 @@ def tune_to_file(
                 "Choose another `out=`, or replace it (`overwrite=True`)."
             )
         warn_of_leakage(search.task, search.prepared)
+        warn_of_dataset_settings([(recipe, fixed)], dataset_profile(search.task, search.prepared))
         warn_of_unused_settings(
             search.task, search.prepared, user_setting_names(recipe, fixed), search.presets
         )

@@ -71,6 +71,8 @@ class Stage(NamedTuple):
         freezes: The parameters to freeze after the stage, unless it has no epochs.
         learning_rate: The stage's learning rate, or `None` for the task's.
         weight_decay: The stage's weight decay, or `None` for the task's.
+        counts_steps: Whether `epochs` counts optimiser steps, so that the stage does not take many
+            times as long in mini-batches. Its last epoch is still finished.
     """
 
     name: str
@@ -79,6 +81,7 @@ class Stage(NamedTuple):
     freezes: Sequence[nn.Parameter] = ()
     learning_rate: float | None = None
     weight_decay: float | None = None
+    counts_steps: bool = False
 
 
 class Network(nn.Module):

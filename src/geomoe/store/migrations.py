@@ -49,7 +49,8 @@ _FORMAT_1_RECIPE_VALUES: dict[str, Fields] = {
     "graphmore": {"pretrain_epochs": 0},
     "sgformer": {"input_dropout": None},
 }
-# The same for format 2. Settings that a search varies are left out, since they do not identify it.
+# By model, the values that the recipes gave at the time of format 2. Settings that a search varies
+# are left out, since they do not identify it.
 _FORMAT_2_RECIPE_VALUES: dict[str, Fields] = {
     "graphmore": {"freeze_experts": False},
     "hgnn": {"centroid_head": True},
@@ -61,7 +62,7 @@ _EARLIER_PAPER: Fields = {
     **{name: field.default for name, field in OpenChoices.model_fields.items()},
     **{"task_weight": 1.0, "negatives": 4, "negatives_from": "other-geometries"},
     **{"hyperbolic_curvature": -1.0, "spherical_curvature": 1.0, "pair_curvature": True},
-    **{"feature_scaling": "auto", "max_epochs": 400, "patience": 60},
+    **{"feature_scaling": "auto", "calibrate": False, "max_epochs": 400, "patience": 60},
 }
 _EARLIER_PAPER_CASES: list[Fields] = [
     {},

@@ -82,7 +82,7 @@ class Trainer:
         averaged: The network that is validated and kept. It is a running average of the weights
             if `weight_averaging` is set, and otherwise the network itself.
         best_weights: The weights of `averaged` at the best epoch so far.
-        pretrained: The number of pre-training epochs done, which the history leaves out.
+        pretrained: How much of the stages' total length is done. The history leaves this out.
         steps: The number of optimiser steps done.
     """
 
@@ -197,8 +197,10 @@ class Trainer:
     def epoch(self, show: Callable[[float], None] = lambda _: None) -> None:
         """Make one pass over the training samples, and a validation pass if one is due."""
         if self.stage:
+            first_step = self.steps
             self._run_steps(show, validate=False)
-            self.pretrained += 1
+            done = self.steps - first_step if self.stage.counts_steps else 1
+            self.pretrained = min(self.pretrained + done, self._stage_end)
             if self.pretrained == self._stage_end:
                 self.enter_stage()
             return

@@ -99,17 +99,19 @@ class OpenChoices(SettingsGroup):
     """Choices that the paper leaves open, and that the recipe `paper` makes for `GeoMoE`."""
 
     graph_head: bool = False
-    """Makes the classifier one more graph layer, of the first expert's kind. A single Euclidean or
-    hyperbolic expert is then exactly the model `gcn` or `hgat`."""
+    """Makes the classifier one more graph layer, which `num_layers` does not count. It is like the
+    Euclidean expert's layers, or else the hyperbolic one's, or else the spherical one's."""
     same_initial_weights: bool = False
-    """Starts all experts from the same random matrices, so that their outputs can be mixed."""
+    """Starts all experts from the same random matrices, so that a channel starts with the same
+    meaning in every expert."""
     regularise_gate: bool = True
-    """Whether weight decay and input dropout apply to the gate. They make it ignore curvature."""
+    """Whether weight decay and input dropout apply to the gate. With them, the gate tends to send
+    every node to one expert."""
     deep_gate: bool = False
-    """Gives the gate standardised features and three hidden layers, so that it can fit each node's
-    curvature."""
+    """Gives the gate standardised features, a bias before its aggregation and three hidden GELU
+    layers, so that it can fit each node's curvature."""
     gate_warmup: int = Field(0, ge=0)
-    """Beyond the paper: the number of epochs in which only the gate trains, on the alignment loss,
+    """Beyond the paper: the number of steps in which only the gate trains, on the alignment loss,
     before the task begins."""
 
 
@@ -204,6 +206,14 @@ _LOSS_OPTIONS = {
 # The values to try for the settings that the paper does not specify.
 LEFT_OPEN_BY_THE_PAPER: SearchSpace = {
     "idleness": [0.0, 0.5],
+    "curvature_smoothing": [5e-5, 0.01, 0.1],
+    "gate_temperature": [0.5, 1.0, 2.0],
+    "alignment_weight": [0.01, 0.1, 1.0],
+    "contrastive_weight": [0.01, 0.1, 1.0],
+    "contrastive_temperature": [0.2, 0.5, 1.0],
+}
+# The values to try instead with `deep_gate`, which can follow curvature if that weighs enough.
+LEFT_OPEN_WITH_DEEP_GATE: SearchSpace = LEFT_OPEN_BY_THE_PAPER | {
     "curvature_smoothing": [0.001, 0.01, 0.1, 0.3, 1.0, 2.0],
     "gate_temperature": [0.5, 1.0, 2.0, 5.0, 20.0],
     "alignment_weight": [1.0, 10.0, 100.0, 1000.0, 10000.0],
@@ -283,7 +293,8 @@ class StackedSpec(MixtureSpec):
         self, settings: MixtureSettings, general: SearchSpace, as_the_paper: bool
     ) -> SearchSpace:
         if as_the_paper:
-            return general | LEFT_OPEN_BY_THE_PAPER
+            left_open = LEFT_OPEN_WITH_DEEP_GATE if settings.deep_gate else LEFT_OPEN_BY_THE_PAPER
+            return general | left_open
         space = general | {
             "input_dropout": [0.0, 0.2, 0.5],
             "idleness": [0.0, 0.5],

@@ -19,7 +19,7 @@ A condition may test these choices of the user:
 
 - `model` and `link_decoder`: The values of those settings.
 - `stacked_experts`: Whether the user ruled out the layerwise mixture.
-- `separate_gate`: Whether the user left GeoMoE's gate sharing no layer with the experts.
+- `separate_gate`: Whether the model is `geomoe`, with neither `layerwise` nor `shared_hops`.
 - `narrow`: Whether the user set a width of at most 32.
 """
 

@@ -40,8 +40,9 @@ class DeepGate(Branch):
     """A gate of the same form as `Gate`, built so that it can fit curvature from features alone.
 
     It standardises the features, whose common mean otherwise slows learning many times over. It
-    adds a bias before the aggregation too, which tells it how a node's degree compares with its
-    neighbours'. Its MLP is deeper, and uses GELU, because many of so few ReLUs would die.
+    adds a bias before the aggregation too. A GCN's weights sum to more at a node whose degree
+    exceeds its neighbours', and this bias reveals that sum. Its MLP is deeper, and uses GELU,
+    because many of so few ReLUs would die.
     """
 
     feature_mean: Tensor

@@ -29,8 +29,8 @@ class GeoMoE(MixtureOfExperts):
 
     A gate gives the weights $\omega_i$, and a classifier reads $h_i$. Calling the model gives
     logits. `run` also gives the routing, which `GeometricLoss` needs. The defaults are the simplest
-    reading of the paper's equations. The recipe `paper` also sets the arguments from `graph_head`
-    on, without which the gate does not learn to follow curvature.
+    reading of the paper's equations. The recipe `paper` also sets `graph_head`,
+    `same_initial_weights`, `regularise_gate`, `deep_gate` and `gate_warmup`.
 
     Args:
         in_channels: The number of features of each node.
@@ -61,16 +61,19 @@ class GeoMoE(MixtureOfExperts):
         identity_mapping: If not 0, each square matrix of an expert is the identity plus this
             multiple of a learned one, as in GCNII, and has no bias. Under consistency training,
             freer experts learn to tell a node's class from its region alone.
-        graph_head: Whether the classifier is one more graph layer, of the first expert's kind,
-            instead of a linear map. Each expert then uses dropout as its baseline does, so that a
-            single `gcn` or `hgat` expert is exactly `GCN` or `HGAT` with one more layer.
+        graph_head: Whether the classifier is one more graph layer, instead of a linear map. The
+            layer is like those of the Euclidean expert, or else of the hyperbolic or the spherical
+            one, and is a GCN layer if that expert is a module of yours. Each expert then uses
+            dropout as its baseline does, so that a single `gcn` expert is exactly `GCN` with one
+            more layer. A single `hgat` expert is `HGAT` with one head, ReLU and input dropout.
         same_initial_weights: Whether all experts start from the same random matrices.
         regularise_gate: Whether input dropout applies to the gate. If not, `no_decay_parameters`
             also exempts the gate from weight decay.
-        deep_gate: Whether the gate standardises the features, and has three hidden layers instead
-            of one. Call `init_from_data(x)` before training, to fit the standardisation.
-        gate_warmup: The number of epochs in which only the gate trains, as `stages` describes.
-        curvature_smoothing: The smoothing $\eta$ of the gate's targets in those epochs.
+        deep_gate: Whether the gate standardises the features, adds a bias before aggregating, and
+            has three hidden GELU layers instead of one ReLU layer. Call `init_from_data(x)` before
+            training, to fit the standardisation.
+        gate_warmup: The number of steps in which only the gate trains, as `stages` describes.
+        curvature_smoothing: The smoothing $\eta$ of the gate's targets in those steps.
 
     Raises:
         ValueError: If an expert is unknown, `num_layers` is below 1, or a curvature has the wrong
@@ -211,7 +214,7 @@ class GeoMoE(MixtureOfExperts):
         """
         if not (self.gate and self.gate_warmup):
             return []
-        return [Stage("alignment", self.gate_warmup, self._alignment_loss)]
+        return [Stage("alignment", self.gate_warmup, self._alignment_loss, counts_steps=True)]
 
     def _alignment_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:
         if curvature is None:
