@@ -9,6 +9,7 @@ into the docs. Table and figure numbers refer to the paper.
 import argparse
 import logging
 from dataclasses import replace
+from functools import partial
 
 import torch
 from common import CORES, RESULTS, commit_name
@@ -152,17 +153,23 @@ def baseline_checks():
 
 
 def narrow_checks():
-    """Return, by title, the cases that test why two cells of table 1 stay low on Airport."""
+    """Return, by title, the cases that test why three cells of table 1 stay low."""
 
-    def changed(model, **settings):
-        case = at_width_16("airport", model)
+    def changed(dataset, model, **settings):
+        case = at_width_16(dataset, model)
         return replace(case, settings=case.settings | settings, trials=0)
 
+    sgc, dgmae = partial(changed, "airport", "sgc"), partial(changed, "airport", "dgmae")
+    hgnn = partial(changed, "citeseer", "hgnn")
     return {
-        "`sgc`": changed("sgc", num_layers=1),
-        "`sgc`, with each feature cut into 32 bins": changed("sgc", num_layers=1, feature_bins=32),
-        "`dgmae`": changed("dgmae"),
-        "`dgmae`, with its encoder trained on the labels": changed("dgmae", pretrain_epochs=0),
+        "`sgc` on Airport": sgc(num_layers=1),
+        "The same, with each feature cut into 32 bins": sgc(num_layers=1, feature_bins=32),
+        "`dgmae` on Airport": dgmae(),
+        "The same, with its encoder trained on the labels": dgmae(pretrain_epochs=0),
+        "`hgnn` on CiteSeer": hgnn(),
+        "The same, unscaled and with weight decay of 0.02": hgnn(
+            feature_scaling="none", weight_decay=0.02
+        ),
     }
 
 

@@ -142,7 +142,7 @@ def paper_choices():
 
 def narrow_checks():
     rows = ([title, spread(case)] for title, case in plan.narrow_checks().items())
-    return [["Airport at width 16, without tuning", "Test accuracy"], *rows]
+    return [["At width 16, without tuning", "Test accuracy"], *rows]
 
 
 def controls():
