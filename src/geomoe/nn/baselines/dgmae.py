@@ -1,6 +1,7 @@
 """DGMAE (Zheng et al. 2025): a masked auto-encoder that also keeps neighbours' differences."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -94,7 +95,7 @@ class DGMAE(Pretrained):
             The stage `"reconstruction"`, which afterwards freezes all but the classifier.
         """
         frozen = self.parameters_except(self.classifier)
-        rates = {"learning_rate": 1e-3, "weight_decay": 2e-4}
+        rates: dict[str, Any] = {"learning_rate": 1e-3, "weight_decay": 2e-4}
         return [Stage("reconstruction", self.epochs, self.pretraining_loss, frozen, **rates)]
 
     def pretraining_loss(

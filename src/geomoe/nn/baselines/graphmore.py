@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -124,7 +124,7 @@ class GraphMoRE(Network):
         """
         modules = [self.experts, self.topology, self.gate] if self.freeze_experts else []
         frozen = [parameter for module in modules for parameter in module.parameters()]
-        rates = {"learning_rate": 0.01, "weight_decay": 5e-4}
+        rates: dict[str, Any] = {"learning_rate": 0.01, "weight_decay": 5e-4}
         return [Stage("links", self.epochs, self.link_loss, frozen, **rates)]
 
     def link_loss(self, x: Features, graph: MessageGraph, curvature: Tensor | None) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -145,7 +146,7 @@ class MotifRGC(Pretrained):
             The stages `"motifs"` and `"links"`. The second freezes all but the classifying GCN.
         """
         frozen = self.parameters_except(self.hidden, self.classifier)
-        rates = {"learning_rate": 0.01, "weight_decay": 0.0}
+        rates: dict[str, Any] = {"learning_rate": 0.01, "weight_decay": 0.0}
         return [
             Stage("motifs", self.epochs, self.motif_loss, (), **rates),
             Stage("links", self.epochs, self.link_loss, frozen, **rates),
