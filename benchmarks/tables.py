@@ -84,8 +84,8 @@ def headline():
 
 
 def routing():
-    def recipe_row(title, *path):
-        return dataset_row(title, lambda d: mean(plan.paper(d, seeds=10), *path))
+    def agreement(dataset):
+        return mean(plan.paper(dataset, seeds=10), "routing", "agreement")
 
     def commonest_region(dataset):
         shares = plan.RECORDED.runs(plan.paper(dataset))[0].scores["routing"]["by_curvature"]
@@ -97,23 +97,23 @@ def routing():
 
     return [
         HEADER,
-        recipe_row("Nodes whose heaviest expert matches their curvature", "routing", "agreement"),
-        dataset_row("The same for the best constant choice of expert", commonest_region),
+        dataset_row("Agreement with curvature", agreement),
+        dataset_row("Agreement of the best constant choice of expert", commonest_region),
         dataset_row("Mean weight of the heaviest expert, at seed 0", largest_weight),
-        recipe_row(
-            "Predictions that change if the Euclidean expert serves every node",
-            *("routing", "changed_without_experts"),
-        ),
     ]
 
 
-def macro_f1():
-    cases = {"`--recipe paper`": lambda d: plan.paper(d, seeds=10), "The default": plan.auto}
-    rows = (
-        [title, *(mean(case(d), "test", "macro_f1") for d in plan.DATASETS)]
-        for title, case in cases.items()
-    )
-    return [["Macro-F1", *HEADER[1:]], *rows]
+def other_scores():
+    def row(title, case, *path):
+        return dataset_row(title, lambda d: mean(case(d), *path))
+
+    changed = "The default: predictions that change if the Euclidean expert serves every node"
+    return [
+        HEADER,
+        row("`--recipe paper`: macro-F1", partial(plan.paper, seeds=10), "test", "macro_f1"),
+        row("The default: macro-F1", plan.auto, "test", "macro_f1"),
+        row(changed, plan.auto, "routing", "changed_without_experts"),
+    ]
 
 
 def gate_transfer():
