@@ -45,7 +45,6 @@ ABLATIONS = {
     "h": NO_CONTRAST,
     "i": NO_ALIGNMENT,
 }
-TABLE_2_SEEDS = 10
 # Each of these undoes one choice of the recipe `paper`, except that the two values of the
 # smoothing are Photo's and Cora's.
 CHOICES = {
@@ -193,10 +192,11 @@ def sections():
             for model in (*BASELINES, "geomoe")
             if (d, model) not in TOO_SLOW
         ],
+        "single-experts": [paper(d, ABLATIONS[v], seeds=10) for d in DATASETS for v in "abc"],
         "table-2": [
-            paper(d, variant, TABLE_2_SEEDS)
+            paper(d, variant)
             for d in DATASETS
-            for variant in (*ABLATIONS.values(), SHUFFLED)
+            for variant in (*(ABLATIONS[v] for v in "defghi"), SHUFFLED)
         ],
         "paper-choices": [with_choice(d, c) for d in CHOICES_ON for c in CHOICES.values()],
         "shapes": [paper(d, s) for d in SHAPES for s in [{}, *(ABLATIONS[v] for v in "abc")]],

@@ -177,10 +177,17 @@ def against_the_paper_recipe(title, variants, seeds):
     return [HEADER, dataset_row(title, lambda d: mean(plan.paper(d, seeds=seeds))), *rows]
 
 
+def ablations(letters):
+    return {f"({letter}) {VARIANTS[letter]}": plan.ABLATIONS[letter] for letter in letters}
+
+
+def single_experts():
+    return against_the_paper_recipe("GeoMoE, seeds 0 to 9", ablations("abc"), seeds=10)
+
+
 def table_2():
-    variants = {f"({key}) {VARIANTS[key]}": settings for key, settings in plan.ABLATIONS.items()}
-    variants["Shuffled curvature"] = plan.SHUFFLED
-    return against_the_paper_recipe("GeoMoE", variants, plan.TABLE_2_SEEDS)
+    variants = ablations("defghi") | {"Shuffled curvature": plan.SHUFFLED}
+    return against_the_paper_recipe("GeoMoE, seeds 0 to 4", variants, seeds=5)
 
 
 def approximations():

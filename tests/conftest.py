@@ -1,8 +1,10 @@
+import math
 import shutil
 import signal
 import socket
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -20,6 +22,15 @@ def private_cache(tmp_path_factory):
         patch.setenv("GEOMOE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("GEOMOE_DATA", raising=False)
         yield
+
+
+@pytest.fixture
+def fixtures_rounding(monkeypatch):
+    """Round `log1p` as on the processor that saved the stopped runs, which had no AVX-512.
+
+    With AVX-512, NumPy differs in the last bit, and a run resumes only on identical features.
+    """
+    monkeypatch.setattr(np, "log1p", np.vectorize(math.log1p, otypes=[float]))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -70,6 +70,7 @@ def test_a_blend_is_fitted_again_as_it_was_asked_for(run):
     )
 
 
+@pytest.mark.usefixtures("fixtures_rounding")
 def test_a_run_that_began_with_an_outlier_uncapped_resumes_so(tmp_path):
     shutil.copytree(FIXTURES / "outlier-unfinished", tmp_path / "run")
     model, matrix = NodeClassifier("gcn"), {"features": FIXTURES / "outlier.npy"}
@@ -78,6 +79,7 @@ def test_a_run_that_began_with_an_outlier_uncapped_resumes_so(tmp_path):
     np.testing.assert_allclose(model.predict_proba(*MORE_FILES, **matrix), expected, atol=0.01)
 
 
+@pytest.mark.usefixtures("fixtures_rounding")
 def test_a_baseline_stopped_in_pretraining_resumes_to_the_unbroken_result(tmp_path):
     shutil.copytree(FIXTURES / "dgmae-unfinished", tmp_path / "run")
     model = NodeClassifier("dgmae").fit(

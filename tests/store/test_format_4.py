@@ -40,6 +40,7 @@ def test_an_ensemble_has_a_report(tmp_path):
     assert "“kind” in" in page
 
 
+@pytest.mark.usefixtures("fixtures_rounding")
 def test_a_run_stopped_in_its_second_member_resumes_to_the_unbroken_result(tmp_path):
     shutil.copytree(FIXTURES / "unfinished", tmp_path / "run")
     arguments = {"label": "kind", "weight": "trips", "ignore": "home", "out": tmp_path / "run"}

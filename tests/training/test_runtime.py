@@ -6,6 +6,7 @@ from threadpoolctl import ThreadpoolController
 
 from geomoe import InputError, NodeClassifier, distributed
 from geomoe._util.ranks import Ranks, using_ranks
+from geomoe.config.settings import Settings
 from geomoe.tasks import load_task
 from geomoe.training import batch_size, runtime
 from geomoe.training.runtime import Runtime, device_memory
@@ -43,7 +44,7 @@ def test_a_gpu_that_is_named_cannot_be_shared_either(two_gpus):
 def test_the_estimate_for_a_gpu_covers_the_plain_path(monkeypatch):
     task, prepared = load_task("node", random_graph(nodes=300, edges=15_000))
     chosen = {"hidden_channels": 64, "contrastive_weight": 0, "batch_size": "full"}
-    settings = samples.first_preset(task, prepared, "paper", **chosen)
+    settings = Settings(**chosen)
     with without_kernels():
         peak = peak_bytes(samples.start_trainer(task, prepared, settings).epoch)
 

@@ -331,7 +331,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         if not isinstance(self.model, str | None):
             raise InputError(
                 f'`model=` takes a name such as "gcn", not a {type(self.model).__name__}. '
-                "To train a module of your own, pass it in `experts=`."
+                "To train a module of your own, pass it in ``experts=``."
             )
         overrides = {
             **(self.settings or {}),

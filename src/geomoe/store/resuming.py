@@ -118,7 +118,10 @@ class StoppedRun:
         cause = "was started on other edges, features or labels"
         if self.saved.run.saved_format < FORMAT:
             cause += ", or by an earlier version that read them differently (see the changelog)"
-        return InputError(f"The run in {self.folder} {cause}.")
+        return InputError(
+            f"The run in {self.folder} {cause}. If the data is the same, resume on the kind of "
+            "processor that started it, since another may round the features differently."
+        )
 
 
 def _limits(settings: Mapping[str, Any]) -> dict[str, Any]:

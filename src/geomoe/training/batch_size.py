@@ -58,7 +58,8 @@ def full_batch_bytes(
     )
     if matrix and not matrix.is_bag_of_words:
         width = max(width, matrix.width)
-    layers = model_spec(settings).relative_memory(settings) * settings.num_layers
+    depth = settings.num_layers + settings.graph_head
+    layers = model_spec(settings).relative_memory(settings) * depth
     label_width = min(num_classes, settings.label_components or num_classes)
     floats = 3 * width + _FLOATS_PER_OBSERVED_CLASS * label_width * settings.takes_labels
     floats += settings.num_views * (

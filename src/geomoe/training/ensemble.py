@@ -103,7 +103,9 @@ def _sparse_coefficients(
 
 def _fit_coefficients(logits: Tensor, loss: Callable[[Tensor], Tensor]) -> NDArray[np.float64]:
     """Minimise the loss of a positive combination of `logits`, whose first axis is members."""
-    count = len(logits)
+    # Rounding decides where the optimiser stops, so sorting makes the given order irrelevant.
+    order = np.argsort([loss(member_logits).item() for member_logits in logits], kind="stable")
+    logits, count = logits[torch.from_numpy(order)], len(logits)
 
     def value_and_gradient(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         with torch.enable_grad():
@@ -115,4 +117,5 @@ def _fit_coefficients(logits: Tensor, loss: Callable[[Tensor], Tensor]) -> NDArr
             return total.item(), torch.autograd.grad(total, coefficients)[0].double().numpy()
 
     start, bounds = np.full(count, 1 / count), [_COEFFICIENT_BOUNDS] * count
-    return np.asarray(minimize(value_and_gradient, start, jac=True, bounds=bounds).x)
+    solution = minimize(value_and_gradient, start, jac=True, bounds=bounds).x
+    return np.asarray(solution[order.argsort()])
