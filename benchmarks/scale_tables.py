@@ -13,7 +13,7 @@ PARTS = {
     "feature product": "The experts' product with the features",
     "experts": "The three experts and the classifier's graph layer",
     "gate": "The gate",
-    "mining": "Mining",
+    "mining": "Searching for hard negatives",
     "contrastive loss": "Contrastive loss",
     "backward": "The whole backward pass",
     "the rest": "Input dropout, the gate's product with the features, other losses, Adam",
