@@ -15,6 +15,7 @@ PROFILES = {
     "photo": {"bag_of_words": True},
     "airport": {"few_numbers": True, "small": True},
 }
+DEMO = {"few_labels": True, "few_numbers": True, "small": True}
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_every_run_used_the_recipe_as_it_ships(tables):
         shipped = resolve_settings(
             case.recipe,
             case.settings,
-            DatasetProfile(case.task, case.data, **PROFILES.get(case.data, {})),
+            DatasetProfile(case.task, case.data, **PROFILES.get(case.data, DEMO)),
         )
         for run in tables.plan.RECORDED.runs(case).values():
             assert Settings.checked(run.settings) in shipped, f"{case.data}, {case.key}"
