@@ -84,10 +84,15 @@ def paper(dataset, settings=None, seeds=5):
     return Case(dataset, "paper", settings or {}, seeds)
 
 
-def with_choice(dataset, settings):
-    """Return a case of `CHOICES`. One that changes nothing shares the runs of the plain recipe."""
-    unchanged = {"curvature_smoothing": 2.0 if dataset in CITATIONS else 0.01}
-    return paper(dataset, {} if settings == unchanged else settings)
+def with_choice(dataset, settings, seeds=5):
+    """Return the recipe `paper` with these settings, sharing its runs if they change nothing."""
+    smoothing, negatives = (2.0, 10) if dataset in CITATIONS else (0.01, 4)
+    shipped = {
+        "curvature_smoothing": smoothing,
+        "negatives": negatives,
+        "curvature_threshold": 1e-4,
+    }
+    return paper(dataset, {} if settings.items() <= shipped.items() else settings, seeds)
 
 
 def auto(dataset):
@@ -111,10 +116,8 @@ def at_width_16(dataset, model):
 
 
 def swept(dataset, setting, value):
-    """Return one point of a sweep. The recipe's own value shares the runs of the plain recipe."""
-    negatives = 10 if dataset in CITATIONS else 4
-    is_default = (setting, value) in [("curvature_threshold", 1e-4), ("negatives", negatives)]
-    return paper(dataset, {} if is_default else {setting: value}, seeds=3)
+    """Return one point of a sweep."""
+    return with_choice(dataset, {setting: value}, seeds=3)
 
 
 def as_released(model, **settings):

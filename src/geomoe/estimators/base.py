@@ -43,7 +43,7 @@ from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction, node_rows
 from geomoe.training.pipeline import Pipeline
-from geomoe.training.predictor import Epoch
+from geomoe.training.predictor import Epoch, NetworkPredictor
 from geomoe.training.runtime import Runtime
 
 
@@ -110,20 +110,22 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     @property
     def settings_(self) -> Settings:
         """The resolved settings of the network with the largest weight in the ensemble."""
-        check_is_fitted(self, "pipeline_")
-        return self.pipeline_.ensemble.main_network.settings
+        return self._main_network.settings
 
     @property
     def network_(self) -> Network:
         """The network with the largest weight in the ensemble."""
-        check_is_fitted(self, "pipeline_")
-        return self.pipeline_.ensemble.main_network.network
+        return self._main_network.network
 
     @property
     def history_(self) -> list[Epoch]:
         """The `train_loss`, `val_loss` and `val_score` of each epoch of `network_`."""
+        return self._main_network.history
+
+    @property
+    def _main_network(self) -> NetworkPredictor:
         check_is_fitted(self, "pipeline_")
-        return self.pipeline_.ensemble.main_network.history
+        return self.pipeline_.ensemble.main_network
 
     def embed(
         self,
@@ -374,9 +376,10 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         return self
 
     def _diagnose(self, prediction: Prediction | None = None) -> None:
-        """Add baseline scores, importances and example explanations to the run, once.
+        """Compute what the report shows: baseline scores, importances and example explanations.
 
-        This is slow, so a `fit` without `out` leaves it until the run is saved or shown.
+        The result is stored in `run_.diagnosis`. This is slow, so it is done only once, and a `fit`
+        without `out` leaves it until the run is saved or shown.
         """
         if self._training_data is None:
             return

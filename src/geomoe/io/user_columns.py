@@ -44,7 +44,7 @@ class UserColumns:
     are_typed: bool = False
 
     def edge_columns(self, graph: Graph, parse_numbers: bool) -> Columns:
-        """Return the edges' columns. With `parse_numbers`, numeric text becomes numbers.
+        """Return the user's edge columns by name. `parse_numbers` turns text like "3" into 3.
 
         Lengths and weights are those of the graph, in which repeated edges have been merged.
         """
@@ -57,7 +57,7 @@ class UserColumns:
         }
 
     def node_columns(self, parse_numbers: bool) -> Columns:
-        """Return the nodes' columns. With `parse_numbers`, numeric text becomes numbers."""
+        """Return the user's node columns by name. `parse_numbers` turns text like "3" into 3."""
         return {name: self._convert(cells, parse_numbers) for name, cells in self.nodes.items()}
 
     def after(self, change: GraphEdit) -> UserColumns:

@@ -52,7 +52,7 @@ class Output(NamedTuple):
 
     def first_rows(self, count: int) -> "Output":
         """Return the output of the first `count` nodes, which in a sample are the seed nodes."""
-        if count == len(self.logits):
+        if count == len(self.logits) == len(self.embedding):
             return self
         routing = self.routing
         if routing is not None:

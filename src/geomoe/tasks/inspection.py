@@ -111,7 +111,12 @@ def warn_of_unused_settings(
 def warn_of_dataset_settings(
     choices: Iterable[tuple[Recipe, Table]], profile: DatasetProfile
 ) -> None:
-    """Warn if any pair of a recipe and its overrides gives settings that depend on the name."""
+    """Warn if a built-in dataset, such as Cora, gets settings that were tuned for it by name.
+
+    `choices` holds each recipe to check, with the user's settings that override it.
+    """
+    if profile.dataset is None:
+        return
     unnamed = profile._replace(dataset=None)
     if any(resolve_settings(*c, profile) != resolve_settings(*c, unnamed) for c in choices):
         log.warning(

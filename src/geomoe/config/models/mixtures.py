@@ -99,20 +99,21 @@ class OpenChoices(SettingsGroup):
     """Choices that the paper leaves open, and that the recipe `paper` makes for `GeoMoE`."""
 
     graph_head: bool = False
-    """Makes the classifier one more graph layer, which `num_layers` does not count. It is like the
-    Euclidean expert's layers, or else the hyperbolic one's, or else the spherical one's."""
+    """Whether the classifier is a graph convolution instead of a linear layer.
+    `num_layers` does not count it. It is like the Euclidean expert's layers, or else the
+    hyperbolic one's, or else the spherical one's."""
     same_initial_weights: bool = False
-    """Starts all experts from the same random matrices, so that a channel starts with the same
-    meaning in every expert."""
+    """Whether all experts start from the same random weight matrices.
+    A channel then starts with the same meaning in every expert."""
     regularise_gate: bool = True
-    """Whether weight decay and input dropout apply to the gate. With them, the gate tends to send
-    every node to one expert."""
+    """Whether weight decay and input dropout apply to the gate, which weighs the experts.
+    With them, it tends to send every node to one expert."""
     deep_gate: bool = False
-    """Gives the gate standardised features, a bias before its aggregation and three hidden GELU
-    layers, so that it can fit each node's curvature."""
+    """Whether the gate, which weighs the experts, is a larger network that can learn curvature.
+    It then has standardised features, a bias before its aggregation and three hidden layers."""
     gate_warmup: int = Field(0, ge=0)
-    """Beyond the paper: the number of steps in which only the gate trains, on the alignment loss,
-    before the task begins."""
+    """Beyond the paper: the number of optimiser steps that pre-train the gate to follow curvature.
+    Only the gate trains in them, on the alignment loss."""
 
 
 class MixtureAdditions(SettingsGroup):

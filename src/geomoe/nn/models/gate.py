@@ -37,8 +37,9 @@ class Gate(Branch):
 
 
 class DeepGate(Branch):
-    """A gate of the same form as `Gate`, built so that it can fit curvature from features alone.
+    """A GCN layer and a deep MLP that give each node a logit for each expert.
 
+    Unlike `Gate`, it can learn each node's curvature from the features and the edges.
     It standardises the features, whose common mean otherwise slows learning many times over. It
     adds a bias before the aggregation too. A GCN's weights sum to more at a node whose degree
     exceeds its neighbours', and this bias reveals that sum. Its MLP is deeper, and uses GELU,
@@ -66,7 +67,7 @@ class DeepGate(Branch):
 
     @torch.no_grad()
     def init_from_data(self, x: Features) -> None:
-        """Centre the features, and scale them to a total variance of the gate's width."""
+        """Store the features' mean, and a scale that makes their variances sum to the width."""
         rows = evenly_spaced_rows(x, _MAX_STANDARDISED_ROWS)
         mean = rows.sum(0).to_dense() / len(rows)
         variance = rows.square().sum() / len(rows) - mean.square().sum()

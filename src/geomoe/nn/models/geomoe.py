@@ -136,9 +136,9 @@ class GeoMoE(MixtureOfExperts):
         def choice(geometry: str) -> str | nn.Module:
             return experts[geometry] if isinstance(experts, Mapping) else LAYERS[geometry][0]
 
-        def new_layer(geometry: str, name: str, *size: int) -> ManifoldConv:
+        def new_layer(geometry: str, name: str, inputs: int, outputs: int) -> ManifoldConv:
             rate = dropout if graph_head else 0.0
-            return make_layer(name, size[0], size[1], curvatures[geometry], learn_curvature, rate)
+            return make_layer(name, inputs, outputs, curvatures[geometry], learn_curvature, rate)
 
         def hidden_dropout(name: str) -> float:
             return 0.0 if graph_head and name in WEIGHT_DROPOUT_LAYERS else dropout
@@ -185,7 +185,7 @@ class GeoMoE(MixtureOfExperts):
 
     @torch.no_grad()
     def _copy_initial_weights(self) -> None:
-        """With `same_initial_weights`, give each layer the first expert's matrix of its depth."""
+        """With `same_initial_weights`, copy the first expert's weight matrices to the others."""
         if not self.same_initial_weights:
             return
         stacks = [expert.layers for expert in self._experts if isinstance(expert, LayerStack)]
@@ -195,7 +195,10 @@ class GeoMoE(MixtureOfExperts):
                 matrix.copy_(matrices[0])
 
     def init_from_data(self, x: Features) -> None:
-        """Fit the standardisation of a `deep_gate` to the features. Call it before training."""
+        """Measure the mean and scale of the node features `x`, for the gate to standardise them.
+
+        Call it once before training. It does nothing without `deep_gate`, or with `shared_hops`.
+        """
         if isinstance(self.gate, DeepGate) and not self.shared:
             self.gate.init_from_data(x)
 
@@ -222,8 +225,9 @@ class GeoMoE(MixtureOfExperts):
                 "The gate learns from curvature: pass each node's as the third argument."
             )
         assert self.gate is not None
-        _, gate_input = self._inputs(x, graph, for_experts=False)
-        log_weights = self.log_weights(self.gate.run(gate_input, graph), curvature)
+        if self.shared or self.regularise_gate:  # Otherwise the gate reads the plain features.
+            _, x = self._inputs(x, graph)
+        log_weights = self.log_weights(self.gate.run(x, graph), curvature)
         curvature = curvature[: log_weights.size(1)]
         threshold, smoothing = self.curvature_threshold, self.curvature_smoothing
         return alignment_loss(
@@ -248,27 +252,15 @@ class GeoMoE(MixtureOfExperts):
             log_weights = self.log_weights(gate_logits, batch.curvature)
             experts = self._mix_with_shared(x, experts)
             fused = fuse(experts, log_weights.exp())
+        routing = Routing(self.geometries, experts, log_weights)
         if isinstance(self.classifier, GraphHead):
             logits = self.classifier(fused, graph)
-            if (count := len(logits)) < len(fused):  # In a sample, the head read one more hop.
-                fused, experts, log_weights = (
-                    fused[:count],
-                    experts[:, :count],
-                    log_weights[:, :count],
-                )
-        else:
-            logits = self.classifier(dropout(fused, self.dropout, self.training))
-        return Output(logits, fused, Routing(self.geometries, experts, log_weights))
+            # In a sampled neighbourhood, the head read the rows of one more hop than it returns.
+            return Output(logits, fused, routing).first_rows(len(logits))
+        return Output(self.classifier(dropout(fused, self.dropout, self.training)), fused, routing)
 
-    def _inputs(
-        self, x: Features, graph: MessageGraph, for_experts: bool = True
-    ) -> tuple[Features, Features]:
-        """Return the input of the experts and that of the gate, after dropout and any shared layer.
-
-        Without `for_experts`, only the gate's input is meaningful.
-        """
-        if not (for_experts or self.shared or self.regularise_gate):
-            return x, x
+    def _inputs(self, x: Features, graph: MessageGraph) -> tuple[Features, Features]:
+        """Return the experts' input and the gate's, after dropout and any shared layer."""
         dropped = drop_features(x, self.input_dropout, self.training)
         if self.shared:
             shared = self.shared(dropped, graph, self.num_hops - self.shared.num_hops)
