@@ -180,12 +180,12 @@ def command_by_stage(*arguments):
     from geomoe import cli
     from geomoe.data import prepared, reading
     from geomoe.estimators import base, fitting
-    from geomoe.training.loop import Trainer
+    from geomoe.training.loop import NetworkTrainer
 
     stages = {
         "read": (reading, "read_listed_graph"),
         "curvature": (prepared, "curvature_profile"),
-        "epoch": (Trainer, "epoch"),
+        "epoch": (NetworkTrainer, "epoch"),
         "scores": (fitting, "evaluate"),
         "diagnosis": (base, "diagnose"),
     }
@@ -232,12 +232,12 @@ def hundred_million(options):
 
 def fit_on_threads(tables, count):
     from geomoe import NodeClassifier
-    from geomoe.training.loop import Trainer
+    from geomoe.training.loop import NetworkTrainer
 
     edges, _, nodes = arxiv_files(tables)
     start = time.perf_counter()
     model = NodeClassifier(settings={"max_epochs": 1}, threads=count, progress=False)
-    with clocked({"training": (Trainer, "epoch")}) as spent:
+    with clocked({"training": (NetworkTrainer, "epoch")}) as spent:
         model.fit(edges, nodes, label="subject")
     members = model.pipeline_.ensemble.members
     weights = [tensor.numpy() for member in members for tensor in member.state_dict().values()]

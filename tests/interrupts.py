@@ -7,13 +7,13 @@ def interrupt_after(
     epochs, monkeypatch, preset=None, stop=lambda: signal.raise_signal(signal.SIGINT)
 ):
     """Press Ctrl-C, once, during the epoch with the number `epochs`, counting pre-training."""
-    step = loop.Trainer.step
+    step = loop.NetworkTrainer.step
 
     def interrupted(self, *arguments):
         is_due = self.pretrained + len(self.predictor.history) + 1 == epochs
         if is_due and preset in (None, self.settings.preset):
-            monkeypatch.setattr(loop.Trainer, "step", step)
+            monkeypatch.setattr(loop.NetworkTrainer, "step", step)
             stop()
         return step(self, *arguments)
 
-    monkeypatch.setattr(loop.Trainer, "step", interrupted)
+    monkeypatch.setattr(loop.NetworkTrainer, "step", interrupted)

@@ -9,7 +9,7 @@ from geomoe.config.models import MODELS
 from geomoe.config.settings import Settings
 from geomoe.nn.sparse import SparseMatrix
 from geomoe.tasks import load_task
-from geomoe.training.loop import Trainer
+from geomoe.training.loop import NetworkTrainer
 from tests import samples
 from tests.stand_in_device import stand_in_device
 
@@ -139,7 +139,7 @@ def test_cuda_waits_only_to_read_the_epochs_results(estimator, monkeypatch):
 
         return guarded
 
-    monkeypatch.setattr(Trainer, "step", without_waiting(Trainer.step))
-    monkeypatch.setattr(Trainer, "validate", without_waiting(Trainer.validate))
+    monkeypatch.setattr(NetworkTrainer, "step", without_waiting(NetworkTrainer.step))
+    monkeypatch.setattr(NetworkTrainer, "validate", without_waiting(NetworkTrainer.validate))
     model = estimator(settings=samples.QUICK, device="cuda").fit(with_words())
     assert len(model.history_) == 30

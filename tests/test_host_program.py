@@ -27,7 +27,7 @@ from geomoe._util.blas import blas_threads, fixed_blas_threads
 from geomoe.config.models import MODELS
 from geomoe.curvature import ollivier_ricci
 from geomoe.nn.threads import torch_threads
-from geomoe.training.loop import Trainer
+from geomoe.training.loop import NetworkTrainer
 from tests import samples
 from tests.plain_path import random_graph
 from tests.test_devices import BRIEF, ONE_NETWORK, predictions, with_words
@@ -93,9 +93,9 @@ def test_overlapping_fits_equal_serial_ones(estimator, arguments, monkeypatch):
         in_step.wait(PATIENCE)
         return step(self, *arguments)
 
-    serial, drawn, step = [fitted(1), fitted(2)], [], Trainer.step
+    serial, drawn, step = [fitted(1), fitted(2)], [], NetworkTrainer.step
     in_step = threading.Barrier(2, action=lambda: drawn.append(torch.rand(()).item()))
-    monkeypatch.setattr(Trainer, "step", step_together)
+    monkeypatch.setattr(NetworkTrainer, "step", step_together)
     torch.manual_seed(5)
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(fitted, [1, 2])) == serial

@@ -38,8 +38,9 @@ def test_layerwise_geomoe_trains_the_layerwise_presets_of_the_default():
     profile = DatasetProfile(few_labels=True)
     default = resolve_settings("auto", {}, profile)
     named = resolve_settings("auto", {"model": "layerwise-geomoe"}, profile)
-    assert [s.model_copy(update={"model": "geomoe"}) for s in named] == default[:-1]
-    assert not default[-1].layerwise
+    assert [s.model_copy(update={"model": "geomoe"}) for s in named[:-1]] == default[:-2]
+    assert not default[-2].layerwise
+    assert named[-1] == default[-1]
     assert "layerwise" not in unused_settings(named[0])
     assert "layerwise" in unused_settings(named[0].model_copy(update={"layerwise": False}))
 
@@ -64,19 +65,19 @@ from geomoe.config.groups import SettingsGroup
 from geomoe.config.models import MODELS, ModelSpec
 
 class ForestSettings(SettingsGroup):
-    trees: int = 10
+    stumps: int = 10
 
 MODELS["forest"] = ModelSpec(dict, ("dropout",), ForestSettings)
 
 from geomoe.config.settings import Settings, unused_settings
 
-settings = Settings.checked({"model": "forest", "trees": "3"})
-print(MODELS["forest"].build(settings, 5, 2, {}, 0), unused_settings(Settings())["trees"])
+settings = Settings.checked({"model": "forest", "stumps": "3"})
+print(MODELS["forest"].build(settings, 5, 2, {}, 0), unused_settings(Settings())["stumps"])
 """
 
 
 def test_one_registry_entry_adds_a_model_and_its_settings():
     # `Settings` reads the registry when it is imported, so this needs a new process.
     printed = subprocess.check_output([sys.executable, "-c", NEW_MODEL], text=True)
-    assert "{'in_channels': 5, 'out_channels': 2, 'dropout': 0.5, 'trees': 3}" in printed
+    assert "{'in_channels': 5, 'out_channels': 2, 'dropout': 0.5, 'stumps': 3}" in printed
     assert "it is for forest" in printed

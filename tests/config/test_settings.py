@@ -29,7 +29,7 @@ def test_every_shipped_case_is_valid():
     for model, recipe in product(MODELS, RECIPES):
         for profile in product(["node", "link"], ["cora", "airport", None], [False], [False]):
             presets = resolve_settings(recipe, {"model": model}, DatasetProfile(*profile))
-            assert {settings.model for settings in presets} == {model}
+            assert {settings.model for settings in presets if settings.preset != "trees"} == {model}
 
 
 @pytest.mark.parametrize("dataset", [None, *DATASETS])
@@ -49,11 +49,12 @@ def offered(overrides=(), recipe="auto", **profile):
 
 
 def test_presets_follow_the_profile_unless_one_is_named():
-    assert offered() == ["positional", "blocks", "plain", "deep-blocks"]
-    assert offered(few_labels=True) == ["positional", "blocks", "plain", "spread"]
-    assert offered(few_labels=True, has_classes=False) == ["positional", "blocks", "plain"]
-    assert offered(bag_of_words=True, few_labels=True) == ["positional", "spread-brief"]
-    assert offered(large=True) == ["large-positional", "large-blocks"]
+    assert offered() == ["positional", "blocks", "plain", "deep-blocks", "trees"]
+    assert offered({"trees": "false"}) == offered(label_components=64) == offered()[:-1]
+    assert offered(few_labels=True) == ["positional", "blocks", "plain", "spread", "trees"]
+    assert offered(few_labels=True, has_classes=False) == ["positional", "blocks", "plain", "trees"]
+    assert offered(bag_of_words=True, few_labels=True) == ["positional", "spread-brief", "trees"]
+    assert offered(large=True) == ["large-positional", "large-blocks", "trees"]
     assert offered({"preset": "Blocks"}) == ["blocks"]
     assert offered(task="link") == [None]
     assert offered(recipe="tuned", dataset="cora") == ["words-far"]

@@ -9,6 +9,7 @@ import pytest
 
 from geomoe import GraphEmbedder, LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.report import write_report
+from tests.store.old_weights import weigh_as_in
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
 FILES = FIXTURES / "edges.csv", FIXTURES / "nodes.csv"
@@ -44,7 +45,8 @@ def test_a_blend_has_a_report(tmp_path):
     assert "“kind” in" in write_report(FIXTURES / "blend", tmp_path / "a.html").read_text("utf-8")
 
 
-def test_an_unfinished_blend_resumes_to_the_unbroken_result(tmp_path):
+def test_an_unfinished_blend_resumes_to_the_unbroken_result(tmp_path, monkeypatch):
+    weigh_as_in(FIXTURES / "blend", monkeypatch)
     shutil.copytree(FIXTURES / "unfinished", tmp_path / "run")
     given = {"label": "kind", "weight": "trips", "out": tmp_path / "run", "resume": True}
     found = NodeClassifier().fit(*FILES, **given).predict_proba(*FILES)
@@ -52,7 +54,8 @@ def test_an_unfinished_blend_resumes_to_the_unbroken_result(tmp_path):
     np.testing.assert_allclose(found, expected, atol=0.01)  # Another CPU rounds differently.
 
 
-def test_an_unfinished_regression_resumes_to_the_unbroken_result(tmp_path):
+def test_an_unfinished_regression_resumes_to_the_unbroken_result(tmp_path, monkeypatch):
+    weigh_as_in(FIXTURES / "long-tail", monkeypatch)
     shutil.copytree(FIXTURES / "long-tail-unfinished", tmp_path / "run")
     given = {"label": "visits", "weight": "trips", "out": tmp_path / "run", "resume": True}
     found = NodeRegressor().fit(*MORE_FILES, **given).predict(*MORE_FILES)

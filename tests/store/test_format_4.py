@@ -9,6 +9,7 @@ import pytest
 
 from geomoe import LinkPredictor, MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.report import write_report
+from tests.store.old_weights import weigh_as_in
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-4"
 FILES = FIXTURES.with_name("format-2") / "edges.csv", FIXTURES.with_name("format-3") / "nodes.csv"
@@ -41,7 +42,8 @@ def test_an_ensemble_has_a_report(tmp_path):
 
 
 @pytest.mark.usefixtures("fixtures_rounding")
-def test_a_run_stopped_in_its_second_member_resumes_to_the_unbroken_result(tmp_path):
+def test_a_run_stopped_in_its_second_member_resumes_to_the_unbroken_result(tmp_path, monkeypatch):
+    weigh_as_in(FIXTURES / "ensemble", monkeypatch)
     shutil.copytree(FIXTURES / "unfinished", tmp_path / "run")
     arguments = {"label": "kind", "weight": "trips", "ignore": "home", "out": tmp_path / "run"}
     model = NodeClassifier().fit(*FILES, **arguments, resume=True)

@@ -40,8 +40,8 @@ def test_a_late_divergence_keeps_the_best_model_before_it(tmp_path, monkeypatch)
     def diverge():
         raise DivergenceError("Training diverged.")
 
-    monkeypatch.setattr("geomoe.training.loop._SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr("geomoe.training.loop._MAX_SAVING_SHARE", float("inf"))
+    monkeypatch.setattr("geomoe.training.scheduler._SLICE_SECONDS", 0)
+    monkeypatch.setattr("geomoe.training.scheduler._MAX_SAVING_SHARE", float("inf"))
     interrupt_after(12, monkeypatch, stop=diverge)
     with pytest.raises(DivergenceError):
         quick(max_epochs=50).fit(samples.data(), out=tmp_path)

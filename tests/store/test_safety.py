@@ -12,7 +12,7 @@ from geomoe import InputError, NodeClassifier
 from geomoe._util import files
 from geomoe.store import folder
 from geomoe.store.manifest import read_run
-from geomoe.training.loop import Trainer
+from geomoe.training.loop import NetworkTrainer
 from tests import samples
 from tests.interrupts import interrupt_after
 
@@ -32,7 +32,7 @@ def quick(**settings):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(Trainer, "step", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(NetworkTrainer, "step", lambda *_: pytest.fail("training began"))
 
 
 @pytest.mark.parametrize("options", [{}, {"overwrite": True}])

@@ -25,7 +25,11 @@ from tests.interrupts import interrupt_after
 
 BATCHED = {"max_epochs": 6, "batch_size": 16, "validation_interval": 1}
 VARIANTS = [
-    *({"model": model} for model in MODELS if not MODELS[model].full_batch_reason),
+    *(
+        {"model": model}
+        for model in MODELS
+        if not MODELS[model].full_batch_reason and model != "trees"
+    ),
     *({"hyperbolic_layer": layer, "residual": True} for layer in LAYERS["hyperbolic"]),
     {"shared_hops": 2, "expert_share": 0.5, "residual": True, "gate_sees_curvature": True},
     {"num_layers": 3, "layer_norm": True, "residual": True},

@@ -1,5 +1,4 @@
-import logging
-from itertools import count
+import threading
 
 import numpy as np
 import pytest
@@ -8,14 +7,13 @@ from sklearn.metrics import log_loss
 
 from geomoe import InputError, NodeClassifier
 from geomoe._util.errors import DivergenceError
-from geomoe.config.settings import Settings
-from geomoe.training import ensemble_trainer
-from geomoe.training.loop import Trainer
-from geomoe.training.predictor import Epoch, NetworkPredictor
+from geomoe.estimators import fitting
+from geomoe.training import candidate, scheduler, time_limit
+from geomoe.training.loop import NetworkTrainer
 from tests import samples
 from tests.interrupts import interrupt_after
 
-PRESETS = ["positional", "blocks", "plain", "deep-blocks"]
+PRESETS = ["positional", "blocks", "plain", "deep-blocks", "trees"]
 
 
 def fit(out=None, resume=False, minutes=None, **settings):
@@ -24,7 +22,7 @@ def fit(out=None, resume=False, minutes=None, **settings):
 
 
 def tried(model):
-    return [candidate["preset"] for candidate in model.scores_["candidates"]]
+    return [row["preset"] for row in model.scores_["candidates"]]
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +33,9 @@ def combined():
 def test_the_ensemble_is_the_weighted_sum_of_its_members_logits(combined):
     assert tried(combined) == PRESETS
     data, total = samples.data(), 0
-    for candidate in combined.scores_["candidates"]:
-        alone = fit(preset=candidate["preset"], calibrate=False)
-        total += candidate["share"] * np.log(alone.predict_proba(data))
+    for row in combined.scores_["candidates"]:
+        alone = fit(preset=row["preset"], calibrate=False)
+        total += row["share"] * np.log(alone.predict_proba(data))
     expected = torch.tensor(combined.run_.calibration.scale * total).softmax(1)
     np.testing.assert_allclose(combined.predict_proba(data), expected, atol=1e-5)
 
@@ -65,18 +63,18 @@ def test_ctrl_c_in_any_preset_keeps_a_model_and_resumes(combined, preset, tmp_pa
 
 @pytest.mark.parametrize("sound", PRESETS[:2])
 def test_a_preset_that_diverges_is_left_out(sound, monkeypatch, caplog):
-    step = Trainer.step
+    step = NetworkTrainer.step
 
     def spoiled(self, *arguments):
         terms = step(self, *arguments)
         return terms if self.settings.preset == sound else terms | {"task": terms["task"] / 0}
 
-    monkeypatch.setattr(Trainer, "step", spoiled)
-    assert tried(fit()) == [sound]
+    monkeypatch.setattr(NetworkTrainer, "step", spoiled)
+    assert tried(fit()) == [sound, "trees"]
     assert caplog.text.count("diverged, and is left out") == 3
 
 
-def test_only_when_all_diverge_does_training_fail():
+def test_only_when_all_networks_diverge_does_training_fail():
     with pytest.raises(DivergenceError):
         fit(learning_rate=1e30)
 
@@ -87,29 +85,103 @@ def test_minutes_are_checked_first(minutes):
         fit(minutes=minutes)
 
 
-def test_minutes_buy_variations_that_keep_what_was_fixed(monkeypatch, caplog, tmp_path):
-    clock = count(step=10)
-    monkeypatch.setattr(ensemble_trainer, "monotonic", clock.__next__)
-    with caplog.at_level(logging.INFO, "geomoe"):
-        model = fit(tmp_path, minutes=3, dropout=0.15)
-    assert tried(model)[:4] == PRESETS
-    assert [name.partition("+")[2] for name in tried(model)[4:]] == ["4", "5", "6", "7"]
+@pytest.fixture
+def clock(monkeypatch):
+    """Return a clock, in a list, on which each epoch of a network takes a second."""
+    now, epoch = [0.0], NetworkTrainer.epoch
+
+    def timed_epoch(self, *arguments):
+        epoch(self, *arguments)
+        now[0] += 1
+
+    monkeypatch.setattr(NetworkTrainer, "epoch", timed_epoch)
+    for module in (fitting, candidate, scheduler, time_limit):
+        monkeypatch.setattr(module, "monotonic", lambda: now[0])
+    return now
+
+
+def test_spare_minutes_buy_variations_that_keep_what_was_fixed(clock, tmp_path):
+    model = fit(minutes=3, dropout=0.15)
+    assert 90 < clock[0] < 180
+    assert tried(model)[:5] == PRESETS
+    assert [name.partition("+")[2] for name in tried(model)[5:8]] == ["5", "6", "7"]
     assert {member.settings.dropout for member in model.pipeline_.ensemble.members} == {0.15}
+    model.save(tmp_path)
     assert NodeClassifier.load(tmp_path).scores_ == model.scores_
 
 
-@pytest.mark.parametrize(("loss", "skipped"), [(0.5, False), (0.99, True), (2.0, True)])
-def test_more_depth_is_tried_only_where_depth_has_clearly_helped(loss, skipped):
-    members = [
-        NetworkPredictor(
-            settings=Settings(num_layers=depth),
-            history=[Epoch(0, val_loss, 0)],
-            best_epoch=1,
-            encoder=None,
-            network=None,
-            num_classes=2,
-        )
-        for depth, val_loss in [(1, 1.0), (3, loss)]
+def test_minutes_cut_the_presets_short(clock):
+    rows = fit(minutes=0.75).scores_["candidates"]
+    assert clock[0] < 45
+    assert [(row["preset"], row["stopped_by"]) for row in rows] == [
+        ("positional", None),
+        ("blocks", "time"),
+        ("trees", None),
     ]
-    assert ensemble_trainer._is_needlessly_deep(Settings(num_layers=8), members) == skipped
-    assert not ensemble_trainer._is_needlessly_deep(Settings(num_layers=2), members)
+
+
+def test_one_network_is_trained_however_short_the_time():
+    model = fit(minutes=1e-9)
+    assert [(row["preset"], row["epochs"]) for row in model.scores_["candidates"]] == [
+        ("positional", 1)
+    ]
+    assert model.embed(samples.data()).shape == (90, 48)
+
+
+def noisy_fit(threads, out=None, resume=False, **settings):
+    """Train for long enough, on features that say so little, that `plain` is hopeless."""
+    settings = {"max_epochs": 80, "patience": 80, "hidden_channels": 8} | settings
+    model = NodeClassifier(settings=settings, threads=threads)
+    return model.fit(samples.data(separation=0), out=out, resume=resume)
+
+
+@pytest.fixture(scope="module")
+def on_one_thread():
+    return noisy_fit(1)
+
+
+def test_a_hopeless_network_stops_early_unless_that_is_turned_off(on_one_thread):
+    def row_of_plain(model):
+        return next(row for row in model.scores_["candidates"] if row["preset"] == "plain")
+
+    stopped, patient = map(row_of_plain, (on_one_thread, noisy_fit(1, stop_hopeless=False)))
+    assert (stopped["stopped_by"], patient["stopped_by"]) == ("hopeless", None)
+    assert stopped["epochs"] < patient["epochs"] == 80
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_any_number_of_threads_gives_the_same_model(on_one_thread, threads, monkeypatch):
+    workers, epoch = set(), NetworkTrainer.epoch
+    monkeypatch.setattr(
+        NetworkTrainer, "epoch", lambda *a: workers.add(threading.get_ident()) or epoch(*a)
+    )
+    monkeypatch.setattr(scheduler, "_SLICE_SECONDS", 0.01)
+    model, data = noisy_fit(threads), samples.data(separation=0)
+    assert len(workers) > 1
+    assert model.scores_ == on_one_thread.scores_
+    np.testing.assert_array_equal(model.predict_proba(data), on_one_thread.predict_proba(data))
+
+
+def test_ctrl_c_among_several_workers_resumes_to_the_same_model(
+    on_one_thread, tmp_path, monkeypatch
+):
+    interrupt_after(10, monkeypatch, "blocks")
+    with pytest.raises(KeyboardInterrupt):
+        noisy_fit(4, tmp_path)
+    assert sum(member.is_training for member in NodeClassifier.load(tmp_path).run_.members) > 1
+    assert noisy_fit(2, tmp_path, resume=True).scores_ == on_one_thread.scores_
+
+
+def test_an_error_in_a_worker_reaches_the_caller_and_ends_the_others(monkeypatch):
+    before = threading.active_count()
+    interrupt_after(3, monkeypatch, "blocks", stop=lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        noisy_fit(3, max_epochs=10**6, patience=10**6)
+    assert threading.active_count() == before
+
+
+def test_the_networks_are_the_same_without_the_trees(combined):
+    def rows(model):
+        return [(row["val_score"], row["epochs"]) for row in model.scores_["candidates"]]
+
+    assert rows(fit(trees=False)) == rows(combined)[:-1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import log_loss
+from sklearn.metrics import accuracy_score, log_loss, r2_score, roc_auc_score
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -14,9 +14,8 @@ from geomoe.config.settings import Settings
 from geomoe.io.split_words import TEST, VAL
 from geomoe.nn.network import Output
 from geomoe.tasks import load_task
-from geomoe.training.ensemble import Ensemble
 from geomoe.training.ensemble_trainer import EnsembleTrainer
-from geomoe.training.evaluation import evaluate
+from geomoe.training.evaluation import evaluate, weigh_candidates
 from geomoe.training.predictor import Epoch, Predictor
 from geomoe.training.runtime import Runtime
 from tests import samples
@@ -100,6 +99,77 @@ def test_the_weights_find_the_useful_member_and_its_true_scale(order):
     data = Data(None, torch.tensor([[0], [1]]), y=y, num_nodes=3030, val_mask=is_val)
     task, prepared = load_task("node", data)
     candidates = [fixed(member_logits / 4) for member_logits in logits]
-    ensemble = Ensemble.fit(task, [candidates[index] for index in order], prepared)
+    ensemble, _ = weigh_candidates(task, [candidates[index] for index in order], prepared)
     assert (ensemble.members, ensemble.weights) == (candidates[:1], [1.0])
     assert ensemble.calibration.scale == pytest.approx(4, abs=0.3)
+
+
+def validation_task(y, kind="node"):
+    """Return a task whose nodes all validate, but for the last 30."""
+    is_val = torch.arange(len(y)) < len(y) - 30
+    data = Data(None, torch.tensor([[0], [1]]), y=y, num_nodes=len(y), val_mask=is_val)
+    task, prepared = load_task(kind, data)
+    return task, prepared, is_val
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kind", ["classes", "binary", "regression"])
+def test_the_ensemble_is_never_worse_on_validation_than_its_best_member(kind, seed):
+    generator, width = torch.Generator().manual_seed(seed), {"classes": 4, "binary": 2}.get(kind, 1)
+    truth = torch.randn(130, width, generator=generator)
+    y = truth[:, 0] if kind == "regression" else truth.argmax(1)
+    task, prepared, is_val = validation_task(y, "regression" if width == 1 else "node")
+    candidates = [
+        fixed(scale * (truth + noise * torch.randn(130, width, generator=generator)))
+        for scale, noise in [(0.1, 0.5), (1, 0.6), (3, 0.7), (1, 3)]
+    ]
+
+    def score(members):
+        ensemble, _ = weigh_candidates(task, members, prepared)
+        logits = sum(w * m.logits for m, w in zip(ensemble.members, ensemble.weights, strict=True))
+        logits = ensemble.calibration.logits(logits)[is_val]
+        if kind == "binary":
+            return roc_auc_score(y[is_val], logits[:, 1] - logits[:, 0])
+        return (
+            r2_score(y[is_val], logits)
+            if width == 1
+            else accuracy_score(y[is_val], logits.argmax(1))
+        )
+
+    assert score(candidates) >= max(score([candidate]) for candidate in candidates) - 1e-6
+
+
+def test_a_far_less_accurate_member_gets_no_weight_although_it_lowers_the_loss():
+    generator = torch.Generator().manual_seed(0)
+    y = torch.randint(3, (1030,), generator=generator)
+    good, poor = (
+        gain * torch.eye(3)[y] + torch.randn(1030, 3, generator=generator) for gain in (2, 1)
+    )
+    task, prepared, _ = validation_task(y)
+    assert log_loss(y, (2 * good + poor).softmax(1)) < log_loss(y, (2 * good).softmax(1))
+    ensemble, _ = weigh_candidates(task, [fixed(poor), best := fixed(good)], prepared)
+    assert ensemble.members == [best]
+
+
+def test_the_validation_score_is_out_of_fold_and_so_does_not_reward_luck():
+    """The best of eight random guessers beats chance only on the nodes that chose it."""
+    in_sample, out_of_fold = [], []
+    for seed in range(10):
+        generator = torch.Generator().manual_seed(seed)
+        y = torch.randint(3, (90,), generator=generator)
+        task, prepared, _ = validation_task(y)
+        guessers = [fixed(torch.randn(90, 3, generator=generator)) for _ in range(8)]
+        _, cross_fit = weigh_candidates(task, guessers, prepared)
+        in_sample.append(cross_fit.summary["in_sample_score"])
+        out_of_fold.append(accuracy_score(y[cross_fit.nodes], cross_fit.logits.argmax(1)))
+    assert np.mean(in_sample) > 0.41
+    assert np.mean(out_of_fold) == pytest.approx(1 / 3, abs=0.04)
+
+
+def test_the_printed_validation_score_is_the_out_of_fold_one(trainer_and_network):
+    trainer, network = trainer_and_network
+    labels, generator = samples.data().y, torch.Generator().manual_seed(0)
+    candidates = [network, *(fixed(torch.randn(90, 3, generator=generator)) for _ in range(7))]
+    _, cross_fit = weigh_candidates(trainer.task, candidates, trainer.prepared)
+    expected = accuracy_score(labels[cross_fit.nodes], cross_fit.logits.argmax(1))
+    assert evaluate(trainer, candidates).scores["val"]["accuracy"] == pytest.approx(expected)

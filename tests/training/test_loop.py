@@ -7,7 +7,7 @@ from geomoe import LinkPredictor, NodeClassifier
 from geomoe._util.errors import DivergenceError, InputError
 from geomoe.config.models import MODELS
 from geomoe.datasets import load_dataset
-from geomoe.training.loop import Trainer
+from geomoe.training.loop import NetworkTrainer
 from tests import samples
 
 SMALL = {"hidden_channels": 16, "dropout": 0.1, "num_layers": 2, "learning_rate": 0.02}
@@ -43,9 +43,11 @@ def test_training_stops_early_and_restores_the_best_epoch(monitor):
 
 
 def test_the_step_follows_equation_12(monkeypatch):
-    minimised, terms, step = [], [], Trainer.step
+    minimised, terms, step = [], [], NetworkTrainer.step
     monkeypatch.setattr(torch.autograd, "backward", lambda loss: minimised.append(loss.item()))
-    monkeypatch.setattr(Trainer, "step", lambda *args: terms.append(step(*args)) or terms[-1])
+    monkeypatch.setattr(
+        NetworkTrainer, "step", lambda *args: terms.append(step(*args)) or terms[-1]
+    )
     for alpha, beta, gamma in [(1, 1, 1), (2, 3, 5)]:
         fit(max_epochs=1, task_weight=alpha, alignment_weight=beta, contrastive_weight=gamma)
     task, alignment, contrastive = terms[0].values()
@@ -53,8 +55,10 @@ def test_the_step_follows_equation_12(monkeypatch):
 
 
 def test_consistency_warms_up_linearly(monkeypatch):
-    terms, step = [], Trainer.step
-    monkeypatch.setattr(Trainer, "step", lambda *args: terms.append(step(*args)) or terms[-1])
+    terms, step = [], NetworkTrainer.step
+    monkeypatch.setattr(
+        NetworkTrainer, "step", lambda *args: terms.append(step(*args)) or terms[-1]
+    )
     for weight, warmup in [(1, 0), (2, 8)]:
         fit(max_epochs=1, consistency_weight=weight, consistency_warmup=warmup)
     assert terms[1]["consistency"] == pytest.approx(terms[0]["consistency"] / 4)

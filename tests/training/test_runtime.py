@@ -10,6 +10,7 @@ from geomoe.config.settings import Settings
 from geomoe.tasks import load_task
 from geomoe.training import batch_size, runtime
 from geomoe.training.runtime import Runtime, device_memory
+from geomoe.training.scheduler import Scheduler
 from tests import samples
 from tests.interrupts import interrupt_after
 from tests.plain_path import peak_bytes, random_graph, without_kernels
@@ -78,15 +79,22 @@ def test_ranks_on_one_machine_share_its_memory():
         assert device_memory(torch.device("cpu")) == whole // 4
 
 
-@pytest.mark.parametrize(("asked", "quota", "used"), [(3, 1, 3), (None, 1, 1), (None, 8, 2)])
-def test_threads_follow_the_user_or_the_quota_and_are_put_back(asked, quota, used, monkeypatch):
-    usual, seen = torch.get_num_threads(), []
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize(("asked", "quota", "cores"), [(3, 1, 3), (None, 1, 1), (None, 8, 2)])
+def test_threads_follow_the_user_or_the_quota_and_are_put_back(
+    asked, quota, cores, is_large, monkeypatch
+):
+    """A small graph has a candidate on each core, and a large one all cores on each operation."""
+    usual, seen, run = torch.get_num_threads(), [], Scheduler.run
     monkeypatch.setattr(runtime, "allotted_cores", lambda: quota)
+    monkeypatch.setattr(Scheduler, "run", lambda self: seen.append(self.workers) or run(self))
+    if is_large:
+        monkeypatch.setattr("geomoe.tasks.inspection._LARGE_GRAPH", 10)
     interrupt_after(1, monkeypatch, stop=lambda: seen.append(torch.get_num_threads()))
     torch.set_num_threads(2)
     try:
         NodeClassifier(settings={"max_epochs": 1}, threads=asked).fit(samples.data())
-        assert (seen, torch.get_num_threads()) == ([used], 2)
+        assert (seen[:2], torch.get_num_threads()) == ([1, cores] if is_large else [cores, 1], 2)
     finally:
         torch.set_num_threads(usual)
 

@@ -41,7 +41,7 @@ def train(
     split_seed: SplitSeedOption = None,
     minutes: Annotated[
         float | None,
-        typer.Option(min=0, help="Keep trying ensemble candidates for about this long in all."),
+        typer.Option(min=0, help="Finish within this long. Spare time goes to more candidates."),
     ] = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
@@ -106,13 +106,11 @@ def _format_scores(scores: dict[str, Any], task: str, model: str) -> str:
 
 def _format_training(scores: dict[str, Any]) -> str:
     """Return a table of the ensemble's candidates, or a sentence if only one was trained."""
+    from geomoe.explain.formatting import candidate_rows, ensemble_sentences
+
     if len(scores["candidates"]) <= 1:
         return f"Trained for {scores['epochs']} epochs; kept epoch {scores['best_epoch']}."
-    rows = [
-        [row["preset"] or "-", f"{row['val_score']:.1%}", str(row["epochs"]), f"{row['share']:.0%}"]
-        for row in scores["candidates"]
-    ]
-    return format_table([["Preset", "Validation", "Epochs", "Share of the ensemble"], *rows])
+    return "\n".join([format_table(candidate_rows(scores)), *ensemble_sentences(scores)])
 
 
 def _format_routing(routing: dict[str, Any]) -> str:

@@ -169,6 +169,15 @@ class Consistency(SettingsGroup):
     are not reinforced."""
 
 
+class Candidates(SettingsGroup):
+    """The settings that decide which candidates are trained for an ensemble, and for how long."""
+
+    trees: bool = True
+    """Whether the recipe `auto` trains boosted trees beside its networks."""
+    stop_hopeless: bool = True
+    """Whether a network stops early if its validation loss is unlikely to reach another's."""
+
+
 class Controls(SettingsGroup):
     """The settings of control experiments."""
 

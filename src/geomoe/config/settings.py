@@ -59,6 +59,16 @@ class Settings(Pretraining, _RegisteredSettings, BaselineLayers, MixtureSettings
         return model_spec(self).takes_dense_x
 
     @property
+    def is_trees(self) -> bool:
+        """Whether the model is boosted trees, and not a neural network."""
+        return self.model == "trees"
+
+    @property
+    def takes_positions(self) -> bool:
+        """Whether the network takes positional encodings."""
+        return self.takes_dense_x and self.graph_positions and not self.is_trees
+
+    @property
     def takes_labels(self) -> bool:
         """Whether the network takes the observed labels as input."""
         return self.takes_dense_x and self.label_inputs

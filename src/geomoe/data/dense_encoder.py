@@ -61,12 +61,12 @@ class DenseEncoder(BaseModel):
             and matrix.tensor.numel() <= _MAX_MATRIX_CELLS,
             matrix_is_words=prepared.features.matrix_is_bag_of_words,
             has_structure=settings.structural_features or not prepared.preprocessor.has_features,
-            has_positions=settings.graph_positions,
+            has_positions=settings.takes_positions,
         )
         from_user, from_structure = encoder._raw_values(prepared, settings)
         raw = np.hstack([from_user, from_structure])
         encoder.scores = NormalScores.fit(raw)
-        if settings.feature_bins:
+        if settings.feature_bins and not settings.is_trees:
             encoder._fit_bins(raw, from_user.shape[1], settings.feature_bins)
         return encoder
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geomoe._util.machine import usable_cores
 from geomoe.config.settings import Settings
 from geomoe.curvature.cache import curvature_profile
 from geomoe.data.batches import compute_once_if_large
@@ -36,7 +36,7 @@ class PreparedGraph:
         positions: Each node's spectral position, if a model takes positions.
         observed_labels: The labels that models may see, if a model takes labels.
         seed: The run's seed.
-        threads: The number of threads for measuring curvature, or `None` for one per core.
+        threads: The number of threads for curvature and pair features, or `None` for one per core.
         progress: Whether long work shows a progress bar.
         saves_curvature: Whether newly measured curvature is added to the cache on disk.
     """
@@ -81,7 +81,7 @@ class PreparedGraph:
         the ranks measure it together, so all of them must make the first call for given settings.
         """
         graph, idleness, method = self.graph, settings.idleness, settings.curvature_method
-        profile: NDArray[np.float64] = self._cached(
+        profile: NDArray[np.float64] = self.cached(
             (idleness, method),
             lambda: curvature_profile(
                 graph, idleness, method, self.threads, self.progress, self.saves_curvature
@@ -98,7 +98,7 @@ class PreparedGraph:
     def centralities(self, settings: Settings) -> NDArray[np.float64]:
         """Return each node's centralities, such as its PageRank."""
         key = "centralities", settings.edge_weights
-        return self._cached(key, lambda: centralities(self.graph, self.arc_weights(settings)))
+        return self.cached(key, lambda: centralities(self.graph, self.arc_weights(settings)))
 
     def propagated_labels(
         self, settings: Settings, like: Tensor, in_chunks: bool
@@ -120,7 +120,7 @@ class PreparedGraph:
             )
             return propagation, compute_once_if_large(propagation.propagate, like, in_chunks)
 
-        return self._cached(("labels", settings.edge_weights, like.device, like.dtype), propagate)
+        return self.cached(("labels", settings.edge_weights, like.device, like.dtype), propagate)
 
     def pair_featurizer(self, settings: Settings, cached: bool = True) -> PairFeaturizer:
         """Return what computes the features of node pairs, such as their common neighbours.
@@ -130,11 +130,12 @@ class PreparedGraph:
 
         def build() -> PairFeaturizer:
             weights, similarity = self.arc_weights(settings), self.features.similarity
-            return PairFeaturizer(self.graph, weights, similarity, torch.get_num_threads())
+            return PairFeaturizer(self.graph, weights, similarity, self.threads or usable_cores())
 
-        return self._cached(("pairs", settings.edge_weights), build) if cached else build()
+        return self.cached(("pairs", settings.edge_weights), build) if cached else build()
 
-    def _cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Return the value that is stored under `key`, computing it on first use."""
         if key not in self._cache:
             self._cache[key] = compute()
         value: Value = self._cache[key]

@@ -40,8 +40,8 @@ class NodeClassifier(NodeEstimator):
         seed: Fixes the split, the initial weights and dropout. `None` draws one.
         split_seed: Fixes the split instead, so that `seed` varies the training alone.
         device: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.
-        threads: The number of CPU threads. By default, one for each available core.
-        minutes: A time budget. Variations of the best presets are trained until it is spent.
+        threads: How many CPU threads may work at once. By default, one for each available core.
+        minutes: A limit on the time of `fit`. Spare time goes to variations of the best presets.
         progress: Whether long work shows a progress bar on a terminal.
 
     Example:

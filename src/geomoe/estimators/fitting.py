@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import PurePath
+from time import monotonic
 from typing import Any
 
 from geomoe._util.errors import InputError, check_seed
@@ -35,9 +36,10 @@ from geomoe.tasks.inspection import (
     warn_of_leakage,
     warn_of_unused_settings,
 )
-from geomoe.training.ensemble_trainer import EnsembleTrainer, TimeBudget
+from geomoe.training.ensemble_trainer import EnsembleTrainer
 from geomoe.training.evaluation import Evaluation, evaluate
 from geomoe.training.runtime import Runtime
+from geomoe.training.time_limit import TimeLimit
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def fit_model(
     Returns:
         The task, the model with its scores, and the run to save.
     """
+    began = monotonic()
     stopped, experts = checkpoints.stopped if checkpoints else None, request.custom_experts
     seed = _resolve_seed(request.seed, stopped)
     task, prepared = _load_once_per_machine(
@@ -102,14 +105,13 @@ def fit_model(
     procedure = Procedure.from_arguments(
         request.recipe, request.overrides, presets[0], request.minutes
     )
-    fingerprint, resumed = data_fingerprint(task, prepared), None
+    fingerprint, resumed = data_fingerprint(task, prepared), []
     if stopped:
         user_values = {name: getattr(presets[0], name) for name in [*user_names, "model"]}
         stopped.check_same_training(task, fingerprint, seed, user_values, experts)
         procedure = stopped.procedure(procedure)
-        resumed = stopped.resumption(user_values, request.runtime.device, experts)
-        finished, untried = resumed.progress
-        presets = [*(member.settings for member in finished), resumed.settings, *untried]
+        resumed = stopped.candidates(user_values, request.runtime.device, experts)
+        presets = [candidate.settings for candidate in resumed]
     else:
         warn_of_dataset_settings([(request.recipe, overrides)], profile)
     check_same_on_all_ranks((fingerprint, seed, presets), "data, seed or settings")
@@ -123,8 +125,10 @@ def fit_model(
         if checkpoints
         else None
     )
-    budget = TimeBudget(60 * request.minutes, user_names) if request.minutes else None
-    evaluation = evaluate(trainer, trainer.train(save, resumed, budget))
+    limit = None
+    if request.minutes:
+        limit = TimeLimit(began, 60 * request.minutes, checkpoints is not None, user_names)
+    evaluation = evaluate(trainer, trainer.train(save, resumed, limit))
     ensemble = evaluation.pipeline.ensemble
     # A setting may have been used only by candidates that the ensemble has dropped.
     warn_of_unused_settings(task, prepared, used_names, [m.settings for m in ensemble.members])

@@ -39,7 +39,7 @@ from geomoe.tasks.inspection import (
     warn_of_unused_settings,
 )
 from geomoe.training.ensemble_trainer import EnsembleTrainer
-from geomoe.training.runtime import Runtime
+from geomoe.training.runtime import Runtime, threads_for
 
 with needs_extra("tune", "optuna"):
     import optuna
@@ -54,7 +54,7 @@ _MAX_DRAWS = 50  # A search ends when this many suggestions in a row have all be
 class Search:
     """A resumable search for the settings with the best validation score.
 
-    The first trials are the recipe's presets. Each later trial takes the best settings so far and
+    The first trials are the recipe's networks. Each later trial takes the best settings so far and
     changes a few of them, to values that Optuna's tree-structured Parzen estimator (TPE) suggests.
     A resumed search makes the same trials as an uninterrupted one.
 
@@ -85,7 +85,10 @@ class Search:
     ) -> None:
         self.task, self.prepared, self.seed, self.runtime = task, prepared, seed, runtime
         self.fixed, self.journal = fixed, journal
-        self.presets = resolve_settings(recipe, fixed, dataset_profile(task, prepared))
+        presets = resolve_settings(recipe, fixed, dataset_profile(task, prepared))
+        self.presets = [preset for preset in presets if not preset.is_trees]
+        if not self.presets:
+            raise InputError("Boosted trees have no settings to search. Choose a network.")
         self.as_the_paper = base_recipe(recipe) == "paper"
         constants = [self._constant_settings(preset) for preset in self.presets]
         identity = json.dumps(
@@ -281,7 +284,7 @@ def tune_to_file(
             search.task, search.prepared, user_setting_names(recipe, fixed), search.presets
         )
         try:
-            with runtime.in_use(gradients=True):
+            with runtime.in_use(gradients=True), threads_for(search.prepared.graph):
                 search.run(trials, seconds)
         finally:
             if any(trial.val_score is not None for trial in search.trials):

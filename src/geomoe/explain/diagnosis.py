@@ -21,7 +21,7 @@ from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import find_unused_settings
 from geomoe.tasks.prediction import Prediction
 from geomoe.training.pipeline import Pipeline
-from geomoe.training.runtime import Runtime
+from geomoe.training.runtime import Runtime, threads_for
 
 # The `top` of `permutation_importance`, and the `top` and `max_draws` of `explain_sample`.
 _TOP_COLUMNS, _TOP_REASONS, _MAX_DRAWS = 12, 3, 4
@@ -47,7 +47,7 @@ def diagnose(
     """
     session = InferenceSession(pipeline, prepared, runtime, prediction)
     runner_type = RUNNERS[type(task)]
-    with single_process(), quietly(), runtime.in_use(gradients=False):
+    with single_process(), quietly(), runtime.in_use(gradients=False), threads_for(prepared.graph):
         diagnostics = DIAGNOSTICS[task.name](session, task)
         runner, truth = runner_type.from_held_out(session, diagnostics.held_out())
         repeats = _REPEATS if len(truth) < _MANY_SAMPLES else 1

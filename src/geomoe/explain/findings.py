@@ -56,6 +56,20 @@ class Comparison(BaseModel):
     gain: Estimate
 
 
+class CovariateShift(BaseModel):
+    """The evidence that the unlabelled nodes look unlike those that the model was scored on.
+
+    Attributes:
+        count: The number of unlabelled nodes.
+        roc_auc: How well a classifier tells the two groups apart.
+        inputs: What tells them apart best, such as a column or the degree.
+    """
+
+    count: int
+    roc_auc: float
+    inputs: list[str]
+
+
 class Verdict(BaseModel):
     """The evidence on whether a model is any good.
 
@@ -66,6 +80,7 @@ class Verdict(BaseModel):
         score: The model's score on those samples.
         baseline: The comparison with a method that involves no learning.
         no_edges: The comparison with a model of the features alone, if there are features.
+        shift: How the unlabelled nodes differ from the samples, if they clearly do.
     """
 
     metric: str
@@ -74,6 +89,7 @@ class Verdict(BaseModel):
     score: Estimate
     baseline: Comparison
     no_edges: Comparison | None
+    shift: CovariateShift | None = None
 
 
 class Importance(BaseModel):

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from geomoe.explain.findings import Estimate, Explanation, Importance
-from geomoe.tasks.metrics import METRIC_TITLES
+from geomoe.tasks.metrics import METRIC_TITLES, Scores
 
 Rows = list[list[str]]  # A table whose first row is its header.
 
 _MAX_CELL_LENGTH = 40
+_STOP_NOTES = {"hopeless": "stopped at ", "time": "out of time at "}
 _REASON_NAMES = {
     "column": "{}",
     "neighbours' column": "neighbours' {}",
@@ -16,6 +17,29 @@ _REASON_NAMES = {
     "neighbour": "neighbour {}",
     "source": "{}, in all",
 }
+
+
+def candidate_rows(scores: Scores) -> Rows:
+    """Return a table of the candidates that were trained, and of their shares of the ensemble."""
+    rows = [["Preset", "Validation", "Epochs", "Share of the ensemble"]]
+    for row in scores.get("candidates", []):
+        epochs = _STOP_NOTES.get(row.get("stopped_by"), "") + str(row["epochs"])
+        rows.append(
+            [row["preset"] or "-", f"{row['val_score']:z.1%}", epochs, f"{row['share']:.0%}"]
+        )
+    return rows
+
+
+def ensemble_sentences(scores: Scores) -> list[str]:
+    """Return sentences that compare the ensemble with its best candidate, if there were several."""
+    if not (ensemble := scores.get("ensemble")):
+        return []
+    return [
+        f"On the validation nodes that chose its weights, the ensemble's "
+        f"{metric_in_sentence(ensemble['metric'])} is {ensemble['in_sample_score']:z.1%}, and that "
+        f"of {ensemble['best_candidate']} alone is {ensemble['best_candidate_score']:z.1%}.",
+        "Its validation scores are estimated out of fold, so they may be lower.",
+    ]
 
 
 def importance_tables(importances: Sequence[Importance], metric: str) -> tuple[Rows, Rows]:

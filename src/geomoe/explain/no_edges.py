@@ -10,6 +10,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
@@ -24,8 +25,8 @@ from geomoe.explain.session import InferenceSession
 from geomoe.graph import Graph
 from geomoe.tasks.inspection import dataset_profile
 from geomoe.tasks.node import NodeTask
-from geomoe.training.ensemble import Ensemble
 from geomoe.training.ensemble_trainer import EnsembleTrainer
+from geomoe.training.evaluation import weigh_candidates
 
 MAX_ROWS = 20_000  # The most samples that are taken from each part of the split.
 
@@ -104,10 +105,10 @@ def network_predictions(
     profile = dataset_profile(task, prepared)
     presets = resolve_settings("auto", _SETTINGS_WITHOUT_EDGES | label_scale, profile)[:1]
     runtime = replace(session.runtime, progress=False)
-    with runtime.in_use(gradients=True):
+    with torch.enable_grad():
         trainer = EnsembleTrainer(task, prepared, presets, session.prepared.seed, runtime)
         candidates = trainer.train()
-    ensemble = Ensemble.fit(task, candidates, trainer.prepared)
+    ensemble, _ = weigh_candidates(task, candidates, trainer.prepared)
     calibration = ensemble.calibration
     logits = calibration.double_logits(ensemble.output(trainer.prepared).logits).cpu().numpy()
     return Predictions(calibration.activate(logits[val]), calibration.activate(logits[test]))

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from geomoe.data.batches import hide_labels, run_network
+from geomoe.explain.covariate_shift import covariate_shift
 from geomoe.explain.diagnostics import (
     MAX_LISTED,
     NO_EDGES,
@@ -18,7 +19,7 @@ from geomoe.explain.diagnostics import (
     calibration_curve,
     precision_recall_curve,
 )
-from geomoe.explain.findings import Comparison, Curve, Estimate
+from geomoe.explain.findings import Comparison, Curve, Estimate, Verdict
 from geomoe.explain.formatting import Rows, format_label, format_probability
 from geomoe.explain.held_out import HeldOutSamples
 from geomoe.explain.no_edges import MAX_ROWS, network_predictions, tabular_predictions
@@ -79,6 +80,10 @@ class NodeDiagnostics(Diagnostics):
     def held_out(self) -> HeldOutSamples:
         nodes = np.flatnonzero(np.isin(self.task.split, (VAL, TEST)))
         return HeldOutSamples(nodes[:, None], self.task.labels[nodes])
+
+    def verdict(self) -> Verdict:
+        shift = covariate_shift(self.session, self.task.split)
+        return super().verdict().model_copy(update={"shift": shift})
 
     def compare_with_baseline(self) -> Comparison:
         return self._compare_with_constant(self.task.target.baseline_name, self._mean_targets)

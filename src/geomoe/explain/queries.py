@@ -19,7 +19,7 @@ from geomoe.explain.registry import RUNNERS
 from geomoe.explain.session import InferenceSession
 from geomoe.io.cells import as_text, fold_text
 from geomoe.training.pipeline import Pipeline
-from geomoe.training.runtime import Runtime
+from geomoe.training.runtime import Runtime, threads_for
 
 MAX_EXPLAINED = 1000  # The most predictions that one call may explain.
 
@@ -35,8 +35,9 @@ def importance_table(
     """Return the table that `GraphEstimator.importance` describes."""
     top, repeats = _positive_integer(top, "top"), _positive_integer(repeats, "repeats")
     session = InferenceSession(pipeline, prepared, runtime)
-    runner, truth = RUNNERS[pipeline.level].from_held_out(session, held_out)
-    table = pd.DataFrame(map(dict, permutation_importance(runner, truth, top, repeats)))
+    with threads_for(prepared.graph):
+        runner, truth = RUNNERS[pipeline.level].from_held_out(session, held_out)
+        table = pd.DataFrame(map(dict, permutation_importance(runner, truth, top, repeats)))
     score = pipeline.target.per_sample_score(runner.unperturbed, truth)
     table.attrs = {
         "metric": session.calibration.metric_name(score.metric),
@@ -67,7 +68,10 @@ def explain_predictions(
     if len(samples) > MAX_EXPLAINED:
         raise InputError(f"That is {len(samples):,} predictions; the limit is {MAX_EXPLAINED:,}.")
     explanations: dict[int, Explanation] = {}
-    with progress_bar("Explaining", len(samples), runtime.progress) as update:
+    with (
+        progress_bar("Explaining", len(samples), runtime.progress) as update,
+        threads_for(prepared.graph),
+    ):
         for index, runner in runner_type.for_each(session, samples):
             update(len(explanations), "")
             explanations[index] = explain_sample(runner, top, class_index)

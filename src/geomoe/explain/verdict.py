@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.errors import counted
-from geomoe.explain.findings import Comparison, Verdict
+from geomoe.explain.findings import Comparison, CovariateShift, Verdict
 from geomoe.explain.formatting import format_gain
 from geomoe.explain.registry import DIAGNOSTICS
 from geomoe.tasks import TASKS
@@ -48,6 +48,8 @@ def judge(
     judgement = _check_chance(judgement, scores_below_chance(scores, part, upper_bounds), verdict)
     if scores.get("has_uniform_negatives"):
         judgement.sentences.append(_UNIFORM_NEGATIVES)
+    if verdict and verdict.shift:
+        judgement.sentences.append(_shift_sentence(verdict.shift, verdict.part))
     if predictions is not None and len(np.unique(predictions)) == 1:
         headline = "No: it gives every node the same answer."
         if judgement.grade == "good":
@@ -55,6 +57,9 @@ def judge(
         return Judgement("bad", headline, judgement.sentences)
     if judgement.grade == "good" and (weakness := _weakness_despite_auc(scores, part)):
         return Judgement("unsure", f"In part: {weakness}.", judgement.sentences)
+    if judgement.grade == "good" and verdict and verdict.shift:
+        headline = f"{judgement.headline} But the unlabelled nodes look different."
+        return judgement._replace(headline=headline)
     return judgement
 
 
@@ -148,6 +153,14 @@ def _weakness_despite_auc(scores: Scores, part: str) -> str | None:
     if model_scores.get("macro_f1", 1) <= scores["baseline"][part].get("macro_f1", 0):
         return "it ranks nodes well, but its answers are no better than guessing"
     return None
+
+
+def _shift_sentence(shift: CovariateShift, part: str) -> str:
+    return (
+        f"The {shift.count:,} unlabelled nodes look unlike the labelled ones, mostly in their "
+        f"{' and '.join(shift.inputs)}: a classifier tells them apart with a ROC AUC of "
+        f"{shift.roc_auc:.0%}. So the {part} score may say little about them."
+    )
 
 
 def _comparison_sentence(subject: str, comparison: Comparison) -> str:

@@ -15,6 +15,7 @@ from geomoe.nn.sparse import SparseMatrix, gather
 
 _MAX_SPARSE_DENSITY = 0.4  # Features with a smaller fraction of non-zero values are held sparse.
 _ROWS_AT_ONCE = 1 << 13
+_MAX_SVD_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,18 @@ def evenly_spaced_rows(x: Features, max_rows: int) -> Tensor:
         shape = len(x), x.pattern.width
         x = torch.sparse_coo_tensor(indices, x.values, shape, check_invariants=False)
     return x if len(nodes) == len(x) else x.index_select(0, nodes.to(x.device))
+
+
+def svd_components(x: Features, count: int) -> Tensor:
+    """Return up to `count` leading right singular vectors as rows, by a randomised SVD.
+
+    They are scaled so that the projections of `x` have a mean variance of 1.
+    """
+    rows = evenly_spaced_rows(x, _MAX_SVD_ROWS)
+    oversampled_rank = min(count + 10, *rows.shape)
+    directions = torch.svd_lowrank(rows, oversampled_rank, niter=4)[2][:, :count]
+    deviation = (rows @ directions).var(0, correction=0).mean().sqrt().clamp_min(1e-6)
+    return directions.T / deviation
 
 
 def is_mostly_zero(x: Tensor) -> bool:

@@ -8,7 +8,14 @@ import pandas as pd
 from geomoe._util.errors import InputError
 from geomoe.config.settings import unused_settings
 from geomoe.explain.findings import Diagnosis, Verdict
-from geomoe.explain.formatting import Rows, explanation_heading, metric_in_sentence, reason_rows
+from geomoe.explain.formatting import (
+    Rows,
+    candidate_rows,
+    ensemble_sentences,
+    explanation_heading,
+    metric_in_sentence,
+    reason_rows,
+)
 from geomoe.explain.verdict import judge
 from geomoe.report import score_charts
 from geomoe.report.charts import Figure, figure
@@ -54,6 +61,8 @@ def model_contents(folder: Path) -> dict[str, Any]:
         ],
         "routing": routing_sentences(summaries),
         "geometry": geometry_figures(summaries, sections),
+        "candidates": candidate_rows(run.scores),
+        "ensemble": ensemble_sentences(run.scores),
         "learning": _learning_figures(summaries),
         "settings": _setting_rows(run),
     }

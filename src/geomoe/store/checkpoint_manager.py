@@ -1,8 +1,8 @@
 """Keeps a run on disk while it trains, so that stopping at any moment loses little."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,15 +11,17 @@ from geomoe._util.errors import DivergenceError, InputError, OutputError
 from geomoe._util.files import PathLike, locked_folder, reporting_write_errors
 from geomoe._util.ranks import current_ranks, is_main_process, on_main_process
 from geomoe.config.recipes import Procedure
+from geomoe.config.settings import Settings
 from geomoe.store.disk import MANIFEST, REPLACEMENT, check_free, remove_run
 from geomoe.store.folder import SavedRun, open_run, write_run
 from geomoe.store.manifest import read_run
 from geomoe.store.pipelines import to_saved_run
 from geomoe.store.resuming import StoppedRun
-from geomoe.training.checkpoint import Checkpoint
+from geomoe.training.candidate import Candidate
 from geomoe.training.ensemble import Ensemble
-from geomoe.training.ensemble_trainer import EnsembleTrainer, Progress
-from geomoe.training.loop import Trainer
+from geomoe.training.ensemble_trainer import EnsembleTrainer
+from geomoe.training.predictor import Predictor
+from geomoe.training.trainer import Checkpoint
 
 
 @dataclass
@@ -76,21 +78,22 @@ class CheckpointManager:
         ensemble_trainer: EnsembleTrainer,
         procedure: Procedure,
         fingerprint: str,
-        trainer: Trainer,
-        progress: Progress,
+        candidates: Sequence[Candidate],
     ) -> None:
-        """Save the finished candidates, and the state of the one that `trainer` is training."""
-        if not is_main_process():
+        """Save the finished candidates, and the latest checkpoints of those in training."""
+        members, checkpoints, untried = _progress(candidates)
+        if not checkpoints:
             return
-        members, checkpoint = [*progress.finished, trainer.predictor], Checkpoint.capture(trainer)
-        calibration = ensemble_trainer.task.initial_calibration(trainer.settings)
+        calibration = ensemble_trainer.task.initial_calibration(members[0].settings)
         unweighted = Ensemble(members, [1 / len(members)] * len(members), calibration)
-        run, files = saved = to_saved_run(ensemble_trainer, unweighted, procedure, fingerprint)
-        run.untried, files["checkpoint"] = list(progress.untried), checkpoint.state
-        # The candidate in training is saved with its best weights. The checkpoint has its latest.
-        files["weights"] |= {
-            f"{len(members) - 1}/{k}": t for k, t in checkpoint.best_weights.items()
-        }
+        run, files = saved = to_saved_run(
+            ensemble_trainer, unweighted, procedure, fingerprint, checkpoints
+        )
+        run.untried, files["checkpoint"] = untried, {}
+        for index, checkpoint in checkpoints.items():
+            # A candidate in training is saved with its best weights. The checkpoint has its latest.
+            files["weights"] |= {f"{index}/{k}": t for k, t in checkpoint.best_weights.items()}
+            files["checkpoint"] |= {f"{index}/{k}": t for k, t in checkpoint.state.items()}
         try:
             with reporting_write_errors(self.checkpoint_folder):
                 self.checkpoint_folder.mkdir(exist_ok=True)
@@ -124,8 +127,9 @@ class CheckpointManager:
         """After a divergence, keep the checkpoint only if it is better than an untrained model."""
         if not self._owns_checkpoints:
             return
-        last = read_run(self.checkpoint_folder).members[-1]
-        if last.history and last.history[last.best_epoch - 1].val_loss < last.history[0].train_loss:
+        records = read_run(self.checkpoint_folder).members
+        members = [record for record in records if record.history and not record.settings.is_trees]
+        if any(m.history[m.best_epoch - 1].val_loss < m.history[0].train_loss for m in members):
             log.warning(
                 "The best model from before the divergence is in %s.", self.checkpoint_folder
             )
@@ -140,6 +144,29 @@ class CheckpointManager:
         log.warning(
             "The best model so far is in %s. Add `resume=True` to carry on.", self.checkpoint_folder
         )
+
+
+def _progress(
+    candidates: Sequence[Candidate],
+) -> tuple[list[Predictor], dict[int, Checkpoint], list[Settings]]:
+    """Return the predictors to save, the checkpoints by their position, and the untried presets.
+
+    Networks are judged against those before them, so they must resume in their order. A network
+    that has got ahead of one without a checkpoint is therefore listed as untried.
+    """
+    members, checkpoints, untried = list[Predictor](), {}, list[Settings]()
+    for candidate in (c for c in candidates if c.state in ("unfinished", "finished")):
+        predictor, checkpoint = candidate.predictor, candidate.checkpoint  # A worker may be busy.
+        is_ahead = not candidate.settings.is_trees and any(not s.is_trees for s in untried)
+        if predictor is None or is_ahead or not (checkpoint or candidate.state == "finished"):
+            untried.append(candidate.settings)
+        elif checkpoint:
+            checkpoints[len(members)] = checkpoint
+            history, best_epoch = checkpoint.history, checkpoint.best_epoch
+            members.append(replace(predictor, history=history, best_epoch=best_epoch))
+        else:
+            members.append(predictor)
+    return members, checkpoints, untried
 
 
 def _is_unfinished(folder: Path) -> bool:

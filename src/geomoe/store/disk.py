@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 from geomoe._util.errors import InputError
 from geomoe._util.files import LOCK_NAME, write_file
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST = "run.json"
 # The subfolder in which a run's replacement trains. The old run stays in use meanwhile.
 REPLACEMENT = "unfinished-replacement"

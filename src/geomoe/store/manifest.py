@@ -23,7 +23,7 @@ from geomoe.store.disk import EMBED, FORMAT, Checksums, read_fields, too_new, va
 from geomoe.store.migrations import migrate_manifest
 from geomoe.tasks import TASKS
 from geomoe.tasks.targets.base import Calibration, Target
-from geomoe.training.predictor import Epoch
+from geomoe.training.predictor import Epoch, StopReason
 
 
 class _HeldOutScores(BaseModel, strict=True):
@@ -51,13 +51,18 @@ class _RequiredScores(_HeldOutScores):
 
 
 class MemberRecord(BaseModel):
-    """One predictor of a run, and its `weight` in the ensemble. `Predictor` describes the rest."""
+    """One predictor of a run, and its `weight` in the ensemble. `Predictor` describes the rest.
+
+    A member that `is_training` has its latest state in the run's checkpoint file.
+    """
 
     settings: Settings
     encoder: InputEncoder
     weight: float = 1.0
     best_epoch: int = 0
     history: list[Epoch] = []
+    stopped_by: StopReason | None = None
+    is_training: bool = False
 
     @model_validator(mode="after")
     def _check_best_epoch(self) -> Self:
@@ -87,7 +92,7 @@ class Run(BaseModel):
         data_fingerprint: A hash of the training data.
         checksums: The SHA-256 of each tensor file.
         scores: What an estimator's `scores_` holds.
-        members: The ensemble's predictors. In an unfinished run, the last is still in training.
+        members: The ensemble's predictors. In an unfinished run, they are the candidates so far.
         untried: The presets that an unfinished run has yet to start.
         warnings: The warnings that training gave.
         diagnosis: What the report shows of the model's behaviour.
@@ -126,8 +131,8 @@ class Run(BaseModel):
 
     @property
     def main_member(self) -> MemberRecord:
-        """A finished run's member with the largest weight, which the report describes."""
-        return max(self.members, key=lambda member: member.weight)
+        """The record of a finished run's `Ensemble.main_network`, which the report describes."""
+        return max(self.members, key=lambda member: (not member.settings.is_trees, member.weight))
 
     @field_validator("reading")
     @classmethod
@@ -149,8 +154,7 @@ class Run(BaseModel):
 
     @model_validator(mode="after")
     def _check_finished_members(self) -> Self:
-        finished = self.members if self.scores else self.members[:-1]
-        if not all(member.history for member in finished):
+        if not all(member.history or member.is_training for member in self.members):
             raise ValueError("best_epoch lies outside the history")
         return self
 

@@ -8,6 +8,7 @@ through one step for each format. Saved embeddings have not changed since they w
 | 2 | It added ensembles and more tasks, but only as new fields whose defaults suit format 1. |
 | 3 | It recorded what the user asked for, and changed how splits and regressions are made. |
 | 4 | It lists all members alike, with one preprocessor and one file of weights. |
+| 5 | It added boosted trees, and any number of an unfinished run's members may be in training. |
 """
 
 import re
@@ -78,13 +79,20 @@ def migrate_manifest(fields: Fields) -> Fields:
         _manifest_to_format_3(fields)
     if fields["format"] < 4:
         _manifest_to_format_4(fields)
+    if fields["format"] < 5 and not fields.get("scores"):
+        fields["members"][-1]["is_training"] = True
     return fields
 
 
 def migrate_tensors(saved_format: int, files: Files, num_members: int, is_finished: bool) -> None:
     """Change a run's tensor files, in place, to those of the current format."""
-    if saved_format >= 4 or "weights" not in files:
-        return
+    if saved_format < 4 and "weights" in files:
+        _tensors_to_format_4(files, num_members, is_finished)
+    if saved_format < 5 and "checkpoint" in files:  # It was that of the last member.
+        files["checkpoint"] = {f"{num_members - 1}/{k}": t for k, t in files["checkpoint"].items()}
+
+
+def _tensors_to_format_4(files: Files, num_members: int, is_finished: bool) -> None:
     # The first member had a file of its own. In an unfinished run it was the one in training.
     first, shift = (0, 1) if is_finished else (num_members - 1, 0)
     weights = {f"{first}/{name}": tensor for name, tensor in files["weights"].items()}

@@ -1,6 +1,6 @@
 """Converts between a model in memory and a `SavedRun`."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import torch
@@ -10,7 +10,7 @@ from geomoe.config.models import CustomExperts
 from geomoe.config.recipes import Procedure
 from geomoe.data.labels import TaskOptions
 from geomoe.data.training_graph import TrainingGraphState
-from geomoe.store.disk import damaged
+from geomoe.store.disk import TensorFile, damaged
 from geomoe.store.folder import SavedRun
 from geomoe.store.manifest import MemberRecord, Run
 from geomoe.tasks import TASKS
@@ -22,9 +22,16 @@ from geomoe.training.random_stream import RandomStream
 
 
 def to_saved_run(
-    trainer: EnsembleTrainer, ensemble: Ensemble, procedure: Procedure, fingerprint: str
+    trainer: EnsembleTrainer,
+    ensemble: Ensemble,
+    procedure: Procedure,
+    fingerprint: str,
+    in_training: Container[int] = (),
 ) -> SavedRun:
-    """Return the run for an ensemble that `trainer` trained, so far without scores."""
+    """Return the run for an ensemble that `trainer` trained, so far without scores.
+
+    `in_training` has the positions of any members that have not finished.
+    """
     task, dataset, options = trainer.task, trainer.prepared.dataset, trainer.task.options
     roles = vars(dataset.column_choices) | {"unlabelled": list(dataset.unlabelled)}
     roles |= {"split": options.split, "group": options.group}
@@ -48,7 +55,10 @@ def to_saved_run(
         data_fingerprint=fingerprint,
         preprocessor=trainer.prepared.preprocessor,
         calibration=ensemble.calibration,
-        members=[*map(_record, ensemble.members, ensemble.weights)],
+        members=[
+            _record(member, ensemble.weights[index], index in in_training)
+            for index, member in enumerate(ensemble.members)
+        ],
     )
     weights = {
         f"{index}/{name}": tensor
@@ -58,17 +68,17 @@ def to_saved_run(
     return SavedRun(run, {"weights": weights, "outcome": trainer.training_graph.to_tensors()})
 
 
-def member_weights(saved: SavedRun, index: int) -> dict[str, Tensor]:
-    """Return the `state_dict` of the member at a position in `run.members`."""
-    prefix, weights = f"{index}/", saved.files["weights"]
-    return {key.removeprefix(prefix): t for key, t in weights.items() if key.startswith(prefix)}
+def member_tensors(saved: SavedRun, file: TensorFile, index: int) -> dict[str, Tensor]:
+    """Return the tensors in a file that belong to the member at a position in `run.members`."""
+    prefix, tensors = f"{index}/", saved.files[file]
+    return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
 
 
 def load_members(
     folder: Path, saved: SavedRun, device: torch.device, custom_experts: CustomExperts
-) -> list[Predictor]:
+) -> list[NetworkPredictor]:
     """Rebuild each member of a run with its saved weights. `folder` is only named in errors."""
-    run, members = saved.run, list[Predictor]()
+    run, members = saved.run, list[NetworkPredictor]()
     for index, record in enumerate(run.members):
         with RandomStream(run.seed, device).in_use():  # Leaves the program's generator alone.
             member = NetworkPredictor.untrained(
@@ -81,23 +91,25 @@ def load_members(
                 device,
             )
         try:
-            member.network.load_state_dict(member_weights(saved, index))
+            member.network.load_state_dict(member_tensors(saved, "weights", index))
         except RuntimeError:
             raise damaged(folder, "its weights do not fit its settings") from None
         member.history, member.best_epoch = record.history, record.best_epoch
+        member.stopped_by = record.stopped_by
         members.append(member)
     return members
 
 
 def load_pipeline(saved: SavedRun, members: Sequence[Predictor]) -> Pipeline:
-    """Return a run's model. That of an unfinished run is its best member so far."""
+    """Return a run's model. That of an unfinished run is its best network so far."""
     run, weights = saved.run, [record.weight for record in saved.run.members]
     if run.scores is None:
         validated = [member for member in members if member.history]
-        members, weights = (
-            [min(validated, key=lambda m: m.best.val_loss, default=members[-1])],
-            [1.0],
+        # A network is preferred to the trees, which have no embedding and no routing.
+        best = min(
+            validated, key=lambda m: (m.settings.is_trees, m.best.val_loss), default=members[0]
         )
+        members, weights = [best], [1.0]
     state = TrainingGraphState.from_tensors(saved.files["outcome"])
     ensemble = Ensemble(members, weights, run.calibration)
     options = TaskOptions(
@@ -109,7 +121,7 @@ def load_pipeline(saved: SavedRun, members: Sequence[Predictor]) -> Pipeline:
     return Pipeline(run.task, run.target, options, run.seed, run.preprocessor, state, ensemble)
 
 
-def _record(member: Predictor, weight: float) -> MemberRecord:
+def _record(member: Predictor, weight: float, is_training: bool) -> MemberRecord:
     assert isinstance(member, NetworkPredictor)
     return MemberRecord(
         settings=member.settings,
@@ -117,4 +129,6 @@ def _record(member: Predictor, weight: float) -> MemberRecord:
         weight=weight,
         best_epoch=member.best_epoch,
         history=member.history,
+        stopped_by=member.stopped_by,
+        is_training=is_training,
     )

@@ -8,19 +8,21 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
+from geomoe._util.console import log
 from geomoe._util.errors import InputError
 from geomoe.config.models import CustomExperts
 from geomoe.config.recipes import Procedure
+from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.preprocessor import Preprocessor
 from geomoe.data.training_graph import TrainingGraphState
 from geomoe.store.disk import FORMAT
 from geomoe.store.folder import SavedRun
-from geomoe.store.pipelines import load_members, member_weights
+from geomoe.store.pipelines import load_members, member_tensors
 from geomoe.tasks.base import Task
-from geomoe.training.checkpoint import Checkpoint
-from geomoe.training.ensemble_trainer import Progress, Resumption
+from geomoe.training.candidate import Candidate
+from geomoe.training.trainer import Checkpoint
 
 _CHANGEABLE_SETTINGS = {"max_epochs", "patience"}
 
@@ -58,7 +60,14 @@ class StoppedRun:
     @property
     def architecture_settings(self) -> dict[str, Any]:
         """The run's `layerwise` and `link_decoder`, by which the recipe chose its presets."""
-        return self.saved.run.members[0].settings.model_dump(include={"layerwise", "link_decoder"})
+        return self._first_settings.model_dump(include={"layerwise", "link_decoder"})
+
+    @property
+    def _first_settings(self) -> Settings:
+        """The settings of the run's first network, which hold all the user's choices."""
+        run = self.saved.run
+        settings = [*(member.settings for member in run.members), *run.untried]
+        return min(settings, key=lambda candidate: candidate.is_trees)
 
     @property
     def positions(self) -> NDArray[Any] | None:
@@ -82,8 +91,7 @@ class StoppedRun:
     ) -> None:
         """Raise `InputError` unless the data, the seeds and the user's settings are the run's."""
         run = self.saved.run
-        before = dict(run.members[-1].settings) | {
-            "preset": run.members[0].settings.preset,
+        before = dict(self._first_settings) | {
             "seed": run.seed,
             "split_seed": run.seed if run.split_seed is None else run.split_seed,
             "experts of your own": run.custom_experts,
@@ -98,18 +106,30 @@ class StoppedRun:
         if run.data_fingerprint != fingerprint:
             raise self._other_data()
 
-    def resumption(
+    def candidates(
         self, user_values: Mapping[str, Any], device: torch.device, custom_experts: CustomExperts
-    ) -> Resumption:
-        """Return the state to carry on from, with any new limits on epochs from `user_values`."""
-        (run, files), limits = self.saved, _limits(user_values)
-        *finished, _ = load_members(self.folder, self.saved, device, custom_experts)
-        record, best_weights = run.members[-1], member_weights(self.saved, len(finished))
-        settings, *untried = (s.model_copy(update=limits) for s in (record.settings, *run.untried))
-        checkpoint = Checkpoint(
-            files["checkpoint"], best_weights, record.history, record.best_epoch
+    ) -> list[Candidate]:
+        """Return the candidates to carry on with, under any new limits in `user_values`."""
+        saved, limits, candidates = self.saved, _limits(user_values), []
+        for index, member in enumerate(load_members(self.folder, saved, device, custom_experts)):
+            if saved.run.members[index].is_training:
+                state, weights = (
+                    member_tensors(saved, f, index) for f in ("checkpoint", "weights")
+                )
+                checkpoint = Checkpoint(state, weights, member.history, member.best_epoch)
+                settings = member.settings.model_copy(update=limits)
+                candidates.append(Candidate(settings, "unfinished", member, checkpoint))
+            else:
+                candidates.append(Candidate(member.settings, "finished", member))
+        log.info(
+            "Resuming after epoch %s.",
+            ", ".join(
+                f"{len(c.checkpoint.history)} of {c.name}" for c in candidates if c.checkpoint
+            ),
         )
-        return Resumption(Progress(finished, untried), settings, record.encoder, checkpoint)
+        candidates += [Candidate(s.model_copy(update=limits)) for s in saved.run.untried]
+        # The trees may have started out of turn.
+        return sorted(candidates, key=lambda candidate: candidate.settings.is_trees)
 
     def _other_choices(self, original: str) -> InputError:
         return InputError(f"The run in {self.folder} was started with {original}. Use the same.")

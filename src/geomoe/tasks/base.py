@@ -18,7 +18,7 @@ from geomoe.data.preprocessor import FitPreprocessor
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction
-from geomoe.tasks.targets.base import Calibration, Target
+from geomoe.tasks.targets.base import Calibration, Criterion, Target
 
 Loss = Callable[[Network, Output], Tensor]
 
@@ -83,11 +83,12 @@ class NodeLabels(NamedTuple):
     split: NDArray[Any]
 
 
-class StackingData(NamedTuple):
-    """The rows on which an ensemble's weights are fitted, and the loss of those rows' logits."""
+class LabelledNodes(NamedTuple):
+    """The training and the validation nodes, in the order of their criterion's targets."""
 
-    rows: Tensor
-    loss: Callable[[Tensor], Tensor]
+    train: Tensor
+    val: Tensor
+    criterion: Criterion
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,8 +159,8 @@ class Task(ABC):
     ) -> tuple[Sequence[TrainingSet], ValidationSet]:
         """Return the training sets, which take turns by epoch, and the validation set."""
 
-    def stacking_data(self, settings: Settings) -> StackingData | None:
-        """Return what fits an ensemble's weights, or `None` if outputs cannot be averaged."""
+    def labelled_nodes(self, settings: Settings, device: torch.device) -> LabelledNodes | None:
+        """Return the samples if they are nodes. Trees and the weights of an ensemble need them."""
         return None
 
     @abstractmethod

@@ -13,6 +13,7 @@ from geomoe.config.settings import Settings, unused_settings
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import NodeFeatures
 from geomoe.data.target_leakage import warn_of_target_leakage
+from geomoe.graph import Graph
 from geomoe.io.split_words import TRAIN
 from geomoe.tasks.base import Task
 
@@ -35,7 +36,7 @@ def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
         task.name,
         dataset.name,
         bag_of_words=features.is_bag_of_words,
-        large=size > _LARGE_GRAPH,
+        large=is_large(graph),
         small=size <= _SMALL_GRAPH,
         must_stay_sparse=bool(
             features.matrix and features.matrix.tensor.numel() > _MAX_DENSE_CELLS
@@ -54,6 +55,11 @@ def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
         label_components=columns if columns < num_classes else 0,
         has_classes=task.target.has_exclusive_classes,
     )
+
+
+def is_large(graph: Graph) -> bool:
+    """Return whether a graph has over a million nodes and edges together."""
+    return graph.num_nodes + graph.num_edges > _LARGE_GRAPH
 
 
 def _has_few_numeric_features(features: NodeFeatures) -> bool:

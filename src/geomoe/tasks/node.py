@@ -22,7 +22,7 @@ from geomoe.data.preprocessor import FitPreprocessor, NodeFeatures
 from geomoe.data.splits import Split, complete_split
 from geomoe.io.split_words import TRAIN, VAL
 from geomoe.nn.network import Network, Output
-from geomoe.tasks.base import Loss, NodeLabels, StackingData, Task, TrainingSet, ValidationSet
+from geomoe.tasks.base import LabelledNodes, Loss, NodeLabels, Task, TrainingSet, ValidationSet
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction, node_rows
 from geomoe.tasks.targets.base import Calibration, Criterion, Labels, LabelTarget, Target
@@ -111,24 +111,19 @@ class NodeTask(Task):
     def training_data(
         self, prepared: PreparedGraph, network: Network, settings: Settings, device: torch.device
     ) -> tuple[Sequence[TrainingSet], ValidationSet]:
-        train, val, criterion = self._nodes_and_criterion(settings, device)
+        train, val, criterion = self.labelled_nodes(settings, device)
         metric = self.target.validation_metric(settings)
         return [_TrainingNodes(prepared, train, criterion)], _ValidationNodes(
             val, criterion, metric
         )
 
-    def stacking_data(self, settings: Settings) -> StackingData:
-        _, val, criterion = self._nodes_and_criterion(settings, torch.device("cpu"))
-        return StackingData(val, lambda logits: criterion.loss(logits, criterion.val_targets))
-
-    def _nodes_and_criterion(
-        self, settings: Settings, device: torch.device
-    ) -> tuple[Tensor, Tensor, Criterion]:
-        """Return the training nodes, the validation nodes and their criterion, on `device`."""
+    def labelled_nodes(self, settings: Settings, device: torch.device) -> LabelledNodes:
         train, val = (np.flatnonzero(self.split == part) for part in (TRAIN, VAL))
         val = val[self.strata[val].argsort(kind="stable")]
         criterion = self.target.criterion(self.labels[train], self.labels[val], settings, device)
-        return torch.from_numpy(train).to(device), torch.from_numpy(val).to(device), criterion
+        return LabelledNodes(
+            torch.from_numpy(train).to(device), torch.from_numpy(val).to(device), criterion
+        )
 
     def initial_calibration(self, settings: Settings, scale: float = 1.0) -> Calibration:
         calibration: Calibration = self.target.initial_calibration(

@@ -1,5 +1,7 @@
 """Chooses between the full batch and mini-batches, by estimating the memory of a training step."""
 
+from collections.abc import Sequence
+
 import torch
 
 from geomoe._util.errors import InputError
@@ -42,6 +44,15 @@ def choose_batch_size(
             "Set batch_size=full to try all the same."
         )
     return None if fits else _DEFAULT_BATCH_SIZE
+
+
+def full_batches_in_memory(
+    presets: Sequence[Settings], prepared: PreparedGraph, num_classes: int
+) -> int:
+    """Return how many of the presets' models could take a full-batch step on the CPU at once."""
+    width = prepared.preprocessor.table_width + prepared.preprocessor.matrix_width
+    needed = max(full_batch_bytes(settings, prepared, width, num_classes) for settings in presets)
+    return int(_MEMORY_SHARE * device_memory(torch.device("cpu")) / needed)
 
 
 def full_batch_bytes(

@@ -5,18 +5,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from geomoe._util.console import log
+from geomoe._util.ranks import on_main_process
+from geomoe.data.prepared import PreparedGraph
 from geomoe.nn.models.base import MixtureOfExperts
 from geomoe.nn.regions import regions
+from geomoe.tasks.base import Task
 from geomoe.tasks.metrics import METRIC_TITLES, Scores
 from geomoe.tasks.prediction import Prediction
 from geomoe.training.ensemble import Ensemble
 from geomoe.training.ensemble_trainer import EnsembleTrainer
 from geomoe.training.pipeline import Pipeline
 from geomoe.training.predictor import Predictor
+from geomoe.training.runtime import threads_for
+from geomoe.training.stacking import Stacking
 
 _STILL_IMPROVING = 0.02  # The fall in validation loss over the last tenth of the epochs.
 _Z_95 = 1.96
@@ -42,15 +48,80 @@ class BelowChance(NamedTuple):
     is_significant: bool
 
 
+class CrossFit(NamedTuple):
+    """How an ensemble of several candidates does on validation nodes that did not choose it.
+
+    Attributes:
+        nodes: The validation nodes.
+        logits: Their out-of-fold logits, on the scale of the ensemble's before calibration.
+        summary: What `scores_` holds under `ensemble`.
+    """
+
+    nodes: Tensor
+    logits: Tensor
+    summary: Scores
+
+    def apply(self, prediction: Prediction) -> Prediction:
+        """Return the prediction with the validation nodes' logits replaced."""
+        logits = prediction.output.logits.clone()
+        logits[self.nodes.to(logits.device)] = self.logits.to(logits)
+        return replace(prediction, output=prediction.output._replace(logits=logits))
+
+
+@torch.no_grad()
+def weigh_candidates(
+    task: Task, candidates: Sequence[Predictor], prepared: PreparedGraph
+) -> tuple[Ensemble, CrossFit | None]:
+    """Combine the candidates by stacking on the validation samples.
+
+    If the task's outputs cannot be averaged, the best candidate on validation stands alone.
+    """
+    # Only settings such as `calibrate` and `class_weights` are read, which the candidates share.
+    settings = candidates[0].settings
+    nodes = task.labelled_nodes(settings, torch.device("cpu"))
+    if nodes is None or (len(candidates) == 1 and not settings.calibrate):
+        best = max(candidates, key=lambda candidate: candidate.best.merit)
+        return Ensemble.from_coefficients(task, [best], np.ones(1)), None
+    logits = torch.stack([c.predict(prepared).logits.cpu()[nodes.val] for c in candidates])
+    stacking = Stacking(logits, nodes.criterion.val_targets, nodes.criterion, task.target)
+    coefficients = on_main_process(stacking.fit)
+    ensemble = Ensemble.from_coefficients(task, candidates, coefficients)
+    if len(candidates) == 1 or len(nodes.val) == 1:
+        return ensemble, None
+    index = stacking.ranking()[0]
+    combined, alone = (
+        stacking.score(stacking.combine(c)) for c in (coefficients, stacking.fit_alone(index))
+    )
+    summary = {
+        "metric": ensemble.calibration.metric_name(combined.metric),
+        "in_sample_score": float(combined.values.mean()),
+        "best_candidate": candidates[index].settings.preset,
+        "best_candidate_score": float(alone.values.mean()),
+    }
+    out_of_fold = on_main_process(stacking.out_of_fold_logits) / float(coefficients.sum())
+    return ensemble, CrossFit(nodes.val, out_of_fold, summary)
+
+
 @torch.no_grad()
 def evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evaluation:
     """Weigh and calibrate the candidates on validation data, and only then read the test data."""
+    with threads_for(trainer.prepared.graph):
+        return _evaluate(trainer, candidates)
+
+
+def _evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evaluation:
     task, prepared = trainer.task, trainer.prepared
-    ensemble = Ensemble.fit(task, candidates, prepared)
+    ensemble, cross_fit = weigh_candidates(task, candidates, prepared)
     prediction = trainer.pipeline(ensemble).predict(prepared)
-    calibration = task.calibrate(prediction)
+    # The weights were chosen on the validation samples, which would flatter their scores and make
+    # the intervals too narrow.
+    held_out = cross_fit.apply(prediction) if cross_fit else prediction
+    calibration = task.calibrate(held_out)
     pipeline = trainer.pipeline(replace(ensemble, calibration=calibration))
-    prediction = replace(prediction, calibration=calibration, predict_on=pipeline.predict)
+    prediction, held_out = (
+        replace(p, calibration=calibration, predict_on=pipeline.predict)
+        for p in (prediction, held_out)
+    )
 
     routing, main = _routing_scores(prediction), ensemble.main_network
     if routing and task.node_labels():
@@ -58,7 +129,7 @@ def evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evalu
         differ = calibration.differ(prediction.node_outputs, unrouted.node_outputs)
         routing["changed_without_experts"] = float(differ.mean())
     weight_of = dict(zip(ensemble.members, ensemble.weights, strict=True))
-    scores: Scores = task.scores(prediction) | {
+    scores: Scores = task.scores(held_out) | {
         "routing": routing,
         "epochs": len(main.history),
         "best_epoch": main.best_epoch,
@@ -68,10 +139,13 @@ def evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evalu
                 "share": weight_of.get(candidate, 0.0),
                 "val_score": candidate.best.val_score,
                 "epochs": len(candidate.history),
+                "stopped_by": candidate.stopped_by,
             }
             for candidate in candidates
         ],
     }
+    if cross_fit:
+        scores["ensemble"] = cross_fit.summary
     if not task.target.beats_baseline(scores["val"], scores["baseline"]["val"]):
         log.warning(
             "On validation data the model is no better than the %s.", scores["baseline"]["name"]

@@ -1,13 +1,9 @@
-"""The one training loop, which is algorithm 1 of the paper."""
+"""The one training loop of all networks, which is algorithm 1 of the paper."""
 
 import copy
 import math
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from time import monotonic
 from typing import Any
 
 import torch
@@ -15,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from geomoe._util.chunks import release_pages
-from geomoe._util.console import log, progress_bar
 from geomoe._util.errors import DivergenceError
 from geomoe._util.ranks import all_reduce, rank_and_world_size
 from geomoe.config.models import model_spec
@@ -30,10 +25,10 @@ from geomoe.tasks.base import Task, TrainingSet
 from geomoe.training.loader import BatchLoader, TrainStep
 from geomoe.training.predictor import Epoch, NetworkPredictor
 from geomoe.training.random_stream import RandomStream
+from geomoe.training.trainer import Checkpoint, Trainer
 from geomoe.training.validation import Validator
 
-_SECONDS_BETWEEN_SAVES = 1.0
-_MAX_SAVING_SHARE = 0.05  # Of the training time.
+_COUNTERS = ("pretrained", "steps")
 _WARM_UP_STEPS, _ANNEALED_SHARE = 10, 0.3
 
 
@@ -72,13 +67,11 @@ class Objective(nn.Module):
         return sum(extra.values(), settings.task_weight * task), terms
 
 
-class Trainer:
+class NetworkTrainer(Trainer):
     """Trains a network through any pre-training stages and then on its task, with early stopping.
 
     Attributes:
-        predictor: The network in training, whose history this class extends.
         batch: The network's input for the whole graph.
-        batch_size: The number of samples in a mini-batch, or `None` for the full batch.
         averaged: The network that is validated and kept. It is a running average of the weights
             if `weight_averaging` is set, and otherwise the network itself.
         best_weights: The weights of `averaged` at the best epoch so far.
@@ -89,8 +82,9 @@ class Trainer:
     def __init__(
         self, predictor: NetworkPredictor, task: Task, prepared: PreparedGraph, random: RandomStream
     ) -> None:
-        self.predictor, self.prepared, self.random = predictor, prepared, random
-        self.network, self.settings = network, settings = predictor.network, predictor.settings
+        super().__init__(predictor, prepared)
+        network, settings = predictor.network, predictor.settings
+        self.network, self.random = network, random
         self.batch_size = predictor.batch_size(prepared)
         with random.in_use():
             self.batch = predictor.batch(prepared, self.batch_size is not None)
@@ -154,48 +148,58 @@ class Trainer:
                 self.objective, find_unused_parameters=True
             )
 
-    def train(
-        self,
-        title: str = "Training",
-        save: Callable[[], None] | None = None,
-        stop: Callable[[], bool] = lambda: False,
-    ) -> NetworkPredictor:
-        """Train until early stopping ends it, and return the predictor with its best weights.
-
-        Args:
-            title: The title of the progress bar.
-            save: Called between epochs, at most about once a second, and at Ctrl-C.
-            stop: Asked before each epoch whether to end at once.
-        """
-        predictor, next_save = self.predictor, 0.0
+    def share_done(self, share_of_epoch: float = 0.0) -> float:
         total = sum(stage.epochs for stage in self.network.stages()) + self.settings.max_epochs
-        with (
-            progress_bar(title, total, self.prepared.progress) as update,
-            _deferred_interrupt(announce=self.batch_size is not None) as interrupted,
-        ):
+        return (self.pretrained + len(self.predictor.history) + share_of_epoch) / total
 
-            def show(share_of_epoch: float) -> None:
-                metric = self.validator.samples.metric
-                score = f"{metric} {predictor.best.val_score:.3f}" if predictor.history else "-"
-                status = self.stage.name if self.stage else f"validation {score}"
-                update(self.pretrained + len(predictor.history) + share_of_epoch, status)
-
-            while not (predictor.is_finished or stop()):
-                self.epoch(show)
-                is_stopping, start = interrupted.is_set(), monotonic()
-                if save and (is_stopping or start >= next_save):
-                    save()
-                    spent = monotonic() - start
-                    next_save = start + max(_SECONDS_BETWEEN_SAVES, spent / _MAX_SAVING_SHARE)
-                if is_stopping:
-                    raise KeyboardInterrupt
+    def finish(self) -> NetworkPredictor:
         if self.best_weights:
             self.network.load_state_dict(self.best_weights)
         self.network.zero_grad()
-        return predictor
+        return self.predictor
+
+    def checkpoint(self) -> Checkpoint:
+        is_full_batch = self.batch_size is None  # A mini-batch mines its own negatives.
+        groups = {
+            "weights": self.network.state_dict(),
+            "mining": self.objective.geometric_loss.mining_state() if is_full_batch else {},
+            "random": self.random.state_dict(),
+            "counts": {name: torch.tensor(getattr(self, name)) for name in _COUNTERS},
+            "averaged": {} if self.averaged is self.network else self.averaged.state_dict(),
+        }
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            groups[f"adam{index}"] = moments
+        state = {
+            f"{group}/{name}": tensor.clone()
+            for group, tensors in groups.items()
+            for name, tensor in tensors.items()
+        }
+        weights = self.best_weights or {
+            name: state[f"weights/{name}"] for name in groups["weights"]
+        }
+        return Checkpoint(state, weights, list(self.predictor.history), self.predictor.best_epoch)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        groups: dict[str, dict[str, Tensor]] = {"mining": {}}
+        for key, tensor in checkpoint.state.items():
+            group, name = key.split("/", 1)
+            groups.setdefault(group, {})[name] = tensor.clone()  # The optimiser would change it.
+        self.predictor.history = list(checkpoint.history)
+        self.predictor.best_epoch = checkpoint.best_epoch
+        self.best_weights, counts = checkpoint.best_weights, groups.pop("counts")
+        self.pretrained, self.steps = (int(counts[name]) for name in _COUNTERS)
+        if averaged := groups.pop("averaged", None):
+            self.averaged.load_state_dict(averaged)
+        self.enter_stage()
+        self.network.load_state_dict(groups.pop("weights"))
+        self.random.load_state_dict(groups.pop("random"))
+        mining, curvature = groups.pop("mining"), self.batch.curvature
+        if self.batch_size is None and curvature is not None:
+            self.objective.geometric_loss.restore_mining(mining, curvature)
+        moments = {int(group.removeprefix("adam")): tensors for group, tensors in groups.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
 
     def epoch(self, show: Callable[[float], None] = lambda _: None) -> None:
-        """Make one pass over the training samples, and a validation pass if one is due."""
         if self.stage:
             first_step = self.steps
             self._run_steps(show, validate=False)
@@ -204,33 +208,24 @@ class Trainer:
             if self.pretrained == self._stage_end:
                 self.enter_stage()
             return
-        predictor, history = self.predictor, self.predictor.history
-        number = len(history) + 1
-        is_due = number % self.settings.validation_interval == 0 or number in (
-            1,
-            predictor.last_epoch,
-        )
+        predictor, is_due = self.predictor, self._is_validation_due
         means = self._run_steps(show, is_due)
         if not is_due:
-            history.append(history[-1]._replace(train_loss=means["task"]))
-            return
-        history.append(Epoch(means["task"], means["validation"], means["score"]))
-        if self._is_best(history[-1]):
-            predictor.best_epoch = number
+            predictor.record(predictor.history[-1]._replace(train_loss=means["task"]))
+        elif predictor.record(Epoch(means["task"], means["validation"], means["score"])):
             self.best_weights = {k: v.clone() for k, v in self.averaged.state_dict().items()}
             if isinstance(self.network, SelfTraining):
                 with torch.no_grad():
                     self.network.learn_from_best(
-                        number, lambda: run_network(self.averaged.eval(), self.batch)
+                        predictor.best_epoch, lambda: run_network(self.averaged.eval(), self.batch)
                     )
 
     def _run_steps(self, show: Callable[[float], None], validate: bool) -> dict[str, float]:
         """Take an epoch's steps, and return each loss and score, averaged over steps and ranks."""
         epochs_done, first_step = len(self.predictor.history), self.steps
         number, (rank, world_size) = self.pretrained + epochs_done + 1, rank_and_world_size()
-        sums: dict[
-            str, Tensor
-        ] = {}  # A list of small tensors from each step would fragment the heap.
+        # A list of small tensors from each step would fragment the heap, so they are summed.
+        sums: dict[str, Tensor] = {}
         with self.random.in_use(redirect=False):
             if world_size > 1:  # Each rank needs its own dropout and samples.
                 self.random.branch(number, rank)
@@ -297,13 +292,6 @@ class Trainer:
         loss, score = self.validator.evaluate()
         return {"validation": loss, "score": score}
 
-    def _is_best(self, epoch: Epoch) -> bool:
-        if not self.predictor.best_epoch:
-            return True
-        if self.settings.monitor == "loss":
-            return epoch.val_loss < self.predictor.best.val_loss
-        return epoch.merit > self.predictor.best.merit
-
 
 def _adam(network: Network, settings: Settings, stage: Stage | None) -> torch.optim.Adam:
     undecayed = network.no_decay_parameters()
@@ -320,25 +308,3 @@ def _adam(network: Network, settings: Settings, stage: Stage | None) -> torch.op
         decoupled_weight_decay=settings.decoupled_weight_decay,
         fused=True,
     )
-
-
-@contextmanager
-def _deferred_interrupt(announce: bool) -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into an event, so that the epoch can finish. A second acts at once."""
-    interrupted, default = threading.Event(), signal.default_int_handler
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    if not is_main_thread or signal.getsignal(signal.SIGINT) is not default:
-        yield interrupted
-        return
-
-    def defer(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, default)
-        if announce:
-            log.warning("Finishing this epoch. Press Ctrl-C again to stop at once.")
-
-    signal.signal(signal.SIGINT, defer)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, default)

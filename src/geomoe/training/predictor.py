@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -21,6 +21,8 @@ from geomoe.nn.network import Network, Output
 from geomoe.tasks.base import Task
 from geomoe.tasks.targets.base import Target
 from geomoe.training.batch_size import choose_batch_size
+
+StopReason = Literal["hopeless", "time"]
 
 
 class Epoch(NamedTuple):
@@ -44,11 +46,14 @@ class Predictor(ABC):
         settings: The settings that it is trained with.
         history: The losses and the validation score of each epoch so far.
         best_epoch: The number, from 1, of the epoch whose weights are kept; 0 before the first.
+        stopped_by: Why training was cut short, if it was: the validation loss was `hopeless`
+            beside another candidate's, or the `time` ran out.
     """
 
     settings: Settings
     history: list[Epoch] = field(default_factory=list)
     best_epoch: int = 0
+    stopped_by: StopReason | None = None
 
     @property
     def best(self) -> Epoch:
@@ -63,6 +68,19 @@ class Predictor(ABC):
     def is_finished(self) -> bool:
         return len(self.history) >= self.last_epoch
 
+    def record(self, epoch: Epoch) -> bool:
+        """Add an epoch to the history, and return whether it is the best so far."""
+        if not self.best_epoch:
+            is_best = True
+        elif self.settings.monitor == "loss":
+            is_best = epoch.val_loss < self.best.val_loss
+        else:
+            is_best = epoch.merit > self.best.merit
+        self.history.append(epoch)
+        if is_best:
+            self.best_epoch = len(self.history)
+        return is_best
+
     @abstractmethod
     def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:
         """Return the output for every node. Without `routing`, one expert serves all nodes."""
@@ -74,7 +92,7 @@ class Predictor(ABC):
 
 @dataclass(eq=False, kw_only=True)
 class NetworkPredictor(Predictor):
-    """A graph network, with the encoder of its inputs. A `Trainer` fits it.
+    """A graph network or `BoostedTrees`, with the encoder of its inputs. A `Trainer` fits it.
 
     Attributes:
         num_classes: The number of classes or labels, on which the memory that it needs depends.
@@ -124,10 +142,11 @@ class NetworkPredictor(Predictor):
 
     @torch.no_grad()
     def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:
-        network, batch = (
-            self.network.eval(),
-            self.batch(prepared, self.batch_size(prepared) is not None),
-        )
+        network = self.network.eval()
+        if self.settings.is_trees:
+            # Trees have too many features to hold for all nodes, and are too slow to run again.
+            return prepared.cached(self, lambda: run_network(network, self.batch(prepared, True)))
+        batch = self.batch(prepared, self.batch_size(prepared) is not None)
         with (
             network.first_expert_only()
             if isinstance(network, MixtureOfExperts) and not routing

@@ -1,8 +1,8 @@
 """The device and the threads on which a call runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Self
 
@@ -14,7 +14,9 @@ from geomoe._util.blas import blas_threads
 from geomoe._util.errors import InputError, counted
 from geomoe._util.machine import Placement, allotted_cores, usable_memory, using_placement
 from geomoe._util.ranks import current_ranks
+from geomoe.graph import Graph
 from geomoe.nn.threads import thread_count, torch_threads
+from geomoe.tasks.inspection import is_large
 from geomoe.training.random_stream import RandomStream
 from geomoe.training.torch_state import standard_defaults
 
@@ -25,13 +27,21 @@ class Runtime:
 
     Attributes:
         device: The device of the networks.
-        threads: The number of CPU threads, or `None` for one per available core.
+        threads: The number of CPU threads that the user asked for, if any.
         progress: Whether long work shows a progress bar.
+        default_threads: The threads to use otherwise. PyTorch's count follows `OMP_NUM_THREADS`,
+            but not a CPU quota.
     """
 
     device: torch.device
     threads: int | None = None
     progress: bool = False
+    default_threads: int = field(default_factory=lambda: min(thread_count(), allotted_cores()))
+
+    @property
+    def cores(self) -> int:
+        """How many threads may work at once."""
+        return int(self.threads or self.default_threads)
 
     @classmethod
     def choose(cls, device: str, threads: int | None = None, progress: bool = False) -> Self:
@@ -43,16 +53,13 @@ class Runtime:
     @contextmanager
     def in_use(self, gradients: bool) -> Iterator[None]:
         """Set this thread's PyTorch modes, defaults and generators, whatever the caller's are."""
-        default_threads = thread_count()  # It follows OMP_NUM_THREADS, but not a CPU quota.
-        threads = int(self.threads or min(default_threads, allotted_cores()))
         with (
             torch.inference_mode(False),
             torch.set_grad_enabled(gradients),
             standard_defaults(self.device),
             np.errstate(all="warn", under="ignore"),
             config_context(transform_output="default"),
-            torch_threads(threads),
-            blas_threads(threads) if threads != default_threads else nullcontext(),
+            _operation_threads(self.cores),
             # A user's expert may draw random numbers in prediction. Training has its own streams.
             RandomStream(0, self.device).in_use(redirect=False),
             using_placement(
@@ -60,6 +67,21 @@ class Runtime:
             ),
         ):
             yield
+
+
+def threads_for(graph: Graph) -> AbstractContextManager[None]:
+    """Return a context in which each tensor operation takes one thread, unless the graph is large.
+
+    Dividing a small operation among threads gains little. It also changes the rounding, and the
+    threads spin while they wait for each other, which is very slow on a busy machine.
+    """
+    return nullcontext() if is_large(graph) else _operation_threads(1)
+
+
+@contextmanager
+def _operation_threads(count: int) -> Iterator[None]:
+    with blas_threads(count) if count != thread_count() else nullcontext(), torch_threads(count):
+        yield
 
 
 def device_memory(device: torch.device) -> int:

@@ -7,7 +7,7 @@ that as the spec's `settings_class`. They then become fields of `Settings` under
 
 from typing import Any
 
-from geomoe.config.models import baselines, mixtures
+from geomoe.config.models import baselines, mixtures, trees
 from geomoe.config.models.spec import CustomExperts, ModelSpec
 from geomoe.nn.network import Network
 
@@ -44,6 +44,7 @@ MODELS: dict[str, ModelSpec[Any]] = {
     "kappa-gcn": baselines.KAPPA_GCN,
     "motifrgc": baselines.MOTIFRGC,
     "graphmore": baselines.GRAPHMORE,
+    "trees": trees.TREES,
 }
 
 

@@ -12,6 +12,7 @@ from geomoe._util.errors import InputError
 from geomoe.config.groups import (
     COMMA_SEPARATED,
     NONE_AS_TEXT,
+    Candidates,
     CommonSettings,
     Consistency,
     Controls,
@@ -160,6 +161,7 @@ class Layerwise(SettingsGroup):
 
 
 class MixtureSettings(
+    Candidates,
     Links,
     Controls,
     Consistency,
@@ -229,7 +231,7 @@ class MixtureSpec(ModelSpec[MixtureSettings]):
     @property
     def setting_names(self) -> set[str]:
         layers = {f"{geometry}_layer" for geometry in GEOMETRIES}
-        return self.network_arguments | layers | _LOSS_OPTIONS
+        return self.network_arguments | layers | _LOSS_OPTIONS | {"trees"}
 
     def geometric_loss(self, settings: MixtureSettings) -> GeometricLoss:
         return GeometricLoss(**settings.model_dump(include={"curvature_threshold", *_LOSS_OPTIONS}))

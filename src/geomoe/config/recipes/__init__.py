@@ -5,7 +5,7 @@ A shipped recipe has these parts, and later parts override earlier ones:
 
 1. The settings at the top of the file, which always apply.
 2. Each `[[case]]` that applies, in order.
-3. One of the `[presets.NAME]`. Each preset that applies gives one network to train.
+3. One of the `[presets.NAME]`. Each preset that applies gives one candidate to train.
 4. Each `[[after_presets]]` that applies, in order.
 
 Any part may have these keys beside its settings:
@@ -17,10 +17,12 @@ Any part may have these keys beside its settings:
 
 A condition may test these choices of the user:
 
-- `model` and `link_decoder`: The values of those settings.
+- `model`, `link_decoder` and `trees`: The values of those settings.
 - `stacked_experts`: Whether the user ruled out the layerwise mixture.
 - `separate_gate`: Whether the model is `geomoe`, with neither `layerwise` nor `shared_hops`.
 - `narrow`: Whether the user set a width of at most 32.
+
+A condition of `[[after_presets]]` may also test the name of the `preset`.
 """
 
 import json
@@ -129,7 +131,7 @@ class Procedure(BaseModel):
 
 
 def resolve_settings(recipe: Recipe, overrides: Table, profile: DatasetProfile) -> list[Settings]:
-    """Return the settings of each network to train.
+    """Return the settings of each candidate to train.
 
     Later sources override earlier ones: the defaults, the shipped recipe, its preset, the user's
     recipe file, and `overrides`.
@@ -164,18 +166,23 @@ def resolve_settings(recipe: Recipe, overrides: Table, profile: DatasetProfile) 
     facts = _condition_facts(base, user_values, profile)
     shipped = _load_shipped(_shipped_file(base, _preset_name(user_values), facts))
     common = _part_settings(shipped) | _merge_applicable(shipped.get("case", []), facts)
-    final = _merge_applicable(shipped.get("after_presets", []), facts)
     presets = _select_presets(shipped.get("presets", {}), _preset_name(common | user_values), facts)
     user_values.pop("preset", None)
-    candidates = [Settings.checked(common | preset | final | user_values) for preset in presets]
-    _check_settings_fit_architecture(user_values, candidates)
+    candidates = []
+    for preset in presets:
+        limits = shipped.get("after_presets", [])
+        final = _merge_applicable(limits, {**facts, "preset": preset.get("preset")})
+        # The user's `model` says which mixture the networks are, so the trees keep their own.
+        own_model = {"model": preset["model"]} if "model" in preset else {}
+        candidates.append(Settings.checked(common | preset | final | user_values | own_model))
+    _check_settings_fit_architecture(user_values, [c for c in candidates if not c.is_trees])
     return candidates
 
 
 def _condition_facts(base: str, user_values: Table, profile: DatasetProfile) -> Table:
     """Return the value of each name that a `when` or `unless` condition may test."""
     model = user_values.get("model", "geomoe")
-    names = user_values.keys() & {"layerwise", "shared_hops", "hidden_channels"}
+    names = user_values.keys() & {"layerwise", "shared_hops", "hidden_channels", "trees"}
     # Validation turns text such as "false" or "16" into a boolean or a number.
     chosen = Settings.checked({name: user_values[name] for name in names})
     is_stacked = model == "geomoe" and not chosen.layerwise
@@ -183,6 +190,7 @@ def _condition_facts(base: str, user_values: Table, profile: DatasetProfile) -> 
         "dataset": None if base == "auto" else profile.dataset,
         "model": model,
         "link_decoder": user_values.get("link_decoder"),
+        "trees": chosen.trees,
         "stacked_experts": (is_stacked and "layerwise" in names)
         or (model == "geomoe" and profile.has_custom_experts),
         "separate_gate": is_stacked and chosen.shared_hops is None,
@@ -254,6 +262,8 @@ def _applies(part: Table, facts: Table) -> bool:
 
 def _check_settings_fit_architecture(user_values: Table, candidates: list[Settings]) -> None:
     """Refuse a user's value that needs another architecture or decoder than the recipe picked."""
+    if not candidates:
+        return
     changed = candidates[0].changes.keys() & user_values.keys()
     recipe_chose_layerwise = "layerwise" not in user_values and all(
         candidate.model == "geomoe" and candidate.layerwise for candidate in candidates

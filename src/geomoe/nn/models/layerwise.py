@@ -11,7 +11,7 @@ from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.batch import Batch, SeedNodes
 from geomoe.nn.conv import check_layer_name, make_layer
 from geomoe.nn.conv.base import ManifoldConv, TangentConv
-from geomoe.nn.features import Features, drop_features, evenly_spaced_rows, first_rows, linear
+from geomoe.nn.features import Features, drop_features, first_rows, linear, svd_components
 from geomoe.nn.kernels.dispatch import can_use_kernels
 from geomoe.nn.kernels.dropout import relu_dropout
 from geomoe.nn.kernels.mixture import fused_mixture, supports_fused_mixture
@@ -24,7 +24,6 @@ from geomoe.nn.regions import GEOMETRIES
 
 _DEFAULT_LAYERS = {"euclidean": "gcn", "hyperbolic": "hgcn", "spherical": "spherical-gcn"}
 _GATE_CHANNELS = 8
-_MAX_SVD_ROWS = 20_000
 _CLASSIFIER_INIT_SCALE = 0.1
 
 
@@ -271,11 +270,8 @@ class LayerwiseGeoMoE(MixtureOfExperts):
         """Fit `feature_components` by a randomised SVD, scaled to a mean variance of 1."""
         if self.components is None:
             return
-        rows, count = evenly_spaced_rows(x, _MAX_SVD_ROWS), len(self.components)
-        oversampled_rank = min(count + 10, *rows.shape)
-        directions = torch.svd_lowrank(rows, oversampled_rank, niter=4)[2][:, :count]
-        deviation = (rows @ directions).var(0, correction=0).mean().sqrt().clamp_min(1e-6)
-        self.components[: directions.size(1)] = directions.T / deviation
+        components = svd_components(x, len(self.components))
+        self.components[: len(components)] = components
 
     def run_with_labels(
         self,

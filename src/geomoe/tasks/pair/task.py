@@ -74,7 +74,8 @@ class PairTask(Task):
     @staticmethod
     def unused_settings(reasons: Mapping[str, str]) -> dict[str, str]:
         # The head's width is `hidden_channels`, even for a model that has no hidden layer.
-        return {name: reason for name, reason in reasons.items() if name != "hidden_channels"}
+        reasons = {name: reason for name, reason in reasons.items() if name != "hidden_channels"}
+        return reasons | {"trees": "it is for predicting the labels of nodes"}
 
     @staticmethod
     def build_network(

@@ -152,14 +152,23 @@ class Criterion(ABC):
     Attributes:
         train_targets: What the loss compares the training samples' logits with.
         val_targets: The same for the validation samples.
+        offsets: What the loss adds to a model's logits.
     """
 
     train_targets: Tensor
     val_targets: Tensor
+    offsets: Tensor | float = 0.0
 
     @abstractmethod
     def loss(self, logits: Tensor, targets: Tensor, network: Network | None = None) -> Tensor:
         """Return the mean loss. A `network` may have its own loss, which is then used."""
+
+    @abstractmethod
+    def derivatives(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the gradient of each sample's loss, and the curvature for a Newton step on it.
+
+        Both have the shape of `logits`. Boosting fits its trees to them.
+        """
 
     @abstractmethod
     def validation_score(self, logits: Tensor) -> Tensor:

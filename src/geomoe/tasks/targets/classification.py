@@ -237,6 +237,14 @@ class _CrossEntropy(Criterion):
             return network.classification_loss(logits, targets, self.class_weights)
         return functional.cross_entropy(logits, targets, self.class_weights)
 
+    def derivatives(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities, count = logits.softmax(1), logits.size(1)
+        weights = 1 if self.class_weights is None else self.class_weights[targets, None]
+        gradients = probabilities - functional.one_hot(targets, count)
+        # The factor allows for all logits moving at once (Friedman 2001).
+        hessians = count / (count - 1) * probabilities * (1 - probabilities)
+        return weights * gradients, weights * hessians
+
     def validation_score(self, logits: Tensor) -> Tensor:
         if self.uses_auc:  # The samples are sorted by class.
             return roc_auc(*(logits[:, 1] - logits[:, 0]).split(self.val_counts))

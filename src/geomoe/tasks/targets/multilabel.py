@@ -187,15 +187,17 @@ class MultilabelTarget(LabelTarget[MultilabelCalibration]):
 class _BinaryCrossEntropy(Criterion):
     """The network's logits are added to each label's prior log odds, so it starts calibrated."""
 
+    offsets: Tensor
+
     def __init__(
         self, train_labels: Labels, val_labels: Labels, settings: Settings, device: torch.device
     ) -> None:
         self.train_targets, self.val_targets = (
             torch.from_numpy(labels).float().to(device) for labels in (train_labels, val_labels)
         )
-        self.log_odds = _prior_log_odds(train_labels).to(device)
+        self.offsets = _prior_log_odds(train_labels).to(device)
         self.positive_weights = (
-            (-self.log_odds).exp() if settings.class_weights == "balanced" else None
+            (-self.offsets).exp() if settings.class_weights == "balanced" else None
         )
         # Sorting the zeros before the ones here spares each epoch a wait for the device.
         self.val_order = torch.from_numpy(val_labels.ravel().argsort(kind="stable")).to(device)
@@ -203,11 +205,16 @@ class _BinaryCrossEntropy(Criterion):
 
     def loss(self, logits: Tensor, targets: Tensor, network: Network | None = None) -> Tensor:
         return functional.binary_cross_entropy_with_logits(
-            logits + self.log_odds, targets, pos_weight=self.positive_weights
+            logits + self.offsets, targets, pos_weight=self.positive_weights
         )
 
+    def derivatives(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities = (logits + self.offsets).sigmoid()
+        weights = 1 if self.positive_weights is None else 1 + targets * (self.positive_weights - 1)
+        return weights * (probabilities - targets), weights * probabilities * (1 - probabilities)
+
     def validation_score(self, logits: Tensor) -> Tensor:
-        return roc_auc(*(logits + self.log_odds).flatten()[self.val_order].split(self.val_counts))
+        return roc_auc(*(logits + self.offsets).flatten()[self.val_order].split(self.val_counts))
 
 
 def label_lists(cells: NDArray[Any]) -> list[list[str] | None]:

@@ -276,6 +276,14 @@ class _RegressionLoss(Criterion):
             return functional.smooth_l1_loss(logits, targets, beta=_SMOOTH_L1_WIDTH)
         return functional.mse_loss(logits, targets)
 
+    def derivatives(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        errors = logits - targets
+        if not self.fits_median:
+            return 2 * errors, torch.full_like(errors, 2)
+        # An absolute error has no curvature, so this is that of iteratively reweighted squares.
+        weights = 1 / errors.abs().clamp_min(_SMOOTH_L1_WIDTH)
+        return weights * errors, weights
+
     def validation_score(self, logits: Tensor) -> Tensor:
         variance = self.val_targets.var(correction=0).clamp_min(1e-12)
         return 1 - functional.mse_loss(logits, self.val_targets) / variance

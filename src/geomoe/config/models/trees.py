@@ -1,0 +1,50 @@
+"""The spec of the boosted trees, which the default trains beside its networks."""
+
+from geomoe.config.groups import Consistency, Optimisation
+from geomoe.config.models.mixtures import MixtureSettings
+from geomoe.config.models.spec import (
+    CustomExperts,
+    ModelSpec,
+    SearchSpace,
+    UnusedSettings,
+    check_custom_experts,
+)
+from geomoe.nn.models.trees import BoostedTrees
+from geomoe.nn.network import Network
+
+_EARLY_STOPPING = {"max_epochs", "patience", "validation_interval", "monitor"}
+_FOR_NETWORKS = {*Optimisation.model_fields, *Consistency.model_fields} - _EARLY_STOPPING
+_FOR_NETWORKS |= {"feature_bins", "stop_hopeless"}
+
+
+class TreesSpec(ModelSpec[MixtureSettings]):
+    """The spec of `BoostedTrees`. Each of their epochs is one round of boosting."""
+
+    takes_dense_x = True
+
+    def build(
+        self,
+        settings: MixtureSettings,
+        in_channels: int,
+        out_channels: int,
+        custom_experts: CustomExperts,
+        dense_channels: int,
+    ) -> Network:
+        check_custom_experts(custom_experts, geometries=())
+        options = settings.model_dump(include=self.network_arguments)
+        return self.network(in_channels, out_channels, dense_channels, **options)
+
+    def unused_settings(self, settings: MixtureSettings) -> UnusedSettings:
+        yield _FOR_NETWORKS, "it is for networks, and not for trees"
+        if not settings.label_inputs:
+            yield ["label_components"], "it needs label_inputs"
+
+    def search_space(
+        self, settings: MixtureSettings, general: SearchSpace, as_the_paper: bool
+    ) -> SearchSpace:
+        return {}
+
+
+TREES = TreesSpec(
+    BoostedTrees, ("label_inputs", "label_components"), tasks=("node", "regression", "multilabel")
+)

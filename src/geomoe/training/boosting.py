@@ -1,0 +1,143 @@
+"""Fits `BoostedTrees`: first their linear model, and then a round of boosting in each epoch."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from geomoe._util.ranks import on_main_process
+from geomoe.data.prepared import PreparedGraph
+from geomoe.nn.models.trees import BoostedTrees
+from geomoe.tasks.base import LabelledNodes
+from geomoe.training.predictor import Epoch, NetworkPredictor
+from geomoe.training.random_stream import RandomStream
+from geomoe.training.ridge import fit_linear_logits
+from geomoe.training.trainer import Checkpoint, Trainer
+from geomoe.training.tree_samples import tree_samples
+
+# These were chosen on validation data. With one thread, a seed always gives the same trees.
+_LIGHTGBM_PARAMETERS = {
+    "objective": "none",  # The criterion supplies the gradients.
+    "metric": "none",
+    "learning_rate": 0.05,
+    "num_leaves": 31,
+    "feature_fraction": 0.3,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "lambda_l2": 2.0,
+    "feature_pre_filter": False,
+    "force_col_wise": True,
+    "num_threads": 1,
+    "verbose": -1,
+}
+_SHARED_TREES_PARAMETERS = {"learning_rate": 0.1, "num_leaves": 15, "feature_fraction": 0.4}
+# A leaf has at least this many rows, unless a tree could then not have this many leaves.
+_MIN_ROWS_PER_LEAF, _MIN_LEAVES = 30, 10
+
+
+class _Boosting(NamedTuple):
+    """A LightGBM model in training, with the validation samples' tree inputs and latest logits."""
+
+    booster: Any
+    train_targets: Tensor
+    val_inputs: NDArray[np.float32]
+    val_logits: Tensor
+
+
+class TreeTrainer(Trainer):
+    """Boosts trees on the task's own loss. Under `torchrun`, the main process does all the work."""
+
+    def __init__(
+        self,
+        predictor: NetworkPredictor,
+        nodes: LabelledNodes,
+        prepared: PreparedGraph,
+        random: RandomStream,
+    ) -> None:
+        super().__init__(predictor, prepared)
+        assert isinstance(predictor.network, BoostedTrees)
+        self.model, self.nodes, self.random = predictor.network, nodes, random
+        self._validated_rounds, self._train_loss = 0, 0.0
+
+    def epoch(self, show: Callable[[float], None] = lambda _: None) -> None:
+        show(0.0)
+        self.predictor.record(on_main_process(self._boost))
+
+    def finish(self) -> NetworkPredictor:
+        self.model.load_state_dict(on_main_process(self._best_weights))
+        return self.predictor
+
+    def checkpoint(self) -> Checkpoint:
+        predictor = self.predictor
+        return Checkpoint({}, self._best_weights(), list(predictor.history), predictor.best_epoch)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Do nothing: LightGBM cannot save its random state, and starting again is quick."""
+
+    @cached_property
+    @torch.no_grad()
+    def _boosting(self) -> _Boosting:
+        """Compute the features, fit the linear model, and set LightGBM up."""
+        from lightgbm import Booster, Dataset  # It is imported only by a job that has trees.
+
+        model, criterion, like = self.model, self.nodes.criterion, self.predictor.like
+        with self.random.in_use():
+            batch = self.predictor.batch(self.prepared, in_chunks=True)
+            model.init_from_data(batch.x)
+        labels = self.prepared.propagated_labels(self.settings, like, in_chunks=True)
+        rng = np.random.default_rng([self.random.seed, 3])  # The split took the seed alone.
+        samples = tree_samples(model, batch, labels[0] if labels else None, self.nodes, rng)
+        targets = criterion.train_targets[samples.train_rows]
+        weight, bias, train_logits = fit_linear_logits(
+            samples, targets, criterion, model.linear.out_features
+        )
+        model.linear.load_state_dict({"weight": weight, "bias": bias})
+        val_logits = samples.val_features @ weight.T + bias
+        prior = None if batch.label_prior is None else batch.label_prior.cpu()
+        parameters: dict[str, Any] = _LIGHTGBM_PARAMETERS | {"seed": int(rng.integers(2**31))}
+        if model.shares_trees:
+            parameters |= _SHARED_TREES_PARAMETERS
+        else:
+            parameters["num_class"] = len(bias)
+        inputs = model.tree_inputs(samples.train_features, train_logits, prior).numpy()
+        min_rows = min(_MIN_ROWS_PER_LEAF, len(inputs) // _MIN_LEAVES + 1)
+        parameters |= {"min_data_in_leaf": min_rows, "min_data_in_bin": min_rows}
+        initial = train_logits.double().numpy().reshape(len(inputs), -1).squeeze()
+        booster = Booster(parameters, Dataset(inputs, init_score=initial, params=parameters))
+        val_inputs = model.tree_inputs(samples.val_features, val_logits, prior).numpy()
+        return _Boosting(booster, targets, val_inputs, val_logits)
+
+    @torch.no_grad()
+    def _boost(self) -> Epoch:
+        """Add a round of trees, and return its line of the history."""
+        booster, _, val_inputs, val_logits = self._boosting
+        booster.update(fobj=self._gradients_and_hessians)
+        if not self._is_validation_due:
+            return self.predictor.history[-1]._replace(train_loss=self._train_loss)
+        if booster.current_iteration() > self._validated_rounds:  # A round may find no split.
+            gains = booster.predict(
+                val_inputs, start_iteration=self._validated_rounds, raw_score=True, num_threads=1
+            )
+            val_logits += torch.from_numpy(gains).view_as(val_logits)
+            self._validated_rounds = booster.current_iteration()
+        criterion = self.nodes.criterion
+        loss = criterion.loss(val_logits, criterion.val_targets)
+        return Epoch(self._train_loss, float(loss), float(criterion.validation_score(val_logits)))
+
+    def _gradients_and_hessians(
+        self, raw: NDArray[np.float64], _: Any
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the loss's first and second derivatives, in the shape of LightGBM's `raw`."""
+        criterion, targets = self.nodes.criterion, self._boosting.train_targets
+        logits = torch.from_numpy(raw.astype(np.float32, order="C")).view(len(targets), -1)
+        self._train_loss = float(criterion.loss(logits, targets))
+        gradients, hessians = criterion.derivatives(logits, targets)
+        return gradients.numpy().reshape(raw.shape), hessians.numpy().reshape(raw.shape)
+
+    def _best_weights(self) -> dict[str, Tensor]:
+        text = self._boosting.booster.model_to_string(self.predictor.best_epoch)
+        return self.model.state_dict() | {"_extra_state": BoostedTrees.text_to_state(text)}
