@@ -3,8 +3,9 @@
     python benchmarks/nodes.py FOLDER [SECTION]... [--tasks A,B]
 
 FOLDER holds a folder for each task, with edges.csv.gz, nodes.csv.gz and splits.csv.gz. The rivals
-are boosted trees and tuned GNNs. Runs that are already in results/nodes are skipped. Each run uses
-one thread. `tables.py` copies the results into the docs.
+are boosted trees and tuned GNNs. The section `acm` reads the ACM tables of Wang et al. 2021 from
+FOLDER/../linked/acm. Runs that are already in results/nodes are skipped. Each run uses one thread.
+`tables.py` copies the results into the docs.
 """
 
 import argparse
@@ -24,9 +25,11 @@ from common import RESULTS, commit_name
 from geomoe import MultilabelClassifier, NodeClassifier, NodeRegressor
 from geomoe.curvature import ollivier_ricci
 from geomoe.datasets import load_dataset
+from geomoe.estimators import fitting
 
 OURS, RIVALS = RESULTS / "nodes" / "geomoe.jsonl", RESULTS / "nodes" / "rivals.jsonl"
 SPLITS = 3
+AS_TEXT = {"dtype": str, "keep_default_na": False}
 # The estimator and the metric of each task.
 TASKS = {
     "actor": (NodeClassifier, "accuracy"),
@@ -42,6 +45,8 @@ TASKS = {
     "counties": (NodeRegressor, "r2"),
     "proteins": (MultilabelClassifier, "roc_auc"),
 }
+# Papers, authors and subjects as one graph. Its splits have 60, 40 and 20 training labels a class.
+ACM = {"acm": (NodeClassifier, "macro_f1")}
 SMALL = (
     "chameleon-filtered",
     "cora-text",
@@ -76,6 +81,7 @@ STACKS = {"preset": "residual", "idleness": 0, "leaves_follow_neighbour": True}
 ONE_PRESET = {"preset": "positional"}
 VARIANTS = {
     "default": Variant(tuple(TASKS), {}),
+    "acm": Variant(tuple(ACM), {}),
     "flat": Variant(CONTROLLED, FLAT),
     "shuffled": Variant(CONTROLLED, SHUFFLED),
     **{f"width {w}": Variant(SMALL, STACKS | {"hidden_channels": w}) for w in WIDTHS},
@@ -95,11 +101,28 @@ def read_results(path):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def flattened_acm(folder):
+    """Return the ACM tables as one graph, in which only the papers have words and labels."""
+    nodes = pd.read_csv(folder / "tables" / "paper.csv.gz", **AS_TEXT)
+    edges = []
+    for kind in ("author", "subject"):
+        pairs = pd.read_csv(folder / "tables" / f"paper-{kind}.csv.gz", **AS_TEXT)
+        edges.append(
+            pd.DataFrame({"source": "paper" + pairs["paper"], "target": kind + pairs[kind]})
+        )
+    edges, nodes["id"] = pd.concat(edges), "paper" + nodes["id"]
+    others = pd.DataFrame({"id": edges["target"].unique()})
+    return pd.concat([nodes, others], ignore_index=True), edges
+
+
 def write_inputs(folder, scratch, split, variant):
     """Write the edge and node files as a user would have them, with the split as a node column."""
-    text = {"dtype": str, "keep_default_na": False}
-    nodes, edges = (pd.read_csv(folder / f"{name}.csv.gz", **text) for name in ("nodes", "edges"))
-    parts = pd.read_csv(folder / "splits.csv.gz", **text)[f"split{split}"].rename("split")
+    if folder.name in ACM:
+        folder = folder.parents[1] / "linked" / folder.name
+        nodes, edges = flattened_acm(folder)
+    else:
+        nodes, edges = (pd.read_csv(folder / f"{n}.csv.gz", **AS_TEXT) for n in ("nodes", "edges"))
+    parts = pd.read_csv(folder / "splits.csv.gz", **AS_TEXT)[f"split{split}"].rename("split")
     is_labelled = np.random.default_rng(split).random(len(parts)) < variant.label_share
     parts = parts.where(is_labelled | (parts == "test"), "")
     pd.concat([nodes, parts], axis=1).to_csv(scratch / "nodes.csv", index=False)
@@ -113,13 +136,16 @@ def write_inputs(folder, scratch, split, variant):
 
 def run(folder, split, name):
     """Return the scores and CPU time of one run. The time covers all of `fit`, from reading."""
-    variant, (estimator, metric) = VARIANTS[name], TASKS[folder.name]
+    variant, (estimator, metric) = VARIANTS[name], (TASKS | ACM)[folder.name]
     model = estimator(settings=variant.settings, seed=split, threads=1, progress=False)
     with tempfile.TemporaryDirectory() as scratch:
         files = write_inputs(folder, Path(scratch), split, variant)
         weight = "weight" if variant.weigh_by else None
         # The default's time is published, so it must not find its curvature in a cache.
-        with mock.patch.dict(os.environ, {"GEOMOE_CACHE": scratch} if name == "default" else {}):
+        with (
+            mock.patch.dict(os.environ, {"GEOMOE_CACHE": scratch} if name == "default" else {}),
+            mock.patch.object(fitting, "evaluate", wraps=fitting.evaluate) as evaluate,
+        ):
             start = time.process_time()
             scores = model.fit(*files, label="label", split="split", weight=weight).scores_
             seconds = time.process_time() - start
@@ -131,10 +157,31 @@ def run(folder, split, name):
         "coverage": scores.get("interval", {}).get("coverage"),
         "changed_without_experts": scores["routing"]["changed_without_experts"],
     }
+    if "ensemble" in scores:
+        figures |= parts_of_the_ensemble(*evaluate.call_args.args, scores, metric)
     shares = {
         candidate["preset"]: round(candidate["share"], 2) for candidate in scores["candidates"]
     }
     return {k: round(v, 3) for k, v in figures.items() if v is not None} | {"shares": shares}
+
+
+def parts_of_the_ensemble(trainer, candidates, scores, metric):
+    """Return the test scores of some of a run's candidates, as if only they had been trained.
+
+    The networks do not depend on the trees, so theirs is the score that `trees=false` gives.
+    """
+    best = scores["ensemble"]["best_candidate"]
+    parts = {
+        "test_without_trees": [c for c in candidates if not c.settings.is_trees],
+        "test_of_trees": [c for c in candidates if c.settings.is_trees],
+        "test_of_best_candidate": [c for c in candidates if c.settings.preset == best],
+    }
+    with trainer.runtime.in_use(gradients=False):
+        tests = {
+            name: fitting.evaluate(trainer, part).scores["test"] for name, part in parts.items()
+        }
+    figures = {name: 100 * test[metric] for name, test in tests.items()}
+    return figures | {"val_in_sample": 100 * scores["ensemble"]["in_sample_score"]}
 
 
 def load_kernels():
@@ -159,7 +206,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help="; ".join([*VARIANTS, "rivals"]))
-    parser.add_argument("--tasks", default=",".join(TASKS))
+    parser.add_argument("--tasks", default=",".join(TASKS | ACM))
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     load_kernels()
@@ -167,6 +214,7 @@ if __name__ == "__main__":
         if section == "rivals":
             from node_rivals import run_rivals
 
-            run_rivals(options.data, RIVALS, options.tasks.split(","), commit_name())
+            tasks = [task for task in options.tasks.split(",") if task in TASKS]
+            run_rivals(options.data, RIVALS, tasks, commit_name())
         else:
             run_variant(options.data, section, options.tasks.split(","))
