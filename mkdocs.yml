@@ -77,6 +77,7 @@ nav:
   - Concepts:
       - concepts/overview.md
       - concepts/method.md
+      - concepts/ensemble.md
       - concepts/labels.md
       - concepts/links.md
       - concepts/explanations.md

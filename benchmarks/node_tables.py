@@ -70,6 +70,36 @@ def node_summary():
     ]
 
 
+def ensemble_parts():
+    table = pd.concat([means("default"), means("acm")])
+    parts = {
+        "Without trees": "test_without_trees",
+        "Our trees alone": "test_of_trees",
+        "The candidate that validates best": "test_of_best_candidate",
+    }
+    scores = table[["test", *parts.values()]]
+    rows = [[f"`{task}`", *map(_format, row)] for task, row in scores.iterrows()]
+    gaps = (gap(table["test"].to_dict(), table[part].to_dict()) for part in parts.values())
+    return [
+        ["Task", "The default", *parts],
+        *rows,
+        ["Mean of the twelve tasks", *map(_format, scores.loc[[*TASKS]].mean())],
+        ["The default's lead, over all thirteen", "", *gaps],
+    ]
+
+
+def validation_optimism():
+    runs = means("default")
+    kinds = {"In sample": "val_in_sample", "Out of fold, as printed": "val"}
+    return [
+        ["Validation score", "Mean", "Above the test score by"],
+        *(
+            [title, _format(runs[key].mean()), gap(runs[key].to_dict(), runs["test"].to_dict())]
+            for title, key in kinds.items()
+        ),
+    ]
+
+
 def node_costs():
     ours, trees = means("default"), means("trees")
     table = pd.DataFrame(

@@ -71,10 +71,27 @@ def epoch_parts():
 
 
 def against_the_release():
-    fit = recorded("against_commit", "fit")
-    rows = [["Mean over the twelve tasks", "CPU seconds", "Validation score", "Test score"]]
-    for key, title in {"then": f"Commit `{fit['earlier']}`", "now": "The present code"}.items():
-        rows.append([title, *(f"{value:.1f}" for value in fit["means"][key].values())])
+    idle = recorded("wall_time", "idle")
+    rows = [
+        ["Task", f"Commit `{idle['earlier']}`", "Now", "Ratio", "Now, on one thread", "Speed-up"]
+    ]
+    seconds = {
+        f"`{task}`": [runs[name]["seconds"] for name in ("then", "now", "one_thread")]
+        for task, runs in idle["tasks"].items()
+    }
+    seconds["All twelve"] = [sum(column) for column in zip(*seconds.values(), strict=True)]
+    for title, (then, now, one) in seconds.items():
+        ratios = f"{now / then:.2f}", f"{one / now:.2f}"
+        rows.append([title, f"{then:.1f} s", f"{now:.1f} s", ratios[0], f"{one:.1f} s", ratios[1]])
+    return rows
+
+
+def busy_machine():
+    rows = [["Beside a busy process", "Default threads", "One thread", "Speed of the default"]]
+    for job, times in recorded("wall_time", "busy").items():
+        default, one = times["default"], times["one_thread"]
+        title = "The README's first example" if job == "readme" else f"`{job}`"
+        rows.append([title, f"{default:.1f} s", f"{one:.1f} s", f"{one / default:.2f}"])
     return rows
 
 

@@ -43,7 +43,7 @@ class Architecture(SettingsGroup):
     """The choice of model, and the settings that nearly every network takes."""
 
     model: str = "geomoe"
-    """The model to train: `geomoe`, `layerwise-geomoe`, or a baseline such as `gcn`."""
+    """The model to train: `geomoe`, `layerwise-geomoe`, `trees`, or a baseline such as `gcn`."""
     preset: Annotated[str | None, NONE_AS_TEXT] = None
     """The one preset to train. `none` trains an ensemble of all presets that suit the graph."""
     hidden_channels: int = Field(16, ge=1, le=4096)
