@@ -18,7 +18,7 @@ def report(is_unlabelled, tmp_path, graph=None):
 
 def test_a_shift_in_a_column_is_named(tmp_path):
     page = report(lambda nodes: nodes["age"].rank(method="first") > 380, tmp_path)
-    assert "The 120 unlabelled nodes look unlike the labelled ones, mostly in their “age”:" in page
+    assert "The 120 unlabelled nodes look unlike the test nodes, mostly in their “age”:" in page
     assert "But the unlabelled nodes look different." in page
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 from geomoe import InputError, NodeClassifier
 from geomoe._util.errors import DivergenceError
 from geomoe.estimators import fitting
-from geomoe.training import candidate, scheduler, time_limit
+from geomoe.training import boosting, candidate, scheduler, time_limit
 from geomoe.training.loop import NetworkTrainer
 from tests import samples
 from tests.interrupts import interrupt_after
@@ -185,3 +185,20 @@ def test_the_networks_are_the_same_without_the_trees(combined):
         return [(row["val_score"], row["epochs"]) for row in model.scores_["candidates"]]
 
     assert rows(fit(trees=False)) == rows(combined)[:-1]
+
+
+def test_a_slow_set_up_is_not_taken_for_the_time_of_an_epoch(clock, monkeypatch):
+    fit_linear_logits = boosting.fit_linear_logits
+
+    def slowly(*arguments):
+        clock[0] += 100
+        return fit_linear_logits(*arguments)
+
+    monkeypatch.setattr(boosting, "fit_linear_logits", slowly)
+    rows = fit(minutes=4).scores_["candidates"][:5]
+    assert [(row["preset"], row["stopped_by"]) for row in rows] == [(p, None) for p in PRESETS]
+
+
+def test_asking_for_trees_where_there_are_none_gives_a_warning(caplog):
+    fit(preset="plain", trees=True, max_epochs=1)
+    assert "The setting trees has no effect" in caplog.text

@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, log_loss, r2_score, roc_auc_score
 from torch import Tensor
 from torch_geometric.data import Data
 
+from geomoe import NodeRegressor
 from geomoe.config.settings import Settings
 from geomoe.io.split_words import TEST, VAL
 from geomoe.nn.network import Output
@@ -56,7 +57,7 @@ def test_fixed_logits_combine_with_a_network_in_either_order(trainer_and_network
     partial = fixed(torch.outer(torch.where(labels == 0, 3.0, -3.0), torch.eye(3)[0]))
     first, second = (evaluate(trainer, order) for order in ([network, partial], [partial, network]))
     network_output = network.predict(trainer.prepared)
-    for pipeline, scores, prediction in (first, second):
+    for pipeline, scores, prediction, _ in (first, second):
         ensemble = pipeline.ensemble
         weights = dict(zip(ensemble.members, ensemble.weights, strict=True))
         assert weights.keys() == {network, partial}
@@ -68,7 +69,7 @@ def test_fixed_logits_combine_with_a_network_in_either_order(trainer_and_network
         assert scores["test"]["accuracy"] == pytest.approx(is_right.double().mean().item())
     probabilities = [
         prediction.calibration.probabilities(prediction.node_outputs)
-        for *_, prediction in (first, second)
+        for prediction in (first.prediction, second.prediction)
     ]
     np.testing.assert_allclose(*probabilities, atol=1e-4)
     is_val = trainer.task.split == VAL
@@ -85,7 +86,7 @@ def test_a_model_predicts_although_no_network_adds_anything(trainer_and_network)
     labels = samples.data().y
     perfect, harmful = fixed(5 * torch.eye(3)[labels]), deepcopy(network)
     harmful.predict = lambda *_: network.predict(trainer.prepared)._replace(logits=-perfect.logits)
-    _, scores, prediction = evaluate(trainer, [harmful, perfect])
+    _, scores, prediction, _ = evaluate(trainer, [harmful, perfect])
     assert scores["test"]["accuracy"] == 1
     assert torch.equal(prediction.output.logits.argmax(1), labels)
 
@@ -159,9 +160,9 @@ def test_the_validation_score_is_out_of_fold_and_so_does_not_reward_luck():
         y = torch.randint(3, (90,), generator=generator)
         task, prepared, _ = validation_task(y)
         guessers = [fixed(torch.randn(90, 3, generator=generator)) for _ in range(8)]
-        _, cross_fit = weigh_candidates(task, guessers, prepared)
-        in_sample.append(cross_fit.summary["in_sample_score"])
-        out_of_fold.append(accuracy_score(y[cross_fit.nodes], cross_fit.logits.argmax(1)))
+        _, held_out = weigh_candidates(task, guessers, prepared)
+        in_sample.append(held_out.summary["in_sample_score"])
+        out_of_fold.append(accuracy_score(y[held_out.nodes], held_out.logits.argmax(1)))
     assert np.mean(in_sample) > 0.41
     assert np.mean(out_of_fold) == pytest.approx(1 / 3, abs=0.04)
 
@@ -170,6 +171,30 @@ def test_the_printed_validation_score_is_the_out_of_fold_one(trainer_and_network
     trainer, network = trainer_and_network
     labels, generator = samples.data().y, torch.Generator().manual_seed(0)
     candidates = [network, *(fixed(torch.randn(90, 3, generator=generator)) for _ in range(7))]
-    _, cross_fit = weigh_candidates(trainer.task, candidates, trainer.prepared)
-    expected = accuracy_score(labels[cross_fit.nodes], cross_fit.logits.argmax(1))
+    _, held_out = weigh_candidates(trainer.task, candidates, trainer.prepared)
+    expected = accuracy_score(labels[held_out.nodes], held_out.logits.argmax(1))
     assert evaluate(trainer, candidates).scores["val"]["accuracy"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_folds_that_lack_a_rare_class_do_not_spoil_the_validation_auc(seed):
+    """Each member ranks perfectly, on a scale and at an offset of its own."""
+    generator = torch.Generator().manual_seed(seed)
+    y = torch.zeros(100, dtype=torch.long).index_fill(0, torch.tensor([0, 80, 90]), 1)
+    task, prepared, _ = validation_task(y)
+    candidates = []
+    for scale, offset in [(1, -1), (3, -9), (0.5, -4)]:
+        log_odds = scale * (2 * y + torch.rand(100, generator=generator)) + offset
+        candidates.append(fixed(torch.stack([torch.zeros(100), log_odds], 1)))
+    _, held_out = weigh_candidates(task, candidates, prepared)
+    assert roc_auc_score(y[held_out.nodes], held_out.logits.diff()) == 1
+
+
+def test_without_test_nodes_the_verdict_has_the_printed_validation_score(tmp_path):
+    edges, nodes = samples.tables()
+    nodes["split"] = ["train", "train", "val"] * 30
+    model = NodeRegressor(settings={"max_epochs": 10}).fit(edges, nodes, label="size")
+    model.save(tmp_path)
+    printed, in_sample = model.scores_["val"]["r2"], model.scores_["ensemble"]["in_sample_score"]
+    assert printed < in_sample
+    assert model.run_.diagnosis.verdict.score.value == pytest.approx(printed, abs=1e-5)

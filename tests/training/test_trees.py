@@ -213,3 +213,10 @@ def test_trees_that_were_interrupted_resume_to_the_same_model(tmp_path, monkeypa
 def test_trees_do_not_predict_links():
     with pytest.raises(InputError, match="cannot do the task link"):
         LinkPredictor("trees").fit(samples.data())
+
+
+def test_features_that_are_all_constant_give_the_classes_frequencies():
+    nodes = pd.DataFrame({"id": range(60), "y": np.arange(60) % 3})
+    edges = nx.to_pandas_edgelist(nx.cycle_graph(60))
+    model = NodeClassifier("trees", settings={"label_inputs": False}).fit(edges, nodes, label="y")
+    np.testing.assert_allclose(model.predict_proba(edges, nodes), 1 / 3, atol=0.01)

@@ -73,17 +73,18 @@ def train(
     if not is_main:
         return
     scores, model = estimator.scores_ or {}, estimator.settings_.model
-    print(json.dumps(scores) if as_json else _format_scores(scores, training.task, model))
+    metric = estimator.run_.validation_metric
+    print(json.dumps(scores) if as_json else _format_scores(scores, training.task, model, metric))
     if out is not None:
         log.info("Saved the run in %s.", out)
 
 
-def _format_scores(scores: dict[str, Any], task: str, model: str) -> str:
+def _format_scores(scores: dict[str, Any], task: str, model: str, metric: str) -> str:
     """Return a run's scores as tables and sentences for the terminal."""
     from geomoe.explain.formatting import format_number
     from geomoe.tasks.formatting import score_rows
 
-    blocks = [_format_training(scores), format_table(score_rows(task, scores, model))]
+    blocks = [_format_training(scores, metric), format_table(score_rows(task, scores, model))]
     part = "test" if scores["test"] else "validation"
     if 0 < len(classes := scores.get("per_class", {})) <= _MAX_CLASSES_SHOWN:
         rows = [
@@ -104,13 +105,13 @@ def _format_scores(scores: dict[str, Any], task: str, model: str) -> str:
     return "\n\n".join(blocks)
 
 
-def _format_training(scores: dict[str, Any]) -> str:
+def _format_training(scores: dict[str, Any], metric: str) -> str:
     """Return a table of the ensemble's candidates, or a sentence if only one was trained."""
     from geomoe.explain.formatting import candidate_rows, ensemble_sentences
 
     if len(scores["candidates"]) <= 1:
         return f"Trained for {scores['epochs']} epochs; kept epoch {scores['best_epoch']}."
-    return "\n".join([format_table(candidate_rows(scores)), *ensemble_sentences(scores)])
+    return "\n".join([format_table(candidate_rows(scores, metric)), *ensemble_sentences(scores)])
 
 
 def _format_routing(routing: dict[str, Any]) -> str:

@@ -42,6 +42,7 @@ from geomoe.tasks.inspection import data_fingerprint
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction, node_rows
+from geomoe.training.evaluation import OutOfFold
 from geomoe.training.pipeline import Pipeline
 from geomoe.training.predictor import Epoch, NetworkPredictor
 from geomoe.training.runtime import Runtime
@@ -76,7 +77,8 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     pipeline_: Pipeline
     _saved: SavedRun
     _was_loaded = False
-    _training_data: tuple[Task, PreparedGraph] | None = None  # Kept until the diagnosis is made.
+    # This is kept until the diagnosis is made.
+    _training_data: tuple[Task, PreparedGraph, OutOfFold | None] | None = None
 
     def __init__(
         self,
@@ -365,7 +367,8 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             )
             self.pipeline_, self.run_.warnings = evaluation.pipeline, warnings
             # The copy has no cached curvature or labels, which would take memory for nothing.
-            self._training_data = task, replace(evaluation.prediction.prepared)
+            prepared = replace(evaluation.prediction.prepared)
+            self._training_data = task, prepared, evaluation.out_of_fold
             if manager:
                 manager.save(
                     self._saved
@@ -383,14 +386,14 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         """
         if self._training_data is None:
             return
-        task, prepared = self._training_data
+        task, prepared, out_of_fold = self._training_data
         # `fit` does not copy the user's feature matrix, which may have changed since.
         if prediction is None and data_fingerprint(task, prepared) != self.run_.data_fingerprint:
             log.warning("The data has changed since `fit`, so the run gets no diagnosis.")
         else:
             prepared = prediction.prepared if prediction else prepared
             self.run_.diagnosis = diagnose(
-                self.pipeline_, task, prepared, self._runtime(), prediction
+                self.pipeline_, task, prepared, self._runtime(), prediction, out_of_fold
             )
         self._training_data = None
 

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from time import monotonic
 from typing import Any
 
+from geomoe._util.console import log
 from geomoe._util.errors import InputError, check_seed
 from geomoe._util.ranks import (
     check_same_on_all_ranks,
@@ -117,6 +118,11 @@ def fit_model(
     check_same_on_all_ranks((fingerprint, seed, presets), "data, seed or settings")
     once_per_machine(lambda: warn_of_leakage(task, prepared))
     used_names = warn_of_unused_settings(task, prepared, user_names, presets)
+
+    if "trees" in used_names and presets[0].trees and not any(p.is_trees for p in presets):
+        log.warning(
+            "The setting trees has no effect: only the ensemble of the recipe auto has them."
+        )
 
     positions = stopped.positions if stopped else None
     trainer = EnsembleTrainer(task, prepared, presets, seed, request.runtime, experts, positions)

@@ -210,7 +210,7 @@ def _run_seed(case: Case, seed: int, results: Results, runtime: Runtime) -> str 
     start, settings, scores = process_time(), presets[0], None
     with suppress(DivergenceError):
         trainer = EnsembleTrainer(task, prepared, presets, seed, runtime)
-        pipeline, scores, _ = evaluate(trainer, trainer.train())
+        pipeline, scores, *_ = evaluate(trainer, trainer.train())
         scores.pop("per_class", None)  # These would make up most of the file.
         settings = pipeline.ensemble.main_network.settings
     seconds = round(process_time() - start, 1)

@@ -20,6 +20,7 @@ from geomoe.nn.models.base import MixtureOfExperts
 from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import find_unused_settings
 from geomoe.tasks.prediction import Prediction
+from geomoe.training.evaluation import OutOfFold
 from geomoe.training.pipeline import Pipeline
 from geomoe.training.runtime import Runtime, threads_for
 
@@ -35,6 +36,7 @@ def diagnose(
     prepared: PreparedGraph,
     runtime: Runtime,
     prediction: Prediction | None = None,
+    out_of_fold: OutOfFold | None = None,
 ) -> Diagnosis:
     """Compare a model with baselines, and explain it. The calling process does all the work.
 
@@ -44,10 +46,13 @@ def diagnose(
         prepared: The graph that it was trained on.
         runtime: The device and the threads to use.
         prediction: The model's prediction on that graph, if the caller has it already.
+        out_of_fold: The ensemble's out-of-fold logits, by which validation nodes are judged.
     """
     session = InferenceSession(pipeline, prepared, runtime, prediction)
     runner_type = RUNNERS[type(task)]
     with single_process(), quietly(), runtime.in_use(gradients=False), threads_for(prepared.graph):
+        if out_of_fold:
+            session.prediction = out_of_fold.apply(session.prediction)
         diagnostics = DIAGNOSTICS[task.name](session, task)
         runner, truth = runner_type.from_held_out(session, diagnostics.held_out())
         repeats = _REPEATS if len(truth) < _MANY_SAMPLES else 1

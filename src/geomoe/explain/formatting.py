@@ -19,9 +19,11 @@ _REASON_NAMES = {
 }
 
 
-def candidate_rows(scores: Scores) -> Rows:
-    """Return a table of the candidates that were trained, and of their shares of the ensemble."""
-    rows = [["Preset", "Validation", "Epochs", "Share of the ensemble"]]
+def candidate_rows(scores: Scores, metric: str) -> Rows:
+    """Return a table of the candidates, with their validation `metric` and their shares."""
+    rows = [
+        ["Preset", f"Validation {metric_in_sentence(metric)}", "Epochs", "Share of the ensemble"]
+    ]
     for row in scores.get("candidates", []):
         epochs = _STOP_NOTES.get(row.get("stopped_by"), "") + str(row["epochs"])
         rows.append(
@@ -37,7 +39,8 @@ def ensemble_sentences(scores: Scores) -> list[str]:
     return [
         f"On the validation nodes that chose its weights, the ensemble's "
         f"{metric_in_sentence(ensemble['metric'])} is {ensemble['in_sample_score']:z.1%}, and that "
-        f"of {ensemble['best_candidate']} alone is {ensemble['best_candidate_score']:z.1%}.",
+        f"of {ensemble['best_candidate']} alone, once calibrated, is "
+        f"{ensemble['best_candidate_score']:z.1%}.",
         "Its validation scores are estimated out of fold, so they may be lower.",
     ]
 

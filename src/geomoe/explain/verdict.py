@@ -157,7 +157,7 @@ def _weakness_despite_auc(scores: Scores, part: str) -> str | None:
 
 def _shift_sentence(shift: CovariateShift, part: str) -> str:
     return (
-        f"The {shift.count:,} unlabelled nodes look unlike the labelled ones, mostly in their "
+        f"The {shift.count:,} unlabelled nodes look unlike the {part} nodes, mostly in their "
         f"{' and '.join(shift.inputs)}: a classifier tells them apart with a ROC AUC of "
         f"{shift.roc_auc:.0%}. So the {part} score may say little about them."
     )

@@ -61,7 +61,7 @@ def model_contents(folder: Path) -> dict[str, Any]:
         ],
         "routing": routing_sentences(summaries),
         "geometry": geometry_figures(summaries, sections),
-        "candidates": candidate_rows(run.scores),
+        "candidates": candidate_rows(run.scores, run.validation_metric),
         "ensemble": ensemble_sentences(run.scores),
         "learning": _learning_figures(summaries),
         "settings": _setting_rows(run),
@@ -148,8 +148,7 @@ def _importance_figures(diagnosis: Diagnosis, sections: TaskSections) -> list[Fi
 def _learning_figures(summaries: Summaries) -> list[Figure]:
     """Return the main network's loss and validation score by epoch."""
     run, history = summaries.run, summaries.history()
-    metric = run.calibration.metric_name(run.target.validation_metric(summaries.settings))
-    title, best_epoch = METRIC_TITLES[metric], run.main_member.best_epoch
+    title, best_epoch = METRIC_TITLES[run.validation_metric], run.main_member.best_epoch
     return [
         figure(
             "loss",

@@ -134,6 +134,13 @@ class Run(BaseModel):
         """The record of a finished run's `Ensemble.main_network`, which the report describes."""
         return max(self.members, key=lambda member: (not member.settings.is_trees, member.weight))
 
+    @property
+    def validation_metric(self) -> str:
+        """The name of the score that was measured after each epoch."""
+        return self.calibration.metric_name(
+            self.target.validation_metric(self.main_member.settings)
+        )
+
     @field_validator("reading")
     @classmethod
     def _check_reading(cls, reading: dict[str, Any]) -> dict[str, Any]:

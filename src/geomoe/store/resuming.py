@@ -128,7 +128,7 @@ class StoppedRun:
             ),
         )
         candidates += [Candidate(s.model_copy(update=limits)) for s in saved.run.untried]
-        # The trees may have started out of turn.
+        # The trees come last in the recipe, even if they were saved before an untried network.
         return sorted(candidates, key=lambda candidate: candidate.settings.is_trees)
 
     def _other_choices(self, original: str) -> InputError:

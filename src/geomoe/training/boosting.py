@@ -37,6 +37,7 @@ _LIGHTGBM_PARAMETERS = {
 _SHARED_TREES_PARAMETERS = {"learning_rate": 0.1, "num_leaves": 15, "feature_fraction": 0.4}
 # A leaf has at least this many rows, unless a tree could then not have this many leaves.
 _MIN_ROWS_PER_LEAF, _MIN_LEAVES = 30, 10
+_RANDOM_STREAM = 3  # The seed alone would repeat the draws of the train and test split.
 
 
 class _Boosting(NamedTuple):
@@ -89,7 +90,7 @@ class TreeTrainer(Trainer):
             batch = self.predictor.batch(self.prepared, in_chunks=True)
             model.init_from_data(batch.x)
         labels = self.prepared.propagated_labels(self.settings, like, in_chunks=True)
-        rng = np.random.default_rng([self.random.seed, 3])  # The split took the seed alone.
+        rng = np.random.default_rng([self.random.seed, _RANDOM_STREAM])
         samples = tree_samples(model, batch, labels[0] if labels else None, self.nodes, rng)
         targets = criterion.train_targets[samples.train_rows]
         weight, bias, train_logits = fit_linear_logits(
@@ -107,7 +108,12 @@ class TreeTrainer(Trainer):
         min_rows = min(_MIN_ROWS_PER_LEAF, len(inputs) // _MIN_LEAVES + 1)
         parameters |= {"min_data_in_leaf": min_rows, "min_data_in_bin": min_rows}
         initial = train_logits.double().numpy().reshape(len(inputs), -1).squeeze()
-        booster = Booster(parameters, Dataset(inputs, init_score=initial, params=parameters))
+        dataset = Dataset(inputs, init_score=initial, params=parameters).construct()
+        if all(dataset.feature_num_bin(index) < 2 for index in range(inputs.shape[1])):
+            # LightGBM fails if no feature varies. It gets one that does, and may not split on it.
+            inputs[:, 0], parameters["min_gain_to_split"] = np.arange(len(inputs)), 1e30
+            dataset = Dataset(inputs, init_score=initial, params=parameters)
+        booster = Booster(parameters, dataset)
         val_inputs = model.tree_inputs(samples.val_features, val_logits, prior).numpy()
         return _Boosting(booster, targets, val_inputs, val_logits)
 

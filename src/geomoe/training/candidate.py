@@ -57,7 +57,9 @@ class Candidate:
         show: Callable[[float], None],
         wants_checkpoint: bool,
     ) -> None:
-        """Train for at least one epoch, until the end, the next rung or `should_pause`.
+        """Train for at least one epoch, and until the end, `should_pause`, or one of the `rungs`.
+
+        The rungs are the epochs after which the scheduler may stop a hopeless network.
 
         Raises:
             DivergenceError: If training diverges. The message has advice on the settings.
@@ -75,7 +77,9 @@ class Candidate:
                 trainer.epoch(show)
             except DivergenceError as error:
                 raise _with_advice(error, trainer) from None
-            self.epoch_seconds = monotonic() - epoch_began
+            # A first full-batch epoch is mostly set-up, which says nothing of the later ones.
+            if trainer.batch_size or len(trainer.predictor.history) > 1:
+                self.epoch_seconds = monotonic() - epoch_began
             if should_pause() or len(trainer.predictor.history) in pauses:
                 break
         if wants_checkpoint:

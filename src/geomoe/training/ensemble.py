@@ -38,15 +38,13 @@ class Ensemble:
         """Return the ensemble that adds up the candidates' logits, each times its coefficient.
 
         The sum of the coefficients scales the logits, which is temperature scaling. A candidate
-        whose coefficient is 0 is left out. If that leaves no network, the best one stays with no
-        weight, since the embedding and the routing come from a network.
+        whose coefficient is 0 is left out. If that leaves no neural network, the best one stays
+        with no weight, since the embedding and the routing come from a network.
         """
         scale = float(coefficients.sum())
         order = np.argsort(-coefficients, kind="stable")[: np.count_nonzero(coefficients)]
         members, weights = [candidates[i] for i in order], (coefficients[order] / scale).tolist()
-        if (networks := list(filter(_is_network, candidates))) and not any(
-            map(_is_network, members)
-        ):
+        if (networks := list(filter(_is_neural, candidates))) and not any(map(_is_neural, members)):
             members.append(max(networks, key=lambda network: network.best.merit))
             weights.append(0.0)
         # Only settings such as `label_transform` are read, which the candidates share.
@@ -54,12 +52,12 @@ class Ensemble:
 
     @property
     def main_network(self) -> NetworkPredictor:
-        """The network with the largest weight, whose embedding and routing are reported.
+        """The neural network with the largest weight, whose embedding and routing are reported.
 
         It is the trees only if the user trained nothing else.
         """
         ranks = {
-            member: (_is_network(member), weight)
+            member: (_is_neural(member), weight)
             for member, weight in zip(self.members, self.weights, strict=True)
             if isinstance(member, NetworkPredictor)
         }
@@ -77,5 +75,5 @@ class Ensemble:
         return main_output._replace(logits=torch.as_tensor(total))
 
 
-def _is_network(predictor: Predictor) -> bool:
+def _is_neural(predictor: Predictor) -> bool:
     return isinstance(predictor, NetworkPredictor) and not predictor.settings.is_trees

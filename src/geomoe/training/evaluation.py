@@ -29,11 +29,12 @@ _Z_95 = 1.96
 
 
 class Evaluation(NamedTuple):
-    """A finished model, its scores, and its prediction on the training graph."""
+    """A finished model, its scores, and its predictions on the training graph."""
 
     pipeline: Pipeline
     scores: Scores
     prediction: Prediction
+    out_of_fold: "OutOfFold | None"
 
 
 class BelowChance(NamedTuple):
@@ -48,7 +49,7 @@ class BelowChance(NamedTuple):
     is_significant: bool
 
 
-class CrossFit(NamedTuple):
+class OutOfFold(NamedTuple):
     """How an ensemble of several candidates does on validation nodes that did not choose it.
 
     Attributes:
@@ -71,7 +72,7 @@ class CrossFit(NamedTuple):
 @torch.no_grad()
 def weigh_candidates(
     task: Task, candidates: Sequence[Predictor], prepared: PreparedGraph
-) -> tuple[Ensemble, CrossFit | None]:
+) -> tuple[Ensemble, OutOfFold | None]:
     """Combine the candidates by stacking on the validation samples.
 
     If the task's outputs cannot be averaged, the best candidate on validation stands alone.
@@ -98,8 +99,8 @@ def weigh_candidates(
         "best_candidate": candidates[index].settings.preset,
         "best_candidate_score": float(alone.values.mean()),
     }
-    out_of_fold = on_main_process(stacking.out_of_fold_logits) / float(coefficients.sum())
-    return ensemble, CrossFit(nodes.val, out_of_fold, summary)
+    held_out = on_main_process(lambda: stacking.out_of_fold_logits(coefficients))
+    return ensemble, OutOfFold(nodes.val, held_out / float(coefficients.sum()), summary)
 
 
 @torch.no_grad()
@@ -111,12 +112,13 @@ def evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evalu
 
 def _evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Evaluation:
     task, prepared = trainer.task, trainer.prepared
-    ensemble, cross_fit = weigh_candidates(task, candidates, prepared)
+    ensemble, out_of_fold = weigh_candidates(task, candidates, prepared)
     prediction = trainer.pipeline(ensemble).predict(prepared)
     # The weights were chosen on the validation samples, which would flatter their scores and make
     # the intervals too narrow.
-    held_out = cross_fit.apply(prediction) if cross_fit else prediction
-    calibration = task.calibrate(held_out)
+    held_out = out_of_fold.apply(prediction) if out_of_fold else prediction
+    # A threshold must suit the final model's own probabilities.
+    calibration = task.calibrate(prediction if task.target.classes else held_out)
     pipeline = trainer.pipeline(replace(ensemble, calibration=calibration))
     prediction, held_out = (
         replace(p, calibration=calibration, predict_on=pipeline.predict)
@@ -144,8 +146,8 @@ def _evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Eval
             for candidate in candidates
         ],
     }
-    if cross_fit:
-        scores["ensemble"] = cross_fit.summary
+    if out_of_fold:
+        scores["ensemble"] = out_of_fold.summary
     if not task.target.beats_baseline(scores["val"], scores["baseline"]["val"]):
         log.warning(
             "On validation data the model is no better than the %s.", scores["baseline"]["name"]
@@ -154,7 +156,7 @@ def _evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Eval
         for below in scores_below_chance(scores, part).values():
             log.warning("%s", below.sentence)
     warn_if_still_improving(main)
-    return Evaluation(pipeline, scores, prediction)
+    return Evaluation(pipeline, scores, prediction, out_of_fold)
 
 
 def warn_if_still_improving(predictor: Predictor) -> None:

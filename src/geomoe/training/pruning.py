@@ -1,7 +1,7 @@
 """Rules that spare the time of networks which are unlikely to help the ensemble.
 
-A network is compared only with those before it in the recipe, and only on epochs that the rule
-names. It waits until they have got that far. So no decision depends on which thread was quicker.
+A network is compared only with those before it in the recipe, and only up to a fixed share of their
+epochs. It waits until they have got that far. So no decision depends on which thread was quicker.
 """
 
 import math
@@ -28,7 +28,7 @@ class LearningCurve(NamedTuple):
 
 
 def rungs(settings: Settings) -> list[int]:
-    """Return the epochs after which a network may be stopped. None is within its warm-up."""
+    """Return the epochs after which a network may be stopped. They come after its warm-up."""
     if settings.is_trees or not settings.stop_hopeless:
         return []
     warm_ups = settings.gate_warmup, settings.consistency_warmup * bool(settings.consistency_weight)

@@ -130,7 +130,7 @@ class Scheduler:
         rivals = [c.curve for c in earlier if c.state != "skipped" and not c.settings.is_trees]
         if candidate.predictor is None:
             return before_start(candidate.settings, rivals)
-        # One that was interrupted in its last epoch has only to be finished.
+        # One that was interrupted in its last epoch gets an empty slice, which ends it.
         return "train" if candidate.predictor.is_finished else after_epoch(candidate.curve, rivals)
 
     def _end_early(self, candidate: Candidate, reason: StopReason) -> None:
@@ -158,7 +158,8 @@ class Scheduler:
 
     def _advance(self, candidate: Candidate, show: Callable[[float], None]) -> None:
         # A run that has not been saved yet is saved after its first epoch.
-        end = monotonic() + (_SLICE_SECONDS if self._next_save or not self.save else 0)
+        awaits_first_save = self.save is not None and self._next_save == 0
+        end = monotonic() + (0 if awaits_first_save else _SLICE_SECONDS)
 
         def should_pause() -> bool:
             return monotonic() >= end or self._stopping.is_set() or self._is_late(candidate)
@@ -228,7 +229,7 @@ class Scheduler:
 def _deferred_interrupt(
     event: threading.Event, should_announce: Callable[[], bool]
 ) -> Iterator[None]:
-    """Turn the first Ctrl-C into an event, so that the epochs can finish. A second acts at once."""
+    """Turn the first Ctrl-C into an event, so that the epochs can finish. A second raises."""
     default = signal.default_int_handler
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGINT) is not default:

@@ -18,7 +18,8 @@ _MAX_CANDIDATES = 8  # The most that are weighed. More would only fit the valida
 _MAX_DEFICIT = 2.5  # In standard errors, by which a candidate may be less accurate than the best.
 _MIN_SHARE = 0.05  # A candidate with less is dropped, which spares running it at prediction.
 _COEFFICIENT_BOUNDS = (1e-4, 20.0)
-# The priors for equal weights, and for a scale of 1, count as this many samples.
+# Squared penalties pull towards equal weights and a scale of 1. They have these factors, divided by
+# the number of samples, so they matter only while the samples are few.
 _WEIGHT_PRIOR, _SCALE_PRIOR = 10.0, 2.0
 _STEPS_TO_BEST = 10
 _FOLDS = 5
@@ -83,15 +84,30 @@ class Stacking:
         """Return the coefficients that calibrate one candidate, and leave the others out."""
         return self._minimise_loss([candidate])
 
-    def out_of_fold_logits(self) -> Tensor:
-        """Return each sample's combined logits, from coefficients that were fitted without it."""
+    def out_of_fold_logits(self, final: Coefficients) -> Tensor:
+        """Return each sample's combined logits, from coefficients that were fitted without it.
+
+        ROC AUC ranks the samples of all folds together, so it needs their logits on one scale. For
+        that score, each fold's logits are given the mean and the spread of the `final` ones.
+        """
         # The samples are sorted by stratum, so these folds are stratified.
         folds, logits = torch.arange(len(self.targets)) % _FOLDS, torch.empty_like(self.logits[0])
+        reference = self.combine(final)
+        is_ranked = self.score(reference).metric == "roc_auc"
         for fold in folds.unique():
-            is_held_out = folds == fold
-            coefficients = self._samples(~is_held_out).fit()
-            logits[is_held_out] = self._samples(is_held_out).combine(coefficients)
+            combined = self.combine(self._samples(folds != fold).fit())
+            if is_ranked:
+                centred, target = (self._centred(z) for z in (combined, reference))
+                factor = target.norm() / centred.norm().clamp_min(1e-12)
+                combined = reference - target + factor * centred
+            logits[folds == fold] = combined[folds == fold]
         return logits
+
+    def _centred(self, logits: Tensor) -> Tensor:
+        """Subtract each output's mean, and for classes each sample's, which a softmax ignores."""
+        if self.target.has_exclusive_classes:
+            logits = logits - logits.mean(1, keepdim=True)
+        return logits - logits.mean(0)
 
     def _samples(self, mask: Tensor) -> Self:
         return replace(self, logits=self.logits[:, mask], targets=self.targets[mask])

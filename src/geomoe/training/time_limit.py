@@ -56,7 +56,7 @@ class TimeLimit:
         }
         if not (ranked := sorted(losses, key=losses.__getitem__)):
             return None
-        # A resumed run lacks the candidates that were skipped, so it cannot simply count.
+        # A resumed run lacks the skipped candidates, so their count alone could repeat a number.
         number = max(len(candidates), 1 + max(variation_number(c.settings) for c in candidates))
         rng = np.random.default_rng([seed, number])
         parent = ranked[min(int(rng.geometric(0.4)), len(ranked)) - 1]

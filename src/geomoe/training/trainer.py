@@ -65,7 +65,7 @@ class Trainer(ABC):
         """Make this new trainer carry on from the checkpoint of one with the same settings."""
 
     def share_done(self, share_of_epoch: float = 0.0) -> float:
-        """Return the share of the most epochs that training may take which is done."""
+        """Return the epochs so far as a share of `max_epochs`, for a progress bar."""
         return (len(self.predictor.history) + share_of_epoch) / self.settings.max_epochs
 
     def train(self, stop: Callable[[], bool] = lambda: False) -> NetworkPredictor:

@@ -13,11 +13,11 @@ from geomoe.nn.batch import Batch
 from geomoe.nn.models.trees import BoostedTrees
 from geomoe.tasks.base import LabelledNodes
 
-# The training nodes appear once for each of these numbers of folds. Two draws give the trees two
-# views of each node, so that they fit the noise of neither.
+# Each training node gets two rows, from a division into 8 folds and from another into 4. The trees
+# then cannot fit the luck of one division.
 _LABEL_FOLDS = (8, 4)
 _SHARE_WITHOUT_LABELS = 0.4
-# The most training nodes, the most times their outputs, and the most times their features.
+# The limits on the training nodes, on nodes times outputs, and on nodes times features.
 _MAX_NODES, _MAX_LOGITS, _MAX_CELLS = 50_000, 500_000, 15_000_000
 _NODES_PER_CHUNK = 2048
 

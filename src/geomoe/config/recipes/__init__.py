@@ -182,7 +182,13 @@ def resolve_settings(recipe: Recipe, overrides: Table, profile: DatasetProfile) 
 def _condition_facts(base: str, user_values: Table, profile: DatasetProfile) -> Table:
     """Return the value of each name that a `when` or `unless` condition may test."""
     model = user_values.get("model", "geomoe")
-    names = user_values.keys() & {"layerwise", "shared_hops", "hidden_channels", "trees"}
+    names = user_values.keys() & {
+        "layerwise",
+        "shared_hops",
+        "hidden_channels",
+        "trees",
+        "label_components",
+    }
     # Validation turns text such as "false" or "16" into a boolean or a number.
     chosen = Settings.checked({name: user_values[name] for name in names})
     is_stacked = model == "geomoe" and not chosen.layerwise
@@ -191,6 +197,7 @@ def _condition_facts(base: str, user_values: Table, profile: DatasetProfile) -> 
         "model": model,
         "link_decoder": user_values.get("link_decoder"),
         "trees": chosen.trees,
+        "label_components": chosen.label_components,
         "stacked_experts": (is_stacked and "layerwise" in names)
         or (model == "geomoe" and profile.has_custom_experts),
         "separate_gate": is_stacked and chosen.shared_hops is None,

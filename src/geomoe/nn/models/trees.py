@@ -196,8 +196,9 @@ class BoostedTrees(Network):
         inputs = inputs[:shap_rows, None]
         shap = torch.as_tensor(predict(values[:shap_rows], pred_contrib=True)).to(inputs)
         shap, fixed = shap.view(len(inputs), outputs.size(1), -1)[..., :-1], inputs.detach()
-        zeros = (shap * fixed / (fixed.square() + _SMOOTHING**2) * (inputs - fixed)).sum(2)
-        return outputs + functional.pad(zeros, (0, 0, 0, len(outputs) - len(zeros)))
+        # This term is exactly 0, and has the wanted gradient.
+        term = (shap * fixed / (fixed.square() + _SMOOTHING**2) * (inputs - fixed)).sum(2)
+        return outputs + functional.pad(term, (0, 0, 0, len(outputs) - len(term)))
 
 
 def _neighbour_mean(x: Tensor, adjacency: Adjacency) -> Tensor:
