@@ -4,7 +4,7 @@ This is a classifier two-sample test (Lopez-Paz and Oquab 2017): if a forest can
 apart, a score on one of them says little about the other.
 """
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,7 @@ def covariate_shift(session: InferenceSession, split: Split) -> CovariateShift |
     estimate = Estimate.from_proportion(auc.values, auc.effective_size)
     if estimate.value < _CLEAR_AUC or estimate.low < _SURE_AUC:
         return None
-    importance: dict[str, float] = Counter()
+    importance: dict[str, float] = defaultdict(float)
     for name, value in zip(names, forest.feature_importances_, strict=True):
         importance[name] += value
     ranked = sorted(importance, key=lambda name: -importance[name])[:_MAX_NAMED]
