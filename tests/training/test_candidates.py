@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from geomoe import InputError, NodeClassifier
 from geomoe._util.errors import DivergenceError
 from geomoe.estimators import fitting
 from geomoe.training import boosting, candidate, scheduler, time_limit
+from geomoe.training.boosting import TreeTrainer
 from geomoe.training.loop import NetworkTrainer
 from tests import samples
 from tests.interrupts import interrupt_after
@@ -202,3 +204,15 @@ def test_a_slow_set_up_is_not_taken_for_the_time_of_an_epoch(clock, monkeypatch)
 def test_asking_for_trees_where_there_are_none_gives_a_warning(caplog):
     fit(preset="plain", trees=True, max_epochs=1)
     assert "The setting trees has no effect" in caplog.text
+
+
+def test_trees_print_nothing_when_their_epochs_move_to_another_thread(monkeypatch, capfd):
+    epoch = TreeTrainer.epoch
+
+    def in_a_new_thread(*arguments):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(epoch, *arguments).result()
+
+    monkeypatch.setattr(TreeTrainer, "epoch", in_a_new_thread)
+    NodeClassifier(model="trees", settings={"max_epochs": 5}).fit(samples.data())
+    assert capfd.readouterr().out == ""

@@ -1,5 +1,6 @@
 """Fits `BoostedTrees`: first their linear model, and then a round of boosting in each epoch."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -47,6 +48,18 @@ class _Boosting(NamedTuple):
     train_targets: Tensor
     val_inputs: NDArray[np.float32]
     val_logits: Tensor
+
+
+_this_thread = threading.local()
+
+
+def _silence_lightgbm() -> None:
+    """Stop LightGBM's printing to standard output in this thread, since each has its own level."""
+    from lightgbm import Dataset
+
+    if not getattr(_this_thread, "is_silent", False):
+        Dataset(np.zeros((1, 1)), params={"verbose": -1}).construct()
+        _this_thread.is_silent = True
 
 
 class TreeTrainer(Trainer):
@@ -121,6 +134,7 @@ class TreeTrainer(Trainer):
     def _boost(self) -> Epoch:
         """Add a round of trees, and return its line of the history."""
         booster, _, val_inputs, val_logits = self._boosting
+        _silence_lightgbm()  # An epoch may run on any worker thread.
         booster.update(fobj=self._gradients_and_hessians)
         if not self._is_validation_due:
             return self.predictor.history[-1]._replace(train_loss=self._train_loss)
