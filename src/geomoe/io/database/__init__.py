@@ -1,25 +1,10 @@
-"""Reading several linked tables, and finding their keys."""
+"""Reading several linked tables, and finding their keys.
 
-from collections.abc import Collection, Mapping
-from typing import Any
+Start at `reading`. Each module of `sources` reads one kind of source. `keys` combines the keys that
+the user and the source declare with those from `inference`, and `matching` resolves them to rows.
+"""
 
+from geomoe.io.database.reading import is_database, read_database
 from geomoe.io.database.schema import Database, ForeignKey, Schema
 
 __all__ = ["Database", "ForeignKey", "Schema", "is_database", "read_database"]
-
-
-def is_database(data: Any) -> bool:
-    """Return whether a source holds several tables."""
-    return False
-
-
-def read_database(
-    data: Any,
-    *,
-    keys: Mapping[str, str] | None = None,
-    schema: Schema | None = None,
-    encoding: str | None = None,
-    not_keys: Collection[str] = (),
-) -> Database:
-    """Read linked tables, and find their keys."""
-    raise NotImplementedError

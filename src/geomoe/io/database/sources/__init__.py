@@ -1,0 +1,1 @@
+"""The readers of linked tables, with one module for each kind of source."""
