@@ -9,11 +9,14 @@ if TYPE_CHECKING:
     from geomoe.distributed import all_ranks
     from geomoe.embedder import GraphEmbedder
     from geomoe.estimators.classification import MultilabelClassifier, NodeClassifier
+    from geomoe.estimators.edge import EdgeClassifier, EdgeRegressor
     from geomoe.estimators.link import LinkPredictor
     from geomoe.estimators.on_graph import OnGraph
     from geomoe.estimators.regression import NodeRegressor
 
 __all__ = [
+    "EdgeClassifier",
+    "EdgeRegressor",
     "GraphEmbedder",
     "InputError",
     "LinkPredictor",
@@ -26,6 +29,8 @@ __all__ = [
 
 # Imported on first use, so that `geomoe.curvature` does not load PyTorch.
 _LAZY = {
+    "EdgeClassifier": "geomoe.estimators.edge",
+    "EdgeRegressor": "geomoe.estimators.edge",
     "GraphEmbedder": "geomoe.embedder",
     "LinkPredictor": "geomoe.estimators.link",
     "MultilabelClassifier": "geomoe.estimators.classification",

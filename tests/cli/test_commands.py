@@ -208,7 +208,7 @@ def test_curvature(geomoe, tmp_path):
         ("train demo --recipe best", "not auto or paper"),
         ("train demo --task graph", "--task must be one of node, regression"),
         ("train demo --task link --label kind", "kind"),
-        ("train demo --time when", "--time is for --task link"),
+        ("train demo --time when", "has no column 'when', which --time needs"),
         ("train demo --threads 0", "--threads must be"),
         ("train demo --out edges.csv/run", "Cannot write edges.csv/run"),
         ("benchmark demo --out edges.csv/results", "Cannot write edges.csv/results"),

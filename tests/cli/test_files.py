@@ -121,14 +121,15 @@ def test_named_ends_and_an_encoding_in_every_command(geomoe, plain):
     assert measured[["source", "target"]].values.tolist() == edges.values[:, 2:].tolist()
     notices = geomoe(f"train {reading} --nodes n.csv --label y {QUICK}").err
     assert "from columns 'payer' and 'payee'; the first is 'Zoë0' to 'Zoë118'" in notices
-    assert re.search("not used: .*'branch', 'bank'.*--weight", notices)
+    assert "'edges.bank': left out, as the same in every row" in notices
+    assert "summaries" not in notices
     assert frame(geomoe(f"predict run {reading} --nodes n.csv"))["id"][0] == "Zoë0"
 
 
 def test_a_weight_of_zero_is_no_edge(geomoe):
     command = f"train zero-weight-rows.csv --task link {QUICK}"
     assert "20 nodes and 32 edges" in geomoe(f"{command} --weight weight").err
-    assert re.search("--weight takes one.*'weight' is 0", geomoe(command, status=2).err)
+    assert re.search("'weight' is 0. With --weight", geomoe(command, status=2).err)
 
 
 def test_two_sides_in_every_command(geomoe):

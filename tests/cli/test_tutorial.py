@@ -33,6 +33,7 @@ TOLERANCES = {
 def files(tmp_path):
     for name in ("edges.csv", "nodes.csv"):
         shutil.copy(ROOT / "examples" / name, tmp_path)
+    shutil.copytree(ROOT / "examples" / "shop", tmp_path / "shop")
     return tmp_path
 
 
@@ -81,7 +82,10 @@ def test_the_tutorial(geomoe):
 
 @pytest.mark.parametrize(
     "fault",
-    ["--set learning_rate=1e-6 --set patience=5", "--set preset=plain --set num_layers=1"],
+    [
+        "--set trees=false --set learning_rate=1e-6 --set patience=5",
+        "--set preset=plain --set num_layers=1",
+    ],
     ids=["does not learn", "lacks structure and known labels"],
 )
 def test_a_broken_model_fails_the_tutorial(geomoe, fault):

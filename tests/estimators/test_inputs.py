@@ -6,6 +6,7 @@ import torch
 from torch_geometric.data import HeteroData, InMemoryDataset
 
 from geomoe import InputError, LinkPredictor, NodeClassifier
+from geomoe.curvature import ollivier_ricci
 from tests import samples
 
 
@@ -41,7 +42,9 @@ def test_a_container_of_more_says_what_to_pass():
     mixed = hetero()
     mixed["shop"].x = torch.ones(3, 8)
     with pytest.raises(InputError, match=r"2 node types.*to_homogeneous"):
-        quick().fit(mixed)
+        ollivier_ricci(mixed)
+    with pytest.raises(InputError, match="trained on one graph, and this data is several tables"):
+        quick().fit(hetero()).predict(mixed)
 
 
 def test_masks_of_several_splits_say_how_to_choose():

@@ -59,6 +59,8 @@ def with_flags(message: str) -> str:
     """
 
     def to_flag(match: re.Match[str]) -> str:
+        if match[0] == "`directed=False`":
+            return "--undirected"
         name = _FLAG_NAMES.get(match["name"], match["name"]).replace("_", "-")
         return f"--{name} {match['value'] or ''}".rstrip()
 

@@ -12,6 +12,7 @@ import typer
 
 from geomoe._util.errors import InputError
 from geomoe._util.ranks import is_main_process, ranks_started
+from geomoe.io.database import is_database
 from geomoe.io.writing import write_table
 
 if TYPE_CHECKING:
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
 
 DataArgument = Annotated[
     str,
-    typer.Argument(metavar="DATA", help="Read this edge file, or a dataset such as demo or cora."),
+    typer.Argument(
+        metavar="DATA",
+        help="Read this edge file, these linked tables, or a dataset such as demo or cora.",
+    ),
 ]
 RunArgument = Annotated[
     Path, typer.Argument(metavar="RUN", help="Open this folder, which train or embed wrote.")
@@ -75,7 +79,9 @@ def open_data(data: str, seed: int = 0) -> Any:
 
     `seed` is passed to the dataset's loader.
     """
-    if Path(data).is_file():
+    if "://" in data:  # A database's URL may hold a password, which no message may repeat.
+        return data
+    if Path(data).is_file() or is_database(Path(data)):
         return Path(data)
     if Path(data).name != data or "." in data:
         raise InputError(f"{data} {'is not a file' if Path(data).exists() else 'does not exist'}.")

@@ -27,7 +27,7 @@ def _optional(value_type: Any, metavar: str, help: str) -> tuple[Any, None]:
     return Annotated[value_type | None, typer.Option(metavar=metavar, help=help)], None
 
 
-# These three groups say how to read the files. Each option is a Python argument of the same name.
+# These groups say how to read the files. Each option is a Python argument of the same name.
 EDGE_OPTIONS = {
     "source": _optional(
         str, "COL", "Read each edge's first end from this column, by name or by number from 1."
@@ -49,7 +49,9 @@ EDGE_OPTIONS = {
 }
 MODEL_INPUT_OPTIONS = {
     "weight": _optional(str, "COL", "Weight the messages along the edges by this column."),
-    "time": _optional(str, "COL", "For links, read when each edge appeared from this column."),
+    "time": _optional(
+        str, "COL", "Read each row's time from this column. A prediction then sees only the past."
+    ),
     "id": _optional(
         str, "COL", "Read the ids in --nodes from this column. [default: the one that fits]"
     ),
@@ -57,6 +59,26 @@ MODEL_INPUT_OPTIONS = {
         Path, "FILE", "Add this .npy or sparse .npz matrix, with rows in the order of --nodes."
     ),
     "unlabelled": _optional(list[str], "VALUE", "Treat this label as unknown. It may be repeated."),
+}
+LINKING_OPTIONS = {
+    "directed": (
+        Annotated[
+            bool | None,
+            typer.Option(
+                "--directed/--undirected",
+                help="Say whether the order of an edge's ends matters. [default: by the data]",
+            ),
+        ],
+        None,
+    ),
+    "key": _optional(
+        list[str], "TABLE.COL=TABLE", "Say which table a column refers to. It may be repeated."
+    ),
+    "horizon": _optional(
+        str,
+        "DURATION",
+        "With --time, use other rows' labels this long after their time, such as 30d.",
+    ),
 }
 COLUMN_OPTIONS = {
     "ignore": _optional(list[str], "COL", "Leave this column out. It may be repeated."),
@@ -76,7 +98,8 @@ class TrainingOptions:
         str | None,
         typer.Option(
             metavar="COL",
-            help="Predict this column. For links, it is not predicted: it says which rows are "
+            help="Predict this column, which may be given as TABLE.COL. For links,"
+            " it is not predicted: it says which rows are "
             "edges (1) and which are pairs with no edge (0).",
         ),
     ] = None
@@ -129,7 +152,11 @@ def with_reading_flags(*groups: OptionGroup) -> Callable[[Command], Command]:
     options = {name: option for group in groups for name, option in group.items()}
 
     def collect(**values: Any) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if value}
+        return {
+            name: value
+            for name, value in values.items()
+            if value or (name, value) == ("directed", False)
+        }
 
     return lambda command: _expand_parameter(command, "reading", options, collect)
 
@@ -138,7 +165,9 @@ def with_training_flags(command: Command) -> Command:
     """Give a command every reading option as `reading`, and the `TrainingOptions` as `training`."""
     options = {field.name: (field.type, field.default) for field in fields(TrainingOptions)}
     command = _expand_parameter(command, "training", options, TrainingOptions)
-    return with_reading_flags(EDGE_OPTIONS, MODEL_INPUT_OPTIONS, COLUMN_OPTIONS)(command)
+    return with_reading_flags(EDGE_OPTIONS, MODEL_INPUT_OPTIONS, LINKING_OPTIONS, COLUMN_OPTIONS)(
+        command
+    )
 
 
 def _expand_parameter(

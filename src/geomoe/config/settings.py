@@ -69,6 +69,11 @@ class Settings(Pretraining, _RegisteredSettings, BaselineLayers, MixtureSettings
         return self.takes_dense_x and self.graph_positions and not self.is_trees
 
     @property
+    def takes_relations(self) -> bool:
+        """Whether the model takes the types and the columns of the edges, if they have any."""
+        return self.takes_dense_x and self.relations
+
+    @property
     def takes_labels(self) -> bool:
         """Whether the network takes the observed labels as input."""
         return self.takes_dense_x and self.label_inputs

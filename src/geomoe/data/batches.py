@@ -65,7 +65,7 @@ def as_unseen_graph(batch: Batch, position_width: int) -> Batch:
 def with_seed_nodes(batch: Batch, nodes: Tensor | None) -> Batch:
     """Tell the network that only the logits of `nodes` will be read, so that it can skip work."""
     # Only the model that takes `dense_x` uses seed nodes. A GPU would have to wait for their rows.
-    if nodes is None or batch.dense_x is None or not nodes.is_cpu:
+    if nodes is None or batch.dense_x is None or batch.relations or not nodes.is_cpu:
         return batch
     nodes = nodes.sort().values
     return replace(batch, seeds=SeedNodes(nodes, batch.graph.full_adjacency.select_rows(nodes)))
@@ -96,4 +96,5 @@ def sample_neighbourhoods(batch: Batch, seed_nodes: Tensor, fanouts: list[int]) 
         dense_x=rows(batch.dense_x),
         nearby_labels=rows(batch.nearby_labels),
         label_prior=batch.label_prior,
+        relations=batch.relations,
     )

@@ -1,9 +1,9 @@
 """The user's data after reading: sets of nodes, and relations between them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,11 @@ from geomoe.features.columns import ColumnChoices
 from geomoe.graph import Graph
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.table import Table
+
+if TYPE_CHECKING:
+    from geomoe.data.relational.dated_graph import Snapshot
+    from geomoe.data.relational.relations import ArcChannels
+    from geomoe.data.relational.tables import LinkedTables
 
 # The names of the node set and the relation in a dataset that has only one of each.
 NODES, EDGES = "nodes", "edges"
@@ -58,11 +63,12 @@ class Relation:
         source: The name of the node set in which the edges start.
         target: The name of the node set in which the edges end.
         pairs: Shape `(edges, 2)`. Each edge's positions in the source and the target set.
-        directed: Whether the order of an edge's two ends has a meaning.
+        directed: Whether the source says that the order of an edge's two ends has a meaning.
         weights: The strength of each edge, if the edges have one.
         times: When each edge appeared, if that is known.
         is_link: False for a row that the user listed as a pair without an edge, if any can be.
         columns: The edges' other columns, with a row for each edge.
+        has_order: Whether the ends are in the order in which the user listed them.
     """
 
     source: str
@@ -73,18 +79,20 @@ class Relation:
     times: NDArray[np.float64] | None = None
     is_link: NDArray[np.bool_] | None = None
     columns: Table | None = None
+    has_order: bool = True
 
     @classmethod
     def from_graph(cls, graph: Graph) -> Self:
         """Return the relation that lists each edge of a simple graph once."""
-        return cls(NODES, NODES, graph.edges, graph.directed, graph.weights)
+        return cls(NODES, NODES, graph.edges, graph.directed, graph.weights, has_order=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Node sets and the relations between them. No later step reads the user's files again.
 
-    An edge file with a node table is the smallest case, and the only one that models take so far.
+    Models take one node set and one relation. Linked tables are flattened to that form, and are
+    also kept in `linked`.
 
     Attributes:
         node_sets: The nodes of each type, by name.
@@ -96,6 +104,11 @@ class Dataset:
         read_options: How the user said that the edges should be read.
         column_choices: How the user said that the node columns should be used.
         unlabelled: The label values that stand for a missing label.
+        linked: The tables that the graph was made of, if they say more than it does.
+        arc_channels: The types and the columns of the graph's arcs, once a plan is applied.
+        snapshots: With a time, the graphs of earlier periods, on which curvature is measured.
+        fit_before: With a time, the date from which rows may not influence anything that is fitted.
+        arguments: What the user said about columns, keys, direction and time, to save with the run.
     """
 
     node_sets: Mapping[str, NodeSet]
@@ -106,29 +119,29 @@ class Dataset:
     read_options: ReadOptions = DEFAULT_OPTIONS
     column_choices: ColumnChoices = field(default_factory=ColumnChoices)
     unlabelled: tuple[str, ...] = ()
-
-    @classmethod
-    def from_relations(
-        cls, node_sets: Mapping[str, NodeSet], relations: Mapping[str, Relation]
-    ) -> Self:
-        """Return a dataset whose unweighted `graph` is built from its relations.
-
-        The graph's ids have the form `set:id`, because two node sets may use the same ids.
-        """
-        sizes = [len(nodes.ids) for nodes in node_sets.values()]
-        start_of = dict(zip(node_sets, np.cumsum([0, *sizes]), strict=False))
-        ids = [f"{name}:{id}" for name, nodes in node_sets.items() for id in nodes.ids]
-        pairs = [
-            r.pairs + np.array([start_of[r.source], start_of[r.target]]) for r in relations.values()
-        ]
-        graph = Graph.from_positions(np.concatenate(pairs), np.array(ids, object))
-        return cls(node_sets, relations, graph)
+    linked: "LinkedTables | None" = None
+    arc_channels: "ArcChannels | None" = None
+    snapshots: "Sequence[Snapshot] | None" = None
+    fit_before: float | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def nodes(self) -> NodeSet:
         """The node set of a dataset that has exactly one."""
         [nodes] = self.node_sets.values()
         return nodes
+
+    @property
+    def num_samples(self) -> int:
+        """How many nodes are rows of the labelled table. They come first."""
+        return self.linked.size(self.linked.layout.table) if self.linked else self.graph.num_nodes
+
+    @property
+    def rows_to_fit(self) -> NDArray[np.int64] | None:
+        """The nodes that are dated before `fit_before`, or `None` if all nodes may be fitted to."""
+        if self.fit_before is None or self.linked is None:
+            return None
+        return np.flatnonzero(self.linked.times[self.linked.layout.table] < self.fit_before)
 
     @cached_property
     def arc_weights(self) -> NDArray[np.float32] | None:
@@ -146,5 +159,13 @@ class Dataset:
             graph: A graph on the same nodes, or on those in `rows`.
             rows: The positions of the nodes that `graph` keeps, if it does not keep all.
         """
-        dataset = self if rows is None else self.with_nodes(self.nodes.subset(rows))
+        dataset, linked = self, self.linked
+        if rows is not None:
+            dataset = replace(
+                self.with_nodes(self.nodes.subset(rows)), linked=None, fit_before=None
+            )
+        if graph is not self.graph:
+            dataset = replace(dataset, arc_channels=None, snapshots=None)
+        if linked and linked.layout.is_for_links:
+            dataset = replace(dataset, linked=linked.within(graph, rows))
         return replace(dataset, relations={EDGES: Relation.from_graph(graph)}, graph=graph)

@@ -52,8 +52,9 @@ class DenseEncoder(BaseModel):
     def fit(cls, prepared: PreparedGraph, settings: Settings) -> Self:
         """Choose the features that are few enough to be dense, and fit their scaling."""
         is_sparse, matrix = prepared.preprocessor.is_sparse_feature, prepared.features.matrix
-        is_taken = ~is_sparse & ((~is_sparse).sum() <= _MAX_DENSE_FEATURES)
-        is_taken |= len(is_sparse) <= _MAX_DENSE_FEATURES
+        is_summary = prepared.preprocessor.is_summary_feature
+        is_taken = ~is_sparse & ((~is_sparse & ~is_summary).sum() <= _MAX_DENSE_FEATURES)
+        is_taken |= is_summary | ((~is_summary).sum() <= _MAX_DENSE_FEATURES)
         encoder = cls(
             table_features=np.flatnonzero(is_taken).tolist(),
             takes_matrix=matrix is not None

@@ -58,7 +58,8 @@ class InputEncoder(BaseModel):
 
     @classmethod
     def fit(cls, prepared: PreparedGraph, settings: Settings) -> Self:
-        """Fit the scaling that `settings` ask for to all nodes of the training graph."""
+        """Fit the scaling that `settings` ask for to the training graph, or to its past."""
+        prepared = prepared.for_fitting
         preprocessor, matrix, scaling = (
             prepared.preprocessor,
             prepared.features.matrix,
@@ -107,9 +108,12 @@ class InputEncoder(BaseModel):
             batch = Batch(_stored(read_x, graph.num_nodes, like), chunks, curvature)
         else:
             edge_index = torch.from_numpy(graph.edge_index()).to(like.device)
+            if graph.directed:  # Each of its nodes lists those that it receives from.
+                edge_index = edge_index.flip(0)
             edge_weight = None if weights is None else torch.from_numpy(weights).to(like)
             adjacency = Adjacency.from_edge_index(edge_index, graph.num_nodes, edge_weight)
             batch = Batch(sparse_or_dense(read_x(slice(None)), like), adjacency, curvature)
+        batch = replace(batch, relations=prepared.relation_weights(settings))
         if dense := self.dense:
             dense_x = once_per_machine(lambda: dense.transform(prepared, settings))
             batch = replace(batch, dense_x=torch.from_numpy(dense_x).to(like))

@@ -37,6 +37,7 @@ class TaskOptions:
         keeps_duplicates_together: Whether a random split keeps nodes with identical features in
             the same part.
         detects_sides: Whether a link task detects that an undeclared graph is bipartite.
+        is_on_edges: Whether a `label` without a table's name is a column of the edges.
     """
 
     label: str | None = None
@@ -48,6 +49,7 @@ class TaskOptions:
     has_test: bool = True
     keeps_duplicates_together: bool = True
     detects_sides: bool = True
+    is_on_edges: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,13 @@ def read_labels(dataset: Dataset, name: str | None, multilabel: bool = False) ->
         y = torch.as_tensor(nodes.attributes["y"]).detach().cpu().to_dense()
         if multilabel and y.shape[:-1] == (len(nodes.ids),):
             return RawLabels(y.numpy())
-        return RawLabels(_blank_out(_node_attribute(nodes, "y"), dataset.unlabelled))
+        return RawLabels(blank_out(_node_attribute(nodes, "y"), dataset.unlabelled))
     if table is None:
         raise InputError("Labels need a node table (`nodes=`) and their column in it (`label=`).")
     if name is None:
         raise InputError(f"Name the label column (`label=`): {examples(table.names or [], 20)}.")
     column = table.pick(name)
-    return RawLabels(_blank_out(table.column(column), dataset.unlabelled), table, (column,))
+    return RawLabels(blank_out(table.column(column), dataset.unlabelled), table, (column,))
 
 
 def read_labels_and_split(dataset: Dataset, options: TaskOptions, multilabel: bool) -> RawLabels:
@@ -127,7 +129,7 @@ def _split_from_attributes(nodes: NodeSet) -> Split | None:
     )
 
 
-def _blank_out(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]:
+def blank_out(cells: NDArray[Any], unlabelled: tuple[str, ...]) -> NDArray[Any]:
     """Replace the values that the user says stand for a missing label by blanks."""
     if not unlabelled:
         return cells

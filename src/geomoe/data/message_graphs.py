@@ -4,7 +4,7 @@ Training uses a `SampledGraph` for each mini-batch. Prediction uses the exact `C
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, starmap
 from typing import Any
@@ -61,7 +61,8 @@ class SampledGraph(MessageGraph):
         if remaining_hops not in self._adjacencies:
             entries = int(self.sample.indptr[num_targets])
             pattern = self.pattern.first_rows(num_targets, entries, num_sources)
-            self._adjacencies[remaining_hops] = _adjacency(pattern, self.weights[:, :entries])
+            adjacency = _adjacency(pattern, self.weights[:, :entries])
+            self._adjacencies[remaining_hops] = replace(adjacency, column_nodes=self.sample.nodes)
         target_inputs = (first_rows(rows, num_targets) for rows in row_inputs)
         return step(first_rows(x, num_sources), self._adjacencies[remaining_hops], *target_inputs)
 

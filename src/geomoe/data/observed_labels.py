@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geomoe.data.relational.relations import ArcChannels
 from geomoe.graph import Graph
 from geomoe.nn.label_inputs import nearby_labels
 from geomoe.nn.sparse import SparseMatrix
@@ -34,16 +35,26 @@ class ObservedLabels(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelPropagation:
-    """Averages the observed labels around each node, on the model's device."""
+    """Averages the observed labels around each node, on the model's device.
+
+    Attributes:
+        paths: For each path of relations, the weight of every arc in each of the path's steps.
+    """
 
     adjacency: SparseMatrix
     vectors: Tensor
     is_known: Tensor
     prior: Tensor
+    paths: Sequence[Sequence[Tensor]] = ()
 
     @classmethod
     def from_labels(
-        cls, observed: ObservedLabels, graph: Graph, arc_weights: NDArray[Any] | None, like: Tensor
+        cls,
+        observed: ObservedLabels,
+        graph: Graph,
+        arc_weights: NDArray[Any] | None,
+        like: Tensor,
+        channels: ArcChannels | None = None,
     ) -> Self:
         """Put the labels and the adjacency matrix on the device of `like`, in its dtype."""
         values = np.ones(len(graph.indices), np.float32) if arc_weights is None else arc_weights
@@ -51,11 +62,17 @@ class LabelPropagation:
         # Held-out labels are erased here, so that no later step can leak one.
         vectors = np.where(observed.is_known[:, None], observed.vectors, 0)
         arrays = vectors, observed.is_known, observed.prior
-        return cls(adjacency.to(like), *(torch.from_numpy(array).to(like) for array in arrays))
+        labels, is_known, prior = (torch.from_numpy(array).to(like) for array in arrays)
+        paths = []
+        if channels:
+            used = {channel for path in channels.label_paths for channel in path}
+            steps = {c: torch.from_numpy(channels.weights[:, [c]].toarray()[:, 0]) for c in used}
+            paths = [[steps[channel].to(like) for channel in path] for path in channels.label_paths]
+        return cls(adjacency.to(like), labels, is_known, prior, paths)
 
     def propagate(self) -> Tensor:
         """Return the value of `Batch.nearby_labels`."""
-        return nearby_labels(self.adjacency, self.vectors, self.is_known[:, None], self.prior)[0]
+        return self._summarise(self.is_known[:, None])[0]
 
     def propagate_without(self, groups: Sequence[Tensor]) -> Tensor:
         """Return `Batch.nearby_labels` for each group of nodes, with that group's labels hidden.
@@ -63,4 +80,7 @@ class LabelPropagation:
         One pass over the edges serves all the groups.
         """
         is_known = torch.stack([self.is_known.index_fill(0, nodes, 0) for nodes in groups], 1)
-        return nearby_labels(self.adjacency, self.vectors, is_known, self.prior)
+        return self._summarise(is_known)
+
+    def _summarise(self, is_known: Tensor) -> Tensor:
+        return nearby_labels(self.adjacency, self.vectors, is_known, self.prior, self.paths)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -18,8 +19,11 @@ from geomoe.data.preprocessor import NodeFeatures, Preprocessor
 from geomoe.features.pairs import PairFeaturizer
 from geomoe.features.structure import centralities
 from geomoe.graph import Graph
+from geomoe.nn.relations import RelationWeights
 
 Value = TypeVar("Value")
+
+_PROFILE_WIDTH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,7 @@ class PreparedGraph:
     @classmethod
     def for_training(cls, dataset: Dataset, preprocessor: Preprocessor) -> Self:
         """Return the training graph itself, so far without positions or observed labels."""
+        dataset = preprocessor.with_summaries(dataset)
         features = preprocessor.transform(dataset.nodes)
         return cls(dataset, features, np.arange(dataset.graph.num_nodes))
 
@@ -66,9 +71,39 @@ class PreparedGraph:
     def preprocessor(self) -> Preprocessor:
         return self.features.preprocessor
 
+    @cached_property
+    def for_fitting(self) -> "PreparedGraph":
+        """The part of the graph that scalings may be fitted to. With a time, that is its past."""
+        if (rows := self.dataset.rows_to_fit) is None:
+            return self
+        # A row of the past receives only from other such rows.
+        edges = self.graph.edges[np.isin(self.graph.edges[:, 0], rows)]
+        graph = Graph.from_positions(rows.searchsorted(edges), self.graph.ids[rows], directed=True)
+        snapshots = [s._replace(weights=s.weights[rows]) for s in self.dataset.snapshots or []]
+        return replace(
+            self,
+            dataset=replace(self.dataset.with_graph(graph, rows), snapshots=snapshots),
+            features=self.features.subset(rows),
+            training_rows=self.training_rows[rows],
+            positions=None if self.positions is None else self.positions[rows],
+            observed_labels=None,
+        )
+
+    def relation_weights(self, settings: Settings) -> RelationWeights | None:
+        """Return the arcs' weights in each channel, if there are any and `settings` use them."""
+        if not settings.takes_relations or (channels := self.dataset.arc_channels) is None:
+            return None
+        return RelationWeights(self.graph.indptr, self.graph.indices, channels.weights)
+
     def with_graph(self, graph: Graph) -> Self:
-        """Return the same nodes and features with the edges of `graph`."""
-        return replace(self, dataset=self.dataset.with_graph(graph))
+        """Return the same nodes with the edges of `graph`, and with summaries of only those."""
+        dataset = self.dataset.with_graph(graph)
+        if self.preprocessor.relational is None:
+            return replace(self, dataset=dataset)
+        dataset = self.preprocessor.with_summaries(dataset)
+        return replace(
+            self, dataset=dataset, features=self.features.with_summaries_of(dataset.nodes)
+        )
 
     def arc_weights(self, settings: Settings) -> NDArray[np.float32] | None:
         """Return the edge weights in the order of `graph.indices`, if `settings` use any."""
@@ -81,13 +116,19 @@ class PreparedGraph:
         the ranks measure it together, so all of them must make the first call for given settings.
         """
         graph, idleness, method = self.graph, settings.idleness, settings.curvature_method
-        profile: NDArray[np.float64] = self.cached(
-            (idleness, method),
-            lambda: curvature_profile(
-                graph, idleness, method, self.threads, self.progress, self.saves_curvature
-            ),
-        )
-        if settings.leaves_follow_neighbour:
+
+        def measure(graph: Graph) -> NDArray[np.float64]:
+            arguments = self.threads, self.progress, self.saves_curvature
+            return curvature_profile(graph, idleness, method, *arguments)
+
+        def measure_all() -> NDArray[np.float64]:
+            if (snapshots := self.dataset.snapshots) is None:
+                return measure(graph)
+            means = (snapshot.weights @ measure(snapshot.graph) for snapshot in snapshots)
+            return sum(means, np.zeros((graph.num_nodes, _PROFILE_WIDTH))).round(9)
+
+        profile = self.cached((idleness, method), measure_all)
+        if settings.leaves_follow_neighbour and not graph.directed:
             leaves, profile = np.flatnonzero(graph.degrees == 1), profile.copy()
             profile[leaves, 0] = profile[graph.indices[graph.indptr[leaves]], 0]
         if settings.shuffle_curvature:
@@ -96,7 +137,9 @@ class PreparedGraph:
         return profile
 
     def centralities(self, settings: Settings) -> NDArray[np.float64]:
-        """Return each node's centralities, such as its PageRank."""
+        """Return each node's centralities, such as its PageRank. Dated rows have none."""
+        if self.graph.directed:  # Later rows would change them.
+            return np.empty((self.graph.num_nodes, 0))
         key = "centralities", settings.edge_weights
         return self.cached(key, lambda: centralities(self.graph, self.arc_weights(settings)))
 
@@ -114,13 +157,15 @@ class PreparedGraph:
             return None
 
         def propagate() -> tuple[LabelPropagation, Tensor]:
-            arguments = observed, self.graph, self.arc_weights(settings), like
+            channels = self.dataset.arc_channels if settings.takes_relations else None
+            arguments = observed, self.graph, self.arc_weights(settings), like, channels
             propagation = compute_once_if_large(
                 lambda: LabelPropagation.from_labels(*arguments), like, in_chunks
             )
             return propagation, compute_once_if_large(propagation.propagate, like, in_chunks)
 
-        return self.cached(("labels", settings.edge_weights, like.device, like.dtype), propagate)
+        key = "labels", settings.edge_weights, settings.takes_relations, like.device, like.dtype
+        return self.cached(key, propagate)
 
     def pair_featurizer(self, settings: Settings, cached: bool = True) -> PairFeaturizer:
         """Return what computes the features of node pairs, such as their common neighbours.

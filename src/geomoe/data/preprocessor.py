@@ -16,6 +16,7 @@ from geomoe._util.errors import InputError, examples
 from geomoe.data.dataset import Dataset, NodeSet
 from geomoe.data.matrix import MIN_WORD_FEATURES, FeatureMatrix
 from geomoe.data.matrix_ranges import MatrixRanges
+from geomoe.data.relational.plan import LabelInputs, RelationalPlan
 from geomoe.features.columns import ColumnEncoding, ColumnUse, encode_columns, plan_columns
 from geomoe.features.pairs import FeatureSimilarity
 
@@ -34,6 +35,7 @@ class Preprocessor(BaseModel):
         column_uses: How each column was used, or why it was not, for the report.
         matrix_width: The number of columns of the feature matrix, or 0 if there is none.
         matrix_ranges: The ranges beyond which the matrix's values are capped.
+        relational: How linked tables become summaries and channels, if the data has any.
     """
 
     id_column: str | None = None
@@ -41,20 +43,30 @@ class Preprocessor(BaseModel):
     column_uses: list[ColumnUse] = []
     matrix_width: int = 0
     matrix_ranges: MatrixRanges = MatrixRanges()
+    relational: RelationalPlan | None = None
 
     @classmethod
-    def fit(cls, dataset: Dataset, excluded: Collection[int]) -> Self:
+    def fit(
+        cls, dataset: Dataset, excluded: Collection[int], label: LabelInputs | None = None
+    ) -> Self:
         """Choose an encoding for each column, and say how the columns are used.
 
         Args:
             dataset: The training data.
             excluded: The positions of columns that must not become features, such as the label.
+            label: The label column, if the labels of earlier rows are inputs.
         """
         nodes = dataset.nodes
         fitted = cls(id_column=nodes.id_column)
         if nodes.table is not None:
-            plan = plan_columns(nodes.table, {nodes.id_index, *excluded}, dataset.column_choices)
+            reserved, rows = {nodes.id_index, *excluded}, dataset.rows_to_fit
+            if linked := dataset.linked:
+                reserved |= linked.role_columns(linked.layout.table)
+            table = nodes.table if rows is None else nodes.table.rows(rows)
+            plan = plan_columns(table, reserved, dataset.column_choices)
             fitted.columns, fitted.column_uses = plan.encodings, plan.uses
+        if dataset.linked:
+            fitted._fit_relational(dataset, {nodes.id_index, *excluded}, label)
         if nodes.matrix:
             fitted.matrix_width, fitted.matrix_ranges = (
                 nodes.matrix.width,
@@ -63,6 +75,31 @@ class Preprocessor(BaseModel):
         if not fitted.has_features:
             log.info("There are no features, so nodes are described by degree and curvature.")
         return fitted
+
+    def _fit_relational(
+        self, dataset: Dataset, excluded: Collection[int | None], label: LabelInputs | None
+    ) -> None:
+        self.relational = RelationalPlan.fit(dataset, excluded, label)
+        self.column_uses += self.relational.uses
+        if summaries := self.relational.summary_encodings(dataset):
+            self.columns += summaries
+            names, description = [summary.name for summary in summaries], "summaries of linked rows"
+            self.column_uses.append(
+                ColumnUse(description=description, names=names[:12], count=len(names))
+            )
+            log.info(
+                "Features include %d %s, such as %s.", len(names), description, examples(names, 3)
+            )
+
+    def with_summaries(self, dataset: Dataset) -> Dataset:
+        """Return the dataset with what its linked tables add. `transform` needs that."""
+        return self.relational.apply(dataset) if self.relational else dataset
+
+    @property
+    def is_summary_feature(self) -> NDArray[np.bool_]:
+        """For each of the table's features, whether it summarises linked rows."""
+        widths = [column.width for column in self.columns]
+        return np.repeat([column.kind == "summary" for column in self.columns], widths).astype(bool)
 
     def transform(self, nodes: NodeSet) -> "NodeFeatures":
         """Return the features of `nodes`.
@@ -123,7 +160,7 @@ class Preprocessor(BaseModel):
 
 
 # A function like `Preprocessor.fit`. A resumed run supplies one that returns its saved result.
-FitPreprocessor = Callable[[Dataset, Collection[int]], Preprocessor]
+FitPreprocessor = Callable[[Dataset, Collection[int], LabelInputs | None], Preprocessor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +194,22 @@ class NodeFeatures:
         """Return the features of the nodes at the given positions."""
         matrix = self.matrix and FeatureMatrix(self.matrix.rows(rows))
         return NodeFeatures(self.preprocessor, self.table.tocsr()[rows].tocoo(), matrix)
+
+    def without_summaries(self) -> "NodeFeatures":
+        """Return the features with 0 in the place of all that comes from linked rows."""
+        is_own = ~self.preprocessor.is_summary_feature[self.table.coords[1]]
+        entries = self.table.data[is_own], tuple(axis[is_own] for axis in self.table.coords)
+        return NodeFeatures(
+            self.preprocessor, sparse.coo_array(entries, self.table.shape), self.matrix
+        )
+
+    def with_summaries_of(self, nodes: NodeSet) -> "NodeFeatures":
+        """Return the features with their summaries, which come last, encoded again from `nodes`."""
+        summaries = [column for column in self.preprocessor.columns if column.kind == "summary"]
+        if not summaries or nodes.table is None:
+            return self
+        blocks = [self.table.tocsc()[:, : -len(summaries)], encode_columns(nodes.table, summaries)]
+        return NodeFeatures(self.preprocessor, sparse.hstack(blocks, "coo"), self.matrix)
 
     def blocks(self) -> list[Any]:
         """Return whichever of the table and the matrix exist, each as an array or a CSR array."""

@@ -35,6 +35,9 @@ class ReadArguments(TypedDict, total=False):
     bipartite: bool
     weight: str | int | None
     time: str | int | None
+    horizon: Any
+    directed: bool | None
+    key: Mapping[str, str] | Sequence[str] | str
     features: Any
     unlabelled: Any
     ignore: str | Sequence[str]
@@ -53,6 +56,7 @@ def read_dataset(
     edge_split: str | None = None,
     edge_label: str | None = None,
     lenient: bool = False,
+    uses_edge_columns: bool = False,
     **reading: Unpack[ReadArguments],
 ) -> Dataset:
     """Read a graph and what is known about its nodes.
@@ -66,6 +70,7 @@ def read_dataset(
         edge_split: The edge column that holds a link task's split.
         edge_label: The edge column that says which rows are links.
         lenient: Whether `edge_split` and `edge_label` may be missing from the edges.
+        uses_edge_columns: Whether the caller uses the edges' direction and their other columns.
         **reading: The user's other arguments.
     """
     if unknown := reading.keys() - ReadArguments.__annotations__.keys():
@@ -75,8 +80,14 @@ def read_dataset(
         None if id is None else str(id),
         reading.get("features"),
     )
-    options = _from_arguments(ReadOptions, reading)
-    options = replace(options, edge_split=edge_split, edge_label=edge_label, lenient=lenient)
+    options = from_arguments(ReadOptions, reading)
+    options = replace(
+        options,
+        edge_split=edge_split,
+        edge_label=edge_label,
+        lenient=lenient,
+        uses_edge_columns=uses_edge_columns,
+    )
     if isinstance(data, Data) and (nodes is not None or features is not None):
         raise InputError("A dataset or a PyG Data carries its own features and labels.")
     graph, table, listed_edges = read_listed_graph(
@@ -84,7 +95,7 @@ def read_dataset(
     )
     if not graph.num_nodes:
         raise InputError("The graph has no nodes.")
-    choices = _from_arguments(ColumnChoices, reading)
+    choices = from_arguments(ColumnChoices, reading)
     if choices != ColumnChoices() and table is None:
         raise InputError("There is no node table (`nodes=`) to choose columns from.")
     if features is not None and table is None and not is_instance(data, "networkx", "Graph"):
@@ -103,8 +114,17 @@ def read_dataset(
     relation = Relation.from_graph(graph)
     if rows := listed_edges:
         relation = Relation(
-            NODES, NODES, rows.pairs, False, rows.weights, rows.times, rows.is_link, rows.columns
+            NODES,
+            NODES,
+            rows.pairs,
+            bool(rows.directed),
+            rows.weights,
+            rows.times,
+            rows.is_link,
+            rows.columns,
         )
+        if rows.directed is not None:
+            relation = replace(relation, has_order=rows.directed)
     return Dataset(
         {NODES: node_set},
         {EDGES: relation},
@@ -130,6 +150,6 @@ def _checked(matrix: Any, num_nodes: int) -> FeatureMatrix | None:
     return FeatureMatrix(matrix)
 
 
-def _from_arguments(options: type[Options], reading: Mapping[str, Any]) -> Options:
+def from_arguments(options: type[Options], reading: Mapping[str, Any]) -> Options:
     """Build a dataclass of options from the arguments that are named after its fields."""
     return options(**{f.name: reading[f.name] for f in fields(options) if f.name in reading})

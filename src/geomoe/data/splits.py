@@ -16,6 +16,7 @@ from geomoe.io.table import Table
 
 UNUSED = -1  # The node is in no part of the split.
 TRAIN_OR_VAL = -2  # Asks `complete_split` to draw validation nodes, but no test nodes.
+OTHER_TABLE = -3  # In a saved run, marks a node that is no row of the labelled table.
 
 Split = NDArray[np.int64]  # Holds each node's part: `TRAIN`, `VAL`, `TEST` or `UNUSED`.
 

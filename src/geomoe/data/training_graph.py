@@ -82,6 +82,8 @@ class TrainingGraphState:
         training_ids = unpack_json(self.ids)
         row_of = {id: row for row, id in enumerate(training_ids)}
         rows = np.array([row_of.get(id, -1) for id in as_text(graph.ids)], np.int64)
+        if not len(self.edges):  # There is nothing to compare, as with dated rows.
+            return rows
         is_shared = np.zeros(len(training_ids), bool)
         is_shared[rows[rows >= 0]] = True
         old_edges = self.edges[is_shared[self.edges].all(axis=1)].astype(np.int64)

@@ -20,7 +20,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.reading import ReadArguments, read_dataset
+from geomoe.data.reading import ReadArguments
 from geomoe.estimators.contradictions import refuse_contradicting_labels
 from geomoe.estimators.fitting import TrainingRequest, fit_model
 from geomoe.estimators.refitting import with_earlier_arguments
@@ -195,7 +195,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             >>> import networkx as nx
             >>> from geomoe import NodeClassifier
             >>> graph = nx.karate_club_graph()
-            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model = NodeClassifier("gcn").fit(graph, label="club", ignore="weight")
             >>> model.importance(graph)["name"][0]
             'structure'
         """
@@ -239,7 +239,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             >>> import networkx as nx
             >>> from geomoe import NodeClassifier
             >>> graph = nx.karate_club_graph()
-            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> model = NodeClassifier("gcn").fit(graph, label="club", ignore="weight")
             >>> model.why(graph, node=11)[["kind", "name"]].to_numpy().tolist()
             [['neighbour', '0'], ['source', 'structure']]
         """
@@ -426,9 +426,8 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         run = self.run_
         arguments = with_training_options(data, run.title, run.reading, reading)
         arguments.setdefault("unlabelled", run.column_roles.get("unlabelled"))
-        dataset = read_dataset(
-            data, nodes, id=id, default_id=run.preprocessor.id_column, **arguments
-        )
+        arguments |= {"id": id, "default_id": run.preprocessor.id_column}
+        dataset = self.pipeline_.level.read_new(data, nodes, run.preprocessor, arguments)
         if run.weighted and dataset.graph.weights is None and "weight" not in reading:
             raise InputError(
                 "The model was trained with edge weights, and this graph has none that it can use. "
@@ -472,7 +471,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         only = arguments.pop("only", None)
         with self._predicting():
             prepared = self._read_and_prepare(data, nodes, id, arguments)
-            rows = node_rows(prepared.graph, only)
+            rows = node_rows(prepared.dataset, only)
             return self._pipeline_for(nodes).predict(prepared), rows
 
     def _table(

@@ -39,10 +39,13 @@ class NodeEstimator(GraphEstimator):
         """Train a network for each of the recipe's presets, and combine them on validation nodes.
 
         Args:
-            data: A PyG `Data`, a networkx graph, or edges as a file, a data frame or pairs.
+            data: A PyG `Data`, a networkx graph, or edges as a file, a data frame or pairs. It may
+                also be linked tables: a folder, a workbook, a SQLite file, a database's URL, a
+                dictionary of data frames, or a PyG `HeteroData`.
             nodes: The node table, as a file or a data frame, if `data` is a list of edges. As in
                 scikit-learn's `fit(X, y)`, the labels may stand here instead.
-            label: The column to predict, in which a blank cell is unlabelled. A `Data` has `y`
+            label: The column to predict, in which a blank cell is unlabelled. A column of any
+                table, the edges too, can be named like `orders.returned`. A `Data` has `y`
                 instead. It may also be the labels themselves: an array with one for each node, or
                 a Series whose index holds node ids or is that of `nodes`.
             id: The column of `nodes` that the edges refer to. By default, the one that fits them.
@@ -55,8 +58,9 @@ class NodeEstimator(GraphEstimator):
             overwrite: Whether `out` may hold other files or a run. That run stays in use until
                 the new one has finished.
             **reading: The reading options: `source`, `target`, `weight`, `encoding`,
-                `bipartite`, `features`, `unlabelled`, `ignore`, `category`, `text` and
-                `text_model`. Each means the same as the command-line flag of its name.
+                `bipartite`, `features`, `unlabelled`, `ignore`, `category`, `text`, `text_model`,
+                `directed`, `key`, `time` and `horizon`. Each means the same as the command-line
+                flag of its name.
 
         Returns:
             The fitted estimator.

@@ -1,14 +1,16 @@
 """When a loaded run is fitted again, reuses the arguments about the data that its first fit had."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from geomoe._util.console import log, quietly
+from geomoe.data.dataset import EDGES
 from geomoe.data.labels import TaskOptions
-from geomoe.data.reading import read_dataset
+from geomoe.data.relational.linking import graph_tables
+from geomoe.data.relational.reading import read_graph
 from geomoe.io.cells import as_text_list
 from geomoe.io.table import Table
 from geomoe.store.manifest import Run
@@ -29,13 +31,19 @@ def with_earlier_arguments(
     earlier: dict[str, Any] = {}
     if isinstance(data, str | os.PathLike) and Path(data).name == run.title:
         earlier = {_FIT_ARGUMENT_OF.get(name, name): value for name, value in run.reading.items()}
-    if run.column_roles and options.label == run.label:
+    plan = run.preprocessor.relational
+    labels = (run.label, plan and f"{plan.layout.table}.{run.label}")
+    if options.label in labels:
+        earlier |= run.linking
+    if plan and options.label in labels:
+        earlier |= run.column_roles
+    elif run.column_roles and options.label == run.label:
         arguments = {k: v for k, v in earlier.items() if k not in ("split", "label")} | dict(
             reading
         )
         with quietly():
-            table = read_dataset(data, nodes, label=options.label, **arguments).nodes.table
-        earlier |= {} if table is None else _roles_that_apply(run.column_roles, table)
+            tables = [*graph_tables(read_graph(data, nodes, options.label, arguments)).values()]
+        earlier |= _roles_that_apply(run.column_roles, tables)
     passed = reading.keys() | {name for name, value in vars(options).items() if value is not None}
     earlier = {name: value for name, value in earlier.items() if name not in passed}
     if earlier:
@@ -44,12 +52,16 @@ def with_earlier_arguments(
     return replace(options, **earlier_options), earlier | dict(reading)
 
 
-def _roles_that_apply(roles: dict[str, str | list[str]], table: Table) -> dict[str, Any]:
-    """Return `roles` without the columns that the table lacks."""
+def _roles_that_apply(roles: dict[str, str | list[str]], tables: Sequence[Table]) -> dict[str, Any]:
+    """Return `roles` without the columns that the tables lack."""
     applicable: dict[str, Any] = {}
     for role, names in roles.items():
         if role in ("text_model", "unlabelled"):  # These name no column.
             applicable[role] = names
-        elif present := [name for name in as_text_list(names) if table.has(name)]:
+        elif present := [
+            name
+            for name in as_text_list(names)
+            if any(table.has(name.removeprefix(f"{EDGES}.")) for table in tables)
+        ]:
             applicable[role] = present if isinstance(names, list) else names
     return applicable

@@ -30,17 +30,20 @@ _CLEAR_AUC, _SURE_AUC = 0.7, 0.6
 _MAX_NAMED, _MIN_RELATIVE_IMPORTANCE = 3, 0.5
 
 
-def covariate_shift(session: InferenceSession, split: Split) -> CovariateShift | None:
+def covariate_shift(
+    session: InferenceSession, split: Split, has_label: NDArray[np.bool_]
+) -> CovariateShift | None:
     """Return how the unlabelled nodes differ from the scored ones, if they clearly do."""
     is_labelled, is_scored = np.isin(split, (TRAIN, VAL, TEST)), evaluation_mask(split)
     if is_scored.sum() < _MIN_SCORED_NODES:
         is_scored = is_labelled
-    rng = session.new_rng()
-    groups = [rng.permutation(np.flatnonzero(m))[:_MAX_NODES] for m in (is_scored, ~is_labelled)]
+    rng, is_sample = session.new_rng(), np.arange(len(split)) < session.prepared.dataset.num_samples
+    is_blank = is_sample & ~has_label
+    groups = [rng.permutation(np.flatnonzero(m))[:_MAX_NODES] for m in (is_scored, is_blank)]
     if min(map(len, groups)) < _MIN_NODES:
         return None
     nodes = np.sort(np.concatenate(groups))
-    (x, names), is_unlabelled = _describe_nodes(session, nodes, split), ~is_labelled[nodes]
+    (x, names), is_unlabelled = _describe_nodes(session, nodes, split), is_blank[nodes]
     forest = RandomForestClassifier(_NUM_TREES, min_samples_leaf=3, oob_score=True, random_state=0)
     scores = forest.fit(x, is_unlabelled).oob_decision_function_[:, 1:]
     auc = per_sample_auc(scores, is_unlabelled[:, None])
@@ -53,7 +56,7 @@ def covariate_shift(session: InferenceSession, split: Split) -> CovariateShift |
     ranked = sorted(importance, key=lambda name: -importance[name])[:_MAX_NAMED]
     least = _MIN_RELATIVE_IMPORTANCE * importance[ranked[0]]
     return CovariateShift(
-        count=int((~is_labelled).sum()),
+        count=int(is_blank.sum()),
         roc_auc=estimate.value,
         inputs=[name for name in ranked if importance[name] >= least],
     )

@@ -81,6 +81,7 @@ class Verdict(BaseModel):
         baseline: The comparison with a method that involves no learning.
         no_edges: The comparison with a model of the features alone, if there are features.
         shift: How the unlabelled nodes differ from the samples, if they clearly do.
+        date_column: A column that dates the labelled rows, if the model was not told their time.
     """
 
     metric: str
@@ -90,6 +91,7 @@ class Verdict(BaseModel):
     baseline: Comparison
     no_edges: Comparison | None
     shift: CovariateShift | None = None
+    date_column: str | None = None
 
 
 class Importance(BaseModel):

@@ -75,7 +75,9 @@ def true_labels(
     state, options, nodes = pipeline.training_graph, pipeline.options, dataset.nodes
     if state.labels is None or state.split is None:
         raise InputError("This run holds no labels. Finish its training first.")
-    split = np.where(training_rows >= 0, state.split[training_rows], _NOT_IN_SPLIT)
+    split = np.where(training_rows >= 0, state.split[training_rows], _NOT_IN_SPLIT).clip(
+        _NOT_IN_SPLIT
+    )
     labels, is_known = state.labels[training_rows], (split != _NOT_IN_SPLIT) & (column is None)
     has_y = False
     if column is None and not options.is_external:

@@ -64,7 +64,9 @@ def permutation_importance(
 
     before, rng = scores(runner.unperturbed), session.new_rng()
     num_nodes, num_donors = session.graph.num_nodes, len(session.background_nodes)
-    permutations = [rng.permutation(num_nodes) % num_donors for _ in range(repeats)]
+    permutations = [
+        session.donors_by_table(rng.permutation(num_nodes) % num_donors) for _ in range(repeats)
+    ]
     shuffles = [*_column_shuffles(runner, top), *_source_shuffles(runner)]
     with progress_bar("Explaining", len(shuffles), session.runtime.progress) as update:
         for done, (kind, name, shuffled_logits) in enumerate(shuffles):

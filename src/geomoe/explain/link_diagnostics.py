@@ -111,7 +111,7 @@ class LinkDiagnostics(Diagnostics):
         cosines = similarity.cosines(similarity.vectors, *pairs.T)[:, _UNSMOOTHED_COSINES]
         if self.session.columns.num_features <= _MAX_FEATURES:
             # Unlike the unit vectors below, the features themselves keep their magnitudes.
-            first, second = self.session.unscaled_features(*pairs.T)
+            first, second = self.session.unscaled_features(*pairs.T, summaries=False)
         else:
             first, second = (similarity.vectors[ends, :_MAX_FEATURES] for ends in pairs.T)
         return np.hstack([cosines, np.abs(first - second), first + second])

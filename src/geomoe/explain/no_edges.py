@@ -89,11 +89,12 @@ def network_predictions(
 ) -> Predictions:
     """Train the default recipe's first preset without edges, and return probabilities or numbers.
 
-    It trains on all of the task's training nodes or, in a very large graph, only on `train`.
+    It trains on all of the task's training nodes or, in a very large graph or one of several
+    tables, only on `train`.
     """
     dataset, features, ids = session.prepared.dataset, session.prepared.features, session.graph.ids
-    nodes = None
-    if len(ids) > _MAX_NETWORK_NODES:
+    features, nodes = features.without_summaries(), None
+    if len(ids) > _MAX_NETWORK_NODES or dataset.num_samples < len(ids):
         nodes = np.unique(np.concatenate([train, val, test]))
         task, features, ids = task.subset(nodes), features.subset(nodes), ids[nodes]
         val, test = nodes.searchsorted(val), nodes.searchsorted(test)

@@ -27,6 +27,7 @@ from geomoe.explain.perturbations import Nodes
 from geomoe.explain.session import InferenceSession
 from geomoe.io.cells import as_text
 from geomoe.io.split_words import TEST, TRAIN, VAL
+from geomoe.tasks.inspection import unused_date_column
 from geomoe.tasks.metrics import PerSampleScore, evaluation_mask
 from geomoe.tasks.node import NodeTask
 from geomoe.tasks.targets.regression import NumberCalibration
@@ -82,8 +83,9 @@ class NodeDiagnostics(Diagnostics):
         return HeldOutSamples(nodes[:, None], self.task.labels[nodes])
 
     def verdict(self) -> Verdict:
-        shift = covariate_shift(self.session, self.task.split)
-        return super().verdict().model_copy(update={"shift": shift})
+        shift = covariate_shift(self.session, self.task.split, self.task.strata >= 0)
+        dates = unused_date_column(self.session.prepared)
+        return super().verdict().model_copy(update={"shift": shift, "date_column": dates})
 
     def compare_with_baseline(self) -> Comparison:
         return self._compare_with_constant(self.task.target.baseline_name, self._mean_targets)
@@ -95,7 +97,7 @@ class NodeDiagnostics(Diagnostics):
             for mask in (split == TRAIN, split == VAL, evaluation_mask(split))
         )
         predicted = tabular_predictions(
-            self.session.unscaled_features(train, val, test),
+            self.session.unscaled_features(train, val, test, summaries=False),
             self._targets(train),
             lambda predictions: self.mean_score(predictions, self.labels[val]),
             [network_predictions(self.session, self.task, train, val, test)],

@@ -26,6 +26,7 @@ from geomoe.explain.runner import EstimatedEffects, PerturbationRunner
 from geomoe.explain.session import InferenceSession
 from geomoe.features.columns.bag import BagColumn
 from geomoe.features.columns.number import NumberColumn, numbers_in
+from geomoe.features.columns.summary import SummaryColumn
 from geomoe.io.cells import as_text, blank
 
 # The kinds of reason of which the `top` strongest are listed, in the order of the list.
@@ -80,10 +81,15 @@ class BackgroundSamples:
             keys = self._features[:, start:stop] @ np.arange(1.0, stop - start + 1)
             order = np.argsort(keys, kind="stable")
             median_donor = order[len(order) // 2]
-            if (keys == keys[median_donor]).mean() > _NEARLY_CONSTANT_SHARE:  # One draw will do.
+            is_one_table = self.session.prepared.dataset.num_samples == self.session.graph.num_nodes
+            if is_one_table and (keys == keys[median_donor]).mean() > _NEARLY_CONSTANT_SHARE:
+                # One draw will do.
                 donors = np.full(self.session.graph.num_nodes, median_donor)
                 return [perturbation._replace(donors=donors)]
-        return [perturbation._replace(donors=order[ranks]) for ranks in self._ranks]
+        return [
+            perturbation._replace(donors=self.session.donors_by_table(ranks, order))
+            for ranks in self._ranks
+        ]
 
     @cached_property
     def _features(self) -> Matrix:
@@ -209,7 +215,19 @@ def _describe_cell(session: InferenceSession, column: int, node: int) -> str:
     cells = _cells(session, column, np.array([node]))
     if blank(cells)[0]:
         return "(blank)"
-    return format_number(cells[0], 6) if isinstance(cells[0], float) else as_text(cells)[0]
+    text = format_number(cells[0], 6) if isinstance(cells[0], float) else as_text(cells)[0]
+    encodings, table = session.prepared.preprocessor.columns, session.prepared.dataset.nodes.table
+    encoding = encodings[column] if column < len(encodings) else None
+    if (
+        isinstance(encoding, SummaryColumn)
+        and encoding.counted
+        and table
+        and table.has(encoding.counted)
+    ):
+        count = int(table.column(table.find(encoding.counted), np.array([node]))[0])
+        noun = encoding.noun.removeprefix("incoming ").removeprefix("outgoing ")
+        return f"{format_number(cells[0], 4)} over {count:,} {noun}"
+    return text
 
 
 def _summarise_cells(session: InferenceSession, column: int, nodes: Nodes) -> str:
@@ -217,7 +235,7 @@ def _summarise_cells(session: InferenceSession, column: int, nodes: Nodes) -> st
     cells, encodings = _cells(session, column, nodes), session.prepared.preprocessor.columns
     if not len(cells := cells[~blank(cells)]):
         return "(blank)"
-    if column >= len(encodings):
+    if column >= len(encodings) or isinstance(encodings[column], SummaryColumn):
         return f"mean {format_number(cells.mean(), 4)}"
     encoding, table = encodings[column], session.prepared.dataset.nodes.table
     if isinstance(encoding, NumberColumn) and table is not None:

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
 from geomoe.data.observed_labels import LabelPropagation
 from geomoe.data.prepared import PreparedGraph
+from geomoe.data.relational.flatten import node_tables
 from geomoe.explain.perturbations import ColumnIndex, Matrix, Nodes, to_same_format
 from geomoe.graph import Graph
 from geomoe.nn.batch import Batch
@@ -111,13 +114,15 @@ class InferenceSession:
     @cached_property
     def members(self) -> list[MemberInputs]:
         """Each network of the ensemble, with its inputs."""
-        members, labels_by_weighting = [], dict[bool, NearbyLabels]()
+        members, labels_by_weighting = [], dict[tuple[bool, bool], NearbyLabels]()
         for predictor in self.pipeline.ensemble.members:
             assert isinstance(predictor, NetworkPredictor)
             settings, labels = predictor.settings, None
             if propagated := self.prepared.propagated_labels(settings, predictor.like, True):
                 labels = NearbyLabels(self.graph, *propagated)
-                labels = labels_by_weighting.setdefault(settings.edge_weights, labels)
+                labels = labels_by_weighting.setdefault(
+                    (settings.edge_weights, settings.takes_relations), labels
+                )
             batch = predictor.batch(self.prepared, in_chunks=True)
             members.append(MemberInputs(predictor, batch, labels))
         return members
@@ -133,6 +138,26 @@ class InferenceSession:
         """A random sample of nodes, whose inputs replace those that are shuffled or occluded."""
         return np.sort(self.new_rng().permutation(self.graph.num_nodes)[:_MAX_BACKGROUND_NODES])
 
+    def donors_by_table(self, ranks: NDArray[Any], order: Nodes | None = None) -> Nodes:
+        """Return a background node for each node of the graph, from the node's own table.
+
+        Rows of another table lack the node's columns, so they would not do.
+
+        Args:
+            ranks: For each node, a number below that of the background nodes.
+            order: The order of the background nodes that those ranks refer to, if not their own.
+        """
+        background, linked = self.background_nodes, self.prepared.dataset.linked
+        order = np.arange(len(background)) if order is None else order
+        donors = order[ranks]
+        sizes = [*map(linked.size, node_tables(linked.layout))] if linked else []
+        for start, stop in pairwise(np.cumsum([0, *sizes]) if sizes[1:] else []):
+            if len(own := order[(start <= background[order]) & (background[order] < stop)]):
+                donors[start:stop] = own[
+                    ranks[start:stop].astype(np.int64) * len(own) // len(order)
+                ]
+        return np.asarray(donors)
+
     def new_rng(self) -> np.random.Generator:
         """Return a generator in the same state at every call, so that results are repeatable."""
         # The split was drawn with the seed alone, which would give the same permutations.
@@ -144,9 +169,10 @@ class InferenceSession:
         weighted = [weight * logits for weight, logits in zip(weights, member_logits, strict=True)]
         return self.calibration.double_logits(torch.stack(weighted).sum(0))
 
-    def unscaled_features(self, *node_groups: Nodes) -> list[Matrix]:
+    def unscaled_features(self, *node_groups: Nodes, summaries: bool = True) -> list[Matrix]:
         """Return the preprocessor's features for each group, before any network's own scaling."""
         features = self.prepared.features
+        features = features if summaries else features.without_summaries()
         blocks = features.blocks()
 
         def read(nodes: Nodes) -> Matrix:

@@ -91,6 +91,7 @@ class KHopSubgraph:
             dense_x=inputs.get("dense_x"),
             nearby_labels=labels,
             label_prior=whole.label_prior,
+            relations=whole.relations,
         )
         return self.network.eval().run_batch(batch).first_rows(self.num_seeds)
 

@@ -19,6 +19,10 @@ _UNIFORM_NEGATIVES = (
     "An earlier version scored this run. It drew its random negatives uniformly, which can flatter "
     "a sparse graph, so train again to be sure."
 )
+_FUTURE_ROWS = (
+    "The labelled rows have dates in “{}”, and the model saw rows and labels of every date. If "
+    "each label is to be predicted at its row's date, train again and name that column as the time."
+)
 
 
 class Judgement(NamedTuple):
@@ -48,6 +52,11 @@ def judge(
     judgement = _check_chance(judgement, scores_below_chance(scores, part, upper_bounds), verdict)
     if scores.get("has_uniform_negatives"):
         judgement.sentences.append(_UNIFORM_NEGATIVES)
+    if verdict and verdict.date_column:
+        judgement.sentences.append(_FUTURE_ROWS.format(verdict.date_column))
+        if judgement.grade == "good":
+            headline = "Not shown: the rows have dates, and the score may come from their future."
+            judgement = Judgement("unsure", headline, judgement.sentences)
     if verdict and verdict.shift:
         judgement.sentences.append(_shift_sentence(verdict.shift, verdict.part))
     if predictions is not None and len(np.unique(predictions)) == 1:

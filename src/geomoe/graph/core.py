@@ -52,7 +52,7 @@ class Graph:
         weight_error: Why a PyG `edge_weight` was unusable, if `weight=` did not name it.
         rows: The edges as they were listed, if their times, split or labels were asked for.
         directed: Whether each edge leads one way. The CSR arrays and `degrees` then describe
-            successors. Only curvature uses directed graphs.
+            successors. Only curvature and the models of dated rows use directed graphs.
     """
 
     ids: NDArray[Any]

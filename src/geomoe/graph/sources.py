@@ -36,6 +36,7 @@ def as_graph(
     """
     if lengths is False:
         lengths = None
+    source = single_graph(source)
     if isinstance(source, Graph):
         if lengths is not None or weight is not None or (directed and not source.directed):
             raise InputError("A Graph already carries any lengths, weights and directions.")
@@ -77,7 +78,7 @@ def single_graph(data: Any) -> Any:
     if len(data.node_types) != 1 or len(data.edge_types) != 1:
         raise InputError(
             f"The HeteroData has {counted(len(data.node_types), 'node type')} and "
-            f"{counted(len(data.edge_types), 'edge type')}, and a model takes one of each. To "
+            f"{counted(len(data.edge_types), 'edge type')}, and this takes one of each. To "
             "treat them all alike, pass data.to_homogeneous()."
         )
     attributes = data.node_stores[0].to_dict() | data.edge_stores[0].to_dict()

@@ -39,6 +39,8 @@ class EdgeList:
         weights: Each row's weight, if there are weights.
         metadata: Each row's time, part of the split and label, if any was asked for.
         directed: Whether the graph keeps each edge's direction.
+        declares_direction: Whether the source says that it is directed.
+        node_rows: If the nodes have been renumbered, the new position of each of the source's.
         column_of: The names of the edge columns that gave the `"lengths"` and the `"weights"`.
         load_edge_columns: Returns the edges' other columns. If their rows are not those of
             `pairs`, it returns each row's pair too, and otherwise `None`.
@@ -57,6 +59,8 @@ class EdgeList:
     weights: Column | None = None
     metadata: EdgeMetadata | None = None
     directed: bool = False
+    declares_direction: bool = False
+    node_rows: Column | None = None
     column_of: Mapping[str, str] = field(default_factory=dict)
     load_edge_columns: Callable[[], tuple[Table, Column | None]] | None = None
 
@@ -131,6 +135,12 @@ class EdgeList:
         log.info("%s.", "; ".join(clauses))
         if self.unused_names:
             self._warn_of_unused(takes_lengths, takes_weights=takes_both or not takes_lengths)
+        if self.often_zero_name and self.weights is None:
+            remedy = "With `weight=`, 0 is no edge"
+            if takes_lengths and not takes_both:
+                remedy = "Remove any rows that should not"
+            name = _quote(self.often_zero_name)
+            log.warning("A row counts as an edge even where %s is 0. %s.", name, remedy)
 
     def _warn_of_unused(self, takes_lengths: bool, takes_weights: bool) -> None:
         names = list(map(_quote, self.unused_names[:_MAX_NAMES_SHOWN]))
@@ -152,11 +162,6 @@ class EdgeList:
             hints[-1] = f"and {hints[-1]}"
         if hints:
             message += f" {', '.join(hints)}."
-
-        if self.often_zero_name and self.weights is None:
-            remedy = "as a weight, 0 is no edge" if takes_weights else "remove any that should not"
-            zero_name = _quote(self.often_zero_name)
-            message += f" A row counts as an edge even where {zero_name} is 0; {remedy}."
         log.warning("%s", message)
 
 

@@ -114,7 +114,11 @@ def edges_from_networkx(
     column_of = {kind: name for kind, name in arguments.items() if isinstance(name, str)}
     used = {"id", *column_of.values(), *options.metadata_names().values()}
     # Only a file's unused attributes deserve a warning, as the user may not know of them.
-    edges = network.edges(data=True) if origin != IN_MEMORY_ORIGIN else ()
+    edges = (
+        network.edges(data=True)
+        if origin != IN_MEMORY_ORIGIN and not options.uses_edge_columns
+        else ()
+    )
     edge_keys = dict.fromkeys(key for *_, row in edges for key in row)
     node_sides = declared_sides or [row.get("bipartite") for row in network.nodes.values()]
     return replace(
@@ -123,6 +127,7 @@ def edges_from_networkx(
         node_attributes=table_from_records(list(network.nodes.values()), origin),
         unused_names=tuple(str(key) for key in edge_keys if key not in used),
         column_of=column_of,
+        declares_direction=network.is_directed(),
         load_edge_columns=lambda: (
             table_from_records([row for *_, row in network.edges(data=True)], origin),
             listed_edges(network)[1],

@@ -85,7 +85,7 @@ def edges_from_table(
         None if lengths is False else lengths,
         node_attributes=nodes if nodes is not None and len(nodes) == len(ids) else None,
         endpoint_names=(names[endpoints[0]], names[endpoints[1]]),
-        unused_names=tuple(unused),
+        unused_names=() if options.uses_edge_columns else tuple(unused),
         often_zero_name=_find_often_zero_weight(unused),
         weights=weights,
         metadata=metadata,

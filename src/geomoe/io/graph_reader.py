@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
-from geomoe.graph import Graph, Lengths, is_instance
+from geomoe.graph import Graph, Lengths, is_instance, pair_keys
 from geomoe.graph.sources import edge_attribute, listed_edges
 from geomoe.io.edge_list import EdgeList
 from geomoe.io.edge_objects import is_pair_list
@@ -37,6 +37,7 @@ class ListedEdges(NamedTuple):
         times: Each row's time, if `time=` was given. Dates are seconds since 1970.
         is_link: Whether each row is a link, or `None` if all are.
         columns: The other columns of an edge table, unless it is too large to stay in memory.
+        directed: Whether a graph object or graph file is directed. A table does not say.
     """
 
     pairs: NDArray[Any]
@@ -44,6 +45,7 @@ class ListedEdges(NamedTuple):
     times: NDArray[np.float64] | None
     is_link: NDArray[np.bool_] | None
     columns: Table | None
+    directed: bool | None = None
 
 
 def read_graph_and_nodes(
@@ -99,12 +101,21 @@ def read_listed_graph(
     ):
         name = options.weight_name or "edge_weight"
         weights = None if graph.weights is None else edge_attribute(edges, name, "weight")
-        return graph, None, ListedEdges(listed_edges(edges)[1], weights, None, None, None)
+        columns = _edge_attr_columns(edges) if options.uses_edge_columns else None
+        return graph, None, ListedEdges(listed_edges(edges)[1], weights, None, None, columns)
     if edge_list is None:
         return graph, table, None
     metadata, columns, is_mapped = edge_list.metadata, None, isinstance(edge_list.pairs, np.memmap)
     if edge_list.endpoint_names and edge_list.load_edge_columns and not is_mapped:
         columns, _ = edge_list.load_edge_columns()
+        if options.uses_edge_columns:
+            columns = _without_roles(columns, edge_list, options)
+    elif options.uses_edge_columns and edge_list.load_edge_columns and not is_mapped:
+        return graph, table, _with_attributes(edge_list, graph, options)
+    if options.uses_edge_columns and is_mapped and edge_list.load_edge_columns:
+        log.info(
+            "The edges are too many to keep in memory, so their direction and columns are not used."
+        )
     listed = ListedEdges(
         graph.edges if len(edge_list.pairs) == graph.num_edges else edge_list.pairs,
         edge_list.weights,
@@ -113,6 +124,41 @@ def read_listed_graph(
         columns,
     )
     return graph, table, listed
+
+
+def _with_attributes(edge_list: EdgeList, graph: Graph, options: ReadOptions) -> ListedEdges:
+    """Return the edges of a networkx graph, parallel ones too, with their attributes as columns."""
+    assert edge_list.load_edge_columns is not None
+    columns, pairs = edge_list.load_edge_columns()
+    if edge_list.node_rows is not None:
+        pairs = edge_list.node_rows[pairs]
+    assert pairs is not None
+    weights, metadata = None, edge_list.metadata
+    if graph.weights is not None:  # An edge of weight 0 is not in the graph.
+        weights = np.isin(pair_keys(pairs), pair_keys(graph.edges)).astype(np.float64)
+    times, is_link = (metadata.times, metadata.is_link) if metadata else (None, None)
+    columns = _without_roles(columns, edge_list, options, "id")
+    return ListedEdges(pairs, weights, times, is_link, columns, edge_list.declares_direction)
+
+
+def _without_roles(
+    columns: Table, edge_list: EdgeList, options: ReadOptions, *others: str
+) -> Table:
+    """Return the edges' columns without those that are their weights, times, split or labels."""
+    chosen = options.metadata_names().values()
+    # A column without a header is called `column_3` here, and 3 by the user.
+    names = [*edge_list.column_of.values(), *chosen, *(f"column_{c}" for c in chosen), *others]
+    taken = {columns.find(name) for name in names if columns.has(name)}
+    taken |= {columns.pick(c) for c in chosen if c.isdecimal() and columns.can_pick(c)}
+    return columns.select([index for index in range(columns.num_columns) if index not in taken])
+
+
+def _edge_attr_columns(data: Any) -> Table | None:
+    """Return the `edge_attr` of a PyG `Data` as the columns `edge_attr[0]` and so on."""
+    if (values := getattr(data, "edge_attr", None)) is None or len(values) != data.num_edges:
+        return None
+    arrays = [*values.detach().cpu().to_dense().double().numpy().reshape(len(values), -1).T.copy()]
+    return Table("The Data's edge_attr", arrays, [f"edge_attr[{i}]" for i in range(len(arrays))])
 
 
 def _read(

@@ -98,7 +98,8 @@ def join_nodes(
         side_of_row[rows[is_endpoint]] = sides.node_sides[is_endpoint]
         sides = replace(sides, node_sides=side_of_row)
     pairs = concatenate_chunks(rows.take, edge_list.pairs)
-    return replace(edge_list, ids=ids, pairs=pairs, sides=sides), NodeTable(table, id_index)
+    edge_list = replace(edge_list, ids=ids, pairs=pairs, sides=sides, node_rows=rows)
+    return edge_list, NodeTable(table, id_index)
 
 
 def _find_node_header(

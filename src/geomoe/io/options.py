@@ -23,6 +23,7 @@ class ReadOptions:
         edge_split: The column that assigns each row to training, validation or the test.
         edge_label: The column that says whether each row is a link, or a pair known to be none.
         lenient: Whether to skip `edge_split` and `edge_label` if the edges lack those columns.
+        uses_edge_columns: Whether an edge table's other columns are wanted, as features.
     """
 
     source: str | int | None = None
@@ -34,6 +35,7 @@ class ReadOptions:
     edge_split: str | int | None = None
     edge_label: str | int | None = None
     lenient: bool = False
+    uses_edge_columns: bool = False
 
     def __post_init__(self) -> None:
         if (self.source is None) != (self.target is None):

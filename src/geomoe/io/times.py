@@ -1,4 +1,4 @@
-"""Reading a column of edge times as numbers that put the edges in order.
+"""Reading a column of times as numbers that put the rows in order.
 
 A column that could put them in the wrong order is refused, because that would leak the future.
 """
@@ -30,10 +30,10 @@ _ZONE_NAME = re.compile(r":\d\d(?:[.,]\d+)? ?(?:[ap]m)? ?(?![ap]m|utc|gmt|z$)([a
 _SAMPLE_ROWS = 100
 
 
-def read_times(column: Table, subject: str) -> tuple[NDArray[np.float64], bool]:
+def read_times(column: Table, subject: str, noun: str = "edge") -> tuple[NDArray[np.float64], bool]:
     """Return the times in a table of one column, and whether they are dates, as Unix times.
 
-    `subject` names the column at the start of a message.
+    `subject` names the column at the start of a message, and `noun` its rows.
 
     Raises:
         InputError: If a cell is no time, or the order of the times is in doubt.
@@ -46,7 +46,7 @@ def read_times(column: Table, subject: str) -> tuple[NDArray[np.float64], bool]:
     else:
         times, are_dates = _read_numeric_times(column, subject), False
     if len(bad_rows := np.flatnonzero(~np.isfinite(times))):
-        cell = f"{format_cell(cell_at(cells, bad_rows[0]))} for edge {bad_rows[0] + 1:,}"
+        cell = f"{format_cell(cell_at(cells, bad_rows[0]))} for {noun} {bad_rows[0] + 1:,}"
         _refuse(subject, cell, "which is no time. Every row needs a number, or every row a date")
     return times, are_dates
 

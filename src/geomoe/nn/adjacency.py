@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from geomoe.nn.features import Features, Result
@@ -80,6 +81,7 @@ class Adjacency(MessageGraph):
         source_edge_index: The `edge_index` that the matrix was built from, if there was one.
         edge_weight: The weights that were passed to a layer or a model, one for each edge.
         entry_weights: The same weights as unnormalised entries of the matrix, for attention.
+        column_nodes: In a sample, the index in the whole graph of each column's node.
     """
 
     pattern: Pattern
@@ -88,6 +90,7 @@ class Adjacency(MessageGraph):
     source_edge_index: Tensor | None = None
     edge_weight: Tensor | None = None
     entry_weights: Tensor | None = None
+    column_nodes: NDArray[Any] | None = None
 
     @classmethod
     def from_edge_index(

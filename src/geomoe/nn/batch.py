@@ -7,6 +7,7 @@ from torch import Tensor
 
 from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.features import Features
+from geomoe.nn.relations import RelationWeights
 
 
 class SeedNodes(NamedTuple):
@@ -32,9 +33,10 @@ class Batch:
         dense_x: Further dense features, such as structure and positions, of shape
             `(nodes, dense_channels)`. Input dropout and `feature_components` skip them.
         nearby_labels: The known labels around each node, as `label_inputs.nearby_labels` summarises
-            them, of shape `(nodes, LABEL_RANGES, targets + 1)`.
+            them, of shape `(nodes, ranges, targets + 1)`.
         label_prior: Each target's mean over the training nodes, if the targets are proportions,
             as one-hot classes are.
+        relations: The types and the columns of the whole graph's edges, as weights.
         seeds: If given, a model may skip any work that does not reach these nodes' logits. The
             other nodes' logits, and all embeddings, are then meaningless.
     """
@@ -45,4 +47,5 @@ class Batch:
     dense_x: Tensor | None = None
     nearby_labels: Tensor | None = None
     label_prior: Tensor | None = None
+    relations: RelationWeights | None = None
     seeds: SeedNodes | None = None

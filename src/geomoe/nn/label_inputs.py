@@ -1,5 +1,6 @@
 """Known labels as a model's input: the labels around each node, and the layer that reads them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ LABEL_RANGES = 3
 
 _LONGEST_WALK = 9
 _PSEUDO_COUNTS = (1.0, 0.1, 0.1)  # How many labels the prior is worth, at each range.
+_PATH_PSEUDO_COUNT = 0.01  # A path takes means, so its counts are shares of at most 1.
 _VOTE_BIAS_SCALE = 5  # Lets the votes' weights grow within a few steps.
 _SMOOTHING = 0.01  # Keeps the ratio of two small proportions, or lengths, bounded.
 
@@ -36,7 +38,13 @@ def label_codes(classes: int, components: int) -> NDArray[np.float32] | None:
     return np.asarray(codes / np.linalg.norm(codes, axis=1, keepdims=True), np.float32)
 
 
-def nearby_labels(links: SparseMatrix, targets: Tensor, known: Tensor, prior: Tensor) -> Tensor:
+def nearby_labels(
+    links: SparseMatrix,
+    targets: Tensor,
+    known: Tensor,
+    prior: Tensor,
+    paths: Sequence[Sequence[Tensor]] = (),
+) -> Tensor:
     """Summarise the known targets around each node, at each of `LABEL_RANGES` ranges.
 
     The ranges are one step, two steps that do not return, and all walks of up to nine steps. A walk
@@ -48,21 +56,27 @@ def nearby_labels(links: SparseMatrix, targets: Tensor, known: Tensor, prior: Te
         targets: The targets, such as one-hot classes, of shape `(nodes, targets)`.
         known: One or more masks of the nodes whose targets count, of shape `(nodes, masks)`.
         prior: The mean target, of shape `(targets,)`.
+        paths: Each adds a range. It has, for each of its steps, other weights for the entries of
+            `links`, which average over the neighbours by one relation.
 
     Returns:
-        A tensor of shape `(masks, nodes, LABEL_RANGES, targets + 1)`. It holds the smoothed mean of
-        the targets minus the prior, and in its last column half the log of 1 plus their count.
+        A tensor of shape `(masks, nodes, ranges, targets + 1)`. It holds the smoothed mean of the
+        targets minus the prior, and in its last column half the log of 1 plus their count.
     """
     degrees = links.pattern.sum(links.values)[:, None]
     inverse_degrees = torch.where(degrees > 0, 1 / degrees, 0)
     # The column of ones counts the labels as they spread.
     sources = torch.cat([targets - prior, torch.ones_like(degrees)], 1)[:, None] * known[..., None]
-    summary = sources.new_empty(known.size(1), len(targets), LABEL_RANGES, sources.size(2))
+    summary = sources.new_empty(
+        known.size(1), len(targets), LABEL_RANGES + len(paths), sources.size(2)
+    )
+
+    pseudo_counts = _PSEUDO_COUNTS + (_PATH_PSEUDO_COUNT,) * len(paths)
 
     def summarise(range_index: int, sums: Tensor) -> None:
         sums = sums.view_as(sources).transpose(0, 1)
         count = sums[..., -1:].clamp_min(0)
-        summary[:, :, range_index] = sums / (count + _PSEUDO_COUNTS[range_index])
+        summary[:, :, range_index] = sums / (count + pseudo_counts[range_index])
         summary[:, :, range_index, -1:] = count.log1p() / 2
 
     all_walks = links @ sources.flatten(1)
@@ -75,6 +89,11 @@ def nearby_labels(links: SparseMatrix, targets: Tensor, known: Tensor, prior: Te
         longest_walks = links @ longest_walks.mul_(inverse_degrees)
         all_walks += longest_walks
     summarise(2, all_walks)
+    for range_index, path in enumerate(paths, LABEL_RANGES):
+        sums = sources.flatten(1)
+        for weights in path:  # An edge that an explanation has removed has the value 0.
+            sums = links.with_values(weights * (links.values != 0)) @ sums
+        summarise(range_index, sums)
     return summary
 
 
@@ -112,17 +131,20 @@ class LabelVotes(nn.Module):
     Args:
         channels: The width of the nodes' states.
         codes: The result of `label_codes`. If given, the nearby labels are means of these codes.
+        ranges: The number of ranges at which the labels are summarised.
     """
 
     codes: Tensor | None
 
-    def __init__(self, channels: int, codes: NDArray[np.float32] | None) -> None:
+    def __init__(
+        self, channels: int, codes: NDArray[np.float32] | None, ranges: int = LABEL_RANGES
+    ) -> None:
         super().__init__()
         self.register_buffer(
             "codes", None if codes is None else torch.from_numpy(codes), persistent=False
         )
-        self.weight = nn.Parameter(torch.zeros(2 * LABEL_RANGES, channels))
-        self.bias = nn.Parameter(torch.zeros(2 * LABEL_RANGES))
+        self.weight = nn.Parameter(torch.zeros(2 * ranges, channels))
+        self.bias = nn.Parameter(torch.zeros(2 * ranges))
 
     def reset_parameters(self) -> None:
         """Give the votes no weight."""
@@ -135,7 +157,7 @@ class LabelVotes(nn.Module):
         if prior is not None:
             # Log ratios to the prior vote too. They are computed on whole rows, which is quicker,
             # and the column of counts is dropped at the end.
-            priors = functional.pad(prior, (0, 1)).repeat(LABEL_RANGES)
+            priors = functional.pad(prior, (0, 1)).repeat(labels.size(1))
             proportions = (labels.flatten(1) + priors).clamp_min(0)
             ratios = (proportions + _SMOOTHING) / (priors + _SMOOTHING)
             labels = torch.cat([labels, (ratios.log() / 4).view_as(labels)], 1)

@@ -194,6 +194,10 @@ class Network(nn.Module):
     def init_from_data(self, x: Features) -> None:
         """Initialise any weights that depend on the features. Call it once, before training."""
 
+    def add_relations(self, num_relations: int, num_label_paths: int) -> None:
+        """Add the weights that read `Batch.relations`, and the labels along paths of relations."""
+        raise NotImplementedError
+
     def stages(self) -> Sequence[Stage]:
         """List the model's stages of pre-training.
 

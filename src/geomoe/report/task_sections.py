@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geomoe.data.splits import OTHER_TABLE
 from geomoe.explain.formatting import Rows, format_number
 from geomoe.graph import adjacency
 from geomoe.report import charts, score_charts
@@ -127,7 +128,8 @@ class LabelSections(TaskSections):
 
         They are chosen greedily. Each choice halves its neighbours' priority, to spread them out.
         """
-        outcome, is_unlabelled = self.summaries.outcome, self._is_unlabelled()
+        outcome = self.summaries.outcome
+        is_unlabelled = self._is_unlabelled() & (outcome.training_graph.split != OTHER_TABLE)
         edges = outcome.training_graph.edges.astype(np.int64)
         indptr, indices = adjacency(edges, len(outcome.ids))
         degrees = np.diff(indptr)

@@ -87,6 +87,7 @@ class Run(BaseModel):
         detects_sides: As in `TaskOptions`.
         classes: The classes or labels, in the order of the logits.
         reading: The options for reading edges, which hold at prediction too.
+        linking: The arguments of `fit` about keys, direction and time.
         column_roles: The arguments of `fit` about node columns, such as `ignore`.
         weighted: Whether the model uses edge weights.
         data_fingerprint: A hash of the training data.
@@ -112,6 +113,7 @@ class Run(BaseModel):
     detects_sides: bool = True
     classes: list[bool | int | float | str] = []
     reading: dict[str, Any] = {}
+    linking: dict[str, Any] = {}
     column_roles: dict[str, str | list[str]] = {}
     weighted: bool = False
     data_fingerprint: str

@@ -35,6 +35,11 @@ def to_saved_run(
     task, dataset, options = trainer.task, trainer.prepared.dataset, trainer.task.options
     roles = vars(dataset.column_choices) | {"unlabelled": list(dataset.unlabelled)}
     roles |= {"split": options.split, "group": options.group}
+    if dataset.arguments or dataset.linked:  # They name columns of any table, as the user did.
+        roles |= {name: dataset.arguments.get(name) for name in ("ignore", "text", "category")}
+    links = {k: v for k, v in dataset.arguments.items() if k not in roles}
+    if dataset.read_options.time is not None:  # A link task's time is among its read options.
+        del links["time"]
     uses_weights = any(member.settings.edge_weights for member in ensemble.members)
     run = Run(
         task=task.name,
@@ -49,7 +54,12 @@ def to_saved_run(
         detects_sides=options.detects_sides,
         classes=list(task.target.classes),
         # The text encoding belongs to one file, so it is not assumed at prediction.
-        reading={k: v for k, v in vars(dataset.read_options).items() if v and k != "encoding"},
+        reading={
+            k: v
+            for k, v in vars(dataset.read_options).items()
+            if v and k not in ("encoding", "uses_edge_columns")
+        },
+        linking=links,
         column_roles={name: value for name, value in roles.items() if value},
         weighted=uses_weights and dataset.graph.weights is not None,
         data_fingerprint=fingerprint,

@@ -16,6 +16,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.preprocessor import Preprocessor
+from geomoe.data.relational.plan import LabelInputs
 from geomoe.data.training_graph import TrainingGraphState
 from geomoe.store.disk import FORMAT
 from geomoe.store.folder import SavedRun
@@ -45,16 +46,22 @@ class StoppedRun:
             detects_sides=run.detects_sides,
         )
 
-    def preprocessor(self, dataset: Dataset, excluded: Collection[int]) -> Preprocessor:
+    def preprocessor(
+        self, dataset: Dataset, excluded: Collection[int], label: LabelInputs | None
+    ) -> Preprocessor:
         """Return the saved preprocessor, having checked that `dataset` has the features for it.
 
         The saved one is used because another version might encode the same columns differently.
         """
-        fitted, saved = Preprocessor.fit(dataset, excluded), self.saved.run.preprocessor
+        fitted, saved = Preprocessor.fit(dataset, excluded, label), self.saved.run.preprocessor
         if fitted.matrix_width != saved.matrix_width or (
             saved.columns and dataset.nodes.table is None
         ):
             raise self._other_data()
+        if saved.relational and saved.relational.layout != (
+            dataset.linked and dataset.linked.layout
+        ):
+            raise self._other_choices("other keys, or another direction, time or horizon")
         return saved
 
     @property

@@ -8,11 +8,11 @@ type is one module and one line in `TASKS`.
 from typing import Any, NamedTuple
 
 from geomoe._util.errors import InputError, check_seed
+from geomoe.data.dataset import NODES
 from geomoe.data.external_labels import attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
-from geomoe.data.reading import read_dataset
 from geomoe.tasks.base import Task
 from geomoe.tasks.node import NodeTask
 from geomoe.tasks.pair.task import PairTask
@@ -72,7 +72,11 @@ def load_task(
     """
     level, target_type, _ = task_type(name)
     check_seed(split_seed)
-    dataset = read_dataset(data, nodes, **level.reader_arguments(options, reading))
+    dataset, options = level.read(data, nodes, options, reading)
     if options.values is not None:
+        if dataset.linked and (dataset.linked.layout.table != NODES or dataset.linked.layout.time):
+            raise InputError(
+                "With several tables, a time or a label on the edges, `label=` must name a column."
+            )
         dataset, options = attach_labels(dataset, options, nodes)
     return level.from_dataset(name, target_type, dataset, options, split_seed, fit_preprocessor)

@@ -14,7 +14,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import FitPreprocessor
+from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction
@@ -117,8 +117,20 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def reader_arguments(options: TaskOptions, reading: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the arguments for `read_dataset`, and refuse any that do not suit this level."""
+    def read(
+        data: Any, nodes: Any, options: TaskOptions, reading: Mapping[str, Any]
+    ) -> tuple[Dataset, TaskOptions]:
+        """Read the training data, and refuse any argument that does not suit this level.
+
+        The options that are returned name their columns without a table.
+        """
+
+    @staticmethod
+    @abstractmethod
+    def read_new(
+        data: Any, nodes: Any, preprocessor: Preprocessor, reading: Mapping[str, Any]
+    ) -> Dataset:
+        """Read data for a model that was trained with `preprocessor`."""
 
     @classmethod
     @abstractmethod

@@ -8,12 +8,14 @@ import numpy as np
 from torch import Tensor
 
 from geomoe._util.console import log
+from geomoe._util.errors import InputError
 from geomoe.config.recipes import DatasetProfile, Recipe, Table, resolve_settings
 from geomoe.config.settings import Settings, unused_settings
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import NodeFeatures
 from geomoe.data.target_leakage import warn_of_target_leakage
 from geomoe.graph import Graph
+from geomoe.io.cells import normalise_name
 from geomoe.io.split_words import TRAIN
 from geomoe.tasks.base import Task
 
@@ -25,6 +27,8 @@ _FEW_LABELS_SHARE = 0.25  # Of all nodes.
 _USUAL_LABEL_CELLS, _MAX_LABEL_CELLS = 6_400_000, 50_000_000
 _USUAL_LABEL_COLUMNS, _MIN_LABEL_COLUMNS = 64, 4
 _FEW_FEATURES, _MANY_VALUES, _ROWS_SAMPLED = 16, 128, 5000
+_TIME_NAMES = ("time", "timestamp", "date", "datetime")
+_CAUSAL_MODELS = ("geomoe", "layerwise-geomoe", "trees", "mlp", "gcn", "gat")
 _BYTES_HASHED_AT_ONCE = 1 << 26
 
 
@@ -50,7 +54,12 @@ def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
     columns = max(columns, _USUAL_LABEL_CELLS // graph.num_nodes, _MIN_LABEL_COLUMNS)
     return profile._replace(
         task="node",  # Recipes have one set of cases for all the target types of this level.
-        few_labels=bool(np.mean(node_labels.split == TRAIN) < _FEW_LABELS_SHARE),
+        few_labels=bool(
+            np.sum(node_labels.split == TRAIN) < _FEW_LABELS_SHARE * dataset.num_samples
+        ),
+        has_relations=dataset.arc_channels is not None,
+        is_flattened=dataset.num_samples < graph.num_nodes,
+        is_dated=dataset.fit_before is not None,
         few_numbers=_has_few_numeric_features(features),
         label_components=columns if columns < num_classes else 0,
         has_classes=task.target.has_exclusive_classes,
@@ -79,6 +88,8 @@ def data_fingerprint(task: Task, prepared: PreparedGraph) -> str:
         arrays += [matrix.tensor.indices().numpy(), matrix.tensor.values().numpy()]
     elif matrix:
         chunks = matrix.chunks()
+    if channels := prepared.dataset.arc_channels:
+        arrays += [channels.weights.indptr, channels.weights.indices, channels.weights.data]
     digest = hashlib.sha256(prepared.graph.fingerprint().encode())
     for array in chain(arrays, map(Tensor.numpy, chunks)):
         for block in np.array_split(array, array.nbytes // _BYTES_HASHED_AT_ONCE + 1):
@@ -96,6 +107,8 @@ def find_unused_settings(task: Task, prepared: PreparedGraph, settings: Settings
         reasons["feature_bins"] = "without layerwise, it is for a matrix, and there is none"
     if not (preprocessor.has_features or settings.structural_features):
         reasons["structural_features"] = "a graph without features always gets them"
+    if prepared.dataset.arc_channels is None:
+        reasons["relations"] = "the edges have no direction, types or columns"
     if prepared.graph.weights is None:
         reasons["edge_weights"] = "the edges have no weights (`weight=`)"
     return reasons
@@ -136,3 +149,38 @@ def warn_of_leakage(task: Task, prepared: PreparedGraph) -> None:
     """Warn of node features that give the label away."""
     if node_labels := task.node_labels():
         warn_of_target_leakage(prepared, node_labels.strata)
+        if column := unused_date_column(prepared):
+            log.warning(
+                "The labelled rows have dates in %r, and the model sees rows from their future. If "
+                "each label is to be predicted at its row's date, name that column in `time=`.",
+                column,
+            )
+
+
+def unused_date_column(prepared: PreparedGraph) -> str | None:
+    """Return a column that dates the labelled rows, if there is one and `time=` names none."""
+    dataset = prepared.dataset
+    if dataset.fit_before is not None or (table := dataset.nodes.table) is None:
+        return None
+    own = dataset.linked.tables[dataset.linked.layout.table] if dataset.linked else table
+    for column in prepared.preprocessor.columns:
+        is_time = column.kind == "number" and normalise_name(column.name) in _TIME_NAMES
+        if (column.kind == "date" or is_time) and column.name in (own.names or []):
+            return column.name
+    return None
+
+
+def check_sees_only_the_past(settings: Settings) -> None:
+    """Refuse a model or an input through which a dated row could see later rows or their labels."""
+    if settings.model not in _CAUSAL_MODELS:
+        raise InputError(f"With `time=`, the model must be one of {', '.join(_CAUSAL_MODELS)}.")
+    inputs = {
+        "label_inputs": settings.takes_labels,
+        "graph_positions": settings.takes_positions,
+        "consistency_weight": settings.consistency_weight,
+        "shuffle_curvature": settings.shuffle_curvature,
+    }
+    if name := next((name for name, is_used in inputs.items() if is_used), None):
+        raise InputError(
+            f"With `time=`, the setting {name} would show a row its future. Turn it off."
+        )

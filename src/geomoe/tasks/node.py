@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from geomoe._util.console import log
-from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.duplicates import duplicate_groups
 from geomoe.data.grouped_splits import Groups, merge_groups
 from geomoe.data.labels import TaskOptions, read_labels_and_split
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import FitPreprocessor, NodeFeatures
+from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
+from geomoe.data.relational.plan import LabelInputs
+from geomoe.data.relational.reading import read_new_data, read_training_data
+from geomoe.data.relational.time_split import split_by_time
 from geomoe.data.splits import Split, complete_split
 from geomoe.io.split_words import TRAIN, VAL
 from geomoe.nn.network import Network, Output
@@ -50,10 +52,17 @@ class NodeTask(Task):
     table_options = ("only", "embeddings")
 
     @staticmethod
-    def reader_arguments(options: TaskOptions, reading: Mapping[str, Any]) -> dict[str, Any]:
-        if reading.get("time") is not None:
-            raise InputError('`time=` is for `task="link"`.')
-        return {**reading, "label": options.label}
+    def read(
+        data: Any, nodes: Any, options: TaskOptions, reading: Mapping[str, Any]
+    ) -> tuple[Dataset, TaskOptions]:
+        return read_training_data(data, nodes, options, reading)
+
+    @staticmethod
+    def read_new(
+        data: Any, nodes: Any, preprocessor: Preprocessor, reading: Mapping[str, Any]
+    ) -> Dataset:
+        plan = preprocessor.relational
+        return read_new_data(data, nodes, plan.layout if plan else None, reading)
 
     @classmethod
     def from_dataset(
@@ -67,16 +76,40 @@ class NodeTask(Task):
     ) -> tuple[Self, PreparedGraph]:
         assert issubclass(target_type, LabelTarget)
         raw = read_labels_and_split(dataset, options, target_type.is_multilabel)
-        target, labels, strata = target_type.fit(raw, options.classes)
-        # Models use only the simple graph, so this frees the listed edges and their columns.
-        dataset = dataset.with_graph(dataset.graph)
-        prepared = PreparedGraph.for_training(dataset, fit_preprocessor(dataset, raw.columns))
-        split = complete_split(
-            np.minimum(strata, 0) if target.is_multilabel else strata,
-            raw.split,
-            split_seed,
-            lambda: _split_groups(prepared.features, raw.groups, options.keeps_duplicates_together),
+        # Only the labelled table's rows count in what the user is told of the labels.
+        target, labels, strata = target_type.fit(
+            replace(raw, values=raw.values[: dataset.num_samples]), options.classes
         )
+        if num_others := dataset.graph.num_nodes - dataset.num_samples:
+            labels = np.concatenate(
+                [
+                    labels,
+                    target.encode(replace(raw, values=raw.values[-1:]))[0]
+                    .repeat(num_others, 0)
+                    .astype(labels.dtype),
+                ]
+            )
+            strata = np.append(strata, np.full(num_others, -1))
+        # Models use only the simple graph, so this frees the listed edges and their columns.
+        dataset, linked = dataset.with_graph(dataset.graph), dataset.linked
+        if linked and linked.layout.time:
+            split, start = split_by_time(linked, strata >= 0, raw.split)
+            dataset, label = replace(dataset, fit_before=start), None
+            if linked.layout.horizon is not None and options.label:
+                label = LabelInputs(options.label, target.has_exclusive_classes)
+            prepared = PreparedGraph.for_training(
+                dataset, fit_preprocessor(dataset, raw.columns, label)
+            )
+        else:
+            prepared = PreparedGraph.for_training(
+                dataset, fit_preprocessor(dataset, raw.columns, None)
+            )
+            split = complete_split(
+                np.minimum(strata, 0) if target.is_multilabel else strata,
+                raw.split,
+                split_seed,
+                lambda: _split_groups(prepared, raw.groups, options.keeps_duplicates_together),
+            )
         target.check_split(labels, split)
         return cls(name, target, options, split_seed, labels, strata, split), prepared
 
@@ -176,17 +209,28 @@ class NodeTask(Task):
         if state.labels is not None and state.split is not None:
             labels = target.decode(state.labels[rows])
             columns["known_label"] = np.where(rows >= 0, labels, np.array(None))
-            columns["known_split"] = _PART_NAMES[np.where(rows >= 0, state.split[rows], -1)]
-        nodes = prediction.prepared.dataset.nodes
+            columns["known_split"] = _PART_NAMES[
+                np.where(rows >= 0, state.split[rows], -1).clip(-1)
+            ]
+        nodes = (dataset := prediction.prepared.dataset).nodes
         if nodes.table is not None and nodes.id_index is not None and nodes.id_column:
             columns.setdefault(nodes.id_column, nodes.table.column(nodes.id_index))
-        return pd.DataFrame(columns).iloc[node_rows(prediction.graph, only)].reset_index(drop=True)
+        if (linked := dataset.linked) and nodes.table is not None:
+            # The keys and the time say which row is meant, if the table has no id of its own.
+            for index in sorted(linked.role_columns(linked.layout.table)):
+                columns.setdefault((nodes.table.names or [])[index], nodes.table.column(index))
+        return pd.DataFrame(columns).iloc[node_rows(dataset, only)].reset_index(drop=True)
 
 
-def _split_groups(features: NodeFeatures, groups: Groups | None, add_duplicates: bool) -> Groups:
+def _split_groups(prepared: PreparedGraph, groups: Groups | None, add_duplicates: bool) -> Groups:
     """Return the groups that a split must keep whole: the user's, and evident duplicates."""
-    duplicates = duplicate_groups(features) if add_duplicates else np.full(features.num_nodes, -1)
-    if count := np.count_nonzero(duplicates >= 0):
+    duplicates, count = np.full(prepared.graph.num_nodes, -1), prepared.dataset.num_samples
+    if add_duplicates:
+        features = prepared.features
+        if prepared.dataset.linked:
+            features = features.without_summaries().subset(np.arange(count))
+        duplicates[:count] = duplicate_groups(features)
+    if count := int(np.count_nonzero(duplicates >= 0)):
         log.info(
             "%s nodes have exactly the features of another. The split keeps such duplicates "
             "together.",

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geomoe._util.errors import InputError, examples
 from geomoe.config.settings import Settings
+from geomoe.data.dataset import Dataset
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.training_graph import TrainingGraphState
 from geomoe.graph import Graph
@@ -76,6 +78,11 @@ class Prediction:
         return {f"embedding_{index}": values for index, values in enumerate(self.embedding.T)}
 
 
-def node_rows(graph: Graph, only: Any) -> NDArray[np.int64] | slice:
-    """Return the positions of the node ids in `only`, in its order, or all rows if it is `None`."""
-    return slice(None) if only is None else find_nodes(graph, only, repeats=True)
+def node_rows(dataset: Dataset, only: Any) -> NDArray[np.int64] | slice:
+    """Return the positions of the ids in `only`, in its order, or else of all the samples."""
+    if only is None:
+        return slice(dataset.num_samples)
+    rows = find_nodes(dataset.graph, only, repeats=True)
+    if len(others := rows[rows >= dataset.num_samples]):
+        raise InputError(f"{examples(dataset.graph.ids[others])} is not in the labelled table.")
+    return rows

@@ -20,12 +20,13 @@ from geomoe.config.settings import Settings
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.observed_labels import ObservedLabels
 from geomoe.data.prepared import PreparedGraph
+from geomoe.data.splits import OTHER_TABLE
 from geomoe.data.training_graph import TrainingGraphState, pack_ids
 from geomoe.features.positions import spectral_positions
 from geomoe.features.structure import adjacency_matrix
 from geomoe.io.split_words import TRAIN
 from geomoe.tasks.base import Task
-from geomoe.tasks.inspection import is_large
+from geomoe.tasks.inspection import check_sees_only_the_past, is_large
 from geomoe.tasks.label_inputs import observe_labels
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.training.batch_size import full_batches_in_memory
@@ -68,6 +69,8 @@ class EnsembleTrainer:
         self.runtime, self.custom_experts = runtime, custom_experts or {}
         for preset in presets:
             model_spec(preset).check(preset, task.name, prepared.graph)
+            if prepared.dataset.fit_before is not None:
+                check_sees_only_the_past(preset)
         needing_positions = [p for p in presets if p.takes_positions]
         if positions is None and needing_positions:
             positions = once_per_machine(partial(_positions, prepared, needing_positions[0]))
@@ -207,7 +210,10 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
         once_per_machine(partial(pack_ids, graph)), graph.edges, positions=prepared.positions
     )
     if nodes:
-        state = replace(state, labels=nodes.labels, split=nodes.split.astype(np.int8))
+        split = np.where(
+            np.arange(graph.num_nodes) < prepared.dataset.num_samples, nodes.split, OTHER_TABLE
+        )
+        state = replace(state, labels=nodes.labels, split=split.astype(np.int8))
     if nodes or prepared.positions is not None:
         state = replace(state, sketch=once_per_machine(prepared.features.sketch))
     return state

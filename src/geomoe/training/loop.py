@@ -88,7 +88,7 @@ class NetworkTrainer(Trainer):
         self.batch_size = predictor.batch_size(prepared)
         with random.in_use():
             self.batch = predictor.batch(prepared, self.batch_size is not None)
-            network.init_from_data(self.batch.x)
+            predictor.init_from_data(prepared, self.batch)
         training_sets, validation = task.training_data(
             prepared, network, settings, predictor.like.device
         )
@@ -116,7 +116,8 @@ class NetworkTrainer(Trainer):
         if prepared is not self.prepared:
             size = predictor.batch_size(prepared)
             batch = predictor.batch(prepared, size is not None)
-            if not predictor.encoder.structure and (size is None) == (self.batch_size is None):
+            depends_on_edges = predictor.encoder.structure or prepared.preprocessor.relational
+            if not depends_on_edges and (size is None) == (self.batch_size is None):
                 batch = replace(batch, x=self.batch.x)  # It is the same, so one copy will do.
         labels = prepared.propagated_labels(self.settings, predictor.like, size is not None)
         return BatchLoader(

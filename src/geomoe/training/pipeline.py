@@ -68,6 +68,7 @@ class Pipeline:
             known_labels: Which labels the model sees: those that it was trained on, those that
                 are given in `dataset`, or none.
         """
+        dataset = self.preprocessor.with_summaries(dataset)
         graph, state = dataset.graph, self.training_graph
         self._check_graph(graph)
         features, rows = self.preprocessor.transform(dataset.nodes), np.full(graph.num_nodes, -1)

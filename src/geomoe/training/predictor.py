@@ -121,7 +121,10 @@ class NetworkPredictor(Predictor):
                 settings, in_channels, out_channels, custom_experts, encoder.dense_width
             )
 
-        network = level.build_network(build, target, settings).to(device)
+        network, plan = level.build_network(build, target, settings), preprocessor.relational
+        if settings.takes_relations and plan and plan.num_relations:
+            network.add_relations(plan.num_relations, len(plan.relations.label_paths))
+        network = network.to(device)
         return cls(
             settings=settings, encoder=encoder, network=network, num_classes=len(target.classes)
         )
@@ -139,6 +142,11 @@ class NetworkPredictor(Predictor):
     def batch(self, prepared: PreparedGraph, in_chunks: bool) -> Batch:
         """Return the network's input for the whole graph, as `InputEncoder.transform` describes."""
         return self.encoder.transform(prepared, self.settings, self.like, in_chunks)
+
+    def init_from_data(self, prepared: PreparedGraph, batch: Batch) -> None:
+        """Initialise the weights that depend on the features, given the whole graph's `batch`."""
+        past = prepared.for_fitting
+        self.network.init_from_data((batch if past is prepared else self.batch(past, True)).x)
 
     @torch.no_grad()
     def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:

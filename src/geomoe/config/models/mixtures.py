@@ -158,6 +158,9 @@ class Layerwise(SettingsGroup):
     feature_components: int = Field(0, ge=0, le=1024)
     """Beyond the paper: with `layerwise`, first reduces wide features to this many columns by
     SVD. 0 turns it off."""
+    relations: bool = False
+    """Beyond the paper: with `layerwise`, gives each direction, type and column of the edges
+    messages of its own, and adds the known labels along short paths of them."""
 
 
 class MixtureSettings(
@@ -282,7 +285,7 @@ class StackedSpec(MixtureSpec):
         return self.network(in_channels=in_channels, out_channels=out_channels, **options)
 
     def unused_settings(self, settings: MixtureSettings) -> UnusedSettings:
-        yield [*_LAYERWISE_ARGUMENTS, "graph_positions"], "it needs layerwise"
+        yield [*_LAYERWISE_ARGUMENTS, "graph_positions", "relations"], "it needs layerwise"
         if settings.shared_hops is None:
             yield ["expert_share", "node_dropout"], "it needs shared_hops"
         if not settings.alignment_weight:
@@ -320,7 +323,7 @@ class LayerwiseSpec(MixtureSpec):
 
     @property
     def setting_names(self) -> set[str]:
-        return super().setting_names | {"layerwise", "graph_positions"}
+        return super().setting_names | {"layerwise", "graph_positions", "relations"}
 
     def build(
         self,

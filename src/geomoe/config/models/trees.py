@@ -1,6 +1,6 @@
 """The spec of the boosted trees, which the default trains beside its networks."""
 
-from geomoe.config.groups import Consistency, Optimisation
+from geomoe.config.groups import Consistency, Optimisation, SettingsGroup
 from geomoe.config.models.mixtures import MixtureSettings
 from geomoe.config.models.spec import (
     CustomExperts,
@@ -17,10 +17,21 @@ _FOR_NETWORKS = {*Optimisation.model_fields, *Consistency.model_fields} - _EARLY
 _FOR_NETWORKS |= {"feature_bins", "stop_hopeless"}
 
 
+class TreeSettings(SettingsGroup):
+    """The setting that only the trees have."""
+
+    aggregates: bool = True
+    """Whether the features of `trees` include aggregates of the neighbours' features."""
+
+
 class TreesSpec(ModelSpec[MixtureSettings]):
     """The spec of `BoostedTrees`. Each of their epochs is one round of boosting."""
 
     takes_dense_x = True
+
+    @property
+    def setting_names(self) -> set[str]:
+        return super().setting_names | {"relations"}
 
     def build(
         self,
@@ -46,5 +57,8 @@ class TreesSpec(ModelSpec[MixtureSettings]):
 
 
 TREES = TreesSpec(
-    BoostedTrees, ("label_inputs", "label_components"), tasks=("node", "regression", "multilabel")
+    BoostedTrees,
+    ("label_inputs", "label_components"),
+    TreeSettings,
+    tasks=("node", "regression", "multilabel"),
 )

@@ -68,6 +68,9 @@ class DatasetProfile(NamedTuple):
         weight_is_named: Whether the user named the column of weights, which turns the setting
             `edge_weights` on under any recipe.
         has_custom_experts: Whether the user supplied custom experts.
+        has_relations: Whether the edges have a direction, types or columns.
+        is_flattened: Whether the graph has the rows of other tables than the labelled one.
+        is_dated: Whether the rows have a time, and may see only their past.
     """
 
     task: str = "node"
@@ -83,6 +86,9 @@ class DatasetProfile(NamedTuple):
     weighted: bool = False
     weight_is_named: bool = False
     has_custom_experts: bool = False
+    has_relations: bool = False
+    is_flattened: bool = False
+    is_dated: bool = False
 
 
 class Procedure(BaseModel):

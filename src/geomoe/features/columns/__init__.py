@@ -29,6 +29,7 @@ from geomoe.features.columns.drift import DriftChecker
 from geomoe.features.columns.lists import ListColumn, list_items
 from geomoe.features.columns.number import NumberColumn
 from geomoe.features.columns.sentence import SentenceColumn
+from geomoe.features.columns.summary import SummaryColumn
 from geomoe.features.columns.text import TextColumn
 from geomoe.features.columns.vector import VectorColumn
 from geomoe.io.arrays import numpy_kind
@@ -55,6 +56,7 @@ _Encoders = (
     | SentenceColumn
     | TextColumn
     | CategoryColumn
+    | SummaryColumn
 )
 
 ColumnEncoding = Annotated[_Encoders, Field(discriminator="kind")]

@@ -102,7 +102,7 @@ class NumberColumn(ColumnEncoder):
         cls, encodings: Sequence[Self], table: Table, drift: DriftChecker
     ) -> list[sparse.coo_array]:
         return [
-            _encode_block(batch, _stack([encoding._read(table) for encoding in batch]), drift)
+            _encode_block(batch, _stack([encoding.read(table) for encoding in batch]), drift)
             for batch in _batches(encodings, len(table))
         ]
 
@@ -110,7 +110,7 @@ class NumberColumn(ColumnEncoder):
         use = "yes or no" if is_boolean else "a number" + " on a log scale" * self.logarithmic
         return use + ", mostly 0" * self.mostly_zero + ", with blanks flagged" * self.flags_blanks
 
-    def _read(self, table: Table) -> Column:
+    def read(self, table: Table) -> Column:
         """Return this column's values in `table`, with NaN for blanks. Refuse any other text."""
         index = table.find(self.name)
         if self.decimal_mark != "," and (numbers := plain_numbers(table, index)):

@@ -29,6 +29,10 @@ class TableFile(NamedTuple):
 
 def existing_file(source: Any) -> Path:
     """Return a source as a path, or raise `InputError` if no such file exists."""
+    if (
+        isinstance(source, str) and "://" in source
+    ):  # It is not repeated, as it may hold a password.
+        raise InputError("A URL cannot be read here. Only training on a label reads a database.")
     path = Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")

@@ -21,6 +21,7 @@ from geomoe.nn.models.base import MixtureOfExperts, expert_curvatures, fuse
 from geomoe.nn.models.gate import CurvaturePrior, Gate
 from geomoe.nn.network import Output, Routing
 from geomoe.nn.regions import GEOMETRIES
+from geomoe.nn.relations import RelationConv
 
 _DEFAULT_LAYERS = {"euclidean": "gcn", "hyperbolic": "hgcn", "spherical": "spherical-gcn"}
 _GATE_CHANNELS = 8
@@ -257,6 +258,20 @@ class LayerwiseGeoMoE(MixtureOfExperts):
         self.classifier = nn.Linear(width, out_channels)
         self.classifier.weight.data *= _CLASSIFIER_INIT_SCALE
         self.label_votes = LabelVotes(width, codes) if label_inputs else None
+        self.relation_convs = nn.ModuleList()
+
+    def add_relations(self, num_relations: int, num_label_paths: int) -> None:
+        """Give each layer a `RelationConv` beside its experts, and read the labels along paths."""
+        width = self.dense_map.out_features
+        self.relation_convs.extend(
+            RelationConv(width, num_relations, self.dropout) for _ in self.blocks
+        )
+        if votes := self.label_votes:
+            label_channels = self.dense_map.in_features - self.dense_channels
+            added = label_channels // LABEL_RANGES * num_label_paths
+            self.dense_map = LinearOrBias(self.dense_map.in_features + added, width)
+            codes = None if votes.codes is None else votes.codes.numpy()
+            self.label_votes = LabelVotes(width, codes, LABEL_RANGES + num_label_paths)
 
     def reset_parameters(self) -> None:
         """Initialise all weights afresh, and forget any fitted `feature_components`."""
@@ -356,7 +371,11 @@ class LayerwiseGeoMoE(MixtureOfExperts):
             remaining_hops = self.num_hops - depth
             if batch.seeds and not remaining_hops and block.is_fused(state):
                 return self._finish_at_seeds(batch, batch.seeds, state, log_weights)
+            previous = state
             state, experts = block(state, graph, remaining_hops, weights, keep_experts)
+            if self.relation_convs and batch.relations:
+                conv = partial(self.relation_convs[depth - 1], batch.relations)
+                state = state + graph.propagate(conv, previous, remaining_hops)
         logits, embedding = graph.map_rows(partial(self._head, batch.label_prior), state, labels)
         routing = Routing(self.geometries, experts, log_weights[:, : len(embedding)])
         return Output(logits, embedding, routing)

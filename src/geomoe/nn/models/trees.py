@@ -47,6 +47,7 @@ class BoostedTrees(Network):
         dense_channels: The width of `Batch.dense_x`.
         label_inputs: Whether the model takes `Batch.nearby_labels`.
         label_components: The number of values that encode a label, or 0 for one per output.
+        aggregates: Whether the neighbours' inputs are features too.
 
     Attributes:
         linear: The linear model.
@@ -63,6 +64,7 @@ class BoostedTrees(Network):
         dense_channels: int = 0,
         label_inputs: bool = True,
         label_components: int = 0,
+        aggregates: bool = True,
     ) -> None:
         super().__init__(num_hops=2)
         self.is_reduced = in_channels > _MAX_UNREDUCED_WIDTH
@@ -75,10 +77,23 @@ class BoostedTrees(Network):
             out_channels > _MAX_SEPARATE_OUTPUTS,
         )
         label_width = min(label_components or out_channels, out_channels) + 1
+        self.label_ranges = LABEL_RANGES
         self.label_channels = LABEL_RANGES * label_width * label_inputs
-        width = 3 * len(projection) + 6 * dense_channels + self.label_channels
+        self.aggregates, own_width = aggregates, len(projection) + dense_channels
+        width = 3 * (own_width + dense_channels) if aggregates else own_width
+        width += self.label_channels
         self.linear = nn.Linear(width, out_channels).requires_grad_(False)
         self.booster: Booster | None = None
+
+    def add_relations(self, num_relations: int, num_label_paths: int) -> None:
+        """Take the labels along paths too. The relations' columns reach the trees as summaries."""
+        added = self.label_channels // LABEL_RANGES * num_label_paths
+        self.label_channels, self.label_ranges = (
+            self.label_channels + added,
+            LABEL_RANGES + num_label_paths,
+        )
+        width, outputs = self.linear.in_features + added, self.linear.out_features
+        self.linear = nn.Linear(width, outputs).requires_grad_(False)
 
     def init_from_data(self, x: Features) -> None:
         """Fit the SVD that reduces wide features."""
@@ -117,10 +132,12 @@ class BoostedTrees(Network):
             return torch.cat([first_rows(own, len(mean)), mean], 1)
 
         own = torch.cat([batch.dense_x, linear(batch.x, self.projection)], 1)
-        return batch.graph.propagate(step, own, 1)
+        return batch.graph.propagate(step, own, 1) if self.aggregates else own
 
     def graph_features(self, first_hop: Tensor, adjacency: Adjacency) -> Tensor:
         """Return all features but the labels, for each node that has a row in `adjacency`."""
+        if not self.aggregates:
+            return first_hop[: adjacency.pattern.height]
         width = self.dense_channels
         own, mean = first_hop.tensor_split(2, dim=1)
         dense, count = own[:, :width], adjacency.pattern.height
@@ -150,7 +167,7 @@ class BoostedTrees(Network):
             inputs = self._pair_inputs(features, linear_logits, prior)
         else:
             inputs = torch.cat([features, linear_logits], 1)
-        rounded = (inputs.detach() * _GRID).round() / _GRID
+        rounded = (inputs.detach() * _GRID).round_().div_(_GRID)
         return rounded + (inputs - inputs.detach()) if inputs.requires_grad else rounded
 
     def _pair_inputs(self, features: Tensor, linear_logits: Tensor, prior: Tensor | None) -> Tensor:
@@ -159,7 +176,7 @@ class BoostedTrees(Network):
         blocks = [logits, logits - logits.amax(1, keepdim=True)]
         blocks.append(features[:, None, : self.dense_channels])
         if prior is not None:
-            labels = features[:, -self.label_channels :].unflatten(1, (LABEL_RANGES, -1)).mT
+            labels = features[:, -self.label_channels :].unflatten(1, (self.label_ranges, -1)).mT
             prior = prior[None, :, None]
             shares, counts = labels[:, :-1] + prior, labels[:, -1:]
             largest = shares.amax(1, keepdim=True)

@@ -16,7 +16,8 @@ from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.links.split import LinkSplit, split_links
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import FitPreprocessor
+from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
+from geomoe.data.relational.link_reading import read_link_training_data, read_new_link_data
 from geomoe.features.pairs import PAIR_WIDTH
 from geomoe.io.pairs import find_nodes, find_pairs
 from geomoe.nn.network import Network
@@ -45,10 +46,19 @@ class PairTask(Task):
     table_options = ("only", "embeddings", "pairs", "top")
 
     @staticmethod
-    def reader_arguments(options: TaskOptions, reading: Mapping[str, Any]) -> dict[str, Any]:
+    def read(
+        data: Any, nodes: Any, options: TaskOptions, reading: Mapping[str, Any]
+    ) -> tuple[Dataset, TaskOptions]:
         if options.group is not None:
             raise InputError('`group=` is for labels of nodes, not for `task="link"`.')
-        return {**reading, "edge_split": options.split, "edge_label": options.label}
+        return read_link_training_data(data, nodes, options, reading), options
+
+    @staticmethod
+    def read_new(
+        data: Any, nodes: Any, preprocessor: Preprocessor, reading: Mapping[str, Any]
+    ) -> Dataset:
+        plan = preprocessor.relational
+        return read_new_link_data(data, nodes, plan.layout if plan else None, reading)
 
     @classmethod
     def from_dataset(
@@ -62,7 +72,7 @@ class PairTask(Task):
     ) -> tuple[Self, PreparedGraph]:
         split = split_links(dataset.graph, split_seed, options.detects_sides)
         dataset = dataset.with_graph(split.train, split.nodes)
-        prepared = PreparedGraph.for_training(dataset, fit_preprocessor(dataset, ()))
+        prepared = PreparedGraph.for_training(dataset, fit_preprocessor(dataset, (), None))
         # These two named columns of the edges, which the dataset's read options already record.
         options = replace(options, label=None, split=None)
         return cls(name, target_type(), options, split_seed, split), prepared

@@ -1,0 +1,202 @@
+"""Linked tables as arrays: which row refers to which, and from when each row may be seen."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from geomoe.features.columns import ColumnChoices
+from geomoe.graph import Graph, pair_keys
+from geomoe.io.database import ForeignKey, Schema
+from geomoe.io.table import Table
+
+Rows = NDArray[np.int64]  # Positions in a table, with -1 for no row.
+Times = NDArray[np.float64]
+
+
+class Layout(BaseModel):
+    """How a run reads its tables. It is saved, so that prediction reads new data in the same way.
+
+    Attributes:
+        keys: The tables and their keys.
+        is_database: Whether the data is several tables, and not an edge file with a node table.
+        table: The table that has the label.
+        directed: Whether the order matters of two keys in one table that refer to the same table.
+        time: The column that dates the rows of each table that has it.
+        horizon: How long after its row's time a label becomes known, in seconds or in the unit of
+            numeric times. Without one, the labels of other rows are no input when there is a time.
+        is_for_links: Whether links are predicted, so that only the visible edges may be summarised.
+        relation: The table of a database whose links are predicted. `keys` is then a graph's.
+        relation_keys: The keys of that database.
+    """
+
+    keys: Schema
+    is_database: bool
+    table: str
+    directed: bool = False
+    time: str | None = None
+    horizon: float | None = None
+    is_for_links: bool = False
+    relation: str | None = None
+    relation_keys: Schema | None = None
+
+    def keys_of(self, table: str) -> list[ForeignKey]:
+        """Return the foreign keys that are columns of a table."""
+        return [key for key in self.keys.foreign_keys if key.table == table]
+
+    def keys_to(self, table: str) -> list[ForeignKey]:
+        """Return the foreign keys that refer to a table."""
+        return [key for key in self.keys.foreign_keys if key.target == table]
+
+    def is_relation(self, table: str) -> bool:
+        """Return whether a table's rows are edges: it has two keys, and nothing refers to it."""
+        return len(self.keys_of(table)) == 2 and not self.keys_to(table)
+
+    def is_symmetric(self, table: str) -> bool:
+        """Return whether a table's rows are edges whose two ends may be swapped."""
+        targets = {key.target for key in self.keys_of(table)}
+        return not self.directed and self.is_relation(table) and len(targets) == 1
+
+
+class Events(NamedTuple):
+    """The rows of one table, in the form in which paths pass through them.
+
+    A symmetric relation has each row twice, once in each direction.
+
+    Attributes:
+        rows: For each event, its row of the table.
+        references: By key column, the row that each event refers to.
+        visible_from: The earliest time at which a prediction may see each event.
+        visible_to: By key column, the earliest time at which the row that an event refers to may
+            see it. An order sees its own undated items, for example, although they are no older.
+    """
+
+    rows: Rows
+    references: dict[str, Rows]
+    visible_from: Times
+    visible_to: dict[str, Times]
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedTables:
+    """The user's tables, with their keys resolved.
+
+    Attributes:
+        layout: The keys, and the roles that the user gave.
+        tables: The tables by name.
+        ids: The id of each row, for the tables whose rows can be nodes.
+        references: For each foreign key, the position in its target of each row's value.
+        key_columns: The positions of each table's ids and keys.
+        choices: What the user said about the columns of each table.
+        link_times: In link prediction, when each edge appeared, if that is known.
+        times: Each row's time, for the tables that have the layout's time column.
+        are_dates: Whether those times are seconds since 1970.
+    """
+
+    layout: Layout
+    tables: dict[str, Table]
+    ids: dict[str, NDArray[Any]]
+    references: dict[ForeignKey, Rows]
+    key_columns: dict[str, set[int]]
+    choices: dict[str, ColumnChoices]
+    link_times: Times | None = None
+    times: dict[str, Times] = field(default_factory=dict)
+    are_dates: bool = False
+
+    def size(self, table: str) -> int:
+        """Return the number of rows of a table, which may have no column but its keys."""
+        keys = self.layout.keys_of(table)
+        return len(self.references[keys[0]] if keys else self.ids[table])
+
+    def role_columns(self, table: str) -> set[int]:
+        """Return the positions of a table's keys and of its time, which are never features."""
+        columns, time = self.tables[table], self.layout.time
+        return self.key_columns[table] | (
+            {columns.find(time)} if time and columns.has(time) else set()
+        )
+
+    def within(self, graph: Graph, nodes: Rows | None) -> Self:
+        """Return a link task's two tables, with only those edges that a smaller graph has.
+
+        Args:
+            graph: The smaller graph. If its edges have times, any later rows are left out too.
+            nodes: The positions of the nodes that it keeps, if it does not keep all.
+        """
+        [node_table, _], tables, ids = self.tables, dict(self.tables), dict(self.ids)
+        pairs = np.stack([*self.references.values()], 1)
+        if nodes is not None:
+            positions = np.full(len(ids[node_table]) + 1, -1)
+            positions[nodes] = np.arange(len(nodes))
+            pairs, ids[node_table] = positions[pairs], ids[node_table][nodes]
+            tables[node_table] = tables[node_table].rows(nodes)
+        is_visible = (pairs >= 0).all(axis=1) & np.isin(pair_keys(pairs), pair_keys(graph.edges))
+        if self.link_times is not None and graph.rows is not None and graph.rows.times is not None:
+            is_visible &= self.link_times <= graph.rows.times.max(initial=-np.inf)
+        references = dict(zip(self.references, np.where(is_visible, pairs.T, -1), strict=True))
+        return replace(self, tables=tables, ids=ids, references=references)
+
+    @cached_property
+    def events(self) -> dict[str, Events]:
+        """The events of each table."""
+        events = {}
+        for table in self.tables:
+            rows, keys = np.arange(self.size(table)), self.layout.keys_of(table)
+            references = [self.references[key] for key in keys]
+            if self.layout.is_symmetric(table):
+                rows = np.tile(rows, 2)
+                references = [np.concatenate(references), np.concatenate(references[::-1])]
+            by_column = {key.column: values for key, values in zip(keys, references, strict=True)}
+            if table in self.times:
+                own = np.nextafter(self.times[table], np.inf)[rows]
+                events[table] = Events(rows, by_column, own, dict.fromkeys(by_column, own))
+                continue
+            inherited = {k.column: self._inherited(k, by_column[k.column], (table,)) for k in keys}
+            latest = partial(np.max, axis=0)
+            undated = np.full(len(rows), -np.inf)
+            visible_to = {
+                column: latest([undated, *(t for c, t in inherited.items() if c != column)])
+                for column in inherited
+            }
+            events[table] = Events(
+                rows, by_column, latest([undated, *inherited.values()]), visible_to
+            )
+        return events
+
+    def visible_parents(self, key: ForeignKey, rows: Rows, times: Times) -> Rows:
+        """Return the row that each of some events refers to, or -1 if it is not yet visible."""
+        parents = np.append(self.events[key.table].references[key.column], -1)[rows]
+        is_visible = np.append(self.events[key.target].visible_from, np.inf)[parents] <= times
+        return np.where(is_visible, parents, -1)
+
+    def described_at(self, key: ForeignKey) -> Times:
+        """Return the time at which each event is described when its parent by `key` aggregates it.
+
+        No query that sees the event is earlier, so its description holds nothing from their future.
+        """
+        events = self.events[key.table]
+        if not self.times:
+            return np.full(len(events.rows), np.inf)
+        times = events.visible_to[key.column]
+        if key.table not in self.times and key.target in self.times:
+            parents = events.references[key.column]
+            times = np.maximum(times, np.append(self.times[key.target], -np.inf)[parents])
+        return times
+
+    def _inherited(self, key: ForeignKey, parents: Rows, visited: tuple[str, ...]) -> Times:
+        """Return the time from which each of some rows of the key's target may be seen.
+
+        A row without a time cannot be older than a dated row that it refers to, as an order's item
+        is not older than the order. So it takes the latest time of such rows. If its dated parent
+        is missing, it may belong to any time, and is never seen.
+        """
+        table = key.target
+        if table in self.times:
+            return np.append(np.nextafter(self.times[table], np.inf), np.inf)[parents]
+        times = np.full(len(parents), -np.inf)
+        for above in self.layout.keys_of(table) if self.times and table not in visited else []:
+            grandparents = np.append(self.references[above], -1)[parents]
+            times = np.maximum(times, self._inherited(above, grandparents, (*visited, table)))
+        return times
