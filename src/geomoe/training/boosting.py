@@ -38,6 +38,7 @@ _LIGHTGBM_PARAMETERS = {
 _SHARED_TREES_PARAMETERS = {"learning_rate": 0.1, "num_leaves": 15, "feature_fraction": 0.4}
 # A leaf has at least this many rows, unless a tree could then not have this many leaves.
 _MIN_ROWS_PER_LEAF, _MIN_LEAVES = 30, 10
+_CELLS_PER_CHUNK = 1 << 16
 _RANDOM_STREAM = 3  # The seed alone would repeat the draws of the train and test split.
 
 
@@ -101,7 +102,7 @@ class TreeTrainer(Trainer):
         model, criterion, like = self.model, self.nodes.criterion, self.predictor.like
         with self.random.in_use():
             batch = self.predictor.batch(self.prepared, in_chunks=True)
-            model.init_from_data(batch.x)
+            self.predictor.init_from_data(self.prepared, batch)
         labels = self.prepared.propagated_labels(self.settings, like, in_chunks=True)
         rng = np.random.default_rng([self.random.seed, _RANDOM_STREAM])
         samples = tree_samples(model, batch, labels[0] if labels else None, self.nodes, rng)
@@ -153,10 +154,16 @@ class TreeTrainer(Trainer):
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the loss's first and second derivatives, in the shape of LightGBM's `raw`."""
         criterion, targets = self.nodes.criterion, self._boosting.train_targets
-        logits = torch.from_numpy(raw.astype(np.float32, order="C")).view(len(targets), -1)
-        self._train_loss = float(criterion.loss(logits, targets))
-        gradients, hessians = criterion.derivatives(logits, targets)
-        return gradients.numpy().reshape(raw.shape), hessians.numpy().reshape(raw.shape)
+        rows = raw.reshape(len(targets), -1)
+        gradients, hessians = np.empty((2, *rows.shape), np.float32)
+        self._train_loss, size = 0.0, _CELLS_PER_CHUNK // rows.shape[1] + 1
+        # Large temporary tensors would fragment the heap, which then grew with every round.
+        for chunk in (slice(start, start + size) for start in range(0, len(rows), size)):
+            logits = torch.from_numpy(rows[chunk].astype(np.float32, order="C"))
+            gradients[chunk], hessians[chunk] = criterion.derivatives(logits, targets[chunk])
+            share = len(logits) / len(rows)
+            self._train_loss += share * float(criterion.loss(logits, targets[chunk]))
+        return gradients.reshape(raw.shape), hessians.reshape(raw.shape)
 
     def _best_weights(self) -> dict[str, Tensor]:
         text = self._boosting.booster.model_to_string(self.predictor.best_epoch)
