@@ -19,6 +19,7 @@ import embedding_tables
 import explanation_tables
 import gate
 import link_tables
+import linked
 import long_tail
 import node_tables
 import numpy as np
@@ -269,7 +270,7 @@ def with_current_tables(page):
 
     def markdown(match):
         others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
-        others |= vars(scale_tables) | vars(long_tail)
+        others |= vars(scale_tables) | vars(long_tail) | vars(linked)
         table = (others | vars(explanation_tables) | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"
