@@ -58,6 +58,7 @@ nav:
   - Guides:
       - For analysts:
           - guides/labels.md
+          - guides/tables.md
           - guides/links.md
           - guides/explanations.md
           - guides/tuning.md
@@ -79,6 +80,7 @@ nav:
       - concepts/method.md
       - concepts/ensemble.md
       - concepts/labels.md
+      - concepts/linked-tables.md
       - concepts/links.md
       - concepts/explanations.md
       - concepts/exact-curvature.md
@@ -87,6 +89,7 @@ nav:
   - Benchmarks:
       - Overview: benchmarks/index.md
       - benchmarks/nodes.md
+      - benchmarks/linked.md
       - benchmarks/paper.md
       - benchmarks/baselines.md
       - benchmarks/links.md
@@ -99,6 +102,7 @@ nav:
       - reference.md
       - settings.md
       - files.md
+      - databases.md
       - features.md
       - saved-runs.md
       - Python API:
