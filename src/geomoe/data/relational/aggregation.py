@@ -77,9 +77,11 @@ class GroupHistory:
         if last is None or not len(self.order):
             return self.starts
         firsts = np.maximum(self.stops - last, self.starts).clip(max=len(self.order) - 1)
-        return np.where(
-            self.stops > self.starts, self._keys.searchsorted(self._keys[firsts]), self.starts
-        )
+        return np.where(self.stops > self.starts, self._first_of_its_time[firsts], self.starts)
+
+    @cached_property
+    def _first_of_its_time(self) -> Rows:
+        return self._keys.searchsorted(self._keys)
 
     def reduce(self, values: Values, statistics: list[Statistic]) -> list[Values]:
         """Return each statistic of each column of the events' `values`, ignoring blanks."""
