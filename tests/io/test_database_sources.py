@@ -68,6 +68,12 @@ def test_titles_totals_and_encodings(tmp_path):
     assert rows_of(database) == [2, -1, 0]
 
 
+def test_a_row_that_groups_the_columns_is_not_the_header(tmp_path):
+    (tmp_path / "customers.csv").write_text("Who,,Size\nid,town,age\n1,a,3\n2,b,4\n3,a,5")
+    ORDERS.to_csv(tmp_path / "orders.csv", index=False)
+    assert read_database(tmp_path).tables["customers"].names == ["id", "town", "age"]
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [

@@ -215,18 +215,15 @@ def _describe_cell(session: InferenceSession, column: int, node: int) -> str:
     cells = _cells(session, column, np.array([node]))
     if blank(cells)[0]:
         return "(blank)"
-    text = format_number(cells[0], 6) if isinstance(cells[0], float) else as_text(cells)[0]
     encodings, table = session.prepared.preprocessor.columns, session.prepared.dataset.nodes.table
     encoding = encodings[column] if column < len(encodings) else None
-    if (
-        isinstance(encoding, SummaryColumn)
-        and encoding.counted
-        and table
-        and table.has(encoding.counted)
-    ):
+    if not isinstance(encoding, SummaryColumn):
+        return format_number(cells[0], 6) if isinstance(cells[0], float) else as_text(cells)[0]
+    text = format_number(cells[0], 4)
+    if encoding.counted and table and table.has(encoding.counted):
         count = int(table.column(table.find(encoding.counted), np.array([node]))[0])
         noun = encoding.noun.removeprefix("incoming ").removeprefix("outgoing ")
-        return f"{format_number(cells[0], 4)} over {count:,} {noun}"
+        return f"{text} over {count:,} {noun}"
     return text
 
 

@@ -1,5 +1,6 @@
 """Gathers the contents of a trained model's page, which `model.html` lays out."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,8 @@ from geomoe.tasks.formatting import baseline_scores, format_score, score_rows, t
 from geomoe.tasks.metrics import ERROR_METRICS, METRIC_TITLES, Scores
 
 _MAX_LISTED_CLASSES = 20
-_COMPARISON_BAR_HEIGHT, _IMPORTANCE_BAR_HEIGHT = 30, 26  # In pixels.
+_COMPARISON_BAR_HEIGHT, _IMPORTANCE_BAR_HEIGHT, _LINE_HEIGHT = 30, 26, 18  # In pixels.
+_LABEL_WIDTH, _MAX_LABEL_LINES = 28, 4
 
 
 def model_contents(folder: Path) -> dict[str, Any]:
@@ -54,7 +56,7 @@ def model_contents(folder: Path) -> dict[str, Any]:
         "scores": score_rows(run.task, run.scores, summaries.settings.model),
         "classes": _class_rows(run.scores),
         "columns": _column_rows(run),
-        "importance": _importance_figures(diagnosis, sections) if diagnosis else [],
+        "importance": _importance_figures(run, diagnosis, sections) if diagnosis else [],
         "explanations": [
             (explanation_heading(explanation), explanation.remark, reason_rows(explanation))
             for explanation in (diagnosis.explanations if diagnosis else [])
@@ -118,7 +120,7 @@ def _column_rows(run: Run) -> Rows:
     return [["Columns", "How they were used"], *rows]
 
 
-def _importance_figures(diagnosis: Diagnosis, sections: TaskSections) -> list[Figure]:
+def _importance_figures(run: Run, diagnosis: Diagnosis, sections: TaskSections) -> list[Figure]:
     """Return a bar chart of the columns' importance, if there are any, and one of the sources'."""
     bars = pd.DataFrame(map(dict, diagnosis.importance)).rename(columns={"importance": "value"})
     bars = bars.assign(low=bars["value"] - bars["spread"], high=bars["value"] + bars["spread"])
@@ -126,8 +128,11 @@ def _importance_figures(diagnosis: Diagnosis, sections: TaskSections) -> list[Fi
     axis_title = f"fall in {metric_in_sentence(diagnosis.verdict.metric)}"
 
     def bar_figure(name: str, title: str, caption: str, rows: pd.DataFrame) -> Figure:
-        chart = score_charts.bars(rows, axis_title)
-        return figure(name, title, caption, chart, _IMPORTANCE_BAR_HEIGHT * len(rows))
+        lines = [textwrap.wrap(text, _LABEL_WIDTH) for text in rows["name"]]
+        chart = score_charts.bars(rows.assign(name=[*map("\n".join, lines)]), axis_title)
+        num_lines = min(max(map(len, lines)), _MAX_LABEL_LINES)
+        height = max(_IMPORTANCE_BAR_HEIGHT, _LINE_HEIGHT * num_lines)
+        return figure(name, title, caption, chart, height * len(rows))
 
     figures = []
     if not is_source.all():
@@ -141,6 +146,8 @@ def _importance_figures(diagnosis: Diagnosis, sections: TaskSections) -> list[Fi
         "How far the held-out score falls when one kind of input is shuffled. Structure is a "
         f"node's place in the graph, such as {sections.structure_examples}."
     )
+    if run.preprocessor.relational:
+        caption += " A node's own features include the summaries of its linked rows."
     sources = bar_figure("sources", "Where the evidence comes from", caption, bars[is_source])
     return [*figures, sources]
 

@@ -20,10 +20,10 @@ def bars(rows: pd.DataFrame, title: str) -> Any:
     """Return a horizontal bar for each row, on an axis of percentages with the given title.
 
     `rows` has the columns `name`, `value` and `strong`, which highlights a bar. If it also has
-    `low` and `high`, they are drawn as an interval.
+    `low` and `high`, they are drawn as an interval. A name may have several lines.
     """
-    names = alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=135, labelFontSize=12))
-    base = alt.Chart(rows).encode(y=names)
+    axis = alt.Axis(labelLimit=190, labelFontSize=12, labelExpr="split(datum.label, '\\n')")
+    base = alt.Chart(rows).encode(y=alt.Y("name:N", title=None, sort=None, axis=axis))
     filled = base.mark_bar(size=16).encode(
         x=alt.X("value:Q", title=title, axis=alt.Axis(format=".3~%", tickCount=4)),
         color=alt.condition("datum.strong", alt.value("#7fa8e8"), alt.value("#c9ced8")),

@@ -15,11 +15,21 @@ def header_position(rows: Sequence[Sequence[object]]) -> int:
     """Return the position of the first row that is full enough not to be a title."""
     counts = [sum(cell not in (None, "") for cell in row) for row in rows]
     # pandas leaves the first cell of a header empty, above its index.
-    return next(
+    position = next(
         index
         for index, (count, row) in enumerate(zip(counts, rows, strict=True))
         if count > max(counts) / 2 or (count == len(row) - 1 and count and row[0] in (None, ""))
     )
+    return position + _groups_the_columns(rows[position:])
+
+
+def _groups_the_columns(rows: Sequence[Sequence[object]]) -> bool:
+    """Return whether the first row, like `Details,,Values`, stands above the real header."""
+    if len(rows) < 3:
+        return False
+    upper, lower, data = ([str(cell or "") for cell in row] for row in rows[:3])
+    has_gaps, is_all_words = not all(upper[1:]), all(lower) and not any(map(is_number, lower))
+    return has_gaps and is_all_words and any(map(is_number, data))
 
 
 def with_header(table: Table) -> Table:
