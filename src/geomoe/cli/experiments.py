@@ -78,7 +78,8 @@ def benchmark(
     data: Annotated[
         list[str],
         typer.Argument(
-            metavar="DATA...", help="Compare on these datasets, such as cora, or on an edge file."
+            metavar="DATA...",
+            help="Compare on these datasets, such as cora, or on an edge file or linked tables.",
         ),
     ],
     *,
@@ -118,7 +119,7 @@ def benchmark(
     names = [name.strip() for text in models or [""] for name in text.split(",")]
     model_settings = [training.settings(name) for name in dict.fromkeys(names)]
     graphs = [open_data(text) for text in dict.fromkeys(data)]
-    num_files = sum(isinstance(graph, Path) for graph in graphs)
+    num_files = sum(isinstance(graph, Path | str) for graph in graphs)
     describes_file = nodes or reading or training.label or training.split or training.group
     if num_files > 1 or (describes_file and not num_files):
         raise InputError("Give one edge file at most. --nodes and its columns belong to that file.")
@@ -128,9 +129,10 @@ def benchmark(
 
     cases, options = [], training.task_options()
     for graph in graphs:
-        files = Files(graph, nodes, options, reading) if isinstance(graph, Path) else None
+        files = Files(graph, nodes, options, reading) if isinstance(graph, Path | str) else None
+        name = "database" if isinstance(graph, str) else graph.name  # A URL may hold a password.
         cases += [
-            Case(graph.name, training.recipe, settings, seeds, trials, training.task, files)
+            Case(name, training.recipe, settings, seeds, trials, training.task, files)
             for settings in model_settings
         ]
     run_benchmark(cases, Results(out), jobs or allotted_cores(), device)

@@ -49,7 +49,7 @@ _SCORE_DIGITS = 5
 class Files:
     """A user's graph: its files, its label and split columns, and the options for reading it."""
 
-    edges: Path
+    edges: Path | str = field(repr=False)  # It may be a database's URL, with a password.
     nodes: Path | None = None
     options: TaskOptions = field(default_factory=TaskOptions)
     reading: Mapping[str, Any] = field(default_factory=dict)

@@ -29,8 +29,13 @@ def check_destination(
         return
     if not path.name.lower().endswith(formats):
         raise InputError(f"Cannot tell the format of {path}. End it with {', '.join(formats)}.")
-    if path.resolve() in (source.resolve() for source in inputs if source is not None):
+    sources = [source.resolve() for source in inputs if isinstance(source, Path)]
+    if path.resolve() in sources:
         raise InputError(f"{path} is an input. Write the result to another file.")
+    if path.resolve().parent in sources:
+        raise InputError(
+            f"{path} would become one of the folder's tables. Write the result to another folder."
+        )
     check_writable(path)
 
 
