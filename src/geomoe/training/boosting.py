@@ -77,6 +77,7 @@ class TreeTrainer(Trainer):
         assert isinstance(predictor.network, BoostedTrees)
         self.model, self.nodes, self.random = predictor.network, nodes, random
         self._validated_rounds, self._train_loss = 0, 0.0
+        self._has_stalled = False  # Whether a round has found no split at all.
 
     def epoch(self, show: Callable[[float], None] = lambda _: None) -> None:
         show(0.0)
@@ -136,7 +137,7 @@ class TreeTrainer(Trainer):
         """Add a round of trees, and return its line of the history."""
         booster, _, val_inputs, val_logits = self._boosting
         _silence_lightgbm()  # An epoch may run on any worker thread.
-        booster.update(fobj=self._gradients_and_hessians)
+        self._has_stalled |= booster.update(fobj=self._gradients_and_hessians)
         if not self._is_validation_due:
             return self.predictor.history[-1]._replace(train_loss=self._train_loss)
         if booster.current_iteration() > self._validated_rounds:  # A round may find no split.
@@ -163,6 +164,10 @@ class TreeTrainer(Trainer):
             gradients[chunk], hessians[chunk] = criterion.derivatives(logits, targets[chunk])
             share = len(logits) / len(rows)
             self._train_loss += share * float(criterion.loss(logits, targets[chunk]))
+        if self._has_stalled:
+            # LightGBM estimates a leaf's rows from its Hessians. So it refuses to split off rows
+            # that are already predicted with confidence, and could never correct the others.
+            np.maximum(hessians, hessians.mean(), out=hessians)
         return gradients.reshape(raw.shape), hessians.reshape(raw.shape)
 
     def _best_weights(self) -> dict[str, Tensor]:
