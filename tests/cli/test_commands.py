@@ -174,7 +174,8 @@ def string_literals(source):
 
 def test_only_the_command_line_knows_flags_and_every_argument_named_is_one():
     commands = get_command(app).commands.values()
-    flags = {option.opts[0] for command in commands for option in command.params}
+    options = [option for command in commands for option in command.params]
+    flags = {flag for option in options for flag in (option.opts[0], *option.secondary_opts)}
     for path in (Path(cli.__file__).parents[1]).rglob("*.py"):
         if path.parent.name != "cli":
             text = path.read_text("utf-8")
@@ -208,7 +209,7 @@ def test_curvature(geomoe, tmp_path):
         ("train demo --recipe best", "not auto or paper"),
         ("train demo --task graph", "--task must be one of node, regression"),
         ("train demo --task link --label kind", "kind"),
-        ("train demo --time when", "has no column 'when', which --time needs"),
+        ("train demo --time when", "No table has a column 'when', which --time names"),
         ("train demo --threads 0", "--threads must be"),
         ("train demo --out edges.csv/run", "Cannot write edges.csv/run"),
         ("benchmark demo --out edges.csv/results", "Cannot write edges.csv/results"),

@@ -88,3 +88,12 @@ def test_no_command_prints_or_saves_a_password(geomoe, server_url):
     texts += [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
     assert len(pd.read_csv("a.csv")) == 300
     assert not [text for text in texts if server_url.password.encode() in text]
+
+
+@pytest.mark.parametrize(
+    "command", ["report {}", "report run {}", "train shop/orders.csv --nodes {} --label returned"]
+)
+def test_a_url_in_the_wrong_place_does_not_show_its_password(geomoe, command):
+    notices = geomoe(command.format("postgresql://ann:hunter2@127.0.0.1/shop"), status=2).err
+    assert "127.0.0.1" in notices
+    assert "hunter2" not in notices

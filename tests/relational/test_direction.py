@@ -218,3 +218,17 @@ def test_the_columns_of_a_held_out_or_scored_link_are_hidden():
 
     np.testing.assert_array_equal(probability(0), probability(None))
     assert not np.array_equal(probability(1), probability(None))
+
+
+@pytest.mark.parametrize("directed", [None, True])
+def test_an_edge_that_is_listed_both_ways_does_not_give_its_label_away(directed, caplog):
+    rng = np.random.default_rng(0)
+    once = nx.to_pandas_edgelist(nx.gnm_random_graph(150, 600, seed=0))
+    once["y"] = rng.integers(2, size=600)
+    edges = pd.concat([once, once.rename(columns={"source": "target", "target": "source"})])
+    model = EdgeClassifier("trees").fit(edges, label="y", directed=directed)
+    assert model.scores_["test"]["roc_auc"] < 0.62
+    assert "Made the graph simple" not in caplog.text
+    edges["split"] = rng.choice(["train", "val", "test"], 1200)
+    EdgeClassifier("trees", settings=BRIEF).fit(edges, label="y", directed=directed)
+    assert "held-out rows share both ends with a training row" in caplog.text

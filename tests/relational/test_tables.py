@@ -131,3 +131,38 @@ def test_the_example_shop_is_the_generators():
         assert (EXAMPLES / "shop" / f"{name}.csv").read_text() == table.to_csv(
             index=False, lineterminator="\n"
         )
+
+
+def ratings():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"movie": rng.integers(40, size=900), "actor": rng.integers(30, size=900)})
+    table["stars"] = rng.normal(size=40)[table["movie"]] + rng.normal(0, 0.3, 900)
+    ends = {"movie": pd.DataFrame({"id": range(40)}), "actor": pd.DataFrame({"id": range(30)})}
+    return ends | {"ratings": table.drop_duplicates(["movie", "actor"], ignore_index=True)}
+
+
+def test_rows_without_a_primary_key_are_recognised_in_any_order():
+    tables = ratings()
+    model = NodeRegressor("trees").fit(tables, label="stars")
+    assert model.scores_["test"]["r2"] > 0.7
+    reordered = tables | {"ratings": tables["ratings"][::-1]}
+    np.testing.assert_allclose(model.predict(reordered)[::-1], model.predict(tables), atol=0.02)
+
+
+def test_a_column_may_have_the_name_of_a_summary():
+    tables = movies()
+    tables["movie"] = tables["movie"].rename(columns={"takings": "mean age of the actor of cast"})
+    model = NodeClassifier("trees", settings=BRIEF)
+    model.fit(tables, label="genre", ignore="mean age of the actor of cast")
+    with_more = tables | {
+        "movie": tables["movie"].assign(**{"highest age of the actor of cast": 0})
+    }
+    np.testing.assert_array_equal(model.predict_proba(with_more), model.predict_proba(tables))
+
+
+def test_a_hetero_data_may_have_several_labels_in_y():
+    tables, data = movies(), HeteroData()
+    data["movie"].y = torch.eye(3)[pd.factorize(tables["movie"]["genre"])[0]]
+    data["movie"].num_nodes, data["actor"].num_nodes = 300, 90
+    data["movie", "stars", "actor"].edge_index = torch.tensor(tables["cast"].to_numpy().T)
+    assert MultilabelClassifier("trees").fit(data).scores_["test"]["roc_auc"] > 0.95

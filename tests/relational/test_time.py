@@ -96,11 +96,95 @@ def test_known_labels_help_and_the_run_resumes_and_reloads(tmp_path, monkeypatch
 
 
 def test_a_score_on_dated_rows_is_not_endorsed_without_their_time(tmp_path, caplog):
-    model = NodeClassifier(settings={"max_epochs": 30}).fit(shop(), label="returned")
+    model = NodeClassifier("trees").fit(shop(), label="returned", ignore="date")
     assert "sees rows from their future" in caplog.text
-    assert "may come from their future" in write_report(model, tmp_path / "a.html").read_text(
-        "utf-8"
+    page = write_report(model, tmp_path / "a.html").read_text("utf-8")
+    assert "may come from their future" in page
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_date"),
+    [
+        ("created_at", 1.7e9 + 1e4 * np.arange(300), True),
+        ("year", 2000 + np.arange(300) // 20, True),
+        ("cooking_time", np.arange(300), False),
+        ("birth_date", np.datetime64("1980-01-01") + np.arange(300), False),
+    ],
+)
+def test_a_column_that_may_date_the_rows_is_noticed(name, values, is_date):
+    tables = shop(300)
+    tables["orders"] = tables["orders"].drop(columns="date").assign(**{name: values})
+    _, prepared = load_task("node", tables, None, TaskOptions("returned"))
+    assert prepared.preprocessor.unused_date_column == (name if is_date else None)
+
+
+def churn_tables():
+    """Return the shop with a table that says whether a customer orders in the next 60 days."""
+    tables = shop()
+    orders = tables["orders"].rename(columns={"date": "order_date"}).drop(columns="returned")
+    dates = pd.DataFrame({"date": pd.date_range("2023-03-01", "2024-10-01", freq="60D")})
+    task = tables["customers"][["id"]].set_axis(["customer_id"], axis=1).merge(dates, how="cross")
+    both = task.reset_index().merge(orders)
+    is_soon = (both["order_date"] - both["date"]).dt.days.between(0, 60)
+    task["active"] = task.index.isin(both["index"][is_soon])
+    return tables | {"orders": orders, "task": task}
+
+
+def test_tables_may_name_their_times_differently_and_a_forgotten_one_is_noticed(caplog):
+    tables, model = churn_tables(), NodeClassifier("trees", settings=BRIEF)
+    model.fit(tables, label="active", time="date")
+    assert model.run_.preprocessor.unused_date_column == "orders.order_date"
+    assert "even those from the future" in caplog.text
+    model.fit(tables, label="active", time=["date", "orders.order_date"])
+    assert model.run_.preprocessor.unused_date_column is None
+    orders, is_early = tables["orders"], tables["task"]["date"] <= CUT
+    np.testing.assert_array_equal(
+        model.predict_proba(tables | {"orders": orders[orders["order_date"] < CUT]})[is_early],
+        model.predict_proba(tables)[is_early],
     )
+    with pytest.raises(InputError, match="no column 'order_date', which dates its rows"):
+        model.predict(tables | {"orders": orders.drop(columns="order_date")})
+    with_more = tables | {"customers": tables["customers"].assign(date=CUT)}
+    np.testing.assert_array_equal(model.predict_proba(with_more), model.predict_proba(tables))
+    numbered = {"orders": orders.assign(order_date=1), "task": tables["task"].assign(date=2)}
+    with pytest.raises(InputError, match="numbers, and in training they were dates"):
+        model.predict(tables | numbered)
+
+
+def test_undated_items_take_the_time_of_their_order_and_see_it(caplog):
+    tables = shop(600)
+    orders = tables["orders"].drop(columns="returned")
+    items = pd.DataFrame(
+        {"order_id": orders["id"].repeat(2), "big": orders["quantity"].repeat(2) > 1}
+    )
+    tables |= {"orders": orders, "items": items}
+    model = NodeClassifier("trees").fit(tables, label="big", time="date", horizon=0)
+    assert model.scores_["test"]["accuracy"] == 1
+    blind = NodeClassifier("trees").fit(
+        tables, label="big", time="date", horizon=0, ignore="quantity"
+    )
+    assert blind.scores_["test"]["roc_auc"] < 0.65  # An item does not see its sibling's label.
+    tables["items"] = items.assign(date=orders["date"].repeat(2))
+    load_task("node", tables, None, TaskOptions("big"), time="date")
+    assert "In 1,200 rows of items, 'order_id' refers to a row that is not" in caplog.text
+
+
+def test_a_blank_key_or_time_in_another_table_hides_no_more_than_it_must(caplog):
+    tables = shop(600)
+    tables["campaigns"] = pd.DataFrame({"id": ["k1", "k2"], "date": ["2020-01-01", None]})
+    tables["customers"]["campaign_id"] = ["k1", None] * 20
+    regions = tables["customers"].set_index("id")["region"][tables["orders"]["customer_id"]]
+    tables["orders"]["returned"] = regions.isin(["north", "east"]).to_numpy()
+    model = NodeClassifier("trees").fit(tables, label="returned", time="date")
+    assert model.scores_["test"]["accuracy"] == 1
+    assert "No prediction sees the 1 row of campaigns" in caplog.text
+
+
+def test_a_split_whose_validation_follows_the_test_is_refused():
+    tables = shop(300)
+    tables["orders"]["split"] = np.repeat(["train", "val", "test", "val"], [200, 20, 40, 40])
+    with pytest.raises(InputError, match="before the last validation row"):
+        NodeClassifier().fit(tables, **DATED)
 
 
 @pytest.mark.parametrize("directed", [True, False])
@@ -145,7 +229,7 @@ def test_a_dated_node_sees_its_undated_edges_to_earlier_nodes_only():
         ({}, {"time": None}, "`horizon=` needs `time=`"),
         ({}, {"horizon": 14}, "a duration such as 30d"),
         ({}, {"horizon": "9y"}, "No training label is known"),
-        ({}, {"time": "price"}, "orders has no column 'price'"),
+        ({}, {"time": "when"}, "No table has a column 'when'"),
         ({"label_inputs": True, "preset": "positional"}, {}, None),
         ({"model": "sgformer"}, {}, "the model must be one of"),
     ],

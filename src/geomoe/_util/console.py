@@ -20,6 +20,9 @@ _QUIET_SECONDS = 0.5  # A progress bar appears only after this long.
 
 _is_quiet = ContextVar("is_quiet", default=False)
 _warning_lists: ContextVar[tuple[list[str], ...]] = ContextVar("warning_lists", default=())
+_withheld: ContextVar[tuple[str, list[logging.LogRecord]] | None] = ContextVar(
+    "withheld", default=None
+)
 # The thread whose bars are shown holds this lock. A second thread's bars would garble them. They
 # could also leave `sys.stderr` replaced for good, since a bar replaces it until the bar ends.
 _display_lock = threading.RLock()
@@ -31,6 +34,9 @@ def _filter_record(record: logging.LogRecord) -> bool:
     A warning that is about this machine and not about the work passes `extra={"record": False}`.
     """
     if _is_quiet.get() and record.levelno < logging.ERROR:
+        return False
+    if (withheld := _withheld.get()) and record.msg == withheld[0]:
+        withheld[1].append(record)
         return False
     if record.levelno >= logging.WARNING and getattr(record, "record", True):
         for messages in _warning_lists.get():
@@ -51,6 +57,17 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         _is_quiet.reset(token)
+
+
+@contextmanager
+def withholding(message: str) -> Iterator[list[logging.LogRecord]]:
+    """Yield a list that collects the records with this format, for the caller to log or drop."""
+    records: list[logging.LogRecord] = []
+    token = _withheld.set((message, records))
+    try:
+        yield records
+    finally:
+        _withheld.reset(token)
 
 
 @contextmanager

@@ -4,10 +4,13 @@ A message names an argument in its Python form and in backticks, such as `label=
 `overwrite=True`. The command line rewrites those as its flags.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from numbers import Integral
+
+_PASSWORD_IN_URL = re.compile(r"(\w\w:[/\\]+[^:/@\s]*:)\S*@")
 
 
 class InputError(ValueError):
@@ -21,6 +24,14 @@ class InputError(ValueError):
         ...     print(error)
         `dimensions=` must be a whole number from 1 to 256, not 0.
     """
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_passwords(message))
+
+
+def without_passwords(text: str) -> str:
+    """Hide the password of any URL in a text, even if it has been mistaken for a path."""
+    return _PASSWORD_IN_URL.sub(r"\1***@", text)
 
 
 class DivergenceError(InputError):

@@ -10,12 +10,13 @@ import logging
 import re
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from geomoe._util.console import log, stderr
-from geomoe._util.errors import InputError, RankLostError
+from geomoe._util.errors import InputError, RankLostError, without_passwords
 from geomoe._util.ranks import ranks_started
 from geomoe.cli.curvature import communities, curvature
 from geomoe.cli.embed import embed
@@ -27,6 +28,19 @@ from geomoe.cli.train import train
 _PYTHON_ARGUMENT = re.compile(r'(?<!`)`(?P<name>[a-z_]+)=(?:True|\[?"?(?P<value>[^`"]*)"?\]?)`')
 _FLAG_NAMES = {"lengths": "length"}  # Every other argument has the same name as its flag.
 
+
+class _Command(TyperCommand):
+    """A command whose usage errors, which quote stray arguments, hide a URL's password."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            if isinstance(message := getattr(error, "message", None), str):
+                vars(error)["message"] = without_passwords(message)
+            raise
+
+
 app = typer.Typer(
     help="Learn on graphs whose shape varies from place to place.",
     no_args_is_help=True,
@@ -35,7 +49,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (train, embed, predict, explain, report, curvature, communities, tune, benchmark):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -85,7 +99,7 @@ def main() -> None:
     try:
         app(prog_name="geomoe")
     except (InputError, OSError) as error:
-        stderr.print(f"Error: {with_flags(str(error))}")
+        stderr.print(f"Error: {with_flags(without_passwords(str(error)))}")
         sys.exit(2)
     except RankLostError as error:
         stderr.print(f"Error: {error}")

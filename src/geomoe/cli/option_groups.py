@@ -50,7 +50,10 @@ EDGE_OPTIONS = {
 MODEL_INPUT_OPTIONS = {
     "weight": _optional(str, "COL", "Weight the messages along the edges by this column."),
     "time": _optional(
-        str, "COL", "Read each row's time from this column. A prediction then sees only the past."
+        list[str],
+        "COL",
+        "Read each row's time from this column, so that a prediction sees only the past. If tables "
+        "name it differently, repeat the option.",
     ),
     "id": _optional(
         str, "COL", "Read the ids in --nodes from this column. [default: the one that fits]"
@@ -152,6 +155,8 @@ def with_reading_flags(*groups: OptionGroup) -> Callable[[Command], Command]:
     options = {name: option for group in groups for name, option in group.items()}
 
     def collect(**values: Any) -> dict[str, Any]:
+        if len(times := values.get("time") or []) == 1:
+            [values["time"]] = times
         return {
             name: value
             for name, value in values.items()

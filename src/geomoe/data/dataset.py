@@ -143,6 +143,14 @@ class Dataset:
             return None
         return np.flatnonzero(self.linked.times[self.linked.layout.table] < self.fit_before)
 
+    def identities(self) -> NDArray[Any] | None:
+        """Return what recognises each node in other data, if some ids are only positions."""
+        if self.linked is None or (texts := self.linked.row_identities()) is None:
+            return None
+        return np.concatenate(
+            [np.array(texts, object), self.graph.ids[len(texts) :].astype(object)]
+        )
+
     @cached_property
     def arc_weights(self) -> NDArray[np.float32] | None:
         """The edge weights in the order of `graph.indices`, scaled to a mean of 1."""

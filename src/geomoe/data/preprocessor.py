@@ -16,6 +16,7 @@ from geomoe._util.errors import InputError, examples
 from geomoe.data.dataset import Dataset, NodeSet
 from geomoe.data.matrix import MIN_WORD_FEATURES, FeatureMatrix
 from geomoe.data.matrix_ranges import MatrixRanges
+from geomoe.data.relational.dating import unused_date_column
 from geomoe.data.relational.plan import LabelInputs, RelationalPlan
 from geomoe.features.columns import ColumnEncoding, ColumnUse, encode_columns, plan_columns
 from geomoe.features.pairs import FeatureSimilarity
@@ -36,6 +37,7 @@ class Preprocessor(BaseModel):
         matrix_width: The number of columns of the feature matrix, or 0 if there is none.
         matrix_ranges: The ranges beyond which the matrix's values are capped.
         relational: How linked tables become summaries and channels, if the data has any.
+        unused_date_column: A column of dates through which rows may have seen their future.
     """
 
     id_column: str | None = None
@@ -44,6 +46,7 @@ class Preprocessor(BaseModel):
     matrix_width: int = 0
     matrix_ranges: MatrixRanges = MatrixRanges()
     relational: RelationalPlan | None = None
+    unused_date_column: str | None = None
 
     @classmethod
     def fit(
@@ -65,6 +68,7 @@ class Preprocessor(BaseModel):
             table = nodes.table if rows is None else nodes.table.rows(rows)
             plan = plan_columns(table, reserved, dataset.column_choices)
             fitted.columns, fitted.column_uses = plan.encodings, plan.uses
+        fitted.unused_date_column = unused_date_column(dataset, excluded)
         if dataset.linked:
             fitted._fit_relational(dataset, {nodes.id_index, *excluded}, label)
         if nodes.matrix:

@@ -34,7 +34,7 @@ class ReadArguments(TypedDict, total=False):
     encoding: str | None
     bipartite: bool
     weight: str | int | None
-    time: str | int | None
+    time: str | int | Sequence[str] | None
     horizon: Any
     directed: bool | None
     key: Mapping[str, str] | Sequence[str] | str

@@ -1,7 +1,7 @@
 """What a run stores about its training graph, and how it recognises those nodes at prediction."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from geomoe._util.arrays import pack_json, unpack_json
 from geomoe._util.chunks import chunk_slices, concatenate_chunks, releasing_pages
+from geomoe.data.dataset import Dataset
 from geomoe.data.preprocessor import NodeFeatures
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, pair_keys
@@ -32,6 +33,8 @@ class TrainingGraphState:
         split: Each node's part of the split, or `None` for a link run.
         positions: Each node's spectral position, if a model takes positions.
         sketch: `NodeFeatures.sketch`, if there are labels or positions to carry over.
+        identities: `Dataset.identities`, packed like `ids`. If there are any, nodes are matched by
+            them and not by their ids.
     """
 
     ids: NDArray[np.uint8]
@@ -40,6 +43,7 @@ class TrainingGraphState:
     split: NDArray[Any] | None = None
     positions: NDArray[Any] | None = None
     sketch: NDArray[Any] | None = None
+    identities: NDArray[np.uint8] | None = None
 
     def to_tensors(self) -> dict[str, Tensor]:
         """Return the arrays as they are saved."""
@@ -54,14 +58,17 @@ class TrainingGraphState:
         names = cls.__annotations__.keys() & tensors.keys()
         return cls(**{name: tensors[name].numpy() for name in names})
 
-    def match_nodes(self, graph: Graph, features: NodeFeatures) -> NDArray[np.int64]:
+    def match_nodes(self, dataset: Dataset, features: NodeFeatures) -> NDArray[np.int64]:
         """Return each node's position in the training graph, or -1 for a new node.
 
         Ids alone prove nothing, since unrelated graphs often number their nodes alike. So all
         nodes count as new unless both the edges and the features of the shared ids are much as
         they were. Samples on one mesh, for example, share all their edges and nothing else.
         """
-        rows = self.match_nodes_by_edges(graph)
+        state, graph = self, dataset.graph
+        if self.identities is not None and (identities := dataset.identities()) is not None:
+            state, graph = replace(self, ids=self.identities), replace(graph, ids=identities)
+        rows = state.match_nodes_by_edges(graph)
         if self.sketch is None:
             return rows
         is_same = _are_correlated(self.sketch[rows[rows >= 0]], features.sketch()[rows >= 0])

@@ -81,7 +81,8 @@ class Verdict(BaseModel):
         baseline: The comparison with a method that involves no learning.
         no_edges: The comparison with a model of the features alone, if there are features.
         shift: How the unlabelled nodes differ from the samples, if they clearly do.
-        date_column: A column that dates the labelled rows, if the model was not told their time.
+        date_column: A column of dates that was not named as the time, so that rows may have seen
+            their future.
     """
 
     metric: str

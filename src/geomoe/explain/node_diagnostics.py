@@ -27,7 +27,6 @@ from geomoe.explain.perturbations import Nodes
 from geomoe.explain.session import InferenceSession
 from geomoe.io.cells import as_text
 from geomoe.io.split_words import TEST, TRAIN, VAL
-from geomoe.tasks.inspection import unused_date_column
 from geomoe.tasks.metrics import PerSampleScore, evaluation_mask
 from geomoe.tasks.node import NodeTask
 from geomoe.tasks.targets.regression import NumberCalibration
@@ -84,7 +83,7 @@ class NodeDiagnostics(Diagnostics):
 
     def verdict(self) -> Verdict:
         shift = covariate_shift(self.session, self.task.split, self.task.strata >= 0)
-        dates = unused_date_column(self.session.prepared)
+        dates = self.session.prepared.preprocessor.unused_date_column
         return super().verdict().model_copy(update={"shift": shift, "date_column": dates})
 
     def compare_with_baseline(self) -> Comparison:

@@ -20,8 +20,8 @@ _UNIFORM_NEGATIVES = (
     "a sparse graph, so train again to be sure."
 )
 _FUTURE_ROWS = (
-    "The labelled rows have dates in “{}”, and the model saw rows and labels of every date. If "
-    "each label is to be predicted at its row's date, train again and name that column as the time."
+    "“{}” holds dates, and the model saw rows of every date. If each label is to be predicted from "
+    "the past alone, train again and name that column as the time."
 )
 
 

@@ -24,6 +24,8 @@ from geomoe._util.sorting import differs_from_previous, external_sort, external_
 
 _LENGTHS_DIFFER = "Some edges are listed with several lengths; the shortest counts."
 
+SIMPLIFIED = "Made the graph %s: %s."  # A model that also uses the listed edges withholds this.
+
 
 def transpose_if_edge_index(pairs: Any) -> Any:
     """Return an array of shape `(2, m)` as `(m, 2)`, and anything else unchanged.
@@ -230,4 +232,4 @@ def warn_of_simplification(
     ]
     if phrases := [text.format(counted(count, noun)) for count, text, noun in changes if count]:
         outcome = "simple" if directed else "simple and undirected"
-        log.warning("Made the graph %s: %s.", outcome, ", ".join(phrases))
+        log.warning(SIMPLIFIED, outcome, ", ".join(phrases))

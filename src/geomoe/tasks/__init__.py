@@ -74,7 +74,8 @@ def load_task(
     check_seed(split_seed)
     dataset, options = level.read(data, nodes, options, reading)
     if options.values is not None:
-        if dataset.linked and (dataset.linked.layout.table != NODES or dataset.linked.layout.time):
+        layout = dataset.linked.layout if dataset.linked else None
+        if layout and (layout.table != NODES or layout.time_columns):
             raise InputError(
                 "With several tables, a time or a label on the edges, `label=` must name a column."
             )

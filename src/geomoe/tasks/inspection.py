@@ -15,7 +15,6 @@ from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import NodeFeatures
 from geomoe.data.target_leakage import warn_of_target_leakage
 from geomoe.graph import Graph
-from geomoe.io.cells import normalise_name
 from geomoe.io.split_words import TRAIN
 from geomoe.tasks.base import Task
 
@@ -27,7 +26,6 @@ _FEW_LABELS_SHARE = 0.25  # Of all nodes.
 _USUAL_LABEL_CELLS, _MAX_LABEL_CELLS = 6_400_000, 50_000_000
 _USUAL_LABEL_COLUMNS, _MIN_LABEL_COLUMNS = 64, 4
 _FEW_FEATURES, _MANY_VALUES, _ROWS_SAMPLED = 16, 128, 5000
-_TIME_NAMES = ("time", "timestamp", "date", "datetime")
 _CAUSAL_MODELS = ("geomoe", "layerwise-geomoe", "trees", "mlp", "gcn", "gat")
 _BYTES_HASHED_AT_ONCE = 1 << 26
 
@@ -149,25 +147,19 @@ def warn_of_leakage(task: Task, prepared: PreparedGraph) -> None:
     """Warn of node features that give the label away."""
     if node_labels := task.node_labels():
         warn_of_target_leakage(prepared, node_labels.strata)
-        if column := unused_date_column(prepared):
+        column = prepared.preprocessor.unused_date_column
+        if column and prepared.dataset.fit_before is None:
             log.warning(
                 "The labelled rows have dates in %r, and the model sees rows from their future. If "
                 "each label is to be predicted at its row's date, name that column in `time=`.",
                 column,
             )
-
-
-def unused_date_column(prepared: PreparedGraph) -> str | None:
-    """Return a column that dates the labelled rows, if there is one and `time=` names none."""
-    dataset = prepared.dataset
-    if dataset.fit_before is not None or (table := dataset.nodes.table) is None:
-        return None
-    own = dataset.linked.tables[dataset.linked.layout.table] if dataset.linked else table
-    for column in prepared.preprocessor.columns:
-        is_time = column.kind == "number" and normalise_name(column.name) in _TIME_NAMES
-        if (column.kind == "date" or is_time) and column.name in (own.names or []):
-            return column.name
-    return None
+        elif column:
+            log.warning(
+                "%r holds dates, but its table has no time, so the model sees all its rows, even "
+                "those from the future. If that column dates them, name it in `time=` too.",
+                column,
+            )
 
 
 def check_sees_only_the_past(settings: Settings) -> None:

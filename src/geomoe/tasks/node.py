@@ -20,9 +20,10 @@ from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
 from geomoe.data.relational.plan import LabelInputs
 from geomoe.data.relational.reading import read_new_data, read_training_data
+from geomoe.data.relational.tables import LinkedTables
 from geomoe.data.relational.time_split import split_by_time
 from geomoe.data.splits import Split, complete_split
-from geomoe.io.split_words import TRAIN, VAL
+from geomoe.io.split_words import TEST, TRAIN, VAL
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.base import LabelledNodes, Loss, NodeLabels, Task, TrainingSet, ValidationSet
 from geomoe.tasks.metrics import Scores
@@ -92,7 +93,7 @@ class NodeTask(Task):
             strata = np.append(strata, np.full(num_others, -1))
         # Models use only the simple graph, so this frees the listed edges and their columns.
         dataset, linked = dataset.with_graph(dataset.graph), dataset.linked
-        if linked and linked.layout.time:
+        if linked and linked.layout.time_columns:
             split, start = split_by_time(linked, strata >= 0, raw.split)
             dataset, label = replace(dataset, fit_before=start), None
             if linked.layout.horizon is not None and options.label:
@@ -110,6 +111,8 @@ class NodeTask(Task):
                 split_seed,
                 lambda: _split_groups(prepared, raw.groups, options.keeps_duplicates_together),
             )
+            if linked and raw.split is not None:
+                _warn_of_divided_pairs(linked, split)
         target.check_split(labels, split)
         return cls(name, target, options, split_seed, labels, strata, split), prepared
 
@@ -236,7 +239,33 @@ def _split_groups(prepared: PreparedGraph, groups: Groups | None, add_duplicates
             "together.",
             f"{count:,}",
         )
+    if (linked := prepared.dataset.linked) and (pairs := linked.pair_groups()) is not None:
+        if repeats := int(np.count_nonzero(pairs >= 0)):
+            log.info(
+                "%s rows share both ends with another. The split keeps them together.",
+                f"{repeats:,}",
+            )
+        duplicates = (
+            merge_groups(
+                np.pad(pairs, (0, len(duplicates) - len(pairs)), constant_values=-1), duplicates
+            )
+            if repeats
+            else duplicates
+        )
     return duplicates if groups is None else merge_groups(groups, duplicates)
+
+
+def _warn_of_divided_pairs(linked: LinkedTables, split: Split) -> None:
+    if (pairs := linked.pair_groups()) is None:
+        return
+    split = split[: len(pairs)]
+    is_seen = (pairs >= 0) & np.isin(pairs, pairs[split == TRAIN])
+    if count := int(np.count_nonzero(is_seen & np.isin(split, (VAL, TEST)))):
+        log.warning(
+            "%s held-out rows share both ends with a training row. If they are copies of it, as an "
+            "edge that is listed both ways is, the scores are too high.",
+            f"{count:,}",
+        )
 
 
 class _TrainingNodes(TrainingSet):

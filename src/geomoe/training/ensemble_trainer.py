@@ -214,6 +214,8 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
             np.arange(graph.num_nodes) < prepared.dataset.num_samples, nodes.split, OTHER_TABLE
         )
         state = replace(state, labels=nodes.labels, split=split.astype(np.int8))
+    if (identities := prepared.dataset.identities()) is not None:
+        state = replace(state, identities=pack_ids(replace(graph, ids=identities)))
     if nodes or prepared.positions is not None:
         state = replace(state, sketch=once_per_machine(prepared.features.sketch))
     return state

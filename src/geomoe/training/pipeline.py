@@ -73,7 +73,7 @@ class Pipeline:
         self._check_graph(graph)
         features, rows = self.preprocessor.transform(dataset.nodes), np.full(graph.num_nodes, -1)
         if state.labels is not None or state.positions is not None:
-            rows = state.match_nodes(graph, features)
+            rows = state.match_nodes(dataset, features)
         return PreparedGraph(
             dataset,
             features,

@@ -33,7 +33,7 @@ def duration_text(duration: Any) -> str:
 
 
 _TO_JSON: dict[str, Callable[[Any], Any]] = {
-    "time": str,
+    "time": lambda time: as_text_list(time) if isinstance(time, list | tuple) else str(time),
     "horizon": duration_text,
     "directed": bool,
 }
@@ -82,6 +82,8 @@ def find_label(tables: Tables, options: TaskOptions, is_database: bool) -> tuple
                 problem = f"The column {label!r} is in {holders}"
             raise InputError(f"Name the label as TABLE.COLUMN in `label=`. {problem}.")
         [table] = owners
+    elif label and is_database:
+        tables[table].find(label)  # This names the table's columns if the label is not among them.
     columns: dict[str, Any] = {}
     for role in ("split", "group"):
         if name := getattr(options, role):

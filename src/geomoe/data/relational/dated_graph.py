@@ -27,7 +27,11 @@ _TRAINING_PERIODS = 8
 
 
 class Snapshot(NamedTuple):
-    """The graph of one period, and the weights by which labelled rows average over its nodes."""
+    """The graph of one period, and which of its nodes give each labelled row its curvature.
+
+    `weights` has a row for each labelled row and a column for each node. A row of the next period
+    has equal weights on the nodes that it is related to, and every other row has none.
+    """
 
     graph: Graph
     weights: sparse.csr_array

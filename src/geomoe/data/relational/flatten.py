@@ -19,7 +19,7 @@ from geomoe.io.arrays import append_blanks, take, text_array
 from geomoe.io.cells import as_text
 from geomoe.io.table import Table
 
-TABLE_COLUMN = "(table)"  # The column of the joint table that says which table a row is from.
+TABLE_COLUMN = "(the row's table)"  # A column of the joint table.
 
 
 class EdgeType(NamedTuple):
@@ -44,7 +44,7 @@ class EdgeType(NamedTuple):
 
 def node_tables(layout: Layout) -> list[str]:
     """Return the tables whose rows are the model's nodes, in order. With a time, there is one."""
-    return [layout.table] if layout.time else _entity_tables(layout)
+    return [layout.table] if layout.time_columns else _entity_tables(layout)
 
 
 def _entity_tables(layout: Layout) -> list[str]:

@@ -17,12 +17,13 @@ def query_history(
         step: A step that leads to several rows.
         rows: The event from which each query takes the step, or -1 for none.
         times: The time of each query.
-        known_from: For each row of the step's table, a time before which it does not count either.
+        known_from: For each row of the step's table, when its label becomes known. A row then
+            counts only once it is both visible and known.
     """
     events = linked.events[step.table]
     if step.kind == "children":
         groups, query_groups = events.references[step.key.column], rows
-        visible_from = events.visible_to[step.key.column]
+        visible_from = events.visible_to_parent_from[step.key.column]
     else:
         first, second = events.references.values()
         groups, codes = _pair_codes(first, second, step.kind == "reverse pair")

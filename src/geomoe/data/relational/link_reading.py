@@ -47,12 +47,16 @@ def read_link_training_data(
     if reading.get("directed") or reading.get("horizon") is not None:
         name = "directed" if reading.get("directed") else "horizon"
         raise InputError(f"`{name}=` is for predicting a label. Links are predicted undirected.")
+    if isinstance(reading.get("time"), list | tuple):
+        raise InputError("For links, `time=` names one column of the edges.")
     layout = Layout(keys=GRAPH_SCHEMA, is_database=False, table=NODES, is_for_links=True)
     columns = {"edge_split": options.split, "edge_label": options.label}
     if database := read_if_database(data, nodes, reading, [options.split, reading.get("time")]):
-        layout.relation, columns["edge_label"] = _find_relation(database, options.label)
-        layout.relation_keys = database.schema
-        dataset, choices = _relation_graph(database, layout.relation, nodes, {**reading, **columns})
+        layout.link_table, columns["edge_label"] = _find_relation(database, options.label)
+        layout.link_database = database.schema
+        dataset, choices = _relation_graph(
+            database, layout.link_table, nodes, {**reading, **columns}
+        )
     else:
         dataset = _read_graph(data, nodes, {**reading, **columns})
         choices = choices_by_table(graph_tables(dataset), reading)
@@ -65,9 +69,11 @@ def read_new_link_data(
     data: Any, nodes: Any, layout: Layout | None, reading: Mapping[str, Any]
 ) -> Dataset:
     """Read data for a link model. One that was trained on a plain graph has no `layout`."""
-    if layout and layout.relation and layout.relation_keys:
-        database = read_with_schema(data, layout.relation_keys, reading)
-        return link_graph(_relation_graph(database, layout.relation, nodes, reading)[0], layout, {})
+    if layout and layout.link_table and layout.link_database:
+        database = read_with_schema(data, layout.link_database, reading)
+        return link_graph(
+            _relation_graph(database, layout.link_table, nodes, reading)[0], layout, {}
+        )
     refuse_database(data, nodes)
     if layout is None:
         return read_dataset(data, nodes, **reading)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from geomoe._util.console import log, quietly
-from geomoe._util.errors import InputError, examples
+from geomoe._util.errors import InputError
 from geomoe.data.dataset import EDGES, NODES, Dataset, NodeSet
 from geomoe.data.reading import ReadArguments
 from geomoe.data.relational.arguments import choices_by_table
+from geomoe.data.relational.dating import with_times
 from geomoe.data.relational.flatten import flat_graph, flat_table, node_tables
 from geomoe.data.relational.tables import Layout, LinkedTables
 from geomoe.features.columns import ColumnChoices, plan_columns
@@ -18,7 +19,6 @@ from geomoe.io.cells import as_text_list
 from geomoe.io.database import Database, ForeignKey, Schema
 from geomoe.io.options import ReadOptions
 from geomoe.io.table import Table
-from geomoe.io.times import read_times
 
 _EDGE_KEYS = [ForeignKey(table=EDGES, column=end, target=NODES) for end in ("source", "target")]
 GRAPH_SCHEMA = Schema(tables=[NODES, EDGES], primary_keys={}, foreign_keys=_EDGE_KEYS)
@@ -51,7 +51,7 @@ def has_edge_features(dataset: Dataset, choices: Mapping[str, ColumnChoices]) ->
 
 
 def link_graph(dataset: Dataset, layout: Layout, choices: Mapping[str, ColumnChoices]) -> Dataset:
-    """Link the two tables of a graph. The graph stays as it is, if its nodes have static labels."""
+    """Link the two tables of a graph. Its edges change only with a time or a label on the edges."""
     tables, nodes, relation = graph_tables(dataset), dataset.nodes, dataset.relations[EDGES]
     if layout.directed and not relation.has_order:
         raise InputError(
@@ -75,11 +75,11 @@ def link_graph(dataset: Dataset, layout: Layout, choices: Mapping[str, ColumnCho
             keys[EDGES].add(tables[EDGES].num_columns)
             tables[EDGES] = tables[EDGES].with_column(name, nodes.ids[ends])
     linked = LinkedTables(layout, tables, ids, references, keys, dict(choices), relation.times)
-    dataset = replace(dataset, linked=(linked := _with_times(linked)))
+    dataset = replace(dataset, linked=(linked := with_times(linked)))
     if layout.table == EDGES:
         return _flattened(dataset, linked, None)
     dataset = replace(dataset, column_choices=choices.get(NODES, ColumnChoices()))
-    return dataset.with_graph(flat_graph(linked)) if layout.time else dataset
+    return dataset.with_graph(flat_graph(linked)) if layout.time_columns else dataset
 
 
 def database_tables(
@@ -88,18 +88,19 @@ def database_tables(
     """Return a database's tables, and refuse the arguments that are for a file of edges."""
     if unknown := reading.keys() - {*ReadArguments.__annotations__, *_INTERNAL_ARGUMENTS}:
         raise TypeError(f"There is no argument {min(unknown)!r}.")
-    unused = [name for name in _FOR_EDGE_FILES if reading.get(name) is not None]
-    if unused := [name for name in unused if reading[name] is not False] + ["nodes"] * (
-        nodes is not None
-    ):
-        raise InputError(f"`{unused[0]}=` is for a file of edges, and this data is several tables.")
+    for name, value in {"nodes": nodes, **{n: reading.get(n) for n in _FOR_EDGE_FILES}}.items():
+        if value is not None and value is not False:
+            raise InputError(f"`{name}=` is for a file of edges, and this data is several tables.")
     tables, keys = database.tables, dict[str, set[int]]()
     for name, table in tables.items():
         columns = [key.column for key in layout.keys_of(name)]
         columns += filter(None, [layout.keys.primary_keys.get(name)])
         keys[name] = set(map(table.find, columns))
     ids, choices = {name: database.ids(name) for name in tables}, choices_by_table(tables, reading)
-    return _with_times(LinkedTables(layout, tables, ids, database.references, keys, choices))
+    references, is_blank = database.references, database.is_blank
+    return with_times(
+        LinkedTables(layout, tables, ids, references, keys, choices, is_blank=is_blank)
+    )
 
 
 def link_database(
@@ -126,28 +127,3 @@ def _flattened(dataset: Dataset, linked: LinkedTables, id_column: str | None) ->
     table, choices = flat_table(linked, node_tables(linked.layout))
     nodes = NodeSet(graph.ids, table, table.find(id_column) if id_column else None)
     return replace(dataset.with_nodes(nodes).with_graph(graph), column_choices=choices)
-
-
-def _with_times(linked: LinkedTables) -> LinkedTables:
-    """Return the tables with their times, from each table that has the layout's time column."""
-    layout, times, kinds = linked.layout, {}, {}
-    if layout.time is None:
-        return linked
-    for name, table in linked.tables.items():
-        if table.has(layout.time):
-            column = table.select([table.find(layout.time)])
-            subject = f"{table.origin}: the column {layout.time!r} for `time=`"
-            times[name] = np.empty(0)
-            if len(table):
-                times[name], kinds[name] = read_times(column, subject, "row")
-    if layout.table not in times:
-        raise InputError(
-            f"The labelled table {layout.table} has no column {layout.time!r}, which `time=` needs "
-            "in order to know when each row is predicted."
-        )
-    if len(set(kinds.values())) > 1:
-        dated, numeric = (examples(t for t in kinds if kinds[t] == k) for k in (True, False))
-        raise InputError(
-            f"The column {layout.time!r} holds dates in {dated}, and numbers in {numeric}."
-        )
-    return replace(linked, times=times, are_dates=any(kinds.values()))

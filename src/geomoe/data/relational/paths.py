@@ -65,7 +65,8 @@ def _next_steps(layout: Layout, path: Path) -> Iterator[Step]:
         return
     keys = layout.keys_of(table)
     if last is None:
-        keys = keys[:1] if layout.is_symmetric(table) else keys  # Its events cover both ends.
+        # A symmetric relation has each row in both directions, so one key reaches both ends.
+        keys = keys[:1] if layout.is_symmetric(table) else keys
         if len(layout.keys_of(table)) == 2:
             yield Step(key=keys[0], kind="same pair")
             if len(keys) == 2 and keys[0].target == keys[1].target:

@@ -52,6 +52,7 @@ class RelationalPlan(BaseModel):
         summaries: The summaries to compute.
         relations: The channels of the networks' messages, if the rows have no time.
         dated_graph: How messages and curvature are found, if they have one.
+        user_names: The names of the labelled table's columns, which no summary may have.
         uses: How the columns of the tables that are not nodes were used, for the report.
     """
 
@@ -61,6 +62,7 @@ class RelationalPlan(BaseModel):
     summaries: list[SummaryGroup] = []
     relations: Relations = Relations()
     dated_graph: DatedGraph | None = None
+    user_names: list[str] = []
     uses: list[ColumnUse] = []
 
     @classmethod
@@ -77,6 +79,7 @@ class RelationalPlan(BaseModel):
         linked = dataset.linked
         assert linked is not None
         plan, nodes = cls(layout=linked.layout), node_tables(linked.layout)
+        plan.user_names = linked.tables[nodes[0]].names or []
         for name in linked.tables:
             table = _rows_to_fit(dataset, linked, name)
             reserved = linked.role_columns(name) | set(excluded if name == nodes[0] else ())
@@ -106,7 +109,11 @@ class RelationalPlan(BaseModel):
         if label:
             plan.label = _fit_label(dataset, linked, label)
         keys = linked.layout.keys.foreign_keys
-        dated = {k for k in keys if np.isfinite(linked.events[k.table].visible_to[k.column]).any()}
+        dated = {
+            k
+            for k in keys
+            if np.isfinite(linked.events[k.table].visible_to_parent_from[k.column]).any()
+        }
         plan.summaries = choose_summaries(linked.layout, plan.columns, plan.label, dated)
         if linked.layout.is_for_links:  # The network's own layers reach the further rows.
             plan.summaries = [g for g in plan.summaries if len(g.path) == 1 and g.subject != "rows"]
@@ -144,16 +151,18 @@ class RelationalPlan(BaseModel):
         linked, nodes = dataset.linked, dataset.nodes
         assert linked is not None
         # A link task applies the plan again for each graph, so earlier summaries are replaced.
-        own = (
-            linked.tables[NODES] if self.layout.is_for_links or nodes.table is None else nodes.table
-        )
+        is_reapplied = self.layout.is_for_links
+        user_table = linked.tables[NODES] if is_reapplied or nodes.table is None else nodes.table
         values, num_others = self._values(linked), len(nodes.ids) - linked.size(self.layout.table)
-        names, arrays = [*(own.names or [])], [*own.arrays]
-        for summary in self._summaries(dataset, linked, values):
+        summaries = self._summaries(dataset, linked, values)
+        taken = {summary.name for summary in summaries}  # New data may have such a column.
+        names = [name + "'" * (name in taken) for name in user_table.names or []]
+        arrays = [*user_table.arrays]
+        for summary in summaries:
             numbers = np.append(summary.values, np.full(num_others, np.nan))
             names.append(summary.name)
             arrays.append(to_arrow(numbers, np.isnan(numbers)))
-        table = replace(own, arrays=arrays, names=names, column_numbers=None)
+        table = replace(user_table, arrays=arrays, names=names, column_numbers=None)
         dataset = dataset.with_nodes(replace(nodes, table=table)) if arrays else dataset
         if self.dated_graph:
             graph, channels, snapshots = self.dated_graph.build(linked)
@@ -191,7 +200,7 @@ class RelationalPlan(BaseModel):
             table = _label_table(dataset, linked, self.label.encoding.name)
             labels = self.label.read(table)
         summariser = Summariser(linked, self.columns, self.label, values, labels)
-        summaries, taken = [], {c.encoding.name for c in self.columns[self.layout.table]}
+        summaries, taken = [], set(self.user_names)
         for summary in (s for group in self.summaries for s in summariser.summaries(group)):
             name = summary.name
             while name in taken:

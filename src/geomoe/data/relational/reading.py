@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from geomoe._util.console import log, withholding
 from geomoe._util.errors import InputError, examples
 from geomoe.data.dataset import EDGES, NODES, Dataset
 from geomoe.data.labels import TaskOptions
@@ -18,6 +19,7 @@ from geomoe.data.relational.arguments import (
     find_label,
     key_choices,
 )
+from geomoe.data.relational.dating import report_times, time_columns
 from geomoe.data.relational.direction import is_directed
 from geomoe.data.relational.linking import (
     GRAPH_SCHEMA,
@@ -28,7 +30,10 @@ from geomoe.data.relational.linking import (
 )
 from geomoe.data.relational.tables import Layout, LinkedTables
 from geomoe.data.relational.time_split import read_horizon
+from geomoe.graph.simplify import SIMPLIFIED
+from geomoe.io.cells import as_text_list, normalise_name
 from geomoe.io.database import Database, Schema, is_database, read_database
+from geomoe.io.database.sources.server import is_url
 
 _LINKING_ARGUMENTS = ("time", "horizon", "directed", "key")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -41,8 +46,8 @@ def read_training_data(
     time, horizon, directed = (reading.get(name) for name in ("time", "horizon", "directed"))
     if horizon is not None and time is None:
         raise InputError("`horizon=` needs `time=`, the column that dates the rows.")
-    time = None if time is None else str(time)
-    if database := read_if_database(data, nodes, reading, [options.label, options.split, time]):
+    not_keys = [options.label, options.split, *as_text_list(time)]
+    if database := read_if_database(data, nodes, reading, not_keys):
         table, options = find_label(database.tables, options, is_database=True)
         # Two keys to one table are different columns, so their order matters unless it is denied.
         layout = Layout(
@@ -50,11 +55,12 @@ def read_training_data(
             is_database=True,
             table=table,
             directed=directed is not False,
-            time=time,
+            time_columns=time_columns(database.tables, time),
         )
         dataset = link_database(database, layout, nodes, reading)
     else:
-        dataset = read_graph(data, nodes, options.label, reading)
+        with withholding(SIMPLIFIED) as notices:
+            dataset = read_graph(data, nodes, options.label, reading)
         tables, relation = graph_tables(dataset), dataset.relations[EDGES]
         table, options = find_label(tables, options, is_database=False)
         choices = choices_by_table(tables, reading)
@@ -63,15 +69,23 @@ def read_training_data(
         ):
             directed = is_directed(relation.pairs, relation.directed, directed)
         layout = Layout(
-            keys=GRAPH_SCHEMA, is_database=False, table=table, directed=bool(directed), time=time
+            keys=GRAPH_SCHEMA,
+            is_database=False,
+            table=table,
+            directed=bool(directed),
+            time_columns=time_columns(tables, time),
         )
         if table == EDGES or directed or time or has_edge_features(dataset, choices):
             dataset = link_graph(dataset, layout, choices)
         else:
             dataset = replace(dataset, column_choices=choices[NODES])
+            for notice in notices:  # It holds only for a model that uses nothing but that graph.
+                log.handle(notice)
     if linked := dataset.linked:
         _check_roles(linked, options)
-        layout.horizon = None if horizon is None else read_horizon(horizon, linked.are_dates)
+        layout.horizon = None if horizon is None else read_horizon(horizon, bool(layout.are_dates))
+        if layout.time_columns:
+            report_times(linked)
     return replace(dataset, arguments=arguments_to_save(reading)), options
 
 
@@ -79,14 +93,17 @@ def read_new_data(
     data: Any, nodes: Any, layout: Layout | None, reading: Mapping[str, Any]
 ) -> Dataset:
     """Read data for prediction as training read its own. A plain graph has no `layout`."""
-    if reading.get("time") not in (None, layout and layout.time):
+    columns = layout.time_columns if layout else {}
+    known = {normalise_name(name) for t, c in columns.items() for name in (c, f"{t}.{c}")}
+    if not known.issuperset(map(normalise_name, as_text_list(reading.get("time")))):
         raise InputError("`time=` is given in training, and prediction uses the same column.")
     if layout and layout.is_database:
         return link_database(read_with_schema(data, layout.keys, reading), layout, nodes, reading)
     refuse_database(data, nodes)
     if layout is None:
         return read_dataset(data, nodes, **_without(reading, _LINKING_ARGUMENTS))
-    return link_graph(read_graph(data, nodes, None, reading), layout, {})
+    with withholding(SIMPLIFIED):
+        return link_graph(read_graph(data, nodes, None, reading), layout, {})
 
 
 def read_if_database(
@@ -94,7 +111,7 @@ def read_if_database(
 ) -> Database | None:
     """Read the data and find its keys if it is several tables. `not_keys` have other roles."""
     keys = key_choices(reading.get("key"))
-    if nodes is None and (is_database(data) or (keys and _is_workbook(data))):
+    if (nodes is None or is_url(data)) and (is_database(data) or (keys and _is_workbook(data))):
         encoding = reading.get("encoding")
         return read_database(data, keys=keys, encoding=encoding, not_keys=[*filter(None, not_keys)])
     if keys:
@@ -138,5 +155,5 @@ def _check_roles(linked: LinkedTables, options: TaskOptions) -> None:
         raise InputError(
             f"The label {label!r} cannot also be an id or the time of the table {name}."
         )
-    if linked.layout.time and options.group:
+    if linked.layout.time_columns and options.group:
         raise InputError("`group=` is for a random split, and with `time=` the split is by time.")

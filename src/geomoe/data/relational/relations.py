@@ -73,9 +73,12 @@ class Relations(BaseModel):
             for index, column in enumerate(_edge_values(types[channel.edge_type], values).T)
             if not np.isnan(column).all()
         ]
-        weighted.sort(key=lambda channel: channel.value or 0)  # Each type keeps its first columns.
-        # Each plain channel carries messages from its first table to its second.
-        routes = [types[c.edge_type].ends[:: 1 if c.receiver else -1] for c in plain]
+        # If there are too many channels, every type loses its last columns, and none loses all.
+        weighted.sort(key=lambda channel: channel.value or 0)
+        routes = []  # The sending and the receiving table of each plain channel.
+        for channel in plain:
+            source, target = types[channel.edge_type].ends
+            routes.append((source, target) if channel.receiver else (target, source))
         table, numbers = linked.layout.table, range(len(plain))
         paths = [[i] for i in numbers if routes[i] == (table, table)]
         paths += [

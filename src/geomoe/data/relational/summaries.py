@@ -29,7 +29,8 @@ _MAX_SUMMARIES = 320
 _SECONDS_PER_DAY = 86_400
 _COUNT, _MEAN = Statistic("count"), Statistic("mean")
 _SPREAD = [Statistic(kind) for kind in ("lowest", "highest", "total", "deviation")]
-_RECENT_MEANS = [Statistic("mean", last) for last in (1, 3, 10)]
+_MEAN_OF_LAST_TEN = Statistic("mean", 10)
+_RECENT_MEANS = [Statistic("mean", 1), Statistic("mean", 3), _MEAN_OF_LAST_TEN]
 _AGES = [Statistic("age", last) for last in (1, 3, 10, None)]
 _LABEL_STATISTICS = [_MEAN, *_RECENT_MEANS, Statistic("mean", 30), Statistic("total")]
 _INNER_WINDOW = 10  # With a time, an aggregation within another covers this many latest rows.
@@ -115,12 +116,12 @@ def _groups_on(
         if column.is_number and len(aggregations) == 1 and not is_dated:
             statistics = [_MEAN, *_SPREAD]
         elif is_dated and not (column.is_number and path[-1].aggregates):
-            statistics = means[::3]  # The whole history, and its last ten rows.
+            statistics = means if is_nested else [_MEAN, _MEAN_OF_LAST_TEN]
         if is_dated and not column.is_number and not path[-1].aggregates:
             # Categories and words this far away are many, and mostly tell one period from another.
             if column.components or is_nested:
                 continue
-            statistics = statistics[-1:]
+            statistics = [_MEAN_OF_LAST_TEN]
         yield SummaryGroup(path=path, subject="columns", columns=[index], statistics=statistics)
 
 
@@ -165,7 +166,7 @@ class Summariser:
         results = self._follow(group, 0, queries, times[events.rows], group.statistics)
         statistics: Sequence[Statistic | None] = [*group.statistics] or [None]
         for statistic, values in zip(statistics, results, strict=True):
-            if statistic and statistic.kind == "age" and linked.are_dates:
+            if statistic and statistic.kind == "age" and layout.are_dates:
                 values = values / _SECONDS_PER_DAY
             value_names = _value_names(group, self.columns, self.label)
             for value_name, column in zip(value_names, values.T, strict=True):
@@ -211,7 +212,7 @@ class Summariser:
         return history.reduce(values, statistics)
 
     def _history(self, path: Path, rows: Rows, times: Times, is_of_labels: bool) -> GroupHistory:
-        """Return the history of the last step of `path`, which decides `rows` and `times` too."""
+        """Return the history of a path's last step. A path always has the same rows and times."""
         if (path, is_of_labels) not in self._histories:
             linked, known_from = self.linked, None
             if is_of_labels:
@@ -245,16 +246,18 @@ class Summariser:
         if not start:  # The pair is the same from either end.
             yield Summary(name, ends[0], counted, noun)
             return
-        yield Summary(f"{name}{owners}, at the lower end", np.minimum(*ends))
-        yield Summary(f"{name}{owners}, at the higher end", np.fmax(*ends))
+        yield Summary(f"{name}{owners}, the smaller of the two ends", np.minimum(*ends))
+        yield Summary(f"{name}{owners}, the larger of the two ends", np.fmax(*ends))
 
     def _statistic_phrase(self, statistic: Statistic, noun: str, value: str) -> str:
         kind, last = statistic
         if kind == "count":
             return value
         if kind == "age":
-            which = {None: "the first", 1: "the last"}.get(last, f"the last {last}")
-            return f"{'days' if self.linked.are_dates else 'time'} since {which} of {noun}"
+            which = {None: "the first", 1: "the last", 3: "the 3rd last"}.get(
+                last, f"the {last}th last"
+            )
+            return f"{'days' if self.linked.layout.are_dates else 'time'} since {which} of {noun}"
         if last == 1:
             return f"latest {value}"
         phrase = f"{'deviation of' if kind == 'deviation' else kind} {value}"

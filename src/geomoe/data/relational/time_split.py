@@ -43,11 +43,16 @@ def split_by_time(
     label is not yet known when validation starts.
     """
     times, horizon = linked.times[linked.layout.table], linked.layout.horizon
-    draws_all = user_split is None or TRAIN_OR_VAL in user_split
-    split = np.where(is_labelled, TRAIN if draws_all else user_split, UNUSED)  # type: ignore[arg-type]
-    parts = [TEST, VAL] if user_split is None else [] if VAL in split else [VAL]
+    are_dates = bool(linked.layout.are_dates)
+    if user_split is None:
+        split, parts_to_draw = np.where(is_labelled, TRAIN, UNUSED), [TEST, VAL]
+    else:
+        split = np.where(
+            is_labelled, np.where(user_split == TRAIN_OR_VAL, TRAIN, user_split), UNUSED
+        )
+        parts_to_draw = [] if VAL in split else [VAL]
     count = round(_HELD_OUT_FRACTION * np.count_nonzero(split == TRAIN))
-    for part in parts if count else []:
+    for part in parts_to_draw if count else []:
         if len(pool := np.sort(times[split == TRAIN])) > count:
             split[(split == TRAIN) & (times >= pool[-count])] = part
     if VAL not in split or TRAIN not in split:
@@ -58,7 +63,7 @@ def split_by_time(
     start = float(times[split == VAL].min())
     if (is_late := (split == TRAIN) & ((times >= start) | (times + (horizon or 0) > start))).any():
         split[is_late] = UNUSED
-        date = format_time(start, linked.are_dates)
+        date = format_time(start, are_dates)
         if TRAIN not in split:
             raise InputError(
                 f"No training label is known when validation starts, at {date}. With `time=`, the "
@@ -69,13 +74,11 @@ def split_by_time(
             counted(int(is_late.sum()), "row"),
             date,
         )
-    if TEST in split and times[split == TEST].min() < start:
+    if TEST in split and times[split == TEST].min() < times[split == VAL].max():
         raise InputError(
-            "Some test rows are dated before the first validation row, so the model would learn "
+            "Some test rows are dated before the last validation row, so the model would learn "
             "from their future. Put the test last, or leave `split=` out for a split by time."
         )
-    starts = (
-        format_time(times[split == p].min(), linked.are_dates) for p in (VAL, TEST) if p in split
-    )
+    starts = (format_time(times[split == p].min(), are_dates) for p in (VAL, TEST) if p in split)
     log.info("The split is by time. Validation starts at %s.", ", and the test at ".join(starts))
     return split, start

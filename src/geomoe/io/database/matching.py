@@ -141,8 +141,12 @@ class KeyMatcher:
             f"{examples(repeated)}. {advice}"
         )
 
-    def resolve(self, key: ForeignKey, primary_key: str) -> NDArray[np.int64]:
-        """Return each row's position in the target table or -1, and warn of dangling references.
+    def resolve(
+        self, key: ForeignKey, primary_key: str
+    ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Return each row's position in the target table or -1, and a mask of the blank cells.
+
+        Dangling references get a warning.
 
         Raises:
             InputError: If the key mostly matches nothing, or has been rounded.
@@ -153,8 +157,9 @@ class KeyMatcher:
         # Text that matches a row is as exact as that row's id, but a float may match by rounding.
         cells = column.cells
         _refuse_rounded(take(cells, is_dangling) if is_text(cells) else cells, subject)
+        is_blank = (rows < 0) & ~is_dangling
         if not (num_dangling := int(is_dangling.sum())):
-            return rows
+            return rows, is_blank
         num_filled = num_dangling + int((rows >= 0).sum())
         dangling = as_text_array(take(column.cells, is_dangling)).unique()
         message = (
@@ -165,7 +170,7 @@ class KeyMatcher:
             ids = f" The ids there are like {examples(target.keys, 3)}." if len(target.keys) else ""
             raise InputError(f"{message}{ids} Correct the data, or the key with `key=`.")
         log.warning("%s Those references count as blank.", message)
-        return rows
+        return rows, is_blank
 
 
 def _refuse_rounded(cells: Array, subject: str) -> None:

@@ -84,10 +84,10 @@ def read_database(
         _check_key_columns(source.tables, schema)
     for table, column in schema.primary_keys.items():
         matcher.check_primary_key(table, column)
-    references = {
-        key: matcher.resolve(key, schema.primary_keys[key.target]) for key in schema.foreign_keys
-    }
-    database = Database(source.title, source.tables, schema, references)
+    references, is_blank = {}, {}
+    for key in schema.foreign_keys:
+        references[key], is_blank[key] = matcher.resolve(key, schema.primary_keys[key.target])
+    database = Database(source.title, source.tables, schema, references, is_blank)
     if is_new:
         _log_schema(database)
     return database

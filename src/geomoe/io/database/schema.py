@@ -43,12 +43,14 @@ class Database:
         schema: The keys.
         references: For each foreign key, each row's position in the target table, or -1 if the
             cell is blank or matches no row.
+        is_blank: For each foreign key, which of its cells are blank.
     """
 
     title: str
     tables: dict[str, Table]
     schema: Schema
     references: dict[ForeignKey, NDArray[np.int64]]
+    is_blank: dict[ForeignKey, NDArray[np.bool_]]
 
     def ids(self, table: str) -> NDArray[Any]:
         """Return a table's primary keys as node ids, or its row numbers if it has no such key."""

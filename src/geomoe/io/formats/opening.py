@@ -29,11 +29,11 @@ class TableFile(NamedTuple):
 
 def existing_file(source: Any) -> Path:
     """Return a source as a path, or raise `InputError` if no such file exists."""
-    if (
-        isinstance(source, str) and "://" in source
-    ):  # It is not repeated, as it may hold a password.
-        raise InputError("A URL cannot be read here. Only training on a label reads a database.")
+    if isinstance(source, str) and "://" in source:
+        raise InputError("A URL cannot be read here. Only a model's DATA can be a database's URL.")
     path = Path(source).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is not a file, but a folder. Name one of its files.")
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     return path

@@ -93,13 +93,18 @@ def _with_attributes(keys: Columns, store: Any, owner: str) -> Columns:
 
 
 def _components(name: str, value: Any, owner: str) -> Columns:
-    """Return a vector as one column, and a matrix as the columns `x[0]`, `x[1]` and so on."""
+    """Return a vector as one column, and a matrix as the columns `x[0]`, `x[1]` and so on.
+
+    A `y` of zeros and ones holds several labels, and becomes one column of lists.
+    """
     check_size(int(np.prod(value.shape)), f"{_TITLE}'s {name} of {owner}")
     values = _to_numpy(value)
     if values.dtype.kind in "OU":
         values = as_column(values.ravel().tolist()).reshape(values.shape)
     if values.ndim == 1 or values.shape[1] == 1:
         return {name: compact(values.reshape(-1))}
+    if name == "y" and values.dtype != object and np.isin(values, (0, 1)).all():
+        return {name: as_column(np.flatnonzero(row).astype(str).tolist() for row in values)}
     if name.endswith("_mask"):
         raise InputError(
             f"{_TITLE}: the {name} of {owner} holds {values.shape[1]:,} splits. Choose one, as in "

@@ -42,6 +42,8 @@ def read_url(data: Any, request: Request) -> Source:
         import sqlalchemy
 
     url = _parse(data)
+    if url.drivername == "postgres":  # libpq and many hosts write it so, but SQLAlchemy does not.
+        url = url.set(drivername="postgresql")
     if url.get_backend_name() == "sqlite":  # Connecting would create a file that is missing.
         if not url.database or url.database == ":memory:":
             raise InputError("A SQLite URL must name a file, as in sqlite:///shop.db.")
