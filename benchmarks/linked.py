@@ -126,7 +126,7 @@ def linked_tasks():
     ]
     for task, metric in METRICS.items():
         scores = (_cell(task, runs["test"][task]) for runs in (ours, rival, plain))
-        seconds = (f"{runs['cpu_seconds'][task]:.0f}" for runs in (ours, rival))
+        seconds = (f"{runs['cpu_seconds'][task]:.1f}" for runs in (ours, rival))
         rows.append([f"`{task}`", TITLES[metric], *scores, *seconds])
     return rows
 

@@ -57,6 +57,8 @@ def test_a_folder_and_a_sqlite_file_give_the_same_scores_and_predictions(geomoe)
 
 def test_a_result_is_not_written_among_the_tables(geomoe):
     geomoe(f"train shop {DATED} --model trees --out run")
+    for _ in range(2):  # An earlier result is recognised, and replaced.
+        geomoe("predict run shop --out a.csv")
     assert "one of the folder's tables" in geomoe("predict run shop --out shop/a.csv", 2).err
 
 

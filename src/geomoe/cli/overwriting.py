@@ -37,7 +37,7 @@ _HEADERS = {
     ],
     "predict": [
         rf"id,prediction,(confidence,|lower,upper,)?{_ROUTING_COLUMNS}(,probability_[^,]*)*"
-        r"(,embedding_\d+)*(,known_label,known_split(,[^,]*)?)?",
+        r"(,embedding_\d+)*(,known_label,known_split(,[^,]*){0,8})?",
         rf"id,{_ROUTING_COLUMNS}(,embedding_\d+)+",
         r"source,target,probability(,chance)?,reason",
         "source,target,distance,rank",
