@@ -18,6 +18,7 @@ import curvature_tables
 import embedding_tables
 import explanation_tables
 import gate
+import graphs
 import link_tables
 import linked
 import long_tail
@@ -270,7 +271,7 @@ def with_current_tables(page):
 
     def markdown(match):
         others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
-        others |= vars(scale_tables) | vars(long_tail) | vars(linked)
+        others |= vars(scale_tables) | vars(long_tail) | vars(linked) | vars(graphs)
         table = (others | vars(explanation_tables) | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from geomoe.embedder import GraphEmbedder
     from geomoe.estimators.classification import MultilabelClassifier, NodeClassifier
     from geomoe.estimators.edge import EdgeClassifier, EdgeRegressor
+    from geomoe.estimators.graph import GraphClassifier, GraphRegressor
     from geomoe.estimators.link import LinkPredictor
     from geomoe.estimators.on_graph import OnGraph
     from geomoe.estimators.regression import NodeRegressor
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 __all__ = [
     "EdgeClassifier",
     "EdgeRegressor",
+    "GraphClassifier",
     "GraphEmbedder",
+    "GraphRegressor",
     "InputError",
     "LinkPredictor",
     "MultilabelClassifier",
@@ -31,7 +34,9 @@ __all__ = [
 _LAZY = {
     "EdgeClassifier": "geomoe.estimators.edge",
     "EdgeRegressor": "geomoe.estimators.edge",
+    "GraphClassifier": "geomoe.estimators.graph",
     "GraphEmbedder": "geomoe.embedder",
+    "GraphRegressor": "geomoe.estimators.graph",
     "LinkPredictor": "geomoe.estimators.link",
     "MultilabelClassifier": "geomoe.estimators.classification",
     "NodeClassifier": "geomoe.estimators.classification",

@@ -12,6 +12,7 @@ import typer
 
 from geomoe._util.errors import InputError
 from geomoe._util.ranks import is_main_process, ranks_started
+from geomoe.io.collections import is_collection
 from geomoe.io.database import is_database
 from geomoe.io.writing import write_table
 
@@ -24,7 +25,7 @@ DataArgument = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="Read this edge file, these linked tables, or a dataset such as demo or cora.",
+        help="Read this edge file, linked tables, many graphs, or a dataset such as demo or cora.",
     ),
 ]
 RunArgument = Annotated[
@@ -81,7 +82,7 @@ def open_data(data: str, seed: int = 0) -> Any:
     """
     if "://" in data:  # A database's URL may hold a password, which no message may repeat.
         return data
-    if Path(data).is_file() or is_database(Path(data)):
+    if Path(data).is_file() or is_database(Path(data)) or is_collection(Path(data), {}):
         return Path(data)
     if Path(data).name != data or "." in data:
         raise InputError(f"{data} {'is not a file' if Path(data).exists() else 'does not exist'}.")

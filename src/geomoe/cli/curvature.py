@@ -1,6 +1,8 @@
 """The `curvature` and `communities` commands. Neither imports PyTorch outside `torchrun`."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,12 +18,13 @@ from geomoe.cli.arguments import (
     shared_among_ranks,
     without_none,
 )
-from geomoe.cli.option_groups import EDGE_OPTIONS, with_reading_flags
+from geomoe.cli.option_groups import COLLECTION_OPTIONS, EDGE_OPTIONS, with_reading_flags
 from geomoe.cli.overwriting import NODE_COLUMNS_HEADER, OverwriteFileOption, check_replaceable
+from geomoe.io.collections import is_collection, read_collection
 from geomoe.io.formats.graph_writing import GRAPH_OUTPUTS
 from geomoe.io.formats.graphs import GRAPH_FORMATS
 from geomoe.io.formats.opening import extension
-from geomoe.io.writing import TABLE_OUTPUTS, check_destination
+from geomoe.io.writing import TABLE_OUTPUTS, check_destination, write_table
 
 if TYPE_CHECKING:
     from geomoe.curvature import Communities, Curvature
@@ -34,7 +37,7 @@ Method = Literal[
 ]
 LevelOption = Annotated[
     Literal["edge", "node", "graph"],
-    typer.Option(help="Write a row for each edge, a row for each node, or one row in all."),
+    typer.Option(help="Write a row for each edge, for each node, or for each graph."),
 ]
 WeightOption = Annotated[
     str | None,
@@ -59,10 +62,13 @@ OutOption = Annotated[
 ]
 
 
-@with_reading_flags(EDGE_OPTIONS)
+@with_reading_flags(EDGE_OPTIONS, COLLECTION_OPTIONS)
 def curvature(
     data: DataArgument,
     *,
+    nodes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --graphs, read this table of nodes.")
+    ] = None,
     reading: dict[str, Any],
     method: Annotated[
         Method,
@@ -105,6 +111,7 @@ def curvature(
 ) -> None:
     """Measure the Ollivier-Ricci or Forman curvature of edges or nodes."""
     from geomoe.curvature import curvature_over_time, forman_ricci, ollivier_ricci
+    from geomoe.curvature.collections import collection_table
     from geomoe.curvature.ollivier.uncompiled import prefer_uncompiled
     from geomoe.curvature.ricci import FORMAN_METHODS
 
@@ -117,6 +124,22 @@ def curvature(
         raise InputError(
             f"`{next(iter(transport))}=` is for Ollivier-Ricci curvature, not for {method}."
         )
+    measure: Callable[..., Curvature] = partial(ollivier_ricci, method=method)
+    if forman_variant:
+        measure = partial(forman_ricci, variant=forman_variant)
+    if nodes or is_collection(Path(data), reading):
+        if unused := [
+            *periods,
+            *without_none(time=time, weight=weight, lengths=length, directed=directed or None),
+        ]:
+            raise InputError(f"`{unused[0]}=` does not apply to a collection of graphs.")
+        check_destination(out, [Path(data), nodes, reading.get("graphs")])
+        check_replaceable(out, "curvature", overwrite)
+        graphs = read_collection(open_data(data), nodes, reading)
+        with prefer_uncompiled():
+            result = measure(graphs.union, **transport, threads=threads)
+        write_table(collection_table(graphs, result.edge_values, result.node_values, level), out)
+        return
     if time is not None:
         check_destination(out, [Path(data)])  # Curvature over time can only be written as a table.
     elif periods:
@@ -134,11 +157,7 @@ def curvature(
                 series.write(out, level)
         return
     with shared_among_ranks() as is_main, prefer_uncompiled():
-        if forman_variant:
-            result = forman_ricci(open_data(data), forman_variant, **arguments)
-        else:
-            arguments["method"] = method
-            result = ollivier_ricci(open_data(data), **arguments)
+        result = measure(open_data(data), **arguments)
     if is_main:
         _write_result(result, out, level, data)
 

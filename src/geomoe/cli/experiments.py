@@ -62,8 +62,8 @@ def tune(
     from geomoe.tasks import load_task
     from geomoe.training.runtime import Runtime
 
-    options = training.task_options()
-    load = partial(load_task, training.task, graph, nodes, options, split_seed, **reading)
+    task, options = training.task_for(graph, nodes, reading), training.task_options()
+    load = partial(load_task, task, graph, nodes, options, split_seed, **reading)
     runtime = Runtime.choose(device, threads=threads, progress=True)
     max_trials = trials or (_DEFAULT_TRIALS if minutes is None else math.inf)
     seconds = math.inf if minutes is None else 60 * minutes
@@ -131,8 +131,9 @@ def benchmark(
     for graph in graphs:
         files = Files(graph, nodes, options, reading) if isinstance(graph, Path | str) else None
         name = "database" if isinstance(graph, str) else graph.name  # A URL may hold a password.
+        task = training.task_for(graph, nodes, reading)
         cases += [
-            Case(name, training.recipe, settings, seeds, trials, training.task, files)
+            Case(name, training.recipe, settings, seeds, trials, task, files)
             for settings in model_settings
         ]
     run_benchmark(cases, Results(out), jobs or allotted_cores(), device)

@@ -33,7 +33,12 @@ def explain(
     reading: Any,
     node: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Explain this node's prediction. It may be repeated."),
+        typer.Option(
+            "--node",
+            "--graph",
+            metavar="ID",
+            help="Explain this node's or graph's prediction. It may be repeated.",
+        ),
     ] = None,
     pairs: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For links: explain the pairs in this file.")
@@ -57,7 +62,9 @@ def explain(
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Say what a model relies on, overall or for single predictions."""
-    check_destination(out, [Path(data), nodes, reading.get("features"), pairs])
+    check_destination(
+        out, [Path(data), nodes, reading.get("features"), reading.get("graphs"), pairs]
+    )
     check_replaceable(out, "explain", overwrite)
     is_overall = not node and pairs is None
     if is_overall and (for_class is not None or known_labels not in (None, "trained")):

@@ -47,7 +47,12 @@ EDGE_OPTIONS = {
         False,
     ),
 }
+COLLECTION_OPTIONS = {
+    "graphs": _optional(Path, "FILE", "Read this table, which has a row for each of many graphs."),
+    "smiles": _optional(str, "COL", "Read each row as a molecule, from this column of SMILES."),
+}
 MODEL_INPUT_OPTIONS = {
+    **COLLECTION_OPTIONS,
     "weight": _optional(str, "COL", "Weight the messages along the edges by this column."),
     "time": _optional(
         list[str],
@@ -98,12 +103,12 @@ class TrainingOptions:
     """The options that tell `train`, `tune` and `benchmark` what to learn, and how."""
 
     label: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="COL",
-            help="Predict this column, which may be given as TABLE.COL. For links,"
-            " it is not predicted: it says which rows are "
-            "edges (1) and which are pairs with no edge (0).",
+            help="Predict this column, which may be given as TABLE.COL. For whole graphs, it may "
+            "be repeated. For links, it is not predicted: it says which rows are edges (1) and "
+            "which are pairs with no edge (0).",
         ),
     ] = None
     split: Annotated[
@@ -144,7 +149,13 @@ class TrainingOptions:
         """Return the label, split and group columns in the form that the library takes."""
         from geomoe.data.labels import TaskOptions
 
-        return TaskOptions(self.label, self.split, self.group)
+        return TaskOptions.from_labels(self.label or [], self.split, self.group)
+
+    def task_for(self, data: Any, nodes: Path | None, reading: Mapping[str, Any]) -> str:
+        """Return the library's name of the task, which also says where the label is."""
+        from geomoe.tasks import task_name
+
+        return task_name(self.task, data, nodes, self.task_options(), reading)
 
 
 def with_reading_flags(*groups: OptionGroup) -> Callable[[Command], Command]:

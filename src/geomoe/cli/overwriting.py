@@ -26,9 +26,9 @@ _COORDINATE_COLUMN = r"(euclidean|hyperbolic|spherical|manhattan|maximum)_\d+"
 # final ",.*" matches columns that were copied from the user's data.
 _HEADERS = {
     "curvature": [
-        r"(time,)?id,curvature",
-        r"(time,)?source,target,curvature(,.*)?",
-        r"(time,)?nodes,edges,mean_curvature,.*",
+        r"(time,|graph,)?id,curvature",
+        r"(time,|graph,)?source,target,curvature(,.*)?",
+        r"(time,|graph,)?nodes,edges,mean_curvature,.*",
     ],
     "communities": [
         "id,community",

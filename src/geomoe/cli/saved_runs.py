@@ -78,7 +78,8 @@ def predict(
     """Predict labels, score and suggest links, or query an embedding."""
     from geomoe.store.disk import EMBED, read_fields
 
-    check_destination(out, [Path(data) if data else None, nodes, reading.get("features"), pairs])
+    inputs = [nodes, reading.get("features"), reading.get("graphs"), pairs]
+    check_destination(out, [Path(data) if data else None, *inputs])
     task = read_fields(run)["task"]
     headers = {EMBED: [PAIR_DISTANCES_HEADER], "link": [PAIR_PROBABILITIES_HEADER]}.get(task, [])
     check_replaceable(out, "predict", overwrite, *headers)

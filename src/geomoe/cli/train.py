@@ -58,7 +58,7 @@ def train(
 
     from geomoe.estimators import estimator_for
 
-    estimator = estimator_for(training.task)(
+    estimator = estimator_for(training.task_for(graph, nodes, reading))(
         model,
         recipe=training.recipe,
         settings=settings,
@@ -73,8 +73,8 @@ def train(
     if not is_main:
         return
     scores, model = estimator.scores_ or {}, estimator.settings_.model
-    metric = estimator.run_.validation_metric
-    print(json.dumps(scores) if as_json else _format_scores(scores, training.task, model, metric))
+    task, metric = estimator.run_.task, estimator.run_.validation_metric
+    print(json.dumps(scores) if as_json else _format_scores(scores, task, model, metric))
     if out is not None:
         log.info("Saved the run in %s.", out)
 
@@ -82,25 +82,26 @@ def train(
 def _format_scores(scores: dict[str, Any], task: str, model: str, metric: str) -> str:
     """Return a run's scores as tables and sentences for the terminal."""
     from geomoe.explain.formatting import format_number
+    from geomoe.tasks import TASKS
     from geomoe.tasks.formatting import score_rows
 
     blocks = [_format_training(scores, metric), format_table(score_rows(task, scores, model))]
-    part = "test" if scores["test"] else "validation"
+    part, sample = "test" if scores["test"] else "validation", TASKS[task].level.sample_name
     if 0 < len(classes := scores.get("per_class", {})) <= _MAX_CLASSES_SHOWN:
         rows = [
             [name, f"{row['precision']:.1%}", f"{row['recall']:.1%}", f"{row['nodes']:,}"]
             for name, row in classes.items()
         ]
         blocks.append(
-            format_table([["Class", "Precision", "Recall", f"{part.title()} nodes"], *rows])
+            format_table([["Class", "Precision", "Recall", f"{part.title()} {sample}s"], *rows])
         )
     if interval := scores.get("interval"):
         blocks.append(
             f"{_POINT_ESTIMATE_NOTES[scores['point_estimate']]}\n"
-            f"The intervals hold {interval['coverage']:.1%} of the {part} nodes. Their median "
+            f"The intervals hold {interval['coverage']:.1%} of the {part} {sample}s. Their median "
             f"half-width is {format_number(interval['half_width'], 4)}."
         )
-    if routing := scores["routing"]:
+    if (routing := scores["routing"]) and sample != "graph":  # A graph has only its nodes' mean.
         blocks.append(_format_routing(routing))
     return "\n\n".join(blocks)
 

@@ -30,6 +30,8 @@ def compute_once_if_large(compute: Callable[[], Value], like: Tensor, in_chunks:
 
 def run_network(network: Network, batch: Batch) -> Output:
     """Return the network's output on a batch of any kind."""
+    if batch.graphs:
+        return batch.graphs.run(network)
     if isinstance(batch.graph, ChunkedGraph):
         return compute_once_if_large(lambda: network.run_batch(batch), batch.graph.like, True)
     return network.run_batch(batch)
@@ -79,6 +81,8 @@ def sample_neighbourhoods(batch: Batch, seed_nodes: Tensor, fanouts: list[int]) 
         seed_nodes: The nodes whose outputs are wanted. They come first in the mini-batch.
         fanouts: The most neighbours to sample for each node, at each hop.
     """
+    if batch.graphs:  # The seed nodes stand for whole graphs.
+        return batch.graphs.join(seed_nodes)
     assert isinstance(batch.graph, ChunkedGraph)
     assert isinstance(batch.x, StoredFeatures)
     rng = np.random.default_rng(int(torch.randint(1 << 62, (), generator=current_generator())))

@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from geomoe.data.matrix import FeatureMatrix
 from geomoe.features.columns import ColumnChoices
+from geomoe.features.subtrees import refine
 from geomoe.graph import Graph
+from geomoe.io.cells import as_text
+from geomoe.io.collections import EDGES, NODES, Collection
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.table import Table
 
@@ -19,8 +22,7 @@ if TYPE_CHECKING:
     from geomoe.data.relational.relations import ArcChannels
     from geomoe.data.relational.tables import LinkedTables
 
-# The names of the node set and the relation in a dataset that has only one of each.
-NODES, EDGES = "nodes", "edges"
+__all__ = ["EDGES", "NODES", "Dataset", "NodeSet", "Relation"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +110,8 @@ class Dataset:
         arc_channels: The types and the columns of the graph's arcs, once a plan is applied.
         snapshots: With a time, the graphs of earlier periods, on which curvature is measured.
         fit_before: With a time, the date from which rows may not influence anything that is fitted.
+        collection: If each node stands for a whole graph, those graphs.
+        groups: The nodes that a random split keeps together, if the data itself implies some.
         arguments: What the user said about columns, keys, direction and time, to save with the run.
     """
 
@@ -123,6 +127,8 @@ class Dataset:
     arc_channels: "ArcChannels | None" = None
     snapshots: "Sequence[Snapshot] | None" = None
     fit_before: float | None = None
+    collection: Collection | None = None
+    groups: NDArray[np.int64] | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -145,6 +151,11 @@ class Dataset:
 
     def identities(self) -> NDArray[Any] | None:
         """Return what recognises each node in other data, if some ids are only positions."""
+        if (graphs := self.collection) is not None:  # Unrelated lists number their graphs alike.
+            shapes = np.zeros(len(graphs), np.uint64)
+            colours = graphs.union.degrees.astype(np.uint64)
+            np.add.at(shapes, graphs.graph_of_node, refine(colours, graphs.pairs, np.uint64(0)))
+            return np.array([*map("{} {}".format, as_text(graphs.ids), shapes)], object)
         if self.linked is None or (texts := self.linked.row_identities()) is None:
             return None
         return np.concatenate(
@@ -170,7 +181,7 @@ class Dataset:
         dataset, linked = self, self.linked
         if rows is not None:
             dataset = replace(
-                self.with_nodes(self.nodes.subset(rows)), linked=None, fit_before=None
+                self.with_nodes(self.nodes.subset(rows)), linked=None, fit_before=None, groups=None
             )
         if graph is not self.graph:
             dataset = replace(dataset, arc_channels=None, snapshots=None)

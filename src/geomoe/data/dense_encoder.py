@@ -61,7 +61,8 @@ class DenseEncoder(BaseModel):
             and matrix.width <= _MAX_DENSE_FEATURES
             and matrix.tensor.numel() <= _MAX_MATRIX_CELLS,
             matrix_is_words=prepared.features.matrix_is_bag_of_words,
-            has_structure=settings.structural_features or not prepared.preprocessor.has_features,
+            has_structure=(settings.structural_features or not prepared.preprocessor.has_features)
+            and prepared.dataset.collection is None,
             has_positions=settings.takes_positions,
         )
         from_user, from_structure = encoder._raw_values(prepared, settings)

@@ -14,6 +14,7 @@ from torch import Tensor
 from geomoe._util.chunks import release_pages
 from geomoe._util.ranks import once_per_machine
 from geomoe.config.settings import Settings
+from geomoe.data.collections.batches import GraphInputs
 from geomoe.data.dense_encoder import STRUCTURE, DenseEncoder
 from geomoe.data.matrix import FeatureMatrix
 from geomoe.data.message_graphs import ChunkedGraph
@@ -48,6 +49,7 @@ class InputEncoder(BaseModel):
         matrix_scaling: How the matrix is normalised, after any binning.
         structure: The scaling of the structural features, if `Batch.x` includes them.
         dense: The encoder of `Batch.dense_x`, if the model takes that.
+        graphs: What the model takes from the nodes and edges, if each sample is a whole graph.
     """
 
     table_scaling: RowScaling = "none"
@@ -55,6 +57,7 @@ class InputEncoder(BaseModel):
     matrix_scaling: RowScaling | Standardiser = "none"
     structure: Standardiser | None = None
     dense: DenseEncoder | None = None
+    graphs: GraphInputs | None = None
 
     @classmethod
     def fit(cls, prepared: PreparedGraph, settings: Settings) -> Self:
@@ -84,7 +87,11 @@ class InputEncoder(BaseModel):
                 encoder.matrix_scaling = word_scaling
             else:
                 encoder.matrix_scaling = Standardiser.fit(x.to_dense().numpy())
-        if not encoder.dense and (settings.structural_features or not encoder.width(preprocessor)):
+        if preprocessor.collection:
+            encoder.graphs = GraphInputs.fit(prepared, settings)
+        elif not encoder.dense and (
+            settings.structural_features or not encoder.width(preprocessor)
+        ):
             encoder.structure = Standardiser.fit(_structure(prepared, settings))
         return encoder
 
@@ -121,20 +128,26 @@ class InputEncoder(BaseModel):
             (propagation, nearby), observed = propagated, prepared.observed_labels
             prior = propagation.prior if observed and observed.are_frequencies else None
             batch = replace(batch, nearby_labels=nearby, label_prior=prior)
-        return batch
+        return self.graphs.add_to(batch, prepared, settings, like) if self.graphs else batch
 
     def includes_matrix(self, preprocessor: Preprocessor) -> bool:
         """Return whether there is a matrix, and it goes to `Batch.x`."""
         return bool(preprocessor.matrix_width) and not (self.dense and self.dense.takes_matrix)
 
     def width(self, preprocessor: Preprocessor) -> int:
-        """Return the number of columns of `Batch.x`."""
-        return len(self.sources(preprocessor))
+        """Return the number of columns of the `Batch.x` that the network is given."""
+        width = len(self.sources(preprocessor))
+        if self.graphs and not self.graphs.is_for_trees:  # Each node has all its graph's features.
+            width += self.graphs.width + (self.dense.width if self.dense else 0)
+        return width
 
     @property
     def dense_width(self) -> int:
-        """The number of columns of `Batch.dense_x`."""
-        return self.dense.width if self.dense else 0
+        """The number of columns of the `Batch.dense_x` that the network is given."""
+        width = self.dense.width if self.dense else 0
+        if self.graphs:
+            return width + self.graphs.width if self.graphs.is_for_trees else 0
+        return width
 
     def sources(self, preprocessor: Preprocessor) -> NDArray[np.int64]:
         """Return, for each column of `Batch.x`, the feature that it is made from or `STRUCTURE`."""

@@ -1,7 +1,8 @@
 """Reads the labels, split and groups that came with a dataset, before a task interprets them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,7 @@ class TaskOptions:
         keeps_duplicates_together: Whether a random split keeps nodes with identical features in
             the same part.
         detects_sides: Whether a link task detects that an undeclared graph is bipartite.
+        label_columns: The names of the label columns, if there are several. `label` is then `None`.
         is_on_edges: Whether a `label` without a table's name is a column of the edges.
     """
 
@@ -49,7 +51,15 @@ class TaskOptions:
     has_test: bool = True
     keeps_duplicates_together: bool = True
     detects_sides: bool = True
+    label_columns: tuple[str, ...] = ()
     is_on_edges: bool = False
+
+    @classmethod
+    def from_labels(cls, labels: Sequence[str], split: str | None, group: str | None) -> Self:
+        """Return the options for any number of label columns."""
+        if len(labels) > 1:
+            return cls(None, split, group, label_columns=tuple(labels))
+        return cls(next(iter(labels), None), split, group)
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,8 @@ class RawLabels:
         columns: The positions of the table columns that were read, starting with the label's.
         split: Each node's part of the split, if the user gave one.
         groups: Each node's group, or -1 for none, if the user named a group column.
+        are_of_graphs: Whether the samples are whole graphs. Those may have only some of several
+            labels.
     """
 
     values: NDArray[Any]
@@ -69,12 +81,30 @@ class RawLabels:
     columns: tuple[int, ...] = ()
     split: Split | None = None
     groups: Groups | None = None
+    are_of_graphs: bool = False
+
+    @property
+    def samples(self) -> str:
+        """What a message calls the samples, at the start of a sentence."""
+        return "Graphs" if self.are_of_graphs else "Nodes"
 
 
 def read_labels(dataset: Dataset, name: str | None, multilabel: bool = False) -> RawLabels:
     """Read the column `name`, or a PyG `y`, which may have several columns if `multilabel`."""
+    labels = _read_labels(dataset, name, multilabel)
+    if (graphs := dataset.collection) is None:
+        return labels
+    values = labels.values
+    if graphs.is_empty.any():  # Such as an invalid molecule.
+        missing = np.array(None if values.ndim == 1 else np.nan)
+        values = np.where(graphs.is_empty, missing, values.T).T
+    return replace(labels, values=values, are_of_graphs=True)
+
+
+def _read_labels(dataset: Dataset, name: str | None, multilabel: bool) -> RawLabels:
     nodes, table = dataset.nodes, dataset.nodes.table
-    if nodes.attributes is not None and table is None:
+    is_in_y = table is None or (dataset.collection is not None and name is None)
+    if nodes.attributes is not None and is_in_y:
         if name:
             raise InputError(_HAS_OWN_LABELS)
         if "y" not in nodes.attributes:
@@ -97,10 +127,12 @@ def read_labels_and_split(dataset: Dataset, options: TaskOptions, multilabel: bo
     if (table := nodes.table) is None:
         if options.split or options.group:
             raise InputError(_HAS_OWN_LABELS)
-        return replace(labels, split=_split_from_attributes(nodes))
-    [label_column] = labels.columns
-    if label_column == nodes.id_index or (
-        options.split and table.pick(options.split) in (label_column, nodes.id_index)
+        all_train = np.full(len(nodes.ids), TRAIN_OR_VAL)
+        return replace(
+            labels, split=_split_from_attributes(nodes) if options.has_test else all_train
+        )
+    if nodes.id_index in labels.columns or (
+        options.split and table.pick(options.split) in (*labels.columns, nodes.id_index)
     ):
         raise InputError("The id, the label and the split must be three different columns.")
     split, split_columns = split_from_table(table, options.split)
@@ -108,7 +140,7 @@ def read_labels_and_split(dataset: Dataset, options: TaskOptions, multilabel: bo
         split = np.full(len(table), TRAIN_OR_VAL)
     elif split is None:
         split = _split_from_attributes(nodes)
-    labels = replace(labels, columns=(label_column, *split_columns), split=split)
+    labels = replace(labels, columns=(*labels.columns, *split_columns), split=split)
     if options.group is None:
         return labels
     if (group_column := table.pick(options.group)) in labels.columns:

@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geomoe._util.console import quietly
 from geomoe._util.machine import usable_cores
 from geomoe.config.settings import Settings
 from geomoe.curvature.cache import curvature_profile
 from geomoe.data.batches import compute_once_if_large
+from geomoe.data.collections.plan import EncodedGraphs
+from geomoe.data.collections.summaries import node_means
 from geomoe.data.dataset import Dataset
 from geomoe.data.observed_labels import LabelPropagation, ObservedLabels
 from geomoe.data.preprocessor import NodeFeatures, Preprocessor
@@ -39,6 +42,7 @@ class PreparedGraph:
         training_rows: Each node's position in the training graph, or -1 if it was not in it.
         positions: Each node's spectral position, if a model takes positions.
         observed_labels: The labels that models may see, if a model takes labels.
+        encoded_graphs: If each node stands for a whole graph, those graphs with their features.
         seed: The run's seed.
         threads: The number of threads for curvature and pair features, or `None` for one per core.
         progress: Whether long work shows a progress bar.
@@ -50,6 +54,7 @@ class PreparedGraph:
     training_rows: NDArray[np.int64]
     positions: NDArray[Any] | None = None
     observed_labels: ObservedLabels | None = None
+    encoded_graphs: EncodedGraphs | None = None
     seed: int = 0
     threads: int | None = None
     progress: bool = False
@@ -61,7 +66,9 @@ class PreparedGraph:
         """Return the training graph itself, so far without positions or observed labels."""
         dataset = preprocessor.with_summaries(dataset)
         features = preprocessor.transform(dataset.nodes)
-        return cls(dataset, features, np.arange(dataset.graph.num_nodes))
+        with quietly():  # Only new data can be unlike that of training.
+            graphs = preprocessor.encode_graphs(dataset)
+        return cls(dataset, features, np.arange(dataset.graph.num_nodes), encoded_graphs=graphs)
 
     @property
     def graph(self) -> Graph:
@@ -89,6 +96,12 @@ class PreparedGraph:
             observed_labels=None,
         )
 
+    @property
+    def graphs(self) -> EncodedGraphs:
+        """The graphs that the nodes stand for. The dataset must be a collection."""
+        assert self.encoded_graphs is not None
+        return self.encoded_graphs
+
     def relation_weights(self, settings: Settings) -> RelationWeights | None:
         """Return the arcs' weights in each channel, if there are any and `settings` use them."""
         if not settings.takes_relations or (channels := self.dataset.arc_channels) is None:
@@ -114,11 +127,25 @@ class PreparedGraph:
 
         The mean is the node's curvature (equation 2), by which the gate routes it. Under `torchrun`
         the ranks measure it together, so all of them must make the first call for given settings.
+        A node that stands for a whole graph has the means of that graph's nodes.
         """
-        graph, idleness, method = self.graph, settings.idleness, settings.curvature_method
+        profile, graphs = self.node_curvature(settings), self.dataset.collection
+        return profile if graphs is None else node_means(profile, graphs)
+
+    def node_curvature(self, settings: Settings) -> NDArray[np.float64]:
+        """Return `curvature_profile`, but in a collection for the nodes of all the graphs."""
+        idleness, method, graphs = (
+            settings.idleness,
+            settings.curvature_method,
+            self.dataset.collection,
+        )
+        graph = self.graph if graphs is None else graphs.union
 
         def measure(graph: Graph) -> NDArray[np.float64]:
-            arguments = self.threads, self.progress, self.saves_curvature
+            if graphs is not None and not graph.num_edges:
+                return np.zeros((graph.num_nodes, _PROFILE_WIDTH))
+            # The same graphs seldom come in the same company twice, so theirs is not worth saving.
+            arguments = self.threads, self.progress, self.saves_curvature and graphs is None
             return curvature_profile(graph, idleness, method, *arguments)
 
         def measure_all() -> NDArray[np.float64]:

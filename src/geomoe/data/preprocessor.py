@@ -13,9 +13,11 @@ from scipy import sparse
 
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
+from geomoe.data.collections.plan import CollectionPlan, EncodedGraphs
 from geomoe.data.dataset import Dataset, NodeSet
 from geomoe.data.matrix import MIN_WORD_FEATURES, FeatureMatrix
 from geomoe.data.matrix_ranges import MatrixRanges
+from geomoe.data.relational.arguments import choices_by_table
 from geomoe.data.relational.dating import unused_date_column
 from geomoe.data.relational.plan import LabelInputs, RelationalPlan
 from geomoe.features.columns import ColumnEncoding, ColumnUse, encode_columns, plan_columns
@@ -37,6 +39,7 @@ class Preprocessor(BaseModel):
         matrix_width: The number of columns of the feature matrix, or 0 if there is none.
         matrix_ranges: The ranges beyond which the matrix's values are capped.
         relational: How linked tables become summaries and channels, if the data has any.
+        collection: How the nodes and the edges are encoded, if each sample is a whole graph.
         unused_date_column: A column of dates through which rows may have seen their future.
     """
 
@@ -46,6 +49,7 @@ class Preprocessor(BaseModel):
     matrix_width: int = 0
     matrix_ranges: MatrixRanges = MatrixRanges()
     relational: RelationalPlan | None = None
+    collection: CollectionPlan | None = None
     unused_date_column: str | None = None
 
     @classmethod
@@ -68,7 +72,14 @@ class Preprocessor(BaseModel):
             table = nodes.table if rows is None else nodes.table.rows(rows)
             plan = plan_columns(table, reserved, dataset.column_choices)
             fitted.columns, fitted.column_uses = plan.encodings, plan.uses
-        fitted.unused_date_column = unused_date_column(dataset, excluded)
+        if (graphs := dataset.collection) is None:
+            fitted.unused_date_column = unused_date_column(dataset, excluded)
+        else:
+            arguments = {**dataset.arguments, "text_model": dataset.column_choices.text_model}
+            fitted.collection, uses = CollectionPlan.fit(
+                graphs, choices_by_table(graphs.tables, arguments)
+            )
+            fitted.column_uses += uses
         if dataset.linked:
             fitted._fit_relational(dataset, {nodes.id_index, *excluded}, label)
         if nodes.matrix:
@@ -94,6 +105,12 @@ class Preprocessor(BaseModel):
             log.info(
                 "Features include %d %s, such as %s.", len(names), description, examples(names, 3)
             )
+
+    def encode_graphs(self, dataset: Dataset) -> EncodedGraphs | None:
+        """Return the features of the nodes and the edges, if the dataset is a collection."""
+        if self.collection is None or dataset.collection is None:
+            return None
+        return self.collection.encode(dataset.collection)
 
     def with_summaries(self, dataset: Dataset) -> Dataset:
         """Return the dataset with what its linked tables add. `transform` needs that."""
@@ -129,7 +146,7 @@ class Preprocessor(BaseModel):
 
     @property
     def has_features(self) -> bool:
-        return bool(self.columns or self.matrix_width)
+        return bool(self.columns or self.matrix_width or self.collection)
 
     @property
     def table_width(self) -> int:

@@ -11,12 +11,14 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError
+from geomoe.data.collections.reading import dataset_of_nodes
 from geomoe.data.dataset import EDGES, NODES, Dataset, NodeSet, Relation
 from geomoe.data.matrix import FeatureMatrix
 from geomoe.features.columns import ColumnChoices
 from geomoe.graph import is_instance
 from geomoe.graph.sources import single_graph
 from geomoe.io.cells import as_text_list
+from geomoe.io.collections import is_collection, read_collection
 from geomoe.io.graph_reader import read_listed_graph
 from geomoe.io.options import ReadOptions
 from geomoe.io.reading import read_matrix
@@ -35,6 +37,8 @@ class ReadArguments(TypedDict, total=False):
     bipartite: bool
     weight: str | int | None
     time: str | int | Sequence[str] | None
+    graphs: Any
+    smiles: str
     horizon: Any
     directed: bool | None
     key: Mapping[str, str] | Sequence[str] | str
@@ -73,6 +77,8 @@ def read_dataset(
         uses_edge_columns: Whether the caller uses the edges' direction and their other columns.
         **reading: The user's other arguments.
     """
+    if is_collection(data, reading):
+        return _read_nodes_of_collection(data, nodes, {**reading, "id": id})
     if unknown := reading.keys() - ReadArguments.__annotations__.keys():
         raise TypeError(f"There is no argument {min(unknown)!r}.")
     data, id, features = (
@@ -125,6 +131,7 @@ def read_dataset(
         )
         if rows.directed is not None:
             relation = replace(relation, has_order=rows.directed)
+    batch = getattr(data, "batch", None) if isinstance(data, Data) else None  # Of joined graphs.
     return Dataset(
         {NODES: node_set},
         {EDGES: relation},
@@ -133,6 +140,18 @@ def read_dataset(
         name=name if isinstance(name, str) else None,
         read_options=options,
         column_choices=choices,
+        unlabelled=tuple(as_text_list(reading.get("unlabelled"))),
+        groups=None if batch is None else batch.cpu().numpy(),
+    )
+
+
+def _read_nodes_of_collection(data: Any, nodes: Any, reading: Mapping[str, Any]) -> Dataset:
+    for name in ("weight", "time", "features", "bipartite"):
+        if reading.get(name) is not None and reading[name] is not False:
+            raise InputError(f"`{name}=` does not apply to a collection of graphs.")
+    return replace(
+        dataset_of_nodes(read_collection(data, nodes, reading)),
+        column_choices=from_arguments(ColumnChoices, reading),
         unlabelled=tuple(as_text_list(reading.get("unlabelled"))),
     )
 

@@ -2,13 +2,22 @@
 
 from geomoe.estimators.base import GraphEstimator
 from geomoe.estimators.classification import MultilabelClassifier, NodeClassifier
+from geomoe.estimators.graph import GraphClassifier, GraphMultilabelClassifier, GraphRegressor
 from geomoe.estimators.link import LinkPredictor
 from geomoe.estimators.regression import NodeRegressor
 from geomoe.tasks import task_type
 
 _ESTIMATORS: dict[str, type[GraphEstimator]] = {
     estimator.task: estimator
-    for estimator in (NodeClassifier, NodeRegressor, MultilabelClassifier, LinkPredictor)
+    for estimator in (
+        NodeClassifier,
+        NodeRegressor,
+        MultilabelClassifier,
+        LinkPredictor,
+        GraphClassifier,
+        GraphRegressor,
+        GraphMultilabelClassifier,
+    )
 }
 
 

@@ -74,6 +74,8 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
 
     task: ClassVar[str]
     """The estimator's key in `TASKS`."""
+    other_tasks: ClassVar[tuple[str, ...]] = ()
+    """The other keys that `_task_for` may choose."""
     pipeline_: Pipeline
     _saved: SavedRun
     _was_loaded = False
@@ -295,7 +297,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             True
         """
         run, _ = saved = open_run(folder := Path(folder))
-        if run.task != cls.task:
+        if run.task not in (cls.task, *cls.other_tasks):
             raise InputError(f"{folder} holds a {run.task} run, which {cls.__name__} cannot open.")
         if sorted(experts or {}) != run.custom_experts:
             raise InputError(
@@ -342,7 +344,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             **({"model": self.model.lower()} if self.model else {}),
         }
         request = TrainingRequest(
-            self.task,
+            self._task_for(data, options),
             self.recipe,
             overrides,
             self.experts or {},
@@ -377,6 +379,10 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
                     self._diagnose(evaluation.prediction)
                 manager.save(self._saved)
         return self
+
+    def _task_for(self, data: Any, options: TaskOptions) -> str:
+        """Return the key in `TASKS` of the task to train on this data."""
+        return self.task
 
     def _diagnose(self, prediction: Prediction | None = None) -> None:
         """Compute what the report shows: baseline scores, importances and example explanations.

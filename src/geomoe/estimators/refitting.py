@@ -35,7 +35,7 @@ def with_earlier_arguments(
     labels = (run.label, plan and f"{plan.layout.table}.{run.label}")
     if options.label in labels:
         earlier |= run.linking
-    if plan and options.label in labels:
+    if (plan or run.preprocessor.collection) and options.label in labels:
         earlier |= run.column_roles
     elif run.column_roles and options.label == run.label:
         arguments = {k: v for k, v in earlier.items() if k not in ("split", "label")} | dict(

@@ -10,10 +10,8 @@ from geomoe._util.ranks import single_process
 from geomoe.data.prepared import PreparedGraph
 from geomoe.explain.diagnostics import Diagnostics
 from geomoe.explain.findings import Comparison, Diagnosis
-from geomoe.explain.importance import permutation_importance
-from geomoe.explain.occlusion import explain_sample
 from geomoe.explain.perturbations import Perturbation
-from geomoe.explain.registry import DIAGNOSTICS, RUNNERS
+from geomoe.explain.registry import DIAGNOSTICS, EXPLAINERS
 from geomoe.explain.runner import PerturbationRunner
 from geomoe.explain.session import InferenceSession
 from geomoe.nn.models.base import MixtureOfExperts
@@ -49,7 +47,7 @@ def diagnose(
         out_of_fold: The ensemble's out-of-fold logits, by which validation nodes are judged.
     """
     session = InferenceSession(pipeline, prepared, runtime, prediction)
-    runner_type = RUNNERS[type(task)]
+    runner_type, importance, explain = EXPLAINERS[type(task)]
     with single_process(), quietly(), runtime.in_use(gradients=False), threads_for(prepared.graph):
         if out_of_fold:
             session.prediction = out_of_fold.apply(session.prediction)
@@ -59,12 +57,12 @@ def diagnose(
         explanations = []
         for remark, sample in diagnostics.examples():
             example_runner = runner_type(session, sample[None])
-            explanation = explain_sample(example_runner, _TOP_REASONS, max_draws=_MAX_DRAWS)
+            explanation = explain(example_runner, _TOP_REASONS, max_draws=_MAX_DRAWS)
             explanations.append(explanation.model_copy(update={"remark": remark}))
         settings = pipeline.ensemble.main_network.settings
         diagnosis = Diagnosis(
             verdict=diagnostics.verdict(),
-            importance=permutation_importance(runner, truth, _TOP_COLUMNS, repeats),
+            importance=importance(runner, truth, _TOP_COLUMNS, repeats),
             explanations=explanations,
             without_routing=_compare_without_routing(diagnostics, runner, truth),
             unused_settings=sorted(find_unused_settings(task, prepared, settings)),

@@ -79,8 +79,12 @@ class Diagnostics(ABC):
             count=len(score.values),
             score=self.estimate(score),
             baseline=self.compare_with_baseline(),
-            no_edges=self.compare_with_no_edges() if len(self.session.columns) else None,
+            no_edges=self.compare_with_no_edges() if self.has_features() else None,
         )
+
+    def has_features(self) -> bool:
+        """Return whether a model with no edges would have anything to learn from."""
+        return len(self.session.columns) > 0
 
     def compare(
         self, name: str, logits: NDArray[Any], other_logits: NDArray[Any], truth: NDArray[Any]

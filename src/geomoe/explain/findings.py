@@ -116,7 +116,7 @@ class Reason(BaseModel):
     """The effect of one input on one prediction.
 
     Attributes:
-        kind: "column", "neighbours' column", "word", "neighbour" or "source".
+        kind: "column", "neighbours' column", "word", "neighbour", "source", "node" or "edge".
         name: The name of the column or source, the word, or the neighbour's id.
         value: A description of the input's value.
         effect: What the input adds to the log odds, or to the predicted number.
@@ -130,6 +130,16 @@ class Reason(BaseModel):
     without: float
 
 
+class Drawing(BaseModel):
+    """A whole graph that is explained, with the effect of each of its nodes and edges."""
+
+    ids: list[str]
+    labels: list[str]
+    pairs: list[tuple[int, int]]
+    node_effects: list[float]
+    edge_effects: list[float]
+
+
 class Explanation(BaseModel):
     """One prediction, and the inputs that moved it most.
 
@@ -139,6 +149,7 @@ class Explanation(BaseModel):
         predicted: The probability of that class or link, or the predicted number.
         reasons: The strongest inputs of each kind.
         remark: Why a diagnosis chose this prediction as an example.
+        drawing: The graph, if the prediction is for a whole one that is small enough to draw.
     """
 
     ids: list[str]
@@ -146,6 +157,7 @@ class Explanation(BaseModel):
     predicted: float
     reasons: list[Reason]
     remark: str = ""
+    drawing: Drawing | None = None
 
     @property
     def is_number(self) -> bool:

@@ -16,6 +16,8 @@ _REASON_NAMES = {
     "word": "word “{}”",
     "neighbour": "neighbour {}",
     "source": "{}, in all",
+    "node": "node {}",
+    "edge": "edge {}",
 }
 
 

@@ -22,8 +22,8 @@ from geomoe.explain.diagnostics import (
 from geomoe.explain.findings import Comparison, Curve, Estimate, Verdict
 from geomoe.explain.formatting import Rows, format_label, format_probability
 from geomoe.explain.held_out import HeldOutSamples
-from geomoe.explain.no_edges import MAX_ROWS, network_predictions, tabular_predictions
-from geomoe.explain.perturbations import Nodes
+from geomoe.explain.no_edges import MAX_ROWS, Predictions, network_predictions, tabular_predictions
+from geomoe.explain.perturbations import Matrix, Nodes
 from geomoe.explain.session import InferenceSession
 from geomoe.io.cells import as_text
 from geomoe.io.split_words import TEST, TRAIN, VAL
@@ -96,18 +96,29 @@ class NodeDiagnostics(Diagnostics):
             for mask in (split == TRAIN, split == VAL, evaluation_mask(split))
         )
         predicted = tabular_predictions(
-            self.session.unscaled_features(train, val, test, summaries=False),
+            self._features_without_edges(train, val, test),
             self._targets(train),
             lambda predictions: self.mean_score(predictions, self.labels[val]),
-            [network_predictions(self.session, self.task, train, val, test)],
+            self._networks_without_edges(train, val, test),
         )
         return self.compare(NO_EDGES, self.all_logits[test], predicted, self.labels[test])
 
-    def examples(self) -> Iterator[tuple[str, Nodes]]:
-        """Yield a good, a middling and the worst prediction, avoiding hubs and isolated nodes."""
+    def _features_without_edges(self, *parts: Nodes) -> list[Matrix]:
+        return self.session.unscaled_features(*parts, summaries=False)
+
+    def _networks_without_edges(self, *parts: Nodes) -> list[Predictions]:
+        return [network_predictions(self.session, self.task, *parts)]
+
+    def _example_nodes(self) -> Nodes:
+        """Return the evaluation nodes that suit an example, which are neither hubs nor isolated."""
         degrees = self.session.graph.degrees[self.evaluated]
         is_ordinary = (degrees > 0) & (degrees <= _MAX_EXAMPLE_DEGREE)
-        nodes = self.evaluated[is_ordinary] if is_ordinary.any() else self.evaluated
+        return self.evaluated[is_ordinary] if is_ordinary.any() else self.evaluated
+
+    def examples(self) -> Iterator[tuple[str, Nodes]]:
+        """Yield a good, a middling and the worst prediction."""
+        if not len(nodes := self._example_nodes()):
+            return
         nodes = nodes[np.argsort(self._largest_errors(self.all_logits, nodes), kind="stable")]
         remarks = {
             len(nodes) // 10: "One of its best",
@@ -181,14 +192,24 @@ class _ProbabilityDiagnostics(NodeDiagnostics):
 
     def details(self) -> dict[str, Any]:
         truth, names = self._targets(self.evaluated) > 0, self.task.target.classes
-        probabilities = self.calibration.activate(self.logits)
+        probabilities, known = (
+            self.calibration.activate(self.logits),
+            self._is_known(self.evaluated),
+        )
         return super().details() | {
             "calibration": self._calibration_curve(truth, probabilities),
             "precision_recall": [
-                precision_recall_curve(str(names[i]), truth[:, i], probabilities[:, i])
+                precision_recall_curve(
+                    str(names[i]), truth[known[:, i], i], probabilities[known[:, i], i]
+                )
                 for i in self._plotted_classes(truth)
             ],
         }
+
+    def _is_known(self, nodes: Nodes) -> NDArray[np.bool_]:
+        """Return which of the `_targets` are known. A graph may lack some of several labels."""
+        is_known = self.labels[nodes].reshape(len(nodes), -1) >= 0
+        return np.broadcast_to(is_known, (len(nodes), len(self.task.target.classes)))
 
     def _plotted_classes(self, truth: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Return the classes or labels that get a precision-recall curve: the commonest few."""
@@ -202,7 +223,7 @@ class _ProbabilityDiagnostics(NodeDiagnostics):
         probabilities = self.calibration.activate(logits)
         # A rare label is unlikely on any node, so twice its frequency counts as full confidence.
         full_confidence = np.clip(2 * self._mean_targets, 1e-6, 1)
-        return np.where(
+        return self._is_known(nodes) * np.where(
             self._targets(nodes) > 0, 1 - probabilities / full_confidence, probabilities
         )
 
@@ -234,7 +255,8 @@ class MultilabelDiagnostics(_ProbabilityDiagnostics):
     """Diagnostics for any number of labels per node."""
 
     def _calibration_curve(self, truth: NDArray[np.bool_], probabilities: NDArray[Any]) -> Curve:
-        return calibration_curve("each label", truth.ravel(), probabilities.ravel())
+        known = self._is_known(self.evaluated)
+        return calibration_curve("each label", truth[known], probabilities[known])
 
     def _describe_prediction(self, logits: NDArray[Any], node: int) -> str:
         """Return the model's view of the one label that it disputes most."""

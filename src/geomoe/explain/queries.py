@@ -13,9 +13,7 @@ from geomoe._util.errors import InputError, examples
 from geomoe.data.prepared import PreparedGraph
 from geomoe.explain.findings import Explanation
 from geomoe.explain.held_out import HeldOutSamples
-from geomoe.explain.importance import permutation_importance
-from geomoe.explain.occlusion import explain_sample
-from geomoe.explain.registry import RUNNERS
+from geomoe.explain.registry import EXPLAINERS
 from geomoe.explain.session import InferenceSession
 from geomoe.io.cells import as_text, fold_text
 from geomoe.training.pipeline import Pipeline
@@ -36,8 +34,9 @@ def importance_table(
     top, repeats = _positive_integer(top, "top"), _positive_integer(repeats, "repeats")
     session = InferenceSession(pipeline, prepared, runtime)
     with threads_for(prepared.graph):
-        runner, truth = RUNNERS[pipeline.level].from_held_out(session, held_out)
-        table = pd.DataFrame(map(dict, permutation_importance(runner, truth, top, repeats)))
+        runner_type, importance, _ = EXPLAINERS[pipeline.level]
+        runner, truth = runner_type.from_held_out(session, held_out)
+        table = pd.DataFrame(map(dict, importance(runner, truth, top, repeats)))
     score = pipeline.target.per_sample_score(runner.unperturbed, truth)
     table.attrs = {
         "metric": session.calibration.metric_name(score.metric),
@@ -63,7 +62,8 @@ def explain_predictions(
         For each prediction, the ids of its node or pair in their own type, and its explanation.
     """
     top, class_index = _positive_integer(top, "top"), _class_index(pipeline, for_class)
-    session, runner_type = InferenceSession(pipeline, prepared, runtime), RUNNERS[pipeline.level]
+    session = InferenceSession(pipeline, prepared, runtime)
+    runner_type, _, explain = EXPLAINERS[pipeline.level]
     samples = runner_type.find_samples(session, node, pairs)
     if len(samples) > MAX_EXPLAINED:
         raise InputError(f"That is {len(samples):,} predictions; the limit is {MAX_EXPLAINED:,}.")
@@ -74,7 +74,7 @@ def explain_predictions(
     ):
         for index, runner in runner_type.for_each(session, samples):
             update(len(explanations), "")
-            explanations[index] = explain_sample(runner, top, class_index)
+            explanations[index] = explain(runner, top, class_index)
     return [(ids, explanations[index]) for index, ids in enumerate(prepared.graph.ids[samples])]
 
 

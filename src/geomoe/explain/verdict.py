@@ -44,10 +44,10 @@ def judge(
         verdict: The comparisons from the run's diagnosis. Without them, there are no intervals.
         predictions: The prediction for each node of the training graph, if the run stores them.
     """
-    part = "test" if scores["test"] else "val"
+    part, sample = "test" if scores["test"] else "val", TASKS[task].level.sample_name
     judgement = _from_verdict(task, verdict) if verdict else _from_scores(task, scores, part)
     if "point_estimate" in scores:
-        judgement = _check_absolute_error(judgement, scores, part)
+        judgement = _check_absolute_error(judgement, scores, part, sample)
     upper_bounds = {verdict.metric: verdict.score.high} if verdict else None
     judgement = _check_chance(judgement, scores_below_chance(scores, part, upper_bounds), verdict)
     if scores.get("has_uniform_negatives"):
@@ -60,9 +60,11 @@ def judge(
     if verdict and verdict.shift:
         judgement.sentences.append(_shift_sentence(verdict.shift, verdict.part))
     if predictions is not None and len(np.unique(predictions)) == 1:
-        headline = "No: it gives every node the same answer."
+        headline = f"No: it gives every {sample} the same answer."
         if judgement.grade == "good":
-            headline = "Not as it is: it gives every node the same class, though it ranks them."
+            headline = (
+                f"Not as it is: it gives every {sample} the same class, though it ranks them."
+            )
         return Judgement("bad", headline, judgement.sentences)
     if judgement.grade == "good" and (weakness := _weakness_despite_auc(scores, part)):
         return Judgement("unsure", f"In part: {weakness}.", judgement.sentences)
@@ -115,12 +117,14 @@ def _from_scores(task: str, scores: Scores, part: str) -> Judgement:
     return Judgement("bad", f"No: it is no better than {rival}.", sentences)
 
 
-def _check_absolute_error(judgement: Judgement, scores: Scores, part: str) -> Judgement:
+def _check_absolute_error(
+    judgement: Judgement, scores: Scores, part: str, sample: str
+) -> Judgement:
     """Compare a regression's absolute error too, since R² can rest on a few large labels."""
     error, median_error = scores[part]["mae"], scores["heuristics"]["median"][part]["mae"]
     sentences = [
         *judgement.sentences,
-        f"It predicts each node's {scores['point_estimate']}, with a mean absolute error of "
+        f"It predicts each {sample}'s {scores['point_estimate']}, with a mean absolute error of "
         f"{format_score('mae', error)}. That of guessing the median is "
         f"{format_score('mae', median_error)}.",
     ]

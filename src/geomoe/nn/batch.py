@@ -1,13 +1,17 @@
 """The input of a model, for a whole graph or for a sample of it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 from torch import Tensor
 
 from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.features import Features
+from geomoe.nn.readout import Membership
 from geomoe.nn.relations import RelationWeights
+
+if TYPE_CHECKING:
+    from geomoe.nn.network import Network, Output
 
 
 class SeedNodes(NamedTuple):
@@ -20,6 +24,19 @@ class SeedNodes(NamedTuple):
 
     nodes: Tensor
     adjacency: Adjacency
+
+
+class GraphSource(Protocol):
+    """The graphs of a collection, from which a network's batches are made."""
+
+    def join(self, rows: Tensor) -> "Batch":
+        """Return the disjoint union of the graphs at some positions."""
+
+    def subset(self, rows: Tensor) -> Self:
+        """Return a source whose `run` covers only the graphs at some positions."""
+
+    def run(self, network: "Network") -> "Output":
+        """Return a network's output with a row for each graph, computed in chunks."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,9 @@ class Batch:
         relations: The types and the columns of the whole graph's edges, as weights.
         seeds: If given, a model may skip any work that does not reach these nodes' logits. The
             other nodes' logits, and all embeddings, are then meaningless.
+        graphs: If each node stands for a whole graph, those graphs. A network is then not given
+            this batch, but those that `graphs` makes.
+        membership: In such a union of graphs, which graph each node is in.
     """
 
     x: Features
@@ -49,3 +69,5 @@ class Batch:
     label_prior: Tensor | None = None
     relations: RelationWeights | None = None
     seeds: SeedNodes | None = None
+    graphs: GraphSource | None = None
+    membership: Membership | None = None

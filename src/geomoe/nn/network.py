@@ -11,6 +11,7 @@ from geomoe.nn.batch import Batch
 from geomoe.nn.features import Features
 from geomoe.nn.manifolds import Euclidean, Manifold
 from geomoe.nn.pairs import NodePairs, PairDecoder
+from geomoe.nn.readout import GraphReadout
 from geomoe.nn.regions import check_curvature
 from geomoe.nn.sparse import SparseMatrix
 
@@ -109,6 +110,7 @@ class Network(nn.Module):
         self.num_hops = num_hops
         self.prepare = AdjacencyCache()
         self.pair_decoder: PairDecoder | None = None  # Link prediction may attach one.
+        self.readout: GraphReadout | None = None  # A task on whole graphs attaches one.
 
     def forward(
         self,
@@ -162,10 +164,16 @@ class Network(nn.Module):
         return self.run_batch(self._make_batch(x, edge_index, curvature, edge_weight))
 
     def run_batch(self, batch: Batch) -> Output:
-        """Return the output for a batch, which is not checked. Training calls this method."""
+        """Return the output for a batch, which is not checked. Training calls this method.
+
+        With `Batch.membership`, the logits are those of the graphs, and the rest is of the nodes.
+        """
         # Half precision cannot tell a point near the ball's rim from one on it.
         with torch.autocast(next(self.parameters()).device.type, enabled=False):
-            return self.encode(batch)
+            output = self.encode(batch)
+            if self.readout is None or batch.membership is None:
+                return output
+            return output._replace(logits=self.readout(output.logits, batch.membership))
 
     def encode(self, batch: Batch) -> Output:
         """Return the output for at least the first `graph.num_nodes_within(0)` nodes."""

@@ -95,7 +95,7 @@ def _geometry_scale(values: pd.Series, styles: list[str]) -> alt.Scale | None:
     return alt.Scale(domain=[*style_of], range=[*style_of.values()])
 
 
-def histogram(bars: pd.DataFrame) -> Any:
+def histogram(bars: pd.DataFrame, counted: str = "nodes") -> Any:
     """Return a histogram of node curvature, stacked by region.
 
     `bars` has the columns `start`, `end`, `bottom`, `top`, `region` and `nodes`.
@@ -106,7 +106,7 @@ def histogram(bars: pd.DataFrame) -> Any:
         .encode(
             x=alt.X("start:Q", title="curvature"),
             x2="end:Q",
-            y=alt.Y("bottom:Q", title="nodes"),
+            y=alt.Y("bottom:Q", title=counted),
             y2="top:Q",
             color=_colour(bars, "region"),
             tooltip=["region:N", "nodes:Q"],
@@ -144,6 +144,23 @@ def graph(layout: Layout, details: pd.DataFrame) -> Any:
     dots = plane(nodes).mark_point(filled=True, size=node_size(len(nodes)), opacity=0.9)
     tooltip = ["id:N", "expert:N", alt.Tooltip("curvature:Q", format=".3f")]
     return lines + dots.encode(**colour_and_shape(nodes, "expert"), tooltip=tooltip)
+
+
+def explained_graph(layout: Layout, nodes: pd.DataFrame, edge_effects: Any) -> Any:
+    """Return a small graph, coloured by its nodes' `effect` and its edges', with each `label`."""
+    limit = max(np.abs([*nodes["effect"], *edge_effects]).max(), 1e-9)
+    scale = alt.Scale(
+        domain=[-limit, 0, limit], range=["#2f6fd6", "#d9dde4", "#e8603a"], interpolate="rgb"
+    )
+    colour = alt.Color("effect:Q", scale=scale, legend=None)
+    edges = segments(layout.positions[layout.edges]).assign(effect=edge_effects)
+    lines = plane(edges).mark_rule(strokeWidth=3.5).encode(x2="x2:Q", y2="y2:Q", color=colour)
+    points = plane(nodes.assign(x=layout.positions[:, 0], y=layout.positions[:, 1]))
+    size = float(np.clip(14_000 / len(nodes), 90, 420))
+    dots = points.mark_circle(size=size, opacity=1, stroke="white").encode(
+        color=colour, tooltip=["id:N", "label:N", alt.Tooltip("effect:Q", format=".3f")]
+    )
+    return lines + dots + points.mark_text(fontSize=10, color=INK).encode(text="label:N")
 
 
 def embedding(points: pd.DataFrame) -> Any:

@@ -31,6 +31,8 @@ def routing_sentences(summaries: Summaries) -> list[str]:
             )
     if (changed := routing.get("changed_without_experts")) is not None:
         sentences.append(f"With one expert for all, {changed:.1%} of predictions change.")
+    if summaries.run.preprocessor.collection:
+        return sentences
     sentences.append(
         f"The gate follows curvature at {routing['agreement']:.1%} of nodes, which says nothing of "
         "whether the predictions are right."
@@ -40,7 +42,8 @@ def routing_sentences(summaries: Summaries) -> list[str]:
 
 def geometry_figures(summaries: Summaries, sections: TaskSections) -> list[Figure]:
     """Return the figures of the graph, its curvature, the gate, the regions and the embedding."""
-    figures = [_graph_figure(summaries), _curvature_figure(summaries)]
+    is_one_graph = summaries.run.preprocessor.collection is None
+    figures = [*([_graph_figure(summaries)] if is_one_graph else []), _curvature_figure(summaries)]
     if summaries.outcome.experts:
         caption = (
             "How much each expert counts at each curvature. Lines that cross at zero mean that the "
@@ -52,11 +55,12 @@ def geometry_figures(summaries: Summaries, sections: TaskSections) -> list[Figur
     groups, group_meaning = sections.embedding_groups()
     points = summaries.embedding(groups)
     caption = (
-        f"What the model sees in {len(points):,} nodes, flattened to its two widest directions and "
-        f"drawn by {group_meaning}. Nodes that lie close together look alike to it."
+        f"What the model sees in {len(points):,} {sections.sample}s, flattened to its two widest "
+        f"directions and drawn by {group_meaning}. Those that lie close look alike to it."
     )
     chart = charts.embedding(points)
-    is_alone_in_row = len(figures) % 2 == 1  # The graph fills a row, and the others go in pairs.
+    # The graph fills a row, and the others go in pairs.
+    is_alone_in_row = (len(figures) - is_one_graph) % 2 == 0
     return [
         *figures,
         figure("embedding", "The embedding", caption, chart, 300, wide=is_alone_in_row),
@@ -89,5 +93,9 @@ def _curvature_figure(summaries: Summaries) -> Figure:
     )
     if not summaries.settings.leaves_follow_neighbour:
         caption += " A leaf is never below."
-    chart = charts.histogram(summaries.curvature_histogram())
+    if is_collection := summaries.run.preprocessor.collection is not None:
+        caption += " Each graph counts once, with the mean of its nodes."
+    chart = charts.histogram(
+        summaries.curvature_histogram(), "graphs" if is_collection else "nodes"
+    )
     return figure("curvature", "Curvature", caption, chart)

@@ -41,6 +41,20 @@ def force_layout(edges: NDArray[Any], num_nodes: int, seeds: Iterable[int] = ())
     return Layout(nodes, _spring_positions(backbone, rng), np.stack(backbone.coords, axis=1))
 
 
+def small_layout(edges: NDArray[Any], num_nodes: int) -> Layout:
+    """Lay out a whole small graph by Kamada and Kawai's method, which keeps rings open."""
+    import networkx as nx
+
+    graph = nx.empty_graph(num_nodes)
+    graph.add_edges_from(edges.tolist())
+    distances = nx.floyd_warshall_numpy(graph)
+    distances[np.isinf(distances)] = distances[np.isfinite(distances)].max() / 2 + 2
+    by_node = {node: dict(enumerate(row)) for node, row in enumerate(distances)}
+    start = dict(enumerate(force_layout(edges, num_nodes).positions)) if num_nodes > 2 else None
+    positions = np.array([*nx.kamada_kawai_layout(graph, by_node, start).values()])
+    return Layout(np.arange(num_nodes), positions.round(3), edges)
+
+
 def remove_overlaps(positions: NDArray[Any]) -> NDArray[Any]:
     """Scale positions to the unit square, and push apart nodes that would hide each other."""
     positions = (positions - positions.min(0)) / np.maximum(np.ptp(positions, axis=0), 1e-9)

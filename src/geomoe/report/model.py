@@ -4,11 +4,12 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from geomoe._util.errors import InputError
 from geomoe.config.settings import unused_settings
-from geomoe.explain.findings import Diagnosis, Verdict
+from geomoe.explain.findings import Diagnosis, Drawing, Verdict
 from geomoe.explain.formatting import (
     Rows,
     candidate_rows,
@@ -18,9 +19,10 @@ from geomoe.explain.formatting import (
     reason_rows,
 )
 from geomoe.explain.verdict import judge
-from geomoe.report import score_charts
+from geomoe.report import charts, score_charts
 from geomoe.report.charts import Figure, figure
 from geomoe.report.geometry import geometry_figures, routing_sentences
+from geomoe.report.layout import small_layout
 from geomoe.report.summaries import Summaries
 from geomoe.report.task_sections import SECTIONS, TaskSections
 from geomoe.store.folder import open_run
@@ -54,12 +56,17 @@ def model_contents(folder: Path) -> dict[str, Any]:
         "comparison": _comparison_figure(verdict) if verdict else None,
         "tiles": _score_tiles(summaries),
         "scores": score_rows(run.task, run.scores, summaries.settings.model),
-        "classes": _class_rows(run.scores),
+        "classes": _class_rows(run.scores, sections.sample),
         "columns": _column_rows(run),
         "importance": _importance_figures(run, diagnosis, sections) if diagnosis else [],
         "explanations": [
-            (explanation_heading(explanation), explanation.remark, reason_rows(explanation))
-            for explanation in (diagnosis.explanations if diagnosis else [])
+            (
+                explanation_heading(explanation),
+                explanation.remark,
+                reason_rows(explanation),
+                _drawing_figure(number, explanation.drawing),
+            )
+            for number, explanation in enumerate(diagnosis.explanations if diagnosis else [])
         ],
         "routing": routing_sentences(summaries),
         "geometry": geometry_figures(summaries, sections),
@@ -68,6 +75,18 @@ def model_contents(folder: Path) -> dict[str, Any]:
         "learning": _learning_figures(summaries),
         "settings": _setting_rows(run),
     }
+
+
+def _drawing_figure(number: int, drawing: Drawing | None) -> Figure | None:
+    """Return a graph that is explained, drawn so that distances follow those along its edges."""
+    if drawing is None:
+        return None
+    pairs = np.array(drawing.pairs, np.int64).reshape(-1, 2)
+    nodes = pd.DataFrame(
+        {"id": drawing.ids, "label": drawing.labels, "effect": drawing.node_effects}
+    )
+    chart = charts.explained_graph(small_layout(pairs, len(nodes)), nodes, drawing.edge_effects)
+    return figure(f"drawing-{number}", "", "", chart, 300)
 
 
 def _score_tiles(summaries: Summaries) -> list[tuple[str, str, str]]:
@@ -97,11 +116,11 @@ def _comparison_figure(verdict: Verdict) -> Figure:
     return figure("rivals", "", "", chart, _COMPARISON_BAR_HEIGHT * len(bars))
 
 
-def _class_rows(scores: Scores) -> Rows:
+def _class_rows(scores: Scores, sample: str) -> Rows:
     """Return a table of each class's scores, starting with the class that has most nodes missed."""
     per_class = scores.get("per_class", {})
     missed = {name: (1 - row["recall"]) * row["nodes"] for name, row in per_class.items()}
-    rows = [["Class", "Precision", "Recall", "Nodes"]]
+    rows = [["Class", "Precision", "Recall", f"{sample.title()}s"]]
     for name in sorted(missed, key=lambda name: -missed[name])[:_MAX_LISTED_CLASSES]:
         precision, recall, count = (per_class[name][k] for k in ("precision", "recall", "nodes"))
         rows.append([name, f"{precision:.1%}", f"{recall:.1%}" if count else "-", f"{count:,}"])
@@ -137,7 +156,7 @@ def _importance_figures(run: Run, diagnosis: Diagnosis, sections: TaskSections) 
     figures = []
     if not is_source.all():
         caption = (
-            "How far the held-out score falls when a column is shuffled among all nodes. Lines are "
+            "How far the held-out score falls when a column is shuffled among all rows. Lines are "
             "95% intervals: one that crosses zero may be chance. Columns that say the same thing "
             "cover for each other, and each then looks small."
         )

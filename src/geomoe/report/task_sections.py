@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geomoe.data.dataset import NODES
 from geomoe.data.splits import OTHER_TABLE
 from geomoe.explain.formatting import Rows, format_number
 from geomoe.graph import adjacency
@@ -44,6 +45,21 @@ class TaskSections(ABC):
 
     def __init__(self, summaries: Summaries) -> None:
         self.summaries, self.run, self.diagnosis = summaries, summaries.run, summaries.run.diagnosis
+
+    @property
+    def sample(self) -> str:
+        """What the page calls one row of the run's results."""
+        return "graph" if self.run.preprocessor.collection else "node"
+
+    def sizes(self) -> str:
+        """Return how much data the run had, for the page's heading."""
+        outcome, plan = self.summaries.outcome, self.run.preprocessor.relational
+        count, state = len(outcome.ids), outcome.training_graph
+        if self.run.preprocessor.collection:
+            return f"{count:,} graphs"
+        if plan and plan.layout.table != NODES and state.split is not None:
+            return f"{np.count_nonzero(state.split != OTHER_TABLE):,} rows of {plan.layout.table}"
+        return f"{count:,} nodes · {len(state.edges):,} {self.edges_name}"
 
     def mistake_figures(self) -> list[Figure]:
         """Return the figures that show where the model is wrong."""
@@ -112,7 +128,7 @@ class LabelSections(TaskSections):
 
     def _is_unlabelled(self) -> NDArray[np.bool_]:
         labels = self.summaries.labels
-        return np.asarray(labels.reshape(len(labels), -1)[:, 0] < 0)
+        return np.asarray(labels.reshape(len(labels), -1).max(axis=1) < 0)
 
     def _doubt(self, labelled_neighbours: NDArray[Any]) -> NDArray[Any]:
         """Return how unsure each node's prediction is, from 0 to 1."""
@@ -156,17 +172,18 @@ class ClassSections(LabelSections):
 
     def mistake_figures(self) -> list[Figure]:
         caption = (
-            f"Rows are the true classes of {self.summaries.part_name} nodes, shaded by the share "
-            "that got each prediction. A dark diagonal is good; a dark cell off it is a common "
-            "mistake."
+            f"Rows are the true classes of {self.summaries.part_name} {self.sample}s, shaded by "
+            "the share that got each prediction. A dark diagonal is good; a dark cell off it is a "
+            "common mistake."
         )
         chart = score_charts.confusion(self.summaries.confusion(_MAX_CONFUSION_CLASSES))
         return [figure("confusion", "Confusion matrix", caption, chart), *super().mistake_figures()]
 
     def region_figures(self) -> list[Figure]:
         caption = (
-            f"Accuracy on the {self.summaries.part_name} nodes of each region, with their number. "
-            "The thin lines are 95% intervals: where they overlap, a difference may be chance."
+            f"Accuracy on the {self.summaries.part_name} {self.sample}s of each region, with their "
+            "number. The thin lines are 95% intervals: where they overlap, a difference may be "
+            "chance."
         )
         chart = charts.accuracy_by_region(self.summaries.accuracy_by_region())
         return [figure("regions", "Accuracy by geometric region", caption, chart, 300)]
@@ -194,17 +211,17 @@ class NumberSections(LabelSections):
             figure(
                 "fit",
                 "Label against prediction",
-                f"Each dot is one of {len(nodes):,} {part} nodes. "
+                f"Each dot is one of {len(nodes):,} {part} {self.sample}s. "
                 "One on the line is exactly right.",
                 score_charts.label_against_prediction(nodes, is_logarithmic),
             ),
             figure(
                 "residuals",
                 "Residuals",
-                "The dashed lines are the ends of each node's interval. The intervals hold "
-                f"{interval['coverage']:.1%} of {part} nodes, and their median half-width is "
-                f"{format_number(interval['half_width'], 4)}. A slope or a funnel shows a range "
-                "where the model is biased, or less sure than its intervals say.",
+                f"The dashed lines are the ends of each {self.sample}'s interval. The intervals "
+                f"hold {interval['coverage']:.1%} of {part} {self.sample}s, and their median "
+                f"half-width is {format_number(interval['half_width'], 4)}. A slope or a funnel "
+                "shows a range where the model is biased, or less sure than its intervals say.",
                 score_charts.residuals(nodes, is_logarithmic),
             ),
         ]
@@ -266,10 +283,34 @@ class LinkSections(TaskSections):
         return " This is against the split's non-links; among all pairs, precision is far lower."
 
 
+class _OfGraphs(LabelSections):
+    """What the sections for whole graphs share. A graph has no neighbours that its label helps."""
+
+    structure_examples = "its degree, its curvature and the subtree around it"
+
+    def next_steps(self) -> list[Listing]:
+        return super().next_steps()[1:]
+
+
+class GraphClassSections(_OfGraphs, ClassSections):
+    """The sections for one class per graph."""
+
+
+class GraphNumberSections(_OfGraphs, NumberSections):
+    """The sections for a number per graph."""
+
+
+class GraphLabelSections(_OfGraphs):
+    """The sections for several labels per graph."""
+
+
 # The keys are those of `TASKS`.
 SECTIONS: dict[str, type[TaskSections]] = {
     "node": ClassSections,
     "regression": NumberSections,
     "multilabel": LabelSections,
     "link": LinkSections,
+    "graph": GraphClassSections,
+    "graph-regression": GraphNumberSections,
+    "graph-multilabel": GraphLabelSections,
 }

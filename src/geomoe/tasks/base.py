@@ -145,6 +145,10 @@ class Task(ABC):
     ) -> tuple[Self, PreparedGraph]:
         """Split a dataset. `load_task` describes the arguments and the result."""
 
+    @staticmethod  # noqa: B027
+    def check_settings(settings: Settings) -> None:
+        """Raise `InputError` if a model with these settings cannot learn at this level."""
+
     def node_labels(self) -> NodeLabels | None:
         """Return the labels, if they belong to nodes. Models may then take them as input too."""
         return None

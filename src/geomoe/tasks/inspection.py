@@ -3,8 +3,11 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from geomoe._util.console import log
@@ -14,8 +17,9 @@ from geomoe.config.settings import Settings, unused_settings
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import NodeFeatures
 from geomoe.data.target_leakage import warn_of_target_leakage
+from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph
-from geomoe.io.split_words import TRAIN
+from geomoe.io.split_words import TRAIN, VAL
 from geomoe.tasks.base import Task
 
 _SMALL_GRAPH, _LARGE_GRAPH = 30_000, 1_000_000  # In nodes plus edges.
@@ -48,6 +52,14 @@ def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
     )
     if (node_labels := task.node_labels()) is None:
         return profile
+    if (graphs := dataset.collection) is not None:
+        size = len(graphs.node_ids) + len(graphs.pairs)
+        return profile._replace(
+            task="graph",
+            large=size > _LARGE_GRAPH,
+            small=size <= _SMALL_GRAPH,
+            has_relations=bool(prepared.graphs.plan.edge_features),
+        )
     columns = min(_USUAL_LABEL_COLUMNS, _MAX_LABEL_CELLS // graph.num_nodes)
     columns = max(columns, _USUAL_LABEL_CELLS // graph.num_nodes, _MIN_LABEL_COLUMNS)
     return profile._replace(
@@ -58,6 +70,7 @@ def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
         has_relations=dataset.arc_channels is not None,
         is_flattened=dataset.num_samples < graph.num_nodes,
         is_dated=dataset.fit_before is not None,
+        is_split_by_graph=_is_split_by_graph(graph, node_labels.split),
         few_numbers=_has_few_numeric_features(features),
         label_components=columns if columns < num_classes else 0,
         has_classes=task.target.has_exclusive_classes,
@@ -67,6 +80,14 @@ def dataset_profile(task: Task, prepared: PreparedGraph) -> DatasetProfile:
 def is_large(graph: Graph) -> bool:
     """Return whether a graph has over a million nodes and edges together."""
     return graph.num_nodes + graph.num_edges > _LARGE_GRAPH
+
+
+def _is_split_by_graph(graph: Graph, split: NDArray[Any]) -> bool:
+    """Return whether no path joins a validation node to a training node, although edges exist."""
+    if is_large(graph) or graph.directed or not graph.num_edges:
+        return False
+    _, components = connected_components(adjacency_matrix(graph, None), directed=False)
+    return not np.isin(components[split == VAL], components[split == TRAIN]).any()
 
 
 def _has_few_numeric_features(features: NodeFeatures) -> bool:
@@ -88,6 +109,10 @@ def data_fingerprint(task: Task, prepared: PreparedGraph) -> str:
         chunks = matrix.chunks()
     if channels := prepared.dataset.arc_channels:
         arrays += [channels.weights.indptr, channels.weights.indices, channels.weights.data]
+    if (collection := prepared.dataset.collection) is not None:
+        arrays += [collection.graph_of_node, collection.pairs]
+        for x in prepared.graphs.features.values():
+            arrays += [x.indptr, x.indices, x.data]
     digest = hashlib.sha256(prepared.graph.fingerprint().encode())
     for array in chain(arrays, map(Tensor.numpy, chunks)):
         for block in np.array_split(array, array.nbytes // _BYTES_HASHED_AT_ONCE + 1):
@@ -105,7 +130,7 @@ def find_unused_settings(task: Task, prepared: PreparedGraph, settings: Settings
         reasons["feature_bins"] = "without layerwise, it is for a matrix, and there is none"
     if not (preprocessor.has_features or settings.structural_features):
         reasons["structural_features"] = "a graph without features always gets them"
-    if prepared.dataset.arc_channels is None:
+    if prepared.dataset.arc_channels is None and prepared.dataset.collection is None:
         reasons["relations"] = "the edges have no direction, types or columns"
     if prepared.graph.weights is None:
         reasons["edge_weights"] = "the edges have no weights (`weight=`)"

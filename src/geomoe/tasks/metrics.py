@@ -21,6 +21,7 @@ METRIC_TITLES = {
     "micro_f1": "Micro F1",
     "macro_f1": "Macro F1",
     "roc_auc": "ROC AUC",
+    "macro_roc_auc": "Macro ROC AUC",
     "average_precision": "Average precision",
     "r2": "R²",
     "log_r2": "R² on a log scale",
@@ -100,9 +101,12 @@ class PerSampleScore(NamedTuple):
     effective_size: int
 
 
-def per_sample_auc(scores: NDArray[Any], truth: NDArray[np.bool_]) -> PerSampleScore:
+def per_sample_auc(
+    scores: NDArray[Any], truth: NDArray[np.bool_], is_known: NDArray[np.bool_] | None = None
+) -> PerSampleScore:
     """Decompose ROC AUC by DeLong's placement values, pooling the columns of each sample's row."""
-    scores, is_positive = scores.ravel(), truth.ravel()
+    is_known = np.ones(truth.shape, bool) if is_known is None else is_known
+    scores, is_positive = scores.reshape(truth.shape)[is_known], truth[is_known]
     positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
     if not (positives and negatives):
         return PerSampleScore("roc_auc", np.full(len(truth), 0.5), 1)
@@ -112,7 +116,9 @@ def per_sample_auc(scores: NDArray[Any], truth: NDArray[np.bool_]) -> PerSampleS
     auc, influence = negatives_below.mean(), np.empty(len(scores))
     influence[is_positive] = (negatives_below - auc) / positives
     influence[~is_positive] = (positives_above - auc) / negatives
-    values = auc + len(truth) * influence.reshape(truth.shape).sum(axis=1)
+    cells = np.zeros(truth.shape)
+    cells[is_known] = influence
+    values = auc + len(truth) * cells.sum(axis=1)
     return PerSampleScore("roc_auc", values, min(len(truth), 2 * positives, 2 * negatives))
 
 

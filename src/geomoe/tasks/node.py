@@ -109,7 +109,11 @@ class NodeTask(Task):
                 np.minimum(strata, 0) if target.is_multilabel else strata,
                 raw.split,
                 split_seed,
-                lambda: _split_groups(prepared, raw.groups, options.keeps_duplicates_together),
+                lambda: _split_groups(
+                    prepared,
+                    dataset.groups if raw.groups is None else raw.groups,
+                    options.keeps_duplicates_together,
+                ),
             )
             if linked and raw.split is not None:
                 _warn_of_divided_pairs(linked, split)

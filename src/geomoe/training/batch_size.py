@@ -11,7 +11,7 @@ from geomoe.config.settings import Settings
 from geomoe.data.prepared import PreparedGraph
 from geomoe.training.runtime import device_memory
 
-_DEFAULT_BATCH_SIZE = 1024
+_DEFAULT_BATCH_SIZE, _DEFAULT_GRAPHS_PER_BATCH = 1024, 64
 _MEMORY_SHARE = 0.5
 _MAX_DENSE_WIDTH = 4096
 # Attention's gradient holds three rows for each direction of an edge. The other two are a margin.
@@ -30,6 +30,13 @@ def choose_batch_size(
     device: torch.device,
 ) -> int | None:
     """Return the number of samples in a mini-batch, or `None` for the full batch."""
+    if (graphs := prepared.dataset.collection) is not None:  # These are always joined in batches.
+        sizes = {"auto": _DEFAULT_GRAPHS_PER_BATCH, "full": len(graphs)}
+        return (
+            settings.batch_size
+            if isinstance(settings.batch_size, int)
+            else sizes[settings.batch_size]
+        )
     if settings.batch_size != "auto":
         return None if settings.batch_size == "full" else settings.batch_size
     needed = full_batch_bytes(settings, prepared, in_channels, num_classes)

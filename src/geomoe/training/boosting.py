@@ -36,6 +36,16 @@ _LIGHTGBM_PARAMETERS = {
     "verbose": -1,
 }
 _SHARED_TREES_PARAMETERS = {"learning_rate": 0.1, "num_leaves": 15, "feature_fraction": 0.4}
+_FOREST_PARAMETERS = {
+    "num_leaves": 600,
+    "feature_fraction": 0.15,
+    "feature_fraction_bynode": 0.3,
+    "lambda_l2": 0.0,
+    "min_sum_hessian_in_leaf": 1e-6,
+    "min_data_in_leaf": 1,
+    "min_data_in_bin": 1,
+    "max_bin": 31,
+}
 # A leaf has at least this many rows, unless a tree could then not have this many leaves.
 _MIN_ROWS_PER_LEAF, _MIN_LEAVES = 30, 10
 _CELLS_PER_CHUNK = 1 << 16
@@ -47,6 +57,7 @@ class _Boosting(NamedTuple):
 
     booster: Any
     train_targets: Tensor
+    initial_logits: NDArray[np.float64]
     val_inputs: NDArray[np.float32]
     val_logits: Tensor
 
@@ -122,6 +133,8 @@ class TreeTrainer(Trainer):
         inputs = model.tree_inputs(samples.train_features, train_logits, prior).numpy()
         min_rows = min(_MIN_ROWS_PER_LEAF, len(inputs) // _MIN_LEAVES + 1)
         parameters |= {"min_data_in_leaf": min_rows, "min_data_in_bin": min_rows}
+        if self.settings.forest:  # The sum of the trees is then their mean.
+            parameters |= _FOREST_PARAMETERS | {"learning_rate": 1 / self.settings.max_epochs}
         initial = train_logits.double().numpy().reshape(len(inputs), -1).squeeze()
         dataset = Dataset(inputs, init_score=initial, params=parameters).construct()
         if all(dataset.feature_num_bin(index) < 2 for index in range(inputs.shape[1])):
@@ -130,12 +143,12 @@ class TreeTrainer(Trainer):
             dataset = Dataset(inputs, init_score=initial, params=parameters)
         booster = Booster(parameters, dataset)
         val_inputs = model.tree_inputs(samples.val_features, val_logits, prior).numpy()
-        return _Boosting(booster, targets, val_inputs, val_logits)
+        return _Boosting(booster, targets, initial, val_inputs, val_logits)
 
     @torch.no_grad()
     def _boost(self) -> Epoch:
         """Add a round of trees, and return its line of the history."""
-        booster, _, val_inputs, val_logits = self._boosting
+        booster, _, _, val_inputs, val_logits = self._boosting
         _silence_lightgbm()  # An epoch may run on any worker thread.
         self._has_stalled |= booster.update(fobj=self._gradients_and_hessians)
         if not self._is_validation_due:
@@ -155,6 +168,8 @@ class TreeTrainer(Trainer):
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the loss's first and second derivatives, in the shape of LightGBM's `raw`."""
         criterion, targets = self.nodes.criterion, self._boosting.train_targets
+        if self.settings.forest:  # Each of its trees corrects the linear model alone.
+            raw = self._boosting.initial_logits
         rows = raw.reshape(len(targets), -1)
         gradients, hessians = np.empty((2, *rows.shape), np.float32)
         self._train_loss, size = 0.0, _CELLS_PER_CHUNK // rows.shape[1] + 1

@@ -69,6 +69,7 @@ class EnsembleTrainer:
         self.runtime, self.custom_experts = runtime, custom_experts or {}
         for preset in presets:
             model_spec(preset).check(preset, task.name, prepared.graph)
+            task.check_settings(preset)
             if prepared.dataset.fit_before is not None:
                 check_sees_only_the_past(preset)
         needing_positions = [p for p in presets if p.takes_positions]

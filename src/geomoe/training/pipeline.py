@@ -80,6 +80,7 @@ class Pipeline:
             rows,
             positions=state.positions_in(graph, rows),
             observed_labels=self._observed_labels(dataset, rows, known_labels),
+            encoded_graphs=self.preprocessor.encode_graphs(dataset),
             seed=self.seed,
             threads=runtime.threads,
             progress=runtime.progress,

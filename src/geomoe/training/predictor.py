@@ -24,6 +24,8 @@ from geomoe.training.batch_size import choose_batch_size
 
 StopReason = Literal["hopeless", "time"]
 
+_GRAPHS_FOR_INITIALISING = 256
+
 
 class Epoch(NamedTuple):
     """One line of a training history. Both losses are the task's, without any extra terms."""
@@ -124,6 +126,8 @@ class NetworkPredictor(Predictor):
         network, plan = level.build_network(build, target, settings), preprocessor.relational
         if settings.takes_relations and plan and plan.num_relations:
             network.add_relations(plan.num_relations, len(plan.relations.label_paths))
+        if settings.takes_relations and preprocessor.collection:
+            network.add_relations(preprocessor.collection.num_relations, 0)
         network = network.to(device)
         return cls(
             settings=settings, encoder=encoder, network=network, num_classes=len(target.classes)
@@ -145,6 +149,9 @@ class NetworkPredictor(Predictor):
 
     def init_from_data(self, prepared: PreparedGraph, batch: Batch) -> None:
         """Initialise the weights that depend on the features, given the whole graph's `batch`."""
+        if batch.graphs:
+            count = min(_GRAPHS_FOR_INITIALISING, prepared.graph.num_nodes)
+            batch = batch.graphs.join(torch.arange(count))
         past = prepared.for_fitting
         self.network.init_from_data((batch if past is prepared else self.batch(past, True)).x)
 

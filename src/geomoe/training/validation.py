@@ -1,6 +1,7 @@
 """The validation pass, which skips work that cannot affect the validation nodes."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -36,6 +37,8 @@ class Validator:
         self.samples, self.network, self.batch = samples, network, batch
         self.rows: Tensor | slice | None = samples.nodes  # The validation nodes in the output.
         nodes, x, curvature = samples.nodes, batch.x, batch.curvature
+        if batch.graphs and nodes is not None:
+            self.batch, self.rows = replace(batch, graphs=batch.graphs.subset(nodes)), slice(None)
         if nodes is None or isinstance(x, StoredFeatures) or not nodes.is_cpu:
             return
         if not network.is_exact_on_subgraph:

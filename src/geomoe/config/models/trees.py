@@ -18,10 +18,12 @@ _FOR_NETWORKS |= {"feature_bins", "stop_hopeless"}
 
 
 class TreeSettings(SettingsGroup):
-    """The setting that only the trees have."""
+    """The settings that only the trees have."""
 
     aggregates: bool = True
     """Whether the features of `trees` include aggregates of the neighbours' features."""
+    forest: bool = False
+    """Whether `trees` is a random forest of `max_epochs` deep trees, in place of boosted ones."""
 
 
 class TreesSpec(ModelSpec[MixtureSettings]):
@@ -42,7 +44,7 @@ class TreesSpec(ModelSpec[MixtureSettings]):
         dense_channels: int,
     ) -> Network:
         check_custom_experts(custom_experts, geometries=())
-        options = settings.model_dump(include=self.network_arguments)
+        options = settings.model_dump(include=self.network_arguments - {"forest"})
         return self.network(in_channels, out_channels, dense_channels, **options)
 
     def unused_settings(self, settings: MixtureSettings) -> UnusedSettings:
@@ -60,5 +62,5 @@ TREES = TreesSpec(
     BoostedTrees,
     ("label_inputs", "label_components"),
     TreeSettings,
-    tasks=("node", "regression", "multilabel"),
+    tasks=("node", "regression", "multilabel", "graph", "graph-regression", "graph-multilabel"),
 )

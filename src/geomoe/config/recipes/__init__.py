@@ -53,7 +53,7 @@ class DatasetProfile(NamedTuple):
     """The properties of a task and its data that a shipped recipe may depend on.
 
     Attributes:
-        task: `link` for link prediction, or `node` for any kind of node label.
+        task: `link` for link prediction, or `node` or `graph` for any kind of label of those.
         dataset: The name of a built-in dataset. The recipe `auto` is never told it.
         bag_of_words: Whether the features are many and sparse, as counts of words are.
         few_labels: Whether under a quarter of the nodes are training nodes.
@@ -71,6 +71,7 @@ class DatasetProfile(NamedTuple):
         has_relations: Whether the edges have a direction, types or columns.
         is_flattened: Whether the graph has the rows of other tables than the labelled one.
         is_dated: Whether the rows have a time, and may see only their past.
+        is_split_by_graph: Whether the held-out nodes are in other graphs than the training nodes.
     """
 
     task: str = "node"
@@ -89,6 +90,7 @@ class DatasetProfile(NamedTuple):
     has_relations: bool = False
     is_flattened: bool = False
     is_dated: bool = False
+    is_split_by_graph: bool = False
 
 
 class Procedure(BaseModel):

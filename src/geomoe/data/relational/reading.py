@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from geomoe._util.console import log, withholding
+from geomoe._util.console import log, quietly, withholding
 from geomoe._util.errors import InputError, examples
 from geomoe.data.dataset import EDGES, NODES, Dataset
 from geomoe.data.labels import TaskOptions
@@ -30,11 +30,16 @@ from geomoe.data.relational.linking import (
 )
 from geomoe.data.relational.tables import Layout, LinkedTables
 from geomoe.data.relational.time_split import read_horizon
+from geomoe.data.splits import split_from_table
 from geomoe.graph.simplify import SIMPLIFIED
+from geomoe.io.arrays import factorize
 from geomoe.io.cells import as_text_list, normalise_name
+from geomoe.io.collections import is_collection
+from geomoe.io.collections.tables import GRAPH_KEYS
 from geomoe.io.database import Database, Schema, is_database, read_database
 from geomoe.io.database.sources.server import is_url
 
+_MIN_GRAPHS = 10
 _LINKING_ARGUMENTS = ("time", "horizon", "directed", "key")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -63,6 +68,7 @@ def read_training_data(
             dataset = read_graph(data, nodes, options.label, reading)
         tables, relation = graph_tables(dataset), dataset.relations[EDGES]
         table, options = find_label(tables, options, is_database=False)
+        options = _for_several_graphs(dataset, options) if table == NODES and not time else options
         choices = choices_by_table(tables, reading)
         if directed is not None or (
             relation.has_order and not isinstance(relation.pairs, np.memmap)
@@ -111,6 +117,8 @@ def read_if_database(
 ) -> Database | None:
     """Read the data and find its keys if it is several tables. `not_keys` have other roles."""
     keys = key_choices(reading.get("key"))
+    if not keys and is_collection(data, reading):
+        return None
     if (nodes is None or is_url(data)) and (is_database(data) or (keys and _is_workbook(data))):
         encoding = reading.get("encoding")
         return read_database(data, keys=keys, encoding=encoding, not_keys=[*filter(None, not_keys)])
@@ -129,7 +137,7 @@ def read_with_schema(data: Any, schema: Schema, reading: Mapping[str, Any]) -> D
 
 def refuse_database(data: Any, nodes: Any) -> None:
     """Raise `InputError` if data for a model of one graph is several tables."""
-    if nodes is None and not _is_workbook(data) and is_database(data):
+    if nodes is None and not (_is_workbook(data) or is_collection(data, {})) and is_database(data):
         raise InputError("This model was trained on one graph, and this data is several tables.")
 
 
@@ -146,6 +154,37 @@ def _without(arguments: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, 
 
 def _is_workbook(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) and str(data).lower().endswith(_WORKBOOK_SUFFIXES)
+
+
+def _for_several_graphs(dataset: Dataset, options: TaskOptions) -> TaskOptions:
+    """Default to a collection's `y` as the label, and to a column like `graph` as the group."""
+    if (table := dataset.nodes.table) is None:
+        return options
+    if (
+        dataset.groups is not None
+        and not options.label
+        and options.values is None
+        and table.has("y")
+    ):
+        return replace(options, label="y")
+    name = next(filter(table.has, GRAPH_KEYS), None)
+    if (
+        name is None
+        or options.group
+        or (
+            options.label
+            and table.has(options.label)
+            and table.find(options.label) == table.find(name)
+        )
+    ):
+        return options
+    with quietly():
+        has_split = split_from_table(table, options.split)[0] is not None
+    graphs, owners = factorize(table.arrays[table.find(name)])
+    if has_split or len(graphs) < _MIN_GRAPHS or np.diff(owners[dataset.graph.edges], axis=1).any():
+        return options
+    log.info("No edge joins two values of %r, so the split keeps each graph in one part.", name)
+    return replace(options, group=name)
 
 
 def _check_roles(linked: LinkedTables, options: TaskOptions) -> None:

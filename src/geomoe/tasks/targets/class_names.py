@@ -41,7 +41,7 @@ def class_cells(raw: RawLabels) -> NDArray[Any]:
     return np.where(y >= 0, np.nan_to_num(y).astype(np.int64), np.array(None))
 
 
-def find_classes(cells: NDArray[Any]) -> tuple[list[Any], NDArray[np.int64]]:
+def find_classes(cells: NDArray[Any], samples: str) -> tuple[list[Any], NDArray[np.int64]]:
     """Return the sorted classes, and each cell's position among them or -1 for a blank."""
     is_labelled = ~blank(cells)
     texts = as_text(cells[is_labelled])
@@ -61,10 +61,11 @@ def find_classes(cells: NDArray[Any]) -> tuple[list[Any], NDArray[np.int64]]:
         value_of, key=lambda t: (float(t.replace(",", ".")) if is_numeric else 0, t.lower(), t)
     )
     log.info(
-        "%d classes: %s%s. Nodes with no label: %s.",
+        "%d classes: %s%s. %s with no label: %s.",
         len(names),
         ", ".join(f"{name[:60]!r} ({counts[name]:,})" for name in names[:_MAX_LISTED]),
         ", ..." * (len(names) > _MAX_LISTED),
+        samples,
         f"{(~is_labelled).sum():,}",
     )
     warn_of_lookalikes(names, "labels")

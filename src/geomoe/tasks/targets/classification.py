@@ -88,7 +88,7 @@ class ClassTarget(LabelTarget[ClassCalibration]):
 
     @classmethod
     def fit(cls, raw: RawLabels, classes: Sequence[str]) -> tuple[Self, Labels, NDArray[np.int64]]:
-        names, codes = find_classes(class_cells(raw))
+        names, codes = find_classes(class_cells(raw), raw.samples)
         return cls(names), codes.astype(np.int16), codes
 
     def encode(self, raw: RawLabels) -> tuple[Labels, NDArray[np.bool_]]:

@@ -55,10 +55,10 @@ class MultilabelCalibration(Calibration):
 
 
 class MultilabelTarget(LabelTarget[MultilabelCalibration]):
-    """A stored label is a row with 0 or 1 for each of `classes`, or a row of -1."""
+    """A stored label is a row with 0 or 1 for each of `classes`, or -1 where that is unknown."""
 
     calibration_type = MultilabelCalibration
-    metrics = ("roc_auc", "average_precision", "micro_f1", "macro_f1")
+    metrics = ("roc_auc", "average_precision", "macro_roc_auc", "micro_f1", "macro_f1")
     table_options = ("probabilities",)
     baseline_name = "commonest labels"
     is_multilabel = True
@@ -67,19 +67,22 @@ class MultilabelTarget(LabelTarget[MultilabelCalibration]):
     def fit(cls, raw: RawLabels, classes: Sequence[str]) -> tuple[Self, Labels, NDArray[np.int64]]:
         target = cls(list(classes) or _find_labels(raw))
         labels, is_known = target.encode(raw)
-        counts = labels[is_known].sum(axis=0)
+        counts = (labels > 0).sum(axis=0)
         listing = (f"{name} ({n:,})" for name, n in zip(target.classes, counts, strict=True))
         log.info("%s: %s.", counted(len(counts), "label"), examples(listing, 20))
-        return target, labels, labels[:, counts.argmax()].astype(np.int64)  # The commonest label.
+        strata = np.where(is_known, labels[:, counts.argmax()] > 0, -1)  # By the commonest label.
+        return target, labels, strata
 
     def encode(self, raw: RawLabels) -> tuple[Labels, NDArray[np.bool_]]:
         count = len(self.classes)
         if raw.table is None:
             y = raw.values.astype(np.float64)
-            is_known = np.asarray((y >= 0).all(axis=1))
-            if y.shape[1] != count or not np.isin(y[is_known], (0, 1)).all():
+            is_given = y >= 0
+            if not raw.are_of_graphs:  # A node's labels are inputs too, which must be complete.
+                is_given &= is_given.all(axis=1, keepdims=True)
+            if y.shape[1] != count or not np.isin(y[is_given], (0, 1)).all():
                 raise InputError(f"y must have {count} columns of 0 and 1, or of -1 or NaN.")
-            return np.where(is_known[:, None], y, -1).astype(np.int8), is_known
+            return np.where(is_given, y, -1).astype(np.int8), np.asarray(is_given.any(axis=1))
         lists = label_lists(raw.values)
         column_of = {str(name): column for column, name in enumerate(self.classes)}
         written = {name for names in lists for name in names or ()}
@@ -97,7 +100,7 @@ class MultilabelTarget(LabelTarget[MultilabelCalibration]):
         """Return each sample's labels as a JSON list, which can be read back as a label."""
         names = np.array(self.classes, object)
         texts = (
-            json.dumps(names[row > 0].tolist(), ensure_ascii=False) if row[0] >= 0 else None
+            json.dumps(names[row > 0].tolist(), ensure_ascii=False) if row.max() >= 0 else None
             for row in labels
         )
         return np.fromiter(texts, object, len(labels))
@@ -110,7 +113,7 @@ class MultilabelTarget(LabelTarget[MultilabelCalibration]):
         return len(set(map(repr, self.classes))) == len(self.classes) == count
 
     def check_split(self, labels: Labels, split: Split) -> None:
-        if labels[split == VAL].min() == labels[split == VAL].max():
+        if not np.isin((0, 1), labels[split == VAL]).all():
             raise InputError("The validation nodes must have some labels, and lack some.")
 
     def unused_settings(self) -> Mapping[str, str]:
@@ -139,7 +142,7 @@ class MultilabelTarget(LabelTarget[MultilabelCalibration]):
         if settings.threshold == "half":
             return calibration
         probabilities = calibration.probabilities(outputs)[split == VAL]
-        threshold = best_threshold(labels[split == VAL].ravel(), probabilities.ravel())
+        threshold = best_threshold(*known_cells(labels[split == VAL], probabilities))
         log.info("Giving a label from a probability of %.2f, for the best F1.", threshold)
         return calibration.model_copy(update={"threshold": threshold})
 
@@ -157,23 +160,25 @@ class MultilabelTarget(LabelTarget[MultilabelCalibration]):
 
         probabilities, predicted = calibration.probabilities(outputs), calibration.predict(outputs)
         priors = np.broadcast_to(_frequencies(labels[split == TRAIN]), probabilities.shape)
-        prior_threshold = best_threshold(labels[split == VAL].ravel(), priors[split == VAL].ravel())
+        prior_threshold = best_threshold(*known_cells(labels[split == VAL], priors[split == VAL]))
         scored = evaluation_mask(split)
-        truth = labels[scored] > 0
+        truth, is_known = labels[scored] > 0, labels[scored] >= 0
         return scores_of(probabilities, predicted) | {
             "baseline": {
                 "name": self.baseline_name,
                 **scores_of(priors, priors >= prior_threshold),
             },
-            "per_class": per_class_scores(self.classes, truth, predicted[scored]),
-            "calibration_error": calibration_error(probabilities[scored].ravel(), truth.ravel()),
+            "per_class": per_class_scores(self.classes, truth, predicted[scored] & is_known),
+            "calibration_error": calibration_error(
+                probabilities[scored][is_known], truth[is_known]
+            ),
         }
 
     def default_score(self, predicted: Labels, truth: Labels) -> float:
-        return float(f1_score(truth, predicted, average="micro", zero_division=0))
+        return _f1(truth, predicted, "micro")
 
     def per_sample_score(self, logits: NDArray[Any], truth: Labels) -> PerSampleScore:
-        return per_sample_auc(logits, truth > 0)
+        return per_sample_auc(logits, truth > 0, truth >= 0)
 
     def result_columns(self, calibration: MultilabelCalibration, outputs: SampleOutputs) -> Columns:
         return {"prediction": self.decode(calibration.predict(outputs))}
@@ -200,18 +205,23 @@ class _BinaryCrossEntropy(Criterion):
             (-self.offsets).exp() if settings.class_weights == "balanced" else None
         )
         # Sorting the zeros before the ones here spares each epoch a wait for the device.
-        self.val_order = torch.from_numpy(val_labels.ravel().argsort(kind="stable")).to(device)
-        self.val_counts = np.bincount(val_labels.ravel()).tolist()
+        order = val_labels.ravel().argsort(kind="stable")[(val_labels < 0).sum() :]
+        self.val_order = torch.from_numpy(order).to(device)
+        self.val_counts = np.bincount(val_labels[val_labels >= 0]).tolist()
+        self.has_unknown = min(train_labels.min(), val_labels.min()) < 0
 
     def loss(self, logits: Tensor, targets: Tensor, network: Network | None = None) -> Tensor:
+        is_known = (targets >= 0).to(logits) if self.has_unknown else None
         return functional.binary_cross_entropy_with_logits(
-            logits + self.offsets, targets, pos_weight=self.positive_weights
+            logits + self.offsets, targets, is_known, pos_weight=self.positive_weights
         )
 
     def derivatives(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = (logits + self.offsets).sigmoid()
         weights = 1 if self.positive_weights is None else 1 + targets * (self.positive_weights - 1)
-        return weights * (probabilities - targets), weights * probabilities * (1 - probabilities)
+        gradients, hessians = probabilities - targets, probabilities * (1 - probabilities)
+        is_known = targets >= 0
+        return weights * gradients * is_known, weights * hessians * is_known
 
     def validation_score(self, logits: Tensor) -> Tensor:
         return roc_auc(*(logits + self.offsets).flatten()[self.val_order].split(self.val_counts))
@@ -247,20 +257,32 @@ def _find_labels(raw: RawLabels) -> list[Any]:
 
 def _frequencies(train_labels: Labels) -> NDArray[np.float64]:
     """Return each label's frequency, smoothed so that it is never 0 or 1."""
-    return np.asarray((train_labels.sum(axis=0) + 0.5) / (len(train_labels) + 1))
+    return np.asarray(
+        ((train_labels > 0).sum(axis=0) + 0.5) / ((train_labels >= 0).sum(axis=0) + 1)
+    )
 
 
 def _prior_log_odds(train_labels: Labels) -> Tensor:
     return torch.tensor(logit(_frequencies(train_labels)), dtype=torch.float32)
 
 
+def known_cells(labels: Labels, values: NDArray[Any]) -> tuple[Labels, NDArray[Any]]:
+    """Return the labels that are known and the values in the same cells, as flat arrays."""
+    return labels[labels >= 0], values[labels >= 0]
+
+
+def _f1(truth: Labels, predicted: Labels, average: str) -> float:
+    # F1 does not count true negatives, which is what the unknown cells become here.
+    return float(f1_score(truth > 0, predicted & (truth >= 0), average=average, zero_division=0))
+
+
 def _measure(truth: Labels, predicted: Labels, probabilities: NDArray[Any]) -> Scores:
-    scores = {
-        f"{average}_f1": float(f1_score(truth, predicted, average=average, zero_division=0))
-        for average in ("micro", "macro")
-    }
-    if truth.min() < truth.max():
-        pooled = truth.ravel(), probabilities.ravel()
+    scores = {f"{average}_f1": _f1(truth, predicted, average) for average in ("micro", "macro")}
+    if np.isin((0, 1), truth).all():
+        pooled = known_cells(truth, probabilities)
         scores["roc_auc"] = float(roc_auc_score(*pooled))
         scores["average_precision"] = float(average_precision_score(*pooled))
+    columns = (known_cells(*pair) for pair in zip(truth.T, probabilities.T, strict=True))
+    if areas := [roc_auc_score(*pair) for pair in columns if np.isin((0, 1), pair[0]).all()]:
+        scores["macro_roc_auc"] = float(np.mean(areas))
     return scores

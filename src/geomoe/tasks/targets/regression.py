@@ -127,8 +127,9 @@ class NumberTarget(LabelTarget[NumberCalibration]):
         if len(np.unique(known := labels[is_known])) < 2:
             raise InputError("The label needs at least two different numbers.")
         log.info(
-            "The label runs from %g to %g, with a median of %g. Nodes with no label: %s.",
+            "The label runs from %g to %g, with a median of %g. %s with no label: %s.",
             *np.quantile(known, [0, 1, 0.5]),
+            raw.samples,
             f"{(~is_known).sum():,}",
         )
         # Stratifying by quantiles gives each part of the split a similar range of labels.

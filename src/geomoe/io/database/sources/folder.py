@@ -31,13 +31,19 @@ def has_several_tables(folder: Path) -> bool:
     return len(files) > 1 and not any(f.name.endswith("_graph_indicator.txt") for f in files)
 
 
+def table_files(folder: Path) -> dict[str, list[Path]]:
+    """Return the files of a folder's tables, by the tables' names."""
+    files: dict[str, list[Path]] = {}
+    for path in filter(_is_table_file, _entries(folder)):
+        files.setdefault(_table_name(path), []).append(path)
+    return files
+
+
 def read_folder(data: Any, request: Request) -> Source:
     """Read each table file of a folder, under the file's name without its extension."""
     folder = Path(data).expanduser()
     entries, title = _entries(folder), folder.resolve().name
-    files: dict[str, list[Path]] = {}
-    for path in filter(_is_table_file, entries):
-        files.setdefault(_table_name(path), []).append(path)
+    files = table_files(folder)
     if len(parts := list(filter(_PART_NAME.fullmatch, files))) > 1:
         raise InputError(
             f"{folder} holds parts of one table, such as {examples(parts, 2)}. Join them in a file."
