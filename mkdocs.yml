@@ -59,6 +59,7 @@ nav:
       - For analysts:
           - guides/labels.md
           - guides/tables.md
+          - guides/graphs.md
           - guides/links.md
           - guides/explanations.md
           - guides/tuning.md
@@ -81,6 +82,7 @@ nav:
       - concepts/ensemble.md
       - concepts/labels.md
       - concepts/linked-tables.md
+      - concepts/graphs.md
       - concepts/links.md
       - concepts/explanations.md
       - concepts/exact-curvature.md
@@ -90,6 +92,7 @@ nav:
       - Overview: benchmarks/index.md
       - benchmarks/nodes.md
       - benchmarks/linked.md
+      - benchmarks/graphs.md
       - benchmarks/paper.md
       - benchmarks/baselines.md
       - benchmarks/links.md

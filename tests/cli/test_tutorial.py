@@ -34,6 +34,7 @@ def files(tmp_path):
     for name in ("edges.csv", "nodes.csv"):
         shutil.copy(ROOT / "examples" / name, tmp_path)
     shutil.copytree(ROOT / "examples" / "shop", tmp_path / "shop")
+    shutil.copy(ROOT / "examples" / "molecules.csv", tmp_path)
     return tmp_path
 
 

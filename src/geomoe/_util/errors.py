@@ -16,6 +16,9 @@ _PASSWORD_IN_URL = re.compile(r"(\w\w:[/\\]+[^:/@\s]*:)\S*@")
 class InputError(ValueError):
     """The data, a setting or a saved run cannot be used. The message names the cause.
 
+    Args:
+        message: What is wrong, and what to do. The password of any URL in it is hidden.
+
     Example:
         >>> from geomoe import GraphEmbedder
         >>> try:

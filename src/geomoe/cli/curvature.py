@@ -124,9 +124,10 @@ def curvature(
         raise InputError(
             f"`{next(iter(transport))}=` is for Ollivier-Ricci curvature, not for {method}."
         )
-    measure: Callable[..., Curvature] = partial(ollivier_ricci, method=method)
-    if forman_variant:
-        measure = partial(forman_ricci, variant=forman_variant)
+    measure: Callable[..., Curvature] = forman_ricci if forman_variant else ollivier_ricci
+    measure = partial(
+        measure, **({"variant": forman_variant} if forman_variant else {"method": method})
+    )
     if nodes or is_collection(Path(data), reading):
         if unused := [
             *periods,

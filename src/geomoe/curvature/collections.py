@@ -35,7 +35,7 @@ def collection_table(
         }
     num_edges = np.diff(graphs.edge_starts)
 
-    def per_graph(reduce: np.ufunc, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def per_graph(reduce: np.ufunc, values: Column) -> NDArray[np.float64]:
         results = np.full(len(graphs), np.nan)
         results[num_edges > 0] = reduce.reduceat(values, graphs.edge_starts[:-1][num_edges > 0])
         return results

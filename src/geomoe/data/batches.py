@@ -31,7 +31,8 @@ def compute_once_if_large(compute: Callable[[], Value], like: Tensor, in_chunks:
 def run_network(network: Network, batch: Batch) -> Output:
     """Return the network's output on a batch of any kind."""
     if batch.graphs:
-        return batch.graphs.run(network)
+        output: Output = batch.graphs.run(network)
+        return output
     if isinstance(batch.graph, ChunkedGraph):
         return compute_once_if_large(lambda: network.run_batch(batch), batch.graph.like, True)
     return network.run_batch(batch)

@@ -34,6 +34,8 @@ class EdgeClassifier(_LabelOnEdges, NodeClassifier):
 class EdgeRegressor(_LabelOnEdges, NodeRegressor):
     """Predicts a number for each row of a table of edges, as `EdgeClassifier` does a class.
 
+    It takes the arguments that `NodeClassifier` does.
+
     Example:
         >>> import networkx as nx
         >>> edges = nx.to_pandas_edgelist(nx.karate_club_graph())

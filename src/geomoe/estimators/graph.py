@@ -398,8 +398,10 @@ class GraphClassifier(WholeGraphEstimator):
         has_several = options.label_columns or isinstance(options.values, pd.DataFrame)
         if options.values is None and options.label is None and not is_table(data):
             first = None if isinstance(data, Mapping) else next(iter(data), None)
-            y = getattr(first, "y", None)  # A PyG graph may have a row of several labels.
-            has_several = has_several or (getattr(y, "ndim", 0) == 2 and len(y) == 1 < y.shape[1])
+            shape: Any = getattr(
+                getattr(first, "y", None), "shape", ()
+            )  # A PyG y may be a row of labels.
+            has_several = has_several or (len(shape) == 2 and shape[0] == 1 < shape[-1])
         return "graph-multilabel" if has_several else self.task
 
     def __sklearn_tags__(self) -> Any:
@@ -416,6 +418,8 @@ class GraphMultilabelClassifier(GraphClassifier):
 
 class GraphRegressor(WholeGraphEstimator):
     """Learns a number for each whole graph, with an interval, as `GraphClassifier` does a class.
+
+    It takes the arguments that `NodeClassifier` does.
 
     Example:
         >>> import networkx as nx

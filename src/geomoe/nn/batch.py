@@ -1,7 +1,7 @@
 """The input of a model, for a whole graph or for a sample of it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from torch import Tensor
 
@@ -9,9 +9,6 @@ from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.features import Features
 from geomoe.nn.readout import Membership
 from geomoe.nn.relations import RelationWeights
-
-if TYPE_CHECKING:
-    from geomoe.nn.network import Network, Output
 
 
 class SeedNodes(NamedTuple):
@@ -35,8 +32,8 @@ class GraphSource(Protocol):
     def subset(self, rows: Tensor) -> Self:
         """Return a source whose `run` covers only the graphs at some positions."""
 
-    def run(self, network: "Network") -> "Output":
-        """Return a network's output with a row for each graph, computed in chunks."""
+    def run(self, network: Any) -> Any:
+        """Return a `Network`'s `Output` with a row for each graph, computed in chunks."""
 
 
 @dataclass(frozen=True)

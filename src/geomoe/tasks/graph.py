@@ -49,13 +49,9 @@ class GraphTask(NodeTask):
         arguments |= {name: str(reading[name]) for name in _KEY_COLUMNS if reading.get(name)}
         choices = choices_by_table(collection.tables, reading)[GRAPHS]
         dataset = replace(dataset_of_graphs(collection, reading), arguments=arguments)
-        options = replace(
-            options,
-            **{
-                role: _own_column(collection, getattr(options, role))
-                for role in ("label", "split", "group")
-            },
-        )
+        roles = options.label, options.split, options.group
+        label, split, group = (_own_column(collection, name) for name in roles)
+        options = replace(options, label=label, split=split, group=group)
         names = collection.graphs.names or []
         in_y = [name for name in names if name == "y" or name.startswith("y[")]
         labels = [str(_own_column(collection, name)) for name in options.label_columns]
@@ -143,9 +139,9 @@ class GraphTask(NodeTask):
         return network
 
     @staticmethod
-    def prediction_table(prediction: Prediction, **options: Any) -> pd.DataFrame:  # type: ignore[override]
-        """Return `NodeTask`'s table, with blanks for a graph that has no nodes."""
-        table = NodeTask.prediction_table(prediction, **options | {"only": None})
+    def prediction_table(prediction: Prediction, **options: Any) -> pd.DataFrame:
+        """Return `NodeTask`'s table, of all graphs, with blanks for one that has no nodes."""
+        table = NodeTask.prediction_table(prediction, **options)
         collection, results = prediction.prepared.graphs.collection, table.columns[1:]
         if collection.is_empty.any():
             results = (

@@ -133,7 +133,7 @@ class TreeTrainer(Trainer):
         inputs = model.tree_inputs(samples.train_features, train_logits, prior).numpy()
         min_rows = min(_MIN_ROWS_PER_LEAF, len(inputs) // _MIN_LEAVES + 1)
         parameters |= {"min_data_in_leaf": min_rows, "min_data_in_bin": min_rows}
-        if self.settings.forest:  # The sum of the trees is then their mean.
+        if model.is_forest:  # The sum of the trees is then their mean.
             parameters |= _FOREST_PARAMETERS | {"learning_rate": 1 / self.settings.max_epochs}
         initial = train_logits.double().numpy().reshape(len(inputs), -1).squeeze()
         dataset = Dataset(inputs, init_score=initial, params=parameters).construct()
@@ -168,7 +168,7 @@ class TreeTrainer(Trainer):
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the loss's first and second derivatives, in the shape of LightGBM's `raw`."""
         criterion, targets = self.nodes.criterion, self._boosting.train_targets
-        if self.settings.forest:  # Each of its trees corrects the linear model alone.
+        if self.model.is_forest:  # Each of its trees corrects the linear model alone.
             raw = self._boosting.initial_logits
         rows = raw.reshape(len(targets), -1)
         gradients, hessians = np.empty((2, *rows.shape), np.float32)

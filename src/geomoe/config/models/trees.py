@@ -44,7 +44,7 @@ class TreesSpec(ModelSpec[MixtureSettings]):
         dense_channels: int,
     ) -> Network:
         check_custom_experts(custom_experts, geometries=())
-        options = settings.model_dump(include=self.network_arguments - {"forest"})
+        options = settings.model_dump(include=self.network_arguments)
         return self.network(in_channels, out_channels, dense_channels, **options)
 
     def unused_settings(self, settings: MixtureSettings) -> UnusedSettings:

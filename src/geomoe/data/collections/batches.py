@@ -132,8 +132,7 @@ class GraphBatches:
         senders = union.indices[arcs].astype(np.int64) + (receivers - nodes[receivers])
         edge_index = torch.from_numpy(np.stack([senders, receivers])).to(like.device)
         graph_of_node = torch.from_numpy(owners).to(like.device)
-        own = self.graph_x.rows(rows.cpu())
-        blocks = [own if isinstance(own, Tensor) else own @ torch.eye(own.shape[1]).to(like)]
+        blocks = [self.graph_x.rows(rows.cpu()).to_dense()]
         blocks += [] if self.graph_dense_x is None else [self.graph_dense_x[rows]]
         x = torch.from_numpy(self.x[nodes].toarray()).to(like)
         relations = None

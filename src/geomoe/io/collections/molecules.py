@@ -42,7 +42,7 @@ def read_molecules(title: str, table: Table, column: str, first_row: int = 0) ->
 
     index, describe = table.pick(column), Properties(list(_DESCRIPTORS)).ComputeProperties
     texts = as_text(table.column(index))
-    atoms, bonds, pairs, graph_of_node, atom_ids = [], [], [], [], []
+    atoms, bonds, pairs, graph_of_node, atom_ids = list[Any](), [], [], [], list[int]()
     scaffolds = np.full(len(table), "", object)
     descriptors = np.full((len(table), len(_DESCRIPTORS)), np.nan)
     with rdBase.BlockLogs():

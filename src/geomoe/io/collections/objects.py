@@ -36,7 +36,7 @@ def read_graph_objects(graphs: Sequence[Any], first_id: int) -> Collection:
 
 
 def _from_networkx(graphs: Sequence[Any], ids: NDArray[np.int64]) -> Collection:
-    node_ids, node_rows, pairs, edge_rows = [], [], [], []
+    node_ids, node_rows, pairs, edge_rows = list[Any](), [], [], []
     for graph in graphs:
         position = {node: index for index, node in enumerate(graph, len(node_ids))}
         node_ids += [*graph]
@@ -87,9 +87,9 @@ def _stack(
     graphs: Sequence[Any], ids: NDArray[Any], names: Sequence[str], sizes: NDArray[Any]
 ) -> Table:
     """Return a table of some attributes, with `sizes` rows from each graph. Integers are codes."""
-    columns, categorical = {}, set()
+    columns, categorical = dict[str, NDArray[Any]](), set[str]()
     for name in names:
-        owners = np.flatnonzero(sizes)
+        owners = np.flatnonzero(sizes).tolist()
         values = [getattr(graphs[owner], name, None) for owner in owners]
         if all(value is None for value in values):
             continue

@@ -60,13 +60,12 @@ def is_column_of_nodes(name: str, data: Any, nodes: Any, arguments: Arguments) -
 def read_collection(data: Any, nodes: Any, arguments: Arguments) -> Collection:
     """Read all the graphs, and say what was read. `read_chunks` describes the arguments."""
     [collection] = read_chunks(data, nodes, arguments, None)
-    sizes = zip(
-        collection.tables,
-        map(len, (collection, collection.node_ids, collection.pairs)),
-        strict=True,
+    log.info(
+        "Read %s, with %s and %s in all.",
+        counted(len(collection), "graph"),
+        counted(len(collection.node_ids), "node"),
+        counted(len(collection.pairs), "edge"),
     )
-    graphs, num_nodes, edges = (counted(size, name.removesuffix("s")) for name, size in sizes)
-    log.info("Read %s, with %s and %s in all.", graphs, num_nodes, edges)
     if collection.scaffolds is None and len(empty := collection.ids[collection.is_empty]):
         log.warning("No node belongs to the graph %s, so it gets no prediction.", examples(empty))
     return collection

@@ -146,7 +146,7 @@ def _edge_ends(
     nodes = order[keys[order].searchsorted(wanted).clip(max=len(keys) - 1)]
     if len(bad := np.flatnonzero(keys[nodes] != wanted)):
         _refuse_crossing(origin, end_cells, bad[0] % len(graph_of_edge))
-    return nodes.reshape(2, -1).T
+    return np.asarray(nodes.reshape(2, -1).T)
 
 
 def _refuse_crossing(origin: str, end_cells: Array, row: int) -> None:

@@ -37,7 +37,7 @@ def read_tu(indicator: Path) -> Collection:
         raise InputError(f"{name}_A.txt: the edge in row {crossing[0] + 1:,} leaves its graph.")
 
     def table(level: str, num_rows: int) -> Table:
-        columns, categorical = {}, set()
+        columns, categorical = dict[str, NDArray[Any]](), set[str]()
         for kind, dtype in [("label", np.int64), ("attribute", np.float64)]:
             if not (path := indicator.with_name(f"{name}_{level}_{kind}s.txt")).exists():
                 continue

@@ -48,6 +48,7 @@ class BoostedTrees(Network):
         label_inputs: Whether the model takes `Batch.nearby_labels`.
         label_components: The number of values that encode a label, or 0 for one per output.
         aggregates: Whether the neighbours' inputs are features too.
+        forest: Whether the trees are to be fitted as a random forest, and not boosted.
 
     Attributes:
         linear: The linear model.
@@ -65,8 +66,10 @@ class BoostedTrees(Network):
         label_inputs: bool = True,
         label_components: int = 0,
         aggregates: bool = True,
+        forest: bool = False,
     ) -> None:
         super().__init__(num_hops=2)
+        self.is_forest = forest
         self.is_reduced = in_channels > _MAX_UNREDUCED_WIDTH
         projection = (
             torch.zeros(_COMPONENTS, in_channels) if self.is_reduced else torch.eye(in_channels)
