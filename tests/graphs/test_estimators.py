@@ -23,7 +23,7 @@ NETWORK = {"preset": "pooled", "hidden_channels": 32, "batch_size": 16, "max_epo
 
 @pytest.fixture(scope="module")
 def fitted():
-    return GraphClassifier(settings={"max_epochs": 20, "batch_size": 16}).fit(GRAPHS, LABELS)
+    return GraphClassifier(settings={"max_epochs": 30, "batch_size": 16}).fit(GRAPHS, LABELS)
 
 
 def test_each_candidate_learns_a_motif_and_nothing_is_held_out_for_a_test(fitted):
@@ -111,8 +111,12 @@ def test_a_run_resumes_reloads_and_refits(tmp_path, monkeypatch):
     assert GraphClassifier().fit(tables, out=tmp_path, resume=True).scores_ == model.scores_
     loaded = GraphClassifier.load(tmp_path)
     pd.testing.assert_frame_equal(loaded.explain(tables), model.explain(tables))
-    assert loaded.explain(tables)["known_split"].value_counts()["test"] == 40
-    assert loaded.explain(as_tables(NEW_GRAPHS, NEW_LABELS))["known_split"].isna().mean() > 0.9
+    num_tested = sum(row["nodes"] for row in loaded.scores_["per_class"].values())
+    assert loaded.explain(tables)["known_split"].value_counts()["test"] == num_tested
+    known = {nx.weisfeiler_lehman_graph_hash(graph, node_attr="kind") for graph in GRAPHS}
+    is_new = [nx.weisfeiler_lehman_graph_hash(g, node_attr="kind") not in known for g in NEW_GRAPHS]
+    parts = loaded.explain(as_tables(NEW_GRAPHS, NEW_LABELS))["known_split"]
+    assert parts.isna().tolist() == is_new
     assert loaded.fit(tables, label="label").scores_ == model.scores_
 
 

@@ -114,7 +114,7 @@ def test_colours_group_the_nodes_as_networkx_does():
         nx.set_edge_attributes(graph, {e: "ab"[sum(e) % 2] for e in graph.edges}, "bond")
     collection = read_collection(graphs, None, {})
     plan, _ = CollectionPlan.fit(collection, dict.fromkeys(["nodes", "edges"], ColumnChoices()))
-    encoded, union = plan.encode(collection), nx.disjoint_union_all(graphs)
+    encoded, union = plan.encode(collection, False), nx.disjoint_union_all(graphs)
     hashes = nx.weisfeiler_lehman_subgraph_hashes(union, "bond", "kind", iterations=3)
     _, *rounds = colours = list(encoded.colours())
     for ours, theirs in zip(rounds, zip(*hashes.values(), strict=True), strict=True):

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from geomoe.data.matrix import FeatureMatrix
 from geomoe.features.columns import ColumnChoices
-from geomoe.features.subtrees import refine
 from geomoe.graph import Graph
-from geomoe.io.cells import as_text
 from geomoe.io.collections import EDGES, NODES, Collection
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.table import Table
@@ -151,11 +149,6 @@ class Dataset:
 
     def identities(self) -> NDArray[Any] | None:
         """Return what recognises each node in other data, if some ids are only positions."""
-        if (graphs := self.collection) is not None:  # Unrelated lists number their graphs alike.
-            shapes = np.zeros(len(graphs), np.uint64)
-            colours = graphs.union.degrees.astype(np.uint64)
-            np.add.at(shapes, graphs.graph_of_node, refine(colours, graphs.pairs, np.uint64(0)))
-            return np.array([*map("{} {}".format, as_text(graphs.ids), shapes)], object)
         if self.linked is None or (texts := self.linked.row_identities()) is None:
             return None
         return np.concatenate(

@@ -39,7 +39,7 @@ def duplicate_groups(features: NodeFeatures) -> NDArray[np.int64]:
         return no_groups
     sizes, first_nodes = np.bincount(row_ids), np.unique(row_ids, return_index=True)[1]
     expected = _expected_coincidences(half_hashes[:, first_nodes])
-    is_small = sizes <= max(min(_MAX_GROUP_SIZE, _MAX_GROUP_FRACTION * len(row_ids)), 2)
+    is_small = _are_small(sizes)
     for limit in _COINCIDENCE_LIMITS:
         is_distinctive = expected <= limit
         is_duplicate = is_distinctive & is_small & (sizes > 1)
@@ -51,6 +51,18 @@ def duplicate_groups(features: NodeFeatures) -> NDArray[np.int64]:
         if is_duplicate.sum() >= threshold:
             return np.where(is_duplicate[row_ids], row_ids, -1)
     return no_groups
+
+
+def identical_graphs(fingerprints: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return for each graph a group number that it shares with its few copies, or else -1."""
+    groups = pd.factorize(fingerprints)[0]
+    sizes = np.bincount(groups)
+    return np.where(((sizes > 1) & _are_small(sizes))[groups], groups, -1)
+
+
+def _are_small(sizes: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Return whether each set of equal rows is small enough to be a set of duplicates."""
+    return sizes <= max(min(_MAX_GROUP_SIZE, _MAX_GROUP_FRACTION * sizes.sum()), 2)
 
 
 def _expected_coincidences(half_hashes: Hashes) -> NDArray[np.float64]:

@@ -30,6 +30,8 @@ def are_label_values(argument: Any) -> bool:
 
 def as_pandas(labels: Any) -> pd.Series | pd.DataFrame:
     """Return labels as a Series, or as a frame with a column of 0 and 1 for each of several."""
+    if isinstance(labels, list) and labels and is_instance(labels[0], "torch", "Tensor"):
+        labels = np.array([label.reshape(-1).tolist() for label in labels])
     if isinstance(labels, list) and not _is_indicator_matrix(labels):
         return pd.Series(labels, dtype=None if labels else object)
     if isinstance(labels, pd.Series):
@@ -78,7 +80,7 @@ def attach_labels(
     candidates = [index for index in range(len(names)) if index != nodes.id_index]
     label_names = {column.name for column in series if isinstance(column.name, str)}
     namesakes = [index for index in candidates if names[index] in label_names]
-    copies = _find_copies(old_table, [i for i in candidates if i not in namesakes], series, rows)
+    copies = find_copies(old_table, [i for i in candidates if i not in namesakes], series, rows)
     if copies:
         log.warning("Left out, as the label itself: %s.", examples(names[i] for i in copies))
     remaining = [index for index in range(len(names)) if index not in {*namesakes, *copies}]
@@ -166,7 +168,7 @@ def _are_equal(first: Column, second: Column) -> NDArray[np.bool_]:
     return np.asarray((texts[0] == texts[1]) | np.isclose(numbers[0], numbers[1], atol=0))
 
 
-def _find_copies(
+def find_copies(
     table: Table, columns: list[int], series: list[Any], rows: NDArray[np.int64]
 ) -> list[int]:
     """Return those of `columns` that repeat any of the label `series`, on a sample of rows."""

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from geomoe._util.console import quietly
 from geomoe._util.machine import usable_cores
 from geomoe.config.settings import Settings
 from geomoe.curvature.cache import curvature_profile
@@ -65,9 +64,9 @@ class PreparedGraph:
     def for_training(cls, dataset: Dataset, preprocessor: Preprocessor) -> Self:
         """Return the training graph itself, so far without positions or observed labels."""
         dataset = preprocessor.with_summaries(dataset)
-        features = preprocessor.transform(dataset.nodes)
-        with quietly():  # Only new data can be unlike that of training.
-            graphs = preprocessor.encode_graphs(dataset)
+        # Only with a time were the encodings fitted to other rows than these.
+        features = preprocessor.transform(dataset.nodes, checks_drift=dataset.collection is None)
+        graphs = preprocessor.encode_graphs(dataset, checks_drift=False)
         return cls(dataset, features, np.arange(dataset.graph.num_nodes), encoded_graphs=graphs)
 
     @property
@@ -144,7 +143,7 @@ class PreparedGraph:
         def measure(graph: Graph) -> NDArray[np.float64]:
             if graphs is not None and not graph.num_edges:
                 return np.zeros((graph.num_nodes, _PROFILE_WIDTH))
-            # The same graphs seldom come in the same company twice, so theirs is not worth saving.
+            # The cache's key would be the whole union, which seldom recurs, so it is not saved.
             arguments = self.threads, self.progress, self.saves_curvature and graphs is None
             return curvature_profile(graph, idleness, method, *arguments)
 

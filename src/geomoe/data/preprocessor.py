@@ -106,11 +106,11 @@ class Preprocessor(BaseModel):
                 "Features include %d %s, such as %s.", len(names), description, examples(names, 3)
             )
 
-    def encode_graphs(self, dataset: Dataset) -> EncodedGraphs | None:
+    def encode_graphs(self, dataset: Dataset, checks_drift: bool) -> EncodedGraphs | None:
         """Return the features of the nodes and the edges, if the dataset is a collection."""
         if self.collection is None or dataset.collection is None:
             return None
-        return self.collection.encode(dataset.collection)
+        return self.collection.encode(dataset.collection, checks_drift)
 
     def with_summaries(self, dataset: Dataset) -> Dataset:
         """Return the dataset with what its linked tables add. `transform` needs that."""
@@ -122,8 +122,8 @@ class Preprocessor(BaseModel):
         widths = [column.width for column in self.columns]
         return np.repeat([column.kind == "summary" for column in self.columns], widths).astype(bool)
 
-    def transform(self, nodes: NodeSet) -> "NodeFeatures":
-        """Return the features of `nodes`.
+    def transform(self, nodes: NodeSet, checks_drift: bool = True) -> "NodeFeatures":
+        """Return the features of `nodes`. `encode_columns` explains `checks_drift`.
 
         Raises:
             InputError: If the nodes lack the table or the matrix that training had.
@@ -133,7 +133,7 @@ class Preprocessor(BaseModel):
             names = examples((column.name for column in self.columns), 20)
             raise InputError(f"This model needs a node table with the columns {names}.")
         if self.columns and nodes.table is not None:
-            table_features = encode_columns(nodes.table, self.columns)
+            table_features = encode_columns(nodes.table, self.columns, checks_drift)
         if self.matrix_width:
             if not nodes.matrix or nodes.matrix.width != self.matrix_width:
                 raise InputError(

@@ -54,7 +54,7 @@ def _warn_of_copies(prepared: PreparedGraph, rows: Rows, codes: NDArray[np.int64
     """Warn of columns whose values map one to one to the labels. Return whether there are any."""
     table = prepared.dataset.nodes.table
     assert table is not None
-    if len(set(codes[rows])) == len(rows):  # Any column of distinct values would seem a copy.
+    if not 1 < len(set(codes[rows])) < len(rows):  # A constant or an id would then seem a copy.
         return False
 
     def is_one_to_one(name: str, nodes: Rows) -> bool:

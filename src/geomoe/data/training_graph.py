@@ -17,6 +17,7 @@ from geomoe.data.preprocessor import NodeFeatures
 from geomoe.features.structure import adjacency_matrix
 from geomoe.graph import Graph, pair_keys
 from geomoe.io.cells import as_text
+from geomoe.io.split_words import TRAIN, VAL
 
 _MIN_EDGE_OVERLAP = 0.75
 _MIN_FEATURE_CORRELATION, _MAX_NODES_COMPARED = 0.5, 100_000
@@ -35,6 +36,7 @@ class TrainingGraphState:
         sketch: `NodeFeatures.sketch`, if there are labels or positions to carry over.
         identities: `Dataset.identities`, packed like `ids`. If there are any, nodes are matched by
             them and not by their ids.
+        fingerprints: `EncodedGraphs.fingerprints`, if each node stands for a whole graph.
     """
 
     ids: NDArray[np.uint8]
@@ -44,6 +46,7 @@ class TrainingGraphState:
     positions: NDArray[Any] | None = None
     sketch: NDArray[Any] | None = None
     identities: NDArray[np.uint8] | None = None
+    fingerprints: NDArray[np.int64] | None = None
 
     def to_tensors(self) -> dict[str, Tensor]:
         """Return the arrays as they are saved."""
@@ -73,6 +76,22 @@ class TrainingGraphState:
             return rows
         is_same = _are_correlated(self.sketch[rows[rows >= 0]], features.sketch()[rows >= 0])
         return rows if is_same else np.full_like(rows, -1)
+
+    def match_graphs(self, graph: Graph, fingerprints: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return the position that each graph of a collection had in training, or -1 if it is new.
+
+        Graphs are recognised by their content, since their ids are often only positions. Among
+        identical graphs, the id decides. Failing that, one that was learned from is preferred, so
+        that a copy of it never counts as held out.
+        """
+        assert self.fingerprints is not None
+        assert self.split is not None
+        old = self.fingerprints.tolist()
+        order = np.argsort(np.isin(self.split, (TRAIN, VAL)), kind="stable").tolist()
+        by_content = {old[row]: row for row in order}
+        by_both = {key: row for row, key in enumerate(zip(old, unpack_json(self.ids), strict=True))}
+        keys = zip(fingerprints.tolist(), as_text(graph.ids), strict=True)
+        return np.array([by_both.get(key, by_content.get(key[0], -1)) for key in keys], np.int64)
 
     def match_nodes_by_edges(self, graph: Graph) -> NDArray[np.int64]:
         """Return each node's position in the training graph, or -1, without comparing features.

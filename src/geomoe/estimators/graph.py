@@ -1,7 +1,6 @@
 """The estimators that predict a label for each whole graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
@@ -10,20 +9,21 @@ from numpy.typing import NDArray
 from sklearn.utils import ClassifierTags, RegressorTags
 
 from geomoe._util.console import quietly
-from geomoe._util.errors import InputError, examples
+from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
 from geomoe.data.dataset import Dataset
 from geomoe.data.external_labels import as_pandas, attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.estimators.base import GraphEstimator
-from geomoe.explain.held_out import HeldOutSamples, true_labels
+from geomoe.explain.held_out import NOT_IN_SPLIT, HeldOutSamples, true_labels
 from geomoe.explain.queries import explanation_table
-from geomoe.io.cells import as_text, as_text_list
+from geomoe.io.cells import as_text_list
+from geomoe.io.collections.collection import find_graphs
 from geomoe.io.reading import is_table
 from geomoe.io.split_words import TEST, VAL
 from geomoe.tasks import TASKS
-from geomoe.tasks.graph import GraphTask, with_label_values
+from geomoe.tasks.graph import GraphTask, with_labels_by_position
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.prediction import Prediction
 from geomoe.tasks.targets.base import LabelTarget
@@ -49,7 +49,7 @@ class CollectionArguments(TypedDict, total=False):
 
 
 class WholeGraphEstimator(GraphEstimator):
-    """What `GraphClassifier` and `GraphRegressor` share."""
+    """The base class of `GraphClassifier` and `GraphRegressor`, whose samples are whole graphs."""
 
     def fit(
         self,
@@ -105,7 +105,9 @@ class WholeGraphEstimator(GraphEstimator):
             raise InputError("Give the labels, or name their column with `label=`, but not both.")
         options = TaskOptions.from_labels(as_text_list(label), split, group)
         if y is not None:
-            options = TaskOptions(None, split, group, as_pandas(y), has_test=split is not None)
+            is_matrix = len(getattr(y, "shape", ())) == 2 and self.task == "graph-regression"
+            values = pd.DataFrame(y) if is_matrix and y.shape[1] > 1 else as_pandas(y)
+            options = TaskOptions(None, split, group, values, has_test=split is not None)
         return self._fit(X, nodes, options, reading, out, resume, overwrite)
 
     def score(
@@ -121,7 +123,7 @@ class WholeGraphEstimator(GraphEstimator):
         Args:
             X: The graphs, in any form that `fit` takes.
             y: Their labels. Without them, the labels in the data are used, and the score is on the
-                test graphs of training, or else on the graphs that are new to the model.
+                graphs that the model neither trained nor validated on.
             nodes: The table of nodes, if `X` is that of the edges.
             **reading: `fit`'s options for reading the data.
 
@@ -143,9 +145,10 @@ class WholeGraphEstimator(GraphEstimator):
                 prepared, (rows, labels) = self._held_out(dataset, None, (TEST,))
             else:
                 prepared = self._prepare(dataset, None)
-                dataset, options = with_label_values(dataset, TaskOptions(values=y))
+                dataset, options = with_labels_by_position(dataset, TaskOptions(values=y))
                 if options.values is not None:
-                    dataset, options = attach_labels(dataset, options, None)
+                    with quietly():  # Its notices are about features, which are already encoded.
+                        dataset, options = attach_labels(dataset, options, None)
                 labels, is_known = self.pipeline_.labels_in(dataset, options.label)
                 # A class that the model lacks counts as a mistake.
                 is_known |= as_pandas(y).notna().to_numpy().reshape(len(labels), -1).any(axis=1)
@@ -273,15 +276,14 @@ class WholeGraphEstimator(GraphEstimator):
         self, data: Any, nodes: Any, reading: Mapping[str, Any]
     ) -> Iterator[Prediction]:
         """Yield the predictions a chunk of graphs at a time, so that memory stays bounded."""
-        with self._predicting():
+        with self._predicting() as runtime:
             preprocessor, arguments = self.run_.preprocessor, self._arguments(None, reading)
             chunks = GraphTask.read_new_chunks(
                 data, nodes, preprocessor, arguments, _GRAPHS_PER_CHUNK
             )
             for number, dataset in enumerate(chunks):
-                with quietly() if number else nullcontext():  # One notice of drift is enough.
-                    prediction = self.pipeline_.predict(self._prepare(dataset, None))
-                yield prediction
+                prepared = self.pipeline_.prepare(dataset, runtime, checks_drift=not number)
+                yield self.pipeline_.predict(prepared)
 
     def _table(
         self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any], **options: Any
@@ -296,10 +298,7 @@ class WholeGraphEstimator(GraphEstimator):
         table = pd.concat([level.prediction_table(c, **options) for c in chunks], ignore_index=True)
         if only is None:
             return table
-        rows = pd.Index(as_text(table["id"].to_numpy())).get_indexer(ids := as_text_list(only))
-        if (rows < 0).any():
-            raise InputError(f"There is no graph {examples(np.array(ids, object)[rows < 0])}.")
-        return table.iloc[rows].reset_index(drop=True)
+        return table.iloc[find_graphs(table["id"].to_numpy(), only)].reset_index(drop=True)
 
     def _held_out(
         self,
@@ -311,7 +310,7 @@ class WholeGraphEstimator(GraphEstimator):
         dataset = GraphTask.with_label_columns(dataset, self.pipeline_.target)
         truth = true_labels(self.pipeline_, dataset, prepared.training_rows)
         truth.is_known[prepared.graphs.collection.is_empty] = False
-        rows = truth.held_out(*parts)
+        rows = truth.held_out(*parts, NOT_IN_SPLIT)
         return prepared, HeldOutSamples(rows[:, None], truth.labels[rows])
 
 
@@ -395,14 +394,7 @@ class GraphClassifier(WholeGraphEstimator):
         )
 
     def _task_for(self, data: Any, options: TaskOptions) -> str:
-        has_several = options.label_columns or isinstance(options.values, pd.DataFrame)
-        if options.values is None and options.label is None and not is_table(data):
-            first = None if isinstance(data, Mapping) else next(iter(data), None)
-            shape: Any = getattr(
-                getattr(first, "y", None), "shape", ()
-            )  # A PyG y may be a row of labels.
-            has_several = has_several or (len(shape) == 2 and shape[0] == 1 < shape[-1])
-        return "graph-multilabel" if has_several else self.task
+        return "graph-multilabel" if _has_several_labels(data, options) else self.task
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -430,6 +422,11 @@ class GraphRegressor(WholeGraphEstimator):
     """
 
     task = "graph-regression"
+
+    def _task_for(self, data: Any, options: TaskOptions) -> str:
+        if _has_several_labels(data, options):
+            raise InputError("A model predicts one number, so train a model for each label.")
+        return self.task
 
     def predict(
         self,
@@ -491,6 +488,19 @@ def _nodes_and_labels(nodes: Any, y: Any, reading: Mapping[str, Any]) -> tuple[A
     """Return the `nodes` and `y` arguments, given that the node table may stand in second place."""
     is_node_table = nodes is None and reading.get("graphs") is not None and is_table(y)
     return (y, None) if is_node_table else (nodes, list(y) if isinstance(y, range | tuple) else y)
+
+
+def _has_several_labels(data: Any, options: TaskOptions) -> bool:
+    """Return whether the options, or else the first PyG graph's `y`, hold several labels."""
+    if options.values is not None or options.label or options.label_columns:
+        return bool(options.label_columns) or isinstance(options.values, pd.DataFrame)
+    if is_table(data) or isinstance(data, Mapping) or not isinstance(data, Iterable):
+        return False
+    graph: Any = data if hasattr(data, "ptr") else next(iter(data), None)
+    shape: Any = getattr(getattr(graph, "y", None), "shape", ())
+    if not shape or hasattr(graph, "ptr"):
+        return len(shape) == 2 and shape[1] > 1  # A `Batch` has a row for each graph.
+    return bool(shape[-1] > 1 and (shape[0] == 1 or shape[0] != graph.num_nodes))
 
 
 def _blanked(values: NDArray[Any], prediction: Prediction, blank: Any = np.nan) -> NDArray[Any]:

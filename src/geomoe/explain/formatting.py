@@ -39,7 +39,7 @@ def ensemble_sentences(scores: Scores) -> list[str]:
     if not (ensemble := scores.get("ensemble")):
         return []
     return [
-        f"On the validation nodes that chose its weights, the ensemble's "
+        f"On the validation data that chose its weights, the ensemble's "
         f"{metric_in_sentence(ensemble['metric'])} is {ensemble['in_sample_score']:z.1%}, and that "
         f"of {ensemble['best_candidate']} alone, once calibrated, is "
         f"{ensemble['best_candidate_score']:z.1%}.",

@@ -26,6 +26,7 @@ from geomoe.explain.session import InferenceSession
 from geomoe.io.arrays import take
 from geomoe.io.cells import as_text
 from geomoe.io.collections import EDGES, GRAPHS, NODES, Collection
+from geomoe.io.collections.collection import find_graphs
 from geomoe.io.table import Table
 
 MAX_EXPLAINED_SIZE = 2000  # In nodes plus edges. Each is removed from a copy of the graph.
@@ -58,9 +59,16 @@ class GraphRunner(NodeRunner):
 
     @classmethod
     def find_samples(cls, session: InferenceSession, node: Any, pairs: Any) -> Nodes:
-        if node is None and pairs is None:
-            return np.flatnonzero(~session.prepared.graphs.collection.is_empty)[:, None]
-        return super().find_samples(session, node, pairs)
+        graphs = session.prepared.graphs.collection
+        if pairs is not None:
+            raise InputError("Name the graphs with `graph=`. Only a link run takes `pairs=`.")
+        if node is None:
+            return np.flatnonzero(~graphs.is_empty)[:, None]
+        rows = find_graphs(graphs.ids, node)
+        if len(empty := rows[graphs.is_empty[rows]]):
+            problem = "is not a valid molecule" if graphs.smiles_column else "has no nodes"
+            raise InputError(f"The graph {as_text(graphs.ids[empty])[0]} {problem}.")
+        return rows[:, None]
 
     def logits(self, perturbation: Perturbation) -> NDArray[np.float64]:
         """Return the samples' logits. Of the perturbation, only `without_routing` applies."""
@@ -153,7 +161,7 @@ def _shuffled(
     for name, table in tables.items():
         chosen = [column for owner, column in columns if owner == name and len(table)]
         tables[name] = _with_cells(table, chosen, table, rng.permutation(len(table)))
-    return replace(graphs, graphs=tables[GRAPHS], nodes=tables[NODES], edges=tables[EDGES])
+    return graphs.with_tables(tables)
 
 
 def _with_cells(table: Table, columns: list[str], donors: Table, rows: Nodes) -> Table:
@@ -177,10 +185,10 @@ def explain_graph(
     """Find the nodes, edges and columns that moved one prediction most. See `explain_sample`."""
     session, graph, [logits] = runner.session, runner.graphs, runner.unperturbed
     calibration, classes, [id] = session.calibration, session.target.classes, as_text(graph.ids)
-    if not 0 < (size := graph_sizes(graph)[0]) <= MAX_EXPLAINED_SIZE:
+    if (size := graph_sizes(graph)[0]) > MAX_EXPLAINED_SIZE:
         raise InputError(
-            f"The graph {id} has {size:,} nodes and edges together, and one that is explained must "
-            f"have from 1 to {MAX_EXPLAINED_SIZE:,}."
+            f"The graph {id} has {size:,} nodes and edges together, and one that is explained can "
+            f"have at most {MAX_EXPLAINED_SIZE:,}."
         )
     column = calibration.predicted_column(logits) if class_index is None else class_index
 
@@ -195,11 +203,11 @@ def explain_graph(
         effect = margin - other_margin if classes else predicted - without
         return Reason(kind=kind, name=name, value=value, effect=effect, without=without)
 
-    ids, labels = as_text(graph.node_ids), _first_values(runner, NODES, len(graph.node_ids))
-    bonds = _first_values(runner, EDGES, len(graph.pairs))
+    ids, labels = as_text(graph.node_ids), _display_names(runner, NODES, len(graph.node_ids))
+    bonds = _display_names(runner, EDGES, len(graph.pairs))
     parts = [("node", id, label) for id, label in zip(ids, labels, strict=True)]
     parts += [
-        ("edge", f"{ids[i]} - {ids[j]}", f"{labels[i]} {bond or '-'} {labels[j]}".strip(" -"))
+        ("edge", f"{ids[i]} - {ids[j]}", _edge_text(labels[i], bond, labels[j]))
         for (i, j), bond in zip(graph.pairs, bonds, strict=True)
     ]
     removed = margins(np.concatenate([*map(runner.logits_of, _copies_without_each_part(graph))]))
@@ -228,7 +236,14 @@ def explain_graph(
     )
 
 
-def _first_values(runner: GraphRunner, part: str, count: int) -> list[str]:
+def _edge_text(source: str, kind: str, target: str) -> str:
+    """Return a text like `N - O (double)` from the categories of an edge's ends and its own."""
+    if not (source or target):
+        return kind
+    return f"{source} - {target} ({kind})" if kind else f"{source} - {target}"
+
+
+def _display_names(runner: GraphRunner, part: str, count: int) -> list[str]:
     """Return what to call each node or edge: its first category, such as an atom's element."""
     table, encodings = (
         runner.graphs.tables[part],

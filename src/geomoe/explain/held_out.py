@@ -18,7 +18,7 @@ from geomoe.io.split_words import TRAIN, VAL
 from geomoe.training.pipeline import Pipeline
 
 _MIN_HIDDEN_EDGES, _MAX_SCORED_EDGES = 2, 20_000
-_NOT_IN_SPLIT = -1
+NOT_IN_SPLIT = -1
 
 
 class HeldOutSamples(NamedTuple):
@@ -75,10 +75,10 @@ def true_labels(
     state, options, nodes = pipeline.training_graph, pipeline.options, dataset.nodes
     if state.labels is None or state.split is None:
         raise InputError("This run holds no labels. Finish its training first.")
-    split = np.where(training_rows >= 0, state.split[training_rows], _NOT_IN_SPLIT).clip(
-        _NOT_IN_SPLIT
+    split = np.where(training_rows >= 0, state.split[training_rows], NOT_IN_SPLIT).clip(
+        NOT_IN_SPLIT
     )
-    labels, is_known = state.labels[training_rows], (split != _NOT_IN_SPLIT) & (column is None)
+    labels, is_known = state.labels[training_rows], (split != NOT_IN_SPLIT) & (column is None)
     has_y = False
     if column is None and not options.is_external:
         if options.label and nodes.table is not None and nodes.table.has(options.label):

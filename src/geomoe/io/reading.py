@@ -35,13 +35,19 @@ def is_table(source: object) -> bool:
     return isinstance(source, str | os.PathLike) or is_instance(source, "pandas", "DataFrame")
 
 
-def read_table(source: Any, encoding: str | None = None, table_names: Container[str] = ()) -> Table:
+def read_table(
+    source: Any,
+    encoding: str | None = None,
+    table_names: Container[str] = (),
+    keeps_blank_cells: bool = False,
+) -> Table:
     """Read a file or a data frame as a table.
 
     Args:
         source: A path or a pandas data frame.
         encoding: The encoding of a text file, if it is not UTF-8.
         table_names: The names to prefer in a file that holds several tables, such as a workbook.
+        keeps_blank_cells: Whether a blank cell in a file of one column keeps its row.
 
     Raises:
         InputError: If the source is not a table, or cannot be read.
@@ -56,7 +62,8 @@ def read_table(source: Any, encoding: str | None = None, table_names: Container[
         raise InputError(f"{path} is {GRAPH_FORMATS[suffix]}, not a table. Save its rows as CSV.")
     if suffix not in TABLE_READERS:
         refuse_unsupported_extension(path)
-    return TABLE_READERS.get(suffix, read_text)(TableFile(path, encoding, table_names))
+    file = TableFile(path, encoding, table_names, keeps_blank_cells)
+    return TABLE_READERS.get(suffix, read_text)(file)
 
 
 def read_matrix(source: Any, num_rows: int) -> Any:

@@ -51,16 +51,26 @@ class Table:
     )
 
     @classmethod
-    def from_grid(cls, origin: str, cells: TextArray, grid: Column, **fields: Any) -> Table:
+    def from_grid(
+        cls,
+        origin: str,
+        cells: TextArray,
+        grid: Column,
+        keeps_blank_cells: bool = False,
+        **fields: Any,
+    ) -> Table:
         """Build a table of text, without the rows and columns that are empty.
 
         Args:
             origin: The file's path.
             cells: All cells, in any order. The first is null, and stands for every blank.
             grid: For each column and row, in that order, the position of its cell in `cells`.
+            keeps_blank_cells: Whether a table of one column keeps the empty rows below its first.
             fields: Other attributes of the table.
         """
         is_filled_row, filled_columns = grid.any(axis=0), np.flatnonzero(grid.any(axis=1))
+        if keeps_blank_cells and len(filled_columns) == 1:
+            is_filled_row = is_filled_row.cumsum() > 0
         grid = grid if is_filled_row.all() else grid[:, is_filled_row]
         arrays, num_rows = [], grid.shape[1]
         # Each call of `take` has a fixed cost, so short columns are gathered in batches.

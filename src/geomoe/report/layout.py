@@ -51,7 +51,8 @@ def small_layout(edges: NDArray[Any], num_nodes: int) -> Layout:
     distances[np.isinf(distances)] = distances[np.isfinite(distances)].max() / 2 + 2
     by_node = {node: dict(enumerate(row)) for node, row in enumerate(distances)}
     start = dict(enumerate(force_layout(edges, num_nodes).positions)) if num_nodes > 2 else None
-    positions = np.array([*nx.kamada_kawai_layout(graph, by_node, start).values()])
+    with np.errstate(divide="ignore", invalid="ignore"):  # Two nodes may pass through one point.
+        positions = np.array([*nx.kamada_kawai_layout(graph, by_node, start).values()])
     return Layout(np.arange(num_nodes), positions.round(3), edges)
 
 

@@ -9,7 +9,13 @@ import pandas as pd
 
 from geomoe._util.errors import InputError, examples
 from geomoe.config.settings import Settings
-from geomoe.data.collections.reading import dataset_of_graphs, label_matrix, with_label_matrix
+from geomoe.data.collections.leaks import without_leaking_columns
+from geomoe.data.collections.reading import (
+    dataset_of_graphs,
+    label_matrix,
+    with_label_matrix,
+    with_optional_columns,
+)
 from geomoe.data.dataset import Dataset
 from geomoe.data.external_labels import as_pandas
 from geomoe.data.labels import TaskOptions
@@ -53,10 +59,12 @@ class GraphTask(NodeTask):
         label, split, group = (_own_column(collection, name) for name in roles)
         options = replace(options, label=label, split=split, group=group)
         names = collection.graphs.names or []
-        in_y = [name for name in names if name == "y" or name.startswith("y[")]
+        y_columns = [name for name in names if name == "y" or name.startswith("y[")]
         labels = [str(_own_column(collection, name)) for name in options.label_columns]
         if options.values is None and not (options.label or labels):
-            labels = in_y or [name for name in names if name.lower() == "label"]
+            labels = y_columns or [name for name in names if name.lower() == "label"]
+            if not labels and collection.node_labels:
+                raise InputError("The graphs' y labels their nodes, so use NodeClassifier.")
             if not labels:
                 raise InputError(
                     f"Give the labels, or name their column (`label=`): {examples(names, 20)}."
@@ -71,13 +79,13 @@ class GraphTask(NodeTask):
                 replace(options, classes=tuple(labels)),
             )
         elif options.values is not None:
-            dataset, options = with_label_values(dataset, options)
-        hidden = [*in_y, *labels, *filter(None, [collection.smiles_column])]
-        hidden += [name for name in options.classes if name in names]
-        choices = replace(choices, ignore=[*choices.ignore, *hidden])
-        return replace(dataset, column_choices=choices), replace(
-            options, label_columns=tuple(labels)
-        )
+            dataset, options = with_labels_by_position(dataset, options)
+        label = options.label and names[collection.graphs.pick(options.label)]
+        other_roles = {*y_columns, *labels, *options.classes, collection.smiles_column}
+        dataset = _without_columns(dataset, other_roles - {label})
+        choices = replace(choices, ignore=[c for c in choices.ignore if c not in other_roles])
+        options = replace(options, label_columns=tuple(labels))
+        return without_leaking_columns(replace(dataset, column_choices=choices), options), options
 
     @staticmethod
     def read_new(
@@ -99,8 +107,10 @@ class GraphTask(NodeTask):
         plan = preprocessor.collection
         assert plan is not None
         reading = {**reading, "smiles": reading.get("smiles") or plan.smiles_column}
+        encodings = {part: columns.encodings for part, columns in plan.parts.items()}
+        encodings[GRAPHS] = preprocessor.columns
         for collection in read_chunks(data, nodes, reading, size):
-            yield dataset_of_graphs(collection, reading)
+            yield dataset_of_graphs(with_optional_columns(collection, encodings), reading)
 
     @staticmethod
     def with_label_columns(dataset: Dataset, target: Target[Any]) -> Dataset:
@@ -162,6 +172,19 @@ def _check_arguments(reading: Mapping[str, Any]) -> None:
             raise InputError(f"`{name}=` does not apply to a label of whole graphs.")
 
 
+def _without_columns(dataset: Dataset, names: set[str | None]) -> Dataset:
+    """Return the dataset without some of the graphs' columns, which must not become features."""
+    if (table := (nodes := dataset.nodes).table) is None:
+        return dataset
+    kept = [
+        i for i, name in enumerate(table.names or []) if name not in names or i == nodes.id_index
+    ]
+    id_index = None if nodes.id_index is None else kept.index(nodes.id_index)
+    return dataset.with_nodes(
+        replace(nodes, table=table.select(kept) if kept else None, id_index=id_index)
+    )
+
+
 def _own_column(collection: Collection, name: str | None) -> str | None:
     """Return a column of the graphs without its table's name."""
     if name is None:
@@ -174,8 +197,8 @@ def _own_column(collection: Collection, name: str | None) -> str | None:
     return column
 
 
-def with_label_values(dataset: Dataset, options: TaskOptions) -> tuple[Dataset, TaskOptions]:
-    """Take labels that were passed apart by their position, as scikit-learn does."""
+def with_labels_by_position(dataset: Dataset, options: TaskOptions) -> tuple[Dataset, TaskOptions]:
+    """Match `options.values` to the graphs by position, as scikit-learn does, and not by id."""
     labels = as_pandas(options.values)
     if len(labels) != dataset.graph.num_nodes:
         raise InputError(
@@ -183,5 +206,5 @@ def with_label_values(dataset: Dataset, options: TaskOptions) -> tuple[Dataset, 
         )
     if isinstance(labels, pd.Series):
         return dataset, replace(options, values=labels.set_axis(dataset.graph.ids))
-    dataset = with_label_matrix(dataset, labels.to_numpy(float, na_value=np.nan))
+    dataset = with_label_matrix(dataset, labels.to_numpy(float, True, np.nan))
     return dataset, replace(options, values=None, is_external=True, classes=tuple(map(str, labels)))

@@ -13,7 +13,7 @@ from torch import Tensor
 from geomoe._util.console import log
 from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
-from geomoe.data.duplicates import duplicate_groups
+from geomoe.data.duplicates import duplicate_groups, identical_graphs
 from geomoe.data.grouped_splits import Groups, merge_groups
 from geomoe.data.labels import TaskOptions, read_labels_and_split
 from geomoe.data.prepared import PreparedGraph
@@ -232,16 +232,20 @@ class NodeTask(Task):
 def _split_groups(prepared: PreparedGraph, groups: Groups | None, add_duplicates: bool) -> Groups:
     """Return the groups that a split must keep whole: the user's, and evident duplicates."""
     duplicates, count = np.full(prepared.graph.num_nodes, -1), prepared.dataset.num_samples
-    if add_duplicates:
+    if add_duplicates and (graphs := prepared.encoded_graphs):
+        duplicates = identical_graphs(graphs.fingerprints(prepared.features.table))
+    elif add_duplicates:
         features = prepared.features
         if prepared.dataset.linked:
             features = features.without_summaries().subset(np.arange(count))
         duplicates[:count] = duplicate_groups(features)
     if count := int(np.count_nonzero(duplicates >= 0)):
         log.info(
-            "%s nodes have exactly the features of another. The split keeps such duplicates "
-            "together.",
+            "%s %s. The split keeps such duplicates together.",
             f"{count:,}",
+            "graphs are identical to another"
+            if prepared.encoded_graphs
+            else "nodes have exactly the features of another",
         )
     if (linked := prepared.dataset.linked) and (pairs := linked.pair_groups()) is not None:
         if repeats := int(np.count_nonzero(pairs >= 0)):

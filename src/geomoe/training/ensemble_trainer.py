@@ -217,6 +217,8 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
         state = replace(state, labels=nodes.labels, split=split.astype(np.int8))
     if (identities := prepared.dataset.identities()) is not None:
         state = replace(state, identities=pack_ids(replace(graph, ids=identities)))
+    if graphs := prepared.encoded_graphs:
+        return replace(state, fingerprints=graphs.fingerprints(prepared.features.table))
     if nodes or prepared.positions is not None:
         state = replace(state, sketch=once_per_machine(prepared.features.sketch))
     return state

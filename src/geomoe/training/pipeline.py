@@ -58,7 +58,11 @@ class Pipeline:
         return any(member.settings.takes_labels for member in self.ensemble.members)
 
     def prepare(
-        self, dataset: Dataset, runtime: Runtime, known_labels: KnownLabels = "trained"
+        self,
+        dataset: Dataset,
+        runtime: Runtime,
+        known_labels: KnownLabels = "trained",
+        checks_drift: bool = True,
     ) -> PreparedGraph:
         """Encode a dataset, and carry over the labels and positions of nodes from training.
 
@@ -67,12 +71,17 @@ class Pipeline:
             runtime: Supplies the threads, and whether to show progress.
             known_labels: Which labels the model sees: those that it was trained on, those that
                 are given in `dataset`, or none.
+            checks_drift: Whether to compare the columns with those of training.
         """
         dataset = self.preprocessor.with_summaries(dataset)
         graph, state = dataset.graph, self.training_graph
         self._check_graph(graph)
-        features, rows = self.preprocessor.transform(dataset.nodes), np.full(graph.num_nodes, -1)
-        if state.labels is not None or state.positions is not None:
+        features = self.preprocessor.transform(dataset.nodes, checks_drift)
+        graphs = self.preprocessor.encode_graphs(dataset, checks_drift)
+        rows = np.full(graph.num_nodes, -1)
+        if graphs is not None:
+            rows = state.match_graphs(graph, graphs.fingerprints(features.table))
+        elif state.labels is not None or state.positions is not None:
             rows = state.match_nodes(dataset, features)
         return PreparedGraph(
             dataset,
@@ -80,7 +89,7 @@ class Pipeline:
             rows,
             positions=state.positions_in(graph, rows),
             observed_labels=self._observed_labels(dataset, rows, known_labels),
-            encoded_graphs=self.preprocessor.encode_graphs(dataset),
+            encoded_graphs=graphs,
             seed=self.seed,
             threads=runtime.threads,
             progress=runtime.progress,

@@ -48,7 +48,7 @@ class GraphInputs(BaseModel):
 
     @classmethod
     def fit(cls, prepared: "PreparedGraph", settings: Settings) -> Self:
-        """Fit the scaling to the training data."""
+        """Fit the scaling to all the graphs that training was given. No label is read."""
         plan, values = prepared.graphs.plan, _unscaled(prepared, settings)
         width = values.shape[1] + (
             len(plan.subtrees) if settings.is_trees else plan.parts[NODES].width

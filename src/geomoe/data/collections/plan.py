@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy import sparse
 
@@ -17,6 +18,7 @@ from geomoe.features.columns import (
     encode_columns,
     plan_columns,
 )
+from geomoe.features.columns.drift import MIN_ROWS_TO_REFUSE
 from geomoe.features.subtrees import Colours, refine, row_colours
 from geomoe.io.collections import EDGES, NODES, Collection
 
@@ -52,8 +54,21 @@ class EncodedGraphs:
     collection: Collection
     features: Mapping[str, sparse.csr_array]
 
+    def fingerprints(self, own_features: sparse.coo_array) -> NDArray[np.int64]:
+        """Return a hash of each graph, which graphs that no model can tell apart share.
+
+        Args:
+            own_features: The features of the graphs' own columns.
+        """
+        colours, edge_colours = (row_colours(self.features[part]) for part in (NODES, EDGES))
+        for _ in range(_ROUNDS):
+            colours = refine(colours, self.collection.pairs, edge_colours)
+        hashes = row_colours(own_features.tocsr())
+        np.add.at(hashes, self.collection.graph_of_node, colours)
+        return hashes.view(np.int64)
+
     def colours(self) -> Iterator[Colours]:
-        """Yield each node's colour before the first round of refinement, and after each round."""
+        """Yield for each depth, from 0, every node's colour: the hash of its subtree."""
         colours, edge_colours = (
             row_colours(self.features[part][:, self.plan.parts[part].discrete])
             for part in (NODES, EDGES)
@@ -65,7 +80,7 @@ class EncodedGraphs:
             yield (colours := refine(colours, self.collection.pairs, edge_colours))
 
     def subtree_counts(self) -> sparse.csr_array:
-        """Return how many nodes of each graph have each of the plan's colours."""
+        """Return how often each of the plan's subtrees occurs in each graph."""
         vocabulary, colours = np.array(self.plan.subtrees, np.uint64), np.stack([*self.colours()])
         graphs = np.broadcast_to(self.collection.graph_of_node, colours.shape)
         is_known = np.isin(colours, vocabulary)
@@ -79,23 +94,26 @@ class CollectionPlan(BaseModel):
 
     Attributes:
         parts: The columns of the `nodes` and of the `edges`.
-        subtrees: The colours that are counted, in ascending order.
+        subtrees: The hashes of the subtrees that are counted, in ascending order.
         smiles_column: The column that the molecules were read from, if they are molecules.
+        x_width: The width of the graphs' `x`, if they are PyG graphs.
     """
 
     parts: dict[str, PartColumns]
     subtrees: list[int] = []
     smiles_column: str | None = None
+    x_width: int | None = None
 
     @classmethod
     def fit(
         cls, collection: Collection, choices: Mapping[str, ColumnChoices]
     ) -> tuple[Self, list[ColumnUse]]:
         """Choose the encodings and the subtrees. Return the plan, and how each column is used."""
-        plan, all_uses = cls(parts={}, smiles_column=collection.smiles_column), []
+        plan = cls(parts={}, smiles_column=collection.smiles_column, x_width=collection.x_width)
+        all_uses = []
         for part in (NODES, EDGES):
             table = collection.tables[part]
-            reserved = {table.find("y")} if table.has("y") else set()  # It is the nodes' label.
+            reserved = {*map(table.find, collection.node_labels)} if part == NODES else set()
             with quietly():
                 encodings, uses = (
                     plan_columns(table, reserved, choices[part]) if len(table) else ([], [])
@@ -106,8 +124,7 @@ class CollectionPlan(BaseModel):
                 noun = "Columns" if names[1:] else "Column"
                 log.info("%s %s: %s.", noun, examples(names, 12), use.description)
                 all_uses.append(use.model_copy(update={"names": names}))
-        with quietly():
-            graphs = plan.encode(collection)
+        graphs = plan.encode(collection, checks_drift=False)
         for part, columns in plan.parts.items():
             x = graphs.features[part].tocsc()
             values = np.split(x.data, x.indptr[1:-1]) if columns.width else []
@@ -130,17 +147,22 @@ class CollectionPlan(BaseModel):
         """The number of channels in which messages pass: a plain one, and one for each feature."""
         return 1 + len(self.edge_features)
 
-    def encode(self, collection: Collection) -> EncodedGraphs:
-        """Return the features of a collection's nodes and edges."""
+    def encode(self, collection: Collection, checks_drift: bool) -> EncodedGraphs:
+        """Return the features of a collection's nodes and edges, as `encode_columns` does."""
         if (collection.smiles_column is None) != (self.smiles_column is None):
             kind = "molecules" if self.smiles_column else "graphs, and not on molecules"
             raise InputError(f"This model was trained on {kind}. Give it data of the same kind.")
-        features = {}
+        if self.x_width and collection.x_width and collection.x_width != self.x_width:
+            raise InputError(
+                f"This model needs an x of width {self.x_width}, not {collection.x_width}."
+            )
+        # The nodes of a few graphs are not a fair sample, however many they are.
+        features, checks_drift = {}, checks_drift and len(collection) >= MIN_ROWS_TO_REFUSE
         for part, size in [(NODES, len(collection.node_ids)), (EDGES, len(collection.pairs))]:
             columns = self.parts[part]
             features[part] = sparse.csr_array((size, columns.width), dtype=np.float32)
             if size and columns.encodings:
-                encoded = encode_columns(collection.tables[part], columns.encodings)
+                encoded = encode_columns(collection.tables[part], columns.encodings, checks_drift)
                 features[part] = encoded.astype(np.float32).tocsr()
         return EncodedGraphs(self, collection, features)
 

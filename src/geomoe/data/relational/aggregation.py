@@ -86,7 +86,8 @@ class GroupHistory:
     def reduce(self, values: Values, statistics: list[Statistic]) -> list[Values]:
         """Return each statistic of each column of the events' `values`, ignoring blanks."""
         totals = _RunningTotals(self, values[self.order])
-        return [totals.statistic(statistic) for statistic in statistics]
+        with np.errstate(over="ignore", invalid="ignore"):  # What overflows becomes a blank later.
+            return [totals.statistic(statistic) for statistic in statistics]
 
 
 class _RunningTotals:

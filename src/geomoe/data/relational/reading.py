@@ -63,6 +63,7 @@ def read_training_data(
             time_columns=time_columns(database.tables, time),
         )
         dataset = link_database(database, layout, nodes, reading)
+        options = options if time else _for_several_graphs(dataset, options)
     else:
         with withholding(SIMPLIFIED) as notices:
             dataset = read_graph(data, nodes, options.label, reading)

@@ -226,11 +226,19 @@ def _shrink_to_limit(columns: dict[int, RawColumn], results: dict[int, FitResult
             results[index] = skip_column(reason)
 
 
-def encode_columns(table: Table, encodings: Sequence[ColumnEncoder]) -> sparse.coo_array:
-    """Return a table's features, and warn of columns that are unlike those of training.
+def encode_columns(
+    table: Table, encodings: Sequence[ColumnEncoder], checks_drift: bool = True
+) -> sparse.coo_array:
+    """Return a table's features.
+
+    Args:
+        table: The rows to encode.
+        encodings: The fitted encodings.
+        checks_drift: Whether to compare the columns with those of training. That suits only rows
+            that are a fair sample of new data, and not copies of one row, for example.
 
     Raises:
-        InputError: If a column is missing, or nothing can be read from it.
+        InputError: If a column is missing, or the check finds that nothing can be read from it.
     """
     if missing := [encoding.name for encoding in encodings if not table.has(encoding.name)]:
         present = "It has no header"
@@ -240,8 +248,9 @@ def encode_columns(table: Table, encodings: Sequence[ColumnEncoder]) -> sparse.c
             f"{table.origin} has no column {examples(missing, 20)}, which the model was trained "
             f"with. {present}. Add what is missing, or train again with it in `ignore=`."
         )
-    drift = DriftChecker(table)
+    drift = DriftChecker(table, can_refuse=checks_drift)
     groups = (list(group) for _, group in groupby(encodings, type))
     blocks = [block for group in groups for block in group[0].encode_all(group, table, drift)]
-    drift.warn()
+    if checks_drift:
+        drift.warn()
     return sparse.hstack(blocks, format="coo")

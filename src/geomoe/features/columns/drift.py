@@ -9,8 +9,8 @@ from geomoe.io.cells import BLANK_WORDS, is_number
 from geomoe.io.table import Table
 
 BLANK_SHARE_TOLERANCE = 0.25  # A column's share of blank rows may exceed training's by this much.
+MIN_ROWS_TO_REFUSE = 20  # In a shorter table, a column may be all blank by chance.
 
-_MIN_ROWS_TO_REFUSE = 20  # In a shorter table, a column may be all blank by chance.
 _MAX_COLUMNS_SHOWN = 5
 
 
@@ -28,8 +28,9 @@ class DriftChecker:
     would be wrong with high confidence. Lesser differences are gathered into one warning each.
     """
 
-    def __init__(self, table: Table) -> None:
-        self._origin, self._is_long = table.origin, len(table) >= _MIN_ROWS_TO_REFUSE
+    def __init__(self, table: Table, can_refuse: bool = True) -> None:
+        self._origin = table.origin
+        self._is_long = can_refuse and len(table) >= MIN_ROWS_TO_REFUSE
         self._columns_by_problem: dict[str, list[str]] = {}
 
     def add(self, problem: str, name: str, detail: str) -> None:

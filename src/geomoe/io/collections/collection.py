@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.console import log, quietly
-from geomoe._util.errors import counted
+from geomoe._util.errors import InputError, counted, examples
 from geomoe.graph import Graph, pair_keys
+from geomoe.io.cells import as_text, as_text_list
 from geomoe.io.table import Table
 
 GRAPHS, NODES, EDGES = "graphs", "nodes", "edges"
@@ -35,6 +36,10 @@ class Collection:
         id_index: The position of the id among the graphs' columns, if it is one of them.
         scaffolds: For molecules, each one's Bemis-Murcko scaffold.
         smiles_column: For molecules, the column that they were read from.
+        x_width: For PyG graphs, the width of their `x`.
+        node_labels: For PyG graphs, the columns of the nodes that hold their `y` and their split.
+        omits_blank_columns: Whether a column is missing if all its cells are blank, as an attribute
+            of networkx graphs is.
     """
 
     title: str
@@ -48,6 +53,9 @@ class Collection:
     id_index: int | None = None
     scaffolds: NDArray[Any] | None = None
     smiles_column: str | None = None
+    x_width: int | None = None
+    node_labels: tuple[str, ...] = ()
+    omits_blank_columns: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -120,6 +128,10 @@ class Collection:
             scaffolds=None if self.scaffolds is None else self.scaffolds[rows],
         )
 
+    def with_tables(self, tables: dict[str, Table]) -> Self:
+        """Return the same graphs with other columns."""
+        return replace(self, graphs=tables[GRAPHS], nodes=tables[NODES], edges=tables[EDGES])
+
     def without(self, nodes: Rows, edges: Rows) -> Self:
         """Return the same graphs without some edges, and without some nodes and their edges."""
         has_node = ~np.isin(np.arange(len(self.node_ids)), nodes)
@@ -132,6 +144,16 @@ class Collection:
             pairs=(has_node.cumsum() - 1)[self.pairs[has_edge]],
             edges=self.edges.rows(has_edge),
         )
+
+
+def find_graphs(ids: NDArray[Any], wanted: Any) -> Rows:
+    """Return the position among `ids` of one id or of each of several, or raise `InputError`."""
+    row_of, texts = {id: row for row, id in enumerate(as_text(ids))}, as_text_list(wanted)
+    if missing := [text for text in texts if text not in row_of]:
+        raise InputError(
+            f"There is no graph {examples(missing)}. The ids are {examples(row_of, 3)}."
+        )
+    return np.array([row_of[text] for text in texts], np.int64)
 
 
 def concatenated_ranges(starts: NDArray[Any], rows: Rows) -> tuple[Rows, Rows]:

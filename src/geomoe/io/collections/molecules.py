@@ -1,14 +1,15 @@
 """Reading a column of SMILES strings as graphs of atoms and bonds, with RDKit."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from geomoe._util.console import log
-from geomoe._util.errors import InputError, counted, examples, needs_extra
+from geomoe._util.errors import InputError, counted, needs_extra
 from geomoe.io.arrays import blank, compact, to_arrow
-from geomoe.io.cells import as_column, as_text
+from geomoe.io.cells import as_column, as_text, format_cell
 from geomoe.io.collections.collection import Collection
 from geomoe.io.ids import unify_numbers
 from geomoe.io.table import Table
@@ -23,7 +24,7 @@ _DESCRIPTORS = (
     *("NumSaturatedRings", "NumHeterocycles", "NumAromaticHeterocycles", "hallKierAlpha"),
     *("chi0v", "chi1v", "kappa1", "kappa2"),
 )
-_MAX_ATOMS = 10_000
+_MAX_SMILES_LENGTH = 10_000
 
 
 def read_molecules(title: str, table: Table, column: str, first_row: int = 0) -> Collection:
@@ -47,10 +48,10 @@ def read_molecules(title: str, table: Table, column: str, first_row: int = 0) ->
     descriptors = np.full((len(table), len(_DESCRIPTORS)), np.nan)
     with rdBase.BlockLogs():
         for row in np.flatnonzero(~blank(table.arrays[index])):
-            if len(texts[row]) > _MAX_ATOMS:
+            if len(texts[row]) > _MAX_SMILES_LENGTH:
                 raise InputError(
                     f"{table.origin}: the SMILES in row {first_row + row + 1:,} is longer than the "
-                    f"limit of {_MAX_ATOMS:,} characters."
+                    f"limit of {_MAX_SMILES_LENGTH:,} characters."
                 )
             if (molecule := Chem.MolFromSmiles(texts[row].strip())) is None:
                 continue
@@ -73,7 +74,7 @@ def read_molecules(title: str, table: Table, column: str, first_row: int = 0) ->
             table.origin,
             f"{counted(len(invalid), 'row')} {'hold' if invalid[1:].size else 'holds'}",
             ", ".join(
-                f"row {first_row + row + 1} ({examples([texts[row]])})" for row in invalid[:10]
+                f"row {first_row + row + 1} ({format_cell(texts[row])})" for row in invalid[:10]
             )
             + ", ..." * (len(invalid) > 10),
         )
@@ -104,6 +105,17 @@ def read_molecules(title: str, table: Table, column: str, first_row: int = 0) ->
         scaffolds,
         names[index],
     ).tidied()
+
+
+def find_molecule(texts: list[str]) -> str | None:
+    """Return the first text that is the SMILES of several atoms, if RDKit is there to tell."""
+    if not find_spec("rdkit"):
+        return None
+    from rdkit import Chem, rdBase
+
+    with rdBase.BlockLogs():
+        molecules = {text: Chem.MolFromSmiles(text) for text in texts}
+    return next((text for text, m in molecules.items() if m and m.GetNumAtoms() > 1), None)
 
 
 def _describe_atom(atom: Any) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
 """Reading a list or a dataset of PyG or networkx graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,18 @@ from geomoe.io.table import Table
 
 _TITLE, _PYG_DATA = "the graphs", "torch_geometric.data"
 _NODE_ATTRIBUTES, _EDGE_ATTRIBUTES = ("x", "z"), ("edge_attr", "edge_type", "edge_weight")
+_PART_OF_MASK = {"train_mask": "train", "val_mask": "val", "test_mask": "test"}
 
 
 def is_graph_object(value: Any) -> bool:
     """Return whether a value is one PyG or networkx graph."""
     return is_instance(value, _PYG_DATA, "Data") or is_instance(value, "networkx", "Graph")
+
+
+def unbatched(graphs: Iterable[Any]) -> Iterator[Any]:
+    """Yield each graph, including those of any PyG `Batch`, such as a `DataLoader` gives."""
+    for graph in graphs:
+        yield from graph.to_data_list() if is_instance(graph, _PYG_DATA, "Batch") else [graph]
 
 
 def read_graph_objects(graphs: Sequence[Any], first_id: int) -> Collection:
@@ -53,6 +60,7 @@ def _from_networkx(graphs: Sequence[Any], ids: NDArray[np.int64]) -> Collection:
         np.repeat(np.arange(len(graphs)), [*map(len, graphs)]),
         np.array(pairs, np.int64).reshape(-1, 2),
         table_from_records(edge_rows, "The edges' attributes"),
+        omits_blank_columns=True,
     )
 
 
@@ -65,10 +73,14 @@ def _from_pyg(graphs: Sequence[Any], ids: NDArray[np.int64]) -> Collection:
         if ends.size and (ends.shape[1:] != (2,) or ends.min() < 0 or ends.max() >= size):
             raise InputError(f"The edge_index of graph {id} must hold pairs of its {size:,} nodes.")
         pairs.append(ends.reshape(-1, 2).astype(np.int64) + start)
-    # Outside a collection of single nodes, a y with a row for each node labels the nodes.
+    # A y with a row for each node labels the nodes, unless every graph has just one node.
     y_sizes = [len(y) if getattr(y := graph.y, "ndim", 0) else 1 for graph in graphs]
     is_y_of_nodes = y_sizes == sizes.tolist() and sizes.max() > 1
-    node_names = [*_NODE_ATTRIBUTES, *["y"] * int(is_y_of_nodes)]
+    nodes = _stack(graphs, ids, [*_NODE_ATTRIBUTES, *["y"] * int(is_y_of_nodes)], sizes)
+    if is_y_of_nodes and (masks := _stack(graphs, ids, [*_PART_OF_MASK], sizes)).num_columns:
+        nodes = nodes.with_column("split", _split_words(masks))
+    attributes = [name.partition("[")[0] for name in nodes.names or []]
+    labels = [n for n, a in zip(nodes.names or [], attributes, strict=True) if a in ("y", "split")]
     graph_table = _stack(graphs, ids, [] if is_y_of_nodes else ["y"], np.ones_like(sizes))
     graph_of_node = np.repeat(np.arange(len(graphs)), sizes)
     return Collection(
@@ -76,11 +88,24 @@ def _from_pyg(graphs: Sequence[Any], ids: NDArray[np.int64]) -> Collection:
         ids,
         replace(graph_table, categorical=frozenset()),
         np.arange(sizes.sum()) - starts[graph_of_node],
-        _stack(graphs, ids, node_names, sizes),
+        nodes,
         graph_of_node,
         np.concatenate(pairs),
         _stack(graphs, ids, _EDGE_ATTRIBUTES, np.array([*map(len, pairs)])),
+        x_width=attributes.count("x"),
+        node_labels=tuple(labels),
     )
+
+
+def _split_words(masks: Table) -> NDArray[Any]:
+    """Return each node's part of the split, or `None`, given a column for each PyG mask."""
+    if others := [name for name in masks.names or [] if name not in _PART_OF_MASK]:
+        raise InputError(f"{others[0].partition('[')[0]} holds several splits. Choose one.")
+    is_in = np.array([masks.column(index) for index in range(masks.num_columns)], bool)
+    if (is_in.sum(axis=0) > 1).any():
+        raise InputError("A node is in more than one of train_mask, val_mask and test_mask.")
+    words = np.array([_PART_OF_MASK[name] for name in masks.names or []], object)
+    return np.where(is_in.any(axis=0), words[is_in.argmax(axis=0)], np.array(None))
 
 
 def _stack(

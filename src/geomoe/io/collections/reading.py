@@ -14,8 +14,8 @@ from geomoe.graph import is_instance
 from geomoe.io.arrays import compact
 from geomoe.io.cells import as_column, is_number, normalise_name
 from geomoe.io.collections.collection import EDGES, GRAPHS, NODES, Collection
-from geomoe.io.collections.molecules import read_molecules
-from geomoe.io.collections.objects import is_graph_object, read_graph_objects
+from geomoe.io.collections.molecules import find_molecule, read_molecules
+from geomoe.io.collections.objects import is_graph_object, read_graph_objects, unbatched
 from geomoe.io.collections.tables import read_tables
 from geomoe.io.collections.tu import find_indicator, read_tu
 from geomoe.io.database.sources.base import as_path
@@ -90,6 +90,8 @@ def read_chunks(
     is_three_tables = arguments.get("graphs") is not None
     if nodes is not None and not is_three_tables:
         raise InputError("With a table of nodes, `graphs=` must give the table of the graphs.")
+    if is_instance(data, "torch_geometric.data", "Batch"):
+        data = [data]
     if is_three_tables or is_folder(data) or isinstance(data, Mapping):
         whole = _read_tables(title, data, nodes, arguments)
         for start in range(0, len(whole), size or len(whole)):
@@ -99,7 +101,7 @@ def read_chunks(
         for start in range(0, len(table), size := size or len(table)):
             yield read_molecules(title, table.rows(slice(start, start + size)), column, start)
     else:
-        graphs, start = iter(data), 0
+        graphs, start = unbatched(data), 0
         while chunk := list(islice(graphs, size)):
             yield read_graph_objects(chunk, start)
             start += len(chunk)
@@ -156,13 +158,18 @@ def _smiles_table(data: Any, arguments: Arguments) -> tuple[Table, str]:
     if not is_table(data):
         cells = as_column(cell if isinstance(cell, str) else None for cell in data)
         return Table("The list of molecules", [compact(cells)], [column]), column
-    table = with_header(read_table(data, arguments.get("encoding")))
+    table = with_header(read_table(data, arguments.get("encoding"), keeps_blank_cells=True))
     if not len(table):
         raise InputError(f"{table.origin} has no rows.")
+    if not table.has(column) and (first := find_molecule(table.names or [])):
+        raise InputError(
+            f"{table.origin} seems to have no header, as it starts with the molecule {first!r}. "
+            f"Add a row that names the columns, one of them {_SMILES!r}."
+        )
     if not table.has(column) and not (is_number(column) and table.can_pick(column)):
         raise InputError(
             f"{table.origin} has no column {column!r} of molecules. Name one with `smiles=`, or "
-            f"give the table of the graphs in `graphs=`. Its columns are "
-            f"{examples(table.names or [], 20)}."
+            "give the tables of the graphs and their nodes in `graphs=` and `nodes=`. Its columns "
+            f"are {examples(table.names or [], 20)}."
         )
     return table, column

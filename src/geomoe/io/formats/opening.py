@@ -20,11 +20,14 @@ class TableFile(NamedTuple):
         path: The file, which exists.
         encoding: The encoding of a text file, or `None` for UTF-8.
         table_names: The normalised names to prefer if the file holds several tables.
+        keeps_blank_cells: Whether a blank cell in a file of one column keeps its row. An empty line
+            is not a cell.
     """
 
     path: Path
     encoding: str | None = None
     table_names: Container[str] = ()
+    keeps_blank_cells: bool = False
 
 
 def existing_file(source: Any) -> Path:

@@ -71,6 +71,7 @@ def read_text(file: TableFile) -> Table:
         str(path),
         cells,
         grid,
+        file.keeps_blank_cells,
         separator=None if separator == SPACES else separator,
         comments=tuple(line.strip() for line in top_comments),
     )

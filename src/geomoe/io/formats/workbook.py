@@ -44,7 +44,8 @@ def read_sheet(file: TableFile) -> Table:
     values = (repr(c) if isinstance(c, float) and abs(c) >= 2**53 else c for c in cells.flat)
     texts = [text.strip() for text in as_text(np.fromiter(values, object))]
     positions = np.arange(1, len(texts) + 1) * np.fromiter(map(bool, texts), bool)
-    return Table.from_grid(str(path), text_array([None, *texts]), positions.reshape(cells.shape).T)
+    grid = positions.reshape(cells.shape).T
+    return Table.from_grid(str(path), text_array([None, *texts]), grid, file.keeps_blank_cells)
 
 
 def _refuse_uncalculated_formulas(path: Path, sheet_name: str) -> None:
