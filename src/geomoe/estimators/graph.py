@@ -209,7 +209,8 @@ class WholeGraphEstimator(GraphEstimator):
 
         Returns:
             A table with a row for each reason. Its `effect` is what that input adds to the log
-                odds, or to the predicted number, and `without` is the prediction without it.
+                odds, or to the predicted number, on average over random subgraphs. `without` is the
+                prediction without that input alone.
 
         Example:
             >>> import networkx as nx

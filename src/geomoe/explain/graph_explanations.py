@@ -34,7 +34,9 @@ MAX_EXPLAINED_SIZE = 2000  # In nodes plus edges. Each is removed from a copy of
 _MAX_SAMPLES, _MAX_SAMPLED_SIZE = 500, 30_000
 _SCREENED_GRAPHS, _MAX_SCREENED_COLUMNS = 24, 64
 _SIZE_PER_CHUNK, _MAX_DRAWN_NODES = 200_000, 150
+_MIN_SUBGRAPHS, _KEPT_SHARE = 256, 0.8  # The share was chosen on validation graphs.
 
+Mask = NDArray[np.bool_]
 Edit = Callable[[Collection, np.random.Generator], Collection]
 
 
@@ -198,11 +200,6 @@ def explain_graph(
     [margin] = margins(logits[None])
     predicted = calibration.from_margin(margin)
 
-    def reason(kind: str, name: str, value: str, other_margin: float) -> Reason:
-        without = calibration.from_margin(other_margin)
-        effect = margin - other_margin if classes else predicted - without
-        return Reason(kind=kind, name=name, value=value, effect=effect, without=without)
-
     ids, labels = as_text(graph.node_ids), _display_names(runner, NODES, len(graph.node_ids))
     bonds = _display_names(runner, EDGES, len(graph.pairs))
     parts = [("node", id, label) for id, label in zip(ids, labels, strict=True)]
@@ -210,11 +207,30 @@ def explain_graph(
         ("edge", f"{ids[i]} - {ids[j]}", _edge_text(labels[i], bond, labels[j]))
         for (i, j), bond in zip(graph.pairs, bonds, strict=True)
     ]
-    removed = margins(np.concatenate([*map(runner.logits_of, _copies_without_each_part(graph))]))
-    reasons = [reason(*part, other) for part, other in zip(parts, removed, strict=True)]
-    effects = [round(part.effect, 6) for part in reasons]
+
+    def outcomes(has_part: Mask) -> NDArray[Any]:
+        """Return the log odds, or the predicted number, of each subgraph."""
+        values = margins(np.concatenate([*map(runner.logits_of, _subgraphs(graph, has_part))]))
+        return values if classes else np.array([*map(calibration.from_margin, values)])
+
+    effects = _mean_effects(graph, outcomes, session.new_rng()).round(6).tolist()
+    without_each = outcomes(~np.eye(size, dtype=bool))
+    reasons = [
+        Reason(
+            kind=kind,
+            name=name,
+            value=value,
+            effect=effect,
+            without=calibration.from_margin(without) if classes else without,
+        )
+        for (kind, name, value), effect, without in zip(parts, effects, without_each, strict=True)
+    ]
     for name, value, copies in _copies_with_other_cells(runner, max_draws):
-        reasons.append(reason("column", name, value, margins(runner.logits_of(copies)).mean()))
+        without = calibration.from_margin(other := margins(runner.logits_of(copies)).mean())
+        effect = margin - other if classes else predicted - without
+        reasons.append(
+            Reason(kind="column", name=name, value=value, effect=effect, without=without)
+        )
     ranked = sorted((r for r in reasons if abs(r.effect) > 1e-6), key=lambda r: -abs(r.effect))
     drawing = Drawing(
         ids=ids,
@@ -255,14 +271,36 @@ def _display_names(runner: GraphRunner, part: str, count: int) -> list[str]:
     return [shorten(text, 3) for text in as_text(table.column(table.find(name)))]
 
 
-def _copies_without_each_part(graph: Collection) -> Iterator[Collection]:
-    """Yield copies of one graph, in chunks: one without each node, then one without each edge."""
+def _mean_effects(
+    graph: Collection, outcomes: Callable[[Mask], NDArray[Any]], rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """Return what each node, and then each edge, adds on average to a random subgraph.
+
+    This is a weighted Banzhaf value, estimated by ridge regression. Removing one part from the
+    whole graph would instead give full credit to every edge of a ring, and none to either of two
+    groups that would each suffice.
+    """
     num_nodes, num_edges = len(graph.node_ids), len(graph.pairs)
-    size = num_nodes + num_edges
-    for parts in np.array_split(np.arange(size), size * size // _SIZE_PER_CHUNK + 1):
-        copies, is_node = np.arange(len(parts)), parts < num_nodes
-        nodes, edges = copies * num_nodes + parts, copies * num_edges + parts - num_nodes
-        yield graph.take(np.zeros_like(copies)).without(nodes[is_node], edges[~is_node])
+    has_node, has_edge = (
+        rng.random((max(_MIN_SUBGRAPHS, 2 * count), count)) < _KEPT_SHARE
+        for count in (num_nodes, num_edges)
+    )
+    # A node that loses all its edges goes with them.
+    keeps_node = np.tile(graph.union.degrees == 0, (len(has_edge), 1))
+    subgraphs, edges = has_edge.nonzero()
+    keeps_node[subgraphs[:, None], graph.pairs[edges]] = True
+    all_edges, effects = np.ones((len(has_node), num_edges), bool), []
+    for drawn, parts in [(has_node, [has_node, all_edges]), (has_edge, [keeps_node, has_edge])]:
+        x, y = drawn - drawn.mean(axis=0), outcomes(np.hstack(parts))
+        effects.append(np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ (y - y.mean())))
+    return np.concatenate(effects)
+
+
+def _subgraphs(graph: Collection, has_part: Mask) -> Iterator[Collection]:
+    """Yield a subgraph for each row of a mask over the nodes and then the edges, in chunks."""
+    for rows in np.array_split(has_part, has_part.size // _SIZE_PER_CHUNK + 1):
+        nodes, edges = map(np.flatnonzero, np.split(~rows, [len(graph.node_ids)], axis=1))
+        yield graph.take(np.zeros(len(rows), np.int64)).without(nodes, edges)
 
 
 def _copies_with_other_cells(
