@@ -207,7 +207,7 @@ def test_curvature(geomoe, tmp_path):
         (f"train {FILES} --label kind --id size", "probably column 'id'"),
         ("train demo --set dropout", "KEY=VALUE"),
         ("train demo --recipe best", "not auto or paper"),
-        ("train demo --task graph", "--task must be one of node, regression"),
+        ("train demo --task cluster", "--task must be one of node, regression"),
         ("train demo --task link --label kind", "kind"),
         ("train demo --time when", "No table has a column 'when', which --time names"),
         ("train demo --threads 0", "--threads must be"),

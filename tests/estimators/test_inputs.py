@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from torch_geometric.data import HeteroData, InMemoryDataset
+from torch_geometric.data import Batch, HeteroData, InMemoryDataset
 
 from geomoe import InputError, LinkPredictor, NodeClassifier
 from geomoe.curvature import ollivier_ricci
@@ -34,6 +34,7 @@ def hetero():
 
 def test_a_container_of_one_graph_is_that_graph(usual):
     assert quick().fit(dataset(1)).history_ == quick().fit(hetero()).history_ == usual
+    assert quick().fit(Batch.from_data_list([samples.data()])).history_ == usual
 
 
 def test_a_container_of_more_says_what_to_pass():

@@ -9,7 +9,7 @@ from scipy import sparse
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe.config.models import MODELS
 from geomoe.explain.perturbations import InputBlock, Perturbation
-from geomoe.explain.registry import DIAGNOSTICS, RUNNERS
+from geomoe.explain.registry import DIAGNOSTICS, EXPLAINERS
 from geomoe.explain.runner import NodeRunner
 from geomoe.explain.session import InferenceSession
 from geomoe.tasks import TASKS
@@ -29,7 +29,7 @@ def whole_graph_logits(session):
 
 def test_every_task_can_be_explained_and_diagnosed():
     assert DIAGNOSTICS.keys() == TASKS.keys()
-    assert RUNNERS.keys() == {task.level for task in TASKS.values()}
+    assert EXPLAINERS.keys() == {task.level for task in TASKS.values()}
 
 
 @pytest.mark.parametrize("name", MODELS)

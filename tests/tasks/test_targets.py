@@ -72,6 +72,7 @@ def test_several_labels_score_as_in_scikit_learn():
         {
             "roc_auc": metrics.roc_auc_score(truth, chances, average="micro"),
             "average_precision": metrics.average_precision_score(truth, chances, average="micro"),
+            "macro_roc_auc": metrics.roc_auc_score(truth, chances, average="macro"),
             "micro_f1": metrics.f1_score(truth, decided, average="micro"),
             "macro_f1": metrics.f1_score(truth, decided, average="macro"),
         }

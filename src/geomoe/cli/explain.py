@@ -33,12 +33,11 @@ def explain(
     reading: Any,
     node: Annotated[
         list[str] | None,
-        typer.Option(
-            "--node",
-            "--graph",
-            metavar="ID",
-            help="Explain this node's or graph's prediction. It may be repeated.",
-        ),
+        typer.Option(metavar="ID", help="Explain this node's prediction. It may be repeated."),
+    ] = None,
+    graph: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Explain this graph's prediction. It may be repeated."),
     ] = None,
     pairs: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For links: explain the pairs in this file.")
@@ -66,6 +65,7 @@ def explain(
         out, [Path(data), nodes, reading.get("features"), reading.get("graphs"), pairs]
     )
     check_replaceable(out, "explain", overwrite)
+    node = [*(node or []), *(graph or [])]
     is_overall = not node and pairs is None
     if is_overall and (for_class is not None or known_labels not in (None, "trained")):
         raise InputError("--for-class and --known-labels are for single predictions: add --node.")

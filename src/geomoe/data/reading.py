@@ -141,7 +141,7 @@ def read_dataset(
         read_options=options,
         column_choices=choices,
         unlabelled=tuple(as_text_list(reading.get("unlabelled"))),
-        groups=None if batch is None else batch.cpu().numpy(),
+        groups=None if batch is None or not batch.any() else batch.cpu().numpy(),
     )
 
 

@@ -133,16 +133,18 @@ class EdgeList:
             clauses.append(f"weights run from {graph.weights.min():g} to {graph.weights.max():g}")
         clauses += describe_edge_rows(graph.rows) if graph.rows else []
         log.info("%s.", "; ".join(clauses))
-        if self.unused_names:
-            self._warn_of_unused(takes_lengths, takes_weights=takes_both or not takes_lengths)
+        takes_weights = takes_both or not takes_lengths
+        warnings = (
+            [self._describe_unused(takes_lengths, takes_weights)] if self.unused_names else []
+        )
         if self.often_zero_name and self.weights is None:
-            remedy = "With `weight=`, 0 is no edge"
-            if takes_lengths and not takes_both:
-                remedy = "Remove any rows that should not"
+            remedy = "as a weight, 0 is no edge" if takes_weights else "remove any that should not"
             name = _quote(self.often_zero_name)
-            log.warning("A row counts as an edge even where %s is 0. %s.", name, remedy)
+            warnings.append(f"A row counts as an edge even where {name} is 0; {remedy}.")
+        if warnings:
+            log.warning("%s", " ".join(warnings))
 
-    def _warn_of_unused(self, takes_lengths: bool, takes_weights: bool) -> None:
+    def _describe_unused(self, takes_lengths: bool, takes_weights: bool) -> str:
         names = list(map(_quote, self.unused_names[:_MAX_NAMES_SHOWN]))
         noun = ("column" if self.endpoint_names else "attribute") + "s" * (len(names) > 1)
         if len(self.unused_names) > _MAX_NAMES_SHOWN:
@@ -162,7 +164,7 @@ class EdgeList:
             hints[-1] = f"and {hints[-1]}"
         if hints:
             message += f" {', '.join(hints)}."
-        log.warning("%s", message)
+        return message
 
 
 def _quote(name: str) -> str:

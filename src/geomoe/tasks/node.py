@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from geomoe._util.console import log
+from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
 from geomoe.data.duplicates import duplicate_groups, identical_graphs
@@ -102,6 +103,8 @@ class NodeTask(Task):
                 dataset, fit_preprocessor(dataset, raw.columns, label)
             )
         else:
+            if raw.split is None and raw.groups is None:
+                _refuse_too_few_graphs(dataset)
             prepared = PreparedGraph.for_training(
                 dataset, fit_preprocessor(dataset, raw.columns, None)
             )
@@ -261,6 +264,14 @@ def _split_groups(prepared: PreparedGraph, groups: Groups | None, add_duplicates
             else duplicates
         )
     return duplicates if groups is None else merge_groups(groups, duplicates)
+
+
+def _refuse_too_few_graphs(dataset: Dataset) -> None:
+    if dataset.groups is not None and (count := len(np.unique(dataset.groups))) == 2:
+        raise InputError(
+            f"The data holds {count} graphs, and the split needs a whole graph for each of its 3 "
+            "parts. Pass dataset[0] alone, or give a split of your own."
+        )
 
 
 def _warn_of_divided_pairs(linked: LinkedTables, split: Split) -> None:
