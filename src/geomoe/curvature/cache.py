@@ -45,10 +45,7 @@ def curvature_profile(
     def load_or_measure() -> NDArray[np.float64]:
         if (cached := on_main_process(lambda: _read_cache(path))) is not None:
             return cached
-        values = measure_edges(graph, graph.edges, definition, threads, progress)
-        # These two methods grow with the degrees, and the model's gate needs bounded values.
-        if method in ("forman", "augmented-forman"):
-            values /= graph.degrees[graph.edges].sum(axis=1)
+        values = bounded_curvature(graph, graph.edges, definition, threads, progress)
         values = graph.summarise_edges(values)  # Rebinding frees the edges' values.
         release_pages(graph.edges)
         if write_cache and is_main_process():
@@ -56,6 +53,21 @@ def curvature_profile(
         return values
 
     return once_per_machine(load_or_measure)
+
+
+def bounded_curvature(
+    graph: Graph,
+    pairs: NDArray[np.int64],
+    definition: Definition,
+    threads: int | None = None,
+    progress: bool = False,
+) -> NDArray[np.float64]:
+    """Return the curvature of some edges as models take it, with `measure_edges`'s arguments."""
+    values = measure_edges(graph, pairs, definition, threads, progress)
+    # These two methods grow with the degrees, and the model's gate needs bounded values.
+    if definition.method in ("forman", "augmented-forman"):
+        values /= graph.degrees[pairs].sum(axis=1)
+    return values
 
 
 def _read_cache(path: Path) -> NDArray[np.float64] | None:

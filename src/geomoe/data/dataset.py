@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from geomoe.data.matrix import FeatureMatrix
 from geomoe.features.columns import ColumnChoices
-from geomoe.graph import Graph
+from geomoe.graph import Graph, Sides
 from geomoe.io.collections import EDGES, NODES, Collection
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.table import Table
@@ -110,6 +110,8 @@ class Dataset:
         fit_before: With a time, the date from which rows may not influence anything that is fitted.
         collection: If each node stands for a whole graph, those graphs.
         groups: The nodes that a random split keeps together, if the data itself implies some.
+        end_names: The names of the source and target columns, if the edges were a table.
+        sides: The sides of the nodes as they were read, which a flat graph does not keep.
         arguments: What the user said about columns, keys, direction and time, to save with the run.
     """
 
@@ -127,6 +129,8 @@ class Dataset:
     fit_before: float | None = None
     collection: Collection | None = None
     groups: NDArray[np.int64] | None = None
+    end_names: tuple[str, str] | None = None
+    sides: Sides | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @property

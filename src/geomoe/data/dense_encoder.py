@@ -11,7 +11,6 @@ from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import Preprocessor
 from geomoe.features.positions import POSITION_WIDTH
 from geomoe.features.scaling import MAX_RAMPS, Bins, NormalScores
-from geomoe.features.structure import structural_features
 
 # The source of a model input is the number of the feature that it is made from, or one of these.
 WORD_COUNT, OBSERVED_LABELS, STRUCTURE = -3, -2, -1
@@ -130,8 +129,7 @@ class DenseEncoder(BaseModel):
         if self._counts_words(prepared.preprocessor):
             from_user.append(features.word_counts(self.matrix_is_words)[:, None])
         if self.has_structure:
-            profile = prepared.curvature_profile(settings)
             # Without rounding, the order of summation would give equivalent nodes different ranks.
-            from_structure.append(structural_features(prepared.graph, profile).round(6))
+            from_structure.append(prepared.structural_features(settings).round(6))
             from_structure.append(prepared.centralities(settings))
         return np.hstack(from_user, dtype=np.float32), np.hstack(from_structure, dtype=np.float32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -17,13 +17,9 @@ from geomoe.config.settings import Settings
 from geomoe.data.collections.batches import GraphInputs
 from geomoe.data.dense_encoder import STRUCTURE, DenseEncoder
 from geomoe.data.matrix import FeatureMatrix
-from geomoe.data.message_graphs import ChunkedGraph
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import NodeFeatures, Preprocessor
-from geomoe.data.sampler import Sampler
 from geomoe.features.scaling import Bins, Standardiser
-from geomoe.features.structure import structural_features
-from geomoe.nn.adjacency import Adjacency
 from geomoe.nn.batch import Batch
 from geomoe.nn.features import StoredFeatures, is_mostly_zero, sparse_or_dense
 from geomoe.nn.sparse import SparseMatrix
@@ -92,7 +88,7 @@ class InputEncoder(BaseModel):
         elif not encoder.dense and (
             settings.structural_features or not encoder.width(preprocessor)
         ):
-            encoder.structure = Standardiser.fit(_structure(prepared, settings))
+            encoder.structure = Standardiser.fit(prepared.structural_features(settings))
         return encoder
 
     def transform(
@@ -107,20 +103,15 @@ class InputEncoder(BaseModel):
             in_chunks: Whether to leave the edges and `x` where they are, perhaps on disk. The
                 batch can then be sampled for training, or processed in chunks for prediction.
         """
-        graph, weights = prepared.graph, prepared.arc_weights(settings)
         curvature = torch.tensor(prepared.curvature_profile(settings)[:, 0]).to(like)
         read_x = self._x_reader(prepared, settings)
-        if in_chunks:
-            chunks = ChunkedGraph(Sampler(graph, weights), like)
-            batch = Batch(_stored(read_x, graph.num_nodes, like), chunks, curvature)
-        else:
-            edge_index = torch.from_numpy(graph.edge_index()).to(like.device)
-            if graph.directed:  # Each of its nodes lists those that it receives from.
-                edge_index = edge_index.flip(0)
-            edge_weight = None if weights is None else torch.from_numpy(weights).to(like)
-            adjacency = Adjacency.from_edge_index(edge_index, graph.num_nodes, edge_weight)
-            batch = Batch(sparse_or_dense(read_x(slice(None)), like), adjacency, curvature)
-        batch = replace(batch, relations=prepared.relation_weights(settings))
+        graph = prepared.message_graph(settings, like, in_chunks)
+        x = (
+            _stored(read_x, prepared.graph.num_nodes, like)
+            if in_chunks
+            else sparse_or_dense(read_x(slice(None)), like)
+        )
+        batch = Batch(x, graph, curvature, relations=prepared.relation_weights(settings))
         if dense := self.dense:
             dense_x = once_per_machine(lambda: dense.transform(prepared, settings))
             batch = replace(batch, dense_x=torch.from_numpy(dense_x).to(like))
@@ -178,7 +169,9 @@ class InputEncoder(BaseModel):
                 lambda rows: _scaled(self._binned(read_matrix(rows)), self.matrix_scaling)
             )
         if standardise := self.structure:
-            structure = once_per_machine(lambda: standardise(_structure(prepared, settings)))
+            structure = once_per_machine(
+                lambda: standardise(prepared.structural_features(settings))
+            )
             readers.append(_reader(torch.from_numpy(structure)))
         readers = readers or [_reader(torch.empty(features.num_nodes, 0))]
 
@@ -192,10 +185,6 @@ class InputEncoder(BaseModel):
 
     def _binned(self, x: Tensor) -> Tensor:
         return torch.from_numpy(self.matrix_bins(x.to_dense().numpy())) if self.matrix_bins else x
-
-
-def _structure(prepared: PreparedGraph, settings: Settings) -> NDArray[Any]:
-    return structural_features(prepared.graph, prepared.curvature_profile(settings))
 
 
 def _table_block(features: NodeFeatures, columns: NDArray[np.int64]) -> Tensor | sparse.csr_array:

@@ -1,6 +1,6 @@
 """Known labels as a model input: each node receives the labels of the nodes around it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -55,10 +55,15 @@ class LabelPropagation:
         arc_weights: NDArray[Any] | None,
         like: Tensor,
         channels: ArcChannels | None = None,
+        num_senders: int | None = None,
     ) -> Self:
-        """Put the labels and the adjacency matrix on the device of `like`, in its dtype."""
+        """Put the labels and the adjacency matrix on the device of `like`, in its dtype.
+
+        If `graph` has only some nodes' rows of a larger matrix, `num_senders` counts its columns.
+        """
         values = np.ones(len(graph.indices), np.float32) if arc_weights is None else arc_weights
-        adjacency = SparseMatrix.from_csr(graph.indptr, graph.indices, values, graph.num_nodes)
+        width = num_senders or graph.num_nodes
+        adjacency = SparseMatrix.from_csr(graph.indptr, graph.indices, values, width)
         # Held-out labels are erased here, so that no later step can leak one.
         vectors = np.where(observed.is_known[:, None], observed.vectors, 0)
         arrays = vectors, observed.is_known, observed.prior
@@ -70,9 +75,10 @@ class LabelPropagation:
             paths = [[steps[channel].to(like) for channel in path] for path in channels.label_paths]
         return cls(adjacency.to(like), labels, is_known, prior, paths)
 
-    def propagate(self) -> Tensor:
-        """Return the value of `Batch.nearby_labels`."""
-        return self._summarise(self.is_known[:, None])[0]
+    def propagate(self, with_senders: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """Return the value of `Batch.nearby_labels`. `nearby_labels` describes the argument."""
+        arguments = self.vectors, self.is_known[:, None], self.prior, self.paths, with_senders
+        return nearby_labels(self.adjacency, *arguments)[0]
 
     def propagate_without(self, groups: Sequence[Tensor]) -> Tensor:
         """Return `Batch.nearby_labels` for each group of nodes, with that group's labels hidden.
@@ -80,7 +86,4 @@ class LabelPropagation:
         One pass over the edges serves all the groups.
         """
         is_known = torch.stack([self.is_known.index_fill(0, nodes, 0) for nodes in groups], 1)
-        return self._summarise(is_known)
-
-    def _summarise(self, is_known: Tensor) -> Tensor:
         return nearby_labels(self.adjacency, self.vectors, is_known, self.prior, self.paths)

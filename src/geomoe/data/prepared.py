@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -16,11 +17,14 @@ from geomoe.data.batches import compute_once_if_large
 from geomoe.data.collections.plan import EncodedGraphs
 from geomoe.data.collections.summaries import node_means
 from geomoe.data.dataset import Dataset
+from geomoe.data.message_graphs import ChunkedGraph
 from geomoe.data.observed_labels import LabelPropagation, ObservedLabels
 from geomoe.data.preprocessor import NodeFeatures, Preprocessor
+from geomoe.data.sampler import Sampler
 from geomoe.features.pairs import PairFeaturizer
-from geomoe.features.structure import centralities
+from geomoe.features.structure import centralities, structural_features
 from geomoe.graph import Graph
+from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.relations import RelationWeights
 
 Value = TypeVar("Value")
@@ -121,6 +125,21 @@ class PreparedGraph:
         """Return the edge weights in the order of `graph.indices`, if `settings` use any."""
         return self.dataset.arc_weights if settings.edge_weights else None
 
+    def message_graph(self, settings: Settings, like: Tensor, in_chunks: bool) -> MessageGraph:
+        """Return the edges for message passing, on the device and in the dtype of `like`."""
+        graph, weights = self.graph, self.arc_weights(settings)
+        if in_chunks:
+            return ChunkedGraph(Sampler(graph, weights), like)
+        edge_index = torch.from_numpy(graph.edge_index()).to(like.device)
+        if graph.directed:  # Each of its nodes lists those that it receives from.
+            edge_index = edge_index.flip(0)
+        edge_weight = None if weights is None else torch.from_numpy(weights).to(like)
+        return Adjacency.from_edge_index(edge_index, graph.num_nodes, edge_weight)
+
+    def structural_features(self, settings: Settings) -> NDArray[np.float64]:
+        """Return each node's local degree profile, followed by its `curvature_profile`."""
+        return structural_features(self.graph, self.curvature_profile(settings))
+
     def curvature_profile(self, settings: Settings) -> NDArray[np.float64]:
         """Return the mean, minimum, maximum and deviation of each node's edge curvatures.
 
@@ -133,6 +152,18 @@ class PreparedGraph:
 
     def node_curvature(self, settings: Settings) -> NDArray[np.float64]:
         """Return `curvature_profile`, but in a collection for the nodes of all the graphs."""
+        graphs, profile = self.dataset.collection, self.measured_curvature(settings)
+        graph = self.graph if graphs is None else graphs.union
+        if settings.leaves_follow_neighbour and not graph.directed:
+            leaves, profile = np.flatnonzero(graph.degrees == 1), profile.copy()
+            profile[leaves, 0] = profile[graph.indices[graph.indptr[leaves]], 0]
+        if settings.shuffle_curvature:
+            # The split was drawn with the seed alone, which would give the same permutation.
+            return np.random.default_rng([self.seed, len(profile)]).permutation(profile)
+        return profile
+
+    def measured_curvature(self, settings: Settings) -> NDArray[np.float64]:
+        """Return `node_curvature` before any setting gives a node the values of another."""
         idleness, method, graphs = (
             settings.idleness,
             settings.curvature_method,
@@ -153,14 +184,7 @@ class PreparedGraph:
             means = (snapshot.weights @ measure(snapshot.graph) for snapshot in snapshots)
             return sum(means, np.zeros((graph.num_nodes, _PROFILE_WIDTH))).round(9)
 
-        profile = self.cached((idleness, method), measure_all)
-        if settings.leaves_follow_neighbour and not graph.directed:
-            leaves, profile = np.flatnonzero(graph.degrees == 1), profile.copy()
-            profile[leaves, 0] = profile[graph.indices[graph.indptr[leaves]], 0]
-        if settings.shuffle_curvature:
-            # The split was drawn with the seed alone, which would give the same permutation.
-            return np.random.default_rng([self.seed, len(profile)]).permutation(profile)
-        return profile
+        return self.cached((idleness, method), measure_all)
 
     def centralities(self, settings: Settings) -> NDArray[np.float64]:
         """Return each node's centralities, such as its PageRank. Dated rows have none."""
@@ -190,8 +214,7 @@ class PreparedGraph:
             )
             return propagation, compute_once_if_large(propagation.propagate, like, in_chunks)
 
-        key = "labels", settings.edge_weights, settings.takes_relations, like.device, like.dtype
-        return self.cached(key, propagate)
+        return self.cached((*label_key(settings), like.device, like.dtype), propagate)
 
     def pair_featurizer(self, settings: Settings, cached: bool = True) -> PairFeaturizer:
         """Return what computes the features of node pairs, such as their common neighbours.
@@ -211,3 +234,8 @@ class PreparedGraph:
             self._cache[key] = compute()
         value: Value = self._cache[key]
         return value
+
+
+def label_key(settings: Settings) -> tuple[Hashable, ...]:
+    """Return a key that is equal for the settings under which labels propagate alike."""
+    return "labels", settings.edge_weights, settings.takes_relations

@@ -142,6 +142,8 @@ def read_dataset(
         column_choices=choices,
         unlabelled=tuple(as_text_list(reading.get("unlabelled"))),
         groups=None if batch is None or not batch.any() else batch.cpu().numpy(),
+        end_names=listed_edges.end_names if listed_edges else None,
+        sides=graph.sides,
     )
 
 

@@ -126,16 +126,17 @@ class TrainingGraphState:
         """Return the position of each node of `graph`, given the result of `match_nodes`.
 
         A new node gets the mean position of its neighbours from training, or zeros if it has none.
+        If `graph` has only some nodes' rows of a larger matrix, `rows` covers all its columns.
         """
         if self.positions is None:
             return None
-        is_old = (rows >= 0)[:, None]
+        is_old, own = (rows >= 0)[:, None], slice(graph.num_nodes)
         positions: NDArray[Any] = self.positions[rows] * is_old
-        if is_old.any() and not is_old.all():
-            adjacency = adjacency_matrix(graph, None)
-            means = adjacency @ positions / np.maximum(adjacency @ is_old, 1)
-            positions = np.where(is_old, positions, means).astype(np.float32)
-        return positions
+        if not is_old.any() or is_old[own].all():
+            return positions[own]
+        adjacency = adjacency_matrix(graph, None, len(rows))
+        means = adjacency @ positions / np.maximum(adjacency @ is_old, 1)
+        return np.where(is_old[own], positions[own], means).astype(np.float32)
 
 
 def pack_ids(graph: Graph) -> NDArray[np.uint8]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, Unpack, get_args
+from typing import Any, ClassVar, Literal, Self, TypeVar, Unpack, get_args
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -31,6 +31,7 @@ from geomoe.explain.held_out import HeldOutSamples
 from geomoe.explain.queries import explain_predictions, explanation_table, importance_table
 from geomoe.explain.summary import notebook_summary
 from geomoe.io.graph_reader import with_training_options
+from geomoe.live import LiveModel
 from geomoe.nn.network import Network
 from geomoe.store.checkpoint_manager import CheckpointManager
 from geomoe.store.folder import SavedRun, open_run
@@ -46,6 +47,8 @@ from geomoe.training.evaluation import OutOfFold
 from geomoe.training.pipeline import Pipeline
 from geomoe.training.predictor import Epoch, NetworkPredictor
 from geomoe.training.runtime import Runtime
+
+Live = TypeVar("Live", bound=LiveModel)
 
 
 class PredictArguments(ReadArguments, total=False):
@@ -454,10 +457,29 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     def _read_and_prepare(
         self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]
     ) -> PreparedGraph:
+        return self._prepare(*self._read_with_known_labels(data, nodes, id, reading))
+
+    def _read_with_known_labels(
+        self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]
+    ) -> tuple[Dataset, KnownLabels | None]:
+        """Return the data, and the argument `known_labels` if it was given."""
         arguments = dict(reading)
         if (known := arguments.pop("known_labels", None)) not in (None, *get_args(KnownLabels)):
             raise InputError(f"`known_labels=` must be trained, given or none, not {known!r}.")
-        return self._prepare(self._read(data, nodes, id, arguments), known)
+        return self._read(data, nodes, id, arguments), known
+
+    def _attach(
+        self,
+        live_type: type[Live],
+        data: Any,
+        nodes: Any,
+        id: str | None,
+        reading: Mapping[str, Any],
+    ) -> Live:
+        with self._predicting() as runtime, single_process():
+            dataset, known = self._read_with_known_labels(data, nodes, id, reading)
+            prepared, pipeline = self._prepare(dataset, known), self._pipeline_for(nodes)
+            return live_type(pipeline, dataset, prepared, runtime, known or "trained")
 
     def _held_out(
         self, dataset: Dataset, known_labels: KnownLabels | None

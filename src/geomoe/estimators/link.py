@@ -16,6 +16,7 @@ from geomoe.data.prepared import PreparedGraph
 from geomoe.data.reading import ReadArguments
 from geomoe.estimators.base import GraphEstimator, PredictArguments
 from geomoe.explain.held_out import HeldOutSamples, held_out_links
+from geomoe.live import LiveLinkModel
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.pair.scoring import PairScorer
 
@@ -187,6 +188,34 @@ class LinkPredictor(GraphEstimator):
             [9, 9]
         """
         return self._table(data, nodes, id, reading, top=top, only=only)
+
+    def attach(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[PredictArguments],
+    ) -> LiveLinkModel:
+        """Keep a graph in memory, to change it and suggest links within milliseconds.
+
+        Args:
+            data: The graph, in any form that `fit` takes. It is copied.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `fit`'s options for reading the data.
+
+        Returns:
+            The model on that graph. It is not affected if this estimator is fitted again.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.path_graph(60)
+            >>> live = LinkPredictor("gcn").fit(graph).attach(graph)
+            >>> len(live.suggest(live.add(edges=[(59, 60)])))
+            5
+        """
+        return self._attach(LiveLinkModel, data, nodes, id, reading)
 
     def _held_out(
         self, dataset: Dataset, known_labels: KnownLabels | None

@@ -12,9 +12,10 @@ from geomoe.data.external_labels import are_label_values, attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.reading import ReadArguments
-from geomoe.estimators.base import GraphEstimator, NodeArguments
+from geomoe.estimators.base import GraphEstimator, NodeArguments, PredictArguments
 from geomoe.explain.held_out import HeldOutSamples, true_labels
 from geomoe.io.split_words import TEST, VAL
+from geomoe.live import LiveNodeModel
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.targets.base import LabelTarget
 
@@ -133,6 +134,35 @@ class NodeEstimator(GraphEstimator):
             assert isinstance(prediction.target, LabelTarget)
             predicted = prediction.calibration.predict(prediction.node_outputs)
             return prediction.target.default_score(predicted[scored], truth.labels[scored])
+
+    def attach(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[PredictArguments],
+    ) -> LiveNodeModel:
+        """Keep a graph in memory, to change it and predict some nodes within milliseconds.
+
+        Args:
+            data: The graph, in any form that `fit` takes. It is copied.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `known_labels`, and `fit`'s options for reading the data.
+
+        Returns:
+            The model on that graph. It is not affected if this estimator is fitted again.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> live = NodeClassifier("gcn").fit(graph, label="club", ignore="weight").attach(graph)
+            >>> live.predict_proba(live.add(edges=[("new", 33)])).shape
+            (1, 2)
+        """
+        return self._attach(LiveNodeModel, data, nodes, id, reading)
 
     def _held_out(
         self, dataset: Dataset, known_labels: KnownLabels | None

@@ -154,7 +154,7 @@ class LinkDiagnostics(Diagnostics):
         The table gains each pair's undirected `key`, and whether it `is_hidden` from training.
         """
         sources = self.session.new_rng().permutation(nodes)[:count]
-        table = suggestions(self.scorer, sources, _SUGGESTIONS_PER_NODE, with_chance=False)
+        table = suggestions(self.scorer, sources, _SUGGESTIONS_PER_NODE, scaling=None)
         ids = {end: table[end].to_numpy() for end in ("source", "target")}
         ends = [known_positions(self.session.graph, column) for column in ids.values()]
         keys = pair_keys(np.stack(ends, axis=1))

@@ -11,17 +11,21 @@ from geomoe._util.chunks import iter_chunks
 from geomoe.curvature.ollivier.overlap import common_neighbours
 from geomoe.graph import Graph
 
-_DAMPING, _PAGERANK_ITERATIONS = 0.85, 40
+PAGERANK_DAMPING, _PAGERANK_ITERATIONS = 0.85, 40
 
 
-def structural_features(graph: Graph, profile: NDArray[Any]) -> NDArray[np.float64]:
+def structural_features(
+    graph: Graph, profile: NDArray[Any], degrees: NDArray[Any] | None = None
+) -> NDArray[np.float64]:
     """Return each node's local degree profile, followed by its row of the curvature `profile`.
 
     The degree profile is the node's log degree, and the mean, minimum, maximum and standard
-    deviation of its neighbours' log degrees.
+    deviation of its neighbours' log degrees. If `graph` has only some nodes' rows of a larger
+    adjacency matrix, `degrees` has the degree of each of its columns, with those nodes first.
     """
-    log_degree = np.log1p(graph.degrees)
-    return np.column_stack([log_degree, graph.summarise_neighbours(log_degree), profile])
+    log_degree = np.log1p(graph.degrees if degrees is None else degrees)
+    of_neighbours = graph.summarise_neighbours(log_degree)
+    return np.column_stack([log_degree[: graph.num_nodes], of_neighbours, profile])
 
 
 def centralities(graph: Graph, arc_weights: NDArray[Any] | None) -> NDArray[np.float64]:
@@ -30,19 +34,21 @@ def centralities(graph: Graph, arc_weights: NDArray[Any] | None) -> NDArray[np.f
     return np.column_stack([ranks, _core_numbers(graph), _clustering_coefficients(graph)])
 
 
-def adjacency_matrix(graph: Graph, arc_weights: NDArray[Any] | None) -> sparse.csr_array:
+def adjacency_matrix(
+    graph: Graph, arc_weights: NDArray[Any] | None, width: int | None = None
+) -> sparse.csr_array:
     """Return the adjacency for SciPy. Any `arc_weights` are in the order of `graph.indices`."""
     values = np.ones(len(graph.indices), np.float32) if arc_weights is None else arc_weights
     entries = values, graph.indices.view(np.int32), graph.indptr
-    return sparse.csr_array(entries, shape=(graph.num_nodes,) * 2)
+    return sparse.csr_array(entries, shape=(graph.num_nodes, width or graph.num_nodes))
 
 
 def _pagerank(adjacency: sparse.csr_array) -> NDArray[np.float64]:
     """Return PageRank scaled to a mean near 1, so that graphs of any size are comparable."""
     strengths, ranks = adjacency.sum(axis=1), np.ones(adjacency.shape[0], np.float32)
-    transition = (_DAMPING / np.where(strengths > 0, strengths, 1)).astype(np.float32)
+    transition = (PAGERANK_DAMPING / np.where(strengths > 0, strengths, 1)).astype(np.float32)
     for _ in range(_PAGERANK_ITERATIONS):
-        ranks = adjacency @ (ranks * transition) + np.float32(1 - _DAMPING)
+        ranks = adjacency @ (ranks * transition) + np.float32(1 - PAGERANK_DAMPING)
     # Without rounding, the order of summation would give equivalent nodes different values.
     return np.exp(np.log(ranks.astype(np.float64)).round(3))
 

@@ -247,6 +247,11 @@ class Graph:
         return digest.hexdigest()
 
 
+EMPTY_GRAPH = Graph(
+    np.empty(0, np.int64), np.empty((0, 2), np.int64), np.zeros(1, np.int64), np.empty(0, np.uint32)
+)
+
+
 def higher_degree_first(graph: Graph, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
     """Return the pairs with the end of higher degree first. In a tie the later node is first."""
     first, second = (graph.degrees[pairs] << 32 | pairs).T

@@ -86,6 +86,13 @@ def to_numpy(array: Array) -> NDArray[Any]:
     return np.fromiter(array.to_pylist(), object, len(array))
 
 
+def as_objects(array: Array) -> NDArray[np.object_]:
+    """Return a copy of a column as Python objects, with `None` for blanks."""
+    if numpy_kind(array) == "M":  # At a finer resolution, NumPy would give whole numbers.
+        array = array.astype("M8[us]")
+    return np.where(blank(array), np.array(None), to_numpy(array).astype(object))
+
+
 def compact(array: Array) -> Array:
     """Return a column of objects as an Arrow array if its cells are all text, ints or floats."""
     if not isinstance(array, np.ndarray) or array.dtype != object:

@@ -87,6 +87,14 @@ def utc_seconds(dates: Dates) -> NDArray[np.float64]:
     return np.asarray(clock_seconds(dates) - dates["offset"])
 
 
+def iso_texts(dates: Dates) -> NDArray[np.object_]:
+    """Return the dates as ISO 8601 text with an offset, and `None` where there is no date."""
+    minutes, rows = np.unique(np.nan_to_num(dates["offset"]) // 60, return_inverse=True)
+    zones = ["{}{:02.0f}:{:02.0f}".format("+-"[int(m < 0)], *divmod(abs(m), 60)) for m in minutes]
+    texts = np.datetime_as_string(dates["clock"]).astype(object) + np.array(zones, object)[rows]
+    return np.where(has_date(dates), texts, np.array(None))
+
+
 def calendar_fields(dates: Dates) -> Any:
     """Return the clocks as a `pandas.DatetimeIndex`, for their `year`, `month` and `day`."""
     import pandas as pd  # Reading only a graph should not wait for pandas to load.

@@ -16,6 +16,7 @@ from geomoe.io.edge_list import EdgeList
 from geomoe.io.edge_objects import is_pair_list
 from geomoe.io.edges import read_edges, read_graph, simplify_and_report
 from geomoe.io.nodes import NodeTable, join_nodes
+from geomoe.io.numbers import read_numbers
 from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.reading import is_table
 from geomoe.io.table import Table
@@ -38,6 +39,7 @@ class ListedEdges(NamedTuple):
         is_link: Whether each row is a link, or `None` if all are.
         columns: The other columns of an edge table, unless it is too large to stay in memory.
         directed: Whether a graph object or graph file is directed. A table does not say.
+        end_names: The names of a table's source and target columns.
     """
 
     pairs: NDArray[Any]
@@ -46,6 +48,7 @@ class ListedEdges(NamedTuple):
     is_link: NDArray[np.bool_] | None
     columns: Table | None
     directed: bool | None = None
+    end_names: tuple[str, str] | None = None
 
 
 def read_graph_and_nodes(
@@ -122,6 +125,7 @@ def read_listed_graph(
         metadata.times if metadata else None,
         None if metadata is None or metadata.is_link.all() else metadata.is_link,
         columns,
+        end_names=edge_list.endpoint_names,
     )
     return graph, table, listed
 
@@ -134,8 +138,14 @@ def _with_attributes(edge_list: EdgeList, graph: Graph, options: ReadOptions) ->
         pairs = edge_list.node_rows[pairs]
     assert pairs is not None
     weights, metadata = None, edge_list.metadata
-    if graph.weights is not None:  # An edge of weight 0 is not in the graph.
-        weights = np.isin(pair_keys(pairs), pair_keys(graph.edges)).astype(np.float64)
+    if graph.weights is not None:
+        name, is_edge = (
+            edge_list.column_of["weights"],
+            np.isin(*map(pair_keys, (pairs, graph.edges))),
+        )
+        weights = np.where(
+            is_edge, read_numbers(columns.arrays[columns.find(name)], name, columns), 0
+        )
     times, is_link = (metadata.times, metadata.is_link) if metadata else (None, None)
     columns = _without_roles(columns, edge_list, options, "id")
     return ListedEdges(pairs, weights, times, is_link, columns, edge_list.declares_direction)

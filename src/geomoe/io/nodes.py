@@ -60,12 +60,12 @@ def join_nodes(
     id_name = id or default_id
     raw_table = read_table(nodes, options.encoding, _NODE_TABLE_NAMES)
     expected_names = [name for name in (label, id, default_id) if name]
-    table = _find_node_header(raw_table, expected_names, id_name, ())
+    table = find_node_header(raw_table, expected_names, id_name, ())
     edge_list = read_edges(edges, _likely_ids(table, id_name), options, lengths)
     edge_ids = as_text(edge_list.ids)
     if raw_table.names is None and not set(table.names or []).isdisjoint(edge_ids):
         # What was taken for the header holds an id, so it may be a node.
-        table = _find_node_header(raw_table, expected_names, id_name, set(edge_ids))
+        table = find_node_header(raw_table, expected_names, id_name, set(edge_ids))
 
     is_endpoint = needs_row = np.asarray(endpoint_masks(edge_list.pairs, len(edge_ids)).any(axis=0))
     side, sides = _side_of_table(table, edge_list, id_name), edge_list.sides
@@ -102,7 +102,7 @@ def join_nodes(
     return edge_list, NodeTable(table, id_index)
 
 
-def _find_node_header(
+def find_node_header(
     table: Table, expected_names: list[str], id_name: str | None, edge_ids: Container[str]
 ) -> Table:
     """Take as the header the first row that holds an expected name, or else the first full row.

@@ -1,6 +1,6 @@
 """Known labels as a model's input: the labels around each node, and the layer that reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,6 +44,7 @@ def nearby_labels(
     known: Tensor,
     prior: Tensor,
     paths: Sequence[Sequence[Tensor]] = (),
+    with_senders: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
     """Summarise the known targets around each node, at each of `LABEL_RANGES` ranges.
 
@@ -58,6 +59,8 @@ def nearby_labels(
         prior: The mean target, of shape `(targets,)`.
         paths: Each adds a range. It has, for each of its steps, other weights for the entries of
             `links`, which average over the neighbours by one relation.
+        with_senders: If `links` has only some nodes' rows, a function that is given those nodes'
+            values before each step, and appends the values of the other columns.
 
     Returns:
         A tensor of shape `(masks, nodes, ranges, targets + 1)`. It holds the smoothed mean of the
@@ -79,20 +82,23 @@ def nearby_labels(
         summary[:, :, range_index] = sums / (count + pseudo_counts[range_index])
         summary[:, :, range_index, -1:] = count.log1p() / 2
 
-    all_walks = links @ sources.flatten(1)
+    def step(values: Tensor, weights: Tensor = links.values) -> Tensor:
+        return links.with_values(weights) @ (with_senders(values) if with_senders else values)
+
+    all_walks = step(sources.flatten(1))
     summarise(0, all_walks)
-    longest_walks = links @ (all_walks * inverse_degrees)
-    round_trips = links.with_values(links.values.square()) @ inverse_degrees
+    longest_walks = step(all_walks * inverse_degrees)
+    round_trips = step(inverse_degrees, links.values.square())
     summarise(1, longest_walks - round_trips * sources.flatten(1))
     all_walks += longest_walks
     for _ in range(2, _LONGEST_WALK):
-        longest_walks = links @ longest_walks.mul_(inverse_degrees)
+        longest_walks = step(longest_walks.mul_(inverse_degrees))
         all_walks += longest_walks
     summarise(2, all_walks)
     for range_index, path in enumerate(paths, LABEL_RANGES):
         sums = sources.flatten(1)
         for weights in path:  # An edge that an explanation has removed has the value 0.
-            sums = links.with_values(weights * (links.values != 0)) @ sums
+            sums = step(sums, weights * (links.values != 0))
         summarise(range_index, sums)
     return summary
 

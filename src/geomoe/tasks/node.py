@@ -202,34 +202,37 @@ class NodeTask(Task):
         It has the id, the prediction, the routing, anything that was asked for, and then the label
         and the part of the split that the node had in training.
         """
-        target, calibration, outputs = (
-            prediction.target,
-            prediction.calibration,
-            prediction.node_outputs,
-        )
-        assert isinstance(target, LabelTarget)
-        columns = {"id": prediction.graph.ids, **target.result_columns(calibration, outputs)}
-        columns |= prediction.routing_columns()
-        if probabilities:
-            names = (f"probability_{name}" for name in target.classes)
-            columns |= zip(names, calibration.probabilities(outputs).T, strict=True)
-        if embeddings:
-            columns |= prediction.embedding_columns()
-        state, rows = prediction.training_graph, prediction.prepared.training_rows
-        if state.labels is not None and state.split is not None:
-            labels = target.decode(state.labels[rows])
-            columns["known_label"] = np.where(rows >= 0, labels, np.array(None))
-            columns["known_split"] = _PART_NAMES[
-                np.where(rows >= 0, state.split[rows], -1).clip(-1)
-            ]
-        nodes = (dataset := prediction.prepared.dataset).nodes
-        if nodes.table is not None and nodes.id_index is not None and nodes.id_column:
-            columns.setdefault(nodes.id_column, nodes.table.column(nodes.id_index))
-        if (linked := dataset.linked) and nodes.table is not None:
-            # The keys and the time say which row is meant, if the table has no id of its own.
-            for index in sorted(linked.role_columns(linked.layout.table)):
-                columns.setdefault((nodes.table.names or [])[index], nodes.table.column(index))
-        return pd.DataFrame(columns).iloc[node_rows(dataset, only)].reset_index(drop=True)
+        rows = node_rows(prediction.prepared.dataset, only)
+        return node_table(prediction, rows, probabilities, embeddings)
+
+
+def node_table(
+    prediction: Prediction, rows: NDArray[np.int64] | slice, probabilities: bool, embeddings: bool
+) -> pd.DataFrame:
+    """Return `NodeTask.prediction_table` for the nodes at some positions."""
+    target, calibration = prediction.target, prediction.calibration
+    assert isinstance(target, LabelTarget)
+    outputs = prediction.outputs_of(rows)
+    columns = {"id": prediction.graph.ids[rows], **target.result_columns(calibration, outputs)}
+    columns |= {name: values[rows] for name, values in prediction.routing_columns().items()}
+    if probabilities:
+        names = (f"probability_{name}" for name in target.classes)
+        columns |= zip(names, calibration.probabilities(outputs).T, strict=True)
+    if embeddings:
+        columns |= {name: values[rows] for name, values in prediction.embedding_columns().items()}
+    state, old_rows = prediction.training_graph, prediction.prepared.training_rows[rows]
+    if state.labels is not None and state.split is not None:
+        labels, parts = target.decode(state.labels[old_rows]), state.split[old_rows]
+        columns["known_label"] = np.where(old_rows >= 0, labels, np.array(None))
+        columns["known_split"] = _PART_NAMES[np.where(old_rows >= 0, parts, -1).clip(-1)]
+    nodes = (dataset := prediction.prepared.dataset).nodes
+    if nodes.table is not None and nodes.id_index is not None and nodes.id_column:
+        columns.setdefault(nodes.id_column, nodes.table.column(nodes.id_index, rows))
+    if (linked := dataset.linked) and nodes.table is not None:
+        # The keys and the time say which row is meant, if the table has no id of its own.
+        for index in sorted(linked.role_columns(linked.layout.table)):
+            columns.setdefault((nodes.table.names or [])[index], nodes.table.column(index, rows))
+    return pd.DataFrame(columns)
 
 
 def _split_groups(prepared: PreparedGraph, groups: Groups | None, add_duplicates: bool) -> Groups:

@@ -62,6 +62,11 @@ class Prediction:
         """The output in the form that a target type takes, with a row for each node."""
         return SampleOutputs(self.output.logits, self.output.embedding, self.graph.degrees)
 
+    def outputs_of(self, rows: NDArray[np.int64] | slice) -> SampleOutputs:
+        """Return some rows of `node_outputs`."""
+        logits, embedding, degrees = self.node_outputs
+        return SampleOutputs(logits[rows], embedding[rows], degrees[rows])
+
     def expert_weights(self) -> dict[str, NDArray[Any]]:
         """Return each expert's gate weight at each node. A model without experts has none."""
         if (routing := self.output.routing) is None:

@@ -1,6 +1,6 @@
 """Several trained predictors, weighted by stacking on the validation samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,10 +65,13 @@ class Ensemble:
 
     def output(self, prepared: PreparedGraph, routing: bool = True) -> Output:
         """Return the main network's output, with its logits replaced by the weighted mean."""
+        with threads_for(prepared.graph):
+            return self.combine(member.predict(prepared, routing) for member in self.members)
+
+    def combine(self, outputs: Iterable[Output]) -> Output:
+        """Return `output`, given the output of each member."""
         total: Tensor | float = 0.0
-        for member, weight in zip(self.members, self.weights, strict=True):
-            with threads_for(prepared.graph):
-                output = member.predict(prepared, routing)
+        for member, weight, output in zip(self.members, self.weights, outputs, strict=True):
             total = weight * output.logits + total
             if member is self.main_network:
                 main_output = output

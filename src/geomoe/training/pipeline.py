@@ -17,6 +17,7 @@ from geomoe.data.preprocessor import Preprocessor
 from geomoe.data.training_graph import TrainingGraphState
 from geomoe.graph import Graph
 from geomoe.io.split_words import TRAIN
+from geomoe.nn.network import Output
 from geomoe.tasks import TASKS
 from geomoe.tasks.base import Task
 from geomoe.tasks.label_inputs import KnownLabels, observe_labels
@@ -24,6 +25,8 @@ from geomoe.tasks.prediction import Prediction
 from geomoe.tasks.targets.base import Labels, LabelTarget, Target
 from geomoe.training.ensemble import Ensemble
 from geomoe.training.runtime import Runtime
+
+MaskedLabels = tuple[Labels, NDArray[np.bool_]]  # Each node's label, and whether it has one.
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Pipeline:
         runtime: Runtime,
         known_labels: KnownLabels = "trained",
         checks_drift: bool = True,
+        added_labels: MaskedLabels | None = None,
     ) -> PreparedGraph:
         """Encode a dataset, and carry over the labels and positions of nodes from training.
 
@@ -72,6 +76,7 @@ class Pipeline:
             known_labels: Which labels the model sees: those that it was trained on, those that
                 are given in `dataset`, or none.
             checks_drift: Whether to compare the columns with those of training.
+            added_labels: Further labels that the model sees, which replace those of training.
         """
         dataset = self.preprocessor.with_summaries(dataset)
         graph, state = dataset.graph, self.training_graph
@@ -88,7 +93,7 @@ class Pipeline:
             features,
             rows,
             positions=state.positions_in(graph, rows),
-            observed_labels=self._observed_labels(dataset, rows, known_labels),
+            observed_labels=self._observed_labels(dataset, rows, known_labels, added_labels),
             encoded_graphs=graphs,
             seed=self.seed,
             threads=runtime.threads,
@@ -97,10 +102,14 @@ class Pipeline:
 
     def predict(self, prepared: PreparedGraph, routing: bool = True) -> Prediction:
         """Run the ensemble. Without `routing`, each mixture's first expert serves all nodes."""
+        return self.to_prediction(prepared, self.ensemble.output(prepared, routing))
+
+    def to_prediction(self, prepared: PreparedGraph, output: Output) -> Prediction:
+        """Return the ensemble's `output` on a graph together with all that interprets it."""
         main = self.ensemble.main_network
         return Prediction(
             prepared,
-            self.ensemble.output(prepared, routing),
+            output,
             main.network,
             main.settings,
             self.target,
@@ -109,10 +118,37 @@ class Pipeline:
             predict_on=self.predict,
         )
 
-    def labels_in(self, dataset: Dataset, column: str | None) -> tuple[Labels, NDArray[np.bool_]]:
+    def labels_in(self, dataset: Dataset, column: str | None) -> MaskedLabels:
         """Return the labels in a column of `dataset` or in its `y`, and which nodes have one."""
         assert isinstance(self.target, LabelTarget)
         return self.target.encode(read_labels(dataset, column, self.target.is_multilabel))
+
+    def trained_labels(
+        self, rows: NDArray[np.int64], are_shown: bool, added: MaskedLabels | None
+    ) -> MaskedLabels:
+        """Return the labels of some nodes, given their `rows` in the training graph or -1.
+
+        Those are the `added` ones and, if they `are_shown`, those that the model was trained on.
+        """
+        state = self.training_graph
+        assert state.labels is not None
+        assert state.split is not None
+        labels, is_known = (
+            state.labels[rows],
+            (rows >= 0) & (state.split[rows] == TRAIN) & are_shown,
+        )
+        if added is not None:
+            labels[added[1]], is_known = added[0][added[1]], is_known | added[1]
+        return labels, is_known
+
+    def observe(self, labels: Labels, is_known: NDArray[np.bool_]) -> ObservedLabels:
+        """Return labels in the form in which the members take them."""
+        state, target, calibration = self.training_graph, self.target, self.ensemble.calibration
+        assert isinstance(target, LabelTarget)
+        assert state.labels is not None
+        components = self.ensemble.main_network.settings.label_components
+        train_labels = state.labels[state.split == TRAIN]
+        return observe_labels(labels, is_known, train_labels, target, calibration, components)
 
     def _check_graph(self, graph: Graph) -> None:
         """Refuse a graph that is too large for a member, or that it has no weights for."""
@@ -130,20 +166,21 @@ class Pipeline:
                     )
 
     def _observed_labels(
-        self, dataset: Dataset, rows: NDArray[np.int64], which: KnownLabels
+        self,
+        dataset: Dataset,
+        rows: NDArray[np.int64],
+        which: KnownLabels,
+        added: MaskedLabels | None,
     ) -> ObservedLabels | None:
         """Return the labels that the model may see, and tell the user how many there are."""
-        state, target = self.training_graph, self.target
-        if not self.takes_labels or state.labels is None or state.split is None:
+        if not self.takes_labels or self.training_graph.labels is None:
             if which == "given":
                 log.warning(
                     "This model takes no labels as input, so `known_labels=` has no effect."
                 )
             return None
-        assert isinstance(target, LabelTarget)
         if which != "given":
-            labels = state.labels[rows]
-            is_known = (rows >= 0) & (state.split[rows] == TRAIN) & (which == "trained")
+            labels, is_known = self.trained_labels(rows, which == "trained", added)
         elif self.options.is_external:
             raise InputError(
                 '`known_labels="given"` reads labels from the data, and this model\'s were '
@@ -153,9 +190,7 @@ class Pipeline:
             column = None if dataset.nodes.table is None else self.options.label
             labels, is_known = self.labels_in(dataset, column)
         _report_known_labels(int(is_known.sum()), which)
-        train_labels, calibration = state.labels[state.split == TRAIN], self.ensemble.calibration
-        components = self.ensemble.main_network.settings.label_components
-        return observe_labels(labels, is_known, train_labels, target, calibration, components)
+        return self.observe(labels, is_known)
 
 
 def _report_known_labels(count: int, which: KnownLabels) -> None:

@@ -143,6 +143,10 @@ class NetworkPredictor(Predictor):
         width = self.encoder.width(prepared.preprocessor) + self.encoder.dense_width
         return choose_batch_size(self.settings, prepared, width, self.num_classes, self.like.device)
 
+    def runs_in_chunks(self, prepared: PreparedGraph) -> bool:
+        """Return whether to predict on a graph in chunks. Trees have too many features not to."""
+        return self.settings.is_trees or self.batch_size(prepared) is not None
+
     def batch(self, prepared: PreparedGraph, in_chunks: bool) -> Batch:
         """Return the network's input for the whole graph, as `InputEncoder.transform` describes."""
         return self.encoder.transform(prepared, self.settings, self.like, in_chunks)
@@ -158,10 +162,9 @@ class NetworkPredictor(Predictor):
     @torch.no_grad()
     def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:
         network = self.network.eval()
-        if self.settings.is_trees:
-            # Trees have too many features to hold for all nodes, and are too slow to run again.
+        if self.settings.is_trees:  # They have no routing, and are too slow to run again.
             return prepared.cached(self, lambda: run_network(network, self.batch(prepared, True)))
-        batch = self.batch(prepared, self.batch_size(prepared) is not None)
+        batch = self.batch(prepared, self.runs_in_chunks(prepared))
         with (
             network.first_expert_only()
             if isinstance(network, MixtureOfExperts) and not routing

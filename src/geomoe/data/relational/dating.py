@@ -12,7 +12,7 @@ from geomoe._util.errors import InputError, counted, examples
 from geomoe.data.dataset import Dataset
 from geomoe.data.relational.arguments import Tables, split_name
 from geomoe.data.relational.paths import short_paths
-from geomoe.data.relational.tables import LinkedTables, Times
+from geomoe.data.relational.tables import Layout, LinkedTables, Times
 from geomoe.features.columns import plan_columns
 from geomoe.features.columns.dates import DateColumn
 from geomoe.features.columns.number import NumberColumn
@@ -50,21 +50,10 @@ def with_times(linked: LinkedTables) -> LinkedTables:
     In training, this records in the layout whether those are dates. In prediction it checks that.
     """
     layout, times, are_dates = linked.layout, {}, {}
-    for name, column in layout.time_columns.items():
-        table = linked.tables[name]
-        if not table.has(column):
-            raise InputError(f"The table {name} has no column {column!r}, which dates its rows.")
-        cells = table.select([table.find(column)])
-        is_dated = ~blank(cells.arrays[0]) | (name == layout.table)  # A labelled row needs a time.
-        times[name] = np.full(len(table), np.inf)
-        if is_dated.any():
-            subject = f"{table.origin}: the column {column!r} for `time=`"
-            times[name][is_dated], are_dates[name] = read_times(
-                cells.rows(is_dated), subject, "row"
-            )
-        if count := int((~is_dated).sum()):
-            rows = counted(count, "row")
-            log.warning("No prediction sees the %s of %s with no %r.", rows, name, column)
+    for name in layout.time_columns:
+        times[name], is_date = table_times(layout, name, linked.tables[name])
+        if is_date is not None:
+            are_dates[name] = is_date
     if len(kinds := set(are_dates.values())) > 1:
         dated, numeric = (
             examples(t for t in are_dates if are_dates[t] == k) for k in (True, False)
@@ -72,12 +61,36 @@ def with_times(linked: LinkedTables) -> LinkedTables:
         raise InputError(f"The times are dates in {dated}, and numbers in {numeric}.")
     if layout.are_dates is None:
         layout.are_dates = any(kinds)
-    elif kinds - {layout.are_dates}:
-        now, before = ("numbers", "dates") if layout.are_dates else ("dates", "numbers")
+    return with_inherited_times(replace(linked, times=times))
+
+
+def table_times(layout: Layout, name: str, table: Table) -> tuple[Times, bool | None]:
+    """Return the times of a dated table's rows, and whether they are dates, if any row has one.
+
+    A row without a time gets infinity, so that no prediction sees it.
+    """
+    if not table.has(column := layout.time_columns[name]):
+        raise InputError(f"The table {name} has no column {column!r}, which dates its rows.")
+    cells, times = table.select([table.find(column)]), np.full(len(table), np.inf)
+    is_dated = ~blank(cells.arrays[0]) | (name == layout.table)  # A labelled row needs a time.
+    if count := int((~is_dated).sum()):
+        rows = counted(count, "row")
+        log.warning("No prediction sees the %s of %s with no %r.", rows, name, column)
+    if not is_dated.any():
+        return times, None
+    subject = f"{table.origin}: the column {column!r} for `time=`"
+    times[is_dated], are_dates = read_times(cells.rows(is_dated), subject, "row")
+    if layout.are_dates not in (None, are_dates):
+        now, before = ("dates", "numbers") if are_dates else ("numbers", "dates")
         raise InputError(f"The times are {now}, and in training they were {before}.")
-    linked = replace(linked, times=times)
-    if times and layout.table not in times:
-        linked = replace(linked, times=times | {layout.table: _inherited_times(linked)})
+    return times, are_dates
+
+
+def with_inherited_times(linked: LinkedTables) -> LinkedTables:
+    """Return the tables with times for the labelled rows, if only other tables have their own."""
+    times, table = linked.times, linked.layout.table
+    if times and table not in times:
+        return replace(linked, times=times | {table: _inherited_times(linked)})
     return linked
 
 

@@ -15,13 +15,14 @@ from geomoe.data.relational.dating import with_times
 from geomoe.data.relational.flatten import flat_graph, flat_table, node_tables
 from geomoe.data.relational.tables import Layout, LinkedTables
 from geomoe.features.columns import ColumnChoices, plan_columns
+from geomoe.graph import EMPTY_GRAPH
 from geomoe.io.cells import as_text_list
 from geomoe.io.database import Database, ForeignKey, Schema
 from geomoe.io.options import ReadOptions
 from geomoe.io.table import Table
 
-_EDGE_KEYS = [ForeignKey(table=EDGES, column=end, target=NODES) for end in ("source", "target")]
-GRAPH_SCHEMA = Schema(tables=[NODES, EDGES], primary_keys={}, foreign_keys=_EDGE_KEYS)
+EDGE_KEYS = [ForeignKey(table=EDGES, column=end, target=NODES) for end in ("source", "target")]
+GRAPH_SCHEMA = Schema(tables=[NODES, EDGES], primary_keys={}, foreign_keys=EDGE_KEYS)
 
 _FOR_EDGE_FILES = ("source", "target", "bipartite", "weight", "features", "id")
 _INTERNAL_ARGUMENTS = ("id", "default_id", "lenient", "edge_split", "edge_label")
@@ -63,23 +64,31 @@ def link_graph(dataset: Dataset, layout: Layout, choices: Mapping[str, ColumnCho
         pairs = np.where((relation.weights == 0)[:, None], -1, pairs)
     if relation.is_link is not None:
         pairs = np.where(relation.is_link[:, None], pairs, -1)
-    references = dict(zip(_EDGE_KEYS, np.ascontiguousarray(pairs.T), strict=True))
+    references = dict(zip(EDGE_KEYS, np.ascontiguousarray(pairs.T), strict=True))
     ids = {NODES: nodes.ids, EDGES: np.arange(len(pairs))}
     keys = {NODES: set() if nodes.id_index is None else {nodes.id_index}, EDGES: set[int]()}
     if layout.table == EDGES:
         if nodes.matrix or (relation.weights is not None and dataset.read_options.weight):
             raise InputError("`features=`, `weight=` and a PyG x do not apply to a label on edges.")
-        for key, ends in zip(_EDGE_KEYS, relation.pairs.T, strict=True):
+        for key, ends in zip(EDGE_KEYS, relation.pairs.T, strict=True):
             # Predictions name the two ends of each edge.
             name = f"{key.column} id" if tables[EDGES].has(key.column) else key.column
             keys[EDGES].add(tables[EDGES].num_columns)
             tables[EDGES] = tables[EDGES].with_column(name, nodes.ids[ends])
     linked = LinkedTables(layout, tables, ids, references, keys, dict(choices), relation.times)
-    dataset = replace(dataset, linked=(linked := with_times(linked)))
-    if layout.table == EDGES:
-        return _flattened(dataset, linked, None)
     dataset = replace(dataset, column_choices=choices.get(NODES, ColumnChoices()))
-    return dataset.with_graph(flat_graph(linked)) if layout.time_columns else dataset
+    return with_linked_tables(dataset, with_times(linked))
+
+
+def with_linked_tables(dataset: Dataset, linked: LinkedTables) -> Dataset:
+    """Return the dataset with `linked`, and with its flat graph unless it has that already."""
+    dataset, layout = replace(dataset, linked=linked), linked.layout
+    if not layout.is_database and layout.table == NODES:
+        return dataset.with_graph(flat_graph(linked)) if layout.time_columns else dataset
+    graph, id_column = flat_graph(linked), layout.keys.primary_keys.get(layout.table)
+    table, choices = flat_table(linked, node_tables(layout))
+    nodes = NodeSet(graph.ids, table, table.find(id_column) if id_column else None)
+    return replace(dataset.with_nodes(nodes).with_graph(graph), column_choices=choices)
 
 
 def database_tables(
@@ -113,17 +122,9 @@ def link_database(
     dataset = Dataset(
         {},
         {},
-        flat_graph(linked),
+        EMPTY_GRAPH,
         database.title,
         read_options=ReadOptions(encoding=reading.get("encoding")),
         unlabelled=tuple(as_text_list(reading.get("unlabelled"))),
-        linked=linked,
     )
-    return _flattened(dataset, linked, layout.keys.primary_keys.get(layout.table))
-
-
-def _flattened(dataset: Dataset, linked: LinkedTables, id_column: str | None) -> Dataset:
-    graph = dataset.graph if linked.layout.is_database else flat_graph(linked)
-    table, choices = flat_table(linked, node_tables(linked.layout))
-    nodes = NodeSet(graph.ids, table, table.find(id_column) if id_column else None)
-    return replace(dataset.with_nodes(nodes).with_graph(graph), column_choices=choices)
+    return with_linked_tables(dataset, linked)

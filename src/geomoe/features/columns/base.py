@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from geomoe.features.columns.drift import DriftChecker
-from geomoe.io.arrays import Array, blank, factorize, numpy_kind, take, to_numpy
+from geomoe.io.arrays import Array, as_objects, blank, factorize, numpy_kind, take, to_numpy
 from geomoe.io.cells import Column, as_text_array, as_text_list, fold_text
 from geomoe.io.numbers import plain_numbers
 from geomoe.io.table import Table
@@ -139,6 +139,13 @@ class ColumnEncoder(BaseModel):
     def encode(self, cells: Array, table: Table, drift: DriftChecker) -> sparse.coo_array:
         """Return the features of a column of `table`, and tell `drift` how it has changed."""
         raise NotImplementedError
+
+    def parsed(self, table: Table) -> Column:
+        """Return the column's cells in a form that encodes alike among any other rows.
+
+        How text is read as a number or a date can depend on the rest of its column.
+        """
+        return as_objects(table.arrays[table.find(self.name)])
 
     @classmethod
     def fit_all(cls, columns: Sequence[RawColumn]) -> list[FitResult | None]:

@@ -19,7 +19,7 @@ from geomoe.features.columns.base import (
 from geomoe.features.columns.date_order import EXAMPLE_DATE, DateOrder
 from geomoe.features.columns.drift import BLANK_SHARE_TOLERANCE, DriftChecker
 from geomoe.io.arrays import Array, blank, text_array
-from geomoe.io.cells import BLANK_WORDS, as_text_array, means_blank
+from geomoe.io.cells import BLANK_WORDS, Column, as_text_array, means_blank
 from geomoe.io.dates import (
     DATE_PATTERN,
     DateReadings,
@@ -29,6 +29,7 @@ from geomoe.io.dates import (
     clock_seconds,
     has_date,
     is_timestamps,
+    iso_texts,
     utc_seconds,
 )
 from geomoe.io.table import Table
@@ -108,7 +109,11 @@ class DateColumn(ColumnEncoder, DateOrder):
             description += f"; {examples(unreadable, 2)} counted as blank"
         return FitResult(encoding, description)
 
-    def encode(self, cells: Array, table: Table, drift: DriftChecker) -> sparse.coo_array:
+    def parsed(self, table: Table) -> Column:
+        return iso_texts(self._read(table.arrays[table.find(self.name)], table)[0])
+
+    def _read(self, cells: Array, table: Table) -> tuple[Dates, list[str]]:
+        """Return the dates and the cells that are none. Refuse a column with too many of those."""
         readings, subject = _parse(cells), f"{table.origin}: column {self.name!r}"
         dates = self.resolve(readings, subject)
         unreadable = _unreadable_cells(readings, dates)
@@ -120,6 +125,10 @@ class DateColumn(ColumnEncoder, DateOrder):
                 f"{subject} holds cells {fault}, such as {examples(dict.fromkeys(faulty), 3)}. "
                 f"Write them like {EXAMPLE_DATE}."
             )
+        return dates, unreadable
+
+    def encode(self, cells: Array, table: Table, drift: DriftChecker) -> sparse.coo_array:
+        dates, unreadable = self._read(cells, table)
         rows = has_date(dates)
         times, clocks = utc_seconds(dates[rows]), clock_seconds(dates[rows])
         self._check_drift(times, len(cells), unreadable, drift)

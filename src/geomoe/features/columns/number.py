@@ -110,6 +110,9 @@ class NumberColumn(ColumnEncoder):
         use = "yes or no" if is_boolean else "a number" + " on a log scale" * self.logarithmic
         return use + ", mostly 0" * self.mostly_zero + ", with blanks flagged" * self.flags_blanks
 
+    def parsed(self, table: Table) -> Column:
+        return self.read(table).astype(np.float64)
+
     def read(self, table: Table) -> Column:
         """Return this column's values in `table`, with NaN for blanks. Refuse any other text."""
         index = table.find(self.name)

@@ -20,29 +20,32 @@ PAIR_WIDTH = 53
 COSINES = slice(47, 52)  # These are the only pair features that depend on the nodes' features.
 
 # A node's candidates are chosen by personalised PageRank, by similar features and by degree.
-_NUM_BY_PAGERANK, _NUM_SIMILAR, _NUM_POPULAR = 40, 16, 12
+_NUM_BY_PAGERANK, NUM_SIMILAR, _NUM_POPULAR = 40, 16, 12
+_SELF_SCORE_COLUMN = 6  # The position of a node's PageRank at itself, among its own features.
 _MAX_EXACT_DEGREE_PRODUCT = 10_000  # Exact curvature above this would take most of the time.
 # Each of the first columns of `PathStatistics.measures` is divided by its scale before `log1p`.
 _SCALES = np.array([1, 1e-2, 1, 1e-2, 1e-3, 1, 1, 1e-4, 1e-2, 1, 1e-7, 1e-7, 1e-8], np.float32)
 _SHORT_DECAY, _LONG_DECAY = 0.02, 0.15  # These are the ages at which recency has fallen to 1 / e.
 
 
-@dataclass(frozen=True)
+@dataclass
 class PairFeaturizer:
     """Describes pairs of nodes in one graph. What all pairs share is computed once, on first use.
 
     Attributes:
         arc_weights: The weight of each entry of `graph.indices`, if the edges have weights.
         similarity: The similarity of the nodes' features, if they have any.
-        only_nodes: If given, only these nodes may be asked about, which saves computing
-            personalised PageRank for the others.
     """
 
     graph: Graph
     arc_weights: Array | None
     similarity: FeatureSimilarity | None
     threads: int
-    only_nodes: Array | None = None
+
+    def __post_init__(self) -> None:
+        shape = self.graph.num_nodes, _NUM_BY_PAGERANK
+        scores, self_scores = np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)
+        self._pagerank = TopPageRank(np.zeros(shape, np.int32), scores, self_scores)
 
     def features(self, pairs: Array, with_curvature: bool) -> Array:
         """Return `PAIR_WIDTH` features for each pair, which are the same in either direction.
@@ -51,7 +54,7 @@ class PairFeaturizer:
         the order of the columns.
         """
         u, v = self.order_by_degree(pairs)
-        measures = paths.measure_paths(self._graph_arrays, u, v, self.threads).measures
+        measures = self.path_statistics(pairs).measures
         common, distance = measures[:, paths.COMMON_NEIGHBOURS], measures[:, paths.DISTANCE]
         # These degrees leave out the pair's own edge.
         high, low = self.graph.degrees[np.stack([u, v])] - measures[:, paths.IS_LINKED]
@@ -68,8 +71,8 @@ class PairFeaturizer:
             distance == 0,
             np.log1p(high),
             np.log1p(low),
-            self._node_features[u],
-            self._node_features[v],
+            self._describe(u),
+            self._describe(v),
             self.cosines(u, v),
             self._curvature(pairs, high, low, common) if with_curvature else np.zeros(len(pairs)),
         ]
@@ -78,6 +81,7 @@ class PairFeaturizer:
 
     def path_statistics(self, pairs: Array) -> paths.PathStatistics:
         """Return each pair's unscaled heuristics, such as its number of common neighbours."""
+        self._fill_pagerank(pairs)
         return paths.measure_paths(self._graph_arrays, *self.order_by_degree(pairs), self.threads)
 
     def cosines(self, first: Array, second: Array) -> Array:
@@ -91,12 +95,13 @@ class PairFeaturizer:
 
         The rows are widened if needed, so that the best `top` can be chosen from twice as many.
         """
+        self._fill_pagerank(sources)
         proposals = self._pagerank.nodes[sources]
         if 2 * top > _NUM_BY_PAGERANK:
             k = min(2 * top, self.graph.num_nodes)
             proposals = top_pagerank(self.graph, sources, k, self.threads).nodes
         if self.similarity is not None:
-            proposals = np.hstack([proposals, self._most_similar[sources]])
+            proposals = np.hstack([proposals, self._similar_to(sources)])
         return merge_candidates(self.graph, sources, proposals, self._by_degree, _NUM_POPULAR)
 
     def order_by_degree(self, pairs: Array) -> tuple[Array, Array]:
@@ -129,19 +134,15 @@ class PairFeaturizer:
     def _degree_rank(self) -> Array:
         return np.argsort(self._by_degree)
 
-    @cached_property
-    def _pagerank(self) -> TopPageRank:
-        """Every node's top personalised PageRank. Nodes outside `only_nodes` get rows of zeros."""
-        num_nodes = self.graph.num_nodes
-        if self.only_nodes is None:
-            return top_pagerank(self.graph, np.arange(num_nodes), _NUM_BY_PAGERANK, self.threads)
-        partial = top_pagerank(self.graph, self.only_nodes, _NUM_BY_PAGERANK, self.threads)
-        full = TopPageRank(
-            *(np.zeros((num_nodes, *rows.shape[1:]), rows.dtype) for rows in partial)
-        )
-        for all_rows, rows in zip(full, partial, strict=True):
-            all_rows[self.only_nodes] = rows
-        return full
+    def _fill_pagerank(self, nodes: Array) -> None:
+        """Compute the rows of `_pagerank` for those of some nodes that still lack theirs."""
+        is_missing = np.zeros(self.graph.num_nodes, bool)
+        is_missing[nodes] = True
+        missing = np.flatnonzero(is_missing & (self._pagerank.self_scores == 0))
+        top = top_pagerank(self.graph, missing, _NUM_BY_PAGERANK, self.threads)
+        # The scores at the nodes themselves come last, so other threads see only complete rows.
+        for all_rows, rows in zip(self._pagerank, top, strict=True):
+            all_rows[missing] = rows
 
     @cached_property
     def _recency(self) -> tuple[Array, Array]:
@@ -158,17 +159,26 @@ class PairFeaturizer:
             graph.indptr, graph.indices, arc_values, components, pagerank.nodes, pagerank.scores
         )
 
+    def _describe(self, nodes: Array) -> Array:
+        """Return the 12 features that describe each end of a pair."""
+        self_scores = self._pagerank.self_scores[nodes]
+        return np.insert(self._node_features[nodes], _SELF_SCORE_COLUMN, self_scores, axis=1)
+
+    def _centralities(self) -> Array:
+        return centralities(self.graph, self.arc_weights)
+
+    def _similar_to(self, sources: Array) -> Array:
+        return self._most_similar[sources]
+
     @cached_property
     def _node_features(self) -> Array:
-        """The 12 features that describe each end of a pair."""
         graph, components = self.graph, self._graph_arrays.components
-        pagerank, cores, clustering = centralities(graph, self.arc_weights).T
+        pagerank, cores, clustering = self._centralities().T
         columns = [
             graph.summarise_neighbours(np.log1p(graph.degrees))[:, :3],
             np.log(pagerank),
             np.log1p(cores),
             clustering,
-            self._pagerank.self_scores,
             np.log(np.bincount(components)[components]),
             self._recency[0],
         ]
@@ -181,7 +191,7 @@ class PairFeaturizer:
 
     @cached_property
     def _most_similar(self) -> Array:
-        return most_similar(self._smoothed_vectors, self.graph.node_sides, _NUM_SIMILAR)
+        return most_similar(self._smoothed_vectors, self.graph.node_sides, NUM_SIMILAR)
 
 
 def _recency_features(graph: Graph) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Cosine similarity of nodes' features. It is not trained on edges, so it cannot memorise one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -76,10 +76,18 @@ class FeatureSimilarity:
         """Return unit vectors along `X + 2 S X + 2 S^2 X`, where `S` is a GCN's propagation."""
         adjacency = adjacency_matrix(graph, None)
         sqrt_degrees = np.sqrt(graph.degrees + 1, dtype=np.float32)[:, None]
+
+        def propagate(vectors: Array) -> Array:
+            scaled = vectors / sqrt_degrees
+            return np.asarray((adjacency @ scaled + scaled) / sqrt_degrees)
+
+        return self.smoothed_by(propagate)
+
+    def smoothed_by(self, propagate: Callable[[Array], Array]) -> Array:
+        """Return `smoothed`, given the function that multiplies vectors by `S`."""
         total = propagated = self.vectors
         for _ in range(2):
-            scaled = propagated / sqrt_degrees
-            propagated = (adjacency @ scaled + scaled) / sqrt_degrees
+            propagated = propagate(propagated)
             total = total + 2 * propagated
         unit_vectors: Array = normalize(total)
         return unit_vectors

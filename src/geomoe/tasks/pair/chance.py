@@ -51,12 +51,15 @@ class _Suggestions(NamedTuple):
     node_fraction: float
 
 
-def chance_scaling(scorer: PairScorer) -> tuple[float, float]:
+def chance_scaling(scorer: PairScorer) -> tuple[float, float] | None:
     """Return the slope and the shift that turn a logit into the log odds of a `chance`.
 
     The shift makes the chances of the top suggestions add up to the number of true links that the
     saved recall predicts among them. Without a saved recall, it is the prior log odds of a link.
+    A model that decodes by distance has no chances, and gives `None`.
     """
+    if not scorer.network.pair_decoder:
+        return None
     graph, calibration = scorer.graph, scorer.prediction.calibration
     assert isinstance(calibration, LinkCalibration)
     num_missing = max(graph.num_edges, 1) / _EDGES_PER_MISSING_LINK

@@ -73,7 +73,6 @@ def scorers_without_edges(
                 else base.with_graph(_remove_edges(graph, removed))
             )
             featurizer = edited.pair_featurizer(prediction.settings, cached=False)
-            featurizer = replace(featurizer, only_nodes=np.unique(removed))
             rows = np.flatnonzero(np.isin(keys, pair_keys(removed)))
             yield rows, PairScorer(prediction, featurizer)
 

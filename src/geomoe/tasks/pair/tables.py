@@ -12,7 +12,6 @@ from geomoe._util.errors import InputError, counted
 from geomoe.features.pairs import PairFeaturizer, paths
 from geomoe.graph import Graph
 from geomoe.io.cells import as_text
-from geomoe.tasks.pair.chance import chance_scaling
 from geomoe.tasks.pair.existing_edges import scorers_without_edges
 from geomoe.tasks.pair.scoring import PairScorer
 
@@ -29,13 +28,13 @@ def scored_pairs(scorer: PairScorer, pairs: NDArray[np.int64]) -> pd.DataFrame:
             logits[rows] = scorer_without.logits(pairs[rows])
             done += len(rows)
             update(done, "")
-    return _pair_table(scorer.graph, pairs, logits)
+    return pair_table(scorer.graph, pairs, logits)
 
 
 def suggestions(
-    scorer: PairScorer, sources: NDArray[np.int64], top: int, with_chance: bool = True
+    scorer: PairScorer, sources: NDArray[np.int64], top: int, scaling: tuple[float, float] | None
 ) -> pd.DataFrame:
-    """Return each source's likeliest missing links. `with_chance` ranks a sample of all nodes."""
+    """Return each source's likeliest missing links, with their chance if there is a `scaling`."""
     graph = scorer.graph
     if top < 1:
         raise InputError(f"`top=` must be at least 1, not {top}.")
@@ -44,11 +43,10 @@ def suggestions(
             "No suggestions for %s with no edge, and so no side.", counted(isolated, "node")
         )
     top = min(top, graph.num_nodes)
-    scaling = chance_scaling(scorer) if with_chance and scorer.network.pair_decoder else None
     tables, step = [], _PAIRS_PER_CHUNK // (_USUAL_CANDIDATES + 2 * top) + 1
     for start in range(0, len(sources), step):
         pairs, logits, _ = scorer.top_pairs(sources[start : start + step], top)
-        table = _pair_table(graph, pairs, logits)
+        table = pair_table(graph, pairs, logits)
         if scaling:
             slope, shift = scaling
             table["chance"] = expit(slope * logits + shift)
@@ -56,7 +54,8 @@ def suggestions(
     return pd.concat(tables, ignore_index=True)
 
 
-def _pair_table(graph: Graph, pairs: NDArray[np.int64], logits: NDArray[Any]) -> pd.DataFrame:
+def pair_table(graph: Graph, pairs: NDArray[np.int64], logits: NDArray[Any]) -> pd.DataFrame:
+    """Return the ids of each pair, with the probability that its logit gives."""
     source, target = graph.ids[pairs].T
     probability = expit(logits.astype(np.float64))  # In single precision the best would tie at 1.
     return pd.DataFrame({"source": source, "target": target, "probability": probability})
@@ -65,13 +64,14 @@ def _pair_table(graph: Graph, pairs: NDArray[np.int64], logits: NDArray[Any]) ->
 def _reasons(featurizer: PairFeaturizer, pairs: NDArray[np.int64]) -> list[str]:
     """Return the plainest evidence for each pair. It does not say how the model weighed that."""
     measures, rarest_shared = featurizer.path_statistics(pairs)
-    ids = np.array([*as_text(featurizer.graph.ids), ""], object)
+    named, positions = np.unique(rarest_shared, return_inverse=True)
+    names = np.array(as_text(featurizer.graph.ids[named]), object)[positions].reshape(-1, 2)
     counts = measures[
         :, [paths.COMMON_NEIGHBOURS, paths.THREE_PATHS, paths.DISTANCE, paths.HAS_PATH]
     ].astype(int)
     # The cosines of the two nodes' own features, and of their neighbourhoods' features.
     are_similar = featurizer.cosines(*pairs.T)[:, [0, 3]] > _SIMILAR_COSINE
-    columns = counts, ids[rarest_shared], are_similar, featurizer.graph.degrees[pairs[:, 1]]
+    columns = counts, names, are_similar, featurizer.graph.degrees[pairs[:, 1]]
     return [_reason(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 

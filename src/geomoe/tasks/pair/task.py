@@ -24,7 +24,7 @@ from geomoe.nn.network import Network
 from geomoe.nn.pairs import PairDecoder
 from geomoe.tasks.base import Task, TrainingSet, ValidationSet
 from geomoe.tasks.metrics import METRIC_TITLES, Scores
-from geomoe.tasks.pair.chance import fit_chances
+from geomoe.tasks.pair.chance import chance_scaling, fit_chances
 from geomoe.tasks.pair.evaluation import link_scores
 from geomoe.tasks.pair.scoring import PairScorer
 from geomoe.tasks.pair.tables import scored_pairs, suggestions
@@ -150,7 +150,8 @@ class PairTask(Task):
             return scored_pairs(scorer, find_pairs(graph, pairs, options))
         nodes = np.arange(graph.num_nodes) if only is None else find_nodes(graph, only)
         if not embeddings:
-            return suggestions(scorer, nodes, _DEFAULT_TOP if top is None else top)
+            top = _DEFAULT_TOP if top is None else top
+            return suggestions(scorer, nodes, top, chance_scaling(scorer))
         columns = {
             "id": graph.ids,
             **prediction.routing_columns(),
