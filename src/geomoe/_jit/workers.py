@@ -6,7 +6,7 @@ A kernel shares a small `signal` array with the main thread. The kernel counts i
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from queue import Empty, SimpleQueue
 
@@ -23,6 +23,7 @@ Work = Callable[[slice, Array], None]
 _SPANS_PER_THREAD = 24
 # Handing a span out holds the GIL, so a span should take at least this many nanoseconds.
 _MIN_SPAN_COST = 2_000_000
+_MAX_BRIEF_SPANS = 5
 
 
 def idle_signal() -> Array:
@@ -43,6 +44,7 @@ class Workers:
     threads: int
     on_progress: Callable[[int], None] = lambda _finished: None
     finished: int = 0
+    _is_brief: bool = field(default=False, init=False)  # Whether the last spans are soon done.
 
     def spans(self, costs: Array, breaks: Iterable[int] = ()) -> list[slice]:
         """Split items into spans of about equal cost, and also at the positions in `breaks`.
@@ -60,6 +62,7 @@ class Workers:
         return [slice(*ends) for ends in pairwise(cuts)]
 
     def _span_count(self, cost: float) -> int:
+        self._is_brief = cost < _MIN_SPAN_COST * (_MAX_BRIEF_SPANS if self.threads == 1 else 1)
         return min(self.threads * _SPANS_PER_THREAD, int(cost // _MIN_SPAN_COST) + 1)
 
     def run(self, spans: list[slice], new_worker: Callable[[], Work]) -> None:
@@ -83,6 +86,14 @@ class Workers:
                     return
                 work(span, signal)
 
+        if self._is_brief:  # It needs no interruption, and starting a thread would take as long.
+            process_spans(signals[0])
+        else:
+            self._run_on_threads(process_spans, signals)
+        self.finished += int(signals[:, DONE].sum())
+        self.on_progress(self.finished)
+
+    def _run_on_threads(self, process_spans: Callable[[Array], None], signals: Array) -> None:
         with ThreadPoolExecutor(len(signals), initializer=inherit_quiet()) as pool:
             try:
                 running = {pool.submit(process_spans, signal) for signal in signals}
@@ -93,4 +104,3 @@ class Workers:
                     self.on_progress(self.finished + int(signals[:, DONE].sum()))
             finally:
                 signals[:, STOP] = 1
-        self.finished += int(signals[:, DONE].sum())

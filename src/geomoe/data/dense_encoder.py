@@ -123,7 +123,7 @@ class DenseEncoder(BaseModel):
         empty: NDArray[Any] = np.empty((features.num_nodes, 0))
         from_user, from_structure = [empty], [empty]
         if self.table_features:
-            from_user.append(features.table.tocsc()[:, self.table_features].toarray())
+            from_user.append(features.dense_columns(self.table_features))
         if self.takes_matrix and features.matrix:
             from_user.append(features.matrix.tensor.to_dense().numpy())
         if self._counts_words(prepared.preprocessor):

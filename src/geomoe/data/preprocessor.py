@@ -232,6 +232,17 @@ class NodeFeatures:
         blocks = [self.table.tocsc()[:, : -len(summaries)], encode_columns(nodes.table, summaries)]
         return NodeFeatures(self.preprocessor, sparse.hstack(blocks, "coo"), self.matrix)
 
+    def dense_columns(self, features: list[int]) -> NDArray[np.float64]:
+        """Return some of the table's features as an array."""
+        places = np.full(self.table.shape[1], -1)
+        places[features] = np.arange(len(features))
+        rows, columns = self.table.coords[0].astype(np.int64), places[self.table.coords[1]]
+        cells, values = (
+            (rows * len(features) + columns)[columns >= 0],
+            self.table.data[columns >= 0],
+        )
+        return np.bincount(cells, values, self.num_nodes * len(features)).reshape(-1, len(features))
+
     def blocks(self) -> list[Any]:
         """Return whichever of the table and the matrix exist, each as an array or a CSR array."""
         blocks = [self.table.tocsr()] if self.preprocessor.columns else []

@@ -137,6 +137,7 @@ class Bins(BaseModel):
         return np.array([1 - (bin + 0.5) / n for n in self.widths for bin in range(n)], np.float32)
 
     def __call__(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        pairs = zip(values.T, (np.array(cuts, np.float32) for cuts in self.cuts), strict=True)
-        ramps = [(column[:, None] - cuts[:-1]) / np.diff(cuts) for column, cuts in pairs]
-        return np.concatenate(ramps, 1).clip(0, 1)
+        starts = np.array([cut for cuts in self.cuts for cut in cuts[:-1]], np.float32)
+        stops = np.array([cut for cuts in self.cuts for cut in cuts[1:]], np.float32)
+        ramps = (values.repeat(self.widths, axis=1) - starts) / (stops - starts)
+        return ramps.clip(0, 1, out=ramps)

@@ -57,10 +57,14 @@ class GrowingArray:
         self._values, self._journal = _with_spare_rows(values, len(values)), journal
 
     def __getitem__(self, rows: Rows) -> Any:
-        self._reserve(rows.max(initial=-1) + 1)
-        return self._values[rows]
+        try:
+            return self._values.take(rows, axis=0)
+        except IndexError:
+            self._reserve(rows.max() + 1)
+            return self[rows]
 
     def __setitem__(self, rows: Rows, values: Any) -> None:
+        self._reserve(max(rows.tolist(), default=0) + 1)
         self._journal.on_rollback(partial(self._restore, rows, self[rows]))
         self._values[rows] = values.toarray() if sparse.issparse(values) else values
 

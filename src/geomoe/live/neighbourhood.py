@@ -99,8 +99,7 @@ class LocalGraph(PreparedGraph):
             degrees = self.structure.degrees[self._columns]
             return structural_features(self.graph, self.curvature_profile(settings), degrees)
 
-        key = settings.idleness, settings.curvature_method, settings.leaves_follow_neighbour
-        return self.cached(("structure", *key), compute)
+        return self.cached(("structure", *_curvature_key(settings)), compute)
 
     def measured_curvature(self, settings: Settings) -> NDArray[np.float64]:
         # A leaf may take the curvature of its neighbour, so the neighbours' rows follow.
@@ -108,7 +107,8 @@ class LocalGraph(PreparedGraph):
         return self.structure.curvature(nodes, settings)
 
     def curvature_profile(self, settings: Settings) -> NDArray[np.float64]:
-        return self.node_curvature(settings)[: self.graph.num_nodes]
+        key = "curvature", *_curvature_key(settings)
+        return self.cached(key, lambda: self.node_curvature(settings)[: self.graph.num_nodes])
 
     def centralities(self, settings: Settings) -> NDArray[np.float64]:
         return self.structure.centralities(self.neighbourhood.nodes, settings)
@@ -142,3 +142,7 @@ class LocalGraph(PreparedGraph):
         normalised = np.stack([weights / np.sqrt(of_rows * of_columns), weights / of_rows])
         indptr = (graph.indptr + np.arange(len(own) + 1)).astype(np.int32)
         return Sample(np.arange(width), [len(own), width], indptr, columns, normalised)
+
+
+def _curvature_key(settings: Settings) -> tuple[Hashable, ...]:
+    return settings.idleness, settings.curvature_method, settings.leaves_follow_neighbour

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from geomoe._util.arrays import unpack_json
@@ -34,7 +35,7 @@ from geomoe.training.runtime import threads_for
 
 # A node is computed again once this share of its neighbourhood has changed, and is measured again
 # once this share of its edges has. So a new edge seldom costs work in proportion to a hub's degree.
-_STALE_SHARE, _REMEASURED_SHARE = 0.1, 0.1
+_STALE_SHARE, _REMEASURED_SHARE = 0.2, 0.4
 _DECAY = 0.5  # A node passes this share of its own staleness on to its neighbours.
 
 
@@ -89,8 +90,10 @@ class LiveState:
         if not self._is_dated:
             listed = [tables.edges_of(name, rows)[0] for name, rows in changed]
             pairs = pairs_from_keys(np.unique(pair_keys(np.concatenate(listed))))
-            ends = self._update_edges(pairs, nodes)
-            nodes = self._stale_nodes(nodes, pairs)
+            is_edge, ends = self._update_edges(pairs, nodes)
+            # A changed node passes its change on to its neighbours anyway.
+            is_passed_on = is_edge & np.isin(pairs, nodes).any(axis=1)
+            nodes = self._stale_nodes(nodes, pairs[~is_passed_on].ravel())
             self._measure(ends, nodes)
         journal.set(self, "latest_nodes", nodes := self._present(nodes))
         if len(nodes):
@@ -109,7 +112,8 @@ class LiveState:
         """Run the model for some ascending nodes, and store what they now send."""
         with quietly():  # Each row has been reported on when it was read.
             local = self._local_graph(nodes)
-        output = self.pipeline.ensemble.combine(self._replay(m, local) for m in self.members)
+        with torch.inference_mode():
+            output = self.pipeline.ensemble.combine(self._replay(m, local) for m in self.members)
         return self.pipeline.to_prediction(local, output)
 
     @property
@@ -151,8 +155,12 @@ class LiveState:
         present = (tables.nodes_of(n, r[tables[n].fields[Role.IS_PRESENT][r]]) for n, r in rows_of)
         return np.sort(np.concatenate([*present]))
 
-    def _update_edges(self, pairs: Rows, changed_nodes: Rows) -> Rows:
-        """Make the graph agree with the tables on some pairs, and return `edited`'s ends."""
+    def _update_edges(self, pairs: Rows, changed_nodes: Rows) -> tuple[NDArray[np.bool_], Rows]:
+        """Make the graph agree with the tables on some pairs.
+
+        Returns:
+            Which of the pairs are now edges, and the end of each edge that came or went.
+        """
         tables, degrees = self.tables, self.structure.degrees[pairs.ravel()].reshape(-1, 2)
         # Any row that makes an edge is found from either end, and sooner from the smaller one.
         smaller = np.unique(np.where(degrees[:, 0] < degrees[:, 1], *pairs.T))
@@ -167,14 +175,16 @@ class LiveState:
         edges, ends = self.edges.edited(tables.num_nodes, pairs, weights / self._mean_weight)
         tables.journal.set(self, "edges", edges)
         self.structure.update_degrees(edges, np.union1d(pairs, changed_nodes))
-        return ends
+        return weights > 0, ends
 
-    def _stale_nodes(self, changed: Rows, pairs: Rows) -> Rows:
-        """Add a change to the staleness of the nodes around it, and return those that are due."""
+    def _stale_nodes(self, changed: Rows, ends: Rows) -> Rows:
+        """Spread staleness from changed nodes and from the ends of changed edges.
+
+        Returns:
+            The changed nodes, and the others that are now due to be computed again.
+        """
         graph, due, stale = self.edges.graph, changed, changed
-        amounts = np.ones(len(due))
-        is_passed_on = np.isin(pairs, changed).any(axis=1) & graph.has_edges(pairs)
-        receivers, received = (ends := pairs[~is_passed_on].ravel()), np.ones(len(ends))
+        amounts, receivers, received = np.ones(len(due)), ends, np.ones(len(ends))
         while len(due) or len(receivers):
             receivers = np.concatenate([receivers, graph.outgoing_arcs(due)[:, 1]])
             received = np.concatenate([received, np.repeat(amounts, graph.degrees[due])])

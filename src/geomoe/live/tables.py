@@ -19,7 +19,7 @@ from geomoe.features.columns.base import ColumnEncoder
 from geomoe.graph import arcs_from
 from geomoe.io.cells import as_text
 from geomoe.io.database import ForeignKey
-from geomoe.io.ids import are_whole_numbers, id_keys
+from geomoe.io.ids import are_whole_numbers, unescape_formula, whole_number
 from geomoe.live.arrays import Journal, Rows, growing
 
 BLANK, DANGLING = -1, -2  # A reference whose cell is blank, and one that matches no row.
@@ -107,8 +107,9 @@ class LiveTable:
         return np.flatnonzero(self.column(Role.IS_PRESENT))
 
     def id_keys(self, ids: NDArray[Any]) -> list[str]:
-        """Return the text by which ids are matched, as it is when a file is read."""
-        return as_text(id_keys(ids, self._has_numbered_ids))
+        """Return the text by which ids are matched, as `io.ids.id_keys` does for a file."""
+        respell = whole_number if self._has_numbered_ids else unescape_formula
+        return [respell(text) or text for text in as_text(ids)]
 
     def find(self, ids: NDArray[Any]) -> Rows:
         """Return the row that has each id, or -1."""

@@ -146,6 +146,8 @@ class SparseMatrix:
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         self.pattern.check_operand(dense)
+        if not torch.is_grad_enabled():  # On a few rows, autograd would take most of the time.
+            return _multiply(self.pattern, self.values.to(dense.dtype), dense)
         product: Tensor = _Product.apply(self.pattern, self.values.to(dense.dtype), dense)
         return product
 

@@ -16,18 +16,19 @@ def read_frame(frame: Any) -> Table:
     """Return a frame's columns as a table. Each named level of its index is a column too."""
     if levels := [name for name in frame.index.names if name and name not in frame.columns]:
         frame = frame.reset_index(levels)
+    columns = [(str(name), series) for name, series in frame.items()]
     categorical = frozenset(
-        str(name)
-        for name, dtype in frame.dtypes.items()
-        if dtype.name.startswith(("category", "dictionary<"))  # The second is Arrow's name.
+        name
+        for name, series in columns
+        if series.dtype.name.startswith(("category", "dictionary<"))  # The second is Arrow's name.
     )
-    arrays = [_series_to_array(series) for _, series in frame.items()]
-    return Table(FRAME_ORIGIN, arrays, list(map(str, frame.columns)), categorical=categorical)
+    arrays = [_series_to_array(series) for _, series in columns]
+    return Table(FRAME_ORIGIN, arrays, [name for name, _ in columns], categorical=categorical)
 
 
 def _series_to_array(series: Any) -> Array:
     kind = series.dtype.kind
-    if kind in "biuf" and not series.hasnans:
+    if kind in "biuf" and not series.array.isna().any():
         return series.to_numpy()
     holds_text = series.dtype.name.startswith(("str", "large_string"))
     if holds_text or kind in "iufM":
