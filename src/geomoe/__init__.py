@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from geomoe.estimators.link import LinkPredictor
     from geomoe.estimators.on_graph import OnGraph
     from geomoe.estimators.regression import NodeRegressor
+    from geomoe.training.callbacks import EpochResult
 
 __all__ = [
     "EdgeClassifier",
     "EdgeRegressor",
+    "EpochResult",
     "GraphClassifier",
     "GraphEmbedder",
     "GraphRegressor",
@@ -34,6 +36,7 @@ __all__ = [
 _LAZY = {
     "EdgeClassifier": "geomoe.estimators.edge",
     "EdgeRegressor": "geomoe.estimators.edge",
+    "EpochResult": "geomoe.training.callbacks",
     "GraphClassifier": "geomoe.estimators.graph",
     "GraphEmbedder": "geomoe.embedder",
     "GraphRegressor": "geomoe.estimators.graph",

@@ -1,6 +1,7 @@
 """The `train` command, and the tables of scores that it prints."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -50,6 +51,10 @@ def train(
         bool, typer.Option("--resume", help="Continue the unfinished run in --out.")
     ] = False,
     overwrite: OverwriteRunOption = False,
+    log_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each candidate's epochs here, for TensorBoard."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Train a model and print its scores."""
@@ -69,7 +74,9 @@ def train(
         minutes=minutes,
     )
     with shared_among_ranks() as is_main:
-        estimator._fit(graph, nodes, training.task_options(), reading, out, resume, overwrite)
+        estimator._fit(
+            graph, nodes, training.task_options(), reading, out, resume, overwrite, log_dir=log_dir
+        )
     if not is_main:
         return
     scores, model = estimator.scores_ or {}, estimator.settings_.model

@@ -49,6 +49,11 @@ class Settings(Pretraining, _RegisteredSettings, BaselineLayers, MixtureSettings
         return self.model_dump(mode="json", exclude_defaults=True)
 
     @property
+    def name(self) -> str:
+        """What a candidate with these settings is called: its preset, or else its model."""
+        return self.preset or self.model
+
+    @property
     def num_views(self) -> int:
         """The number of forward passes in each training step."""
         return self.consistency_views if self.consistency_weight else 1

@@ -1,6 +1,6 @@
 """What the estimators share: fitting, applying, explaining, saving and loading."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -42,6 +42,7 @@ from geomoe.tasks.inspection import data_fingerprint
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction, node_rows
+from geomoe.training.callbacks import Callback, open_callbacks
 from geomoe.training.evaluation import OutOfFold
 from geomoe.training.pipeline import Pipeline
 from geomoe.training.predictor import Epoch, NetworkPredictor
@@ -125,6 +126,11 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
     def history_(self) -> list[Epoch]:
         """The `train_loss`, `val_loss` and `val_score` of each epoch of `network_`."""
         return self._main_network.history
+
+    @property
+    def histories_(self) -> dict[str, list[Epoch]]:
+        """The history of every member of the ensemble, by its name, in the form of `history_`."""
+        return {member.settings.name: member.history for member in self.run_.members}
 
     @property
     def _main_network(self) -> NetworkPredictor:
@@ -330,6 +336,9 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        *,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
     ) -> Self:
         """Do what `fit` does, with the same arguments for every task. `reading` includes `id`."""
         if not isinstance(self.settings, Mapping | None):
@@ -356,6 +365,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         if resume and out is None:
             raise InputError("Resuming needs the run's folder (`out=`).")
         with (
+            open_callbacks(callbacks, log_dir) as all_callbacks,
             request.runtime.in_use(gradients=True),
             nullcontext()
             if out is None
@@ -365,7 +375,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             if self._was_loaded:
                 options, reading = with_earlier_arguments(self.run_, data, nodes, options, reading)
             task, evaluation, self._saved = fit_model(
-                request, data, nodes, options, reading, manager
+                request, data, nodes, options, reading, manager, all_callbacks
             )
             self.pipeline_, self.run_.warnings = evaluation.pipeline, warnings
             # The copy has no cached curvature or labels, which would take memory for nothing.

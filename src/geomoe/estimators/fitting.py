@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -37,6 +37,7 @@ from geomoe.tasks.inspection import (
     warn_of_leakage,
     warn_of_unused_settings,
 )
+from geomoe.training.callbacks import Callback
 from geomoe.training.ensemble_trainer import EnsembleTrainer
 from geomoe.training.evaluation import Evaluation, evaluate
 from geomoe.training.runtime import Runtime
@@ -73,6 +74,7 @@ def fit_model(
     options: TaskOptions,
     reading: Mapping[str, Any],
     checkpoints: CheckpointManager | None,
+    callbacks: Sequence[Callback],
 ) -> tuple[Task, Evaluation, SavedRun]:
     """Train a model, or carry on the stopped run that `checkpoints` has found.
 
@@ -83,6 +85,7 @@ def fit_model(
         options: Where the labels are, and how to split.
         reading: The user's other options for reading the data.
         checkpoints: Saves the progress, if the run has a folder.
+        callbacks: The functions to call after each epoch.
 
     Returns:
         The task, the model with its scores, and the run to save.
@@ -134,7 +137,7 @@ def fit_model(
     limit = None
     if request.minutes:
         limit = TimeLimit(began, 60 * request.minutes, checkpoints is not None, user_names)
-    evaluation = evaluate(trainer, trainer.train(save, resumed, limit))
+    evaluation = evaluate(trainer, trainer.train(save, resumed, limit, callbacks))
     ensemble = evaluation.pipeline.ensemble
     # A setting may have been used only by candidates that the ensemble has dropped.
     warn_of_unused_settings(task, prepared, used_names, [m.settings for m in ensemble.members])

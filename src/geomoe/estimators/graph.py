@@ -28,6 +28,7 @@ from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.prediction import Prediction
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.tasks.targets.class_names import class_array
+from geomoe.training.callbacks import Callback
 
 _GRAPHS_PER_CHUNK = 2048
 
@@ -63,6 +64,8 @@ class WholeGraphEstimator(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
         **reading: Unpack[CollectionArguments],
     ) -> Self:
         """Train networks and boosted trees on some graphs, and combine them on validation graphs.
@@ -82,6 +85,9 @@ class WholeGraphEstimator(GraphEstimator):
             out: A folder in which to keep the run, during training and after it.
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run.
+            callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
+                in the calling thread. One that returns `True` stops that candidate.
+            log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
             **reading: `graphs`, `smiles`, `id`, `source`, `target`, `encoding`, `unlabelled`,
                 `ignore`, `category`, `text` and `text_model`. Each means the same as the
                 command-line flag of its name.
@@ -108,7 +114,9 @@ class WholeGraphEstimator(GraphEstimator):
             is_matrix = len(getattr(y, "shape", ())) == 2 and self.task == "graph-regression"
             values = pd.DataFrame(y) if is_matrix and y.shape[1] > 1 else as_pandas(y)
             options = TaskOptions(None, split, group, values, has_test=split is not None)
-        return self._fit(X, nodes, options, reading, out, resume, overwrite)
+        return self._fit(
+            X, nodes, options, reading, out, resume, overwrite, callbacks=callbacks, log_dir=log_dir
+        )
 
     def score(
         self,

@@ -1,6 +1,6 @@
 """The estimator that scores pairs of nodes and suggests links."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, Unpack
 
@@ -18,6 +18,7 @@ from geomoe.estimators.base import GraphEstimator, PredictArguments
 from geomoe.explain.held_out import HeldOutSamples, held_out_links
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.pair.scoring import PairScorer
+from geomoe.training.callbacks import Callback
 
 
 class LinkPredictor(GraphEstimator):
@@ -49,6 +50,8 @@ class LinkPredictor(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
         **reading: Unpack[ReadArguments],
     ) -> Self:
         """Train on 85% of the edges, validate on 5% and test on 10%.
@@ -65,6 +68,9 @@ class LinkPredictor(GraphEstimator):
             out: A folder in which to keep the run, during training and after it.
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run.
+            callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
+                in the calling thread. One that returns `True` stops that candidate.
+            log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
             **reading: The reading options of `NodeClassifier.fit`. There is also `time`,
                 an edge column by which the earliest edges train and the latest test.
 
@@ -82,7 +88,15 @@ class LinkPredictor(GraphEstimator):
             'common neighbours'
         """
         return self._fit(
-            data, nodes, TaskOptions(label, split), {**reading, "id": id}, out, resume, overwrite
+            data,
+            nodes,
+            TaskOptions(label, split),
+            {**reading, "id": id},
+            out,
+            resume,
+            overwrite,
+            callbacks=callbacks,
+            log_dir=log_dir,
         )
 
     def score(

@@ -1,5 +1,6 @@
 """What the estimators that predict a label for each node share."""
 
+from collections.abc import Sequence
 from typing import Any, Self, Unpack
 
 import pandas as pd
@@ -17,6 +18,7 @@ from geomoe.explain.held_out import HeldOutSamples, true_labels
 from geomoe.io.split_words import TEST, VAL
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.targets.base import LabelTarget
+from geomoe.training.callbacks import Callback
 
 
 class NodeEstimator(GraphEstimator):
@@ -34,6 +36,8 @@ class NodeEstimator(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
         **reading: Unpack[ReadArguments],
     ) -> Self:
         """Train a network for each of the recipe's presets, and combine them on validation nodes.
@@ -57,6 +61,9 @@ class NodeEstimator(GraphEstimator):
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run. That run stays in use until
                 the new one has finished.
+            callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
+                in the calling thread. One that returns `True` stops that candidate.
+            log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
             **reading: The reading options: `source`, `target`, `weight`, `encoding`,
                 `bipartite`, `features`, `unlabelled`, `ignore`, `category`, `text`, `text_model`,
                 `directed`, `key`, `time` and `horizon`. Each means the same as the command-line
@@ -82,7 +89,17 @@ class NodeEstimator(GraphEstimator):
             None if name is None else str(name) for name in (label, split, group)
         )
         options = TaskOptions(label, split, group, values)
-        return self._fit(data, nodes, options, {**reading, "id": id}, out, resume, overwrite)
+        return self._fit(
+            data,
+            nodes,
+            options,
+            {**reading, "id": id},
+            out,
+            resume,
+            overwrite,
+            callbacks=callbacks,
+            log_dir=log_dir,
+        )
 
     def score(
         self,

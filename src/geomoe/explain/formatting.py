@@ -9,7 +9,7 @@ from geomoe.tasks.metrics import METRIC_TITLES, Scores
 Rows = list[list[str]]  # A table whose first row is its header.
 
 _MAX_CELL_LENGTH = 40
-_STOP_NOTES = {"hopeless": "stopped at ", "time": "out of time at "}
+_STOP_NOTES = {"hopeless": "stopped at ", "time": "out of time at ", "callback": "stopped at "}
 _REASON_NAMES = {
     "column": "{}",
     "neighbours' column": "neighbours' {}",

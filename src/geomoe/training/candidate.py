@@ -1,5 +1,6 @@
 """One candidate for an ensemble, from before its training starts until it ends."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
@@ -28,6 +29,7 @@ class Candidate:
         trainer: The trainer, while it exists. It holds the model's inputs.
         seconds: The time that its training has taken in this process.
         epoch_seconds: The time of its latest epoch.
+        checkpoint_time: When `checkpoint` was made in this process, by `time.monotonic`.
     """
 
     settings: Settings
@@ -37,10 +39,11 @@ class Candidate:
     trainer: Trainer | None = None
     seconds: float = 0.0
     epoch_seconds: float = 0.0
+    checkpoint_time: float = -math.inf
 
     @property
     def name(self) -> str:
-        return self.settings.preset or self.settings.model
+        return self.settings.name
 
     @property
     def curve(self) -> LearningCurve:
@@ -56,10 +59,13 @@ class Candidate:
         should_pause: Callable[[], bool],
         show: Callable[[float], None],
         wants_checkpoint: bool,
-    ) -> None:
+    ) -> bool:
         """Train for at least one epoch, and until the end, `should_pause`, or one of the `rungs`.
 
         The rungs are the epochs after which the scheduler may stop a hopeless network.
+
+        Returns:
+            Whether the history has grown, which it does not in pre-training.
 
         Raises:
             DivergenceError: If training diverges. The message has advice on the settings.
@@ -71,6 +77,7 @@ class Candidate:
                 trainer.restore(self.checkpoint)
             self.trainer, self.predictor = trainer, trainer.predictor
         trainer, pauses = self.trainer, rungs(self.settings)
+        num_epochs = len(trainer.predictor.history)
         while not trainer.predictor.is_finished:
             epoch_began = monotonic()
             try:
@@ -83,8 +90,9 @@ class Candidate:
             if should_pause() or len(trainer.predictor.history) in pauses:
                 break
         if wants_checkpoint:
-            self.checkpoint = trainer.checkpoint()
+            self.checkpoint, self.checkpoint_time = trainer.checkpoint(), monotonic()
         self.seconds += monotonic() - began
+        return len(trainer.predictor.history) > num_epochs
 
     def end(self, state: Literal["finished", "skipped", "diverged"]) -> None:
         """Free the trainer. A finished predictor gets the weights of its best epoch."""

@@ -31,6 +31,7 @@ from geomoe.tasks.label_inputs import observe_labels
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.training.batch_size import full_batches_in_memory
 from geomoe.training.boosting import TreeTrainer
+from geomoe.training.callbacks import Callback
 from geomoe.training.candidate import Candidate
 from geomoe.training.ensemble import Ensemble
 from geomoe.training.loop import NetworkTrainer
@@ -118,6 +119,7 @@ class EnsembleTrainer:
         save: Save | None = None,
         resumed: Sequence[Candidate] = (),
         limit: TimeLimit | None = None,
+        callbacks: Sequence[Callback] = (),
     ) -> list[Predictor]:
         """Train each preset, and then variations if a time limit leaves room for them.
 
@@ -125,6 +127,7 @@ class EnsembleTrainer:
             save: Called now and then with all the candidates, to save their progress.
             resumed: The candidates of a stopped training, to carry on with.
             limit: The user's limit on the time of the whole fit.
+            callbacks: The user's functions to call after each epoch.
 
         Returns:
             Every candidate that trained without diverging.
@@ -140,7 +143,15 @@ class EnsembleTrainer:
             if settings.takes_dense_x and settings.structural_features:
                 self.prepared.centralities(settings)
         scheduler = Scheduler(
-            candidates, self.start, self.task, self.runtime, workers, self.seed, save, limit
+            candidates,
+            self.start,
+            self.task,
+            self.runtime,
+            workers,
+            self.seed,
+            save,
+            limit,
+            callbacks,
         )
         with threads_for(self.prepared.graph):
             return scheduler.run()

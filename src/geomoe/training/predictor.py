@@ -22,7 +22,7 @@ from geomoe.tasks.base import Task
 from geomoe.tasks.targets.base import Target
 from geomoe.training.batch_size import choose_batch_size
 
-StopReason = Literal["hopeless", "time"]
+StopReason = Literal["hopeless", "time", "callback"]
 
 _GRAPHS_FOR_INITIALISING = 256
 
@@ -49,7 +49,7 @@ class Predictor(ABC):
         history: The losses and the validation score of each epoch so far.
         best_epoch: The number, from 1, of the epoch whose weights are kept; 0 before the first.
         stopped_by: Why training was cut short, if it was: the validation loss was `hopeless`
-            beside another candidate's, or the `time` ran out.
+            beside another candidate's, the `time` ran out, or a `callback` asked for it.
     """
 
     settings: Settings

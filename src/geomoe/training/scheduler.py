@@ -3,6 +3,9 @@
 A candidate trains in slices of about a second. Between slices, the calling thread makes every
 decision, logs, and saves. Threads serve as well as processes here, since PyTorch, LightGBM and the
 kernels release the GIL, and they need neither a `__main__` guard nor a copy of the graph.
+
+With callbacks, a slice is one epoch. They then run in the calling thread, and stop a candidate at
+the same epoch however many workers there are.
 """
 
 import signal
@@ -15,10 +18,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic
 
+import numpy as np
+
 from geomoe._util.console import log, progress_bar
 from geomoe._util.errors import DivergenceError
 from geomoe._util.ranks import is_main_process, on_main_process
 from geomoe.tasks.base import Task
+from geomoe.training.callbacks import Callback, EpochResult
 from geomoe.training.candidate import Candidate, StartTrainer
 from geomoe.training.predictor import Predictor, StopReason
 from geomoe.training.pruning import Decision, after_epoch, before_start
@@ -30,7 +36,12 @@ Save = Callable[[Sequence[Candidate]], None]
 _SLICE_SECONDS = 1.0  # It is also the least time between two saves.
 _MAX_SAVING_SHARE = 0.05  # Of the training time.
 _REFRESH_SECONDS = 0.1
-_STOP_NOTES = {"hopeless": ", when it was far behind", "time": ", when the time ran out", None: ""}
+_STOP_NOTES = {
+    "hopeless": ", when it was far behind",
+    "time": ", when the time ran out",
+    "callback": ", when a callback stopped it",
+    None: "",
+}
 
 
 @dataclass
@@ -46,6 +57,7 @@ class Scheduler:
         seed: The seed of the variations.
         save: Called now and then with the candidates, and at Ctrl-C.
         limit: The user's limit on the time, if any.
+        callbacks: The user's functions to call after each epoch.
     """
 
     candidates: list[Candidate]
@@ -56,7 +68,8 @@ class Scheduler:
     seed: int
     save: Save | None = None
     limit: TimeLimit | None = None
-    _running: dict[Future[None], Candidate] = field(default_factory=dict)
+    callbacks: Sequence[Callback] = ()
+    _running: dict[Future[bool], Candidate] = field(default_factory=dict)
     _stopping: threading.Event = field(default_factory=threading.Event)
     _failure: DivergenceError | None = None
     _next_save: float = 0.0
@@ -152,34 +165,55 @@ class Scheduler:
         seconds = candidate.epoch_seconds or max(c.epoch_seconds for c in self.candidates)
         return not self.limit.allows(seconds, self.candidates)
 
-    def _advance_in_worker(self, candidate: Candidate) -> None:
+    def _advance_in_worker(self, candidate: Candidate) -> bool:
         with replace(self.runtime, threads=1).in_use(gradients=True):
-            self._advance(candidate, lambda _: None)
+            return self._advance(candidate, lambda _: None)
 
-    def _advance(self, candidate: Candidate, show: Callable[[float], None]) -> None:
+    def _advance(self, candidate: Candidate, show: Callable[[float], None]) -> bool:
         # A run that has not been saved yet is saved after its first epoch.
         awaits_first_save = self.save is not None and self._next_save == 0
-        end = monotonic() + (0 if awaits_first_save else _SLICE_SECONDS)
+        end = monotonic() + (0 if awaits_first_save or self.callbacks else _SLICE_SECONDS)
 
         def should_pause() -> bool:
             return monotonic() >= end or self._stopping.is_set() or self._is_late(candidate)
 
         agreed = partial(on_main_process, should_pause)  # The ranks' clocks differ.
-        candidate.advance(self.start, agreed, show, bool(self.save) and is_main_process())
+        # A copy after every epoch would take longer than the epochs of the trees do.
+        is_due = not self.callbacks or monotonic() >= candidate.checkpoint_time + _SLICE_SECONDS
+        wants_checkpoint = bool(self.save) and is_main_process() and is_due
+        return candidate.advance(self.start, agreed, show, wants_checkpoint)
 
-    def _end_slice(self, candidate: Candidate, result: Callable[[], None]) -> None:
+    def _end_slice(self, candidate: Candidate, result: Callable[[], bool]) -> None:
         """Deal with the outcome of a slice, whose errors `result` raises."""
         try:
-            result()
+            has_new_epoch = result()
         except DivergenceError as error:
             self._failure = error
             candidate.end("diverged")
             if len(self.candidates) > 1:
                 log.warning("Preset %s diverged, and is left out.", candidate.name)
             return
-        # At Ctrl-C it stays unfinished, so that the run has a checkpoint to resume from.
-        if candidate.predictor and candidate.predictor.is_finished and not self._stopping.is_set():
-            self._finish(candidate, None)
+        is_stopped = has_new_epoch and self._run_callbacks(candidate)
+        if candidate.predictor and candidate.predictor.is_finished:
+            # At Ctrl-C it stays unfinished, so that the run has a checkpoint to resume from.
+            if not self._stopping.is_set():
+                self._finish(candidate, None)
+        elif is_stopped:
+            self._finish(candidate, "callback")
+
+    def _run_callbacks(self, candidate: Candidate) -> bool:
+        """Pass the latest epoch to every callback, and return whether one of them asks to stop."""
+        if not self.callbacks:
+            return False
+        history = candidate.curve.history
+        result = EpochResult(candidate.name, len(history), *history[-1])
+
+        def call() -> bool:
+            answers = [callback(result) for callback in self.callbacks]
+            # A logging function may return any object, which is no request to stop.
+            return any(answer is True or answer is np.True_ for answer in answers)
+
+        return on_main_process(call)
 
     def _finish(self, candidate: Candidate, reason: StopReason | None) -> None:
         candidate.end("finished")
