@@ -20,6 +20,7 @@ from geomoe._util.errors import InputError, RankLostError, without_passwords
 from geomoe._util.ranks import ranks_started
 from geomoe.cli.curvature import communities, curvature
 from geomoe.cli.embed import embed
+from geomoe.cli.evaluate import evaluate
 from geomoe.cli.experiments import benchmark, tune
 from geomoe.cli.explain import explain
 from geomoe.cli.saved_runs import predict, report
@@ -48,7 +49,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, embed, predict, explain, report, curvature, communities, tune, benchmark):
+for command in (
+    train,
+    embed,
+    predict,
+    evaluate,
+    explain,
+    report,
+    curvature,
+    communities,
+    tune,
+    benchmark,
+):
     app.command(cls=_Command)(command)
 
 

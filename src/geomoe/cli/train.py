@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from geomoe._util.console import format_table, log
+from geomoe._util.errors import InputError
 from geomoe.cli.arguments import (
     DataArgument,
     DeviceOption,
@@ -51,6 +52,10 @@ def train(
         bool, typer.Option("--resume", help="Continue the unfinished run in --out.")
     ] = False,
     overwrite: OverwriteRunOption = False,
+    warm_start: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Continue from this finished run, on newer data."),
+    ] = None,
     log_dir: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write each candidate's epochs here, for TensorBoard."),
@@ -63,7 +68,11 @@ def train(
 
     from geomoe.estimators import estimator_for
 
-    estimator = estimator_for(training.task_for(graph, nodes, reading))(
+    if warm_start is None:
+        task = training.task_for(graph, nodes, reading)
+    else:
+        task = _task_of(warm_start, training.task)
+    estimator = estimator_for(task)(
         model,
         recipe=training.recipe,
         settings=settings,
@@ -75,7 +84,15 @@ def train(
     )
     with shared_among_ranks() as is_main:
         estimator._fit(
-            graph, nodes, training.task_options(), reading, out, resume, overwrite, log_dir=log_dir
+            graph,
+            nodes,
+            training.task_options(),
+            reading,
+            out,
+            resume,
+            overwrite,
+            warm_start=warm_start,
+            log_dir=log_dir,
         )
     if not is_main:
         return
@@ -86,13 +103,34 @@ def train(
         log.info("Saved the run in %s.", out)
 
 
+def _task_of(run: Path, named: str) -> str:
+    """Return the task of a run to continue from, and refuse a --task that contradicts it."""
+    from geomoe.store.manifest import read_run
+
+    task = read_run(run).task
+    if named not in ("node", task.removeprefix("graph-")):  # The first is the flag's default.
+        raise InputError(f"{run} holds a {task} run, so a warm start cannot have the task {named}.")
+    return task
+
+
 def _format_scores(scores: dict[str, Any], task: str, model: str, metric: str) -> str:
     """Return a run's scores as tables and sentences for the terminal."""
+    from geomoe.tasks import TASKS
+
+    blocks = [_format_training(scores, metric), *format_held_out_scores(scores, task, model)]
+    # A graph has only its nodes' mean.
+    if (routing := scores["routing"]) and TASKS[task].level.sample_name != "graph":
+        blocks.append(_format_routing(routing))
+    return "\n\n".join(blocks)
+
+
+def format_held_out_scores(scores: dict[str, Any], task: str, model: str) -> list[str]:
+    """Return the table of metrics, followed by any of the classes and any note on intervals."""
     from geomoe.explain.formatting import format_number
     from geomoe.tasks import TASKS
     from geomoe.tasks.formatting import score_rows
 
-    blocks = [_format_training(scores, metric), format_table(score_rows(task, scores, model))]
+    blocks = [format_table(score_rows(task, scores, model))]
     part, sample = "test" if scores["test"] else "validation", TASKS[task].level.sample_name
     if 0 < len(classes := scores.get("per_class", {})) <= _MAX_CLASSES_SHOWN:
         rows = [
@@ -108,9 +146,7 @@ def _format_scores(scores: dict[str, Any], task: str, model: str, metric: str) -
             f"The intervals hold {interval['coverage']:.1%} of the {part} {sample}s. Their median "
             f"half-width is {format_number(interval['half_width'], 4)}."
         )
-    if (routing := scores["routing"]) and sample != "graph":  # A graph has only its nodes' mean.
-        blocks.append(_format_routing(routing))
-    return "\n\n".join(blocks)
+    return blocks
 
 
 def _format_training(scores: dict[str, Any], metric: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.console import log
-from geomoe._util.errors import InputError, examples
+from geomoe._util.errors import InputError, counted, examples
 from geomoe.data.grouped_splits import Groups, with_whole_groups
 from geomoe.io.cells import as_text, blank, fold_text, normalise_name
 from geomoe.io.split_words import SPLIT_CODES, TEST, TRAIN, VAL
@@ -114,6 +114,7 @@ def complete_split(
     user_split: Split | None,
     seed: int,
     find_groups: Callable[[], Groups] | None = None,
+    earlier: Split | None = None,
 ) -> Split:
     """Return a split of the labelled nodes, with any missing held-out part drawn at random.
 
@@ -126,6 +127,8 @@ def complete_split(
         seed: The seed of the draw.
         find_groups: Returns the groups of nodes that must stay in one part. It is called only if
             some nodes are drawn.
+        earlier: Each node's part in the run that a warm start continues. A node keeps that part
+            if it could have been drawn for it, and takes its group along.
 
     Raises:
         InputError: If the training part or the validation part would be empty.
@@ -138,15 +141,54 @@ def complete_split(
     if not parts_to_draw and VAL not in split:
         log.warning("The split has no validation nodes, so a fifth of the training nodes serve.")
         parts_to_draw = [VAL]
+    is_drawn, groups = split == TRAIN, None
+    if earlier is not None and parts_to_draw:
+        groups = find_groups() if find_groups else None
+        inherited = spread_over_groups(earlier, groups)
+        is_inherited = is_drawn & np.isin(inherited, [TRAIN, *parts_to_draw])
+        split[is_inherited], is_drawn = inherited[is_inherited], is_drawn & ~is_inherited
     for stratum in range(strata.max() + 1 if parts_to_draw else 0):
-        nodes = rng.permutation(np.flatnonzero((strata == stratum) & (split == TRAIN)))
+        nodes = rng.permutation(np.flatnonzero((strata == stratum) & is_drawn))
         part_size = round(_HELD_OUT_FRACTION * len(nodes))
         for index, part in enumerate(parts_to_draw):
             split[nodes[index * part_size : (index + 1) * part_size]] = part
     if parts_to_draw and find_groups and VAL in split:
-        split = with_whole_groups(split, strata, find_groups(), parts_to_draw, rng)
+        groups = np.where(is_drawn, find_groups() if groups is None else groups, -1)
+        split = with_whole_groups(split, strata, groups, parts_to_draw, rng)
     if TRAIN not in split:
         raise InputError("The split has no labelled node to train on.")
     if VAL not in split:
         raise InputError("Too few labels to validate on: no class has three labelled nodes.")
     return split
+
+
+def spread_over_groups(earlier: Split, groups: Groups | None) -> Split:
+    """Give every node of a group the earliest part, from training to test, that one of them had."""
+    if groups is None:
+        return earlier
+    is_placed, first = (groups >= 0) & (earlier >= 0), np.full(groups.max() + 2, TEST + 1)
+    np.minimum.at(first, groups[is_placed], earlier[is_placed])
+    return np.where(first[groups] <= TEST, first[groups], earlier)
+
+
+def without_learned(split: NDArray[Any], earlier: Split) -> NDArray[Any]:
+    """Leave out of the held-out parts what an earlier run learned from, which would flatter them.
+
+    A sample may move from the test to validation or training, but never the other way.
+
+    Raises:
+        InputError: If no validation sample remains.
+    """
+    is_learned = (earlier >= 0) & (split > earlier)
+    if not is_learned.any():
+        return split
+    if not ((split == VAL) & ~is_learned).any():
+        raise InputError(
+            "The earlier run trained on every validation row of this split. Hold out other rows, "
+            "or leave `warm_start=` out to train afresh."
+        )
+    log.warning(
+        "Left out: %s that this split holds out, but that the earlier run learned from.",
+        counted(int(is_learned.sum()), "row"),
+    )
+    return np.where(is_learned, UNUSED, split).astype(split.dtype)

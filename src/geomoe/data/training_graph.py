@@ -37,6 +37,10 @@ class TrainingGraphState:
         identities: `Dataset.identities`, packed like `ids`. If there are any, nodes are matched by
             them and not by their ids.
         fingerprints: `EncodedGraphs.fingerprints`, if each node stands for a whole graph.
+        val_edges: A link run's validation edges, unless it is too old to have saved them.
+        test_edges: The same for its test edges.
+        learned_before: After a warm start, the keys of the samples that only an earlier run
+            learned from. `earlier_split` describes them.
     """
 
     ids: NDArray[np.uint8]
@@ -47,6 +51,9 @@ class TrainingGraphState:
     sketch: NDArray[Any] | None = None
     identities: NDArray[np.uint8] | None = None
     fingerprints: NDArray[np.int64] | None = None
+    val_edges: NDArray[Any] | None = None
+    test_edges: NDArray[Any] | None = None
+    learned_before: NDArray[np.int64] | None = None
 
     def to_tensors(self) -> dict[str, Tensor]:
         """Return the arrays as they are saved."""
@@ -76,6 +83,15 @@ class TrainingGraphState:
             return rows
         is_same = _are_correlated(self.sketch[rows[rows >= 0]], features.sketch()[rows >= 0])
         return rows if is_same else np.full_like(rows, -1)
+
+    def is_unrelated(self, dataset: Dataset, features: NodeFeatures) -> bool:
+        """Return whether the nodes share ids with training, but neither edges nor features."""
+        if self.sketch is None or self.identities is not None:
+            return False
+        rows = replace(self, edges=self.edges[:0]).match_nodes_by_edges(dataset.graph)
+        if _are_correlated(self.sketch[rows[rows >= 0]], features.sketch()[rows >= 0]):
+            return False
+        return bool((self.match_nodes_by_edges(dataset.graph) < 0).all())
 
     def match_graphs(self, graph: Graph, fingerprints: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the position that each graph of a collection had in training, or -1 if it is new.

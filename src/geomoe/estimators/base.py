@@ -1,5 +1,6 @@
 """What the estimators share: fitting, applying, explaining, saving and loading."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from geomoe._util.console import log, record_warnings
+from geomoe._util.console import log, quietly, record_warnings
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
 from geomoe._util.notebook import NotebookSummaryMixin, TableRows
@@ -18,13 +19,16 @@ from geomoe._util.ranks import is_main_process, single_process
 from geomoe.config.models import CustomExperts
 from geomoe.config.settings import Settings
 from geomoe.data.dataset import Dataset
+from geomoe.data.external_labels import are_label_values, attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.reading import ReadArguments
 from geomoe.estimators.contradictions import refuse_contradicting_labels
+from geomoe.estimators.evaluating import evaluate_labels
 from geomoe.estimators.fitting import TrainingRequest, fit_model
-from geomoe.estimators.refitting import with_earlier_arguments
+from geomoe.estimators.refitting import for_warm_start, with_earlier_arguments
 from geomoe.estimators.sklearn_mixin import SklearnMixin
+from geomoe.estimators.warm_starting import EarlierRun
 from geomoe.explain.diagnosis import diagnose
 from geomoe.explain.findings import Explanation
 from geomoe.explain.held_out import HeldOutSamples
@@ -34,7 +38,7 @@ from geomoe.io.graph_reader import with_training_options
 from geomoe.nn.network import Network
 from geomoe.store.checkpoint_manager import CheckpointManager
 from geomoe.store.folder import SavedRun, open_run
-from geomoe.store.manifest import Run
+from geomoe.store.manifest import Run, read_run
 from geomoe.store.pipelines import load_members, load_pipeline
 from geomoe.tasks import TASKS
 from geomoe.tasks.base import Task
@@ -337,6 +341,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         resume: bool = False,
         overwrite: bool = False,
         *,
+        warm_start: "PathLike | GraphEstimator | None" = None,
         callbacks: Sequence[Callback] = (),
         log_dir: PathLike | None = None,
     ) -> Self:
@@ -352,8 +357,9 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             **(self.settings or {}),
             **({"model": self.model.lower()} if self.model else {}),
         }
+        earlier = None if warm_start is None else self._earlier_run(warm_start)
         request = TrainingRequest(
-            self._task_for(data, options),
+            earlier.run.task if earlier else self._task_for(data, options),
             self.recipe,
             overrides,
             self.experts or {},
@@ -361,6 +367,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             self.split_seed,
             self.minutes,
             self._runtime(),
+            earlier,
         )
         if resume and out is None:
             raise InputError("Resuming needs the run's folder (`out=`).")
@@ -372,7 +379,9 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             else CheckpointManager.claim(out, resume, overwrite) as manager,
             record_warnings() as warnings,
         ):
-            if self._was_loaded:
+            if earlier:
+                options, reading = for_warm_start(earlier.run, data, nodes, options, reading)
+            elif self._was_loaded:
                 options, reading = with_earlier_arguments(self.run_, data, nodes, options, reading)
             task, evaluation, self._saved = fit_model(
                 request, data, nodes, options, reading, manager, all_callbacks
@@ -389,6 +398,48 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
                     self._diagnose(evaluation.prediction)
                 manager.save(self._saved)
         return self
+
+    def _earlier_run(self, source: "PathLike | GraphEstimator") -> EarlierRun:
+        """Return the finished run that `warm_start` names, which must have this task."""
+        if isinstance(source, str | os.PathLike):
+            if read_run(Path(source)).scores is None:
+                raise InputError(
+                    f"The run in {source} has not finished. Resume its training first."
+                )
+            source = self.load(source, self.device, self.experts)
+        if not isinstance(source, GraphEstimator) or not hasattr(source, "pipeline_"):
+            raise InputError("`warm_start=` takes the folder of a run, or a fitted estimator.")
+        if source.scores_ is None:
+            raise InputError(
+                "The run in `warm_start=` has not finished. Resume its training first."
+            )
+        if (task := source.run_.task) not in (self.task, *self.other_tasks):
+            raise InputError(f"`warm_start=` is a {task} run, and this is a {self.task} task.")
+        return EarlierRun(source.run_, source.pipeline_)
+
+    def _evaluate(self, data: Any, nodes: Any, label: Any, reading: Mapping[str, Any]) -> Scores:
+        """Do what `evaluate` does, with the same arguments for every task. `reading` has `id`."""
+        arguments = dict(reading)
+        with self._predicting() as runtime:
+            if self.scores_ is None:
+                raise InputError("The run has not finished. Resume its training first.")
+            dataset = self._read(data, nodes, arguments.pop("id", None), arguments)
+            return self._evaluate_on(dataset, nodes, label, runtime)
+
+    def _evaluate_on(self, dataset: Dataset, nodes: Any, label: Any, runtime: Runtime) -> Scores:
+        """Return the result of `evaluate` for data that has been read."""
+        if are_label_values(label):
+            with quietly():
+                dataset, options = attach_labels(dataset, TaskOptions(values=label), nodes)
+            column = options.label
+        elif label is not None:
+            linked = dataset.linked
+            column = str(label).removeprefix(f"{linked.layout.table}." if linked else "")
+        elif self.run_.label_is_external and "y" not in (dataset.nodes.attributes or {}):
+            raise InputError("This model's labels were passed apart from its data. Give `label=`.")
+        else:
+            column = None if self.run_.label_is_external else self.run_.label
+        return evaluate_labels(self.run_, self.pipeline_, dataset, column, runtime)
 
     def _task_for(self, data: Any, options: TaskOptions) -> str:
         """Return the key in `TASKS` of the task to train on this data."""

@@ -12,7 +12,7 @@ from geomoe._util.console import quietly
 from geomoe._util.errors import InputError
 from geomoe._util.files import PathLike
 from geomoe.data.dataset import Dataset
-from geomoe.data.external_labels import as_pandas, attach_labels
+from geomoe.data.external_labels import are_label_values, as_pandas, attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.estimators.base import GraphEstimator
@@ -25,10 +25,12 @@ from geomoe.io.split_words import TEST, VAL
 from geomoe.tasks import TASKS
 from geomoe.tasks.graph import GraphTask, with_labels_by_position
 from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.tasks.targets.class_names import class_array
 from geomoe.training.callbacks import Callback
+from geomoe.training.runtime import Runtime
 
 _GRAPHS_PER_CHUNK = 2048
 
@@ -64,6 +66,7 @@ class WholeGraphEstimator(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        warm_start: PathLike | GraphEstimator | None = None,
         callbacks: Sequence[Callback] = (),
         log_dir: PathLike | None = None,
         **reading: Unpack[CollectionArguments],
@@ -85,6 +88,8 @@ class WholeGraphEstimator(GraphEstimator):
             out: A folder in which to keep the run, during training and after it.
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run.
+            warm_start: A finished run to continue from, as its folder or a fitted estimator. Its
+                split, arguments and settings carry over, and `scores_` has its test scores too.
             callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
                 in the calling thread. One that returns `True` stops that candidate.
             log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
@@ -115,7 +120,16 @@ class WholeGraphEstimator(GraphEstimator):
             values = pd.DataFrame(y) if is_matrix and y.shape[1] > 1 else as_pandas(y)
             options = TaskOptions(None, split, group, values, has_test=split is not None)
         return self._fit(
-            X, nodes, options, reading, out, resume, overwrite, callbacks=callbacks, log_dir=log_dir
+            X,
+            nodes,
+            options,
+            reading,
+            out,
+            resume,
+            overwrite,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            log_dir=log_dir,
         )
 
     def score(
@@ -166,6 +180,47 @@ class WholeGraphEstimator(GraphEstimator):
             assert isinstance(prediction.target, LabelTarget)
             predicted = prediction.calibration.predict(prediction.node_outputs)[rows.ravel()]
             return prediction.target.default_score(predicted, labels)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        nodes: Any = None,
+        label: str | None = None,
+        **reading: Unpack[CollectionArguments],
+    ) -> Scores:
+        """Score the model on every labelled graph that it did not learn from, and look for drift.
+
+        A copy of a graph that it learned from is left out too. A class that the model lacks counts
+        as a mistake.
+
+        Args:
+            X: The graphs, in any form that `fit` takes.
+            y: Their labels, if those are not in the data.
+            nodes: The table of nodes, if `X` is that of the edges.
+            label: The column of the true labels. By default, the one used in training.
+            **reading: `fit`'s options for reading the data.
+
+        Returns:
+            The scores under `test`, `baseline` and so on, as in `scores_`. `samples` counts what
+                was scored and left out, and `drift` lists the columns that have drifted.
+
+        Raises:
+            InputError: If there is nothing to score, or the data cannot be used.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import GraphClassifier
+            >>> graphs = [make(n) for n in range(4, 24) for make in (nx.cycle_graph, nx.path_graph)]
+            >>> model = GraphClassifier("trees").fit(graphs, ["ring", "path"] * 20)
+            >>> model.evaluate([nx.cycle_graph(9), nx.path_graph(30)], ["ring", "path"])["samples"]
+            {'scored': 1, 'new': 1, 'left_out': 1}
+        """
+        nodes, y = _nodes_and_labels(nodes, y, reading)
+        if y is not None and label is not None:
+            raise InputError("Give the labels, or name their column with `label=`, but not both.")
+        return self._evaluate(X, nodes, label if y is None else y, reading)
 
     def embed(  # type: ignore[override]
         self,
@@ -269,6 +324,14 @@ class WholeGraphEstimator(GraphEstimator):
     def _read(self, data: Any, nodes: Any, id: str | None, reading: Mapping[str, Any]) -> Dataset:
         arguments = self._arguments(id, reading)
         return GraphTask.read_new(data, nodes, self.run_.preprocessor, arguments)
+
+    def _evaluate_on(self, dataset: Dataset, nodes: Any, label: Any, runtime: Runtime) -> Scores:
+        if are_label_values(label):
+            dataset, options = with_labels_by_position(dataset, TaskOptions(values=label))
+            label = options.values
+        elif label is None:
+            dataset = GraphTask.with_label_columns(dataset, self.pipeline_.target)
+        return super()._evaluate_on(dataset, None, label, runtime)
 
     def _arguments(self, id: str | None, reading: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments for reading new data, among them those that training was given."""

@@ -15,10 +15,13 @@ from geomoe.data.links.sides import with_detected_sides
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.reading import ReadArguments
 from geomoe.estimators.base import GraphEstimator, PredictArguments
+from geomoe.estimators.evaluating import evaluate_links
 from geomoe.explain.held_out import HeldOutSamples, held_out_links
 from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.metrics import Scores
 from geomoe.tasks.pair.scoring import PairScorer
 from geomoe.training.callbacks import Callback
+from geomoe.training.runtime import Runtime
 
 
 class LinkPredictor(GraphEstimator):
@@ -50,6 +53,7 @@ class LinkPredictor(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        warm_start: PathLike | GraphEstimator | None = None,
         callbacks: Sequence[Callback] = (),
         log_dir: PathLike | None = None,
         **reading: Unpack[ReadArguments],
@@ -68,6 +72,8 @@ class LinkPredictor(GraphEstimator):
             out: A folder in which to keep the run, during training and after it.
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run.
+            warm_start: A finished run to continue from, as its folder or a fitted estimator. Its
+                split, arguments and settings carry over, and `scores_` has its test scores too.
             callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
                 in the calling thread. One that returns `True` stops that candidate.
             log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
@@ -95,6 +101,7 @@ class LinkPredictor(GraphEstimator):
             out,
             resume,
             overwrite,
+            warm_start=warm_start,
             callbacks=callbacks,
             log_dir=log_dir,
         )
@@ -132,6 +139,41 @@ class LinkPredictor(GraphEstimator):
             prepared, held_out = self._held_out(self._read(data, nodes, id, reading), "trained")
             logits = PairScorer(self.pipeline_.predict(prepared)).logits(held_out.nodes)
         return float(roc_auc_score(held_out.truth, logits))
+
+    def evaluate(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[ReadArguments],
+    ) -> Scores:
+        """Score the model on the edges that it did not learn from, and look for drift.
+
+        The model sees only its training edges, so the edges of a node that has none are not scored.
+
+        Args:
+            data: The whole graph, with both its old and its new edges.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
+
+        Returns:
+            The scores under `test`, `baseline` and so on, as in `scores_`. `samples` counts what
+                was scored and left out, and `drift` lists the columns that have drifted.
+
+        Raises:
+            InputError: If there is nothing to score, or the data cannot be used.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = LinkPredictor("gcn").fit(graph)
+            >>> graph.add_edge(0, 33, weight=1)
+            >>> model.evaluate(graph)["samples"]["new"]
+            1
+        """
+        return self._evaluate(data, nodes, None, {**reading, "id": id})
 
     def score_pairs(
         self,
@@ -201,6 +243,11 @@ class LinkPredictor(GraphEstimator):
             [9, 9]
         """
         return self._table(data, nodes, id, reading, top=top, only=only)
+
+    def _evaluate_on(self, dataset: Dataset, nodes: Any, label: Any, runtime: Runtime) -> Scores:
+        if label is not None:
+            raise InputError("`label=` does not apply to a link run, which is scored by the edges.")
+        return evaluate_links(self.run_, self.pipeline_, dataset, runtime)
 
     def _held_out(
         self, dataset: Dataset, known_labels: KnownLabels | None

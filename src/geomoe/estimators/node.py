@@ -17,6 +17,7 @@ from geomoe.estimators.base import GraphEstimator, NodeArguments
 from geomoe.explain.held_out import HeldOutSamples, true_labels
 from geomoe.io.split_words import TEST, VAL
 from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.metrics import Scores
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.training.callbacks import Callback
 
@@ -36,6 +37,7 @@ class NodeEstimator(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        warm_start: PathLike | GraphEstimator | None = None,
         callbacks: Sequence[Callback] = (),
         log_dir: PathLike | None = None,
         **reading: Unpack[ReadArguments],
@@ -61,6 +63,8 @@ class NodeEstimator(GraphEstimator):
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run. That run stays in use until
                 the new one has finished.
+            warm_start: A finished run to continue from, as its folder or a fitted estimator. Its
+                split, arguments and settings carry over, and `scores_` has its test scores too.
             callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
                 in the calling thread. One that returns `True` stops that candidate.
             log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
@@ -97,6 +101,7 @@ class NodeEstimator(GraphEstimator):
             out,
             resume,
             overwrite,
+            warm_start=warm_start,
             callbacks=callbacks,
             log_dir=log_dir,
         )
@@ -150,6 +155,44 @@ class NodeEstimator(GraphEstimator):
             assert isinstance(prediction.target, LabelTarget)
             predicted = prediction.calibration.predict(prediction.node_outputs)
             return prediction.target.default_score(predicted[scored], truth.labels[scored])
+
+    def evaluate(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        label: Any = None,
+        id: str | None = None,
+        **reading: Unpack[ReadArguments],
+    ) -> Scores:
+        """Score the model on every labelled row that it did not learn from, and look for drift.
+
+        A class that the model lacks counts as a mistake.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            label: The true labels, as for `fit`. By default, the column used in training.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
+
+        Returns:
+            The scores under `test`, `baseline` and so on, as in `scores_`. `samples` counts what
+                was scored and left out, and `drift` lists the columns that have drifted.
+
+        Raises:
+            InputError: If there is nothing to score, or the data cannot be used.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> graph.add_node(34, club="Officer")
+            >>> model.evaluate(graph)["samples"]
+            {'scored': 7, 'new': 1, 'left_out': 28}
+        """
+        return self._evaluate(data, *_table_and_label(nodes, label), {**reading, "id": id})
 
     def _held_out(
         self, dataset: Dataset, known_labels: KnownLabels | None

@@ -17,6 +17,7 @@ from geomoe.config.recipes import Procedure
 from geomoe.config.settings import Settings
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.preprocessor import Preprocessor
+from geomoe.explain.drift import ColumnProfile
 from geomoe.explain.findings import Diagnosis
 from geomoe.io.options import ReadOptions
 from geomoe.store.disk import EMBED, FORMAT, Checksums, read_fields, too_new, validated
@@ -24,6 +25,7 @@ from geomoe.store.migrations import migrate_manifest
 from geomoe.tasks import TASKS
 from geomoe.tasks.targets.base import Calibration, Target
 from geomoe.training.predictor import Epoch, StopReason
+from geomoe.training.warm_start import WarmStartRecord
 
 
 class _HeldOutScores(BaseModel, strict=True):
@@ -97,6 +99,8 @@ class Run(BaseModel):
         untried: The presets that an unfinished run has yet to start.
         warnings: The warnings that training gave.
         diagnosis: What the report shows of the model's behaviour.
+        column_profiles: The columns' distributions in training, unless the run is too old.
+        warm_start: How the run continued from an earlier one, if it did.
         saved_format: The format in which the run was found on disk. It is not saved.
     """
 
@@ -125,6 +129,8 @@ class Run(BaseModel):
     untried: list[Settings] = []
     warnings: list[str] = []
     diagnosis: Diagnosis | None = None
+    column_profiles: dict[str, ColumnProfile] | None = None
+    warm_start: WarmStartRecord | None = None
     saved_format: int = Field(default=FORMAT, exclude=True)
 
     @property

@@ -69,6 +69,7 @@ def to_saved_run(
             _record(member, ensemble.weights[index], index in in_training)
             for index, member in enumerate(ensemble.members)
         ],
+        warm_start=trainer.warm_start.record if trainer.warm_start else None,
     )
     weights = {
         f"{index}/{name}": tensor

@@ -88,6 +88,14 @@ class StoppedRun:
             update={"settings": original.settings | _limits(requested.settings)}
         )
 
+    def check_same_start(self, origin: str | None) -> None:
+        """Raise `InputError` unless the run was warm-started from `origin`, or both were not."""
+        record = self.saved.run.warm_start
+        if record is None and origin is not None:
+            raise self._other_choices("no `warm_start=`")
+        if record and record.origin != origin:
+            raise self._other_choices(f"{'another' if origin else 'a'} run in `warm_start=`")
+
     def check_same_training(
         self,
         task: Task,

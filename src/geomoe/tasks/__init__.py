@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from geomoe._util.errors import InputError, check_seed
-from geomoe.data.dataset import NODES
+from geomoe.data.dataset import NODES, Dataset
 from geomoe.data.external_labels import attach_labels
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
@@ -94,12 +94,20 @@ def load_task(
     """
     level, target_type, _ = task_type(name)
     check_seed(split_seed)
+    dataset, options = read_task_data(name, data, nodes, options, reading)
+    return level.from_dataset(name, target_type, dataset, options, split_seed, fit_preprocessor)
+
+
+def read_task_data(
+    name: str, data: Any, nodes: Any, options: TaskOptions, reading: Mapping[str, Any]
+) -> tuple[Dataset, TaskOptions]:
+    """Do the reading of `load_task`. Labels that were passed as values become a column."""
     if options.label_columns and name != "graph-multilabel":
         raise InputError(
             "Several label columns are for labels of whole graphs that hold 0, 1 or a blank. "
             "Otherwise, train a model for each label."
         )
-    dataset, options = level.read(data, nodes, options, reading)
+    dataset, options = task_type(name).level.read(data, nodes, options, reading)
     if options.values is not None:
         layout = dataset.linked.layout if dataset.linked else None
         if layout and (layout.table != NODES or layout.time_columns):
@@ -107,4 +115,4 @@ def load_task(
                 "With several tables, a time or a label on the edges, `label=` must name a column."
             )
         dataset, options = attach_labels(dataset, options, nodes)
-    return level.from_dataset(name, target_type, dataset, options, split_seed, fit_preprocessor)
+    return dataset, options

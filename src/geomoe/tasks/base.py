@@ -15,6 +15,7 @@ from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
+from geomoe.data.splits import Split
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.metrics import Scores
 from geomoe.tasks.prediction import Prediction
@@ -142,8 +143,13 @@ class Task(ABC):
         options: TaskOptions,
         split_seed: int,
         fit_preprocessor: FitPreprocessor,
+        earlier: Split | None = None,
     ) -> tuple[Self, PreparedGraph]:
-        """Split a dataset. `load_task` describes the arguments and the result."""
+        """Split a dataset. `load_task` describes the arguments and the result.
+
+        In a warm start, `earlier` has the part that each node, or for links each edge, had in the
+        earlier run, or -1. No held-out part then has a sample that this run learned from.
+        """
 
     @staticmethod  # noqa: B027
     def check_settings(settings: Settings) -> None:

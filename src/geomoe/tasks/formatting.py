@@ -22,12 +22,17 @@ def baseline_scores(scores: Scores) -> dict[str, Scores]:
 
 
 def score_rows(task: str, scores: Scores, model: str) -> list[list[str]]:
-    """Return a header, then rows for the model and the baselines on each held-out part."""
-    metrics = [metric for metric in TASKS[task].target.metrics if metric in scores["val"]]
+    """Return a header, then rows for the model and the baselines on each held-out part.
+
+    After a warm start, the earlier model has a row for the test too.
+    """
+    measured = scores["val"] or scores["test"]
+    metrics = [metric for metric in TASKS[task].target.metrics if metric in measured]
+    earlier = [("before the warm start", scores.get("warm_start", {}))]
     rows = [["", *(METRIC_TITLES[metric] for metric in metrics)]]
     for part, title in [("val", "Validation"), ("test", "Test")]:
-        for name, method in [(model, scores), *baseline_scores(scores).items()]:
-            if values := method[part]:
+        for name, method in [(model, scores), *earlier, *baseline_scores(scores).items()]:
+            if values := method.get(part):
                 cells = (format_score(m, values[m]) if m in values else "-" for m in metrics)
                 rows.append([f"{title}: {name}", *cells])
     return rows

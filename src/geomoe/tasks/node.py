@@ -22,7 +22,7 @@ from geomoe.data.relational.plan import LabelInputs
 from geomoe.data.relational.reading import read_new_data, read_training_data
 from geomoe.data.relational.tables import LinkedTables
 from geomoe.data.relational.time_split import split_by_time
-from geomoe.data.splits import Split, complete_split
+from geomoe.data.splits import Split, complete_split, spread_over_groups, without_learned
 from geomoe.io.split_words import TEST, TRAIN, VAL
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.base import LabelledNodes, Loss, NodeLabels, Task, TrainingSet, ValidationSet
@@ -74,6 +74,7 @@ class NodeTask(Task):
         options: TaskOptions,
         split_seed: int,
         fit_preprocessor: FitPreprocessor,
+        earlier: Split | None = None,
     ) -> tuple[Self, PreparedGraph]:
         assert issubclass(target_type, LabelTarget)
         raw = read_labels_and_split(dataset, options, target_type.is_multilabel)
@@ -114,9 +115,12 @@ class NodeTask(Task):
                     dataset.groups if raw.groups is None else raw.groups,
                     options.keeps_duplicates_together,
                 ),
+                earlier,
             )
             if linked and raw.split is not None:
                 _warn_of_divided_pairs(linked, split)
+        if earlier is not None:
+            split = without_learned(split, spread_over_groups(earlier, raw.groups))
         target.check_split(labels, split)
         return cls(name, target, options, split_seed, labels, strata, split), prepared
 

@@ -83,10 +83,13 @@ class TreeTrainer(Trainer):
         nodes: LabelledNodes,
         prepared: PreparedGraph,
         random: RandomStream,
+        speed_up: float = 1.0,
     ) -> None:
+        """`speed_up` multiplies the learning rate of boosting, which then needs fewer rounds."""
         super().__init__(predictor, prepared)
         assert isinstance(predictor.network, BoostedTrees)
         self.model, self.nodes, self.random = predictor.network, nodes, random
+        self.speed_up = speed_up
         self._validated_rounds, self._train_loss = 0, 0.0
         self._has_stalled = False  # Whether a round has found no split at all.
 
@@ -130,6 +133,7 @@ class TreeTrainer(Trainer):
             parameters |= _SHARED_TREES_PARAMETERS
         else:
             parameters["num_class"] = len(bias)
+        parameters["learning_rate"] *= self.speed_up
         inputs = model.tree_inputs(samples.train_features, train_logits, prior).numpy()
         min_rows = min(_MIN_ROWS_PER_LEAF, len(inputs) // _MIN_LEAVES + 1)
         parameters |= {"min_data_in_leaf": min_rows, "min_data_in_bin": min_rows}

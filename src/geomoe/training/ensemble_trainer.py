@@ -17,6 +17,7 @@ from geomoe._util.console import log
 from geomoe._util.ranks import on_main_process, once_per_machine, rank_and_world_size
 from geomoe.config.models import CustomExperts, model_spec
 from geomoe.config.settings import Settings
+from geomoe.data.earlier_split import with_learned_before
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.observed_labels import ObservedLabels
 from geomoe.data.prepared import PreparedGraph
@@ -28,6 +29,7 @@ from geomoe.io.split_words import TRAIN
 from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import check_sees_only_the_past, is_large
 from geomoe.tasks.label_inputs import observe_labels
+from geomoe.tasks.pair.task import PairTask
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.training.batch_size import full_batches_in_memory
 from geomoe.training.boosting import TreeTrainer
@@ -42,6 +44,7 @@ from geomoe.training.runtime import Runtime, threads_for
 from geomoe.training.scheduler import Save, Scheduler
 from geomoe.training.time_limit import TimeLimit, variation_number
 from geomoe.training.trainer import Trainer
+from geomoe.training.warm_start import WarmStart
 
 
 class EnsembleTrainer:
@@ -61,11 +64,14 @@ class EnsembleTrainer:
         runtime: Runtime,
         custom_experts: CustomExperts | None = None,
         positions: NDArray[Any] | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
         """Check that every preset can train on this graph, and compute the inputs that they share.
 
         A resumed run passes its saved `positions`, which are the nodes' positional encodings.
+        With a `warm_start`, each network begins with the weights of an earlier one.
         """
+        self.warm_start = warm_start
         self.task, self.presets, self.seed = task, presets, seed
         self.runtime, self.custom_experts = runtime, custom_experts or {}
         for preset in presets:
@@ -85,6 +91,9 @@ class EnsembleTrainer:
             progress=runtime.progress,
         )
         self.training_graph = _training_graph_state(task, self.prepared)
+        if warm_start:
+            earlier = warm_start.earlier.training_graph
+            self.training_graph = with_learned_before(self.training_graph, earlier)
 
     def start(self, settings: Settings, encoder: InputEncoder | None = None) -> Trainer:
         """Return the trainer of a new model. A resumed one passes its saved `encoder`."""
@@ -108,8 +117,15 @@ class EnsembleTrainer:
         if settings.is_trees:
             nodes = task.labelled_nodes(settings, torch.device("cpu"))
             assert nodes is not None
-            return TreeTrainer(predictor, nodes, prepared, random)
+            speed_up = self.warm_start.speed_up(settings) if self.warm_start else 1.0
+            return TreeTrainer(predictor, nodes, prepared, random, speed_up)
         trainer = NetworkTrainer(predictor, task, prepared, random)
+        if self.warm_start:
+            with random.in_use():
+                weights = self.warm_start.weights_for(
+                    predictor, task, prepared, self.custom_experts
+                )
+            trainer.start_from(weights)
         if settings == self.presets[0]:
             _report_batching(trainer)
         return trainer
@@ -226,6 +242,9 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
             np.arange(graph.num_nodes) < prepared.dataset.num_samples, nodes.split, OTHER_TABLE
         )
         state = replace(state, labels=nodes.labels, split=split.astype(np.int8))
+    if isinstance(task, PairTask):
+        val, test = (part.positives.astype(np.int32) for part in (task.split.val, task.split.test))
+        state = replace(state, val_edges=val, test_edges=test)
     if (identities := prepared.dataset.identities()) is not None:
         state = replace(state, identities=pack_ids(replace(graph, ids=identities)))
     if graphs := prepared.encoded_graphs:

@@ -131,6 +131,13 @@ class NetworkTrainer(Trainer):
             seed=self.random.seed,
         )
 
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Begin with the weights of a trained network, which needs no pre-training."""
+        self.network.load_state_dict(weights)
+        self.averaged.load_state_dict(weights)
+        self.pretrained = sum(stage.epochs for stage in self.network.stages())
+        self.enter_stage()
+
     def enter_stage(self) -> None:
         """Select the pre-training stage that is due, or else the task, with a fresh optimiser."""
         self.stage: Stage | None = None

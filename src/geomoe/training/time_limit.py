@@ -26,12 +26,14 @@ class TimeLimit:
         seconds: The time for the whole fit, from reading the data to saving the run.
         includes_diagnosis: Whether the fit ends with the diagnosis for the report.
         fixed: The names of the settings that the user chose, which variations keep.
+        tries_variations: Whether spare time goes to variations, which a warm start has none of.
     """
 
     began: float
     seconds: float
     includes_diagnosis: bool = False
     fixed: Sequence[str] = ()
+    tries_variations: bool = True
 
     def allows(self, seconds: float, candidates: Sequence[Candidate]) -> bool:
         """Return whether training for `seconds` more would leave time for the rest of the fit."""
@@ -54,7 +56,7 @@ class TimeLimit:
             if candidate.state == "finished" and candidate.predictor
             if not candidate.settings.is_trees
         }
-        if not (ranked := sorted(losses, key=losses.__getitem__)):
+        if not self.tries_variations or not (ranked := sorted(losses, key=losses.__getitem__)):
             return None
         # A resumed run lacks the skipped candidates, so their count alone could repeat a number.
         number = max(len(candidates), 1 + max(variation_number(c.settings) for c in candidates))

@@ -339,6 +339,11 @@ def user_setting_names(recipe: Recipe, overrides: Table) -> list[str]:
     return [] if _is_complete(user_values) else list(user_values)
 
 
+def user_settings(recipe: Recipe, overrides: Table) -> dict[str, Any]:
+    """Return the settings that the user gave, directly or in a recipe file."""
+    return _read_user_choices(recipe, overrides)[1]
+
+
 def base_recipe(recipe: Recipe) -> str:
     """Return the name of the shipped recipe that `recipe` is or extends, or `none`."""
     return _read_user_choices(recipe, {})[0]

@@ -11,6 +11,7 @@ from geomoe._util.errors import InputError, counted
 from geomoe.data.links.label_column import check_link_labels
 from geomoe.data.links.negatives import matched_negatives, uniform_negatives
 from geomoe.data.links.sides import with_detected_sides
+from geomoe.data.splits import UNUSED, Split, without_learned
 from geomoe.graph import EdgeRows, Graph, pair_keys
 from geomoe.graph.subgraphs import (
     Pairs,
@@ -81,7 +82,9 @@ class LinkSplit:
         return np.sort(pair_keys(np.concatenate([self.train.edges, *held_out])))
 
 
-def split_links(graph: Graph, seed: int, detect_sides: bool = True) -> LinkSplit:
+def split_links(
+    graph: Graph, seed: int, detect_sides: bool = True, earlier: Split | None = None
+) -> LinkSplit:
     """Hold out validation and test edges, and draw negatives for them.
 
     The user's split of the edges is followed if there is one. Otherwise the edges are split
@@ -91,6 +94,7 @@ def split_links(graph: Graph, seed: int, detect_sides: bool = True) -> LinkSplit
         graph: The whole graph.
         seed: The seed of the split and of the negatives.
         detect_sides: Whether to treat the graph as bipartite if its edges show that it is.
+        earlier: Each edge's part in the run that a warm start continues, or -1 if it is new.
 
     Raises:
         InputError: If there are too few edges, or their labels, times or parts cannot be used.
@@ -102,16 +106,68 @@ def split_links(graph: Graph, seed: int, detect_sides: bool = True) -> LinkSplit
         graph = with_detected_sides(graph)
     rng, rows = np.random.default_rng(seed), graph.rows
     if rows is None or (rows.parts is None and rows.times is None):
-        return _random_split(graph, rng)
-    parts = _parts_by_time(rows) if rows.parts is None else _complete_parts(rows, rows.parts, rng)
+        return _random_split(graph, earlier, rng)
+    inherited = (
+        np.full(len(rows.pairs), UNUSED) if earlier is None else _by_row(graph, rows, earlier)
+    )
+    parts = (
+        _parts_by_time(rows)
+        if rows.parts is None
+        else _complete_parts(rows, rows.parts, inherited, rng)
+    )
+    if earlier is not None:
+        # An edge that recurs in a later part is not scored there anyway.
+        keys = pair_keys(rows.pairs)
+        for part in (TRAIN, VAL):
+            inherited[(parts > part) & np.isin(keys, keys[rows.is_link & (parts == part)])] = UNUSED
+        parts = without_learned(parts, inherited)
     return _split_from_parts(graph, rows, parts, rng)
 
 
-def _random_split(graph: Graph, rng: np.random.Generator) -> LinkSplit:
+def split_for_scoring(graph: Graph, earlier: Split, seed: int) -> LinkSplit:
+    """Return the split that tests a model on every edge that it did not learn from.
+
+    `earlier` has each edge's part in the model's training. The result has no validation edges. It
+    keeps only the nodes that have a training edge, since all the edges of the others are hidden.
+    """
+    is_link = np.ones(graph.num_edges, bool)
+    rows = graph.rows or EdgeRows(graph.edges, graph.weights, None, None, is_link)
+    inherited = _by_row(graph, rows, earlier)
+    is_train, is_scored = inherited == TRAIN, ~np.isin(inherited, (TRAIN, VAL))
+    if rows.parts is not None:  # The model may have validated on the negatives of another part.
+        is_scored &= rows.is_link | (rows.parts == TEST)
+    if rows.times is not None:  # A later repeat of a training edge would show the future.
+        is_train &= rows.times <= first_edge_times(rows.subset(is_train))[-1]
+    nodes = np.unique(rows.pairs[is_train])
+    if not np.isin(rows.pairs[is_scored & rows.is_link], nodes).all(axis=1).any():
+        raise InputError("There is nothing to score: no new edge joins two nodes of training.")
+    # The scored edges stand in the one part that a split must have.
+    parts = np.select([is_train, is_scored], [TRAIN, VAL], UNUSED).astype(np.int8)
+    rng = np.random.default_rng(seed)
+    split = _split_from_parts(replace(graph, rows=rows), rows, parts, rng, drops_later_nodes=True)
+    return LinkSplit(
+        split.train, split.test, split.val, split.uniform_test, split.uniform_val, split.nodes
+    )
+
+
+def _by_row(graph: Graph, rows: EdgeRows, parts: Split) -> Split:
+    """Return the part of each row's edge, or -1 for a row that is no link."""
+    row_parts = np.full(len(rows.pairs), UNUSED)
+    row_parts[rows.is_link] = parts[graph.locate(rows.pairs[rows.is_link])]
+    return row_parts
+
+
+def _random_split(graph: Graph, earlier: Split | None, rng: np.random.Generator) -> LinkSplit:
     """Split at random. The result depends on the order of the nodes, but not of the edges."""
     shuffled = rng.permutation(np.argsort(pair_keys(graph.edges)))
-    val_end = round(_VAL_FRACTION * len(shuffled))
-    test_end = val_end + round(_TEST_FRACTION * len(shuffled))
+    parts = np.full(len(shuffled), UNUSED) if earlier is None else earlier[shuffled]
+    new = np.flatnonzero(parts == UNUSED)
+    num_val, num_test = (round(share * len(new)) for share in (_VAL_FRACTION, _TEST_FRACTION))
+    parts[new] = np.repeat([VAL, TEST, TRAIN], [num_val, num_test, len(new) - num_val - num_test])
+    if VAL not in parts:
+        raise InputError("Too few edges are new to validate on. Leave `warm_start=` out.")
+    val_end, test_end = int((parts == VAL).sum()), int((parts != TRAIN).sum())
+    shuffled = np.concatenate([shuffled[parts == part] for part in (VAL, TEST, TRAIN)])
     val, test = np.split(np.sort(graph.edges[shuffled[:test_end]], axis=1), [val_end])
     uniform_val, uniform_test = np.split(
         uniform_negatives(graph, graph.edges, test_end, rng), [val_end]
@@ -146,7 +202,7 @@ def _parts_by_time(rows: EdgeRows) -> NDArray[np.int8]:
 
 
 def _complete_parts(
-    rows: EdgeRows, parts: NDArray[np.int8], rng: np.random.Generator
+    rows: EdgeRows, parts: NDArray[np.int8], inherited: Split, rng: np.random.Generator
 ) -> NDArray[np.int8]:
     """Check the user's parts, and move some training edges to validation if that part has none."""
     is_train, times = rows.is_link & (parts == TRAIN), rows.times
@@ -159,8 +215,10 @@ def _complete_parts(
         return parts
     log.info("The split has no validation edges, so a twentieth of the training edges serve.")
     if times is None:
-        val_keys = rng.permutation(train_keys)[: round(_VAL_FRACTION * count)]
-        is_val = np.isin(pair_keys(rows.pairs), val_keys)
+        keys = pair_keys(rows.pairs)
+        new_keys = np.setdiff1d(train_keys, keys[np.isin(inherited, (TRAIN, VAL))])
+        val_keys = rng.permutation(new_keys)[: round(_VAL_FRACTION * len(new_keys))]
+        is_val = np.isin(keys, val_keys) | (inherited == VAL)
     else:
         if len(later_times := times[is_train & (times > times[is_train].min())]) == 0:
             raise InputError("All training edges have one time, so none can be kept to validate.")
@@ -169,11 +227,15 @@ def _complete_parts(
 
 
 def _split_from_parts(
-    graph: Graph, rows: EdgeRows, parts: NDArray[np.int8], rng: np.random.Generator
+    graph: Graph,
+    rows: EdgeRows,
+    parts: NDArray[np.int8],
+    rng: np.random.Generator,
+    drops_later_nodes: bool = False,
 ) -> LinkSplit:
     """Build the split from each row's part. An edge in several parts counts in the earliest."""
     nodes, weight_error = None, graph.weight_error
-    if rows.times is not None:
+    if rows.times is not None or drops_later_nodes:
         # Nodes that appear after the training period are dropped, since they would leak the future.
         nodes = np.unique(rows.pairs[rows.is_link & (parts == TRAIN)])
         graph, row_mask = node_subgraph(graph, rows, nodes)

@@ -18,6 +18,7 @@ from geomoe.data.links.split import LinkSplit, split_links
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import FitPreprocessor, Preprocessor
 from geomoe.data.relational.link_reading import read_link_training_data, read_new_link_data
+from geomoe.data.splits import Split
 from geomoe.features.pairs import PAIR_WIDTH
 from geomoe.io.pairs import find_nodes, find_pairs
 from geomoe.nn.network import Network
@@ -69,8 +70,9 @@ class PairTask(Task):
         options: TaskOptions,
         split_seed: int,
         fit_preprocessor: FitPreprocessor,
+        earlier: Split | None = None,
     ) -> tuple[Self, PreparedGraph]:
-        split = split_links(dataset.graph, split_seed, options.detects_sides)
+        split = split_links(dataset.graph, split_seed, options.detects_sides, earlier)
         dataset = dataset.with_graph(split.train, split.nodes)
         prepared = PreparedGraph.for_training(dataset, fit_preprocessor(dataset, (), None))
         # These two named columns of the edges, which the dataset's read options already record.

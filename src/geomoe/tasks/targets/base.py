@@ -1,8 +1,9 @@
 """The interfaces that a target type implements. They know nothing of graphs or of levels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -16,8 +17,10 @@ from geomoe._util.errors import InputError
 from geomoe.config.settings import Settings
 from geomoe.data.labels import RawLabels
 from geomoe.data.splits import Split
+from geomoe.io.spellings import shortest_spellings
 from geomoe.nn.network import Network
 from geomoe.tasks.metrics import PerSampleScore, Scores
+from geomoe.tasks.targets.class_names import class_positions
 
 Labels = NDArray[Any]
 Columns = dict[str, NDArray[Any]]
@@ -198,6 +201,15 @@ class LabelTarget(Target[CalibrationT]):
     @abstractmethod
     def encode(self, raw: RawLabels) -> tuple[Labels, NDArray[np.bool_]]:
         """Return a user's labels in the stored form, and which samples have a usable one."""
+
+    def with_classes_in(self, raw: RawLabels) -> Self:
+        """Return the target with any classes that only `raw` has, after its own."""
+        return self
+
+    def _with_classes(self, names: Iterable[str]) -> Self:
+        distinct = sorted(set(shortest_spellings(set(names)).values()))
+        is_new = class_positions(distinct, self.classes) < 0
+        return replace(self, classes=[*self.classes, *compress(distinct, is_new)])
 
     @abstractmethod
     def decode(self, labels: Labels) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from geomoe._util.errors import InputError, counted, examples
 from geomoe.data.labels import RawLabels
 from geomoe.io.cells import as_text, blank, is_number, warn_of_lookalikes
 from geomoe.io.ids import unify_numbers
-from geomoe.io.spellings import shortest_spellings
+from geomoe.io.spellings import match_spellings, shortest_spellings
 
 MAX_CLASSES = 1000
 # Values that people write for a missing label.
@@ -85,6 +85,15 @@ def class_array(classes: Sequence[Any]) -> NDArray[Any]:
     """Return the classes as an array, which is numeric if they are numbers of one type."""
     is_numeric = len(set(map(type, classes))) == 1 and not isinstance(classes[0], str)
     return np.array(classes, None if is_numeric else object)
+
+
+def class_positions(classes: Sequence[Any], known: Sequence[Any]) -> NDArray[np.int64]:
+    """Return each class's position among the `known` ones, however it is spelled, or -1."""
+    texts, known_texts = (as_text(np.array(names, object)) for names in (classes, known))
+    matches = match_spellings(texts, known_texts)
+    return np.array(
+        [known_texts.index(matches[t]) if t in matches else -1 for t in texts], np.int64
+    )
 
 
 def _json_value(value: Any, text: str) -> Any:

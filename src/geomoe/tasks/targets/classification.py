@@ -101,6 +101,10 @@ class ClassTarget(LabelTarget[ClassCalibration]):
             log.warning("The model has no class %s, so those labels are not used.", examples(new))
         return codes, codes >= 0
 
+    def with_classes_in(self, raw: RawLabels) -> Self:
+        cells = class_cells(raw)
+        return self._with_classes(as_text(cells[~blank(cells)]))
+
     def decode(self, labels: Labels) -> NDArray[Any]:
         return np.asarray(np.array([*self.classes, None], object)[labels])
 

@@ -96,6 +96,10 @@ class MultilabelTarget(LabelTarget[MultilabelCalibration]):
             log.warning("The model has no label %s, so that is not used.", examples(sorted(new)))
         return labels, labels[:, 0] >= 0
 
+    def with_classes_in(self, raw: RawLabels) -> Self:
+        lists = [] if raw.table is None else label_lists(raw.values)
+        return self._with_classes(name for names in lists for name in names or ())
+
     def decode(self, labels: Labels) -> NDArray[Any]:
         """Return each sample's labels as a JSON list, which can be read back as a label."""
         names = np.array(self.classes, object)

@@ -1,0 +1,100 @@
+"""What `evaluate` does: score a model on the samples that it did not learn from, and find drift."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geomoe._util.console import log
+from geomoe._util.errors import InputError, counted, examples
+from geomoe.data.dataset import Dataset
+from geomoe.data.earlier_split import link_parts, node_parts
+from geomoe.data.labels import read_labels
+from geomoe.data.links.split import split_for_scoring
+from geomoe.data.prepared import PreparedGraph
+from geomoe.data.splits import UNUSED
+from geomoe.estimators.warm_starting import warn_of_unknown_validation_edges
+from geomoe.explain.drift import find_drift
+from geomoe.io.split_words import TEST, TRAIN, VAL
+from geomoe.store.manifest import Run
+from geomoe.tasks.metrics import Scores
+from geomoe.tasks.pair.evaluation import link_scores
+from geomoe.tasks.pair.scoring import PairScorer
+from geomoe.tasks.targets.base import LabelTarget
+from geomoe.training.pipeline import Pipeline
+from geomoe.training.rescoring import score_samples
+from geomoe.training.runtime import Runtime, threads_for
+
+
+def evaluate_labels(
+    run: Run, pipeline: Pipeline, dataset: Dataset, column: str | None, runtime: Runtime
+) -> Scores:
+    """Score a model of nodes, edges or whole graphs by the labels in a column, or in `y`."""
+    target, state, table = pipeline.target, pipeline.training_graph, dataset.nodes.table
+    assert isinstance(target, LabelTarget)
+    if column and (table is None or not table.has(column)):
+        raise InputError(
+            f"The data has no column {column!r} of labels to score by. Add it, or name another "
+            "with `label=`."
+        )
+    raw = read_labels(dataset, column, target.is_multilabel)
+    extended = target.with_classes_in(raw)
+    if lacking := extended.classes[len(target.classes) :]:
+        log.warning(
+            "The model has no class %s, so each such label counts as a mistake. If it means that "
+            "there is no label, say so with `unlabelled=`.",
+            examples(lacking),
+        )
+    labels, is_labelled = extended.encode(raw)
+    # A column that prediction would refuse is reported as drift.
+    prepared = pipeline.prepare(dataset, runtime, checks_drift=False)
+    parts = node_parts(state, prepared)
+    if state.fingerprints is None and state.is_unrelated(dataset, prepared.features):
+        log.info("Neither the edges nor the features are those of training, so every row is new.")
+        parts[:] = UNUSED
+    is_learned = np.isin(parts, (TRAIN, VAL))
+    if not len(rows := np.flatnonzero(is_labelled & ~is_learned)):
+        raise InputError(
+            f"There is nothing to score: the data has {counted(int(is_labelled.sum()), 'label')}, "
+            "and none is of a row that the model neither trained nor validated on."
+        )
+    scores = score_samples(pipeline.predict(prepared), rows, labels, extended)
+    counts = _counts(parts[rows], int((is_labelled & is_learned).sum()))
+    return scores | counts | _drift(run, prepared, rows)
+
+
+def evaluate_links(run: Run, pipeline: Pipeline, dataset: Dataset, runtime: Runtime) -> Scores:
+    """Score a link model on the edges that it did not learn from, which are hidden from it."""
+    state, graph = pipeline.training_graph, dataset.graph
+    parts = link_parts(state, graph, graph.edges)
+    if TRAIN not in parts:
+        raise InputError(
+            "The data has none of the edges that the model was trained on, from which it predicts. "
+            "Give the whole graph, with both the old and the new edges."
+        )
+    warn_of_unknown_validation_edges(pipeline)
+    seed = run.seed if run.split_seed is None else run.split_seed
+    split = split_for_scoring(graph, parts, seed)
+    prepared = pipeline.prepare(
+        dataset.with_graph(split.train, split.nodes), runtime, checks_drift=False
+    )
+    with threads_for(prepared.graph):
+        scores = link_scores(PairScorer(pipeline.predict(prepared)), split, seed)
+    scored_parts = link_parts(state, prepared.graph, split.test.positives)
+    counts = _counts(scored_parts, int(np.isin(parts, (TRAIN, VAL)).sum()))
+    return scores | counts | _drift(run, prepared, np.arange(prepared.graph.num_nodes))
+
+
+def _counts(scored_parts: NDArray[Any], num_left_out: int) -> Scores:
+    num_new = int((scored_parts != TEST).sum())
+    return {"samples": {"scored": len(scored_parts), "new": num_new, "left_out": num_left_out}}
+
+
+def _drift(run: Run, prepared: PreparedGraph, rows: NDArray[np.int64]) -> Scores:
+    if run.column_profiles is None:
+        log.warning(
+            "The run is from a version that saved no distributions of the columns. So drift is "
+            "found only in a number's mean, and in a category's share of blank and new values."
+        )
+    columns = [drift._asdict() for drift in find_drift(run.column_profiles, prepared, rows)]
+    return {"drift": {"columns": columns, "is_complete": run.column_profiles is not None}}
