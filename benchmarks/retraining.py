@@ -31,7 +31,7 @@ NODE_TASKS = ("actor", "cora-text", "twitch-es", "counties", "proteins")
 # The estimator and the metric of each task.
 TASKS = {
     **{name: node_tasks.TASKS[name] for name in NODE_TASKS},
-    "PB": (LinkPredictor, "roc_auc"),
+    "USAir": (LinkPredictor, "roc_auc"),
     "esol": (GraphRegressor, "r2"),
 }
 METRICS = {"accuracy": "accuracy", "roc_auc": "ROC AUC", "r2": "R²"}

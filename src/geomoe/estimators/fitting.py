@@ -203,23 +203,17 @@ def _plan_warm_start(
     stopped: StoppedRun | None,
 ) -> _Plan:
     """Read the data, inherit the earlier run's split, and take that run's members as presets."""
-    earlier, fit_preprocessor = (
-        request.earlier,
-        stopped.preprocessor if stopped else Preprocessor.fit,
-    )
+    earlier = request.earlier
     assert earlier is not None
+    fit_preprocessor = stopped.preprocessor if stopped else Preprocessor.fit
     check_seed(split_seed)
     changed = earlier.changed_settings(request.recipe, request.overrides)
-    presets, max_epochs = (
-        earlier.presets(changed, request.custom_experts),
-        changed.get("max_epochs"),
-    )
+    presets = earlier.presets(changed, request.custom_experts)
     dataset, options = read_task_data(request.task, data, nodes, options, reading)
     task, prepared, warm_start = earlier.load_task(
-        dataset, options, split_seed, fit_preprocessor, request.runtime, max_epochs
+        dataset, options, split_seed, fit_preprocessor, request.runtime, changed
     )
-    if max_epochs is None:
-        presets = [*map(warm_start.shortened, presets)]
+    presets = [warm_start.shortened(preset, changed) for preset in presets]
     procedure = earlier.procedure(changed, request.minutes)
     return _Plan(task, prepared, presets, list(changed), procedure, warm_start)
 

@@ -17,6 +17,7 @@ from geomoe.data.earlier_split import link_parts, node_parts
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import FitPreprocessor
+from geomoe.data.splits import UNUSED
 from geomoe.io.cells import normalise_name
 from geomoe.store.manifest import Run
 from geomoe.tasks import TASKS
@@ -53,11 +54,11 @@ class EarlierRun:
         split_seed: int,
         fit_preprocessor: FitPreprocessor,
         runtime: Runtime,
-        max_epochs: int | None,
+        changed: Mapping[str, Any],
     ) -> tuple[Task, PreparedGraph, WarmStart]:
         """Split the newer data so that it inherits the run's split, and plan the warm start.
 
-        `max_epochs` is the user's new value of that setting, if there is one.
+        `changed` is the result of `changed_settings`.
         """
         run, state, graph = self.run, self.pipeline.training_graph, dataset.graph
         level, target_type, _ = TASKS[run.task]
@@ -68,6 +69,11 @@ class EarlierRun:
         else:
             as_before = self._prepare(dataset, runtime)
             parts = node_parts(state, as_before)
+        if (parts == UNUSED).all():
+            log.warning(
+                "The earlier run recognises none of these samples. If they are its own under other "
+                "ids, then the test has some that it learned from, and the scores are too high."
+            )
         task, prepared = level.from_dataset(
             run.task, target_type, dataset, options, split_seed, fit_preprocessor, parts
         )
@@ -75,10 +81,11 @@ class EarlierRun:
             as_before = self._prepare(
                 dataset.with_graph(task.split.train, task.split.nodes), runtime
             )
-        epochs = {member.settings.name: member.settings.max_epochs for member in run.members}
-        epochs = run.warm_start.full_epochs if run.warm_start else epochs
-        epochs = dict.fromkeys(epochs, max_epochs) if max_epochs else epochs
-        record = WarmStartRecord(origin=self.identity, full_epochs=epochs)
+        limits = {}
+        for settings in (member.settings for member in run.members):
+            full = run.warm_start.full_limits[settings.name] if run.warm_start else dict(settings)
+            limits[settings.name] = {k: changed.get(k, full[k]) for k in ("max_epochs", "patience")}
+        record = WarmStartRecord(origin=self.identity, full_limits=limits)
         return task, prepared, WarmStart.plan(self.pipeline, as_before, record, task)
 
     def changed_settings(self, recipe: Recipe, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -65,6 +65,7 @@ class MemberRecord(BaseModel):
     history: list[Epoch] = []
     stopped_by: StopReason | None = None
     is_training: bool = False
+    ridge_penalty: float | None = None
 
     @model_validator(mode="after")
     def _check_best_epoch(self) -> Self:

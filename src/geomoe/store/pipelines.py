@@ -106,7 +106,7 @@ def load_members(
         except RuntimeError:
             raise damaged(folder, "its weights do not fit its settings") from None
         member.history, member.best_epoch = record.history, record.best_epoch
-        member.stopped_by = record.stopped_by
+        member.stopped_by, member.ridge_penalty = record.stopped_by, record.ridge_penalty
         members.append(member)
     return members
 
@@ -142,4 +142,5 @@ def _record(member: Predictor, weight: float, is_training: bool) -> MemberRecord
         history=member.history,
         stopped_by=member.stopped_by,
         is_training=is_training,
+        ridge_penalty=member.ridge_penalty,
     )

@@ -84,12 +84,13 @@ class TreeTrainer(Trainer):
         prepared: PreparedGraph,
         random: RandomStream,
         speed_up: float = 1.0,
+        ridge_penalty: float | None = None,
     ) -> None:
-        """`speed_up` multiplies the learning rate of boosting, which then needs fewer rounds."""
+        """A warm start multiplies the learning rate by `speed_up`, and reuses a `ridge_penalty`."""
         super().__init__(predictor, prepared)
         assert isinstance(predictor.network, BoostedTrees)
         self.model, self.nodes, self.random = predictor.network, nodes, random
-        self.speed_up = speed_up
+        self.speed_up, self.ridge_penalty = speed_up, ridge_penalty
         self._validated_rounds, self._train_loss = 0, 0.0
         self._has_stalled = False  # Whether a round has found no split at all.
 
@@ -122,8 +123,8 @@ class TreeTrainer(Trainer):
         rng = np.random.default_rng([self.random.seed, _RANDOM_STREAM])
         samples = tree_samples(model, batch, labels[0] if labels else None, self.nodes, rng)
         targets = criterion.train_targets[samples.train_rows]
-        weight, bias, train_logits = fit_linear_logits(
-            samples, targets, criterion, model.linear.out_features
+        weight, bias, train_logits, self.predictor.ridge_penalty = fit_linear_logits(
+            samples, targets, criterion, model.linear.out_features, self.ridge_penalty
         )
         model.linear.load_state_dict({"weight": weight, "bias": bias})
         val_logits = samples.val_features @ weight.T + bias

@@ -117,8 +117,8 @@ class EnsembleTrainer:
         if settings.is_trees:
             nodes = task.labelled_nodes(settings, torch.device("cpu"))
             assert nodes is not None
-            speed_up = self.warm_start.speed_up(settings) if self.warm_start else 1.0
-            return TreeTrainer(predictor, nodes, prepared, random, speed_up)
+            shortcuts = self.warm_start.for_trees(settings) if self.warm_start else ()
+            return TreeTrainer(predictor, nodes, prepared, random, *shortcuts)
         trainer = NetworkTrainer(predictor, task, prepared, random)
         if self.warm_start:
             with random.in_use():

@@ -98,11 +98,13 @@ class NetworkPredictor(Predictor):
 
     Attributes:
         num_classes: The number of classes or labels, on which the memory that it needs depends.
+        ridge_penalty: For trees, the penalty of their linear model, unless the run is too old.
     """
 
     encoder: InputEncoder
     network: Network
     num_classes: int
+    ridge_penalty: float | None = None
 
     @classmethod
     def untrained(

@@ -29,11 +29,8 @@ def score_samples(
         labelled_by: The target that encoded `labels`. The model never predicts a class that only
             this target has, so such a label counts as a mistake.
     """
-    state, target, calibration = (
-        prediction.training_graph,
-        prediction.target,
-        prediction.calibration,
-    )
+    state, target = prediction.training_graph, prediction.target
+    calibration = prediction.calibration
     assert isinstance(target, LabelTarget)
     assert state.labels is not None
     assert state.split is not None

@@ -18,8 +18,12 @@ _MAX_ROWS_FOR_SCALE, _MAX_ITERATIONS = 5000, 30
 
 
 def fit_linear_logits(
-    samples: TreeSamples, targets: Tensor, criterion: Criterion, num_outputs: int
-) -> tuple[Tensor, Tensor, Tensor]:
+    samples: TreeSamples,
+    targets: Tensor,
+    criterion: Criterion,
+    num_outputs: int,
+    penalty: float | None = None,
+) -> tuple[Tensor, Tensor, Tensor, float]:
     """Fit ridge regression to the targets, and scale and shift its output to serve as logits.
 
     Cross-validation among the training nodes chooses the penalty, the scale and the shift.
@@ -29,10 +33,11 @@ def fit_linear_logits(
         targets: The criterion's target for each row of `samples.train_features`.
         criterion: The loss of the logits.
         num_outputs: The number of logits.
+        penalty: The penalty, if it is already known.
 
     Returns:
-        The weight and the bias of a linear layer, and each training row's out-of-fold logits. The
-            trees learn from those, since the layer fits its own training rows too well.
+        The weight and the bias of a linear layer, each training row's out-of-fold logits, and the
+            penalty. The trees learn from those logits, since the layer fits its own rows too well.
     """
     features, folds = samples.train_features, samples.train_rows % _FOLDS
     y = targets if targets.dim() == 2 else torch.eye(num_outputs)[targets]
@@ -53,13 +58,13 @@ def fit_linear_logits(
             predicted[mask] = x[mask] @ solve(gram - fold_gram, moment - fold_moment, penalty)
         return predicted
 
-    predictions = {penalty: out_of_fold(penalty) for penalty in _PENALTIES}
-    penalty = min(_PENALTIES, key=lambda penalty: float((predictions[penalty] - y).square().sum()))
+    predictions = {value: out_of_fold(value) for value in ([penalty] if penalty else _PENALTIES)}
+    penalty = min(predictions, key=lambda value: float((predictions[value] - y).square().sum()))
     step = len(y) // _MAX_ROWS_FOR_SCALE + 1
     scale, shift = _scale_and_shift(predictions[penalty][::step], targets[::step], criterion)
     scale *= _SHRINKAGE
     weight = scale * solve(gram, moment, penalty).T / deviation
-    return weight, shift - weight @ mean, scale * predictions[penalty] + shift
+    return weight, shift - weight @ mean, scale * predictions[penalty] + shift, penalty
 
 
 def _scale_and_shift(

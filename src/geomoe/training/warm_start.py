@@ -1,10 +1,12 @@
 """Continues from a finished model on newer data: for how long, from which weights, and how well."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from pydantic import BaseModel
 
 from geomoe._util.console import log, quietly
@@ -29,7 +31,7 @@ from geomoe.training.weight_transfer import NetworkInContext, Weights, transferr
 # These shares of a fresh fit's epochs were chosen on validation data. The share of the training
 # samples that are new is added to the first.
 _BASE_SHARE, _SHARE_WITH_NEW_CLASSES, _MIN_TREES_SHARE = 0.05, 0.5, 0.33
-_MIN_VALIDATIONS = 3
+_MIN_VALIDATIONS = {"max_epochs": 3, "patience": 1}
 
 
 class WarmStartRecord(BaseModel):
@@ -37,12 +39,12 @@ class WarmStartRecord(BaseModel):
 
     Attributes:
         origin: A hash of the run that it continued from.
-        full_epochs: Each candidate's `max_epochs` in a fresh fit. A further warm start takes its
-            share of those, so that the epochs do not dwindle.
+        full_limits: Each candidate's `max_epochs` and `patience` in a fresh fit. A further warm
+            start takes its share of those, so that the epochs do not dwindle.
     """
 
     origin: str
-    full_epochs: dict[str, int]
+    full_limits: dict[str, dict[str, int]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,17 +89,27 @@ class WarmStart:
         )
         return cls(earlier, prepared, record, int(is_new.sum()), min(share, 1.0))
 
-    def shortened(self, settings: Settings) -> Settings:
-        """Return a candidate's settings with the epochs of a warm start."""
-        full = self.record.full_epochs[settings.name]
-        share = max(self.share, _MIN_TREES_SHARE) if settings.is_trees else self.share
-        least = min(full, _MIN_VALIDATIONS * settings.validation_interval)
-        return settings.model_copy(update={"max_epochs": max(math.ceil(share * full), least)})
+    def shortened(self, settings: Settings, changed: Collection[str]) -> Settings:
+        """Return a candidate's settings with the limits of a warm start.
 
-    def speed_up(self, settings: Settings) -> float:
-        """Return the factor by which the trees' learning rate makes up for their fewer rounds."""
-        ratio = self.record.full_epochs[settings.name] / settings.max_epochs
-        return min(max(ratio, 1.0), 1 / _MIN_TREES_SHARE)
+        The user has given new values to the `changed` settings, and those values stand.
+        """
+        share = max(self.share, _MIN_TREES_SHARE) if settings.is_trees else self.share
+        limits = dict(self.record.full_limits[settings.name])
+        for name, full in limits.items():
+            if name not in changed and "max_epochs" not in changed:
+                least = min(full, _MIN_VALIDATIONS[name] * settings.validation_interval)
+                limits[name] = max(math.ceil(share * full), least)
+        return settings.model_copy(update=limits)
+
+    def for_trees(self, settings: Settings) -> tuple[float, float | None]:
+        """Return the factor for the trees' learning rate, and their linear model's penalty.
+
+        Trees are grown afresh, since their splits do not fit the newly encoded features. The higher
+        learning rate makes up for their fewer rounds.
+        """
+        ratio = self.record.full_limits[settings.name]["max_epochs"] / settings.max_epochs
+        return min(max(ratio, 1.0), 1 / _MIN_TREES_SHARE), self._member(settings).ridge_penalty
 
     def weights_for(
         self,
@@ -108,8 +120,6 @@ class WarmStart:
     ) -> Weights:
         """Return the initial weights of a new network, from the member that has its name."""
         settings, encoder, target = predictor.settings, predictor.encoder, task.target
-        member = next(m for m in self.earlier.ensemble.members if m.settings.name == settings.name)
-        assert isinstance(member, NetworkPredictor)
 
         def build(more_features: int, more_classes: int) -> Network:
             width = encoder.width(prepared.preprocessor) + more_features
@@ -124,13 +134,19 @@ class WarmStart:
 
         old_classes = [*range(max(len(self.earlier.target.classes), 1))]
         classes = class_positions(target.classes, self.earlier.target.classes).tolist() or [0]
-        old = NetworkInContext(member, self.prepared, old_classes)
+        old = NetworkInContext(self._member(settings), self.prepared, old_classes)
         return transferred_weights(old, NetworkInContext(predictor, prepared, classes), build)
 
+    @torch.no_grad()
     def scores(self, task: Task) -> Scores:
         """Return what `scores_` holds under `warm_start`."""
         with quietly(), threads_for(self.prepared.graph):
             return {"test": self._test_scores(task), "new_training_samples": self.num_new}
+
+    def _member(self, settings: Settings) -> NetworkPredictor:
+        member = next(m for m in self.earlier.ensemble.members if m.settings.name == settings.name)
+        assert isinstance(member, NetworkPredictor)
+        return member
 
     def _test_scores(self, task: Task) -> Any:
         """Return the finished model's metrics on the new task's test samples, if it has any."""

@@ -68,9 +68,8 @@ def transferred_weights(
         if name.startswith("relation_convs.") and ".messages." in name:
             blocks = tensor.unflatten(0, (len(relations[0]), -1))
             initial_blocks = initial.unflatten(0, (len(relations[1]), -1))
-            tensor = _rearranged(blocks, 0, relations[0], relations[1], initial_blocks).flatten(
-                0, 1
-            )
+            blocks = _rearranged(blocks, 0, relations[0], relations[1], initial_blocks)
+            tensor = blocks.flatten(0, 1)
         if tensor.shape == initial.shape:
             weights[name] = tensor
     if is_layerwise:
