@@ -21,13 +21,14 @@ import nodes as node_tasks
 import numpy as np
 import pandas as pd
 from common import RESULTS, commit_name
+from node_tables import gap
 from nodes import AS_TEXT, read_results
 
 from geomoe import GraphRegressor, LinkPredictor
 from geomoe.datasets import load_dataset
 
 RECORDED = RESULTS / "retraining.jsonl"
-NODE_TASKS = ("actor", "cora-text", "twitch-es", "counties", "proteins")
+NODE_TASKS = ("actor", "cora-text", "twitch-es")
 # The estimator and the metric of each task.
 TASKS = {
     **{name: node_tasks.TASKS[name] for name in NODE_TASKS},
@@ -101,18 +102,19 @@ def warm_starts():
     header = ["Task", "Earlier model", "Fresh fit", "Warm start", "Difference"]
     rows = [[*header, "Fresh fit's time", "Warm start's time", "Share"]]
     for task, row in means.loc[[*TASKS]].iterrows():
+        by_split = results[results["task"] == task].set_index("split")
         rows.append(
             [
                 f"`{task}`, {METRICS[TASKS[task][1]]}",
                 *(f"{row[f'{name}_test']:.1f}" for name in ("earlier", "fresh", "warm")),
-                f"{row['warm_test'] - row['fresh_test']:+z.1f}",
+                gap(*(by_split[f"{name}_test"].to_dict() for name in ("warm", "fresh"))),
                 *(f"{row[f'{name}_seconds']:.1f} s" for name in ("fresh", "warm")),
                 f"{row['warm_seconds'] / row['fresh_seconds']:.2f}",
             ]
         )
-    gap = (means["warm_test"] - means["fresh_test"]).mean()
+    difference = (means["warm_test"] - means["fresh_test"]).mean()
     share = (means["warm_seconds"] / means["fresh_seconds"]).mean()
-    return [*rows, ["Mean", "", "", "", f"{gap:+z.1f}", "", "", f"{share:.2f}"]]
+    return [*rows, ["Mean", "", "", "", f"{difference:+z.1f}", "", "", f"{share:.2f}"]]
 
 
 def load_kernels():
@@ -125,7 +127,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--tasks", default=",".join(TASKS))
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=5)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     load_kernels()

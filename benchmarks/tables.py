@@ -25,6 +25,7 @@ import long_tail
 import node_tables
 import numpy as np
 import pandas as pd
+import retraining
 import scale_tables
 from common import RESULTS
 from node_tables import gap
@@ -272,6 +273,7 @@ def with_current_tables(page):
     def markdown(match):
         others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
         others |= vars(scale_tables) | vars(long_tail) | vars(linked) | vars(graphs)
+        others |= {"warm_starts": retraining.warm_starts}
         table = (others | vars(explanation_tables) | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"

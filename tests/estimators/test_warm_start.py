@@ -1,4 +1,4 @@
-"""A warm start keeps what the earlier run learned, and never tests on what that run learned from."""
+"""A warm start keeps the earlier run's weights, and never tests on what that run learned from."""
 
 import shutil
 from pathlib import Path

@@ -105,8 +105,11 @@ def train(
 
 def _task_of(run: Path, named: str) -> str:
     """Return the task of a run to continue from, and refuse a --task that contradicts it."""
+    from geomoe.store.disk import EMBED, read_fields
     from geomoe.store.manifest import read_run
 
+    if read_fields(run)["task"] == EMBED:
+        raise InputError(f"{run} holds an embedding, which a warm start cannot continue.")
     task = read_run(run).task
     if named not in ("node", task.removeprefix("graph-")):  # The first is the flag's default.
         raise InputError(f"{run} holds a {task} run, so a warm start cannot have the task {named}.")

@@ -37,6 +37,11 @@ def link_parts(state: TrainingGraphState, graph: Graph, pairs: NDArray[Any]) -> 
     return _look_up(state, _keys(as_text(graph.ids))[pairs].sum(axis=1))
 
 
+def known_nodes(state: TrainingGraphState, graph: Graph) -> NDArray[np.int64]:
+    """Return the positions of the graph's nodes that the training graph had."""
+    return np.flatnonzero(np.isin(_keys(as_text(graph.ids)), _keys(unpack_json(state.ids))))
+
+
 def with_learned_before(
     state: TrainingGraphState, earlier: TrainingGraphState
 ) -> TrainingGraphState:

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.console import log
+from geomoe._util.console import log, quietly
 from geomoe._util.errors import InputError, counted, examples
 from geomoe.data.dataset import Dataset
-from geomoe.data.earlier_split import link_parts, node_parts
+from geomoe.data.earlier_split import known_nodes, link_parts, node_parts
 from geomoe.data.labels import read_labels
 from geomoe.data.links.split import split_for_scoring
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.splits import UNUSED
 from geomoe.estimators.warm_starting import warn_of_unknown_validation_edges
-from geomoe.explain.drift import find_drift
+from geomoe.explain.drift import Rows, find_drift
 from geomoe.io.split_words import TEST, TRAIN, VAL
 from geomoe.store.manifest import Run
 from geomoe.tasks.metrics import Scores
@@ -34,8 +34,8 @@ def evaluate_labels(
     assert isinstance(target, LabelTarget)
     if column and (table is None or not table.has(column)):
         raise InputError(
-            f"The data has no column {column!r} of labels to score by. Add it, or name another "
-            "with `label=`."
+            f"The data has no column {column!r} of labels to score by. "
+            + ("Give its table with `nodes=`." if table is None else "Name another with `label=`.")
         )
     raw = read_labels(dataset, column, target.is_multilabel)
     extended = target.with_classes_in(raw)
@@ -46,8 +46,15 @@ def evaluate_labels(
             examples(lacking),
         )
     labels, is_labelled = extended.encode(raw)
-    # A column that prediction would refuse is reported as drift.
-    prepared = pipeline.prepare(dataset, runtime, checks_drift=False)
+    # A column that prediction would refuse is reported as drift. Prediction's advice on
+    # `known_labels` does not apply, since the model must not see the labels that score it.
+    with quietly():
+        prepared = pipeline.prepare(dataset, runtime, checks_drift=False)
+    if pipeline.takes_labels and (prepared.training_rows < 0).all():
+        log.warning(
+            "By its edges or its features, this is not the graph that the model was trained on. "
+            "So it predicts with no known labels, and may do worse."
+        )
     parts = node_parts(state, prepared)
     if state.fingerprints is None and state.is_unrelated(dataset, prepared.features):
         log.info("Neither the edges nor the features are those of training, so every row is new.")
@@ -60,7 +67,7 @@ def evaluate_labels(
         )
     scores = score_samples(pipeline.predict(prepared), rows, labels, extended)
     counts = _counts(parts[rows], int((is_labelled & is_learned).sum()))
-    return scores | counts | _drift(run, prepared, rows)
+    return scores | counts | _drift(run, prepared, rows, rows[parts[rows] != TEST])
 
 
 def evaluate_links(run: Run, pipeline: Pipeline, dataset: Dataset, runtime: Runtime) -> Scores:
@@ -74,7 +81,8 @@ def evaluate_links(run: Run, pipeline: Pipeline, dataset: Dataset, runtime: Runt
         )
     warn_of_unknown_validation_edges(pipeline)
     seed = run.seed if run.split_seed is None else run.split_seed
-    split = split_for_scoring(graph, parts, seed)
+    old_nodes, nodes = known_nodes(state, graph), np.arange(graph.num_nodes)
+    split = split_for_scoring(graph, parts, old_nodes, seed)
     prepared = pipeline.prepare(
         dataset.with_graph(split.train, split.nodes), runtime, checks_drift=False
     )
@@ -82,7 +90,12 @@ def evaluate_links(run: Run, pipeline: Pipeline, dataset: Dataset, runtime: Runt
         scores = link_scores(PairScorer(pipeline.predict(prepared)), split, seed)
     scored_parts = link_parts(state, prepared.graph, split.test.positives)
     counts = _counts(scored_parts, int(np.isin(parts, (TRAIN, VAL)).sum()))
-    return scores | counts | _drift(run, prepared, np.arange(prepared.graph.num_nodes))
+    with quietly():
+        whole = pipeline.prepare(dataset, runtime, checks_drift=False)
+    # The new rows of several tables may come mostly from one, and would then always look unusual.
+    layout = dataset.linked.layout if dataset.linked else None
+    new_nodes = nodes[:0] if layout and layout.is_database else np.setdiff1d(nodes, old_nodes)
+    return scores | counts | _drift(run, whole, nodes, new_nodes)
 
 
 def _counts(scored_parts: NDArray[Any], num_left_out: int) -> Scores:
@@ -90,11 +103,13 @@ def _counts(scored_parts: NDArray[Any], num_left_out: int) -> Scores:
     return {"samples": {"scored": len(scored_parts), "new": num_new, "left_out": num_left_out}}
 
 
-def _drift(run: Run, prepared: PreparedGraph, rows: NDArray[np.int64]) -> Scores:
+def _drift(run: Run, prepared: PreparedGraph, rows: Rows, new_rows: Rows) -> Scores:
+    """Look at the new rows alone too, because the older ones would dilute a change in those."""
     if run.column_profiles is None:
         log.warning(
             "The run is from a version that saved no distributions of the columns. So drift is "
             "found only in a number's mean, and in a category's share of blank and new values."
         )
-    columns = [drift._asdict() for drift in find_drift(run.column_profiles, prepared, rows)]
+    samples = [rows, new_rows] if 0 < len(new_rows) < len(rows) else [rows]
+    columns = [drift._asdict() for drift in find_drift(run.column_profiles, prepared, samples)]
     return {"drift": {"columns": columns, "is_complete": run.column_profiles is not None}}

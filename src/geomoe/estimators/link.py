@@ -150,7 +150,7 @@ class LinkPredictor(GraphEstimator):
     ) -> Scores:
         """Score the model on the edges that it did not learn from, and look for drift.
 
-        The model sees only its training edges, so the edges of a node that has none are not scored.
+        The model sees only its training edges, so the edges of new nodes are not scored.
 
         Args:
             data: The whole graph, with both its old and its new edges.

@@ -28,6 +28,7 @@ _MIN_DISTANCE, _FALSE_ALARM_RATE = 0.1, 0.01
 _MIN_MEAN_SHIFT = 0.25  # In standard deviations. A normal distribution then moves by 0.1.
 _ROUNDING = 1e-5  # Each cut is raised by this share, so that rounding cannot move a tie across it.
 _ANY_VALUE = -1
+_HIGHER, _LOWER = "higher values", "lower values"
 
 
 class FeatureProfile(BaseModel):
@@ -110,44 +111,53 @@ def profile_columns(prepared: PreparedGraph, rows: Rows) -> dict[str, ColumnProf
 
 
 def find_drift(
-    profiles: dict[str, ColumnProfile] | None, prepared: PreparedGraph, rows: Rows
+    profiles: dict[str, ColumnProfile] | None, prepared: PreparedGraph, samples: Sequence[Rows]
 ) -> list[Drift]:
-    """Return the columns that have drifted in `rows`, with the largest change first.
+    """Return the columns that have drifted in any of the `samples`, the largest change first.
 
     A run that saved no `profiles` is judged by what its encodings hold.
     """
-    columns = [*_columns(prepared, rows)]
+    columns = [column for rows in samples for column in _columns(prepared, rows)]
     if profiles is None:
         found = [_drift_by_encoding(column, _FALSE_ALARM_RATE / len(columns)) for column in columns]
     else:
         count = sum(len(f.cuts) for profile in profiles.values() for f in profile.features)
+        count *= len(samples)
         found = [
             _drift_by_profile(column, profiles[column.name], _FALSE_ALARM_RATE / count)
             for column in columns
             if column.name in profiles
         ]
-    return sorted(filter(None, found), key=lambda drift: -drift.distance)
+    largest: dict[str, Drift] = {}
+    for drift in sorted(filter(None, found), key=lambda drift: -drift.distance):
+        largest.setdefault(drift.column, drift)
+    return [*largest.values()]
 
 
 def _drift_by_profile(column: _Column, profile: ColumnProfile, level: float) -> Drift | None:
     from scipy.stats import hypergeom
 
-    found, old_size, size = [], profile.size, column.size
+    found, old_size, size = list[Drift](), profile.size, column.size
     for saved in profile.features:
         before, now = np.array(saved.shares), column.shares(saved.feature, saved.cuts)
         # New rows always have some rare values that training lacked, if a column has very many.
         has_long_tail = saved.feature == _ANY_VALUE and column.x.shape[1] > _MAX_FEATURES_PER_COLUMN
         limit = BLANK_SHARE_TOLERANCE if has_long_tail else _MIN_DISTANCE
+        moved = []
         for index in np.flatnonzero(np.abs(now - before) >= limit):
             old, new = float(before[index]), float(now[index])
             count = round(new * size)
             exact_test = old_size + size, round(old * old_size) + count, size  # Fisher's.
-            if (
-                2 * min(hypergeom.cdf(count, *exact_test), hypergeom.sf(count - 1, *exact_test))
-                < level
-            ):
-                change = _describe(column, saved.feature, 1 - old, 1 - new)
-                found.append(Drift(column.name, abs(new - old), change))
+            tails = hypergeom.cdf(count, *exact_test), hypergeom.sf(count - 1, *exact_test)
+            if 2 * min(tails) < level:
+                moved.append((old, new))
+        if moved:
+            old, new = max(moved, key=lambda shares: abs(shares[1] - shares[0]))
+            change = _describe(column, saved.feature, 1 - old, 1 - new)
+            has_more_low, has_fewer_high = (new > old for old, new in (moved[0], moved[-1]))
+            if has_more_low != has_fewer_high and change in (_HIGHER, _LOWER):
+                change = "more widely spread" if has_more_low else "less widely spread"
+            found.append(Drift(column.name, abs(new - old), change))
     return max(found, key=lambda drift: drift.distance, default=None)
 
 
@@ -160,7 +170,7 @@ def _drift_by_encoding(column: _Column, level: float) -> Drift | None:
         values = column.values(0)  # In training, their mean was 0 and their deviation 1.
         shift = abs(values.mean())
         if shift >= _MIN_MEAN_SHIFT and 2 * ndtr(-shift * root / max(values.std(), 1)) < level:
-            change = "higher values" if values.mean() > 0 else "lower values"
+            change = _HIGHER if values.mean() > 0 else _LOWER
             return Drift(column.name, float(2 * ndtr(shift / 2) - 1), change)
     if encoding and encoding.kind == "category" and encoding.blank_share is not None:
         before, now = 1 - encoding.blank_share, float(column.values(_ANY_VALUE).mean())
@@ -178,7 +188,7 @@ def _describe(column: _Column, feature: int, before: float, now: float) -> str:
         return f"{encoding.feature_names[feature]} in {now:.0%} of rows, against {before:.0%}"
     if encoding and encoding.kind not in ("number", "date"):
         return "other values"
-    return "higher values" if now > before else "lower values"
+    return _HIGHER if now > before else _LOWER
 
 
 def _columns(prepared: PreparedGraph, rows: Rows) -> Iterator[_Column]:

@@ -28,8 +28,8 @@ from geomoe.training.rescoring import score_samples
 from geomoe.training.runtime import threads_for
 from geomoe.training.weight_transfer import NetworkInContext, Weights, transferred_weights
 
-# These shares of a fresh fit's epochs were chosen on validation data. The share of the training
-# samples that are new is added to the first.
+# These are shares of a fresh fit's epochs. The share of the training samples that are new is added
+# to the first.
 _BASE_SHARE, _SHARE_WITH_NEW_CLASSES, _MIN_TREES_SHARE = 0.05, 0.5, 0.33
 _MIN_VALIDATIONS = {"max_epochs": 3, "patience": 1}
 

@@ -124,11 +124,13 @@ def split_links(
     return _split_from_parts(graph, rows, parts, rng)
 
 
-def split_for_scoring(graph: Graph, earlier: Split, seed: int) -> LinkSplit:
+def split_for_scoring(
+    graph: Graph, earlier: Split, nodes: NDArray[np.int64], seed: int
+) -> LinkSplit:
     """Return the split that tests a model on every edge that it did not learn from.
 
     `earlier` has each edge's part in the model's training. The result has no validation edges. It
-    keeps only the nodes that have a training edge, since all the edges of the others are hidden.
+    keeps only the `nodes` that training had, since all the edges of a new node would be hidden.
     """
     is_link = np.ones(graph.num_edges, bool)
     rows = graph.rows or EdgeRows(graph.edges, graph.weights, None, None, is_link)
@@ -138,13 +140,12 @@ def split_for_scoring(graph: Graph, earlier: Split, seed: int) -> LinkSplit:
         is_scored &= rows.is_link | (rows.parts == TEST)
     if rows.times is not None:  # A later repeat of a training edge would show the future.
         is_train &= rows.times <= first_edge_times(rows.subset(is_train))[-1]
-    nodes = np.unique(rows.pairs[is_train])
     if not np.isin(rows.pairs[is_scored & rows.is_link], nodes).all(axis=1).any():
         raise InputError("There is nothing to score: no new edge joins two nodes of training.")
     # The scored edges stand in the one part that a split must have.
     parts = np.select([is_train, is_scored], [TRAIN, VAL], UNUSED).astype(np.int8)
     rng = np.random.default_rng(seed)
-    split = _split_from_parts(replace(graph, rows=rows), rows, parts, rng, drops_later_nodes=True)
+    split = _split_from_parts(replace(graph, rows=rows), rows, parts, rng, nodes)
     return LinkSplit(
         split.train, split.test, split.val, split.uniform_test, split.uniform_val, split.nodes
     )
@@ -162,7 +163,13 @@ def _random_split(graph: Graph, earlier: Split | None, rng: np.random.Generator)
     shuffled = rng.permutation(np.argsort(pair_keys(graph.edges)))
     parts = np.full(len(shuffled), UNUSED) if earlier is None else earlier[shuffled]
     new = np.flatnonzero(parts == UNUSED)
-    num_val, num_test = (round(share * len(new)) for share in (_VAL_FRACTION, _TEST_FRACTION))
+    # The new edges fill each held-out part up to its share of all edges, as far as they suffice.
+    num_val, num_test = (
+        max(round(share * len(parts)) - int((parts == part).sum()), 0)
+        for part, share in [(VAL, _VAL_FRACTION), (TEST, _TEST_FRACTION)]
+    )
+    num_val = min(num_val, len(new))
+    num_test = min(num_test, len(new) - num_val)
     parts[new] = np.repeat([VAL, TEST, TRAIN], [num_val, num_test, len(new) - num_val - num_test])
     if VAL not in parts:
         raise InputError("Too few edges are new to validate on. Leave `warm_start=` out.")
@@ -231,13 +238,17 @@ def _split_from_parts(
     rows: EdgeRows,
     parts: NDArray[np.int8],
     rng: np.random.Generator,
-    drops_later_nodes: bool = False,
+    nodes: NDArray[np.int64] | None = None,
 ) -> LinkSplit:
-    """Build the split from each row's part. An edge in several parts counts in the earliest."""
-    nodes, weight_error = None, graph.weight_error
-    if rows.times is not None or drops_later_nodes:
+    """Build the split from each row's part. An edge in several parts counts in the earliest.
+
+    If `nodes` are given, the split has only those.
+    """
+    weight_error = graph.weight_error
+    if nodes is None and rows.times is not None:
         # Nodes that appear after the training period are dropped, since they would leak the future.
         nodes = np.unique(rows.pairs[rows.is_link & (parts == TRAIN)])
+    if nodes is not None:
         graph, row_mask = node_subgraph(graph, rows, nodes)
         if num_dropped := len(unique_pairs(rows.pairs[rows.is_link & ~row_mask])):
             log.info("Not scored: %s to nodes that came later.", counted(num_dropped, "later edge"))
