@@ -66,6 +66,7 @@ nav:
           - guides/scikit-learn.md
       - For engineers:
           - guides/deployment.md
+          - guides/retraining.md
           - guides/scale.md
       - For researchers:
           - guides/layers.md
@@ -100,6 +101,7 @@ nav:
       - benchmarks/curvature.md
       - benchmarks/embedding.md
       - benchmarks/speed.md
+      - benchmarks/retraining.md
       - benchmarks/scale.md
   - Reference:
       - reference.md

@@ -33,6 +33,20 @@ def frame(text):
     return pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
 
 
+def test_evaluate_and_warm_start(geomoe, tmp_path):
+    geomoe(f"train {FILES} --label kind --model gcn --out run {QUICK}")
+    nodes = samples.tables()[1]
+    nodes.assign(size=nodes["size"] + 100).to_csv(tmp_path / "moved.csv", index=False)
+    printed = geomoe("evaluate run edges.csv --nodes moved.csv").out
+    assert "Scored 15 nodes: 0 new" in printed
+    assert re.search("size +higher values", printed)
+    evaluated = json.loads(geomoe(f"evaluate run {FILES} --json").out)
+    continued = json.loads(geomoe(f"train {FILES} --warm-start run --json").out)
+    assert continued["warm_start"]["test"] == evaluated["test"]
+    assert "--nodes" in geomoe("evaluate run edges.csv", 2).err
+    assert "holds a node run" in geomoe(f"train {FILES} --warm-start run --task link", 2).err
+
+
 def test_train_predict_and_report(geomoe, tmp_path):
     trained = geomoe(f"train {FILES} --label kind --out run {QUICK}")
     assert "majority class" in trained.out
