@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.console import log, quietly
-from geomoe._util.errors import InputError, counted, examples
+from geomoe._util.errors import InputError, examples
 from geomoe.data.dataset import Dataset
 from geomoe.data.earlier_split import known_nodes, link_parts, node_parts
 from geomoe.data.labels import read_labels
@@ -61,9 +61,9 @@ def evaluate_labels(
         parts[:] = UNUSED
     is_learned = np.isin(parts, (TRAIN, VAL))
     if not len(rows := np.flatnonzero(is_labelled & ~is_learned)):
+        cause = "the model trained or validated on every row that has a label"
         raise InputError(
-            f"There is nothing to score: the data has {counted(int(is_labelled.sum()), 'label')}, "
-            "and none is of a row that the model neither trained nor validated on."
+            f"There is nothing to score: {cause if is_labelled.any() else 'no row has a label'}."
         )
     scores = score_samples(pipeline.predict(prepared), rows, labels, extended)
     counts = _counts(parts[rows], int((is_labelled & is_learned).sum()))
