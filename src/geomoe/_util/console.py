@@ -93,6 +93,9 @@ def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float
     The bar appears only if `show` is true, on the main process, and in a terminal or a notebook.
     Work that ends quickly shows no bar, and only one thread at a time shows its bars.
     """
+    if not (show and is_main_process() and (stderr.is_terminal or stderr.is_jupyter)):
+        yield lambda _completed, _status: None
+        return
     bar = Progress(
         title,
         BarColumn(),
@@ -104,12 +107,11 @@ def progress_bar(title: str, total: int, show: bool) -> Iterator[Callable[[float
         redirect_stdout=False,
     )
     task = bar.add_task("", total=total)
-    can_show = show and is_main_process() and (stderr.is_terminal or stderr.is_jupyter)
     appears_at, cleanup = monotonic() + _QUIET_SECONDS, ExitStack()
 
     def update(completed: float, status: str) -> None:
         bar.update(task, completed=completed, description=status)
-        is_due = can_show and not bar.live.is_started and monotonic() > appears_at
+        is_due = not bar.live.is_started and monotonic() > appears_at
         if is_due and _display_lock.acquire(blocking=False):
             cleanup.callback(_display_lock.release)
             cleanup.enter_context(bar)

@@ -1,6 +1,6 @@
 """The estimator that scores pairs of nodes and suggests links."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, Unpack
 
@@ -15,10 +15,14 @@ from geomoe.data.links.sides import with_detected_sides
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.reading import ReadArguments
 from geomoe.estimators.base import GraphEstimator, PredictArguments
+from geomoe.estimators.evaluating import evaluate_links
 from geomoe.explain.held_out import HeldOutSamples, held_out_links
 from geomoe.live import LiveLinkModel
 from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.metrics import Scores
 from geomoe.tasks.pair.scoring import PairScorer
+from geomoe.training.callbacks import Callback
+from geomoe.training.runtime import Runtime
 
 
 class LinkPredictor(GraphEstimator):
@@ -50,6 +54,9 @@ class LinkPredictor(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        warm_start: PathLike | GraphEstimator | None = None,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
         **reading: Unpack[ReadArguments],
     ) -> Self:
         """Train on 85% of the edges, validate on 5% and test on 10%.
@@ -66,6 +73,11 @@ class LinkPredictor(GraphEstimator):
             out: A folder in which to keep the run, during training and after it.
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run.
+            warm_start: A finished run to continue from, as its folder or a fitted estimator. Its
+                split, arguments and settings carry over, and `scores_` has its test scores too.
+            callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
+                in the calling thread. One that returns `True` stops that candidate.
+            log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
             **reading: The reading options of `NodeClassifier.fit`. There is also `time`,
                 an edge column by which the earliest edges train and the latest test.
 
@@ -83,7 +95,16 @@ class LinkPredictor(GraphEstimator):
             'common neighbours'
         """
         return self._fit(
-            data, nodes, TaskOptions(label, split), {**reading, "id": id}, out, resume, overwrite
+            data,
+            nodes,
+            TaskOptions(label, split),
+            {**reading, "id": id},
+            out,
+            resume,
+            overwrite,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            log_dir=log_dir,
         )
 
     def score(
@@ -119,6 +140,41 @@ class LinkPredictor(GraphEstimator):
             prepared, held_out = self._held_out(self._read(data, nodes, id, reading), "trained")
             logits = PairScorer(self.pipeline_.predict(prepared)).logits(held_out.nodes)
         return float(roc_auc_score(held_out.truth, logits))
+
+    def evaluate(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        id: str | None = None,
+        **reading: Unpack[ReadArguments],
+    ) -> Scores:
+        """Score the model on the edges that it did not learn from, and look for drift.
+
+        The model sees only its training edges, so the edges of new nodes are not scored.
+
+        Args:
+            data: The whole graph, with both its old and its new edges.
+            nodes: The node table, if `data` is a list of edges.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
+
+        Returns:
+            The scores under `test`, `baseline` and so on, as in `scores_`. `samples` counts what
+                was scored and left out, and `drift` lists the columns that have drifted.
+
+        Raises:
+            InputError: If there is nothing to score, or the data cannot be used.
+
+        Example:
+            >>> import networkx as nx
+            >>> graph = nx.karate_club_graph()
+            >>> model = LinkPredictor("gcn").fit(graph)
+            >>> graph.add_edge(0, 33, weight=1)
+            >>> model.evaluate(graph)["samples"]["new"]
+            1
+        """
+        return self._evaluate(data, nodes, None, {**reading, "id": id})
 
     def score_pairs(
         self,
@@ -216,6 +272,11 @@ class LinkPredictor(GraphEstimator):
             5
         """
         return self._attach(LiveLinkModel, data, nodes, id, reading)
+
+    def _evaluate_on(self, dataset: Dataset, nodes: Any, label: Any, runtime: Runtime) -> Scores:
+        if label is not None:
+            raise InputError("`label=` does not apply to a link run, which is scored by the edges.")
+        return evaluate_links(self.run_, self.pipeline_, dataset, runtime)
 
     def _held_out(
         self, dataset: Dataset, known_labels: KnownLabels | None

@@ -1,5 +1,6 @@
 """What the estimators that predict a label for each node share."""
 
+from collections.abc import Sequence
 from typing import Any, Self, Unpack
 
 import pandas as pd
@@ -17,7 +18,9 @@ from geomoe.explain.held_out import HeldOutSamples, true_labels
 from geomoe.io.split_words import TEST, VAL
 from geomoe.live import LiveNodeModel
 from geomoe.tasks.label_inputs import KnownLabels
+from geomoe.tasks.metrics import Scores
 from geomoe.tasks.targets.base import LabelTarget
+from geomoe.training.callbacks import Callback
 
 
 class NodeEstimator(GraphEstimator):
@@ -35,6 +38,9 @@ class NodeEstimator(GraphEstimator):
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        warm_start: PathLike | GraphEstimator | None = None,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
         **reading: Unpack[ReadArguments],
     ) -> Self:
         """Train a network for each of the recipe's presets, and combine them on validation nodes.
@@ -58,6 +64,11 @@ class NodeEstimator(GraphEstimator):
             resume: Whether to carry on the unfinished run in `out`.
             overwrite: Whether `out` may hold other files or a run. That run stays in use until
                 the new one has finished.
+            warm_start: A finished run to continue from, as its folder or a fitted estimator. Its
+                split, arguments and settings carry over, and `scores_` has its test scores too.
+            callbacks: Functions that receive an `EpochResult` after each epoch of each candidate,
+                in the calling thread. One that returns `True` stops that candidate.
+            log_dir: A folder in which to write TensorBoard's events, with a run for each candidate.
             **reading: The reading options: `source`, `target`, `weight`, `encoding`,
                 `bipartite`, `features`, `unlabelled`, `ignore`, `category`, `text`, `text_model`,
                 `directed`, `key`, `time` and `horizon`. Each means the same as the command-line
@@ -83,7 +94,18 @@ class NodeEstimator(GraphEstimator):
             None if name is None else str(name) for name in (label, split, group)
         )
         options = TaskOptions(label, split, group, values)
-        return self._fit(data, nodes, options, {**reading, "id": id}, out, resume, overwrite)
+        return self._fit(
+            data,
+            nodes,
+            options,
+            {**reading, "id": id},
+            out,
+            resume,
+            overwrite,
+            warm_start=warm_start,
+            callbacks=callbacks,
+            log_dir=log_dir,
+        )
 
     def score(
         self,
@@ -134,6 +156,44 @@ class NodeEstimator(GraphEstimator):
             assert isinstance(prediction.target, LabelTarget)
             predicted = prediction.calibration.predict(prediction.node_outputs)
             return prediction.target.default_score(predicted[scored], truth.labels[scored])
+
+    def evaluate(
+        self,
+        data: Any,
+        nodes: Any = None,
+        *,
+        label: Any = None,
+        id: str | None = None,
+        **reading: Unpack[ReadArguments],
+    ) -> Scores:
+        """Score the model on every labelled row that it did not learn from, and look for drift.
+
+        A class that the model lacks counts as a mistake.
+
+        Args:
+            data: The graph, in any form that `fit` takes.
+            nodes: The node table, if `data` is a list of edges.
+            label: The true labels, as for `fit`. By default, the column used in training.
+            id: The column of `nodes` that the edges refer to. By default, the one used in training.
+            **reading: `fit`'s options for reading the data, such as `source` and `weight`.
+
+        Returns:
+            The scores under `test`, `baseline` and so on, as in `scores_`. `samples` counts what
+                was scored and left out, and `drift` lists the columns that have drifted.
+
+        Raises:
+            InputError: If there is nothing to score, or the data cannot be used.
+
+        Example:
+            >>> import networkx as nx
+            >>> from geomoe import NodeClassifier
+            >>> graph = nx.karate_club_graph()
+            >>> model = NodeClassifier("gcn").fit(graph, label="club")
+            >>> graph.add_node(34, club="Officer")
+            >>> model.evaluate(graph)["samples"]
+            {'scored': 7, 'new': 1, 'left_out': 28}
+        """
+        return self._evaluate(data, *_table_and_label(nodes, label), {**reading, "id": id})
 
     def attach(
         self,

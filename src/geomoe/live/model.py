@@ -210,7 +210,7 @@ class LiveModel:
             if ids is not None:
                 ids = self._state.tables.labelled.fields[Role.ID][self._editor().find(ids)]
         question = {"node": ids, "pairs": pairs, "top": top, "for_class": for_class}
-        with self._computing(self._runtime):
+        with self._computing():
             explained = explain_predictions(self._pipeline, prepared, self._runtime, **question)
         return explanation_table(explained)
 
@@ -232,16 +232,15 @@ class LiveModel:
     def _locked(self, commit: bool = False) -> Iterator[None]:
         """Hold the state. A read's changes are undone, so that no result depends on other reads."""
         with (
-            self._computing(replace(self._runtime, threads=1)),
+            self._computing(),
             self._lock,
             self._state.tables.journal.transaction(commit),
         ):
             yield
 
-    @staticmethod
     @contextmanager
-    def _computing(runtime: Runtime) -> Iterator[None]:
-        with runtime.in_use(gradients=False), single_process():
+    def _computing(self) -> Iterator[None]:
+        with self._runtime.in_use(gradients=False), single_process():
             yield
 
     def _new_state(self, tables: LiveTables, prepared: PreparedGraph) -> LiveState:
@@ -249,7 +248,7 @@ class LiveModel:
         return self._state_type(self._pipeline, self._converter, tables, prepared, shows_trained)
 
     def _refreshed_state(self) -> LiveState:
-        with self._computing(self._runtime):
+        with self._computing():
             tables = self._state.tables.compacted()
             return self._new_state(tables, self._prepare(tables))
 
@@ -258,7 +257,7 @@ class LiveModel:
         if self._state.latest_nodes is None:
             return self._state.latest.prepared
         if self._whole_graph is None:
-            with self._computing(self._runtime), quietly():
+            with self._computing(), quietly():
                 self._whole_graph = self._prepare(self._state.tables.compacted())
         return self._whole_graph
 
@@ -478,7 +477,7 @@ class LiveLinkModel(LiveModel):
         with self._update_lock:
             present = self._state.tables.labelled.present_rows()
             nodes, prepared = present.searchsorted(self._find_pairs(pairs)), self._prepared_whole()
-        with self._computing(self._runtime):
+        with self._computing():
             return scored_pairs(PairScorer(self._pipeline.predict(prepared)), nodes)
 
     def _find_pairs(self, pairs: Any) -> Rows:

@@ -83,10 +83,14 @@ class TreeTrainer(Trainer):
         nodes: LabelledNodes,
         prepared: PreparedGraph,
         random: RandomStream,
+        speed_up: float = 1.0,
+        ridge_penalty: float | None = None,
     ) -> None:
+        """A warm start multiplies the learning rate by `speed_up`, and reuses a `ridge_penalty`."""
         super().__init__(predictor, prepared)
         assert isinstance(predictor.network, BoostedTrees)
         self.model, self.nodes, self.random = predictor.network, nodes, random
+        self.speed_up, self.ridge_penalty = speed_up, ridge_penalty
         self._validated_rounds, self._train_loss = 0, 0.0
         self._has_stalled = False  # Whether a round has found no split at all.
 
@@ -119,8 +123,8 @@ class TreeTrainer(Trainer):
         rng = np.random.default_rng([self.random.seed, _RANDOM_STREAM])
         samples = tree_samples(model, batch, labels[0] if labels else None, self.nodes, rng)
         targets = criterion.train_targets[samples.train_rows]
-        weight, bias, train_logits = fit_linear_logits(
-            samples, targets, criterion, model.linear.out_features
+        weight, bias, train_logits, self.predictor.ridge_penalty = fit_linear_logits(
+            samples, targets, criterion, model.linear.out_features, self.ridge_penalty
         )
         model.linear.load_state_dict({"weight": weight, "bias": bias})
         val_logits = samples.val_features @ weight.T + bias
@@ -130,6 +134,7 @@ class TreeTrainer(Trainer):
             parameters |= _SHARED_TREES_PARAMETERS
         else:
             parameters["num_class"] = len(bias)
+        parameters["learning_rate"] *= self.speed_up
         inputs = model.tree_inputs(samples.train_features, train_logits, prior).numpy()
         min_rows = min(_MIN_ROWS_PER_LEAF, len(inputs) // _MIN_LEAVES + 1)
         parameters |= {"min_data_in_leaf": min_rows, "min_data_in_bin": min_rows}

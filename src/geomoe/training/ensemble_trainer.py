@@ -17,6 +17,7 @@ from geomoe._util.console import log
 from geomoe._util.ranks import on_main_process, once_per_machine, rank_and_world_size
 from geomoe.config.models import CustomExperts, model_spec
 from geomoe.config.settings import Settings
+from geomoe.data.earlier_split import with_learned_before
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.observed_labels import ObservedLabels
 from geomoe.data.prepared import PreparedGraph
@@ -28,9 +29,11 @@ from geomoe.io.split_words import TRAIN
 from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import check_sees_only_the_past, is_large
 from geomoe.tasks.label_inputs import observe_labels
+from geomoe.tasks.pair.task import PairTask
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.training.batch_size import full_batches_in_memory
 from geomoe.training.boosting import TreeTrainer
+from geomoe.training.callbacks import Callback
 from geomoe.training.candidate import Candidate
 from geomoe.training.ensemble import Ensemble
 from geomoe.training.loop import NetworkTrainer
@@ -41,6 +44,7 @@ from geomoe.training.runtime import Runtime, threads_for
 from geomoe.training.scheduler import Save, Scheduler
 from geomoe.training.time_limit import TimeLimit, variation_number
 from geomoe.training.trainer import Trainer
+from geomoe.training.warm_start import WarmStart
 
 
 class EnsembleTrainer:
@@ -60,11 +64,14 @@ class EnsembleTrainer:
         runtime: Runtime,
         custom_experts: CustomExperts | None = None,
         positions: NDArray[Any] | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
         """Check that every preset can train on this graph, and compute the inputs that they share.
 
         A resumed run passes its saved `positions`, which are the nodes' positional encodings.
+        With a `warm_start`, each network begins with the weights of an earlier one.
         """
+        self.warm_start = warm_start
         self.task, self.presets, self.seed = task, presets, seed
         self.runtime, self.custom_experts = runtime, custom_experts or {}
         for preset in presets:
@@ -84,6 +91,9 @@ class EnsembleTrainer:
             progress=runtime.progress,
         )
         self.training_graph = _training_graph_state(task, self.prepared)
+        if warm_start:
+            earlier = warm_start.earlier.training_graph
+            self.training_graph = with_learned_before(self.training_graph, earlier)
 
     def start(self, settings: Settings, encoder: InputEncoder | None = None) -> Trainer:
         """Return the trainer of a new model. A resumed one passes its saved `encoder`."""
@@ -107,8 +117,15 @@ class EnsembleTrainer:
         if settings.is_trees:
             nodes = task.labelled_nodes(settings, torch.device("cpu"))
             assert nodes is not None
-            return TreeTrainer(predictor, nodes, prepared, random)
+            shortcuts = self.warm_start.for_trees(settings) if self.warm_start else ()
+            return TreeTrainer(predictor, nodes, prepared, random, *shortcuts)
         trainer = NetworkTrainer(predictor, task, prepared, random)
+        if self.warm_start:
+            with random.in_use():
+                weights = self.warm_start.weights_for(
+                    predictor, task, prepared, self.custom_experts
+                )
+            trainer.start_from(weights)
         if settings == self.presets[0]:
             _report_batching(trainer)
         return trainer
@@ -118,6 +135,7 @@ class EnsembleTrainer:
         save: Save | None = None,
         resumed: Sequence[Candidate] = (),
         limit: TimeLimit | None = None,
+        callbacks: Sequence[Callback] = (),
     ) -> list[Predictor]:
         """Train each preset, and then variations if a time limit leaves room for them.
 
@@ -125,6 +143,7 @@ class EnsembleTrainer:
             save: Called now and then with all the candidates, to save their progress.
             resumed: The candidates of a stopped training, to carry on with.
             limit: The user's limit on the time of the whole fit.
+            callbacks: The user's functions to call after each epoch.
 
         Returns:
             Every candidate that trained without diverging.
@@ -140,7 +159,15 @@ class EnsembleTrainer:
             if settings.takes_dense_x and settings.structural_features:
                 self.prepared.centralities(settings)
         scheduler = Scheduler(
-            candidates, self.start, self.task, self.runtime, workers, self.seed, save, limit
+            candidates,
+            self.start,
+            self.task,
+            self.runtime,
+            workers,
+            self.seed,
+            save,
+            limit,
+            callbacks,
         )
         with threads_for(self.prepared.graph):
             return scheduler.run()
@@ -215,6 +242,9 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
             np.arange(graph.num_nodes) < prepared.dataset.num_samples, nodes.split, OTHER_TABLE
         )
         state = replace(state, labels=nodes.labels, split=split.astype(np.int8))
+    if isinstance(task, PairTask):
+        val, test = (part.positives.astype(np.int32) for part in (task.split.val, task.split.test))
+        state = replace(state, val_edges=val, test_edges=test)
     if (identities := prepared.dataset.identities()) is not None:
         state = replace(state, identities=pack_ids(replace(graph, ids=identities)))
     if graphs := prepared.encoded_graphs:
