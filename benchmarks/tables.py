@@ -21,6 +21,7 @@ import gate
 import graphs
 import link_tables
 import linked
+import live
 import long_tail
 import node_tables
 import numpy as np
@@ -273,7 +274,7 @@ def with_current_tables(page):
     def markdown(match):
         others = vars(curvature_tables) | vars(embedding_tables) | vars(link_tables)
         others |= vars(scale_tables) | vars(long_tail) | vars(linked) | vars(graphs)
-        others |= {"warm_starts": retraining.warm_starts}
+        others |= vars(live) | {"warm_starts": retraining.warm_starts}
         table = (others | vars(explanation_tables) | vars(node_tables) | globals())[match[1]]()
         header, *rows = (f"| {' | '.join(row)} |" for row in table)
         rule = "|---" * (header.count("|") - 1) + "|"

@@ -50,7 +50,7 @@ LANES = 32  # The number of values in a `Vector`, and of searches that `relax_ar
 DOUBLE_LANES = 8  # The number of values that a float64 loop takes at a time.
 
 _HALF = LANES // 2  # A `Vector` is loaded and stored in halves, so a row of 16 needs no mask.
-_SPECIALISED_WIDTHS = (16, 32, 48)  # A kernel may be compiled separately for each; see `width_tag`.
+SPECIALISED_WIDTHS = (16, 32, 48)  # A kernel may be compiled separately for each; see `width_tag`.
 _CACHE_LINE_BYTES = 64
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -226,7 +226,7 @@ def width_tag(width: int) -> tuple[int, ...]:
     A tuple's length is part of its type, so Numba compiles a kernel that takes the tag once for
     each such width. At those widths, testing for the end of a row costs more than the arithmetic.
     """
-    return (0,) * (width // _HALF) if width in _SPECIALISED_WIDTHS else ()
+    return (0,) * (width // _HALF) if width in SPECIALISED_WIDTHS else ()
 
 
 @instruction()

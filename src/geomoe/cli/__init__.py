@@ -18,6 +18,7 @@ from typer.core import TyperCommand
 from geomoe._util.console import log, stderr
 from geomoe._util.errors import InputError, RankLostError, without_passwords
 from geomoe._util.ranks import ranks_started
+from geomoe.cli.compile import compile
 from geomoe.cli.curvature import communities, curvature
 from geomoe.cli.embed import embed
 from geomoe.cli.evaluate import evaluate
@@ -60,6 +61,7 @@ for command in (
     communities,
     tune,
     benchmark,
+    compile,
 ):
     app.command(cls=_Command)(command)
 

@@ -3,6 +3,7 @@
 Typer names an option after the command's parameter, unless the declaration here names it.
 """
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -95,10 +96,13 @@ def open_data(data: str, seed: int = 0) -> Any:
 
 def load_estimator(run: Path, task: str, device: str, threads: int | None) -> "GraphEstimator":
     """Load a saved model with the estimator class for `task`, which the run's manifest names."""
+    gc.disable()  # These imports make a million objects, and searching them takes 0.3 seconds.
     from geomoe.estimators import estimator_for
     from geomoe.store.disk import too_new
     from geomoe.tasks import TASKS
 
+    gc.freeze()
+    gc.enable()
     if task not in TASKS:
         raise too_new(run, f"the task {task!r}")
     estimator: GraphEstimator = estimator_for(task).load(run, device).set_params(threads=threads)

@@ -1,5 +1,6 @@
 """Caches each node's curvature statistics on disk, so that training measures a graph once."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from geomoe._util.chunks import release_pages
+from geomoe._util.errors import InputError
 from geomoe._util.files import atomic_path, cache_folder
 from geomoe._util.ranks import (
     check_same_on_all_ranks,
@@ -21,6 +23,8 @@ from geomoe.curvature.measuring import measure_edges
 from geomoe.graph import Graph
 
 _CACHE_VERSION = 1  # Increase this whenever a method's values change.
+_DEFAULT_MEGABYTES = 1000
+_MAX_FILES = 1000  # Each write lists the folder, which must stay quick with many small graphs too.
 
 
 def curvature_profile(
@@ -72,13 +76,36 @@ def bounded_curvature(
 
 def _read_cache(path: Path) -> NDArray[np.float64] | None:
     try:
-        return load(path.read_bytes())["curvature"]
+        profile = load(path.read_bytes())["curvature"]
     except (OSError, SafetensorError, KeyError):
         return None
+    with suppress(OSError):
+        os.utime(path)  # The time of a file is that of its last use.
+    return profile
 
 
 def _write_cache(path: Path, profile: NDArray[np.float64]) -> None:
+    if profile.nbytes > (limit := _size_limit()):
+        return
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as draft:
             draft.write_bytes(save({"curvature": profile}))
+        _evict(path.parent, limit)
+
+
+def _size_limit() -> float:
+    """Return how many bytes the cache may hold."""
+    text = os.environ.get("GEOMOE_CACHE_MB") or str(_DEFAULT_MEGABYTES)
+    if not text.replace(".", "", 1).isdecimal():
+        raise InputError(f"GEOMOE_CACHE_MB must be a number of megabytes, not {text!r}.")
+    return float(text) * 1e6
+
+
+def _evict(folder: Path, limit: float) -> None:
+    """Delete the files that were used least recently, until the rest are within the limits."""
+    files, total = [(path.stat(), path) for path in folder.glob("[!.]*.safetensors")], 0
+    for rank, (status, path) in enumerate(sorted(files, key=lambda file: -file[0].st_mtime_ns)):
+        total += status.st_size
+        if total > limit or rank >= _MAX_FILES:
+            path.unlink(missing_ok=True)

@@ -8,7 +8,6 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
 from torch import Tensor
-from torch_geometric.data import Data
 
 from geomoe._util.errors import InputError
 from geomoe.data.collections.reading import dataset_of_nodes
@@ -86,6 +85,7 @@ def read_dataset(
         None if id is None else str(id),
         reading.get("features"),
     )
+    is_pyg = is_instance(data, "torch_geometric.data", "Data")
     options = from_arguments(ReadOptions, reading)
     options = replace(
         options,
@@ -94,7 +94,7 @@ def read_dataset(
         lenient=lenient,
         uses_edge_columns=uses_edge_columns,
     )
-    if isinstance(data, Data) and (nodes is not None or features is not None):
+    if is_pyg and (nodes is not None or features is not None):
         raise InputError("A dataset or a PyG Data carries its own features and labels.")
     graph, table, listed_edges = read_listed_graph(
         data, nodes, options, id=id, default_id=default_id, label=label
@@ -109,7 +109,7 @@ def read_dataset(
 
     title, name, attributes = "graph", None, None
     matrix = None if features is None else read_matrix(features, graph.num_nodes)
-    if isinstance(data, Data):
+    if is_pyg:
         name, matrix = getattr(data, "name", "graph"), data.x
         title, attributes = str(name), {key: data[key] for key in ("y", *MASKS) if key in data}
     elif isinstance(data, str | os.PathLike):
@@ -131,7 +131,7 @@ def read_dataset(
         )
         if rows.directed is not None:
             relation = replace(relation, has_order=rows.directed)
-    batch = getattr(data, "batch", None) if isinstance(data, Data) else None  # Of joined graphs.
+    batch = getattr(data, "batch", None) if is_pyg else None  # Of joined graphs.
     return Dataset(
         {NODES: node_set},
         {EDGES: relation},

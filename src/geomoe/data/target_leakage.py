@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.tree import DecisionTreeClassifier
 
 from geomoe._util.console import log
 from geomoe._util.errors import examples
@@ -78,6 +77,8 @@ def _leaking_features(
 
     `read` returns the `width` features of some nodes.
     """
+    from sklearn.tree import DecisionTreeClassifier  # Prediction does not need it.
+
     rows = rows[: max(_MAX_CELLS // width, 4 * _MIN_ROWS)]
     train, test = np.array_split(rows, [2 * len(rows) // 3])
     num_classes = len(set(codes[train]))

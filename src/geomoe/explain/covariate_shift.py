@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils.extmath import randomized_svd
 
 from geomoe.data.splits import Split
@@ -34,6 +33,8 @@ def covariate_shift(
     session: InferenceSession, split: Split, has_label: NDArray[np.bool_]
 ) -> CovariateShift | None:
     """Return how the unlabelled nodes differ from the scored ones, if they clearly do."""
+    from sklearn.ensemble import RandomForestClassifier  # Prediction does not need it.
+
     is_labelled, is_scored = np.isin(split, (TRAIN, VAL, TEST)), evaluation_mask(split)
     if is_scored.sum() < _MIN_SCORED_NODES:
         is_scored = is_labelled

@@ -13,8 +13,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils.extmath import randomized_svd
 
@@ -119,6 +117,8 @@ def _ridge_predictions(
     features: Sequence[Matrix], targets: NDArray[Any], penalty: float
 ) -> Predictions:
     """Fit ridge regression on the first of the three `features`, and predict the other two."""
+    from sklearn.linear_model import Ridge  # Prediction does not need it.
+
     # The solver that takes all targets at once fits no intercept to sparse features, so the
     # targets are centred here.
     mean, ridge = targets.mean(axis=0), Ridge(penalty, fit_intercept=False, solver="cholesky")
@@ -128,6 +128,8 @@ def _ridge_predictions(
 
 def _tree_predictions(features: Sequence[Matrix], targets: NDArray[Any]) -> Predictions:
     """Fit extra trees on the first of the three `features`, and predict the other two."""
+    from sklearn.ensemble import ExtraTreesRegressor  # Prediction does not need it.
+
     if features[0].shape[1] > _MAX_TREE_FEATURES:
         features = _svd_reduced(features, _TREE_COMPONENTS)
     (num_rows, width), num_targets = features[0].shape, targets.shape[1]

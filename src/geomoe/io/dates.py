@@ -88,10 +88,13 @@ def utc_seconds(dates: Dates) -> NDArray[np.float64]:
 
 
 def iso_texts(dates: Dates) -> NDArray[np.object_]:
-    """Return the dates as ISO 8601 text with an offset, and `None` where there is no date."""
+    """Return the dates as the shortest ISO 8601 text, and `None` where there is no date."""
     minutes, rows = np.unique(np.nan_to_num(dates["offset"]) // 60, return_inverse=True)
     zones = ["{}{:02.0f}:{:02.0f}".format("+-"[int(m < 0)], *divmod(abs(m), 60)) for m in minutes]
-    texts = np.datetime_as_string(dates["clock"]).astype(object) + np.array(zones, object)[rows]
+    texts = np.datetime_as_string(dates["clock"], "auto").astype(object)
+    if (has_zone := minutes[rows] != 0).any():
+        clocks = np.datetime_as_string(dates["clock"][has_zone]).astype(object)
+        texts[has_zone] = clocks + np.array(zones, object)[rows[has_zone]]
     return np.where(has_date(dates), texts, np.array(None))
 
 

@@ -282,7 +282,8 @@ class Editor:
         stored, changed = self.tables[name], ChangedRows()
         for side, key in enumerate(stored.spec.key_columns):
             parents, target = self._parents(key, table), self.tables[key.target]
-            if len(ids := self._parent_ids(key, table)[parents == DANGLING]):
+            if (parents == DANGLING).any():
+                ids = self._parent_ids(key, table)[parents == DANGLING]
                 if self.tables.layout.is_database or not self.converter.lacks_columns[side]:
                     raise InputError(
                         f"{table.origin} refers to {examples(dict.fromkeys(ids))}, which is not in "

@@ -88,13 +88,7 @@ class LiveState:
         self._match_training_nodes(nodes)
         self._update_labels(tables.rows_of(nodes)[tables.layout.table])
         if not self._is_dated:
-            listed = [tables.edges_of(name, rows)[0] for name, rows in changed]
-            pairs = pairs_from_keys(np.unique(pair_keys(np.concatenate(listed))))
-            is_edge, ends = self._update_edges(pairs, nodes)
-            # A changed node passes its change on to its neighbours anyway.
-            is_passed_on = is_edge & np.isin(pairs, nodes).any(axis=1)
-            nodes = self._stale_nodes(nodes, pairs[~is_passed_on].ravel())
-            self._measure(ends, nodes)
+            nodes = self._update_graph(changed, nodes)
         journal.set(self, "latest_nodes", nodes := self._present(nodes))
         if len(nodes):
             journal.set(self, "latest", self.compute(nodes))
@@ -155,12 +149,28 @@ class LiveState:
         present = (tables.nodes_of(n, r[tables[n].fields[Role.IS_PRESENT][r]]) for n, r in rows_of)
         return np.sort(np.concatenate([*present]))
 
-    def _update_edges(self, pairs: Rows, changed_nodes: Rows) -> tuple[NDArray[np.bool_], Rows]:
-        """Make the graph agree with the tables on some pairs.
+    def _update_graph(self, changed: ChangedRows, nodes: Rows) -> Rows:
+        """Edit the graph and its structural features, and return the nodes to compute again."""
+        tables = self.tables
+        listed = [tables.edges_of(name, rows)[0] for name, rows in changed]
+        pairs = pairs_from_keys(np.unique(pair_keys(np.concatenate(listed))))
+        are_present = all(
+            tables[name].fields[Role.IS_PRESENT][rows].all() for name, rows in changed
+        )
+        weights = np.ones(len(pairs))
+        if not are_present or self.edges.arc_weights is not None:
+            weights = self._present_weights(pairs) / self._mean_weight
+        edges, ends = self.edges.edited(tables.num_nodes, pairs, weights)
+        tables.journal.set(self, "edges", edges)
+        self.structure.update_degrees(edges, np.union1d(pairs, nodes))
+        # A changed node passes its change on to its neighbours anyway.
+        is_passed_on = (weights > 0) & np.isin(pairs, nodes).any(axis=1)
+        stale = self._stale_nodes(nodes, pairs[~is_passed_on].ravel())
+        self._measure(ends, stale)
+        return stale
 
-        Returns:
-            Which of the pairs are now edges, and the end of each edge that came or went.
-        """
+    def _present_weights(self, pairs: Rows) -> NDArray[np.float64]:
+        """Return the weight that the tables now give to each pair, or 0 if no row links it."""
         tables, degrees = self.tables, self.structure.degrees[pairs.ravel()].reshape(-1, 2)
         # Any row that makes an edge is found from either end, and sooner from the smaller one.
         smaller = np.unique(np.where(degrees[:, 0] < degrees[:, 1], *pairs.T))
@@ -169,13 +179,9 @@ class LiveState:
             rows = rows[tables[name].fields[Role.IS_PRESENT][rows]]
             incident[name] = np.union1d(incident.get(name, NO_ROWS), rows)
         found = [tables.edges_of(name, rows) for name, rows in incident.items()]
-        listed, listed_weights = map(np.concatenate, zip(*found, strict=True))
+        listed, weights = map(np.concatenate, zip(*found, strict=True))
         is_wanted = np.isin(pair_keys(listed), pair_keys(pairs))
-        weights = merged_weights(pairs, listed[is_wanted], listed_weights[is_wanted])
-        edges, ends = self.edges.edited(tables.num_nodes, pairs, weights / self._mean_weight)
-        tables.journal.set(self, "edges", edges)
-        self.structure.update_degrees(edges, np.union1d(pairs, changed_nodes))
-        return weights > 0, ends
+        return merged_weights(pairs, listed[is_wanted], weights[is_wanted])
 
     def _stale_nodes(self, changed: Rows, ends: Rows) -> Rows:
         """Spread staleness from changed nodes and from the ends of changed edges.

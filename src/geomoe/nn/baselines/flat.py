@@ -9,8 +9,6 @@ from itertools import pairwise
 
 import torch
 from torch import nn
-from torch_geometric.nn.models import MLP as PygMLP
-from torch_geometric.nn.models.sgformer import SGModule
 
 from geomoe.nn.adjacency import average
 from geomoe.nn.baselines.common import ACTIVATIONS, Activation
@@ -176,6 +174,9 @@ class MLP(Network):
         dropout: float = 0.5,
         input_dropout: float | None = None,
     ) -> None:
+        # PyG takes longer to import than PyTorch, so only the models that use it do.
+        from torch_geometric.nn.models import MLP as PygMLP
+
         super().__init__(num_hops=0)
         widths = [in_channels, *[hidden_channels] * (num_layers - 1), out_channels]
         self.first = nn.Linear(widths[0], widths[1])
@@ -223,6 +224,9 @@ class SGFormer(Network):
         dropout: float = 0.5,
         input_dropout: float | None = None,
     ) -> None:
+        # PyG takes longer to import than PyTorch, so only the models that use it do.
+        from torch_geometric.nn.models.sgformer import SGModule
+
         super().__init__(num_hops=num_layers)
         self.attention = SGModule(in_channels, hidden_channels, 1, dropout=_ATTENTION_DROPOUT)
         # The attention module's first map is applied here, where the features can stay sparse.

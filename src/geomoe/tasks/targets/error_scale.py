@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
-from sklearn.linear_model import RidgeCV
 
 from geomoe.tasks.targets.log_scale import Floats
 
@@ -42,6 +41,8 @@ class ErrorScale(BaseModel):
             node's own error, so it is valid for taking a conformal quantile. If there are too few
             nodes, or most errors are zero, the model is `None` and every factor is 1.
         """
+        from sklearn.linear_model import RidgeCV  # Prediction does not need it.
+
         quartile = np.quantile(errors, 0.75)
         if len(errors) < _MIN_NODES or not quartile:
             return None, np.ones(len(errors))
