@@ -66,6 +66,7 @@ nav:
           - guides/scikit-learn.md
       - For engineers:
           - guides/deployment.md
+          - guides/live.md
           - guides/retraining.md
           - guides/scale.md
       - For researchers:
@@ -101,6 +102,7 @@ nav:
       - benchmarks/curvature.md
       - benchmarks/embedding.md
       - benchmarks/speed.md
+      - benchmarks/live.md
       - benchmarks/retraining.md
       - benchmarks/scale.md
   - Reference:
@@ -112,6 +114,7 @@ nav:
       - saved-runs.md
       - Python API:
           - api/estimators.md
+          - api/live.md
           - api/embedding.md
           - api/curvature.md
           - api/models.md

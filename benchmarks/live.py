@@ -13,13 +13,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import linked_data
 import numpy as np
 import pandas as pd
-from common import in_fresh_process, memory_mb, recorded, run_sections
+from common import in_fresh_process, recorded, run_sections
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from geomoe import EdgeClassifier, LinkPredictor, NodeClassifier
@@ -68,9 +69,12 @@ def replay(model, method, tables, first):
     getattr(model, method)(
         *(table.loc[: first - 1] for table in tables), only=some_id
     )  # Loads kernels.
-    start, before = time.perf_counter(), memory_mb("VmRSS")
-    live = model.attach(*(table.loc[: first - 1] for table in tables))
-    figures = {"attach_seconds": time.perf_counter() - start, "mb": memory_mb("VmRSS") - before}
+    old = [table.loc[: first - 1] for table in tables]
+    figures = {"attach_seconds": seconds(model.attach, *old)}
+    tracemalloc.start()
+    live = model.attach(*old)
+    figures["mb"] = tracemalloc.get_traced_memory()[0] / 1e6
+    tracemalloc.stop()
     requests, wholes = [], []
     for row in range(first, first + ADDITIONS):
         new = [table.loc[row:row] for table in tables]
@@ -152,7 +156,7 @@ def quietly(section, *arguments):
 
 def live_speed():
     rows = [["Model", "Median", "99th percentile", "A whole prediction", "Speed-up", "`attach`"]]
-    rows[0].append("Added memory")
+    rows[0].append("Memory kept")
     for section, title in TITLES.items():
         found = recorded("live", section)
         times = (f"{found[key]:,.{key == 'median_ms':d}f} ms" for key in TIMES)

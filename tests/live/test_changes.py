@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+
+from geomoe.live.tables import Role
 from tests.live.cases import (
     LINK_CASES,
     NODE_CASES,
@@ -12,8 +14,6 @@ from tests.live.cases import (
     change_at_random,
     node_rows,
 )
-
-from geomoe.live.tables import Role
 
 
 def present_ids(live):

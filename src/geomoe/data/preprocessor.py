@@ -241,7 +241,8 @@ class NodeFeatures:
             (rows * len(features) + columns)[columns >= 0],
             self.table.data[columns >= 0],
         )
-        return np.bincount(cells, values, self.num_nodes * len(features)).reshape(-1, len(features))
+        sums = np.bincount(cells, values, self.num_nodes * len(features))
+        return np.asarray(sums, np.float64).reshape(-1, len(features))
 
     def blocks(self) -> list[Any]:
         """Return whichever of the table and the matrix exist, each as an array or a CSR array."""

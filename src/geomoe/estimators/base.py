@@ -35,7 +35,7 @@ from geomoe.explain.held_out import HeldOutSamples
 from geomoe.explain.queries import explain_predictions, explanation_table, importance_table
 from geomoe.explain.summary import notebook_summary
 from geomoe.io.graph_reader import with_training_options
-from geomoe.live import LiveModel
+from geomoe.live.model import LiveModel
 from geomoe.nn.network import Network
 from geomoe.store.checkpoint_manager import CheckpointManager
 from geomoe.store.folder import SavedRun, open_run

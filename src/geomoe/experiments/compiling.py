@@ -16,7 +16,9 @@ from geomoe.curvature import forman_ricci, ollivier_ricci, ricci_communities
 from geomoe.curvature.definition import Method
 from geomoe.curvature.rewiring import borf
 from geomoe.embedder import GraphEmbedder
-from geomoe.estimators import GraphClassifier, LinkPredictor, NodeClassifier
+from geomoe.estimators.classification import NodeClassifier
+from geomoe.estimators.graph import GraphClassifier
+from geomoe.estimators.link import LinkPredictor
 
 _NUM_NODES, _NUM_WORDS = 200, 120
 _WIDTHS = (*SPECIALISED_WIDTHS, 64)  # All other widths share the code of the last.

@@ -141,7 +141,7 @@ def _with_attributes(edge_list: EdgeList, graph: Graph, options: ReadOptions) ->
     if graph.weights is not None:
         name, is_edge = (
             edge_list.column_of["weights"],
-            np.isin(*map(pair_keys, (pairs, graph.edges))),
+            np.isin(pair_keys(pairs), pair_keys(graph.edges)),
         )
         weights = np.where(
             is_edge, read_numbers(columns.arrays[columns.find(name)], name, columns), 0

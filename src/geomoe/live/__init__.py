@@ -5,6 +5,6 @@ nodes that a change affects, and runs the model for those alone. Their neighbour
 that `activations` stored earlier. `model` has the public classes and their locks.
 """
 
-from geomoe.live.model import LiveLinkModel, LiveModel, LiveNodeModel
+from geomoe.live.model import LiveLinkModel, LiveNodeModel
 
-__all__ = ["LiveLinkModel", "LiveModel", "LiveNodeModel"]
+__all__ = ["LiveLinkModel", "LiveNodeModel"]

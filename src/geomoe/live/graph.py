@@ -18,7 +18,7 @@ class CsrGraph(Graph):
         vars(self).update({"ids": range(len(indptr) - 1)} | fields, indptr=indptr, indices=indices)
 
     @cached_property
-    def edges(self) -> Rows:  # type: ignore[override]
+    def edges(self) -> Rows:
         arcs = self.edge_index().T
         return np.asarray(arcs[arcs[:, 0] < arcs[:, 1]])
 

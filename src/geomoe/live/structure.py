@@ -76,8 +76,10 @@ class NodeStructure:
         indptr, owners = np.append(0, degrees.cumsum()), np.repeat(np.arange(len(nodes)), degrees)
         for definition, profiles in self._profiles.items():
             values = bounded_curvature(graph, pairs, definition, threads=1)
-            profiles[nodes] = neighbour_statistics(indptr, np.arange(len(pairs)), values)
-        neighbours, shared = pairs[:, 1], common_neighbours(graph, pairs) if len(pairs) else []
+            profiles[nodes] = neighbour_statistics(
+                indptr, np.arange(len(pairs), dtype=np.uint32), values
+            )
+        neighbours, shared = pairs[:, 1], common_neighbours(graph, pairs) if len(pairs) else None
         clustering = np.bincount(owners, shared, len(nodes)) / np.maximum(degrees**2 - degrees, 1)
         for is_weighted, stored in self._centralities.items():
             shares = 1 / graph.degrees[neighbours]
