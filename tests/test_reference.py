@@ -14,7 +14,16 @@ from geomoe.config.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
-PARTS = ("curvature", "datasets", "nn", "nn.baselines", "report", "report.curvature", "transforms")
+PARTS = (
+    "curvature",
+    "datasets",
+    "live",
+    "nn",
+    "nn.baselines",
+    "report",
+    "report.curvature",
+    "transforms",
+)
 PUBLIC = ["geomoe", *(f"geomoe.{part}" for part in PARTS)]
 EXPORTED = {f"{module}.{name}" for module in PUBLIC for name in import_module(module).__all__}
 
