@@ -190,6 +190,9 @@ def communities(
     length: LengthOption = None,
     base: BaseOption = "e",
     power: PowerOption = None,
+    distances: Annotated[
+        str, typer.Option(help="Use exact or local distances, or choose by the graph's size.")
+    ] = "auto",
     level: LevelOption = "node",
     threads: ThreadsOption = None,
     out: OutOption = None,
@@ -210,6 +213,7 @@ def communities(
         rounds=rounds,
         step=step,
         tolerance=tolerance,
+        distances=distances.lower(),
         **arguments,
     )
     _write_result(result, out, level, data)

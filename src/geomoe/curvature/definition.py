@@ -27,6 +27,7 @@ class Definition:
             meant for its messages alone.
         base: A neighbour's mass is proportional to `base ** -(length ** power)`.
         power: The exponent in that formula.
+        has_local_distances: Whether, with lengths, distances are those of `local_distances`.
     """
 
     method: AnyMethod = "exact"
@@ -34,6 +35,7 @@ class Definition:
     weighted: bool = False
     base: float = 1
     power: float = 2
+    has_local_distances: bool = False
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, get_args(AnyMethod))

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._jit import Array
-from geomoe._util.console import progress_bar
+from geomoe._util.console import log, progress_bar
 from geomoe._util.errors import InputError
 from geomoe.curvature.base import Result
 from geomoe.curvature.definition import (
     Definition,
+    check_choice,
     check_count,
     check_number,
     check_optional_count,
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MIN_LENGTH = 1e-6  # No edge gets shorter than this, relative to the mean of its component.
+MAX_EXACT_NODES = 5000  # By default, a graph with a larger component gets local distances.
+
+Distances = Literal["auto", "exact", "local"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,6 +179,7 @@ def ricci_flow(
     weight: str | int | None = None,
     base: float = math.e,
     power: float = 2,
+    distances: Distances = "auto",
     threads: int | None = None,
     progress: bool = True,
     source: str | int | None = None,
@@ -184,9 +189,9 @@ def ricci_flow(
 ) -> Flow:
     """Run Ricci flow on an undirected graph, which shrinks edges in clusters and grows bridges.
 
-    Each round multiplies every edge's length by `1 - step * curvature`, with the exact
-    Ollivier-Ricci curvature, and then scales each connected component to a mean length of 1. No
-    length falls below a millionth. The defaults are those of GraphRicciCurvature.
+    Each round multiplies every edge's length by `1 - step * curvature`, with Ollivier-Ricci
+    curvature, and then scales each connected component to a mean length of 1. No length falls below
+    a millionth. The defaults are those of GraphRicciCurvature.
 
     Args:
         graph: A graph in memory or an edge file, in any form that `ollivier_ricci` takes.
@@ -200,6 +205,9 @@ def ricci_flow(
             proportional to it. The weights themselves do not change.
         base: A neighbour's mass is also proportional to `base ** -(length ** power)`.
         power: The exponent in the formula for `base`.
+        distances: `"exact"` for shortest paths, whose cost grows with the square of the graph, or
+            `"local"` for paths near each edge. `"auto"` is exact unless a connected component has
+            more than 5,000 nodes.
         threads: The number of threads, by default one per core.
         progress: Whether a long run shows a progress bar on a terminal.
         source: In a table, the column of each edge's first end, by name or by number from 1.
@@ -225,6 +233,7 @@ def ricci_flow(
     if not is_between(step, math.ulp(0), 1):
         raise InputError(f"`step=` must be above 0 and at most 1, not {step!r}.")
     check_number("tolerance", tolerance, 0)
+    check_choice("distances", distances, get_args(Distances))
     options = ReadOptions(source, target, encoding, bipartite, weight)
     definition = Definition("exact", idleness, options.weight_name is not None, base, power)
     if definition.idleness == "lin-lu-yau":
@@ -233,6 +242,10 @@ def ricci_flow(
     simple = loaded.graph
     node_components = components(simple.edges, simple.num_nodes)
     _, edge_components = np.unique(node_components[simple.edges[:, 0]], return_inverse=True)
+    if distances == "auto" and np.bincount(node_components).max(initial=0) > MAX_EXACT_NODES:
+        log.info('The graph is large, so the flow uses local distances. See `distances="exact"`.')
+        distances = "local"
+    definition = replace(definition, has_local_distances=distances == "local")
     with progress_bar("Ricci flow", rounds + 1, progress) as show_progress:
         start = measure_graph(loaded, definition, None, threads, progress=False)
         length_history = [np.ones(simple.num_edges) if simple.lengths is None else simple.lengths]

@@ -49,7 +49,8 @@ def _measure(edges: pd.DataFrame) -> None:
     ollivier_ricci(nx.barabasi_albert_graph(3000, 12, seed=0), progress=False)  # It has hubs.
     borf(ollivier_ricci(edges, progress=False), rounds=1, add=1, remove=1)
     forman_ricci(edges, "balanced")
-    ricci_communities(edges, rounds=1, progress=False)
+    for distances in ("exact", "local"):
+        ricci_communities(edges, rounds=1, distances=distances, progress=False)
 
 
 def _embed(edges: pd.DataFrame) -> None:

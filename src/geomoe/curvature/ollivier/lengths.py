@@ -1,24 +1,31 @@
 """Exact curvature along shortest paths, for edges that have lengths or directions.
 
-Mass moves from the measure at an edge's *start* to the measure at its *end*. In a directed graph,
-the first lies on the start's predecessors and the second on the end's successors. The edges are
-solved in batches. Each batch finds one block of distances between those neighbourhoods, and then
-solves a transport problem for each of its edges.
+The edges are solved in batches. Each batch finds one block of distances between the neighbourhoods
+of its edges' starts and those of their ends, and then solves each edge's `edge_problem`.
 """
 
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
-from geomoe._jit import Array, kernel, subroutine
-from geomoe._jit.simd import DOUBLE_LANES, LANES, gather
+from geomoe._jit import Array, kernel
+from geomoe._jit.simd import LANES
 from geomoe._jit.workers import DONE, STOP, Work, Workers
 from geomoe._util.errors import InputError, examples
 from geomoe._util.machine import usable_memory
 from geomoe.curvature.definition import Definition
+from geomoe.curvature.ollivier.edge_problem import (
+    DistanceBlock,
+    MeasureScratch,
+    curvature_from_cost,
+    load_problem,
+    new_scratch,
+    solving_costs,
+)
+from geomoe.curvature.ollivier.leaves import MergedLeaves
+from geomoe.curvature.ollivier.local_distances import solve_with_local_distances
 from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.curvature.ollivier.shortest_paths import (
     BellmanFordScratch,
@@ -27,34 +34,12 @@ from geomoe.curvature.ollivier.shortest_paths import (
     drop_redundant_edges,
     new_bellman_ford_scratch,
 )
-from geomoe.curvature.ollivier.transport import TransportProblem, min_cost, new_problem, padded
+from geomoe.curvature.ollivier.transport import TransportProblem, min_cost
 from geomoe.graph import Graph, arcs_from, higher_degree_first
 
 MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
 _BLOCK_ENTRIES = 1 << 27  # A block of distances is also limited to a sixteenth of the memory.
 _SMALL_BLOCK_ENTRIES = 1 << 21  # A batch whose block is this small is not split to save time.
-# A node with less than this share of a measure is dropped, as is common with exponential masses.
-_NEGLIGIBLE_SHARE = 2.0**-53
-
-
-class DistanceBlock(NamedTuple):
-    """The distance from `x` to `y` is `values[source_offset[x] + target_offset[y]]`."""
-
-    values: Array
-    source_offset: Array
-    target_offset: Array
-
-
-class MeasureScratch(NamedTuple):
-    """Scratch space for turning an edge's two measures into a transport problem.
-
-    The *vertices* of the problem are the nodes that send mass, and then those that receive it.
-    """
-
-    excess: Array  # Per node: the start's measure minus the end's. It is zero between edges.
-    mass: Array  # Per vertex.
-    offset: Array  # Per vertex: its source or target offset in the block of distances.
-    row_offset: Array  # The offsets of the vertices that become rows, with padding.
 
 
 def exact_along_paths(
@@ -68,15 +53,33 @@ def exact_along_paths(
     forward = RandomWalk.from_graph(graph, definition)
     if graph.directed:
         backward = RandomWalk.from_graph(graph.reversed(), definition)
-    else:  # Each edge starts at its end of lower degree, because that needs fewer searches.
-        backward, pairs = forward, np.ascontiguousarray(higher_degree_first(graph, pairs)[:, ::-1])
-    sizes = np.stack([np.diff(backward.indptr)[pairs[:, 0]], graph.degrees[pairs[:, 1]]], axis=1)
+        return _solve(graph, backward, forward, pairs, idleness, definition, workers)
+    # Each edge starts at its end of lower degree, because that needs fewer searches.
+    merged = MergedLeaves(forward, higher_degree_first(graph, pairs)[:, ::-1])
+    workers.finished += len(pairs) - len(merged.pairs)
+    values = _solve(graph, merged.walk, merged.walk, merged.pairs, idleness, definition, workers)
+    return merged.curvature_of_all(values, idleness)
+
+
+def _solve(
+    graph: Graph,
+    backward: RandomWalk,
+    forward: RandomWalk,
+    pairs: Array,
+    idleness: float,
+    definition: Definition,
+    workers: Workers,
+) -> Array:
+    starts, ends = pairs.T
+    sizes = np.stack([np.diff(backward.indptr)[starts], np.diff(forward.indptr)[ends]], axis=1)
     if len(too_large := pairs[sizes.prod(axis=1) > MAX_DEGREE_PRODUCT]):
         raise InputError(
             "With lengths or directions, the degrees of an edge's ends may multiply to "
             f"{MAX_DEGREE_PRODUCT:,} at most. The edge between "
             f"{examples(graph.ids[too_large[0]])} is past that."
         )
+    if definition.has_local_distances:
+        return solve_with_local_distances(forward, pairs, sizes + 1, idleness, workers)
     search_graph = WeightedCSR(forward.indptr, forward.indices, forward.lengths)
     if not graph.directed:
         search_graph = drop_redundant_edges(search_graph)
@@ -189,18 +192,15 @@ def _solve_batch(
     workers: Workers,
 ) -> Array:
     """Return the curvature of a batch of edges. `sizes` counts the nodes in each one's measures."""
-    values, cells, vertices = np.empty(len(pairs)), sizes.prod(axis=1), sizes.sum(axis=1)
+    values = np.empty(len(pairs))
 
     def new_worker() -> Work:
-        size = int(vertices.max()) + DOUBLE_LANES
-        excess, offsets = np.zeros(len(forward.totals)), np.empty((2, size), np.uint64)
-        scratch = MeasureScratch(excess, np.empty(size), *offsets)
-        problem = new_problem(int(cells.max()), size, 3 * int(sizes.min(axis=1).max()))
+        scratch, problem = new_scratch(len(forward.totals), sizes)
         return lambda span, signal: _solve_edges(
             backward, forward, block, scratch, problem, pairs[span], idleness, values[span], signal
         )
 
-    workers.run(workers.spans(5 * cells + 100 * vertices), new_worker)
+    workers.run(workers.spans(solving_costs(sizes)), new_worker)
     return values
 
 
@@ -221,76 +221,9 @@ def _solve_edges(
         if signal[STOP]:
             return
         start, end = pairs[edge, 0], pairs[edge, 1]
-        spread_mass = backward.totals[start] * forward.totals[end]
-        # From idleness 1/2 on, curvature is proportional to 1 - idleness, so 1/2 is solved.
-        idle_mass = spread_mass * (idleness / (1 - idleness) if idleness < 0.5 else 1.0)
-        _add_measure(backward, scratch, start, idle_mass, forward.totals[end])
-        _add_measure(forward, scratch, end, -idle_mass, -backward.totals[start])
-        cutoff = _NEGLIGIBLE_SHARE * spread_mass
-        senders = _add_vertices(backward, scratch, block.source_offset, start, 1.0, cutoff, 0)
-        vertices = _add_vertices(forward, scratch, block.target_offset, end, -1.0, cutoff, senders)
-        # The senders' distances are adjacent in memory, so they are the rows unless they are many.
-        receivers, cost = vertices - senders, 0.0
-        rows = senders if senders < 3 * receivers else receivers
-        if rows:
-            _load_problem(block, scratch, problem, rows, senders, vertices)
-            cost = min_cost(problem, rows, vertices - rows, signal)
-        distance = block.values[block.source_offset[start] + block.target_offset[end]]
-        values[edge] = (1 - idleness) * (spread_mass + idle_mass - cost / distance) / spread_mass
+        rows, columns = load_problem(
+            backward, forward, block, scratch, problem, start, end, idleness
+        )
+        cost = min_cost(problem, rows, columns, signal) if rows else 0.0
+        values[edge] = curvature_from_cost(backward, forward, block, start, end, idleness, cost)
         signal[DONE] += 1
-
-
-@subroutine
-def _add_measure(
-    walk: RandomWalk, scratch: MeasureScratch, node: int, idle_mass: float, scale: float
-) -> None:
-    """Add a node's scaled measure to `scratch.excess`. A node without arcs keeps all its mass."""
-    scratch.excess[node] += idle_mass + scale * (walk.indptr[node] == walk.indptr[node + 1])
-    for arc in range(np.uint64(walk.indptr[node]), np.uint64(walk.indptr[node + 1])):
-        scratch.excess[walk.indices[arc]] += scale * walk.masses[arc]
-
-
-@subroutine
-def _add_vertices(
-    walk: RandomWalk,
-    scratch: MeasureScratch,
-    offsets: Array,
-    centre: int,
-    sign: float,
-    cutoff: float,
-    vertex: int,
-) -> int:
-    """Make a vertex of `centre` and each neighbour whose excess, times `sign`, is above `cutoff`.
-
-    Every excess of that sign is reset to zero. The new vertices are numbered from `vertex` on, and
-    the next free number is returned.
-    """
-    end = walk.indptr[centre + 1]
-    for arc in range(walk.indptr[centre], end + 1):
-        node = np.uint64(walk.indices[np.uint64(arc)] if arc < end else centre)
-        mass = sign * scratch.excess[node]
-        scratch.mass[np.uint64(vertex)], scratch.offset[np.uint64(vertex)] = mass, offsets[node]
-        scratch.excess[node] = 0.0 if mass > 0 else scratch.excess[node]
-        vertex += mass > cutoff
-    return vertex
-
-
-@subroutine
-def _load_problem(
-    block: DistanceBlock,
-    scratch: MeasureScratch,
-    problem: TransportProblem,
-    rows: int,
-    senders: int,
-    vertices: int,
-) -> None:
-    """Copy masses and distances into `problem`, whose rows are the senders or the receivers."""
-    first_row, first_column = (0, senders) if rows == senders else (senders, 0)
-    for row in range(rows):
-        problem.mass[row] = scratch.mass[first_row + row]
-    for row in range(padded(rows)):
-        scratch.row_offset[row] = scratch.offset[first_row + min(row, rows - 1)]
-    for column in range(vertices - rows):
-        problem.mass[rows + column] = scratch.mass[first_column + column]
-        offset, stride = scratch.offset[first_column + column], padded(rows)
-        gather(problem.cost, column * stride, block.values, offset, scratch.row_offset, stride)
