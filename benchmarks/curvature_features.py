@@ -4,7 +4,8 @@ Leiden, updates beside a fresh run, and graphs of twins.
     make benchmark-curvature DATA=folder
 
 DATA holds communities/NAME.gml, with each node's known community in `gt`, and
-tables/arxiv-edges.parquet. All but the section `communities` need an idle machine.
+tables/{arxiv-edges.parquet,github-edges.csv.gz}. All but the sections `communities` and
+`local_error` need an idle machine.
 """
 
 import argparse
@@ -17,10 +18,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from common import median_seconds, run_sections
 from curvature import against_peer, dataset_edges, run_peer
+from scipy.stats import spearmanr
 from sklearn.metrics import adjusted_rand_score
 
 from geomoe.curvature import forman_ricci, ollivier_ricci, ricci_communities, ricci_flow
@@ -114,6 +117,65 @@ def _compare_partitions(options, edges, known):
     }
 
 
+def planted_graph(num_nodes):
+    """Return an LFR graph (Lancichinetti et al. 2008), and the community of each node."""
+    sizes = {"min_community": 30, "max_community": 150, "max_degree": 60}
+    graph = nx.LFR_benchmark_graph(num_nodes, 2.5, 1.5, 0.2, 12, seed=0, **sizes)
+    graph.remove_edges_from(nx.selfloop_edges(graph))
+    return np.array(graph.edges), [min(graph.nodes[n]["community"]) for n in range(num_nodes)]
+
+
+def growth(_options):
+    """Time the communities of planted graphs, by default and with exact distances."""
+    ricci_communities(planted_graph(500)[0], distances="local", progress=False)
+    figures = {}
+    for num_nodes, distances in ((1000, "auto"), (10_000, "auto"), (10_000, "exact")):
+        (edges, known), results = planted_graph(num_nodes), []
+        find = partial(ricci_communities, edges, distances=distances, progress=False)
+        seconds = median_seconds(
+            lambda f=find, r=results: r.append(f()), 3 if distances == "auto" else 1
+        )
+        figures[f"{num_nodes} {distances}"] = {
+            "seconds": seconds,
+            "rand": adjusted_rand_score(np.take(known, results[0].nodes), results[0].labels),
+            "modularity": results[0].modularity,
+        }
+    return figures
+
+
+def local_error(options):
+    """Compare flows with local distances with exact ones."""
+    figures = {}
+    for name in ("football", "polblogs", "eu-core", "planted"):
+        edges, known = (
+            planted_graph(3000) if name == "planted" else known_communities(options, name)
+        )
+        exact, local = (
+            ricci_communities(edges, distances=d, progress=False) for d in ("exact", "local")
+        )
+        at_the_end = ricci_flow(edges, 0, lengths=exact.flow.lengths, distances="local")
+        errors = at_the_end.start.edge_values - exact.flow.curvature.edge_values
+        figures[name] = {
+            "mean_error": np.abs(errors).mean(),
+            "correlation": spearmanr(exact.flow.lengths, local.flow.lengths).statistic,
+            "modularity": [exact.modularity, local.modularity],
+            "rand": [
+                adjusted_rand_score(np.take(known, r.nodes), r.labels) for r in (exact, local)
+            ],
+        }
+    return figures
+
+
+def large(options):
+    """Time a star with lengths, and the communities of the GitHub graph."""
+    leaves = np.arange(1, 20_001)
+    star = partial(ollivier_ricci, np.c_[0 * leaves, leaves], lengths=leaves, progress=False)
+    star_seconds, start = median_seconds(star, 3), time.perf_counter()
+    found = ricci_communities(options.data / "tables" / "github-edges.csv.gz", progress=False)
+    seconds = time.perf_counter() - start
+    return {"star_seconds": star_seconds, "seconds": seconds, "modularity": found.modularity}
+
+
 def updates(options):
     """Time adding one edge to arxiv, between two nodes of the median degree, for 101 pairs."""
     graph = read_graph(options.data / "tables" / "arxiv-edges.parquet")
@@ -153,4 +215,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="the Python of an environment with GraphRicciCurvature")
     parser.add_argument("--data", type=Path)
-    run_sections({f.__name__: f for f in (airport, flow, updates, twins, communities)}, parser)
+    sections = airport, flow, growth, local_error, large, updates, twins, communities
+    run_sections({f.__name__: f for f in sections}, parser)

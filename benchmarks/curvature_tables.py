@@ -105,6 +105,36 @@ def communities_modularity():
     return _communities("modularity", "Modularity")
 
 
+def local_distances():
+    header = [
+        "",
+        "Error of the curvature",
+        "Correlation of the lengths",
+        "Modularity",
+        "Rand index",
+    ]
+    return [header] + [
+        [
+            name,
+            f"{result['mean_error']:.4f}",
+            f"{result['correlation']:.4f}",
+            *("{1:.3f} (exact: {0:.3f})".format(*result[key]) for key in ("modularity", "rand")),
+        ]
+        for name, result in _results("local_error").items()
+    ]
+
+
+def growth_of_communities():
+    results = _results("growth")
+    rows = [["Nodes", "Distances", "Time", "Ratio to 1,000 nodes", "Rand index"]]
+    for key, result in results.items():
+        nodes, distances = key.split()
+        ratio = result["seconds"] / results["1000 auto"]["seconds"]
+        seconds, rand = _format_seconds(result["seconds"]), f"{result['rand']:.3f}"
+        rows.append([f"{int(nodes):,}", f"`{distances}`", seconds, f"{ratio:.0f}", rand])
+    return rows
+
+
 def updates_on_arxiv():
     fresh, seconds = _results("updates")["fresh_seconds"], _results("updates")["seconds"]
     titles = {

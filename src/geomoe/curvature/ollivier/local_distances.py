@@ -38,7 +38,7 @@ class _ColumnIndex(NamedTuple):
 
     state: Array
     first: Array  # Per node: where its list starts in `columns` and `lengths`.
-    count: Array  # Per node: the length of its list.
+    size: Array  # Per node: the length of its list.
     listed: Array  # The nodes that have a list, followed by -1.
     columns: Array
     lengths: Array  # The distance from the list's node to each of its `columns`.
@@ -58,11 +58,11 @@ def solve_with_local_distances(
         scratch, problem = new_scratch(num_nodes, sizes)
         offsets = np.zeros((2, num_nodes), np.uint64)
         table = np.empty(int(sizes.prod(axis=1).max()) + _SPARE_ENTRIES)
-        first, count, stamps = np.zeros((3, num_nodes), np.int64)
+        first, size, stamps = np.zeros((3, num_nodes), np.int64)
         index = _ColumnIndex(
             np.array([-1, 0, 0]),
             first,
-            count,
+            size,
             np.full(num_nodes + 1, -1),
             np.empty(num_entries, np.uint32),
             np.empty(num_entries),
@@ -105,13 +105,9 @@ def _solve_edges(
             _index_columns(walk, index, block, end)
         # The end's own row comes first, since the others are completed with it.
         for arc in range(first_arc - 1, last_arc + 1):
-            node = (
-                end
-                if arc < first_arc
-                else start
-                if arc == last_arc
-                else np.int64(walk.indices[arc])
-            )
+            node = end if arc < first_arc else start
+            if first_arc <= arc < last_arc:
+                node = np.int64(walk.indices[arc])
             if index.row_stamp[node] != index.state[_STAMP]:
                 _add_row(walk, index, block, node, end, width)
         rows, columns = load_problem(walk, walk, block, scratch, problem, start, end, idleness)
@@ -128,7 +124,7 @@ def _index_columns(walk: RandomWalk, index: _ColumnIndex, block: DistanceBlock, 
     """Number the columns of a new end, with the end last, and list them by a counting sort."""
     position = 0
     while index.listed[position] >= 0:
-        index.count[index.listed[position]] = 0
+        index.size[index.listed[position]] = 0
         position += 1
     index.state[_END], first_arc, last_arc = end, walk.indptr[end], walk.indptr[end + 1]
     num_listed = 0
@@ -146,12 +142,12 @@ def _index_columns(walk: RandomWalk, index: _ColumnIndex, block: DistanceBlock, 
                     index.lengths[entry] = 0.0 if back == stop else walk.lengths[_uint(back)]
                 else:
                     index.listed[_uint(num_listed)] = node
-                    num_listed += index.count[node] == 0
-                    index.count[node] += 1
+                    num_listed += index.size[node] == 0
+                    index.size[node] += 1
         if not is_writing:
             index.listed[num_listed], total = -1, 0
             for position in range(num_listed):
-                total += index.count[index.listed[position]]
+                total += index.size[index.listed[position]]
                 index.first[index.listed[position]] = total
 
 
@@ -170,7 +166,7 @@ def _add_row(
         node = _uint(source if arc == stop else np.int64(walk.indices[_uint(arc)]))
         length, first = 0.0 if arc == stop else walk.lengths[_uint(arc)], _uint(index.first[node])
         # The last loop covers the end's long list more quickly.
-        count = 0 if np.int64(node) == end and source != end else index.count[node]
+        count = 0 if np.int64(node) == end and source != end else index.size[node]
         for entry in range(first, first + _uint(count)):
             cell = origin + _uint(index.columns[entry])
             table[cell] = min(table[cell], length + index.lengths[entry])
