@@ -30,7 +30,7 @@ def is_built_by_users(export):
     """Return whether `export` is a class that users construct, unlike a result or an error."""
     return (
         inspect.isclass(export)
-        and not export.__module__.startswith("geomoe.curvature")
+        and not export.__module__.startswith(("geomoe.curvature", "geomoe.live"))
         and export.__init__.__qualname__.split(".")[0] not in ("Module", "ValueError")
     )
 

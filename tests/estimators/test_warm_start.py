@@ -5,6 +5,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, mean_absolute_error
 
@@ -260,7 +261,7 @@ def test_a_stopped_warm_start_resumes_to_the_unbroken_result(earlier, tmp_path, 
 
 def test_rows_with_other_ids_get_a_warning(earlier, caplog):
     NodeClassifier().fit("x" + EDGES, NODES.assign(id="x" + NODES["id"]), warm_start=earlier)
-    assert "recognises none" in caplog.text
+    assert "are not recognised in this data" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -278,3 +279,23 @@ def test_rows_with_other_ids_get_a_warning(earlier, caplog):
 def test_what_cannot_be_continued_is_refused(earlier, estimator, arguments, message):
     with pytest.raises(InputError, match=message):
         estimator.fit(EDGES, **{"nodes": NODES, "warm_start": earlier} | arguments)
+
+
+@pytest.mark.parametrize("newer_rows", [slice(None, None, -1), slice(100, None)])
+def test_rows_without_ids_are_recognised_in_any_order(newer_rows):
+    rng, customers = np.random.default_rng(0), pd.DataFrame({"id": range(30), "age": range(30)})
+    orders = pd.DataFrame(
+        {"customer_id": rng.integers(30, size=400), "amount": rng.normal(size=400)}
+    )
+    orders["late"] = rng.choice(["yes", "no"], 400)
+
+    def parts(model, rows):
+        table = model.explain({"customers": customers, "orders": rows})
+        return pd.Series(table["known_split"].to_numpy(), rows.index)
+
+    old, new = orders[:300], orders[newer_rows]
+    first = NodeClassifier(settings={"max_epochs": 2})
+    first.fit({"customers": customers, "orders": old}, label="orders.late")
+    second = NodeClassifier().fit({"customers": customers, "orders": new}, warm_start=first)
+    shared = old.index.intersection(new.index)
+    assert parts(second, new)[shared].equals(parts(first, old)[shared])

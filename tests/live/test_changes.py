@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from geomoe.live.tables import Role
+from geomoe.live.tables import Attribute
 from tests.live.cases import (
     LINK_CASES,
     NODE_CASES,
@@ -18,7 +18,7 @@ from tests.live.cases import (
 
 def present_ids(live):
     table = live._state.tables.labelled
-    return table.fields[Role.ID][table.present_rows()].tolist()
+    return table.fields[Attribute.ID][table.present_rows()].tolist()
 
 
 def assert_same_tables(found, expected, tolerance):

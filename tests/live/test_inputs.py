@@ -186,3 +186,33 @@ def test_every_model_gives_a_few_nodes_their_predictions(name):
         model.predict_proba(edges, nodes, only=["n3", "n50"]),
         2e-3,
     )
+
+
+@pytest.mark.parametrize(("name", "column"), [("weighted", "weight"), ("dated links", "when")])
+def test_a_weight_or_a_time_tells_parallel_edges_apart(name, column):
+    live = attached(name)[1]
+    row = {"source": "n1", "target": "n149", "weight": 1, "when": 1000, "rating": 0}
+    live.add([row, row | {column: 2000}])
+    for value in (row[column], 2000):  # Each call would fail if the first had removed both.
+        live.remove({"source": "n1", "target": "n149", column: value})
+    with pytest.raises(InputError, match="no row"):
+        live.remove(("n1", "n149"))
+
+
+def test_a_tensor_is_an_edge_index_and_a_tuple_is_one_pair():
+    graph = nx.cycle_graph(60)
+    live = LinkPredictor("gcn", settings=SETTINGS).fit(graph).attach(graph)
+    assert live.add(torch.tensor([[60, 60], [3, 4]])).tolist() == [60]
+    live.remove((4, 60))
+    live.remove(nx.Graph([(3, 60)]).edges)
+    live = attached("edge label")[1]
+    with pytest.raises(InputError, match="no row '0', '3'"):
+        live.remove((0, 3))
+
+
+def test_a_refresh_takes_whatever_the_updates_did():
+    _, live, frames = attached("plain")
+    live.update(frames["nodes"][["id"]].assign(size=None))
+    before = live.predict_proba(frames["nodes"]["id"])
+    live.refresh()
+    close(live.predict_proba(frames["nodes"]["id"]), before, 2e-3)

@@ -16,6 +16,7 @@ from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.table import Table
 
 if TYPE_CHECKING:
+    from geomoe.data.preprocessor import NodeFeatures
     from geomoe.data.relational.dated_graph import Snapshot
     from geomoe.data.relational.relations import ArcChannels
     from geomoe.data.relational.tables import LinkedTables
@@ -151,9 +152,12 @@ class Dataset:
             return None
         return np.flatnonzero(self.linked.times[self.linked.layout.table] < self.fit_before)
 
-    def identities(self) -> NDArray[Any] | None:
+    def identities(self, features: "NodeFeatures") -> NDArray[Any] | None:
         """Return what recognises each node in other data, if some ids are only positions."""
-        if self.linked is None or (texts := self.linked.row_identities()) is None:
+        if (
+            self.linked is None
+            or (texts := self.linked.row_identities(features.own_hashes)) is None
+        ):
             return None
         return np.concatenate(
             [np.array(texts, object), self.graph.ids[len(texts) :].astype(object)]

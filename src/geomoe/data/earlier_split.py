@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from geomoe._util.arrays import unpack_json
-from geomoe.data.dataset import Dataset
+from geomoe._util.console import log
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.splits import UNUSED, Split
 from geomoe.data.training_graph import TrainingGraphState
@@ -22,11 +22,13 @@ from geomoe.io.split_words import TEST, TRAIN, VAL
 
 Keys = NDArray[np.int64]
 
+_MAX_ABSENT_SHARE = 0.25
+
 
 def node_parts(state: TrainingGraphState, prepared: PreparedGraph) -> Split:
     """Return each node's or whole graph's part, given the data as the run itself prepares it."""
     if state.fingerprints is None:
-        return _look_up(state, _keys(as_text(_identities(state, prepared.dataset))))
+        return _look_up(state, _keys(as_text(_identities(state, prepared))))
     assert state.split is not None
     rows = prepared.training_rows
     return np.where(rows >= 0, state.split[rows], UNUSED).astype(np.int64)
@@ -42,19 +44,33 @@ def known_nodes(state: TrainingGraphState, graph: Graph) -> NDArray[np.int64]:
     return np.flatnonzero(np.isin(_keys(as_text(graph.ids)), _keys(unpack_json(state.ids))))
 
 
-def with_learned_before(
+def warn_of_unrecognised(state: TrainingGraphState, parts: Split) -> None:
+    """Warn if the data, whose samples have these `parts`, may hold learned ones under other ids."""
+    learned = sum(map(len, _keys_by_part(state)[:TEST]))
+    num_absent = learned - int(np.isin(parts, (TRAIN, VAL)).sum())
+    if num_absent > _MAX_ABSENT_SHARE * learned and (parts == UNUSED).any():
+        log.warning(
+            "The model learned from %s samples, and %s of those are not recognised in this data. "
+            "If they are here under other ids, they count as new, and the scores are too high.",
+            f"{learned:,}",
+            f"{num_absent:,}",
+        )
+
+
+def remember_learned_samples(
     state: TrainingGraphState, earlier: TrainingGraphState
 ) -> TrainingGraphState:
     """Return a warm-started run's state, with the samples that only earlier runs learned from."""
-    if state.fingerprints is not None:  # A graph's hash changes with the encoding of its features.
-        return state
+    if state.fingerprints is not None or state.identities is not None:
+        return state  # Those hash the features, which each run encodes afresh.
     before, now = (np.concatenate(_keys_by_part(s)[:TEST]) for s in (earlier, state))
     absent = np.setdiff1d(before, now)
     return replace(state, learned_before=absent if len(absent) else None)
 
 
-def _identities(state: TrainingGraphState, dataset: Dataset) -> NDArray[Any]:
-    identities = None if state.identities is None else dataset.identities()
+def _identities(state: TrainingGraphState, prepared: PreparedGraph) -> NDArray[Any]:
+    dataset = prepared.dataset
+    identities = None if state.identities is None else dataset.identities(prepared.features)
     return dataset.graph.ids if identities is None else identities
 
 

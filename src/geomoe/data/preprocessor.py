@@ -22,8 +22,10 @@ from geomoe.data.relational.dating import unused_date_column
 from geomoe.data.relational.plan import LabelInputs, RelationalPlan
 from geomoe.features.columns import ColumnEncoding, ColumnUse, encode_columns, plan_columns
 from geomoe.features.pairs import FeatureSimilarity
+from geomoe.features.subtrees import row_colours
 
 _SKETCH_WIDTH = 4
+_HASH_GRID = 1 << 20  # So fine that only equal cells get equal hashes.
 
 
 class Preprocessor(BaseModel):
@@ -223,6 +225,10 @@ class NodeFeatures:
         return NodeFeatures(
             self.preprocessor, sparse.coo_array(entries, self.table.shape), self.matrix
         )
+
+    def own_hashes(self) -> NDArray[np.uint64]:
+        """Return a hash of each node's features that come from its own cells."""
+        return row_colours(self.without_summaries().table.tocsr(), _HASH_GRID)
 
     def with_summaries_of(self, nodes: NodeSet) -> "NodeFeatures":
         """Return the features with their summaries, which come last, encoded again from `nodes`."""

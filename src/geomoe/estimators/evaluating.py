@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from geomoe._util.console import log, quietly
 from geomoe._util.errors import InputError, examples
 from geomoe.data.dataset import Dataset
-from geomoe.data.earlier_split import known_nodes, link_parts, node_parts
+from geomoe.data.earlier_split import known_nodes, link_parts, node_parts, warn_of_unrecognised
 from geomoe.data.labels import read_labels
 from geomoe.data.links.split import split_for_scoring
 from geomoe.data.prepared import PreparedGraph
@@ -59,6 +59,8 @@ def evaluate_labels(
     if state.fingerprints is None and state.is_unrelated(dataset, prepared.features):
         log.info("Neither the edges nor the features are those of training, so every row is new.")
         parts[:] = UNUSED
+    elif state.fingerprints is None:  # Whole graphs are recognised by their content.
+        warn_of_unrecognised(state, parts)
     is_learned = np.isin(parts, (TRAIN, VAL))
     if not len(rows := np.flatnonzero(is_labelled & ~is_learned)):
         cause = "the model trained or validated on every row that has a label"
@@ -80,6 +82,7 @@ def evaluate_links(run: Run, pipeline: Pipeline, dataset: Dataset, runtime: Runt
             "Give the whole graph, with both the old and the new edges."
         )
     warn_of_unknown_validation_edges(pipeline)
+    warn_of_unrecognised(state, parts)
     seed = run.seed if run.split_seed is None else run.split_seed
     old_nodes, nodes = known_nodes(state, graph), np.arange(graph.num_nodes)
     split = split_for_scoring(graph, parts, old_nodes, seed)

@@ -13,11 +13,10 @@ from geomoe.config.models import CustomExperts
 from geomoe.config.recipes import Procedure, Recipe, base_recipe, user_settings
 from geomoe.config.settings import Settings
 from geomoe.data.dataset import NODES, Dataset
-from geomoe.data.earlier_split import link_parts, node_parts
+from geomoe.data.earlier_split import link_parts, node_parts, warn_of_unrecognised
 from geomoe.data.labels import TaskOptions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import FitPreprocessor
-from geomoe.data.splits import UNUSED
 from geomoe.io.cells import normalise_name
 from geomoe.store.manifest import Run
 from geomoe.tasks import TASKS
@@ -62,23 +61,19 @@ class EarlierRun:
         """
         run, state, graph = self.run, self.pipeline.training_graph, dataset.graph
         level, target_type, _ = TASKS[run.task]
-        self._check_same_question(dataset, options)
+        self._check_same_label_and_tables(dataset, options)
         if level is PairTask:
             parts = link_parts(state, graph, graph.edges)
             warn_of_unknown_validation_edges(self.pipeline)
         else:
-            as_before = self._prepare(dataset, runtime)
-            parts = node_parts(state, as_before)
-        if (parts == UNUSED).all():
-            log.warning(
-                "The earlier run recognises none of these samples. If they are its own under other "
-                "ids, then the test has some that it learned from, and the scores are too high."
-            )
+            for_earlier_model = self._prepare(dataset, runtime)
+            parts = node_parts(state, for_earlier_model)
+        warn_of_unrecognised(state, parts)
         task, prepared = level.from_dataset(
             run.task, target_type, dataset, options, split_seed, fit_preprocessor, parts
         )
         if isinstance(task, PairTask):
-            as_before = self._prepare(
+            for_earlier_model = self._prepare(
                 dataset.with_graph(task.split.train, task.split.nodes), runtime
             )
         limits = {}
@@ -86,7 +81,7 @@ class EarlierRun:
             full = run.warm_start.full_limits[settings.name] if run.warm_start else dict(settings)
             limits[settings.name] = {k: changed.get(k, full[k]) for k in ("max_epochs", "patience")}
         record = WarmStartRecord(origin=self.identity, full_limits=limits)
-        return task, prepared, WarmStart.plan(self.pipeline, as_before, record, task)
+        return task, prepared, WarmStart.plan(self.pipeline, for_earlier_model, record, task)
 
     def changed_settings(self, recipe: Recipe, overrides: Mapping[str, Any]) -> dict[str, Any]:
         """Return the user's settings, validated, that differ from those that the run was given."""
@@ -155,7 +150,7 @@ class EarlierRun:
                 f"{' or '.join(names)}. {_AFRESH}"
             )
 
-    def _check_same_question(self, dataset: Dataset, options: TaskOptions) -> None:
+    def _check_same_label_and_tables(self, dataset: Dataset, options: TaskOptions) -> None:
         """Refuse another label, or tables that are linked or dated in another way."""
         run, plan = self.run, self.run.preprocessor.relational
         is_named = (

@@ -23,10 +23,10 @@ def mix(values: NDArray[Any]) -> Colours:
     return np.asarray(x ^ (x >> np.uint64(31)))
 
 
-def row_colours(features: sparse.csr_array) -> Colours:
-    """Return a colour for each row of a matrix, which equal rows share."""
+def row_colours(features: sparse.csr_array, grid: int = _GRID) -> Colours:
+    """Return a colour for each row of a matrix, which rows that agree to `1 / grid` share."""
     entries, colours = features.tocoo(), np.zeros(features.shape[0], np.uint64)
-    values = np.round(entries.data * _GRID).astype(np.int64)
+    values = np.round(entries.data * grid).astype(np.int64)
     rows, columns = (axis[values != 0] for axis in entries.coords)
     np.add.at(colours, rows, mix(mix(columns) + values[values != 0].astype(np.uint64)))
     return colours

@@ -138,9 +138,11 @@ class EdgeList:
             [self._describe_unused(takes_lengths, takes_weights)] if self.unused_names else []
         )
         if self.often_zero_name and self.weights is None:
-            remedy = "as a weight, 0 is no edge" if takes_weights else "remove any that should not"
+            remedy = (
+                "With `weight=`, 0 is no edge" if takes_weights else "Remove any that should not"
+            )
             name = _quote(self.often_zero_name)
-            warnings.append(f"A row counts as an edge even where {name} is 0; {remedy}.")
+            warnings.append(f"A row counts as an edge even where {name} is 0. {remedy}.")
         if warnings:
             log.warning("%s", " ".join(warnings))
 

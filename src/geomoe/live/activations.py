@@ -5,14 +5,34 @@ its degree in each layer, and not the size of its whole neighbourhood, which hub
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from geomoe.live.arrays import GrowingArray, Journal, Rows
 from geomoe.nn.adjacency import Adjacency, MessageGraph
 from geomoe.nn.features import Features, Result
+
+
+class Neighbourhood(NamedTuple):
+    """Some rows of an adjacency matrix.
+
+    Attributes:
+        nodes: The nodes of the rows, in ascending order.
+        others: Their other neighbours. The columns are `nodes` and then `others`.
+        arcs: Each entry's position in the matrix that the rows were taken from.
+    """
+
+    nodes: Rows
+    others: Rows
+    arcs: Rows
+
+    @property
+    def columns(self) -> Rows:
+        """The node of each column."""
+        return np.concatenate([self.nodes, self.others])
 
 
 class ActivationCache:
@@ -26,12 +46,12 @@ class ActivationCache:
         self._steps.append(GrowingArray(values.cpu().numpy(), self._journal))
         return values
 
-    def replay(self, nodes: Rows, others: Rows) -> Callable[[Tensor], Tensor]:
-        """Return a function to call at each step of the same computation, for some `nodes` alone.
+    def replay(self, neighbourhood: Neighbourhood) -> Callable[[Tensor], Tensor]:
+        """Return a function to call at each step of that computation, for a few nodes alone.
 
-        It stores their new values, and returns them followed by the stored values of `others`.
+        It stores their new values, and returns them followed by their neighbours' stored values.
         """
-        steps = iter(self._steps)
+        (nodes, others, _), steps = neighbourhood, iter(self._steps)
 
         def with_senders(values: Tensor) -> Tensor:
             stored = next(steps)

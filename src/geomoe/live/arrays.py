@@ -51,7 +51,7 @@ class Journal:
 
 
 class GrowingArray:
-    """An array without a last row. A row that was never written is blank: `None`, NaN or -1."""
+    """An array that grows when a row is written. Unwritten rows are blank: `None`, NaN or -1."""
 
     def __init__(self, values: NDArray[Any], journal: Journal) -> None:
         self._values, self._journal = _with_spare_rows(values, len(values)), journal

@@ -33,22 +33,22 @@ from geomoe.live.tables import (
     BLANK,
     DANGLING,
     NO_ROWS,
+    Attribute,
     Fields,
     LiveTables,
-    Role,
     Selection,
     TableSpec,
 )
 
 
-class Converter:
+class DatasetConverter:
     """Moves one graph's data between the form that models read and the form that can change.
 
     Attributes:
-        description: The dataset without its data, which says how that was read.
+        template: The attached dataset with its data removed. It keeps the options for reading.
         sides: The names of the two sides, if the graph is bipartite.
         are_dates: Whether the times of a link model's edges are dates.
-        lacks_columns: For the sources and for the targets of a graph's edges, whether the model
+        is_featureless: For the sources and for the targets of a graph's edges, whether the model
             knows nothing of such a node but its edges. An edge can then bring a new one.
     """
 
@@ -56,15 +56,15 @@ class Converter:
         self.preprocessor, self.plan = preprocessor, preprocessor.relational
         plain = Layout(keys=GRAPH_SCHEMA, is_database=False, table=NODES)
         self.layout = self.plan.layout if self.plan else plain
-        self.description = replace(
+        self.template = replace(
             dataset, node_sets={}, relations={}, graph=EMPTY_GRAPH, linked=None, groups=None
         )
         sides, rows = dataset.graph.sides or dataset.sides, dataset.graph.rows
         self.sides = sides and Sides(np.empty(0, np.int8), sides.names, sides.prefixed)
         self.are_dates = bool(rows and rows.are_dates)
-        self.lacks_columns = [self._lacks_columns(dataset, sides, side) for side in (0, 1)]
+        self.is_featureless = [self._is_featureless(dataset, sides, side) for side in (0, 1)]
 
-    def to_tables(self, dataset: Dataset, of_labelled: Fields) -> LiveTables:
+    def to_tables(self, dataset: Dataset, label_fields: Fields) -> LiveTables:
         """Return a copy of the data, with some further fields for the rows that are predicted."""
         linked, tables = dataset.linked, {}
         for name, table in (linked.tables if linked else graph_tables(dataset)).items():
@@ -73,18 +73,18 @@ class Converter:
             if not self.layout.is_database:
                 fields = _graph_fields(dataset, name) | fields
             fields |= {column: stored_cells(spec, table, column) for column in spec.columns}
-            fields |= of_labelled if name == self.layout.table else {}
-            ids = fields[Role.ID]
-            fields[Role.ID] = ids.astype(object) if spec.has_ids else np.arange(len(ids))
+            fields |= label_fields if name == self.layout.table else {}
+            ids = fields[Attribute.ID]
+            fields[Attribute.ID] = ids.astype(object) if spec.has_ids else np.arange(len(ids))
             if name == EDGES and not self.layout.is_database and name != self.layout.table:
-                is_edge = fields[EDGE_KEYS[0]] >= 0  # The others are listed as not being links.
+                is_edge = fields[EDGE_KEYS[0]] >= 0  # A row of weight 0 or label 0 is no edge.
                 fields = {key: values[is_edge] for key, values in fields.items()}
             tables[name] = spec, fields, len(ids)
         return LiveTables(self.layout, tables)
 
     def to_dataset(self, tables: LiveTables, selection: Selection | None = None) -> Dataset:
         """Return the dataset that reading the present rows, or some of them, would give."""
-        layout, dataset = self.layout, self.description
+        layout, dataset = self.layout, self.template
         fields = tables.read(selection or {n: t.present_rows() for n, t in tables.tables.items()})
         if not layout.is_database:
             nodes = self.node_set(tables[NODES].spec, fields[NODES])
@@ -98,12 +98,12 @@ class Converter:
         linked = LinkedTables(
             layout,
             stored,
-            {name: typed_ids(fields[name][Role.ID]) for name in fields},
+            {name: typed_ids(fields[name][Attribute.ID]) for name in fields},
             {key: np.maximum(rows, -1) for key, rows in references.items()},
             {name: _key_positions(tables[name].spec) for name in fields},
             {},
-            fields[EDGES].get(Role.TIME) if layout.is_for_links else None,
-            {name: fields[name][Role.TIME] for name in layout.time_columns},
+            fields[EDGES].get(Attribute.TIME) if layout.is_for_links else None,
+            {name: fields[name][Attribute.TIME] for name in layout.time_columns},
             {key: rows == BLANK for key, rows in references.items() if layout.is_database},
         )
         return with_linked_tables(dataset, with_inherited_times(linked))
@@ -112,10 +112,10 @@ class Converter:
         """Return some rows of a graph's table `nodes`."""
         table = self._table(spec, fields) if spec.columns else None
         id_index = spec.columns.index(spec.id_column) if spec.id_column else None
-        matrix = FeatureMatrix(fields[Role.MATRIX]) if Role.MATRIX in fields else None
-        return NodeSet(typed_ids(fields[Role.ID]), table, id_index, matrix)
+        matrix = FeatureMatrix(fields[Attribute.MATRIX]) if Attribute.MATRIX in fields else None
+        return NodeSet(typed_ids(fields[Attribute.ID]), table, id_index, matrix)
 
-    def _lacks_columns(self, dataset: Dataset, sides: Sides | None, side: int) -> bool:
+    def _is_featureless(self, dataset: Dataset, sides: Sides | None, side: int) -> bool:
         if self.layout.is_database or self.layout.link_table or self.preprocessor.matrix_width:
             return False
         table = (dataset.linked.tables if dataset.linked else graph_tables(dataset))[NODES]
@@ -130,12 +130,12 @@ class Converter:
     def _graph(self, ids: NDArray[Any], fields: dict[str, Fields]) -> Graph:
         edges, sides, metadata = fields[EDGES], self.sides, None
         pairs = np.stack([edges[key] for key in EDGE_KEYS], 1)
-        if Role.TIME in edges and not self.layout.time_columns:
+        if Attribute.TIME in edges and not self.layout.time_columns:
             metadata = EdgeMetadata(
-                edges[Role.TIME], None, np.ones(len(pairs), bool), self.are_dates
+                edges[Attribute.TIME], None, np.ones(len(pairs), bool), self.are_dates
             )
-        sides = sides and replace(sides, node_sides=fields[NODES][Role.SIDE])
-        weights, is_edge = edges.get(Role.WEIGHT), pairs[:, 0] >= 0
+        sides = sides and replace(sides, node_sides=fields[NODES][Attribute.SIDE])
+        weights, is_edge = edges.get(Attribute.WEIGHT), pairs[:, 0] >= 0
         listed = EdgeList(EDGES, ids, pairs, sides=sides, weights=weights, metadata=metadata)
         with quietly():
             return (listed if is_edge.all() else listed.select_rows(is_edge)).to_graph()
@@ -166,7 +166,7 @@ class Converter:
             column = names[table.find(label.encoding.name)]
             spec = replace(spec, label_column=column, unlabelled=dataset.unlabelled)
         if name == layout.table == EDGES and not layout.is_database:
-            spec = replace(spec, shown_ends=dict(zip(keys, names[-2:], strict=True)))
+            spec = replace(spec, end_columns=dict(zip(keys, names[-2:], strict=True)))
         return spec
 
     def _encodings(self, name: str) -> Iterator[ColumnEncoder]:
@@ -236,14 +236,14 @@ def _key_positions(spec: TableSpec) -> set[int]:
 
 
 def _linked_fields(linked: LinkedTables, name: str) -> Fields:
-    fields: Fields = {Role.ID: linked.ids[name]}
+    fields: Fields = {Attribute.ID: linked.ids[name]}
     for key in linked.layout.keys_of(name):
         rows = linked.references[key]
         fields[key] = np.where(
             (rows < 0) & ~np.asarray(linked.is_blank.get(key, True)), DANGLING, rows
         )
     if name in linked.layout.time_columns:
-        fields[Role.TIME] = linked.times[name]
+        fields[Attribute.TIME] = linked.times[name]
     return fields
 
 
@@ -252,15 +252,19 @@ def _graph_fields(dataset: Dataset, name: str) -> Fields:
     graph, fields = dataset.graph, Fields()
     if name == NODES:
         sides = graph.sides or dataset.sides
-        fields = {Role.ID: graph.ids, Role.SIDE: sides and sides.node_sides}
+        fields = {Attribute.ID: graph.ids, Attribute.SIDE: sides and sides.node_sides}
         if matrix := dataset.nodes.matrix:
             values = matrix.to_numpy_or_csr()
-            fields[Role.MATRIX] = values.astype(np.promote_types(values.dtype, np.float32))
+            fields[Attribute.MATRIX] = values.astype(np.promote_types(values.dtype, np.float32))
     else:
         listed = graph.rows if graph.rows and not dataset.linked else dataset.relations[EDGES]
         pairs = np.array(listed.pairs, np.int64)
         pairs[False if listed.is_link is None else ~listed.is_link] = BLANK
         pairs[False if listed.weights is None else listed.weights == 0] = BLANK
-        fields = {Role.ID: pairs[:, 0], Role.WEIGHT: listed.weights, Role.TIME: listed.times}
+        fields = {
+            Attribute.ID: pairs[:, 0],
+            Attribute.WEIGHT: listed.weights,
+            Attribute.TIME: listed.times,
+        }
         fields |= zip(EDGE_KEYS, pairs.T, strict=True)
-    return {role: values for role, values in fields.items() if values is not None}
+    return {attribute: values for attribute, values in fields.items() if values is not None}

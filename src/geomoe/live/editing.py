@@ -10,23 +10,23 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from geomoe._util.console import log, quietly, record_warnings
+from geomoe._util.console import log, quietly
 from geomoe._util.errors import InputError, examples
 from geomoe.data.dataset import EDGES, NODES
 from geomoe.data.external_labels import as_cells, as_pandas
 from geomoe.data.labels import RawLabels, blank_out
 from geomoe.data.relational.dating import table_times
 from geomoe.features.columns import encode_columns
+from geomoe.features.columns.number import numbers_in
 from geomoe.io.cells import as_column, as_text, blank, means_blank, normalise_name
 from geomoe.io.database import ForeignKey
 from geomoe.io.edge_metadata import read_edge_metadata
-from geomoe.io.numbers import read_numbers
 from geomoe.io.reading import read_matrix
 from geomoe.io.table import Table
 from geomoe.live.arrays import Rows
-from geomoe.live.datasets import Converter, stored_cells
+from geomoe.live.datasets import DatasetConverter, stored_cells
 from geomoe.live.reading import ID, as_list, id_cells, read_tables
-from geomoe.live.tables import BLANK, DANGLING, ChangedRows, Fields, LiveTables, Role
+from geomoe.live.tables import BLANK, DANGLING, Attribute, ChangedRows, Fields, LiveTables
 from geomoe.tasks.targets.base import LabelTarget
 from geomoe.training.pipeline import Pipeline
 
@@ -40,7 +40,7 @@ class Editor:
     """
 
     pipeline: Pipeline
-    converter: Converter
+    converter: DatasetConverter
     tables: LiveTables
     reads_label_column: bool
 
@@ -50,9 +50,9 @@ class Editor:
         for name, table in read_tables(self.converter, self.tables, given):
             fields = Fields()
             if name == EDGES and not self.converter.layout.is_database:
-                table, fields = self._links(table)
-            fields |= self._fields(name, table, features, is_whole=True)
-            fields[Role.ID] = self._new_ids(name, table)
+                table, fields = self._only_links(table)
+            fields |= self._fields(name, table, features, needs_all_columns=True)
+            fields[Attribute.ID] = self._new_ids(name, table)
             added.append((name, table, self._append(name, fields)))
         _refuse_unused(features, [name for name, *_ in added])
         for name, table, rows in added:
@@ -66,19 +66,17 @@ class Editor:
         for name, table in read_tables(self.converter, self.tables, given):
             stored, rows = self.tables[name], self._rows_by_id(name, table)
             spec, label = stored.spec, self.pipeline.options.label
-            known = set(
-                map(normalise_name, [*spec.known_columns, *spec.key_columns.values(), ID, label])
-            )
-            if unknown := [n for n in table.names or [] if normalise_name(n) not in known]:
-                raise InputError(f"The table {name} has no column {examples(unknown)}.")
-            _refuse_repeats(table, stored.fields[Role.ID][rows].tolist())
+            if table.num_columns == 2 and table.has(label or "") and not self.reads_label_column:
+                raise InputError(f"To show the model a new {label!r}, use ``add_labels``.")
+            self._refuse_unknown_columns(name, table)
+            _refuse_repeats(table, stored.fields[Attribute.ID][rows].tolist())
             for key, column in spec.key_columns.items():
                 if (
                     table.has(column)
                     and (self._parents(key, table) != stored.fields[key][rows]).any()
                 ):
                     raise InputError(f"To change the key {column!r}, remove the row and add it.")
-            stored.write(rows, self._fields(name, table, features, is_whole=False))
+            stored.write(rows, self._fields(name, table, features, needs_all_columns=False))
             changed.append((name, rows))
         _refuse_unused(features, [name for name, _ in changed])
         return changed
@@ -100,7 +98,7 @@ class Editor:
                 if len(children) and (
                     tables[key.table].spec.has_ids or not layout.is_relation(key.table)
                 ):
-                    ids = tables[name].fields[Role.ID][tables[key.table].fields[key][children]]
+                    ids = tables[name].fields[Attribute.ID][tables[key.table].fields[key][children]]
                     raise InputError(
                         f"Rows of {key.table} still refer to {examples(dict.fromkeys(ids))} in "
                         f"{name}. Remove them first, or in the same call."
@@ -123,11 +121,11 @@ class Editor:
             return []
         stored, rows = self.tables.labelled, self.find(ids)
         table = Table("``labels``", [cells], [stored.spec.label_column or "label"])
-        _refuse_repeats(table, stored.fields[Role.ID][rows].tolist())
+        _refuse_repeats(table, stored.fields[Attribute.ID][rows].tolist())
         fields = self._labels(table, 0, is_strict=True)
         if column := stored.spec.label_column:
             stored.write(rows, {column: stored_cells(stored.spec, table, column)})
-        elif Role.LABEL in stored.fields:
+        elif Attribute.LABEL in stored.fields:
             stored.write(rows, fields)
         else:
             log.warning("This model takes no labels as input, so they have no effect.")
@@ -141,10 +139,23 @@ class Editor:
             raise InputError("No id was given.")
         return self._existing_rows(name, self._with_prefixes(name, cells, side))
 
+    def _refuse_unknown_columns(self, name: str, table: Table) -> None:
+        spec, options = self.tables[name].spec, self.converter.template.read_options
+        known = [*spec.known_columns, *spec.key_columns.values(), ID, self.pipeline.options.label]
+        known += [
+            options.weight_name or "weight",
+            "edge_weight",
+            *options.metadata_names().values(),
+        ]
+        known += self.converter.sides.names if self.converter.sides else []
+        names = set(map(normalise_name, known))
+        if unknown := [n for n in table.names or [] if normalise_name(n) not in names]:
+            raise InputError(f"The table {name} has no column {examples(unknown)}.")
+
     def _existing_rows(self, name: str, ids: NDArray[Any]) -> Rows:
         if ((rows := self.tables[name].find(ids)) < 0).any():
             raise InputError(
-                f"The table {name} has no id {examples(dict.fromkeys(ids[rows < 0]))}."
+                f"The table {name} has no id {examples(dict.fromkeys(as_text(ids[rows < 0])))}."
             )
         return rows
 
@@ -175,7 +186,9 @@ class Editor:
 
     def _append(self, name: str, fields: Fields) -> Rows:
         if name == NODES and (sides := self.converter.sides) and sides.prefixed:
-            fields[Role.SIDE] = [id.startswith(sides.node_id(1, "")) for id in fields[Role.ID]]
+            fields[Attribute.SIDE] = [
+                id.startswith(sides.node_id(1, "")) for id in fields[Attribute.ID]
+            ]
         return self.tables.append(name, fields)
 
     def _rows_by_id(self, name: str, table: Table) -> Rows:
@@ -187,29 +200,39 @@ class Editor:
             raise InputError(f"The rows of {name} have no ids. Remove them by their keys instead.")
         return self._existing_rows(name, self._ids(name, table))
 
-    def _fields(self, name: str, table: Table, features: Any, is_whole: bool) -> Fields:
-        """Parse the cells of some rows. Unless they are to be whole, any column may be missing."""
+    def _fields(self, name: str, table: Table, features: Any, needs_all_columns: bool) -> Fields:
+        """Parse the cells of new rows, or the changed cells of old ones."""
         layout, stored = self.tables.layout, self.tables[name]
         spec = stored.spec
         needed = [column for column in spec.encodings if column != spec.label_column]
-        if is_whole and (missing := [column for column in needed if not table.has(column)]):
+        if needs_all_columns and (
+            missing := [column for column in needed if not table.has(column)]
+        ):
             raise InputError(
                 f"{table.origin} has no column {examples(missing, 20)}, which the model was "
                 "trained with. Pass None for a value that is not known."
             )
         fields: Fields = {c: stored_cells(spec, table, c) for c in spec.columns if table.has(c)}
         encodings = [spec.encodings[column] for column in needed if table.has(column)]
-        if self.converter.plan and encodings:  # No prediction may read these rows until later.
+        # A bad cell in a linked table might otherwise be noticed only by a later prediction.
+        if self.converter.plan and encodings:
             with quietly():
                 encode_columns(table, encodings, checks_drift=False)
-        if name in layout.time_columns and (is_whole or table.has(layout.time_columns[name])):
-            fields[Role.TIME] = table_times(layout, name, table)[0]
-        if Role.MATRIX in stored.fields and (is_whole or features is not None):
-            fields[Role.MATRIX] = self._matrix(features, len(table))
+        if name in layout.time_columns and (
+            needs_all_columns or table.has(layout.time_columns[name])
+        ):
+            fields[Attribute.TIME] = table_times(layout, name, table)[0]
+        if Attribute.MATRIX in stored.fields and (needs_all_columns or features is not None):
+            fields[Attribute.MATRIX] = self._matrix(features, len(table))
         elif name == NODES and features is not None:
             raise InputError("The model was trained without `features=`.")
         label = self.pipeline.options.label
-        if self.reads_label_column and Role.LABEL in stored.fields and label and table.has(label):
+        if (
+            self.reads_label_column
+            and Attribute.LABEL in stored.fields
+            and label
+            and table.has(label)
+        ):
             fields |= self._labels(table, table.find(label), is_strict=False)
         return fields
 
@@ -217,6 +240,8 @@ class Editor:
         width = self.pipeline.preprocessor.matrix_width
         if hasattr(features, "detach"):
             features = features.detach().cpu().to_dense().numpy()
+        if isinstance(features, list | tuple) and len({np.shape(row) for row in features}) > 1:
+            features = None
         if features is not None and np.ndim(features) == 1:
             features = [features]
         matrix = None if features is None else read_matrix(features, num_rows)
@@ -231,37 +256,43 @@ class Editor:
         if not isinstance(target := self.pipeline.target, LabelTarget):
             raise InputError("A model of links takes no labels. Add new links as edges.")
         with quietly():
-            cells = blank_out(table.column(column), self.converter.description.unlabelled)
-        with record_warnings() as warnings:
-            labels, is_known = target.encode(RawLabels(cells, table, (column,)))
-        if is_strict and warnings:
+            cells = blank_out(table.column(column), self.converter.template.unlabelled)
+        raw = RawLabels(cells, table, (column,))
+        if is_strict and len(target.with_classes_in(raw).classes) > len(target.classes):
             raise InputError(
                 f"The model knows only the classes {examples(target.classes, 20)}. Train it again "
                 "to add one."
             )
-        return {Role.LABEL: labels, Role.HAS_LABEL: is_known}
+        labels, is_known = target.encode(raw)
+        return {Attribute.LABEL: labels, Attribute.HAS_LABEL: is_known}
 
-    def _links(self, table: Table) -> tuple[Table, Fields]:
-        """Return those rows of a graph's edges that are links, with their weights and times."""
-        options, stored = self.converter.description.read_options, self.tables[EDGES]
-        fields, is_link = Fields(), np.ones(len(table), bool)
-        roles = {k: v for k, v in options.metadata_names(table.has).items() if k != "split"}
-        if roles:
-            columns = {
-                argument: table.select([table.pick(name)]) for argument, name in roles.items()
-            }
-            metadata = read_edge_metadata(columns, "column")
-            if metadata.times is not None and metadata.are_dates != self.converter.are_dates:
-                raise InputError("The times must all be dates, or all be numbers.")
-            fields, is_link = {Role.TIME: metadata.times}, metadata.is_link
-        if Role.WEIGHT in stored.fields or options.weight_name:
-            name = options.weight_name or next(filter(table.has, ["edge_weight"]), "weight")
-            cells = table.arrays[table.pick(name)]
-            fields[Role.WEIGHT] = weights = read_numbers(cells, name, table)
+    def _only_links(self, table: Table) -> tuple[Table, Fields]:
+        """Return a graph's new edges with their weights and times, less the rows of no link."""
+        options, stored = self.converter.template.read_options, self.tables[EDGES]
+        fields, is_link = self._weights_and_times(table, are_needed=True), np.ones(len(table), bool)
+        if label := options.metadata_names(table.has).get("label"):
+            is_link = read_edge_metadata(
+                {"label": table.select([table.pick(label)])}, "column"
+            ).is_link
+        if (weights := fields.get(Attribute.WEIGHT)) is not None:
             if not (np.isfinite(weights) & (weights >= 0))[is_link].all():
-                raise InputError(f"{table.origin}: {name!r} must be positive, or 0 for no edge.")
+                raise InputError(f"{table.origin}: a weight must be positive, or 0 for no edge.")
             is_link = is_link & (weights > 0)
         return table.rows(is_link), {k: v[is_link] for k, v in fields.items() if k in stored.fields}
+
+    def _weights_and_times(self, table: Table, are_needed: bool) -> Fields:
+        """Parse the weights of a graph's edges, and the times that a link model takes."""
+        options, fields = self.converter.template.read_options, Fields()
+        if (time := options.metadata_names().get("time")) and (are_needed or table.has(time)):
+            metadata = read_edge_metadata({"time": table.select([table.pick(time)])}, "column")
+            if metadata.are_dates != self.converter.are_dates:
+                raise InputError("The times must all be dates, or all be numbers.")
+            fields[Attribute.TIME] = metadata.times
+        name = options.weight_name or next(filter(table.has, ["edge_weight"]), "weight")
+        is_weighted = Attribute.WEIGHT in self.tables[EDGES].fields or options.weight_name
+        if is_weighted and (are_needed or table.has(name)):
+            fields[Attribute.WEIGHT] = numbers_in(table.arrays[table.pick(name)], name, table)[0]
+        return fields
 
     def _parent_ids(self, key: ForeignKey, table: Table) -> NDArray[Any]:
         columns, is_database = (
@@ -284,17 +315,17 @@ class Editor:
             parents, target = self._parents(key, table), self.tables[key.target]
             if (parents == DANGLING).any():
                 ids = self._parent_ids(key, table)[parents == DANGLING]
-                if self.tables.layout.is_database or not self.converter.lacks_columns[side]:
+                if self.tables.layout.is_database or not self.converter.is_featureless[side]:
                     raise InputError(
                         f"{table.origin} refers to {examples(dict.fromkeys(ids))}, which is not in "
                         f"{key.target}. Add its row first, or in the same call."
                     )
                 distinct = dict(zip(target.id_keys(ids), ids, strict=True)).values()
-                changed.append((NODES, self._append(NODES, {Role.ID: as_column(distinct)})))
+                changed.append((NODES, self._append(NODES, {Attribute.ID: as_column(distinct)})))
                 parents = self._parents(key, table)
             stored.write(rows, {key: parents})
-            if shown := stored.spec.shown_ends.get(key):
-                stored.write(rows, {shown: target.fields[Role.ID][parents]})
+            if shown := stored.spec.end_columns.get(key):
+                stored.write(rows, {shown: target.fields[Attribute.ID][parents]})
         if name == EDGES and self.converter.sides:
             self._assign_sides(
                 np.stack([stored.fields[k][rows] for k in stored.spec.key_columns], 1)
@@ -303,7 +334,7 @@ class Editor:
 
     def _assign_sides(self, pairs: Rows) -> None:
         """Put each new node opposite its neighbour, or else on the side of its column."""
-        sides = self.tables[NODES].fields[Role.SIDE]
+        sides = self.tables[NODES].fields[Attribute.SIDE]
         for pair in pairs[(sides[pairs.ravel()].reshape(-1, 2) < 0).any(axis=1)]:
             known = sides[pair]
             sides[pair] = np.where(
@@ -316,7 +347,7 @@ class Editor:
         for key in self.tables.layout.keys_to(name) if self.tables.layout.is_database else []:
             children = self.tables[key.table]
             rows = np.flatnonzero(
-                (children.column(key) == DANGLING) & children.column(Role.IS_PRESENT)
+                (children.column(key) == DANGLING) & children.column(Attribute.IS_PRESENT)
             )
             parents = self.tables[name].find(children.fields[children.spec.key_columns[key]][rows])
             if len(rows := rows[parents >= 0]):
@@ -330,12 +361,20 @@ class Editor:
         spec, keys = stored.spec, [*stored.spec.key_columns]
         if spec.has_ids or not keys or not any(map(table.has, spec.key_columns.values())):
             return self._rows_by_id(name, table)
+        self._refuse_unknown_columns(name, table)
         parents = np.stack([self._parents(key, table) for key in keys], 1)
-        others = {*spec.columns} - {*spec.key_columns.values(), *spec.shown_ends.values()}
+        others = {*spec.columns} - {*spec.key_columns.values(), *spec.end_columns.values()}
         others -= {spec.label_column, self.tables.layout.time_columns.get(name)}
         cells: Fields = {c: stored_cells(spec, table, c) for c in others if table.has(c)}
         if table.has(self.tables.layout.time_columns.get(name, "")):
-            cells[Role.TIME] = table_times(self.tables.layout, name, table)[0]
+            cells[Attribute.TIME] = table_times(self.tables.layout, name, table)[0]
+        if not self.tables.layout.is_database:
+            given = self._weights_and_times(table, are_needed=False)
+            cells |= {
+                attribute: values
+                for attribute, values in given.items()
+                if attribute in stored.fields
+            }
         is_undirected = self.tables.layout.is_symmetric(name)
         found = []
         for index, ends in enumerate(parents):
@@ -352,7 +391,10 @@ class Editor:
     def _rows_with_keys(self, name: str, parents: Rows) -> Rows:
         stored, first = self.tables[name], int(parents.argmax())
         keys = [*stored.spec.key_columns]
-        rows = stored.referring(keys[first], parents[[first]][parents[[first]] >= 0])
+        if parents[first] >= 0:
+            rows = stored.referring(keys[first], parents[[first]])
+        else:
+            rows = stored.present_rows()
         is_match = np.all(
             [stored.fields[k][rows] == p for k, p in zip(keys, parents, strict=True)], 0
         )

@@ -50,6 +50,7 @@ class WeightedGraph(NamedTuple):
         places = starts + np.array([graph.indices[a:b].searchsorted(t) for a, b, t in spans], int)
         was_edge, is_edge = places < stops, weights > 0
         was_edge[was_edge] = graph.indices[places[was_edge]] == targets[was_edge]
+        # The old arrays are copied in pieces, which stop at each place and skip any old arc there.
         cuts, resumes = [*places.tolist(), None], [0, *(places + was_edge).tolist()]
 
         def spliced(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:

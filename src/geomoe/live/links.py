@@ -26,14 +26,12 @@ from geomoe.live.arrays import GrowingArray, Rows, growing
 from geomoe.live.graph import CsrGraph
 from geomoe.live.neighbourhood import LocalGraph
 from geomoe.live.state import LiveState
-from geomoe.live.tables import ChangedRows, Role
+from geomoe.live.tables import Attribute, ChangedRows
 from geomoe.nn.adjacency import MessageGraph, average
 from geomoe.nn.network import Output, Routing
 from geomoe.tasks.pair.chance import chance_scaling
 from geomoe.tasks.pair.scoring import PairScorer
 from geomoe.tasks.prediction import Prediction
-
-_CPU = torch.empty(0, dtype=torch.float32)
 
 
 class LinkState(LiveState):
@@ -44,16 +42,19 @@ class LinkState(LiveState):
     """
 
     def __init__(self, *arguments: Any) -> None:
+        """Take the arguments of `LiveState`."""
         super().__init__(*arguments)
         prediction, journal = self.latest, self.tables.journal
-        self._first_scorer = PairScorer(prediction)
-        self.chance_scaling = chance_scaling(self._first_scorer)
+        self._fresh_scorer = PairScorer(prediction)
+        self.chance_scaling = chance_scaling(self._fresh_scorer)
         self._outputs = [GrowingArray(rows, journal) for rows in _by_node(prediction.output)]
-        self._featurizer: PairFeaturizer | None = None  # That of the present graph, once needed.
+        self._featurizer: PairFeaturizer | None = None  # It is built when it is first needed.
         self._similarity = similarity = prediction.prepared.features.similarity
         if similarity:
             self._smoothing = ActivationCache(journal)
-            graph = RecordingGraph(self._unweighted(prediction.prepared, True), self._smoothing)
+            graph = RecordingGraph(
+                self._unweighted(prediction.prepared, in_chunks=True), self._smoothing
+            )
             self._smoothed = GrowingArray(similarity.smoothed_by(_averaging(graph)), journal)
             self._vectors = GrowingArray(similarity.vectors, journal)
             self._words = None if similarity.words is None else growing(similarity.words, journal)
@@ -71,8 +72,8 @@ class LinkState(LiveState):
             assert isinstance(local, LocalGraph)
             blocks = [*map(sparse.csr_array, local.features.blocks())]
             similarity = self._similarity.transform(sparse.hstack(blocks, "csr", np.float32))
-            with_senders = self._smoothing.replay(*local.neighbourhood[:2])
-            graph = ReplayingGraph(self._unweighted(local, False), with_senders)
+            with_senders = self._smoothing.replay(local.neighbourhood)
+            graph = ReplayingGraph(self._unweighted(local, in_chunks=False), with_senders)
             self._smoothed[nodes] = similarity.smoothed_by(_averaging(graph))
             self._vectors[nodes] = similarity.vectors
             if self._words is not None:
@@ -81,23 +82,25 @@ class LinkState(LiveState):
 
     def scorer(self, nodes: Rows) -> PairScorer:
         """Return a scorer for which some nodes are up to date, and the others are as stored."""
-        if self.latest_nodes is None:
-            return self._first_scorer
+        if self.is_fresh:
+            return self._fresh_scorer
         self.prediction_of(nodes)
-        first, count = self._first_scorer, self.tables.num_nodes
-        logits, embedding, *of_routing = (
+        first, count = self._fresh_scorer, self.tables.num_nodes
+        logits, embedding, *routing_arrays = (
             torch.from_numpy(stored.first(count)).to(first.output.logits.device)
             for stored in self._outputs
         )
         routing = first.output.routing
         if routing is not None:
-            routing = Routing(routing.geometries, *(rows.transpose(0, 1) for rows in of_routing))
+            routing = Routing(
+                routing.geometries, *(rows.transpose(0, 1) for rows in routing_arrays)
+            )
         self._featurizer = self._featurizer or self._new_featurizer()
-        is_present = self.tables[NODES].column(Role.IS_PRESENT)
+        is_present = self.tables[NODES].column(Attribute.IS_PRESENT)
         return _LiveScorer(first, self._featurizer, Output(logits, embedding, routing), is_present)
 
     def _new_featurizer(self) -> PairFeaturizer:
-        settings, similarity = self._first_scorer.prediction.settings, self._similarity
+        settings, similarity = self._fresh_scorer.prediction.settings, self._similarity
         if similarity:  # It reads these by row, which the growing arrays allow too.
             stored: dict[str, Any] = {"vectors": self._vectors, "words": self._words}
             similarity = replace(similarity, **stored)
@@ -119,19 +122,21 @@ class LinkState(LiveState):
             self.converter.sides,
             None,
         )
-        if Role.TIME in edges.fields:
+        if Attribute.TIME in edges.fields:
             pairs = np.stack([edges.column(key) for key in EDGE_KEYS], 1)
-            is_link = edges.column(Role.IS_PRESENT) & np.not_equal(*pairs.T)
-            rows = EdgeRows(pairs, None, edges.column(Role.TIME), None, is_link).subset(is_link)
-        sides = sides and replace(sides, node_sides=nodes.column(Role.SIDE))
+            is_link = edges.column(Attribute.IS_PRESENT) & np.not_equal(*pairs.T)
+            rows = EdgeRows(pairs, None, edges.column(Attribute.TIME), None, is_link).subset(
+                is_link
+            )
+        sides = sides and replace(sides, node_sides=nodes.column(Attribute.SIDE))
         graph = self.edges.graph
         return CsrGraph(
-            graph.indptr, graph.indices, ids=nodes.column(Role.ID), sides=sides, rows=rows
+            graph.indptr, graph.indices, ids=nodes.column(Attribute.ID), sides=sides, rows=rows
         )
 
     def _unweighted(self, prepared: PreparedGraph, in_chunks: bool) -> MessageGraph:
         settings = self.members[0].settings.model_copy(update={"edge_weights": False})
-        return prepared.message_graph(settings, _CPU, in_chunks)
+        return prepared.message_graph(settings, torch.empty(0, dtype=torch.float32), in_chunks)
 
 
 @dataclass

@@ -17,12 +17,12 @@ from geomoe.data.dataset import EDGES, Dataset
 from geomoe.data.prepared import PreparedGraph
 from geomoe.explain.queries import explain_predictions, explanation_table
 from geomoe.live.arrays import Rows
-from geomoe.live.datasets import Converter, typed_ids
+from geomoe.live.datasets import DatasetConverter, typed_ids
 from geomoe.live.editing import Editor
 from geomoe.live.links import LinkState
 from geomoe.live.reading import as_table, id_cells, with_named_ends
 from geomoe.live.state import LiveState
-from geomoe.live.tables import ChangedRows, Fields, LiveTables, Role
+from geomoe.live.tables import Attribute, ChangedRows, Fields, LiveTables
 from geomoe.tasks.label_inputs import KnownLabels
 from geomoe.tasks.node import node_table
 from geomoe.tasks.pair.scoring import PairScorer
@@ -68,15 +68,15 @@ class LiveModel:
         known_labels: KnownLabels,
     ) -> None:
         self._pipeline, self._runtime, self._known_labels = pipeline, runtime, known_labels
-        self._converter = Converter(dataset, pipeline.preprocessor)
+        self._converter = DatasetConverter(dataset, pipeline.preprocessor)
         # Updates take both locks. A refresh takes only the first while it works, so reads go on.
         self._update_lock, self._lock = threading.Lock(), threading.Lock()
-        self._whole_graph: PreparedGraph | None = None  # That of the present tables, once needed.
+        self._whole_graph: PreparedGraph | None = None  # It is prepared when `why` needs it.
         labels = Fields()
         if observed := prepared.observed_labels:
             rows = slice(dataset.num_samples)
             is_given = observed.is_known[rows] & (known_labels == "given")
-            labels = {Role.LABEL: observed.labels[rows], Role.HAS_LABEL: is_given}
+            labels = {Attribute.LABEL: observed.labels[rows], Attribute.HAS_LABEL: is_given}
         tables = self._converter.to_tables(dataset, labels)
         self._state = self._new_state(tables, replace(prepared, progress=False))
         if not self._state.is_local:
@@ -115,7 +115,7 @@ class LiveModel:
         def edit(editor: Editor) -> ChangedRows:
             size = (table := editor.tables.labelled).size
             changed = editor.add(given, features)
-            ids.extend(table.column(Role.ID)[size:].tolist())
+            ids.extend(table.column(Attribute.ID)[size:].tolist())
             return changed
 
         self._update(edit)
@@ -126,7 +126,7 @@ class LiveModel:
 
         Args:
             edges: The edges to remove. All edges that have these ends go, unless they differ in
-                another column that is given.
+                a given weight, time or other column that the model uses.
             nodes: The ids of the nodes to remove. Their edges go with them.
             **tables: The ids of the rows to remove, or for a table without ids the rows themselves.
 
@@ -165,7 +165,7 @@ class LiveModel:
     def refresh(self) -> None:
         """Compute everything again, after which results equal those of the estimator's methods.
 
-        It takes about as long as one of those. Meanwhile, other threads can read and not update.
+        It takes about as long as `attach`. Meanwhile, other threads can read and not update.
 
         Example:
             >>> import networkx as nx
@@ -205,10 +205,12 @@ class LiveModel:
             >>> live.why(11)["kind"].tolist()
             ['neighbour', 'source']
         """
+        if ids is None and pairs is None:
+            raise InputError("Give the ids of the nodes to explain.")
         with self._update_lock:
             prepared = self._prepared_whole()
             if ids is not None:
-                ids = self._state.tables.labelled.fields[Role.ID][self._editor().find(ids)]
+                ids = self._state.tables.labelled.fields[Attribute.ID][self._editor().find(ids)]
         question = {"node": ids, "pairs": pairs, "top": top, "for_class": for_class}
         with self._computing():
             explained = explain_predictions(self._pipeline, prepared, self._runtime, **question)
@@ -254,7 +256,7 @@ class LiveModel:
 
     def _prepared_whole(self) -> PreparedGraph:
         """Return the present graph as a refresh would prepare it. Updates must be locked out."""
-        if self._state.latest_nodes is None:
+        if self._state.is_fresh:
             return self._state.latest.prepared
         if self._whole_graph is None:
             with self._computing(), quietly():
@@ -262,13 +264,16 @@ class LiveModel:
         return self._whole_graph
 
     def _prepare(self, tables: LiveTables) -> PreparedGraph:
-        """Prepare tables that have no removed rows. Their curvature is not worth a file."""
+        """Prepare tables without removed rows. Such a graph seldom recurs, so it is not cached."""
         labels, table, nodes = None, tables.labelled, np.arange(tables.num_nodes)
-        if Role.LABEL in table.fields:  # The nodes of other tables come later, and are blank.
-            labels = table.fields[Role.LABEL][nodes], table.fields[Role.HAS_LABEL][nodes]
+        if Attribute.LABEL in table.fields:  # The nodes of other tables come later, and are blank.
+            labels = table.fields[Attribute.LABEL][nodes], table.fields[Attribute.HAS_LABEL][nodes]
         which: KnownLabels = "trained" if self._known_labels == "trained" else "none"
         dataset = self._converter.to_dataset(tables)
-        prepared = self._pipeline.prepare(dataset, self._runtime, which, added_labels=labels)
+        # Rows that an update accepted must not be refused later for their drift.
+        prepared = self._pipeline.prepare(
+            dataset, self._runtime, which, checks_drift=False, added_labels=labels
+        )
         return replace(prepared, progress=False, saves_curvature=False)
 
 
@@ -365,7 +370,7 @@ class LiveNodeModel(LiveModel):
             >>> import networkx as nx
             >>> from geomoe import NodeRegressor
             >>> graph = nx.path_graph(60)
-            >>> live = NodeRegressor("gcn").fit(graph, label=range(60)).attach(graph)
+            >>> live = NodeRegressor("gcn").fit(graph, label=list(range(60))).attach(graph)
             >>> live.predict_interval(30).shape
             (1, 2)
         """
@@ -482,6 +487,8 @@ class LiveLinkModel(LiveModel):
 
     def _find_pairs(self, pairs: Any) -> Rows:
         spec, editor = self._state.tables[EDGES].spec, self._editor()
-        table = with_named_ends(spec, as_table(pairs, spec))
+        if not len(table := as_table(pairs, spec)):
+            raise InputError("No pair was given.")
+        table = with_named_ends(spec, table)
         ends = enumerate(spec.key_columns.values())
         return np.stack([editor.find(id_cells(table, name), side) for side, name in ends], 1)

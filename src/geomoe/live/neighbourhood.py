@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,25 +17,11 @@ from geomoe.data.prepared import PreparedGraph, label_key
 from geomoe.data.sampler import Sample
 from geomoe.features.structure import structural_features
 from geomoe.graph import arcs_from
-from geomoe.live.activations import ActivationCache
+from geomoe.live.activations import ActivationCache, Neighbourhood
 from geomoe.live.arrays import Rows
 from geomoe.live.graph import CsrGraph
 from geomoe.live.structure import NodeStructure
 from geomoe.nn.adjacency import MessageGraph
-
-
-class Neighbourhood(NamedTuple):
-    """Some rows of an adjacency matrix.
-
-    Attributes:
-        nodes: The nodes of the rows, in ascending order.
-        others: Their other neighbours. The columns are `nodes` and then `others`.
-        arcs: Each entry's position in the matrix that the rows were taken from.
-    """
-
-    nodes: Rows
-    others: Rows
-    arcs: Rows
 
 
 def restricted_to(
@@ -85,7 +71,7 @@ class LocalGraph(PreparedGraph):
 
     @cached_property
     def _columns(self) -> Rows:
-        return np.concatenate(self.neighbourhood[:2])
+        return self.neighbourhood.columns
 
     def arc_weights(self, settings: Settings) -> NDArray[np.float32] | None:
         return self.weights if settings.edge_weights else None
@@ -124,7 +110,7 @@ class LocalGraph(PreparedGraph):
             propagation = LabelPropagation.from_labels(
                 observed, self.graph, self.arc_weights(settings), like, channels, len(self._columns)
             )
-            with_senders = self.label_caches[label_key(settings)].replay(*self.neighbourhood[:2])
+            with_senders = self.label_caches[label_key(settings)].replay(self.neighbourhood)
             return propagation, propagation.propagate(with_senders)
 
         return self.cached(label_key(settings), propagate)

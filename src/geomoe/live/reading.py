@@ -1,7 +1,7 @@
 """Reads the rows that a user passes to a live model, in any of their forms, as `Table`s."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -20,17 +20,17 @@ from geomoe.io.ids import rounded_ids, rounding_advice
 from geomoe.io.nodes import find_node_header
 from geomoe.io.reading import is_table, read_table
 from geomoe.io.table import Table
-from geomoe.live.datasets import Converter
+from geomoe.live.datasets import DatasetConverter
 from geomoe.live.tables import LiveTables, TableSpec
 
 ID = "id"  # The column of the ids, for a table that had none.
 
 
 def read_tables(
-    converter: Converter, tables: LiveTables, given: Mapping[str, Any]
+    converter: DatasetConverter, tables: LiveTables, given: Mapping[str, Any]
 ) -> Iterator[tuple[str, Table]]:
     """Yield the rows that the user gave for each table, under that table's name in `tables`."""
-    layout, encoding = converter.layout, converter.description.read_options.encoding
+    layout, encoding = converter.layout, converter.template.read_options.encoding
     specs = {name: table.spec for name, table in tables.tables.items()}
     if layout.link_table:
         specs = _specs_of_link_database(converter)
@@ -59,15 +59,19 @@ def as_table(value: Any, spec: TableSpec, encoding: str | None = None) -> Table:
         if isinstance(value, str | os.PathLike):
             return find_node_header(table, [id_column, *keys], None, ())
         return replace(table, origin=origin)
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not isinstance(value, Set):  # networkx's views are both.
         identifier = next((value[name] for name in (id_column, *keys) if name in value), None)
         if not _is_list(identifier):
             return table_from_records([value], origin)
         if len({len(cells) if _is_list(cells) else -1 for cells in value.values()}) > 1:
             raise InputError(f"{origin} is a dictionary of columns, which must be equally long.")
         return Table(origin, [compact(as_column(c)) for c in value.values()], [*map(str, value)])
-    if len(keys) == 2 and np.ndim(value if hasattr(value, "shape") else 0) == 2:
+    if is_instance(value, "torch", "Tensor") and len(keys) == value.ndim == len(value) == 2:
+        value = value.T.tolist()  # It is a PyG `edge_index`, even if it has only two edges.
+    elif len(keys) == 2 == getattr(value, "ndim", 0):
         value = as_pair_list(value)
+    elif len(keys) == 2 and isinstance(value, tuple) and not any(map(_is_list, value)):
+        value = [value] if len(value) == 2 and not spec.has_ids else value  # One pair.
     rows = as_list(value)
     if all(isinstance(row, Mapping) for row in rows):
         return table_from_records(rows, origin)
@@ -92,7 +96,7 @@ def id_cells(table: Table, column: str, allows_blanks: bool = False) -> Any:
     subject = f"{table.origin}: the column {column!r}"
     if not allows_blanks and (is_blank := blank(cells)).any():
         raise InputError(f"{subject} is blank in row {is_blank.argmax() + 1:,}.")
-    if odd := [cell for cell in cells if _is_list(cell) or isinstance(cell, Mapping)]:
+    if odd := [cell for cell in cells if not isinstance(cell, Hashable)]:
         raise InputError(f"{subject} holds {examples(odd, 1)}, which is not one id.")
     numbers = np.array([cell for cell in cells if isinstance(cell, float)], np.float64)
     if rounded := rounded_ids(numbers):
@@ -126,7 +130,7 @@ def _is_list(cell: Any) -> bool:
     return is_array or (isinstance(cell, Sequence) and not isinstance(cell, str | bytes))
 
 
-def _specs_of_link_database(converter: Converter) -> dict[str, TableSpec]:
+def _specs_of_link_database(converter: DatasetConverter) -> dict[str, TableSpec]:
     """Describe the relation of a database in which links are suggested, and its two ends."""
     relation, schema = converter.layout.link_table, converter.layout.link_database
     assert relation is not None
@@ -139,9 +143,9 @@ def _specs_of_link_database(converter: Converter) -> dict[str, TableSpec]:
 
 
 def _as_nodes_or_edges(
-    converter: Converter, tables: LiveTables, spec: TableSpec, table: Table
+    converter: DatasetConverter, tables: LiveTables, spec: TableSpec, table: Table
 ) -> tuple[str, Table]:
-    """Return rows of such a relation or of an end, as `link_reading` puts them into one graph."""
+    """Turn a database's rows into rows of `nodes` or `edges`, as `link_reading` does."""
     names, sides = [*(table.names or [])], converter.sides
     if spec.key_columns:
         for column, end in zip(

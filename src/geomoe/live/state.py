@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from geomoe._util.arrays import unpack_json
 from geomoe._util.console import quietly
+from geomoe._util.errors import InputError
 from geomoe.config.models import model_spec
 from geomoe.data.dataset import NODES, Dataset
 from geomoe.data.observed_labels import ObservedLabels
@@ -20,13 +21,13 @@ from geomoe.graph import pair_keys
 from geomoe.graph.edge_values import merged_weights
 from geomoe.graph.subgraphs import pairs_from_keys
 from geomoe.io.cells import as_text
-from geomoe.live.activations import ActivationCache, RecordingGraph, ReplayingGraph
+from geomoe.live.activations import ActivationCache, Neighbourhood, RecordingGraph, ReplayingGraph
 from geomoe.live.arrays import GrowingArray, Rows
-from geomoe.live.datasets import Converter, dependencies
+from geomoe.live.datasets import DatasetConverter, dependencies
 from geomoe.live.graph import WeightedGraph
-from geomoe.live.neighbourhood import LocalGraph, Neighbourhood, restricted_to
+from geomoe.live.neighbourhood import LocalGraph, restricted_to
 from geomoe.live.structure import NodeStructure
-from geomoe.live.tables import NO_ROWS, ChangedRows, LiveTables, Role
+from geomoe.live.tables import NO_ROWS, Attribute, ChangedRows, LiveTables
 from geomoe.nn.network import Output
 from geomoe.tasks.prediction import Prediction
 from geomoe.training.pipeline import Pipeline
@@ -36,6 +37,7 @@ from geomoe.training.runtime import threads_for
 # A node is computed again once this share of its neighbourhood has changed, and is measured again
 # once this share of its edges has. So a new edge seldom costs work in proportion to a hub's degree.
 _STALE_SHARE, _REMEASURED_SHARE = 0.2, 0.4
+_MAX_RELATIVE_WEIGHT = 1e12  # Squares of weights must fit in float32.
 _DECAY = 0.5  # A node passes this share of its own staleness on to its neighbours.
 
 
@@ -51,7 +53,7 @@ class LiveState:
     def __init__(
         self,
         pipeline: Pipeline,
-        converter: Converter,
+        converter: DatasetConverter,
         tables: LiveTables,
         prepared: PreparedGraph,
         shows_trained_labels: bool,
@@ -111,6 +113,11 @@ class LiveState:
         return self.pipeline.to_prediction(local, output)
 
     @property
+    def is_fresh(self) -> bool:
+        """Whether nothing has changed since the whole graph was computed."""
+        return self.latest_nodes is None
+
+    @property
     def _is_dated(self) -> bool:
         return bool(self.tables.layout.time_columns)
 
@@ -129,7 +136,7 @@ class LiveState:
 
     def _replay(self, member: NetworkPredictor, local: LocalGraph) -> Output:
         batch = member.batch(local, in_chunks=False)
-        with_senders = self._caches[member].replay(*local.neighbourhood[:2])
+        with_senders = self._caches[member].replay(local.neighbourhood)
         graph = ReplayingGraph(batch.graph, with_senders)
         return member.network.run_batch(replace(batch, graph=graph))
 
@@ -140,13 +147,15 @@ class LiveState:
             if name in tables.node_tables:
                 yield tables.nodes_of(name, rows)
             for key in tables.layout.keys_of(name) if self._is_dated else []:
-                if key.target in tables.node_tables:  # Such as the order of a new item.
+                if key.target in tables.node_tables:  # A new item changes its order's summaries.
                     parents = tables[name].fields[key][rows]
                     yield tables.nodes_of(key.target, parents[parents >= 0])
 
     def _present(self, nodes: Rows) -> Rows:
         tables, rows_of = self.tables, self.tables.rows_of(nodes).items()
-        present = (tables.nodes_of(n, r[tables[n].fields[Role.IS_PRESENT][r]]) for n, r in rows_of)
+        present = (
+            tables.nodes_of(n, r[tables[n].fields[Attribute.IS_PRESENT][r]]) for n, r in rows_of
+        )
         return np.sort(np.concatenate([*present]))
 
     def _update_graph(self, changed: ChangedRows, nodes: Rows) -> Rows:
@@ -155,11 +164,13 @@ class LiveState:
         listed = [tables.edges_of(name, rows)[0] for name, rows in changed]
         pairs = pairs_from_keys(np.unique(pair_keys(np.concatenate(listed))))
         are_present = all(
-            tables[name].fields[Role.IS_PRESENT][rows].all() for name, rows in changed
+            tables[name].fields[Attribute.IS_PRESENT][rows].all() for name, rows in changed
         )
         weights = np.ones(len(pairs))
         if not are_present or self.edges.arc_weights is not None:
             weights = self._present_weights(pairs) / self._mean_weight
+        if (weights > _MAX_RELATIVE_WEIGHT).any():
+            raise InputError(f"A weight may be at most {_MAX_RELATIVE_WEIGHT:g} times the mean.")
         edges, ends = self.edges.edited(tables.num_nodes, pairs, weights)
         tables.journal.set(self, "edges", edges)
         self.structure.update_degrees(edges, np.union1d(pairs, nodes))
@@ -176,7 +187,7 @@ class LiveState:
         smaller = np.unique(np.where(degrees[:, 0] < degrees[:, 1], *pairs.T))
         incident: dict[str, Rows] = {}
         for name, rows in tables.incident_rows(smaller):
-            rows = rows[tables[name].fields[Role.IS_PRESENT][rows]]
+            rows = rows[tables[name].fields[Attribute.IS_PRESENT][rows]]
             incident[name] = np.union1d(incident.get(name, NO_ROWS), rows)
         found = [tables.edges_of(name, rows) for name, rows in incident.items()]
         listed, weights = map(np.concatenate, zip(*found, strict=True))
@@ -216,7 +227,7 @@ class LiveState:
         """Store the labels that some rows of the labelled table show to the model."""
         table, nodes = self.tables.labelled, self.tables.nodes_of(self.tables.layout.table, rows)
         if self._observed:
-            added = table.fields[Role.LABEL][rows], table.fields[Role.HAS_LABEL][rows]
+            added = table.fields[Attribute.LABEL][rows], table.fields[Attribute.HAS_LABEL][rows]
             labels, is_known = self.pipeline.trained_labels(
                 self._training_rows[nodes], self.shows_trained_labels, added
             )
@@ -231,7 +242,7 @@ class LiveState:
         for name, rows in self.tables.rows_of(nodes[self._training_rows[nodes] < 0]).items():
             if (table := self.tables[name]).spec.has_ids:
                 prefix = "" if name == self.tables.layout.table else f"{name}:"
-                ids = as_text(table.fields[Role.ID][rows])
+                ids = as_text(table.fields[Attribute.ID][rows])
                 found = [self._training_row_of.get(prefix + id, -1) for id in ids]
                 self._training_rows[self.tables.nodes_of(name, rows)] = found
 
@@ -264,7 +275,7 @@ class LiveState:
         tables, converter, (graph, weights) = self.tables, self.converter, self.edges
         if not converter.plan:
             node_set = converter.node_set(tables[NODES].spec, tables[NODES].read(nodes))
-            dataset = replace(converter.description, node_sets={NODES: node_set}, graph=graph)
+            dataset = replace(converter.template, node_sets={NODES: node_set}, graph=graph)
             dataset, neighbourhood = restricted_to(dataset, nodes)
         else:
             selection = dependencies(tables, converter.plan, nodes)
@@ -283,7 +294,7 @@ class LiveState:
         return dataset, neighbourhood, weights
 
     def _measure_dated(self, dataset: Dataset, features: NodeFeatures, nodes: Rows) -> None:
-        """Count some dated rows' senders, and measure new rows on the rows that they depend on."""
+        """Store the degrees of some dated rows, and measure the curvature of the new ones."""
         structure, is_new = self.structure, self.structure.degrees[nodes] < 0
         structure.degrees[nodes] = dataset.graph.degrees
         if is_new.any():
@@ -293,5 +304,5 @@ class LiveState:
                 structure.set_curvature(nodes[is_new], settings, profile[is_new])
 
     def _positions(self, dataset: Dataset, neighbourhood: Neighbourhood) -> NDArray[Any] | None:
-        rows = self._training_rows[np.concatenate(neighbourhood[:2])]
+        rows = self._training_rows[neighbourhood.columns]
         return self.pipeline.training_graph.positions_in(dataset.graph, rows)

@@ -25,10 +25,10 @@ from geomoe.live.arrays import Journal, Rows, growing
 BLANK, DANGLING = -1, -2  # A reference whose cell is blank, and one that matches no row.
 NO_ROWS: Rows = np.empty(0, np.int64)
 
-_MIN_UNINDEXED_ROWS = 20_000  # So many new rows are scanned more quickly than an index is rebuilt.
+_MIN_UNINDEXED_ROWS = 20_000  # New rows are scanned, until there are enough to rebuild the index.
 
 
-class Role(Enum):
+class Attribute(Enum):
     """What a table holds for each row, beside its columns and its references."""
 
     ID = auto()
@@ -42,7 +42,7 @@ class Role(Enum):
     HAS_LABEL = auto()
 
 
-Fields = dict[str | ForeignKey | Role, Any]  # An array for each column, key and role.
+Fields = dict[str | ForeignKey | Attribute, Any]  # An array for each column, key and attribute.
 ChangedRows = list[tuple[str, Rows]]  # The rows that were added, altered or removed, by table.
 Selection = dict[str, Rows]  # Some rows of each table, in ascending order.
 
@@ -61,7 +61,7 @@ class TableSpec:
         known_columns: All the columns that the table had, whether or not they are used.
         label_column: The column of the labels, if it is among the encoded ones, as with a horizon.
         unlabelled: The values of that column that stand for a missing label.
-        shown_ends: For a graph's labelled edges, the columns that name their ends in results.
+        end_columns: For a graph's labelled edges, the columns that name their ends in results.
     """
 
     name: str
@@ -73,7 +73,7 @@ class TableSpec:
     known_columns: list[str] = field(default_factory=list)
     label_column: str | None = None
     unlabelled: tuple[str, ...] = ()
-    shown_ends: dict[ForeignKey, str] = field(default_factory=dict)
+    end_columns: dict[ForeignKey, str] = field(default_factory=dict)
 
 
 class LiveTable:
@@ -85,26 +85,28 @@ class LiveTable:
     """
 
     def __init__(self, spec: TableSpec, fields: Fields, next_id: int, journal: Journal) -> None:
-        self.spec, self.size, self.next_id = spec, len(fields[Role.ID]), next_id
+        self.spec, self.size, self.next_id = spec, len(fields[Attribute.ID]), next_id
         self.num_removed, self._journal = 0, journal
-        fields = fields | {Role.IS_PRESENT: np.ones(self.size, bool)}
+        fields = fields | {Attribute.IS_PRESENT: np.ones(self.size, bool)}
         self.fields = {name: growing(values, journal) for name, values in fields.items()}
         self._indexes = {key: self._index(key) for key in spec.key_columns}
         self._row_of_id: dict[str, int] = {}
         if spec.has_ids:
-            self._row_of_id = {key: row for row, key in enumerate(self.id_keys(fields[Role.ID]))}
+            self._row_of_id = {
+                key: row for row, key in enumerate(self.id_keys(fields[Attribute.ID]))
+            }
 
     def read(self, rows: Rows) -> Fields:
         """Return all the fields of some rows."""
         return {name: values[rows] for name, values in self.fields.items()}
 
-    def column(self, name: str | ForeignKey | Role) -> NDArray[Any]:
+    def column(self, name: str | ForeignKey | Attribute) -> NDArray[Any]:
         """Return a view of a field for all rows, including the removed ones."""
         return self.fields[name].first(self.size)  # type: ignore[union-attr]
 
     def present_rows(self) -> Rows:
         """Return the rows that have not been removed."""
-        return np.flatnonzero(self.column(Role.IS_PRESENT))
+        return np.flatnonzero(self.column(Attribute.IS_PRESENT))
 
     def id_keys(self, ids: NDArray[Any]) -> list[str]:
         """Return the text by which ids are matched, as `io.ids.id_keys` does for a file."""
@@ -118,13 +120,13 @@ class LiveTable:
             rows = np.array([self._row_of_id.get(key, -1) for key in keys], np.int64)
         else:
             numbers = [int(key) if key.isdecimal() and len(key) < 19 else -1 for key in keys]
-            rows = self.search(Role.ID, np.array(numbers, np.int64))
-        return np.where(self.fields[Role.IS_PRESENT][rows], rows, -1)
+            rows = self.rows_with(Attribute.ID, np.array(numbers, np.int64))
+        return np.where(self.fields[Attribute.IS_PRESENT][rows], rows, -1)
 
-    def search(self, role: Role, values: Rows) -> Rows:
+    def rows_with(self, attribute: Attribute, values: Rows) -> Rows:
         """Return the row in which an ascending field has each value, or -1."""
-        rows = self.column(role).searchsorted(values)
-        return np.where((self.fields[role][rows] == values) & (values >= 0), rows, -1)
+        rows = self.column(attribute).searchsorted(values)
+        return np.where((self.fields[attribute][rows] == values) & (values >= 0), rows, -1)
 
     def referring(self, key: ForeignKey, parents: Rows) -> Rows:
         """Return the present rows whose key refers to any of some distinct rows."""
@@ -132,16 +134,16 @@ class LiveTable:
         indexed = order[arcs_from(starts, parents[parents < len(starts) - 1])]
         later = np.flatnonzero(np.isin(self.column(key)[len(order) :], parents)) + len(order)
         rows = np.concatenate([indexed, later])
-        return np.asarray(rows[self.fields[Role.IS_PRESENT][rows]])
+        return np.asarray(rows[self.fields[Attribute.IS_PRESENT][rows]])
 
     def append(self, fields: Fields) -> Rows:
         """Add rows, which are blank in any field that is not given, and return their positions."""
-        rows = self.size + np.arange(len(fields[Role.ID]))
+        rows = self.size + np.arange(len(fields[Attribute.ID]))
         self._journal.set(self, "size", self.size + len(rows))
         self._journal.set(self, "next_id", self.next_id + len(rows))
-        self.write(rows, fields | {Role.IS_PRESENT: True})
+        self.write(rows, fields | {Attribute.IS_PRESENT: True})
         if self.spec.has_ids:
-            for key, row in zip(self.id_keys(fields[Role.ID]), rows.tolist(), strict=True):
+            for key, row in zip(self.id_keys(fields[Attribute.ID]), rows.tolist(), strict=True):
                 self._journal.set_item(self._row_of_id, key, row)
         return rows
 
@@ -156,12 +158,12 @@ class LiveTable:
 
     def remove(self, rows: Rows) -> None:
         """Mark distinct present rows as removed."""
-        self.fields[Role.IS_PRESENT][rows] = False
+        self.fields[Attribute.IS_PRESENT][rows] = False
         self._journal.set(self, "num_removed", self.num_removed + len(rows))
 
     @cached_property
     def _has_numbered_ids(self) -> bool:
-        return not self.spec.has_ids or are_whole_numbers(as_text(self.column(Role.ID)))
+        return not self.spec.has_ids or are_whole_numbers(as_text(self.column(Attribute.ID)))
 
     def _index(self, key: ForeignKey) -> tuple[Rows, Rows]:
         """Return the rows in the order of their references, and where each parent's rows start."""
@@ -185,8 +187,8 @@ class LiveTables:
         self.layout, self.node_tables = layout, node_tables(layout)
         self.journal, self.num_nodes = Journal(), 0
         for name in self.node_tables:
-            size = len((fields := tables[name][1])[Role.ID])
-            fields[Role.NODE] = self.num_nodes + np.arange(size)
+            size = len((fields := tables[name][1])[Attribute.ID])
+            fields[Attribute.NODE] = self.num_nodes + np.arange(size)
             self.num_nodes += size
         self.tables = {name: LiveTable(*parts, self.journal) for name, parts in tables.items()}
 
@@ -209,8 +211,8 @@ class LiveTables:
     def append(self, name: str, fields: Fields) -> Rows:
         """Add rows to a table, and number them as nodes if they are."""
         if name in self.node_tables:
-            count = len(fields[Role.ID])
-            fields = fields | {Role.NODE: self.num_nodes + np.arange(count)}
+            count = len(fields[Attribute.ID])
+            fields = fields | {Attribute.NODE: self.num_nodes + np.arange(count)}
             self.journal.set(self, "num_nodes", self.num_nodes + count)
         return self[name].append(fields)
 
@@ -232,11 +234,11 @@ class LiveTables:
 
     def nodes_of(self, name: str, rows: Rows) -> Rows:
         """Return the node of each row of a table, with -1 for a blank or dangling reference."""
-        return np.asarray(self[name].fields[Role.NODE][np.maximum(rows, -1)])
+        return np.asarray(self[name].fields[Attribute.NODE][np.maximum(rows, -1)])
 
     def rows_of(self, nodes: Rows) -> Selection:
         """Return the rows that some ascending nodes are."""
-        found = {name: self[name].search(Role.NODE, nodes) for name in self.node_tables}
+        found = {name: self[name].rows_with(Attribute.NODE, nodes) for name in self.node_tables}
         return {name: rows[rows >= 0] for name, rows in found.items()}
 
     def incident_rows(self, nodes: Rows) -> Iterator[tuple[str, Rows]]:
@@ -255,7 +257,7 @@ class LiveTables:
             own = np.tile(self.nodes_of(name, rows), len(ends))
             ends = [own, np.concatenate([NO_ROWS, *ends])]
         pairs = np.stack(ends or [NO_ROWS, NO_ROWS], 1)
-        has_weights = Role.WEIGHT in table.fields
-        weights = table.fields[Role.WEIGHT][rows] if has_weights else np.ones(len(pairs))
+        has_weights = Attribute.WEIGHT in table.fields
+        weights = table.fields[Attribute.WEIGHT][rows] if has_weights else np.ones(len(pairs))
         is_edge = (pairs >= 0).all(axis=1) & (pairs[:, 0] != pairs[:, 1])
         return pairs[is_edge], weights[is_edge]

@@ -17,7 +17,7 @@ from geomoe._util.console import log
 from geomoe._util.ranks import on_main_process, once_per_machine, rank_and_world_size
 from geomoe.config.models import CustomExperts, model_spec
 from geomoe.config.settings import Settings
-from geomoe.data.earlier_split import with_learned_before
+from geomoe.data.earlier_split import remember_learned_samples
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.observed_labels import ObservedLabels
 from geomoe.data.prepared import PreparedGraph
@@ -93,7 +93,7 @@ class EnsembleTrainer:
         self.training_graph = _training_graph_state(task, self.prepared)
         if warm_start:
             earlier = warm_start.earlier.training_graph
-            self.training_graph = with_learned_before(self.training_graph, earlier)
+            self.training_graph = remember_learned_samples(self.training_graph, earlier)
 
     def start(self, settings: Settings, encoder: InputEncoder | None = None) -> Trainer:
         """Return the trainer of a new model. A resumed one passes its saved `encoder`."""
@@ -245,7 +245,7 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
     if isinstance(task, PairTask):
         val, test = (part.positives.astype(np.int32) for part in (task.split.val, task.split.test))
         state = replace(state, val_edges=val, test_edges=test)
-    if (identities := prepared.dataset.identities()) is not None:
+    if (identities := prepared.dataset.identities(prepared.features)) is not None:
         state = replace(state, identities=pack_ids(replace(graph, ids=identities)))
     if graphs := prepared.encoded_graphs:
         return replace(state, fingerprints=graphs.fingerprints(prepared.features.table))

@@ -18,7 +18,7 @@ _IMPOSSIBLE_LOGIT = -1e9
 
 
 def score_samples(
-    prediction: Prediction, rows: NDArray[np.int64], labels: Labels, labelled_by: Target[Any]
+    prediction: Prediction, rows: NDArray[np.int64], labels: Labels, label_target: Target[Any]
 ) -> Scores:
     """Return a task's scores with `rows` as the test samples, and `None` under each `val`.
 
@@ -26,7 +26,7 @@ def score_samples(
         prediction: The model's prediction.
         rows: The samples to score.
         labels: The true label of every sample.
-        labelled_by: The target that encoded `labels`. The model never predicts a class that only
+        label_target: The target that encoded `labels`. The model never predicts a class that only
             this target has, so such a label counts as a mistake.
     """
     state, target = prediction.training_graph, prediction.target
@@ -43,8 +43,8 @@ def score_samples(
     logits, embedding, degrees = prediction.node_outputs
     logits = logits[all_rows]
     if target.classes:
-        positions = class_positions(labelled_by.classes, target.classes)
-        added = [*compress(labelled_by.classes, positions < 0)]
+        positions = class_positions(label_target.classes, target.classes)
+        added = [*compress(label_target.classes, positions < 0)]
         positions[positions < 0] = len(target.classes) + np.arange(len(added))
         target = replace(target, classes=[*target.classes, *added])
         logits = functional.pad(logits, (0, len(added)), value=_IMPOSSIBLE_LOGIT)

@@ -26,10 +26,10 @@ from geomoe.training.pipeline import Pipeline
 from geomoe.training.predictor import NetworkPredictor
 from geomoe.training.rescoring import score_samples
 from geomoe.training.runtime import threads_for
-from geomoe.training.weight_transfer import NetworkInContext, Weights, transferred_weights
+from geomoe.training.weight_transfer import NetworkAndInputs, Weights, transferred_weights
 
-# These are shares of a fresh fit's epochs. The share of the training samples that are new is added
-# to the first.
+# These are shares of a fresh fit's epochs. If a tenth of the training samples are new, the networks
+# train for `_BASE_SHARE + 0.1`.
 _BASE_SHARE, _SHARE_WITH_NEW_CLASSES, _MIN_TREES_SHARE = 0.05, 0.5, 0.33
 _MIN_VALIDATIONS = {"max_epochs": 3, "patience": 1}
 
@@ -134,8 +134,8 @@ class WarmStart:
 
         old_classes = [*range(max(len(self.earlier.target.classes), 1))]
         classes = class_positions(target.classes, self.earlier.target.classes).tolist() or [0]
-        old = NetworkInContext(self._member(settings), self.prepared, old_classes)
-        return transferred_weights(old, NetworkInContext(predictor, prepared, classes), build)
+        old = NetworkAndInputs(self._member(settings), self.prepared, old_classes)
+        return transferred_weights(old, NetworkAndInputs(predictor, prepared, classes), build)
 
     @torch.no_grad()
     def scores(self, task: Task) -> Scores:

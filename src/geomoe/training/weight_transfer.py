@@ -27,7 +27,7 @@ _MAX_FITTED_ROWS = 10_000
 _RIDGE_PENALTY = 1e-3  # For each row.
 
 
-class NetworkInContext(NamedTuple):
+class NetworkAndInputs(NamedTuple):
     """A network, the newer data as that network's run prepares it, and a name for each logit."""
 
     predictor: NetworkPredictor
@@ -37,7 +37,7 @@ class NetworkInContext(NamedTuple):
 
 @torch.no_grad()
 def transferred_weights(
-    old: NetworkInContext, new: NetworkInContext, build: Callable[[int, int], Network]
+    old: NetworkAndInputs, new: NetworkAndInputs, build: Callable[[int, int], Network]
 ) -> Weights:
     """Return a `state_dict` for the new network, with which it predicts much as the old one does.
 
@@ -105,7 +105,7 @@ def _feature_layer(before: Weights, after: Weights, old: Names, new: Names) -> W
     return {name: weight @ torch.linalg.pinv(components), "components": components}
 
 
-def _dense_layer(old: NetworkInContext, new: NetworkInContext, before: Weights) -> Weights:
+def _dense_layer(old: NetworkAndInputs, new: NetworkAndInputs, before: Weights) -> Weights:
     """Return the layerwise network's weights for `Batch.dense_x` and for the nearby labels."""
     weight, bias = before["dense_map.weight"], before["dense_map.bias"]
     old_width, width = (side.predictor.encoder.dense_width for side in (old, new))
@@ -125,13 +125,13 @@ def _dense_layer(old: NetworkInContext, new: NetworkInContext, before: Weights) 
     return {"dense_map.weight": torch.cat([dense_weight, label_weight], 1), "dense_map.bias": bias}
 
 
-def _dense_x(side: NetworkInContext) -> Tensor:
+def _dense_x(side: NetworkAndInputs) -> Tensor:
     dense, settings = side.predictor.encoder.dense, side.predictor.settings
     assert dense is not None
     return torch.from_numpy(dense.transform(side.prepared, settings))
 
 
-def _inputs(side: NetworkInContext) -> Names:
+def _inputs(side: NetworkAndInputs) -> Names:
     """Return a name for each column of the network's `Batch.x`."""
     encoder, preprocessor = side.predictor.encoder, side.prepared.preprocessor
     sources, names = encoder.sources(preprocessor).tolist(), list[Any]()
@@ -144,7 +144,7 @@ def _inputs(side: NetworkInContext) -> Names:
     return _numbered([*names, *(features[index] if index >= 0 else index for index in sources)])
 
 
-def _label_inputs(side: NetworkInContext) -> Names:
+def _label_inputs(side: NetworkAndInputs) -> Names:
     """Return a name for each column of the flattened `Batch.nearby_labels`."""
     network = side.predictor.network
     assert isinstance(network, LayerwiseGeoMoE)
@@ -155,7 +155,7 @@ def _label_inputs(side: NetworkInContext) -> Names:
     return _numbered(names * (width // len(names)))
 
 
-def _relations(side: NetworkInContext) -> Names:
+def _relations(side: NetworkAndInputs) -> Names:
     """Return a name for each channel in which messages pass."""
     if graphs := side.prepared.preprocessor.collection:
         names = [name for e in graphs.parts[EDGES].encodings for name in e.feature_names]

@@ -1,6 +1,7 @@
 """Linked tables as arrays: which row refers to which, and from when each row may be seen."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -142,10 +143,11 @@ class LinkedTables:
         _, groups, counts = np.unique(pairs @ [1 << 32, 1], return_inverse=True, return_counts=True)
         return np.where((pairs < 0).any(axis=1) | (counts[groups] == 1), -1, groups)
 
-    def row_identities(self) -> list[str] | None:
+    def row_identities(self, hash_cells: Callable[[], NDArray[Any]]) -> list[str] | None:
         """Return text by which to recognise each labelled row, if its id is only its position.
 
-        The text has the row's keys and time, and counts the earlier rows that have the same ones.
+        The text has the row's keys, its time and the hash of its other cells. It also counts the
+        earlier rows that are the same in all those.
         """
         layout, table = self.layout, self.layout.table
         if table in layout.keys.primary_keys or not layout.keys_of(table):
@@ -156,7 +158,8 @@ class LinkedTables:
         ]
         if layout.is_symmetric(table):
             ends = [np.minimum(*ends), np.maximum(*ends)]
-        frame = pd.DataFrame(dict(enumerate([*ends, *([self.times[table]] if self.times else [])])))
+        times = [self.times[table]] if self.times else []
+        frame = pd.DataFrame(dict(enumerate([*ends, *times, hash_cells()[: self.size(table)]])))
         frame["count"] = frame.groupby(list(frame)).cumcount()
         return [json.dumps(row) for row in frame.itertuples(index=False)]
 

@@ -35,6 +35,7 @@ _MAX_LINEAR_SKEW = 2  # A column with more skewness than this gets a log scale.
 _MOSTLY_ZERO_SHARE = 0.8
 _MAX_FAR_SHARE = 0.1
 _CELLS_PER_BLOCK = 1 << 18
+_MAX_FLOAT_BITS = 1023
 _BOOLEAN_VALUES = {
     **dict.fromkeys(["true", "yes", "y", "t"], 1.0),
     **dict.fromkeys(["false", "no", "n", "f"], 0.0),
@@ -134,6 +135,8 @@ def numbers_in(
     Returns:
         The values, with NaN for blanks, and the distinct cells that are neither number nor blank.
     """
+    if isinstance(cells, np.ndarray) and cells.dtype == object:
+        cells = np.fromiter(map(_as_scalar, cells), object, len(cells))
     values = read_numbers(cells, name, table, expected_mark)
     values[np.isinf(values)] = np.nan
     if numpy_kind(cells) in "biuf":
@@ -143,6 +146,12 @@ def numbers_in(
     values[other_rows] = np.array([_BOOLEAN_VALUES.get(word, np.nan) for word in words])[codes]
     understood = _BOOLEAN_VALUES.keys() | BLANK_WORDS | {"inf", "-inf"}
     return values, [word for word in dict.fromkeys(words) if word not in understood]
+
+
+def _as_scalar(cell: Any) -> Any:
+    """Return a list, or an integer that no float can hold, as text."""
+    is_huge = isinstance(cell, int) and cell.bit_length() > _MAX_FLOAT_BITS
+    return str(cell) if is_huge or isinstance(cell, list | dict | set | np.ndarray) else cell
 
 
 def _batches(columns: Sequence[Any], num_rows: int) -> Iterator[Sequence[Any]]:
