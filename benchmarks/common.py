@@ -30,15 +30,16 @@ def median_seconds(work, repeats):
 
 
 @contextmanager
-def clocked(stages):
+def clocked(stages, now=time.perf_counter, first_only=False):
     """Adds up the seconds of some functions, each given as its owner and its name."""
     spent = Counter()
 
     def clock(stage, function):
         def timed(*arguments, **options):
-            start = time.perf_counter()
+            start = now()
             result = function(*arguments, **options)
-            spent[stage] += time.perf_counter() - start
+            if not (first_only and stage in spent):
+                spent[stage] += now() - start
             return result
 
         return timed
@@ -50,9 +51,9 @@ def clocked(stages):
         yield spent
 
 
-def memory_mb(field="VmHWM"):
-    """This process's peak resident memory, or with VmRSS its current one. Linux only."""
-    lines = Path("/proc/self/status").read_text().splitlines()
+def memory_mb(field="VmHWM", process="self"):
+    """A process's peak resident memory, or with VmRSS its current one. Linux only."""
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
     return next(int(line.split()[1]) / 1024 for line in lines if line.startswith(field))
 
 

@@ -2,7 +2,8 @@
 
     python benchmarks/scale.py --tables FOLDER [SECTION]...
 
-FOLDER holds arxiv-edges.parquet and arxiv-nodes.parquet.
+FOLDER holds arxiv-edges.parquet and arxiv-nodes.parquet. The section `hundred_million` needs about
+60 GB of free disk.
 """
 
 import argparse
@@ -10,23 +11,25 @@ import hashlib
 import io
 import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
-from statistics import median
 from unittest import mock
 
-import numpy as np
 import psutil
-import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from common import clocked, in_fresh_process, memory_mb, run_sections
+from scale_graphs import graph_files
 
-FEATURES, CLASSES, EDGES_PER_NODE, LARGEST_DEGREE = 64, 8, 10, 2000
-ONE_NETWORK = {"max_epochs": 1, "preset": "large", "batch_size": 1024}
+TORCHRUN, PYTHON = [sys.executable, "-m", "torch.distributed.run"], [sys.executable, "-c"]
 TWO_RANKS = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 # The default GCN is made for Cora. This one is wider, and never stops early.
 STRONG_GCN = {
@@ -93,141 +96,142 @@ def arxiv_gcns(options):
         }
 
 
-def write_skewed_graph(nodes, folder):
-    """Chung and Lu's graph, with expected degrees that fall as k^-3 up to a fixed largest one.
-
-    Both sizes so have the same degrees. Edges are scattered, which is the worst case for caches.
-    """
-    rng, edges = np.random.default_rng(0), EDGES_PER_NODE * nodes
-    expected = np.minimum(EDGES_PER_NODE / np.sqrt(1 - rng.random(nodes)), LARGEST_DEGREE)
-    ends = rng.choice(nodes, (int(1.01 * edges), 2), p=expected / expected.sum())
-    keys = np.sort(np.sort(ends[ends[:, 0] != ends[:, 1]]) @ [nodes, 1])
-    pairs = np.stack(np.divmod(rng.permutation(keys[np.diff(keys, prepend=-1) > 0])[:edges], nodes))
-    labels, x = rng.integers(CLASSES, size=nodes), rng.standard_normal((nodes, FEATURES), "float32")
-    x[np.arange(nodes), labels] += 2
-    np.save(folder / "x.npy", x)
-    pq.write_table(pa.table({"source": pairs[0], "target": pairs[1]}), folder / "edges.parquet")
-    pq.write_table(pa.table({"id": np.arange(nodes), "label": labels}), folder / "nodes.parquet")
-    facts = {"edges": pairs.shape[1], "largest_degree": int(np.bincount(pairs.ravel()).max())}
-    (folder / "facts.json").write_text(json.dumps(facts))
-
-
-def skewed_graph(options, nodes):
-    """Its folder, and what is known of it."""
-    folder = options.graphs / str(nodes)
-    if not (folder / "facts.json").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        in_fresh_process(write_skewed_graph, nodes, folder)
-    return folder, json.loads((folder / "facts.json").read_text())
-
-
-def files_in(folder):
-    return (
-        folder / "edges.parquet",
-        "--nodes",
-        folder / "nodes.parquet",
-        "--features",
-        folder / "x.npy",
-    )
-
-
-def one_epoch(folder):
-    import torch
-    from torch_geometric.data import Data
-    from torch_geometric.utils import to_undirected
-
-    from geomoe import NodeClassifier
-    from geomoe.curvature.cache import curvature_profile
-    from geomoe.datasets import load_dataset
-    from geomoe.graph import as_graph
-
-    model = NodeClassifier(settings=ONE_NETWORK)
-    model.fit(load_dataset("demo"))  # Loads the kernels.
-    pairs = torch.from_numpy(np.array(pq.read_table(folder / "edges.parquet").columns))
-    labels = torch.from_numpy(np.array(pq.read_table(folder / "nodes.parquet")["label"]))
-    x = np.load(folder / "x.npy", mmap_mode="r")
-    data = Data(x, to_undirected(pairs), y=labels, num_nodes=len(labels))
-    del pairs
-    stages = {
-        "curvature": lambda: curvature_profile(as_graph(data), 0.5, "exact"),
-        "epoch_and_scores": lambda: model.fit(data),
-        "prediction": lambda: model.predict(data),
-    }
-    seconds = {}
-    for name, work in stages.items():
-        start = time.perf_counter()
-        work()
-        seconds[name] = time.perf_counter() - start
-    return seconds | {"work": sum(seconds.values()), "mb": memory_mb()}
-
-
-def million(options):
-    """The two sizes take turns, since the machine's speed drifts. Each figure is a median."""
-    sizes, folders, figures, rounds = (100_000, 1_000_000), {}, {}, []
-    for nodes in sizes:
-        folders[nodes], figures[nodes] = skewed_graph(options, nodes)
-    for _ in range(options.rounds):
-        with scratch():
-            rounds.append({n: in_fresh_process(one_epoch, folders[n]) for n in sizes})
-    for nodes in sizes:
-        runs = [both[nodes] for both in rounds]
-        figures[nodes] |= {key: median(run[key] for run in runs) for key in runs[0]}
-    ratios = [both[sizes[1]]["work"] / both[sizes[0]]["work"] for both in rounds]
-    return figures | {"ratio_of_each_round": ratios}
-
-
-def command_by_stage(*arguments):
+def command_by_stage(clock, *arguments):
+    """Run a command in this process. Return the seconds of its stages by a clock of `time`."""
+    start = (clock := getattr(time, clock))()
     from geomoe import cli
     from geomoe.data import prepared, reading
     from geomoe.estimators import base, fitting
-    from geomoe.training.loop import NetworkTrainer
+    from geomoe.training import ensemble_trainer
 
     stages = {
         "read": (reading, "read_listed_graph"),
         "curvature": (prepared, "curvature_profile"),
-        "epoch": (NetworkTrainer, "epoch"),
+        "positions": (ensemble_trainer, "spectral_positions"),
+        "training": (ensemble_trainer.EnsembleTrainer, "train"),
         "scores": (fitting, "evaluate"),
         "diagnosis": (base, "diagnose"),
     }
-    sys.argv, start = ["geomoe", *map(str, arguments)], time.perf_counter()
-    with clocked(stages) as spent, redirect_stdout(io.StringIO()):
+    sys.argv = ["geomoe", *map(str, arguments)]
+    # Only first calls count, since the diagnosis trains a small network of its own.
+    with clocked(stages, clock, first_only=True) as spent, redirect_stdout(io.StringIO()):
         try:
             cli.main()
         except SystemExit as end:
             if end.code:
                 raise
-    return dict(spent) | {"seconds": time.perf_counter() - start, "mb": memory_mb()}
+    if "training" in spent:
+        spent["training"] -= spent["curvature"]
+    return dict(spent) | {"seconds": clock() - start}
 
 
-def train_and_predict(options, nodes):
-    """Peak memory counts the pages of mapped files too."""
-    graph, figures = skewed_graph(options, nodes)
-    settings = [f"--set={key}={value}" for key, value in ONE_NETWORK.items()]
+@contextmanager
+def watching(folder):
+    """Record the peak private memory of any child process, and the peak use of a folder's disk.
+
+    Private memory is what Linux cannot drop when it runs short, so not the pages of mapped files.
+    """
+    peaks, is_done = {"private_mb": 0, "disk_mb": 0}, threading.Event()
+    free = shutil.disk_usage(folder).free
+
+    def watch():
+        while not is_done.wait(0.05):
+            for child in psutil.Process().children(recursive=True):
+                with suppress(OSError, StopIteration):
+                    private = memory_mb("RssAnon", child.pid) + memory_mb("RssShmem", child.pid)
+                    peaks["private_mb"] = max(peaks["private_mb"], private)
+            used = (free - shutil.disk_usage(folder).free) / 2**20
+            peaks["disk_mb"] = max(peaks["disk_mb"], used)
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield peaks
+    finally:
+        is_done.set()
+        watcher.join()
+
+
+def train_and_predict(options, nodes, suffix, clock, *flags):
+    """Run the default for one epoch on a generated graph, and then predict with the same store."""
+    files, figures = graph_files(options.graphs, nodes, suffix), {}
     with scratch() as folder:
         run, out = folder / "run", folder / "predictions.parquet"
         commands = {
-            "train": (*files_in(graph), "--label=label", "--out", run, *settings),
-            "predict": (run, *files_in(graph), "--out", out),
+            "train": (*files, "--label=label", "--out", run, "--set=max_epochs=1"),
+            "predict": (run, *files, "--out", out),
         }
         for name, arguments in commands.items():
-            figures[name] = in_fresh_process(command_by_stage, name, *arguments)
-            print(name, figures[name], flush=True)
-        predictions = pq.read_table(
-            out, columns=["prediction", "known_label", "known_split"]
-        ).to_pandas()
-    tested = predictions[predictions["known_split"] == "test"]
-    return figures | {
-        "test_accuracy": float((tested["prediction"] == tested["known_label"]).mean())
-    }
+            command = name, *arguments, "--store", folder / "store", *flags
+            with watching(folder) as peaks:
+                figures[name] = in_fresh_process(command_by_stage, clock, *command) | peaks
+            print(nodes, name, figures[name], flush=True)
+        figures["store_mb"] = sum(p.stat().st_size for p in folder.glob("store/*/*")) / 2**20
+        predictions = pq.read_table(out, columns=["prediction", "known_label", "known_split"])
+    tested = predictions.filter(pc.field("known_split") == "test").to_pandas()
+    accuracy = float((tested["prediction"] == tested["known_label"]).mean())
+    return figures | {"test_accuracy": accuracy}
 
 
-def out_of_core(options):
-    """35M edges, which is just past the size at which their list moves to disk."""
-    return train_and_predict(options, 3_500_000)
+def million(options):
+    """Time 1M and 10M edges on all cores. A first run compiles the kernels."""
+    run = partial(train_and_predict, options, suffix="parquet", clock="perf_counter")
+    return {nodes: run(nodes) for nodes in (100_000, 100_000, 1_000_000)}
+
+
+def text_ids(options):
+    return train_and_predict(options, 3_500_000, "csv", "process_time", "--threads=1")
 
 
 def hundred_million(options):
-    return train_and_predict(options, 10_000_000)
+    return train_and_predict(options, 10_000_000, "parquet", "process_time", "--threads=1")
+
+
+def work_of_one_machine(folder, edges, nodes):
+    """Under torchrun, predict with an empty store and compute the positions. Save the figures."""
+    import geomoe as package
+    from geomoe.data.positions import spectral_positions
+    from geomoe.data.reading import read_dataset
+
+    size, rank = os.environ["WORLD_SIZE"], os.environ["RANK"]
+    model = package.NodeClassifier.load(f"{folder}/run")
+    model.set_params(store=f"{folder}/store{size}", threads=1)
+    with package.all_ranks():
+        start = time.process_time()
+        probabilities = model.predict_proba(edges, nodes)
+        figures = {"predict": time.process_time() - start}
+        with model._predicting():
+            graph = read_dataset(edges).graph
+            start = time.process_time()
+            positions = spectral_positions(graph)
+            figures["positions"] = time.process_time() - start
+    figures["results"] = [
+        hashlib.sha256(a.data).hexdigest()[:12] for a in (probabilities, positions)
+    ]
+    Path(folder, f"{size}-{rank}.json").write_text(json.dumps(figures))
+
+
+def two_machines(options):
+    """Each machine is a torchrun agent with one thread, and they meet on the loopback device."""
+    edges, _, nodes = files = graph_files(options.graphs, 1_000_000)
+    with scratch() as folder:
+        geomoe("train", *files, "--label=label", "--out", folder / "run", max_epochs=1)
+        paths = [str(path.absolute()) for path in (folder, edges, nodes)]
+        code, figures = f"import scale; scale.work_of_one_machine(*{paths})", {}
+        for size in (1, 2):
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                meeting = f"--nnodes={size}", f"--master-port={free.getsockname()[1]}"
+            with watching(folder) as peaks:
+                agents = [
+                    subprocess.Popen(
+                        [*TORCHRUN, *meeting, f"--node-rank={rank}", "--no-python", *PYTHON, code],
+                        cwd=Path(__file__).parent,
+                    )
+                    for rank in range(size)
+                ]
+                assert not any([agent.wait() for agent in agents])  # noqa: C419
+            ranks = [json.loads(path.read_text()) for path in sorted(folder.glob(f"{size}-*"))]
+            figures[size] = {"ranks": ranks, "private_mb": peaks["private_mb"]}
+    return figures
 
 
 def fit_on_threads(tables, count):
@@ -281,12 +285,8 @@ def second_rank(options):
         ]
 
     def generated(nodes):
-        return peaks(
-            *files_in(skewed_graph(options, nodes)[0]),
-            "--label=label",
-            "--set=preset=large",
-            "--set=batch_size=1024",
-        )
+        files = graph_files(options.graphs, nodes)
+        return peaks(*files, "--label=label", "--set=preset=large", "--set=batch_size=1024")
 
     # Compiling would count as a rank's memory, so these come first.
     geomoe("train", "demo", batch_size=64, max_epochs=1)
@@ -334,9 +334,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path, default=Path())
     parser.add_argument(
-        "--graphs", type=Path, default=Path("build/graphs"), help="keeps the generated ones: 6 GB"
+        "--graphs", type=Path, default=Path("build/graphs"), help="keeps the generated ones: 4 GB"
     )
-    parser.add_argument("--rounds", type=int, default=3, help="of the section `million`")
-    sections = [arxiv, arxiv_gcns, threads, million, out_of_core, hundred_million]
+    sections = [arxiv, arxiv_gcns, threads, million, text_ids, hundred_million, two_machines]
     sections += [second_rank, ranks_curvature, ranks_accuracy]
     run_sections({section.__name__: section for section in sections}, parser)

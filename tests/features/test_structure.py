@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from geomoe.features.positions import spectral_positions
+from geomoe.data.positions import spectral_positions
 from geomoe.features.scaling import NormalScores
 from geomoe.features.structure import adjacency_matrix, centralities
 from geomoe.graph import as_graph
@@ -23,17 +23,17 @@ def test_centralities_are_those_of_networkx(seed):
 
 def test_nodes_lie_nearest_to_their_own_community():
     graph = as_graph(nx.planted_partition_graph(6, 40, 0.4, 0.01, seed=0))
-    positions, community = spectral_positions(adjacency_matrix(graph, None)), np.arange(240) // 40
+    positions, community = spectral_positions(graph), np.arange(240) // 40
     centres = np.stack([positions[community == label].mean(0) for label in range(6)])
     assert ((positions @ centres.T).argmax(1) == community).all()
 
 
 def test_positions_do_not_depend_on_the_threads():
-    adjacency = adjacency_matrix(as_graph(nx.gnm_random_graph(1000, 3000, seed=0)), None)
+    graph = as_graph(nx.gnm_random_graph(1000, 3000, seed=0))
     actual = []
     for threads in (1, 2):
         with threadpool_limits(threads, "blas"):
-            actual.append(spectral_positions(adjacency))
+            actual.append(spectral_positions(graph))
     np.testing.assert_array_equal(*actual)
 
 
@@ -42,14 +42,14 @@ STARS = nx.disjoint_union_all([nx.star_graph(leaves) for leaves in (20, 40, 90)]
 
 @pytest.mark.parametrize("shape", [nx.karate_club_graph(), STARS, nx.path_graph(20)])
 def test_positions_are_the_eigenvectors_where_few_count(shape):
-    adjacency = adjacency_matrix(as_graph(nx.Graph(shape.edges)), None)
+    adjacency = adjacency_matrix(graph := as_graph(nx.Graph(shape.edges)), None)
     degrees = adjacency.sum(axis=1)
     scale = (degrees + degrees.mean()) ** -0.5
     values, vectors = np.linalg.eigh(scale[:, None] * adjacency.toarray() * scale)
     expected = (vectors * values)[:, -32:]
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     expected -= expected.mean(0)
-    actual = spectral_positions(adjacency)
+    actual = spectral_positions(graph)
     ours, theirs = (x @ x.T / (x**2).sum(1).mean() for x in (actual, expected))
     np.testing.assert_allclose(ours, theirs, atol=1e-3, equal_nan=False)
 

@@ -73,6 +73,16 @@ def check_writable(path: Path) -> None:
         _try_writing_beside(path)
 
 
+def make_folder(folder: Path) -> Path:
+    """Create a folder unless it exists, check that it can be written, and return it."""
+    with reporting_write_errors(folder):
+        if folder.is_file():
+            raise InputError(f"{folder} is a file, and a folder is needed.")
+        folder.mkdir(parents=True, exist_ok=True)
+        _try_writing_beside(folder / LOCK_NAME)
+    return folder
+
+
 @contextmanager
 def locked_file(path: Path) -> Iterator[None]:
     """Check that a file can be written, and lock it against other jobs within the block."""

@@ -5,7 +5,7 @@ nothing special. Inside `geomoe.all_ranks`, every rank must call them in the sam
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -91,6 +91,12 @@ def rank_and_world_size() -> tuple[int, int]:
     return current_ranks().rank, current_ranks().size
 
 
+def own_share(items: Sequence[Value]) -> Sequence[Value]:
+    """Return this rank's range of some items, which all ranks divide among them."""
+    rank, size = rank_and_world_size()
+    return items[len(items) * rank // size : len(items) * (rank + 1) // size]
+
+
 def pooled_processes() -> int:
     """Return how many ranks' cores this process may use, because those ranks wait for it."""
     return current_ranks().pooled
@@ -101,9 +107,14 @@ def all_reduce(values: Any) -> None:
     current_ranks().all_reduce(values)
 
 
+def gather(value: Value) -> list[Value]:
+    """Wait for all ranks, and return the value of each."""
+    return current_ranks().gather(value, local=False)
+
+
 def check_same_on_all_ranks(value: object, description: str) -> None:
     """Raise `InputError`, naming `description`, unless every rank has the same value."""
-    values = current_ranks().gather(value, local=False)
+    values = gather(value)
     if others := [rank for rank in range(1, len(values)) if values[rank] != values[0]]:
         raise InputError(
             f"Ranks 0 and {others[0]} differ in their {description}. Give all the same."

@@ -61,6 +61,10 @@ DeviceOption = Annotated[str, typer.Option(help="Run on this device: auto, cpu, 
 ThreadsOption = Annotated[
     int | None, typer.Option(help="Use this many CPU threads. [default: one per core]")
 ]
+StoreOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Keep the prepared graph in this folder, and reuse it."),
+]
 RunOutOption = Annotated[
     Path | None, typer.Option(metavar="RUN", help="Save the run in this folder.")
 ]
@@ -94,7 +98,9 @@ def open_data(data: str, seed: int = 0) -> Any:
     return load_dataset(data, seed)
 
 
-def load_estimator(run: Path, task: str, device: str, threads: int | None) -> "GraphEstimator":
+def load_estimator(
+    run: Path, task: str, device: str, threads: int | None, store: Path | None
+) -> "GraphEstimator":
     """Load a saved model with the estimator class for `task`, which the run's manifest names."""
     gc.disable()  # These imports make a million objects, and searching them takes 0.3 seconds.
     from geomoe.estimators import estimator_for
@@ -105,7 +111,8 @@ def load_estimator(run: Path, task: str, device: str, threads: int | None) -> "G
     gc.enable()
     if task not in TASKS:
         raise too_new(run, f"the task {task!r}")
-    estimator: GraphEstimator = estimator_for(task).load(run, device).set_params(threads=threads)
+    estimator: GraphEstimator = estimator_for(task).load(run, device)
+    estimator.set_params(threads=threads, store=store)
     return estimator
 
 

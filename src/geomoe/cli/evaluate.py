@@ -13,6 +13,7 @@ from geomoe.cli.arguments import (
     JsonOption,
     NodesOption,
     RunArgument,
+    StoreOption,
     ThreadsOption,
     load_estimator,
     open_data,
@@ -36,6 +37,7 @@ def evaluate(
     ] = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
+    store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score a saved model on newly labelled data, and list the columns that have drifted."""
@@ -43,7 +45,7 @@ def evaluate(
 
     if (task := read_fields(run)["task"]) == EMBED:
         raise InputError(f"{run} holds an embedding, which predicts no labels to score.")
-    estimator = load_estimator(run, task, device, threads)
+    estimator = load_estimator(run, task, device, threads, store)
     scores = estimator._evaluate(open_data(data), nodes, label, reading)
     if as_json:
         print(json.dumps(scores))

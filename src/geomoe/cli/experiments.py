@@ -16,6 +16,7 @@ from geomoe.cli.arguments import (
     NodesOption,
     SeedOption,
     SplitSeedOption,
+    StoreOption,
     ThreadsOption,
     open_data,
 )
@@ -43,6 +44,7 @@ def tune(
     split_seed: SplitSeedOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
+    store: StoreOption = None,
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="Write the recipe here, and its trials beside it.")
     ] = Path("tuned.toml"),
@@ -64,7 +66,7 @@ def tune(
 
     task, options = training.task_for(graph, nodes, reading), training.task_options()
     load = partial(load_task, task, graph, nodes, options, split_seed, **reading)
-    runtime = Runtime.choose(device, threads=threads, progress=True)
+    runtime = Runtime.choose(device, threads, progress=True, store=store)
     max_trials = trials or (_DEFAULT_TRIALS if minutes is None else math.inf)
     seconds = math.inf if minutes is None else 60 * minutes
     summary = tune_to_file(

@@ -13,6 +13,7 @@ from geomoe.cli.arguments import (
     KnownLabelsOption,
     NodesOption,
     RunArgument,
+    StoreOption,
     ThreadsOption,
     load_estimator,
     open_data,
@@ -55,6 +56,7 @@ def explain(
     known_labels: KnownLabelsOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
+    store: StoreOption = None,
     out: Annotated[
         Path | None, typer.Option("--out", help="Also write a .csv, .tsv or .parquet file.")
     ] = None,
@@ -80,7 +82,7 @@ def explain(
     from geomoe.explain.formatting import explanation_heading, reason_rows
     from geomoe.explain.queries import explanation_table
 
-    model = load_estimator(run, task, device, threads)
+    model = load_estimator(run, task, device, threads, store)
     if is_overall:
         reading |= without_none(top=top, repeats=repeats, known_labels=known_labels)
         table = model.importance(open_data(data), nodes, **reading)

@@ -12,6 +12,7 @@ from geomoe.cli.arguments import (
     LengthOption,
     NodesOption,
     RunArgument,
+    StoreOption,
     ThreadsOption,
     load_estimator,
     open_data,
@@ -69,6 +70,7 @@ def predict(
     length: LengthOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
+    store: StoreOption = None,
     out: Annotated[
         Path | None,
         typer.Option(help="Write to this .csv, .tsv or .parquet file. [default: standard output]"),
@@ -97,12 +99,13 @@ def predict(
             nodes=nodes,
             known_labels=None if known_labels == "trained" else known_labels,
             device=None if device in ("auto", "cpu") else device,
+            store=store,
         )
         table = _query_embedding(run, data, threads, options | reading)
     elif data is None:
         raise InputError("Missing argument 'DATA': a trained model predicts on a graph.")
     else:
-        estimator = load_estimator(run, task, device, threads)
+        estimator = load_estimator(run, task, device, threads, store)
         id_column = reading.pop("id", None)
         reading["known_labels"] = known_labels
         table = estimator._table(open_data(data), nodes, id_column, reading, **options)

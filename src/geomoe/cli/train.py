@@ -18,6 +18,7 @@ from geomoe.cli.arguments import (
     RunOutOption,
     SeedOption,
     SplitSeedOption,
+    StoreOption,
     ThreadsOption,
     open_data,
     shared_among_ranks,
@@ -47,6 +48,7 @@ def train(
     ] = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
+    store: StoreOption = None,
     out: RunOutOption = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the unfinished run in --out.")
@@ -81,6 +83,7 @@ def train(
         device=device,
         threads=threads,
         minutes=minutes,
+        store=store,
     )
     with shared_among_ranks() as is_main:
         estimator._fit(

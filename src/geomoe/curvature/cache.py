@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from geomoe._util.chunks import release_pages
+from geomoe._util.array_store import Key, stored
+from geomoe._util.chunks import release_pages, store_folder
 from geomoe._util.errors import InputError
 from geomoe._util.files import atomic_path, cache_folder
 from geomoe._util.ranks import (
@@ -33,28 +34,35 @@ def curvature_profile(
     method: AnyMethod,
     threads: int | None = None,
     progress: bool = False,
-    write_cache: bool = True,
+    is_reusable: bool = True,
 ) -> NDArray[np.float64]:
     """Return the mean, minimum, maximum and standard deviation of the curvature at each node.
 
-    The result has shape `(num_nodes, 4)`. It is read from the cache if it is there, and otherwise
-    measured and, if `write_cache` is true, added to the cache. A cache that is damaged or
-    read-only is ignored.
+    The result has shape `(num_nodes, 4)`. It is read from the store or, without one, from the
+    cache. If it is not there, it is measured and, if the graph `is_reusable`, added there. A cache
+    that is damaged or read-only is ignored.
     """
     assert graph.lengths is None  # The fingerprint does not cover lengths.
     name = f"{graph.fingerprint()[:32]}-{method}-{idleness!r}-{_CACHE_VERSION}.safetensors"
     check_same_on_all_ranks(name, "edges or options")
     path, definition = cache_folder() / "curvature" / name, Definition(method, idleness)
 
+    def measure() -> NDArray[np.float64]:
+        key = Key("edge-curvature", lambda: [name, graph.edges]) if is_reusable else None
+        values = bounded_curvature(graph, graph.edges, definition, threads, progress, key)
+        profile = graph.summarise_edges(values, is_shared=True)
+        release_pages(graph.edges)
+        return profile
+
     def load_or_measure() -> NDArray[np.float64]:
+        if is_reusable and store_folder() is not None:
+            return stored(Key("curvature", lambda: [name]), lambda: [measure()])[0]
         if (cached := on_main_process(lambda: _read_cache(path))) is not None:
             return cached
-        values = bounded_curvature(graph, graph.edges, definition, threads, progress)
-        values = graph.summarise_edges(values)  # Rebinding frees the edges' values.
-        release_pages(graph.edges)
-        if write_cache and is_main_process():
-            _write_cache(path, values)
-        return values
+        profile = measure()
+        if is_reusable and is_main_process():
+            _write_cache(path, profile)
+        return profile
 
     return once_per_machine(load_or_measure)
 
@@ -65,9 +73,10 @@ def bounded_curvature(
     definition: Definition,
     threads: int | None = None,
     progress: bool = False,
+    key: Key | None = None,
 ) -> NDArray[np.float64]:
     """Return the curvature of some edges as models take it, with `measure_edges`'s arguments."""
-    values = measure_edges(graph, pairs, definition, threads, progress)
+    values = measure_edges(graph, pairs, definition, threads, progress, key)
     # These two methods grow with the degrees, and the model's gate needs bounded values.
     if definition.method in ("forman", "augmented-forman"):
         values /= graph.degrees[pairs].sum(axis=1)

@@ -1,12 +1,15 @@
 """Chooses the solver for a definition of curvature, and runs it on all threads and ranks."""
 
+from functools import partial
+
 import numpy as np
 
 from geomoe._jit import Array
 from geomoe._jit.workers import Workers
+from geomoe._util.array_store import Key
 from geomoe._util.console import progress_bar
 from geomoe._util.machine import usable_cores
-from geomoe._util.ranks import once_per_machine, pooled_processes
+from geomoe._util.ranks import once_per_machine, pooled_processes, rank_and_world_size
 from geomoe.curvature.definition import Definition
 from geomoe.curvature.forman import forman
 from geomoe.curvature.ollivier.exact import exact
@@ -27,6 +30,7 @@ def measure_edges(
     definition: Definition,
     threads: int | None = None,
     progress: bool = False,
+    key: Key | None = None,
 ) -> Array:
     """Return the curvature of some edges. The caller must have validated the arguments.
 
@@ -36,6 +40,7 @@ def measure_edges(
         definition: Which curvature to measure.
         threads: The number of threads for each process, or `None` for its share of the cores.
         progress: Whether to show a progress bar.
+        key: The key under which a store keeps the finished part of the work.
     """
     if not len(pairs):
         return np.empty(0)
@@ -45,12 +50,10 @@ def measure_edges(
         # One process works for all the ranks on its machine, so it takes their threads too.
         num_threads = pooled_processes() * (threads or usable_cores(pooled_processes()))
 
-        def solve(shard: Array) -> Array:
-            with progress_bar("Curvature", len(shard), progress) as update:
-                workers = Workers(num_threads, lambda done: update(done, ""))
-                return _solve(graph, shard, definition, workers)
-
-        values = solve_sharded(graph, pairs, solve)
+        with progress_bar("Curvature", len(pairs) // rank_and_world_size()[1], progress) as update:
+            workers = Workers(num_threads, lambda done: update(done, ""))
+            solve = partial(_solve, graph, definition=definition, workers=workers)
+            values = solve_sharded(graph, pairs, solve, key)
         if definition.idleness == "lin-lu-yau":  # That is twice the curvature at idleness 1/2.
             values *= 2
         values += 0.0  # This turns -0.0 into 0.0.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -9,10 +10,10 @@ import torch
 from torch import Tensor
 
 from geomoe._util.ranks import once_per_machine
-from geomoe.data.message_graphs import ChunkedGraph, SampledGraph
+from geomoe.data.message_graphs import ChunkedGraph, KHopNodes, SampledGraph
 from geomoe.data.observed_labels import LabelPropagation
 from geomoe.nn.batch import Batch, SeedNodes
-from geomoe.nn.features import StoredFeatures
+from geomoe.nn.features import StoredFeatures, by_chunks
 from geomoe.nn.network import Network, Output
 from geomoe.nn.randomness import current_generator
 
@@ -72,6 +73,34 @@ def with_seed_nodes(batch: Batch, nodes: Tensor | None) -> Batch:
         return batch
     nodes = nodes.sort().values
     return replace(batch, seeds=SeedNodes(nodes, batch.graph.full_adjacency.select_rows(nodes)))
+
+
+def restrict_to_neighbourhood(batch: Batch, nodes: Tensor, num_hops: int) -> Batch:
+    """Return the part of a batch in chunks that determines the outputs of some distinct nodes.
+
+    A network that `is_exact_on_subgraph` then computes only those outputs, in the nodes' order.
+    """
+    graph, x = batch.graph, batch.x
+    assert isinstance(graph, ChunkedGraph)
+    assert isinstance(x, StoredFeatures)
+    neighbourhood = KHopNodes.search(graph.sampler.graph, nodes.cpu().numpy(), num_hops)
+    reached = torch.from_numpy(neighbourhood.nodes)
+
+    def rows(values: Tensor | None) -> Tensor | None:
+        if values is None:
+            return None
+        select = partial(by_chunks, values.__getitem__, reached.to(values.device))
+        selected: Tensor = compute_once_if_large(select, values, in_chunks=True)
+        return selected
+
+    return replace(
+        batch,
+        x=StoredFeatures(lambda positions: x.rows(reached[positions]), len(reached)),
+        graph=replace(graph, neighbourhood=neighbourhood),
+        curvature=rows(batch.curvature),
+        dense_x=rows(batch.dense_x),
+        nearby_labels=rows(batch.nearby_labels),
+    )
 
 
 def sample_neighbourhoods(batch: Batch, seed_nodes: Tensor, fanouts: list[int]) -> Batch:

@@ -1,16 +1,22 @@
 """Encodes `Batch.dense_x`: a node's few numeric features, its structure and its position."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from geomoe._util.array_store import compute_rows
+from geomoe._util.chunks import node_spans
 from geomoe.config.settings import Settings
+from geomoe.data.positions import POSITION_WIDTH
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import Preprocessor
-from geomoe.features.positions import POSITION_WIDTH
-from geomoe.features.scaling import MAX_RAMPS, Bins, NormalScores
+from geomoe.features.scaling import MAX_RAMPS, MAX_RANKED_ROWS, Bins, NormalScores
+
+# It returns the raw values that come from the user's features, and those that come from the edges.
+RawReader = Callable[[slice], tuple[NDArray[np.float32], NDArray[np.float32]]]
 
 # The source of a model input is the number of the feature that it is made from, or one of these.
 WORD_COUNT, OBSERVED_LABELS, STRUCTURE = -3, -2, -1
@@ -64,18 +70,21 @@ class DenseEncoder(BaseModel):
             and prepared.dataset.collection is None,
             has_positions=settings.takes_positions,
         )
-        from_user, from_structure = encoder._raw_values(prepared, settings)
+        sample = slice(None, None, prepared.graph.num_nodes // MAX_RANKED_ROWS + 1)
+        from_user, from_structure = encoder._raw_values(prepared, settings)(sample)
         raw = np.hstack([from_user, from_structure])
         encoder.scores = NormalScores.fit(raw)
         if settings.feature_bins and not settings.is_trees:
-            encoder._fit_bins(raw, from_user.shape[1], settings.feature_bins)
+            max_ramps = min(MAX_RAMPS, _MAX_BINNED_CELLS // prepared.graph.num_nodes)
+            encoder._fit_bins(raw, from_user.shape[1], settings.feature_bins, max_ramps)
         return encoder
 
-    def _fit_bins(self, raw: NDArray[np.float32], user_width: int, max_bins: int) -> None:
-        """Bin each raw value that takes more than two values, as finely as memory allows."""
+    def _fit_bins(
+        self, raw: NDArray[np.float32], user_width: int, max_bins: int, max_ramps: int
+    ) -> None:
+        """Bin each raw value that takes more than two values, as finely as `max_ramps` allows."""
         varied = [index for index, knots in enumerate(self.scores.knots) if len(knots) > 2]
-        affordable = min(MAX_RAMPS, _MAX_BINNED_CELLS // len(raw))
-        num_bins = min(max_bins, affordable // max(len(varied), 1))
+        num_bins = min(max_bins, max_ramps // max(len(varied), 1))
         self.binned, cuts = varied if num_bins > 1 else [], []
         for index in self.binned:
             count = num_bins if index < user_width else min(num_bins, _STRUCTURE_BINS)
@@ -84,14 +93,26 @@ class DenseEncoder(BaseModel):
 
     def transform(self, prepared: PreparedGraph, settings: Settings) -> NDArray[np.float32]:
         """Return the encoded values, with shape `(nodes, width)`."""
-        raw = np.hstack(self._raw_values(prepared, settings))
-        blocks = [self.scores(raw)]
-        if self.binned:
-            blocks.append(self.bins(raw[:, self.binned]) - self.bins.centres)
-        if self.has_positions:
-            assert prepared.positions is not None
-            blocks.append(prepared.positions)
-        return np.hstack(blocks, dtype=np.float32)
+        read_raw, positions = self._raw_values(prepared, settings), prepared.positions
+
+        def encode(rows: slice) -> list[NDArray[np.float32]]:
+            raw = np.hstack(read_raw(rows))
+            blocks = [self.scores(raw)]
+            if self.binned:
+                blocks.append(self.bins(raw[:, self.binned]) - self.bins.centres)
+            if self.has_positions:
+                assert positions is not None
+                blocks.append(positions[rows])
+            return [np.hstack(blocks, dtype=np.float32)]
+
+        def inputs() -> Iterator[object]:
+            yield from (self.model_dump_json(), prepared.preprocessor.model_dump_json())
+            yield from prepared.features.arrays()
+            yield from self._structure(prepared, settings)
+            yield positions if self.has_positions else None
+
+        spans = node_spans(prepared.graph.indptr)
+        return compute_rows(encode, spans, prepared.store_key("encoded-columns", inputs))[0]
 
     @property
     def position_width(self) -> int:
@@ -115,21 +136,28 @@ class DenseEncoder(BaseModel):
     def _counts_words(self, preprocessor: Preprocessor) -> bool:
         return self.matrix_is_words or preprocessor.table_is_bag_of_words
 
-    def _raw_values(
-        self, prepared: PreparedGraph, settings: Settings
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Return the raw values that come from the user's features, and those from the edges."""
-        features = prepared.features
-        empty: NDArray[Any] = np.empty((features.num_nodes, 0))
-        from_user, from_structure = [empty], [empty]
-        if self.table_features:
-            from_user.append(features.dense_columns(self.table_features))
-        if self.takes_matrix and features.matrix:
-            from_user.append(features.matrix.tensor.to_dense().numpy())
-        if self._counts_words(prepared.preprocessor):
-            from_user.append(features.word_counts(self.matrix_is_words)[:, None])
-        if self.has_structure:
-            # Without rounding, the order of summation would give equivalent nodes different ranks.
-            from_structure.append(prepared.structural_features(settings).round(6))
-            from_structure.append(prepared.centralities(settings))
-        return np.hstack(from_user, dtype=np.float32), np.hstack(from_structure, dtype=np.float32)
+    def _structure(self, prepared: PreparedGraph, settings: Settings) -> list[NDArray[np.float64]]:
+        if not self.has_structure:
+            return []
+        return [prepared.structural_features(settings), prepared.centralities(settings)]
+
+    def _raw_values(self, prepared: PreparedGraph, settings: Settings) -> RawReader:
+        """Return a function that reads the raw values of a slice of the nodes."""
+        structure = self._structure(prepared, settings)
+
+        def read(rows: slice) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+            features = prepared.features.row_range(rows)
+            empty: NDArray[Any] = np.empty((features.num_nodes, 0))
+            from_user, from_edges = [empty], [empty]
+            if self.table_features:
+                from_user.append(features.dense_columns(self.table_features))
+            if self.takes_matrix and features.matrix:
+                from_user.append(features.matrix.tensor.to_dense().numpy())
+            if self._counts_words(prepared.preprocessor):
+                from_user.append(features.word_counts(self.matrix_is_words)[:, None])
+            if structure:
+                # Without rounding, the order of summation would give equivalent nodes other ranks.
+                from_edges += [structure[0][rows].round(6), structure[1][rows]]
+            return np.hstack(from_user, dtype=np.float32), np.hstack(from_edges, dtype=np.float32)
+
+        return read

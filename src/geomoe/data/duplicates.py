@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from geomoe._util.chunks import chunk_slices
 from geomoe.data.preprocessor import NodeFeatures
 
 Hashes = NDArray[np.uint64]
@@ -99,7 +100,8 @@ def _hash_halves(features: NodeFeatures) -> Hashes:
     def add_entries(nodes: NDArray[Any], columns: NDArray[Any], values: NDArray[Any]) -> None:
         np.add.at(half_hashes, (feature_halves[columns], nodes), _hash_entries(values, columns))
 
-    add_entries(features.table.row, features.table.col, features.table.data)
+    for entries in chunk_slices((table := features.table).nnz):
+        add_entries(table.row[entries], table.col[entries], table.data[entries])
     if matrix and (x := matrix.tensor).is_sparse:
         nodes, columns = x.indices().numpy()
         add_entries(nodes, matrix_features[columns], x.values().numpy())

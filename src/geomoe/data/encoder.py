@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, Self
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -11,14 +12,15 @@ from pydantic import BaseModel
 from scipy import sparse
 from torch import Tensor
 
-from geomoe._util.chunks import release_pages
+from geomoe._util.array_store import compute_rows
+from geomoe._util.chunks import node_spans, release_pages
 from geomoe._util.ranks import once_per_machine
 from geomoe.config.settings import Settings
 from geomoe.data.collections.batches import GraphInputs
 from geomoe.data.dense_encoder import STRUCTURE, DenseEncoder
 from geomoe.data.matrix import FeatureMatrix
 from geomoe.data.prepared import PreparedGraph
-from geomoe.data.preprocessor import NodeFeatures, Preprocessor
+from geomoe.data.preprocessor import Preprocessor
 from geomoe.features.scaling import Bins, Standardiser
 from geomoe.nn.batch import Batch
 from geomoe.nn.features import StoredFeatures, is_mostly_zero, sparse_or_dense
@@ -113,7 +115,7 @@ class InputEncoder(BaseModel):
         )
         batch = Batch(x, graph, curvature, relations=prepared.relation_weights(settings))
         if dense := self.dense:
-            dense_x = once_per_machine(lambda: dense.transform(prepared, settings))
+            dense_x = _dense_x(dense, prepared, settings)
             batch = replace(batch, dense_x=torch.from_numpy(dense_x).to(like))
         if propagated := prepared.propagated_labels(settings, like, in_chunks):
             (propagation, nearby), observed = propagated, prepared.observed_labels
@@ -161,7 +163,7 @@ class InputEncoder(BaseModel):
         features, preprocessor = prepared.features, prepared.preprocessor
         readers: list[RowReader] = []
         if len(table_features := self._table_features(preprocessor)):
-            read_table = _reader(once_per_machine(lambda: _table_block(features, table_features)))
+            read_table = _reader(once_per_machine(lambda: _table_block(prepared, table_features)))
             readers.append(lambda rows: _scaled(read_table(rows), self.table_scaling))
         if features.matrix and self.includes_matrix(preprocessor):
             read_matrix = _matrix_reader(features.matrix)
@@ -187,11 +189,24 @@ class InputEncoder(BaseModel):
         return torch.from_numpy(self.matrix_bins(x.to_dense().numpy())) if self.matrix_bins else x
 
 
-def _table_block(features: NodeFeatures, columns: NDArray[np.int64]) -> Tensor | sparse.csr_array:
+def _dense_x(dense: DenseEncoder, prepared: PreparedGraph, settings: Settings) -> NDArray[Any]:
+    """Return `dense.transform`. That of a large graph is kept, since it is slow and is on disk."""
+    encode = partial(once_per_machine, partial(dense.transform, prepared, settings))
+    if len(node_spans(prepared.graph.indptr)) == 1:
+        return encode()
+    return prepared.cached((dense.model_dump_json(), settings.model_dump_json()), encode)
+
+
+def _table_block(prepared: PreparedGraph, columns: NDArray[np.int64]) -> Tensor | sparse.csr_array:
     """Return some of the table's features, as a dense tensor if they are few."""
-    block = features.table.astype(np.float32).tocsc()[:, columns]
-    is_narrow = block.shape[1] <= _MAX_DENSE_TABLE_WIDTH
-    return torch.from_numpy(block.toarray("C")) if is_narrow else block.tocsr()
+    table = prepared.features.table_by_row
+    if len(columns) > _MAX_DENSE_TABLE_WIDTH:
+        return table.astype(np.float32)[:, columns]
+
+    def read(rows: slice) -> list[NDArray[np.float32]]:
+        return [table[rows].astype(np.float32)[:, columns].toarray()]
+
+    return torch.from_numpy(compute_rows(read, node_spans(prepared.graph.indptr))[0])
 
 
 def _scaled(x: Tensor, scaling: RowScaling | Standardiser) -> Tensor:

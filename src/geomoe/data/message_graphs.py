@@ -6,30 +6,35 @@ Training uses a `SampledGraph` for each mini-batch. Prediction uses the exact `C
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, starmap
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from geomoe._util.ranks import all_reduce, rank_and_world_size
+from geomoe._util.chunks import large_zeros, node_spans
 from geomoe.data.sampler import ALL_NEIGHBOURS, Sample, Sampler
+from geomoe.graph import Graph
+from geomoe.graph.simplify import arcs_from
 from geomoe.nn.adjacency import Adjacency, MessageGraph
-from geomoe.nn.features import (
-    Features,
-    Result,
-    StoredFeatures,
-    as_tuple,
-    by_chunks,
-    first_rows,
-    stack_rows,
-)
+from geomoe.nn.features import Features, Result, StoredFeatures, by_chunks, first_rows, stack_rows
 from geomoe.nn.sparse import Pattern, SparseMatrix, gather
 
 # In entries of the adjacency matrix. On a CPU, a chunk's rows should stay in the cache.
 _CHUNK_ENTRIES, _CHUNK_ENTRIES_ON_GPU = 1 << 16, 1 << 22
+
+
+def adjacency_tensor(
+    graph: Graph, arc_weights: NDArray[Any] | None, width: int | None = None
+) -> SparseMatrix:
+    """Return the adjacency without self-loops or normalisation. A large one stays on disk."""
+    if arc_weights is None:
+        arc_weights = large_zeros(graph.indices.shape, np.float32)
+        arc_weights[:] = 1
+    return SparseMatrix.from_csr(graph.indptr, graph.indices, arc_weights, width or graph.num_nodes)
 
 
 class SampledGraph(MessageGraph):
@@ -80,59 +85,98 @@ def _adjacency(pattern: Pattern, weights: Tensor) -> Adjacency:
     return Adjacency(pattern, SparseMatrix(pattern, weights[0]), SparseMatrix(pattern, weights[1]))
 
 
+class KHopNodes(NamedTuple):
+    """The nodes within some hops of the seed nodes, without a copy of their edges.
+
+    Attributes:
+        nodes: The seed nodes, then the nodes that are one hop from them, and so on.
+        num_within_hops: How many of `nodes` lie within 0, 1, 2 and more hops of the seed nodes.
+        positions: For each node of the graph that is in `nodes`, its position there.
+    """
+
+    nodes: NDArray[np.int64]
+    num_within_hops: list[int]
+    positions: NDArray[np.int64]
+
+    @classmethod
+    def search(cls, graph: Graph, seeds: NDArray[np.int64], num_hops: int) -> "KHopNodes":
+        """Find the neighbourhood of distinct seed nodes by a breadth-first search."""
+        is_reached, frontiers = np.zeros(graph.num_nodes, bool), [seeds]
+        is_reached[seeds] = True
+        for _ in range(num_hops):
+            was_reached, frontier = is_reached.copy(), frontiers[-1]
+            for span in node_spans(np.append(0, graph.degrees[frontier].cumsum())):
+                is_reached[graph.indices[arcs_from(graph.indptr, frontier[span])]] = True
+            frontiers.append(np.flatnonzero(is_reached & ~was_reached))
+        nodes, positions = np.concatenate(frontiers), np.zeros(graph.num_nodes, np.int64)
+        positions[nodes] = np.arange(len(nodes))
+        return cls(nodes, np.cumsum([*map(len, frontiers)]).tolist(), positions)
+
+
 @dataclass(frozen=True)
 class ChunkedGraph(MessageGraph):
-    """The whole graph for layer-wise inference, without gradients.
+    """A graph for layer-wise inference, without gradients.
 
     Each layer is computed for all nodes, one chunk at a time, before the next layer begins. So the
-    work is linear in the edges however deep the model is. Under `torchrun`, the processes divide
-    the chunks among them.
+    work is linear in the edges however deep the model is. A large result is mapped from disk. Under
+    `torchrun`, the processes divide the chunks among them.
+
+    Attributes:
+        sampler: Finds the neighbours of a chunk.
+        like: A tensor with the network's device and dtype.
+        neighbourhood: If given, the graph has only these nodes, in their order. As in a sample,
+            each layer then computes only the nodes that the remaining hops can reach.
     """
 
     sampler: Sampler
     like: Tensor
+    neighbourhood: KHopNodes | None = None
 
     is_chunked = True
 
     def num_nodes_within(self, hops: int) -> int:
+        if self.neighbourhood:
+            return self.neighbourhood.num_within_hops[hops]
         return self.sampler.graph.num_nodes
 
     def propagate(
         self, step: Callable[..., Result], x: Features, remaining_hops: int, *row_inputs: Tensor
     ) -> Result:
-        def propagate_chunk(start: int, stop: int) -> Result:
-            chunk = self._chunk(start, stop)
+        def propagate_chunk(rows: slice) -> Result:
+            chunk = self._chunk(rows)
+            senders = chunk.nodes
+            if self.neighbourhood:
+                senders = torch.from_numpy(self.neighbourhood.positions[chunk.sample.nodes])
             if isinstance(x, StoredFeatures):
-                sources = x.rows(chunk.nodes)
+                sources = x.rows(senders)
             else:
-                sources = gather(x.to_dense(), chunk.nodes.to(self.like.device))
-            return chunk.propagate(step, sources, 0, *(rows[start:stop] for rows in row_inputs))
+                sources = gather(x.to_dense(), senders.to(self.like.device))
+            return chunk.propagate(step, sources, 0, *(values[rows] for values in row_inputs))
 
-        bounds = self._chunk_bounds()
-        results = stack_rows(starmap(propagate_chunk, pairwise(bounds)), len(x), bounds[0])
-        for tensor in as_tuple(results):
-            all_reduce(tensor)  # The rows of other processes' chunks are zero here.
-        return results
+        return stack_rows(propagate_chunk, self._spans(self.num_nodes_within(remaining_hops)))
 
     def map_rows(self, function: Callable[..., Result], *rows: Any) -> Result:
         return by_chunks(function, *rows)
 
     @cached_property
     def full_adjacency(self) -> Adjacency:
-        return self._chunk(0, self.num_nodes_within(0)).full_adjacency
+        assert self.neighbourhood is None
+        return self._chunk(slice(0, self.num_nodes_within(0))).full_adjacency
 
-    def _chunk_bounds(self) -> list[int]:
-        """Return the node ranges of this process's chunks, which have about equally many edges."""
-        graph, (rank, world_size) = self.sampler.graph, rank_and_world_size()
-        entries = graph.indptr + np.arange(graph.num_nodes + 1)  # With the self-loops.
+    def _nodes(self, rows: slice) -> NDArray[np.int64]:
+        if self.neighbourhood:
+            return self.neighbourhood.nodes[rows]
+        return np.arange(rows.start, rows.stop)
+
+    def _spans(self, num_rows: int) -> list[slice]:
+        """Divide the first rows into chunks that have about equally many edges."""
+        sizes = self.sampler.graph.degrees[self._nodes(slice(0, num_rows))] + 1  # With self-loops.
+        entries = np.append(0, sizes.cumsum())
         chunk_entries = _CHUNK_ENTRIES if self.like.is_cpu else _CHUNK_ENTRIES_ON_GPU
-        per_rank = int(entries[-1]) // (chunk_entries * world_size) + 1
-        bounds = entries.searchsorted(np.linspace(0, entries[-1], per_rank * world_size + 1))
-        return [*bounds[per_rank * rank : per_rank * (rank + 1) + 1].tolist()]
+        bounds = entries.searchsorted(np.linspace(0, entries[-1], entries[-1] // chunk_entries + 2))
+        return [slice(*ends) for ends in pairwise(np.unique(bounds).tolist())]
 
-    def _chunk(self, start: int, stop: int) -> SampledGraph:
-        """Return a range of nodes with all their neighbours. The generator has no effect."""
-        sample = self.sampler.sample(
-            np.arange(start, stop), [ALL_NEIGHBOURS], np.random.default_rng(0)
-        )
+    def _chunk(self, rows: slice) -> SampledGraph:
+        """Return some rows' nodes with all their neighbours. The generator has no effect."""
+        sample = self.sampler.sample(self._nodes(rows), [ALL_NEIGHBOURS], np.random.default_rng(0))
         return SampledGraph(sample, self.like)

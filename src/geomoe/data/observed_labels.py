@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geomoe._util.chunks import large_zeros
+from geomoe.data.message_graphs import adjacency_tensor
 from geomoe.data.relational.relations import ArcChannels
 from geomoe.graph import Graph
 from geomoe.nn.label_inputs import nearby_labels
@@ -61,11 +63,10 @@ class LabelPropagation:
 
         If `graph` has only some nodes' rows of a larger matrix, `num_senders` counts its columns.
         """
-        values = np.ones(len(graph.indices), np.float32) if arc_weights is None else arc_weights
-        width = num_senders or graph.num_nodes
-        adjacency = SparseMatrix.from_csr(graph.indptr, graph.indices, values, width)
+        adjacency = adjacency_tensor(graph, arc_weights, num_senders)
         # Held-out labels are erased here, so that no later step can leak one.
-        vectors = np.where(observed.is_known[:, None], observed.vectors, 0)
+        vectors = large_zeros(observed.vectors.shape, np.float32)
+        np.copyto(vectors, observed.vectors, where=observed.is_known[:, None])
         arrays = vectors, observed.is_known, observed.prior
         labels, is_known, prior = (torch.from_numpy(array).to(like) for array in arrays)
         paths = []
@@ -80,7 +81,14 @@ class LabelPropagation:
         arguments = self.vectors, self.is_known[:, None], self.prior, self.paths, with_senders
         return nearby_labels(self.adjacency, *arguments)[0]
 
-    def propagate_without(self, groups: Sequence[Tensor]) -> Tensor:
+    def inputs(self) -> list[NDArray[Any]]:
+        """Return all that `propagate` depends on."""
+        pattern, steps = self.adjacency.pattern, [step for path in self.paths for step in path]
+        tensors = [pattern.indptr, pattern.columns, self.adjacency.values, *steps]
+        tensors += [self.vectors, self.is_known, self.prior]
+        return [np.array([*map(len, self.paths)]), *(t.numpy(force=True) for t in tensors)]
+
+    def propagate_without(self, groups: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Return `Batch.nearby_labels` for each group of nodes, with that group's labels hidden.
 
         One pass over the edges serves all the groups.

@@ -1,6 +1,6 @@
 """A dataset together with everything that the models of one run compute from it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geomoe._util.array_store import Key, stored
 from geomoe._util.machine import usable_cores
 from geomoe.config.settings import Settings
 from geomoe.curvature.cache import curvature_profile
@@ -49,7 +50,8 @@ class PreparedGraph:
         seed: The run's seed.
         threads: The number of threads for curvature and pair features, or `None` for one per core.
         progress: Whether long work shows a progress bar.
-        saves_curvature: Whether newly measured curvature is added to the cache on disk.
+        is_reusable: Whether later runs may meet the same graph. If so, what is computed from it
+            is added to the store or, for curvature without a store, to the cache.
     """
 
     dataset: Dataset
@@ -61,7 +63,7 @@ class PreparedGraph:
     seed: int = 0
     threads: int | None = None
     progress: bool = False
-    saves_curvature: bool = True
+    is_reusable: bool = True
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -138,7 +140,11 @@ class PreparedGraph:
 
     def structural_features(self, settings: Settings) -> NDArray[np.float64]:
         """Return each node's local degree profile, followed by its `curvature_profile`."""
-        return structural_features(self.graph, self.curvature_profile(settings))
+        key = "structure", settings.idleness, settings.curvature_method
+        return self.cached(
+            (*key, settings.leaves_follow_neighbour, settings.shuffle_curvature),
+            lambda: structural_features(self.graph, self.curvature_profile(settings)),
+        )
 
     def curvature_profile(self, settings: Settings) -> NDArray[np.float64]:
         """Return the mean, minimum, maximum and deviation of each node's edge curvatures.
@@ -175,7 +181,7 @@ class PreparedGraph:
             if graphs is not None and not graph.num_edges:
                 return np.zeros((graph.num_nodes, _PROFILE_WIDTH))
             # The cache's key would be the whole union, which seldom recurs, so it is not saved.
-            arguments = self.threads, self.progress, self.saves_curvature and graphs is None
+            arguments = self.threads, self.progress, self.is_reusable and graphs is None
             return curvature_profile(graph, idleness, method, *arguments)
 
         def measure_all() -> NDArray[np.float64]:
@@ -190,8 +196,12 @@ class PreparedGraph:
         """Return each node's centralities, such as its PageRank. Dated rows have none."""
         if self.graph.directed:  # Later rows would change them.
             return np.empty((self.graph.num_nodes, 0))
-        key = "centralities", settings.edge_weights
-        return self.cached(key, lambda: centralities(self.graph, self.arc_weights(settings)))
+        graph, weights = self.graph, self.arc_weights(settings)
+        key = self.store_key("centralities", lambda: [graph.fingerprint(), weights])
+        return self.cached(
+            ("centralities", settings.edge_weights),
+            lambda: stored(key, lambda: [centralities(graph, weights)])[0],
+        )
 
     def propagated_labels(
         self, settings: Settings, like: Tensor, in_chunks: bool
@@ -212,7 +222,13 @@ class PreparedGraph:
             propagation = compute_once_if_large(
                 lambda: LabelPropagation.from_labels(*arguments), like, in_chunks
             )
-            return propagation, compute_once_if_large(propagation.propagate, like, in_chunks)
+            key = self.store_key("labels", propagation.inputs)
+
+            def load_or_propagate() -> Tensor:
+                [nearby] = stored(key, lambda: [propagation.propagate().numpy(force=True)])
+                return torch.from_numpy(nearby).to(like)
+
+            return propagation, compute_once_if_large(load_or_propagate, like, in_chunks)
 
         return self.cached((*label_key(settings), like.device, like.dtype), propagate)
 
@@ -227,6 +243,10 @@ class PreparedGraph:
             return PairFeaturizer(self.graph, weights, similarity, self.threads or usable_cores())
 
         return self.cached(("pairs", settings.edge_weights), build) if cached else build()
+
+    def store_key(self, name: str, inputs: Callable[[], Iterable[Any]]) -> Key | None:
+        """Return the key under which to keep a result in the store, if it is worth keeping."""
+        return Key(name, inputs) if self.is_reusable else None
 
     def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Return the value that is stored under `key`, computing it on first use."""

@@ -1,6 +1,6 @@
 """Turns the user's node columns and feature matrix into numbers, alike for every model of a run."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -20,6 +20,7 @@ from geomoe.data.matrix_ranges import MatrixRanges
 from geomoe.data.relational.arguments import choices_by_table
 from geomoe.data.relational.dating import unused_date_column
 from geomoe.data.relational.plan import LabelInputs, RelationalPlan
+from geomoe.data.sparse_rows import to_csr
 from geomoe.features.columns import ColumnEncoding, ColumnUse, encode_columns, plan_columns
 from geomoe.features.pairs import FeatureSimilarity
 from geomoe.features.subtrees import row_colours
@@ -213,13 +214,37 @@ class NodeFeatures:
         """Whether the table or the matrix has many features that are mostly zero."""
         return self.matrix_is_bag_of_words or self.preprocessor.table_is_bag_of_words
 
+    @cached_property
+    def table_by_row(self) -> sparse.csr_array:
+        """`table` in the form from which rows can be read. A large one is on disk."""
+        return to_csr(self.table)
+
+    def row_range(self, rows: slice) -> "NodeFeatures":
+        """Return the features of a slice of the nodes. A dense matrix is not copied."""
+        if len(range(self.num_nodes)[rows]) == self.num_nodes:
+            return self
+        if self.matrix and not self.matrix.tensor.is_sparse:
+            matrix = FeatureMatrix(self.matrix.tensor[rows])
+            return NodeFeatures(self.preprocessor, self.table_by_row[rows].tocoo(), matrix)
+        return self.subset(np.arange(self.num_nodes)[rows])
+
+    def arrays(self) -> Iterator[NDArray[Any]]:
+        """Yield arrays that together determine the features, for a hash."""
+        yield from (*self.table.coords, self.table.data)
+        if self.matrix and (x := self.matrix.tensor).is_sparse:
+            yield from (x.indices().numpy(), x.values().numpy())
+        elif self.matrix:
+            yield from (chunk.numpy() for chunk in self.matrix.chunks())
+
     def subset(self, rows: NDArray[np.int64]) -> "NodeFeatures":
         """Return the features of the nodes at the given positions."""
         matrix = self.matrix and FeatureMatrix(self.matrix.rows(rows))
-        return NodeFeatures(self.preprocessor, self.table.tocsr()[rows].tocoo(), matrix)
+        return NodeFeatures(self.preprocessor, self.table_by_row[rows].tocoo(), matrix)
 
     def without_summaries(self) -> "NodeFeatures":
         """Return the features with 0 in the place of all that comes from linked rows."""
+        if not self.preprocessor.is_summary_feature.any():
+            return self
         is_own = ~self.preprocessor.is_summary_feature[self.table.coords[1]]
         entries = self.table.data[is_own], tuple(axis[is_own] for axis in self.table.coords)
         return NodeFeatures(
@@ -228,7 +253,7 @@ class NodeFeatures:
 
     def own_hashes(self) -> NDArray[np.uint64]:
         """Return a hash of each node's features that come from its own cells."""
-        return row_colours(self.without_summaries().table.tocsr(), _HASH_GRID)
+        return row_colours(self.without_summaries().table_by_row, _HASH_GRID)
 
     def with_summaries_of(self, nodes: NodeSet) -> "NodeFeatures":
         """Return the features with their summaries, which come last, encoded again from `nodes`."""
@@ -252,7 +277,7 @@ class NodeFeatures:
 
     def blocks(self) -> list[Any]:
         """Return whichever of the table and the matrix exist, each as an array or a CSR array."""
-        blocks = [self.table.tocsr()] if self.preprocessor.columns else []
+        blocks = [self.table_by_row] if self.preprocessor.columns else []
         return [*blocks, self.matrix.to_numpy_or_csr()] if self.matrix else blocks
 
     def read_rows(self, read: Callable[[NDArray[np.int64]], Any], nodes: NDArray[np.int64]) -> Any:

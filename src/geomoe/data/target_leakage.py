@@ -28,7 +28,7 @@ def warn_of_target_leakage(prepared: PreparedGraph, codes: NDArray[np.int64]) ->
     table, matrix = prepared.features.table, prepared.features.matrix
     if table.shape[1] and not _warn_of_copies(prepared, rows, codes):
         names = [c.name for c in prepared.preprocessor.columns for _ in range(c.width)]
-        by_row = sparse.csr_matrix((table.data, table.coords), table.shape)
+        by_row = sparse.csr_matrix(prepared.features.table_by_row)
         if leaking := _leaking_features(by_row.__getitem__, len(names), rows, codes):
             log.warning(
                 "The label is all but given away by %s. If that was made from the label, leave "

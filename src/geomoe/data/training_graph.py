@@ -146,6 +146,10 @@ class TrainingGraphState:
         """
         if self.positions is None:
             return None
+        if len(rows) == graph.num_nodes == len(self.positions) and np.array_equal(
+            rows, np.arange(len(rows))
+        ):
+            return self.positions
         is_old, own = (rows >= 0)[:, None], slice(graph.num_nodes)
         positions: NDArray[Any] = self.positions[rows] * is_old
         if not is_old.any() or is_old[own].all():

@@ -33,7 +33,8 @@ class _Pickler(pickle.Pickler):
             if value.filename is None or not isinstance(value.base, mmap.mmap):
                 return np.asarray, (np.asarray(value),)
             order = "C" if value.flags.c_contiguous else "F"
-            return np.memmap, (value.filename, value.dtype, "r", value.offset, value.shape, order)
+            mode = "r+" if value.mode == "r+" else "r"  # Kernels are compiled for writable arrays.
+            return np.memmap, (value.filename, value.dtype, mode, value.offset, value.shape, order)
         return NotImplemented
 
 

@@ -103,10 +103,11 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         threads: int | None = None,
         minutes: float | None = None,
         progress: bool = True,
+        store: PathLike | None = None,
     ) -> None:
         self.model, self.recipe, self.settings, self.experts = model, recipe, settings, experts
         self.seed, self.split_seed, self.minutes = seed, split_seed, minutes
-        self.device, self.threads, self.progress = device, threads, progress
+        self.device, self.threads, self.progress, self.store = device, threads, progress, store
 
     @property
     def run_(self) -> Run:
@@ -482,7 +483,7 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         )
 
     def _runtime(self) -> Runtime:
-        return Runtime.choose(self.device, self.threads, self.progress)
+        return Runtime.choose(self.device, self.threads, self.progress, self.store)
 
     @contextmanager
     def _predicting(self) -> Iterator[Runtime]:
@@ -540,6 +541,8 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
         with self._predicting() as runtime, single_process():
             dataset, known = self._read_with_known_labels(data, nodes, id, reading)
             prepared, pipeline = self._prepare(dataset, known), self._pipeline_for(nodes)
+            # Each refresh would add entries to the store that no later run could use.
+            runtime = replace(runtime, store=None)
             return live_type(pipeline, dataset, prepared, runtime, known or "trained")
 
     def _held_out(

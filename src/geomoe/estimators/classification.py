@@ -43,6 +43,7 @@ class NodeClassifier(NodeEstimator):
         threads: How many CPU threads may work at once. By default, one for each available core.
         minutes: A limit on the time of `fit`. Spare time goes to variations of the best presets.
         progress: Whether long work shows a progress bar on a terminal.
+        store: A folder that keeps the prepared graph on disk, for later calls and other machines.
 
     Example:
         >>> from geomoe.datasets import load_dataset

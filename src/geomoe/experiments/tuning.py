@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from geomoe._util.chunks import using_store
 from geomoe._util.console import format_table, log
 from geomoe._util.errors import DivergenceError, InputError, counted, needs_extra
 from geomoe._util.files import locked_file
@@ -267,7 +268,7 @@ def tune_to_file(
         raise InputError(f"`out=` must be a .toml file in a folder that exists, not {out}.")
     if Path(recipe).resolve() == out.resolve():
         raise InputError("`out=` must differ from `recipe=`, which the search needs to resume.")
-    with locked_file(out):
+    with locked_file(out), using_store(runtime.store):
         journal = out.with_suffix(".trials.jsonl")
         search = Search(*read_task(), seed, runtime, recipe, fixed, journal)
         search = _resume_earlier(search, recipe)

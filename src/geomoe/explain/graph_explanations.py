@@ -81,7 +81,9 @@ class GraphRunner(NodeRunner):
         pipeline = self.session.pipeline
         with quietly():
             prepared = PreparedGraph.for_training(dataset_of_graphs(graphs), pipeline.preprocessor)
-            logits = pipeline.ensemble.output(replace(prepared, threads=1), routing).logits
+            logits = pipeline.ensemble.output(
+                replace(prepared, threads=1, is_reusable=False), routing
+            ).logits
         return self.session.calibration.double_logits(logits).cpu().numpy()
 
     def columns(self) -> list[tuple[str, str]]:

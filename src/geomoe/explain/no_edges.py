@@ -97,7 +97,7 @@ def network_predictions(
         task, features, ids = task.subset(nodes), features.subset(nodes), ids[nodes]
         val, test = nodes.searchsorted(val), nodes.searchsorted(test)
     dataset = dataset.with_graph(Graph.from_positions(np.empty((0, 2)), ids), nodes)
-    prepared = PreparedGraph(dataset, features, np.arange(len(ids)))
+    prepared = PreparedGraph(dataset, features, np.arange(len(ids)), is_reusable=False)
     # A regression must learn on the model's own scale, on which the two are compared.
     settings = session.pipeline.ensemble.main_network.settings
     label_scale = settings.model_dump(include={"label_transform", "point_estimate"})

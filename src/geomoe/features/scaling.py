@@ -15,7 +15,7 @@ from geomoe._util.errors import InputError
 MAX_RAMPS = 4096  # `Bins` makes at most this many features, each of which is one ramp.
 _ROUNDING_NOISE = 1e-9
 _QUANTILE_LEVELS = np.array([0, *ndtr(np.linspace(-3.25, 3.25, 53)), 1])
-_MAX_RANKED_ROWS = 100_000
+MAX_RANKED_ROWS = 100_000
 
 
 def mean_and_deviation(
@@ -77,7 +77,7 @@ class NormalScores(BaseModel):
     @classmethod
     def fit(cls, values: NDArray[Any]) -> NormalScores:
         fitted = cls(knots=[], scores=[])
-        for column in np.sort(values[:: len(values) // _MAX_RANKED_ROWS + 1].T):
+        for column in np.sort(values[:: len(values) // MAX_RANKED_ROWS + 1].T):
             knots = np.unique(np.quantile(column, _QUANTILE_LEVELS, method="nearest"))
             ranks = column.searchsorted(knots) + column.searchsorted(knots, side="right")
             scores = ndtri(ranks / (2 * len(column)))

@@ -223,16 +223,25 @@ class Graph:
         scaled = self.weights / self.weights.max()  # The sum of huge weights would overflow.
         return self.per_arc((scaled / scaled.mean()).astype(np.float32))
 
-    def summarise_neighbours(self, per_node: NDArray[Any]) -> NDArray[np.float64]:
-        """Return the mean, minimum, maximum and standard deviation over each node's neighbours."""
-        return neighbour_statistics(self.indptr, self.indices, per_node)
+    def summarise_neighbours(
+        self, per_node: NDArray[Any], nodes: slice | None = None
+    ) -> NDArray[np.float64]:
+        """Return the mean, minimum, maximum and standard deviation over each node's neighbours.
 
-    def summarise_edges(self, per_edge: NDArray[Any]) -> NDArray[np.float64]:
+        With `nodes`, the result has only the rows of that span.
+        """
+        indptr = self.indptr if nodes is None else self.indptr[nodes.start : nodes.stop + 1]
+        return neighbour_statistics(indptr, self.indices, per_node)
+
+    def summarise_edges(
+        self, per_edge: NDArray[Any], is_shared: bool = False
+    ) -> NDArray[np.float64]:
         """Return the mean, minimum, maximum and standard deviation over each node's edges.
 
-        In a directed graph, both the incoming and the outgoing edges count.
+        In a directed graph, both the incoming and the outgoing edges count. With `is_shared`, all
+        ranks must call this together, and they divide the work.
         """
-        return edge_statistics(self.indptr, self.edges, per_edge, self.directed)
+        return edge_statistics(self.indptr, self.edges, per_edge, self.directed, is_shared)
 
     def fingerprint(self) -> str:
         """Return a hash of which positions are joined. The order of the edges does not matter."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geomoe._util.array_store import Key, stored
 from geomoe._util.chunks import (
     chunk_slices,
     concatenate_parts,
@@ -20,6 +21,7 @@ from geomoe._util.chunks import (
 )
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, counted, examples
+from geomoe._util.ranks import single_process
 from geomoe._util.sorting import differs_from_previous, external_sort, external_unique
 
 _LENGTHS_DIFFER = "Some edges are listed with several lengths; the shortest counts."
@@ -87,9 +89,18 @@ def adjacency(
     """Return the CSR arrays `indptr` and `indices` of undirected edges, with each row sorted.
 
     Self-loops and repeated edges are dropped. With `new_positions`, node `i` is renumbered as
-    `new_positions[i]`.
+    `new_positions[i]`. A store keeps the result if the edges are many.
     """
+    is_large = len(chunk_slices(len(edges))) > 1
+    key = Key("adjacency", lambda: [edges, num_nodes, new_positions]) if is_large else None
+    with single_process():  # The first machine to get here sorts, and any others wait for it.
+        indptr, indices = stored(key, lambda: _sort_arcs(edges, num_nodes, new_positions))
+    return indptr, indices
 
+
+def _sort_arcs(
+    edges: NDArray[np.int64], num_nodes: int, new_positions: NDArray[np.int64] | None
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     def keys_both_ways(span: slice) -> NDArray[np.int64]:
         first, second = edges[span].T if new_positions is None else new_positions[edges[span].T]
         keys = np.concatenate([first << 32 | second, second << 32 | first])

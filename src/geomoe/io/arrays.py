@@ -182,6 +182,16 @@ def factorize(array: Array) -> tuple[NDArray[Any], NDArray[np.integer[Any]]]:
     return np.fromiter(code_of, object), codes
 
 
+def factorize_together(arrays: Sequence[Array]) -> tuple[NDArray[Any], list[NDArray[Any]]]:
+    """Do `factorize` for several columns as if they were one, and return the positions of each."""
+    if all(isinstance(a, pa.Array) and a.type == arrays[0].type and len(a) for a in arrays):
+        encoded = pa.chunked_array(arrays).dictionary_encode("encode").chunks  # It copies no text.
+        distinct = np.fromiter(encoded[0].dictionary.to_pylist(), object)
+        return distinct, [from_arrow(chunk.indices) for chunk in encoded]
+    distinct, codes = factorize(concatenate(arrays))
+    return distinct, np.split(codes, np.cumsum([*map(len, arrays[:-1])]))
+
+
 def equals(array: Array, text: str) -> NDArray[np.bool_]:
     """Return a mask of the cells that hold exactly this text."""
     if is_text(array):

@@ -21,6 +21,8 @@ from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.reading import is_table
 from geomoe.io.table import Table
 
+_MAX_EDGES_WITH_COLUMNS = 1 << 25  # The edges' direction and columns are used in memory.
+
 
 class GraphAndNodes(NamedTuple):
     """A simple graph, and its node table if it has one."""
@@ -108,14 +110,18 @@ def read_listed_graph(
         return graph, None, ListedEdges(listed_edges(edges)[1], weights, None, None, columns)
     if edge_list is None:
         return graph, table, None
-    metadata, columns, is_mapped = edge_list.metadata, None, isinstance(edge_list.pairs, np.memmap)
-    if edge_list.endpoint_names and edge_list.load_edge_columns and not is_mapped:
+    metadata, columns, is_huge = (
+        edge_list.metadata,
+        None,
+        len(edge_list.pairs) >= _MAX_EDGES_WITH_COLUMNS,
+    )
+    if edge_list.endpoint_names and edge_list.load_edge_columns and not is_huge:
         columns, _ = edge_list.load_edge_columns()
         if options.uses_edge_columns:
             columns = _without_roles(columns, edge_list, options)
-    elif options.uses_edge_columns and edge_list.load_edge_columns and not is_mapped:
+    elif options.uses_edge_columns and edge_list.load_edge_columns and not is_huge:
         return graph, table, _with_attributes(edge_list, graph, options)
-    if options.uses_edge_columns and is_mapped and edge_list.load_edge_columns:
+    if options.uses_edge_columns and is_huge and edge_list.load_edge_columns:
         log.info(
             "The edges are too many to keep in memory, so their direction and columns are not used."
         )

@@ -1,11 +1,16 @@
 """Numbering the nodes of an edge table, in the order in which they first appear."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import numpy as np
 
-from geomoe._util.chunks import concatenate_parts, iter_chunks
+from geomoe._util.array_store import Key, stored
+from geomoe._util.chunks import chunk_slices, concatenate_chunks, concatenate_parts, iter_chunks
+from geomoe._util.ranks import single_process
 from geomoe._util.sorting import differs_from_previous, external_unique
 from geomoe.io import misreading
-from geomoe.io.arrays import Array, concatenate, factorize, numpy_kind, to_arrow
+from geomoe.io.arrays import Array, factorize, factorize_together, numpy_kind
 from geomoe.io.cells import Column, as_text
 from geomoe.io.endpoint_evidence import ColumnPair
 from geomoe.io.ids import unescape_formula, unify_numbers
@@ -30,7 +35,10 @@ def number_nodes(table: Table, endpoints: ColumnPair, nodes: Table | None) -> tu
     are_numbers = "O" not in map(numpy_kind, (sources, targets)) and sources.dtype == targets.dtype
     if are_numbers and nodes is None:
         rows = map(np.column_stack, zip(iter_chunks(sources), iter_chunks(targets), strict=True))
-        ids, positions = _factorize_in_chunks(concatenate_parts(rows, len(table)).reshape(-1))
+        numbers = concatenate_parts(rows, len(table)).reshape(-1)
+        key = Key("numbering", lambda: [numbers]) if len(chunk_slices(len(table))) > 1 else None
+        with single_process():
+            ids, positions = stored(key, lambda: _factorize_in_chunks(numbers))
         return ids, positions.reshape(-1, 2)
 
     ids, positions = _factorize_rows(sources, targets, [] if nodes is None else nodes.arrays[:1])
@@ -41,7 +49,7 @@ def number_nodes(table: Table, endpoints: ColumnPair, nodes: Table | None) -> tu
         misreading.warn_of_rounded_ids(table, ids)
         texts = np.fromiter(map(unescape_formula, as_text(ids)), object)
         ids, merged_position = factorize(unify_numbers(texts))
-        positions = merged_position[positions]
+        positions = concatenate_chunks(merged_position.take, positions)
     return ids, positions.astype(np.int64, copy=False).reshape(-1, 2)
 
 
@@ -50,12 +58,22 @@ def _factorize_rows(sources: Array, targets: Array, listed: list[Array]) -> tupl
 
     The `listed` ids are numbered first. The positions are flat, with two entries for each row.
     """
-    ids, codes = factorize(concatenate([*listed, sources, targets]))
-    num_listed = len(codes) - 2 * len(sources)
-    # Putting the codes in the order of the rows copies less than doing so with the text.
-    by_row = np.concatenate([codes[:num_listed], codes[num_listed:].reshape(2, -1).T.ravel()])
-    order, positions = factorize(to_arrow(by_row))
-    return ids[order.astype(np.int64)], positions[num_listed:]
+    ids, (*listed_codes, source_codes, target_codes) = factorize_together(
+        [*listed, sources, targets]
+    )
+
+    def codes_by_row() -> Iterator[Column]:
+        for chunks in zip(iter_chunks(source_codes), iter_chunks(target_codes), strict=True):
+            yield np.column_stack(chunks).ravel()
+
+    first_seen, start = np.full(len(ids), np.iinfo(np.int64).max), 0
+    for codes in chain(listed_codes, codes_by_row()):
+        np.minimum.at(first_seen, codes, np.arange(start, start + len(codes)))
+        start += len(codes)
+    order = first_seen.argsort()
+    return ids[order], concatenate_parts(
+        map(order.argsort().take, codes_by_row()), 2 * len(sources)
+    )
 
 
 def _factorize_in_chunks(numbers: Column) -> tuple[Column, Column]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from geomoe._util.chunks import moved_to_disk
 from geomoe._util.errors import InputError
 from geomoe.io.arrays import (
     Array,
@@ -55,7 +56,10 @@ class PlainNumbers(NamedTuple):
 def plain_numbers(table: Table, index: int) -> PlainNumbers | None:
     """Return `parse_plain_numbers` for a column of a table, which remembers the result."""
     if index not in table.number_cache:
-        table.number_cache[index] = parse_plain_numbers(table.arrays[index], table.separator)
+        parsed = parse_plain_numbers(table.arrays[index], table.separator)
+        if parsed and parsed.values is not table.arrays[index]:
+            parsed = parsed._replace(values=moved_to_disk(parsed.values))
+        table.number_cache[index] = parsed
     numbers: PlainNumbers | None = table.number_cache[index]
     return numbers
 

@@ -274,7 +274,7 @@ class LiveModel:
         prepared = self._pipeline.prepare(
             dataset, self._runtime, which, checks_drift=False, added_labels=labels
         )
-        return replace(prepared, progress=False, saves_curvature=False)
+        return replace(prepared, progress=False, is_reusable=False)
 
 
 class LiveNodeModel(LiveModel):

@@ -298,7 +298,7 @@ class LiveState:
         structure, is_new = self.structure, self.structure.degrees[nodes] < 0
         structure.degrees[nodes] = dataset.graph.degrees
         if is_new.any():
-            part = PreparedGraph(dataset, features, nodes, threads=1, saves_curvature=False)
+            part = PreparedGraph(dataset, features, nodes, threads=1, is_reusable=False)
             for settings in (member.settings for member in self.members):
                 profile = part.measured_curvature(settings)
                 structure.set_curvature(nodes[is_new], settings, profile[is_new])

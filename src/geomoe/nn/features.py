@@ -1,8 +1,8 @@
 """Node features that are dense, sparse or on disk, and the operations of a first layer on them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import pairwise
 from typing import TypeVar, cast
 
 import numpy as np
@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from geomoe._util.array_store import compute_rows
+from geomoe._util.ranks import all_reduce, own_share, single_process
 from geomoe.nn.kernels.dropout import dropout, sparse_dropout
 from geomoe.nn.sparse import SparseMatrix, gather
 
@@ -50,32 +52,39 @@ _AnyFeatures = TypeVar("_AnyFeatures", bound=Features)
 def by_chunks(function: Callable[..., Result], *inputs: Features | None) -> Result:
     """Return `function(*inputs)`, computed a chunk of rows at a time to keep temporaries small.
 
-    The function must treat each row independently. An input of `None` is passed on as it is.
+    The function must treat each row independently. The first input sets the number of rows, and
+    an input of `None` is passed on as it is.
     """
 
-    def select(x: Features | None, chunk: slice) -> Features | None:
+    def select(x: Features | None, rows: slice) -> Features | None:
         if isinstance(x, StoredFeatures):
-            return x.rows(chunk)
-        return None if x is None else x.to_dense()[chunk]
+            return x.rows(rows)
+        return None if x is None else x.to_dense()[rows]
 
     assert inputs[0] is not None
     height = len(inputs[0])
-    chunks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, height, _ROWS_AT_ONCE))
-    return stack_rows((function(*(select(x, chunk) for x in inputs)) for chunk in chunks), height)
+    spans = [slice(*ends) for ends in pairwise([0, *range(0, height, _ROWS_AT_ONCE)[1:], height])]
+    return stack_rows(lambda rows: function(*(select(x, rows) for x in inputs)), spans)
 
 
-def stack_rows(chunks: Iterator[Result], height: int, start: int = 0) -> Result:
-    """Write consecutive chunks into a result of `height` rows, beginning at row `start`.
-
-    All other rows are 0. Unlike `torch.cat`, this never holds all chunks beside the result.
-    """
-    first = next(chunks)
-    results = [_zeros_like(part, height) for part in as_tuple(first)]
-    for chunk in map(as_tuple, chain([first], chunks)):
-        for result, part in zip(results, chunk, strict=True):
-            result[start : start + len(part)] = part
-        start += len(chunk[0])
-    return cast(Result, results[0] if isinstance(first, Tensor) else tuple(results))
+def stack_rows(compute: Callable[[slice], Result], spans: Sequence[slice]) -> Result:
+    """Do `array_store.compute_rows` for tensors, without gradients. Those of a GPU stay on it."""
+    if len(spans) == 1:
+        return compute(spans[0])
+    with single_process():  # One row shows the device, and whether the result is a tuple.
+        example = compute(slice(0, 1))
+    if as_tuple(example)[0].is_cpu:
+        arrays = compute_rows(lambda s: [t.numpy(force=True) for t in as_tuple(compute(s))], spans)
+        results = [torch.from_numpy(array) for array in arrays]
+    else:
+        results = [part.new_zeros(spans[-1].stop, *part.shape[1:]) for part in as_tuple(example)]
+        for span in own_share(spans):
+            with single_process():
+                for result, part in zip(results, as_tuple(compute(span)), strict=True):
+                    result[span] = part
+        for result in results:
+            all_reduce(result)  # Each rank has zeros in the others' rows.
+    return cast(Result, results[0] if isinstance(example, Tensor) else tuple(results))
 
 
 def as_tuple(result: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -83,19 +92,12 @@ def as_tuple(result: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return (result,) if isinstance(result, Tensor) else result
 
 
-def _zeros_like(rows: Tensor, height: int) -> Tensor:
-    shape = height, *rows.shape[1:]
-    if rows.is_cpu and rows.dtype == torch.float32:
-        # NumPy asks for huge pages, which make scattered reads of a large array far quicker.
-        return torch.from_numpy(np.zeros(shape, np.float32))
-    return rows.new_zeros(shape)
-
-
 def first_rows(x: _AnyFeatures, count: int) -> _AnyFeatures:
     """Return the first `count` rows. Taking all rows costs nothing, even in the backward pass."""
     if len(x) == count:
         return x
-    assert not isinstance(x, StoredFeatures)
+    if isinstance(x, StoredFeatures):
+        return cast(_AnyFeatures, StoredFeatures(x.rows, min(count, len(x))))
     return cast(_AnyFeatures, x.first_rows(count) if isinstance(x, SparseMatrix) else x[:count])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from geomoe._util.chunks import node_spans
 from geomoe.nn.batch import Batch
-from geomoe.nn.features import first_rows
+from geomoe.nn.features import first_rows, stack_rows
 from geomoe.nn.sparse import SparseMatrix
 
 LABEL_RANGES = 3
@@ -45,7 +47,7 @@ def nearby_labels(
     prior: Tensor,
     paths: Sequence[Sequence[Tensor]] = (),
     with_senders: Callable[[Tensor], Tensor] | None = None,
-) -> Tensor:
+) -> tuple[Tensor, ...]:
     """Summarise the known targets around each node, at each of `LABEL_RANGES` ranges.
 
     The ranges are one step, two steps that do not return, and all walks of up to nine steps. A walk
@@ -63,44 +65,66 @@ def nearby_labels(
             values before each step, and appends the values of the other columns.
 
     Returns:
-        A tensor of shape `(masks, nodes, ranges, targets + 1)`. It holds the smoothed mean of the
-        targets minus the prior, and in its last column half the log of 1 plus their count.
+        For each mask, a tensor of shape `(nodes, ranges, targets + 1)`. It holds the smoothed mean
+        of the targets minus the prior, and in its last column half the log of 1 plus their count.
     """
-    degrees = links.pattern.sum(links.values)[:, None]
-    inverse_degrees = torch.where(degrees > 0, 1 / degrees, 0)
-    # The column of ones counts the labels as they spread.
-    sources = torch.cat([targets - prior, torch.ones_like(degrees)], 1)[:, None] * known[..., None]
-    summary = sources.new_empty(
-        known.size(1), len(targets), LABEL_RANGES + len(paths), sources.size(2)
-    )
+    spans = node_spans(links.pattern.indptr.numpy()) if prior.is_cpu else [slice(0, len(links))]
+    senders = with_senders or (lambda values: values)
 
-    pseudo_counts = _PSEUDO_COUNTS + (_PATH_PSEUDO_COUNT,) * len(paths)
+    def start(rows: slice) -> tuple[Tensor, Tensor]:
+        degrees = (own := links.row_range(rows)).pattern.sum(own.values)[:, None]
+        # The column of ones counts the labels as they spread.
+        values = torch.cat([targets[rows] - prior, torch.ones_like(degrees)], 1)
+        masked = values[:, None] * known[rows, :, None]
+        return masked.flatten(1), torch.where(degrees > 0, 1 / degrees, 0)
 
-    def summarise(range_index: int, sums: Tensor) -> None:
-        sums = sums.view_as(sources).transpose(0, 1)
-        count = sums[..., -1:].clamp_min(0)
-        summary[:, :, range_index] = sums / (count + pseudo_counts[range_index])
-        summary[:, :, range_index, -1:] = count.log1p() / 2
+    sources, inverse_degrees = stack_rows(start, spans)
 
-    def step(values: Tensor, weights: Tensor = links.values) -> Tensor:
-        return links.with_values(weights) @ (with_senders(values) if with_senders else values)
+    def step(sent: Tensor, total: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Lengthen the walks. Return what each node sends on, and `total` plus the new walks."""
+        sent = senders(sent)
 
-    all_walks = step(sources.flatten(1))
-    summarise(0, all_walks)
-    longest_walks = step(all_walks * inverse_degrees)
-    round_trips = step(inverse_degrees, links.values.square())
-    summarise(1, longest_walks - round_trips * sources.flatten(1))
-    all_walks += longest_walks
+        def compute(rows: slice) -> tuple[Tensor, Tensor]:
+            walks = links.row_range(rows) @ sent
+            return walks * inverse_degrees[rows], walks if total is None else total[rows] + walks
+
+        return stack_rows(compute, spans)
+
+    def along(path: Sequence[Tensor]) -> Tensor:
+        def compute(weights: Tensor, sent: Tensor, rows: slice) -> Tensor:
+            own = links.with_values(weights).row_range(rows)
+            # An edge that an explanation has removed has the value 0.
+            return own.with_values(own.values * (links.row_range(rows).values != 0)) @ sent
+
+        sums = sources
+        for weights in path:
+            sums = stack_rows(partial(compute, weights, senders(sums)), spans)
+        return sums
+
+    sent, one_step = step(sources, None)
+    sent, two_steps = step(sent, None)
+    longer_walks = two_steps
     for _ in range(2, _LONGEST_WALK):
-        longest_walks = step(longest_walks.mul_(inverse_degrees))
-        all_walks += longest_walks
-    summarise(2, all_walks)
-    for range_index, path in enumerate(paths, LABEL_RANGES):
-        sums = sources.flatten(1)
-        for weights in path:  # An edge that an explanation has removed has the value 0.
-            sums = step(sums, weights * (links.values != 0))
-        summarise(range_index, sums)
-    return summary
+        sent, longer_walks = step(sent, longer_walks)
+    along_paths, senders_inverse_degrees = [*map(along, paths)], senders(inverse_degrees)
+    pseudo_counts = prior.new_tensor(_PSEUDO_COUNTS + (_PATH_PSEUDO_COUNT,) * len(paths))[:, None]
+
+    def summarise(rows: slice) -> tuple[Tensor, ...]:
+        own = links.row_range(rows)
+        round_trips = own.with_values(own.values.square()) @ senders_inverse_degrees
+        ranges = [
+            one_step[rows],
+            two_steps[rows] - round_trips * sources[rows],
+            one_step[rows] + longer_walks[rows],
+            *(sums[rows] for sums in along_paths),
+        ]
+        sums = torch.stack([r.unflatten(1, (known.size(1), -1)).transpose(0, 1) for r in ranges], 2)
+        count = sums[..., -1:].clamp_min(0)
+        sums /= count + pseudo_counts
+        sums[..., -1:] = count.log1p() / 2
+        return sums.unbind()
+
+    return stack_rows(summarise, spans)
 
 
 @torch.no_grad()

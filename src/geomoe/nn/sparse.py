@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from geomoe._util.arrays import as_writable_view
 from geomoe.graph.simplify import arcs_from
 from geomoe.nn.kernels.csr import transposed_product
 from geomoe.nn.kernels.dispatch import can_use_kernels
@@ -140,7 +141,9 @@ class SparseMatrix:
         cls, indptr: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], width: int
     ) -> SparseMatrix:
         """Wrap NumPy arrays in CSR form."""
-        indptr, columns = indptr.astype(np.int32), columns.astype(np.int32)
+        if columns.dtype == np.uint32:  # A graph's `indices` may be on disk, and must stay there.
+            columns = as_writable_view(columns.view(np.int32))
+        indptr, columns = indptr.astype(np.int32), columns.astype(np.int32, copy=False)
         pattern = Pattern(torch.from_numpy(indptr), torch.from_numpy(columns), width)
         return cls(pattern, torch.from_numpy(values))
 
@@ -173,6 +176,15 @@ class SparseMatrix:
         """Return the first `count` rows."""
         entries, width = int(self.pattern.indptr[count]), self.pattern.width
         return SparseMatrix(self.pattern.first_rows(count, entries, width), self.values[:entries])
+
+    def row_range(self, rows: slice) -> SparseMatrix:
+        """Return consecutive rows, which share this matrix's memory."""
+        if rows.stop - rows.start == len(self):
+            return self
+        indptr = self.pattern.indptr[rows.start : rows.stop + 1]
+        entries = slice(int(indptr[0]), int(indptr[-1]))
+        pattern = Pattern(indptr - entries.start, self.pattern.columns[entries], self.pattern.width)
+        return SparseMatrix(pattern, self.values[entries])
 
     def select_rows(self, rows: Tensor) -> SparseMatrix:
         """Return the listed rows. This needs the CPU."""

@@ -181,8 +181,13 @@ class Task(ABC):
     ) -> tuple[Sequence[TrainingSet], ValidationSet]:
         """Return the training sets, which take turns by epoch, and the validation set."""
 
-    def labelled_nodes(self, settings: Settings, device: torch.device) -> LabelledNodes | None:
-        """Return the samples if they are nodes. Trees and the weights of an ensemble need them."""
+    def labelled_nodes(
+        self, settings: Settings, device: torch.device, max_val: int | None = None
+    ) -> LabelledNodes | None:
+        """Return the samples if they are nodes. Trees and the weights of an ensemble need them.
+
+        With `max_val`, the validation nodes are a stratified sample of at most that many.
+        """
         return None
 
     @abstractmethod

@@ -94,7 +94,7 @@ def _has_few_numeric_features(features: NodeFeatures) -> bool:
     """Return whether the features are few, and at least one of them takes many values."""
     if features.preprocessor.table_width + features.preprocessor.matrix_width > _FEW_FEATURES:
         return False
-    blocks = [features.table.tocsr()[:_ROWS_SAMPLED].toarray()]
+    blocks = [features.table_by_row[:_ROWS_SAMPLED].toarray()]
     blocks += [features.matrix.tensor.to_dense()[:_ROWS_SAMPLED].numpy()] if features.matrix else []
     return any(len(np.unique(column)) > _MANY_VALUES for block in blocks for column in block.T)
 

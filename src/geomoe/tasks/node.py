@@ -164,9 +164,12 @@ class NodeTask(Task):
             val, criterion, metric
         )
 
-    def labelled_nodes(self, settings: Settings, device: torch.device) -> LabelledNodes:
+    def labelled_nodes(
+        self, settings: Settings, device: torch.device, max_val: int | None = None
+    ) -> LabelledNodes:
         train, val = (np.flatnonzero(self.split == part) for part in (TRAIN, VAL))
         val = val[self.strata[val].argsort(kind="stable")]
+        val = val[:: -(-len(val) // max_val)] if max_val and len(val) else val
         criterion = self.target.criterion(self.labels[train], self.labels[val], settings, device)
         return LabelledNodes(
             torch.from_numpy(train).to(device), torch.from_numpy(val).to(device), criterion

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from geomoe._util.ranks import on_main_process
+from geomoe._util.ranks import on_main_process, once_per_machine
 from geomoe.data.prepared import PreparedGraph
 from geomoe.nn.models.trees import BoostedTrees
 from geomoe.tasks.base import LabelledNodes
@@ -18,7 +18,7 @@ from geomoe.training.predictor import Epoch, NetworkPredictor
 from geomoe.training.random_stream import RandomStream
 from geomoe.training.ridge import fit_linear_logits
 from geomoe.training.trainer import Checkpoint, Trainer
-from geomoe.training.tree_samples import tree_samples
+from geomoe.training.tree_samples import TreeSamples, tree_samples
 
 # These were chosen on validation data. With one thread, a seed always gives the same trees.
 _LIGHTGBM_PARAMETERS = {
@@ -52,6 +52,14 @@ _CELLS_PER_CHUNK = 1 << 16
 _RANDOM_STREAM = 3  # The seed alone would repeat the draws of the train and test split.
 
 
+class _Inputs(NamedTuple):
+    """The samples, `Batch.label_prior` on the CPU, and the seed for LightGBM."""
+
+    samples: TreeSamples
+    prior: Tensor | None
+    seed: int
+
+
 class _Boosting(NamedTuple):
     """A LightGBM model in training, with the validation samples' tree inputs and latest logits."""
 
@@ -75,7 +83,7 @@ def _silence_lightgbm() -> None:
 
 
 class TreeTrainer(Trainer):
-    """Boosts trees on the task's own loss. Under `torchrun`, the main process does all the work."""
+    """Boosts trees on the task's own loss. Under `torchrun`, only the main process boosts."""
 
     def __init__(
         self,
@@ -92,11 +100,15 @@ class TreeTrainer(Trainer):
         self.model, self.nodes, self.random = predictor.network, nodes, random
         self.speed_up, self.ridge_penalty = speed_up, ridge_penalty
         self._validated_rounds, self._train_loss = 0, 0.0
+        self._inputs: _Inputs | None = None
         self._has_stalled = False  # Whether a round has found no split at all.
 
     def epoch(self, show: Callable[[float], None] = lambda _: None) -> None:
         show(0.0)
+        if not self.predictor.history:
+            self._inputs = self._compute_inputs()  # All ranks take part in this.
         self.predictor.record(on_main_process(self._boost))
+        self._inputs = None  # LightGBM has its own copy.
 
     def finish(self) -> NetworkPredictor:
         self.model.load_state_dict(on_main_process(self._best_weights))
@@ -109,27 +121,37 @@ class TreeTrainer(Trainer):
     def restore(self, checkpoint: Checkpoint) -> None:
         """Do nothing: LightGBM cannot save its random state, and starting again is quick."""
 
-    @cached_property
     @torch.no_grad()
-    def _boosting(self) -> _Boosting:
-        """Compute the features, fit the linear model, and set LightGBM up."""
-        from lightgbm import Booster, Dataset  # It is imported only by a job that has trees.
-
-        model, criterion, like = self.model, self.nodes.criterion, self.predictor.like
+    def _compute_inputs(self) -> _Inputs:
         with self.random.in_use():
             batch = self.predictor.batch(self.prepared, in_chunks=True)
             self.predictor.init_from_data(self.prepared, batch)
-        labels = self.prepared.propagated_labels(self.settings, like, in_chunks=True)
-        rng = np.random.default_rng([self.random.seed, _RANDOM_STREAM])
-        samples = tree_samples(model, batch, labels[0] if labels else None, self.nodes, rng)
+        labels = self.prepared.propagated_labels(self.settings, self.predictor.like, in_chunks=True)
+        prior = None if batch.label_prior is None else batch.label_prior.cpu()
+
+        def sample() -> _Inputs:
+            rng = np.random.default_rng([self.random.seed, _RANDOM_STREAM])
+            propagation = labels[0] if labels else None
+            samples = tree_samples(self.model, batch, propagation, self.nodes, rng)
+            return _Inputs(samples, prior, int(rng.integers(2**31)))
+
+        return once_per_machine(sample)
+
+    @cached_property
+    @torch.no_grad()
+    def _boosting(self) -> _Boosting:
+        """Fit the linear model, and set LightGBM up."""
+        from lightgbm import Booster, Dataset  # It is imported only by a job that has trees.
+
+        assert self._inputs is not None
+        model, criterion, (samples, prior, seed) = self.model, self.nodes.criterion, self._inputs
         targets = criterion.train_targets[samples.train_rows]
         weight, bias, train_logits, self.predictor.ridge_penalty = fit_linear_logits(
             samples, targets, criterion, model.linear.out_features, self.ridge_penalty
         )
         model.linear.load_state_dict({"weight": weight, "bias": bias})
         val_logits = samples.val_features @ weight.T + bias
-        prior = None if batch.label_prior is None else batch.label_prior.cpu()
-        parameters: dict[str, Any] = _LIGHTGBM_PARAMETERS | {"seed": int(rng.integers(2**31))}
+        parameters: dict[str, Any] = _LIGHTGBM_PARAMETERS | {"seed": seed}
         if model.shares_trees:
             parameters |= _SHARED_TREES_PARAMETERS
         else:

@@ -63,10 +63,12 @@ class Ensemble:
         }
         return max(ranks, key=ranks.__getitem__)
 
-    def output(self, prepared: PreparedGraph, routing: bool = True) -> Output:
+    def output(
+        self, prepared: PreparedGraph, routing: bool = True, nodes: Tensor | None = None
+    ) -> Output:
         """Return the main network's output, with its logits replaced by the weighted mean."""
         with threads_for(prepared.graph):
-            return self.combine(member.predict(prepared, routing) for member in self.members)
+            return self.combine(member.predict(prepared, routing, nodes) for member in self.members)
 
     def combine(self, outputs: Iterable[Output]) -> Output:
         """Return `output`, given the output of each member."""

@@ -13,18 +13,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from geomoe._util.array_store import stored
 from geomoe._util.console import log
-from geomoe._util.ranks import on_main_process, once_per_machine, rank_and_world_size
+from geomoe._util.ranks import once_per_machine, rank_and_world_size
 from geomoe.config.models import CustomExperts, model_spec
 from geomoe.config.settings import Settings
 from geomoe.data.earlier_split import remember_learned_samples
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.observed_labels import ObservedLabels
+from geomoe.data.positions import spectral_positions
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.splits import OTHER_TABLE
 from geomoe.data.training_graph import TrainingGraphState, pack_ids
-from geomoe.features.positions import spectral_positions
-from geomoe.features.structure import adjacency_matrix
 from geomoe.io.split_words import TRAIN
 from geomoe.tasks.base import Task
 from geomoe.tasks.inspection import check_sees_only_the_past, is_large
@@ -44,6 +44,7 @@ from geomoe.training.runtime import Runtime, threads_for
 from geomoe.training.scheduler import Save, Scheduler
 from geomoe.training.time_limit import TimeLimit, variation_number
 from geomoe.training.trainer import Trainer
+from geomoe.training.tree_samples import MAX_TREE_NODES
 from geomoe.training.warm_start import WarmStart
 
 
@@ -115,7 +116,7 @@ class EnsembleTrainer:
                 device,
             )
         if settings.is_trees:
-            nodes = task.labelled_nodes(settings, torch.device("cpu"))
+            nodes = task.labelled_nodes(settings, torch.device("cpu"), MAX_TREE_NODES)
             assert nodes is not None
             shortcuts = self.warm_start.for_trees(settings) if self.warm_start else ()
             return TreeTrainer(predictor, nodes, prepared, random, *shortcuts)
@@ -201,12 +202,11 @@ class EnsembleTrainer:
 
 
 def _positions(prepared: PreparedGraph, settings: Settings) -> NDArray[Any]:
-    """Return the graph's leading eigenvectors, which serve as positional encodings.
-
-    The main process computes them for all machines, because machines round differently.
-    """
-    adjacency = adjacency_matrix(prepared.graph, prepared.arc_weights(settings))
-    return on_main_process(lambda: spectral_positions(adjacency))
+    """Return the graph's leading eigenvectors, which serve as positional encodings."""
+    graph, weights = prepared.graph, prepared.arc_weights(settings)
+    key = prepared.store_key("positions", lambda: [graph.fingerprint(), weights])
+    with threads_for(graph):
+        return stored(key, lambda: [spectral_positions(graph, weights)])[0]
 
 
 def _training_labels(task: Task, presets: Sequence[Settings]) -> ObservedLabels | None:

@@ -26,6 +26,8 @@ from geomoe.training.stacking import Stacking
 
 _STILL_IMPROVING = 0.02  # The fall in validation loss over the last tenth of the epochs.
 _Z_95 = 1.96
+# A sample of this many nodes sets the ensemble's weights, and shows the effect of the routing.
+_MAX_SAMPLED_NODES = 100_000
 
 
 class Evaluation(NamedTuple):
@@ -79,11 +81,11 @@ def weigh_candidates(
     """
     # Only settings such as `calibrate` and `class_weights` are read, which the candidates share.
     settings = candidates[0].settings
-    nodes = task.labelled_nodes(settings, torch.device("cpu"))
+    nodes = task.labelled_nodes(settings, torch.device("cpu"), _MAX_SAMPLED_NODES)
     if nodes is None or (len(candidates) == 1 and not settings.calibrate):
         best = max(candidates, key=lambda candidate: candidate.best.merit)
         return Ensemble.from_coefficients(task, [best], np.ones(1)), None
-    logits = torch.stack([c.predict(prepared).logits.cpu()[nodes.val] for c in candidates])
+    logits = torch.stack([c.predict(prepared, nodes=nodes.val).logits.cpu() for c in candidates])
     stacking = Stacking(logits, nodes.criterion.val_targets, nodes.criterion, task.target)
     coefficients = on_main_process(stacking.fit)
     ensemble = Ensemble.from_coefficients(task, candidates, coefficients)
@@ -127,9 +129,7 @@ def _evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Eval
 
     routing, main = _routing_scores(prediction), ensemble.main_network
     if routing and task.node_labels():
-        unrouted = pipeline.predict(prepared, routing=False)
-        differ = calibration.differ(prediction.node_outputs, unrouted.node_outputs)
-        routing["changed_without_experts"] = float(differ.mean())
+        routing["changed_without_experts"] = _share_changed_without_routing(prediction, ensemble)
     weight_of = dict(zip(ensemble.members, ensemble.weights, strict=True))
     scores: Scores = task.scores(held_out) | {
         "routing": routing,
@@ -157,6 +157,16 @@ def _evaluate(trainer: EnsembleTrainer, candidates: Sequence[Predictor]) -> Eval
             log.warning("%s", below.sentence)
     warn_if_still_improving(main)
     return Evaluation(pipeline, scores, prediction, out_of_fold)
+
+
+def _share_changed_without_routing(prediction: Prediction, ensemble: Ensemble) -> float:
+    """Return the share of the nodes whose prediction changes if one expert serves them all."""
+    num_nodes = prediction.graph.num_nodes
+    nodes = np.arange(0, num_nodes, num_nodes // _MAX_SAMPLED_NODES + 1)
+    routed = prediction.outputs_of(nodes)
+    logits, embedding, _ = ensemble.output(prediction.prepared, False, torch.from_numpy(nodes))
+    unrouted = routed._replace(logits=logits, embedding=embedding)
+    return float(prediction.calibration.differ(routed, unrouted).mean())
 
 
 def warn_if_still_improving(predictor: Predictor) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from geomoe.config.models import CustomExperts, build_network
 from geomoe.config.settings import Settings
-from geomoe.data.batches import run_network
+from geomoe.data.batches import restrict_to_neighbourhood, run_network
 from geomoe.data.encoder import InputEncoder
 from geomoe.data.prepared import PreparedGraph
 from geomoe.data.preprocessor import Preprocessor
@@ -19,6 +19,7 @@ from geomoe.nn.batch import Batch
 from geomoe.nn.models.base import MixtureOfExperts
 from geomoe.nn.network import Network, Output
 from geomoe.tasks.base import Task
+from geomoe.tasks.inspection import is_large
 from geomoe.tasks.targets.base import Target
 from geomoe.training.batch_size import choose_batch_size
 
@@ -84,8 +85,13 @@ class Predictor(ABC):
         return is_best
 
     @abstractmethod
-    def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:
-        """Return the output for every node. Without `routing`, one expert serves all nodes."""
+    def predict(
+        self, prepared: PreparedGraph, routing: bool = True, nodes: Tensor | None = None
+    ) -> Output:
+        """Return the output for every node, or the logits and embedding of some distinct `nodes`.
+
+        Without `routing`, one expert serves all nodes.
+        """
 
     @abstractmethod
     def state_dict(self) -> Mapping[str, Tensor]:
@@ -162,17 +168,34 @@ class NetworkPredictor(Predictor):
         self.network.init_from_data((batch if past is prepared else self.batch(past, True)).x)
 
     @torch.no_grad()
-    def predict(self, prepared: PreparedGraph, routing: bool = True) -> Output:
+    def predict(
+        self, prepared: PreparedGraph, routing: bool = True, nodes: Tensor | None = None
+    ) -> Output:
         network = self.network.eval()
-        if self.settings.is_trees:  # They have no routing, and are too slow to run again.
-            return prepared.cached(self, lambda: run_network(network, self.batch(prepared, True)))
-        batch = self.batch(prepared, self.runs_in_chunks(prepared))
         with (
             network.first_expert_only()
             if isinstance(network, MixtureOfExperts) and not routing
             else nullcontext()
         ):
-            return run_network(network, batch)
+            if nodes is None:
+                return self._run_on_all_nodes(prepared)
+            if (
+                network.is_exact_on_subgraph
+                and is_large(prepared.graph)
+                and not prepared.encoded_graphs
+            ):
+                batch = self.batch(prepared, in_chunks=True)
+                part = restrict_to_neighbourhood(batch, nodes, network.num_hops)
+                return run_network(network, part).first_rows(len(nodes))
+            logits, embedding, _ = self._run_on_all_nodes(prepared)
+            return Output(logits[nodes := nodes.to(logits.device)], embedding[nodes])
+
+    def _run_on_all_nodes(self, prepared: PreparedGraph) -> Output:
+        def run() -> Output:
+            return run_network(self.network, self.batch(prepared, self.runs_in_chunks(prepared)))
+
+        # Trees have no routing, and are too slow to run again.
+        return prepared.cached(self, run) if self.settings.is_trees else run()
 
     def state_dict(self) -> Mapping[str, Tensor]:
         return self.network.state_dict()

@@ -1,9 +1,11 @@
 """The device and the threads on which a call runs."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from numbers import Integral
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,7 +13,9 @@ import torch
 from sklearn import config_context
 
 from geomoe._util.blas import blas_threads
+from geomoe._util.chunks import using_store
 from geomoe._util.errors import InputError, counted
+from geomoe._util.files import PathLike, make_folder
 from geomoe._util.machine import Placement, allotted_cores, usable_memory, using_placement
 from geomoe._util.ranks import current_ranks
 from geomoe.graph import Graph
@@ -29,6 +33,7 @@ class Runtime:
         device: The device of the networks.
         threads: The number of CPU threads that the user asked for, if any.
         progress: Whether long work shows a progress bar.
+        store: The folder of the array store, if the user named one.
         default_threads: The threads to use otherwise. PyTorch's count follows `OMP_NUM_THREADS`,
             but not a CPU quota.
     """
@@ -36,6 +41,7 @@ class Runtime:
     device: torch.device
     threads: int | None = None
     progress: bool = False
+    store: Path | None = None
     default_threads: int = field(default_factory=lambda: min(thread_count(), allotted_cores()))
 
     @property
@@ -44,11 +50,20 @@ class Runtime:
         return int(self.threads or self.default_threads)
 
     @classmethod
-    def choose(cls, device: str, threads: int | None = None, progress: bool = False) -> Self:
+    def choose(
+        cls,
+        device: str,
+        threads: int | None = None,
+        progress: bool = False,
+        store: PathLike | None = None,
+    ) -> Self:
         """Check a user's arguments, and resolve a device name such as `auto` or `cuda`."""
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise InputError(f"`threads=` must be a whole number of at least 1, not {threads!r}.")
-        return cls(_resolve_device(str(device)), threads, progress)
+        if not isinstance(store, str | os.PathLike | None):
+            raise InputError(f"`store=` must be the path of a folder, not {store!r}.")
+        folder = None if store is None else make_folder(Path(store).expanduser().absolute())
+        return cls(_resolve_device(str(device)), threads, progress, folder)
 
     @contextmanager
     def in_use(self, gradients: bool) -> Iterator[None]:
@@ -60,6 +75,7 @@ class Runtime:
             np.errstate(all="warn", under="ignore"),
             config_context(transform_output="default"),
             _operation_threads(self.cores),
+            using_store(self.store),
             # A user's expert may draw random numbers in prediction. Training has its own streams.
             RandomStream(0, self.device).in_use(redirect=False),
             using_placement(

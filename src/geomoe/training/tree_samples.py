@@ -1,14 +1,14 @@
 """The rows of features on which `BoostedTrees` are trained and validated."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from geomoe.data.message_graphs import ChunkedGraph, SampledGraph
+from geomoe.data.batches import restrict_to_neighbourhood
 from geomoe.data.observed_labels import LabelPropagation
-from geomoe.data.sampler import ALL_NEIGHBOURS
 from geomoe.nn.batch import Batch
 from geomoe.nn.models.trees import BoostedTrees
 from geomoe.tasks.base import LabelledNodes
@@ -17,9 +17,9 @@ from geomoe.tasks.base import LabelledNodes
 # then cannot fit the luck of one division.
 _LABEL_FOLDS = (8, 4)
 _SHARE_WITHOUT_LABELS = 0.4
-# The limits on the training nodes, on nodes times outputs, and on nodes times features.
-_MAX_NODES, _MAX_LOGITS, _MAX_CELLS = 50_000, 500_000, 15_000_000
-_NODES_PER_CHUNK = 2048
+# The limit on the training and on the validation nodes, and those on the training nodes times the
+# outputs and times the features.
+MAX_TREE_NODES, _MAX_LOGITS, _MAX_CELLS = 50_000, 500_000, 15_000_000
 
 
 class TreeSamples(NamedTuple):
@@ -60,15 +60,17 @@ def tree_samples(
         rng: The source of the sample and of the folds.
     """
     num_outputs, width = model.linear.weight.shape
-    limit = min(_MAX_NODES, _MAX_LOGITS // num_outputs, _MAX_CELLS // width)
+    limit = min(MAX_TREE_NODES, _MAX_LOGITS // num_outputs, _MAX_CELLS // width)
     rows = torch.from_numpy(np.sort(rng.permutation(len(nodes.train))[:limit]))
-    train, first_hop = nodes.train[rows], model.first_hop(batch)
-    train_features, val_features = (
-        _graph_features(model, batch, first_hop, part) for part in (train, nodes.val)
-    )
+    train = nodes.train[rows]
+    part = restrict_to_neighbourhood(batch, torch.cat([train, nodes.val]), model.num_hops)
+    features = part.graph.propagate(model.graph_features, model.first_hop(part), 0).cpu()
+    train_features, val_features = features.tensor_split([len(train)])
     if propagation is None or batch.nearby_labels is None:
         return TreeSamples(rows, train_features, val_features)
-    labels = [_out_of_fold_labels(propagation, train, folds, rng) for folds in _LABEL_FOLDS]
+    # A fold is a share of all training nodes, so a small sample of them needs fewer folds.
+    counts = [math.ceil(folds * len(rows) / len(nodes.train)) for folds in _LABEL_FOLDS]
+    labels = [_out_of_fold_labels(propagation, train, count, rng) for count in counts]
     blind = torch.from_numpy(rng.permutation(len(rows))[: int(_SHARE_WITHOUT_LABELS * len(rows))])
     labels.append(torch.zeros(len(blind), model.label_channels))
     copies = torch.cat([torch.arange(len(rows)).repeat(len(_LABEL_FOLDS)), blind])
@@ -80,22 +82,11 @@ def tree_samples(
     )
 
 
-def _graph_features(model: BoostedTrees, batch: Batch, first_hop: Tensor, nodes: Tensor) -> Tensor:
-    """Return the model's `graph_features` of some nodes, computed a chunk of nodes at a time."""
-    assert isinstance(batch.graph, ChunkedGraph)
-    sampler, unused_rng, chunks = batch.graph.sampler, np.random.default_rng(0), []
-    for chunk in nodes.split(_NODES_PER_CHUNK):
-        graph = SampledGraph(sampler.sample(chunk.numpy(), [ALL_NEIGHBOURS], unused_rng), first_hop)
-        sources = first_hop[graph.nodes.to(first_hop.device)]
-        chunks.append(graph.propagate(model.graph_features, sources, 0).cpu())
-    return torch.cat(chunks)
-
-
 def _out_of_fold_labels(
     propagation: LabelPropagation, nodes: Tensor, num_folds: int, rng: np.random.Generator
 ) -> Tensor:
     """Return the labels around each of `nodes`, as they are while its fold's labels are hidden."""
     order = torch.from_numpy(rng.permutation(len(nodes)))
     folds = nodes[order].to(propagation.prior.device).tensor_split(min(num_folds, len(nodes)))
-    labels = [propagation.propagate_without([fold])[0, fold].flatten(1).cpu() for fold in folds]
+    labels = [propagation.propagate_without([fold])[0][fold].flatten(1).cpu() for fold in folds]
     return torch.cat(labels)[order.argsort()]

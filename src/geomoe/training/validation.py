@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from geomoe.data.batches import run_network, with_seed_nodes
+from geomoe.data.batches import restrict_to_neighbourhood, run_network, with_seed_nodes
 from geomoe.data.message_graphs import SampledGraph
 from geomoe.data.sampler import ALL_NEIGHBOURS, Sampler
 from geomoe.graph import Graph
@@ -39,9 +39,16 @@ class Validator:
         nodes, x, curvature = samples.nodes, batch.x, batch.curvature
         if batch.graphs and nodes is not None:
             self.batch, self.rows = replace(batch, graphs=batch.graphs.subset(nodes)), slice(None)
-        if nodes is None or isinstance(x, StoredFeatures) or not nodes.is_cpu:
+        if nodes is None or batch.graphs:
             return
-        if not network.is_exact_on_subgraph:
+        if isinstance(x, StoredFeatures):
+            if network.is_exact_on_subgraph:
+                self.batch = restrict_to_neighbourhood(batch, nodes, network.num_hops)
+                self.rows = slice(len(nodes))
+            return
+        if not nodes.is_cpu:
+            return
+        if not network.is_exact_on_subgraph or batch.dense_x is not None:
             self.batch = with_seed_nodes(batch, nodes)
             return
         assert curvature is not None

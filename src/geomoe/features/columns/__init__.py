@@ -5,7 +5,7 @@ add a kind of column, subclass `base.ColumnEncoder` in a new module and add it t
 """
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Annotated, NamedTuple, cast, get_args
 
@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 from scipy import sparse
 
+from geomoe._util.chunks import ArrayBuilder
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, examples
 from geomoe.features.columns.base import (
@@ -250,7 +251,19 @@ def encode_columns(
         )
     drift = DriftChecker(table, can_refuse=checks_drift)
     groups = (list(group) for _, group in groupby(encodings, type))
-    blocks = [block for group in groups for block in group[0].encode_all(group, table, drift)]
+    blocks = (block for group in groups for block in group[0].encode_all(group, table, drift))
+    features = _side_by_side(blocks, len(table))
     if checks_drift:
         drift.warn()
-    return sparse.hstack(blocks, format="coo")
+    return features
+
+
+def _side_by_side(blocks: Iterable[sparse.coo_array], num_rows: int) -> sparse.coo_array:
+    """Do as `scipy.sparse.hstack` does, but one block at a time, and on disk if they are large."""
+    (values, rows, columns), width = (ArrayBuilder() for _ in range(3)), 0
+    for block in map(sparse.coo_array, blocks):
+        values.append(block.data)
+        rows.append(block.row)
+        columns.append(block.col + width)
+        width += block.shape[1]
+    return sparse.coo_array((values.result(), (rows.result(), columns.result())), (num_rows, width))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -155,9 +155,9 @@ class ColumnEncoder(BaseModel):
     @classmethod
     def encode_all(
         cls, encodings: Sequence[Self], table: Table, drift: DriftChecker
-    ) -> list[sparse.coo_array]:
+    ) -> Iterable[sparse.coo_array]:
         """Return blocks that, side by side, hold the features of these encodings in order."""
-        return [e.encode(table.arrays[table.find(e.name)], table, drift) for e in encodings]
+        return (e.encode(table.arrays[table.find(e.name)], table, drift) for e in encodings)
 
 
 def factorize_folded(cells: Array) -> tuple[list[str], Column]:

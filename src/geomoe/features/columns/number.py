@@ -101,11 +101,9 @@ class NumberColumn(ColumnEncoder):
     @classmethod
     def encode_all(
         cls, encodings: Sequence[Self], table: Table, drift: DriftChecker
-    ) -> list[sparse.coo_array]:
-        return [
-            _encode_block(batch, _stack([encoding.read(table) for encoding in batch]), drift)
-            for batch in _batches(encodings, len(table))
-        ]
+    ) -> Iterator[sparse.coo_array]:
+        for batch in _batches(encodings, len(table)):
+            yield _encode_block(batch, _stack([encoding.read(table) for encoding in batch]), drift)
 
     def _describe(self, is_boolean: bool) -> str:
         use = "yes or no" if is_boolean else "a number" + " on a log scale" * self.logarithmic

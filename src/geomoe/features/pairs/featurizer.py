@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from geomoe._jit import Array
 from geomoe._jit.workers import Workers
+from geomoe._util.ranks import single_process
 from geomoe.curvature.ollivier.exact import exact_if_linked
 from geomoe.features.pairs import paths
 from geomoe.features.pairs.candidates import merge_candidates, most_similar
@@ -165,7 +166,8 @@ class PairFeaturizer:
         return np.insert(self._node_features[nodes], _SELF_SCORE_COLUMN, self_scores, axis=1)
 
     def _centralities(self) -> Array:
-        return centralities(self.graph, self.arc_weights)
+        with single_process():  # Each rank gets here when it first needs the result.
+            return centralities(self.graph, self.arc_weights)
 
     def _similar_to(self, sources: Array) -> Array:
         return self._most_similar[sources]

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from geomoe._util.chunks import chunk_slices, large_zeros, release_pages
+from geomoe._util.chunks import chunk_slices
 from geomoe.io.arrays import TEXT, Array, compact, from_arrow, with_null_blanks
 from geomoe.io.cells import Column, as_column
+from geomoe.io.column_builder import ColumnBuilder
 from geomoe.io.formats.opening import TableFile, explain_read_errors
 from geomoe.io.table import Table, check_size
 
@@ -24,7 +25,7 @@ def read_parquet(file: TableFile) -> Table:
     with explain_read_errors("Parquet", file.path), file.path.open("rb") as stream:
         reader = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         check_size(reader.metadata.num_rows * reader.metadata.num_columns, file.path)
-        arrays = _stream_numbers(reader) or list(map(_to_array, reader.read().columns))
+        arrays = _read_columns(reader)
         indexes = _range_indexes(reader)
         table = Table(
             str(file.path),
@@ -62,26 +63,41 @@ def _categorical_names(reader: Any) -> frozenset[str]:
     return frozenset(names | {field.name for field in schema if pa.types.is_dictionary(field.type)})
 
 
-def _stream_numbers(reader: Any) -> list[Column]:
-    """Read a long file of numbers in chunks, into arrays that are mapped from disk if huge.
-
-    Returns an empty list if the file is short, or holds blanks or anything but numbers.
-    """
-    num_rows, start = reader.metadata.num_rows, 0
-    first_chunk, *other_chunks = chunk_slices(num_rows)
-    if not other_chunks or not all(map(_is_number, reader.schema_arrow.types)):
-        return []
-    columns: list[Column] = []
+def _read_columns(reader: Any) -> list[Array]:
+    """Read all columns. In a long file, those of numbers or text go to disk a chunk at a time."""
+    first_chunk, *other_chunks = chunk_slices(reader.metadata.num_rows)
+    if not other_chunks:
+        return list(map(_to_array, reader.read().columns))
+    columns: list[Any] = [
+        _builder_for(arrow_type) or [] for arrow_type in reader.schema_arrow.types
+    ]
     for batch in reader.iter_batches(first_chunk.stop):
-        if any(array.null_count for array in batch.columns):
-            return []
-        chunks = list(map(from_arrow, batch.columns))
-        columns = columns or [large_zeros((num_rows,), chunk.dtype) for chunk in chunks]
-        for column, chunk in zip(columns, chunks, strict=True):
-            column[start : start + len(chunk)] = chunk
-            release_pages(column)
-        start += len(batch)
-    return [column[:start] for column in columns]
+        for column, cells in zip(columns, batch.columns, strict=True):
+            if isinstance(column, ColumnBuilder) and not _is_number(cells.type):
+                cells = with_null_blanks(cells.cast(TEXT))
+            column.append(cells)
+    return [
+        _to_array(pa.chunked_array(column)) if isinstance(column, list) else _finish(column)
+        for column in columns
+    ]
+
+
+def _builder_for(arrow_type: Any) -> ColumnBuilder | None:
+    if _is_text(arrow_type):
+        return ColumnBuilder(TEXT)
+    is_plain = _is_number(arrow_type) and arrow_type != pa.float16()
+    return ColumnBuilder(arrow_type) if is_plain else None
+
+
+def _finish(builder: ColumnBuilder) -> Array:
+    column = builder.result()
+    has_null_numbers = isinstance(column, pa.Array) and column.type != TEXT
+    return with_null_blanks(column) if has_null_numbers else column
+
+
+def _is_text(arrow_type: Any) -> bool:
+    value_type = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+    return value_type in (pa.string(), TEXT)
 
 
 def _is_number(arrow_type: Any) -> bool:
@@ -98,8 +114,7 @@ def _to_array(chunked: Any) -> Array:
         return np.concatenate([*map(from_arrow, chunked.chunks or [chunked.combine_chunks()])])
     if pa.types.is_primitive(arrow_type) and not chunked.null_count:
         return np.asarray(chunked)
-    value_type = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
-    if value_type in (pa.string(), TEXT):
+    if _is_text(arrow_type):
         return with_null_blanks(chunked.cast(TEXT).combine_chunks())
     if (_is_number(arrow_type) and arrow_type != pa.float16()) or pa.types.is_timestamp(arrow_type):
         return with_null_blanks(chunked.combine_chunks())

@@ -17,6 +17,8 @@ import pyarrow.compute as pc
 
 from geomoe._util.errors import InputError
 
+_LINE_END = re.compile(rb"\r\n?|\n")
+
 
 def with_standard_quotes(
     content: pa.Buffer, separator: str, skipped_lines: int, path: Path
@@ -46,6 +48,20 @@ def with_standard_quotes(
             return _write_csv(reader, separator)
     lines = enumerate(_lines(content), skipped_lines + 1)
     return _write_csv(_split_each_line(lines, separator, quotes_are_text, path), separator)
+
+
+def split_at_rows(content: pa.Buffer, separator: str, size: int) -> Iterator[pa.Buffer]:
+    """Split standard CSV into parts of at least `size` bytes that hold whole rows, and the rest."""
+    start, length = 0, size
+    while start < content.size:
+        line_end = _LINE_END.search(memoryview(content), start + length)
+        part = content[start : line_end.end() if line_end else content.size]
+        is_last = start + part.size == content.size
+        if is_last or not _matches(part, '"') or _is_standard(part, separator, True):
+            yield part
+            start, length = start + part.size, size
+        else:  # That line break is inside a cell.
+            length = part.size + part.size // 8
 
 
 def _is_standard(content: pa.Buffer, separator: str, allow_line_breaks: bool) -> bool:

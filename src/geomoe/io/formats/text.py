@@ -10,6 +10,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from statistics import mode
@@ -20,11 +21,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from geomoe._util.array_store import Key, stored
+from geomoe._util.chunks import ArrayBuilder
 from geomoe._util.errors import InputError
+from geomoe._util.ranks import single_process
 from geomoe.io.arrays import TEXT, TextArray, from_arrow, take, text_array
 from geomoe.io.cells import Column, is_number
+from geomoe.io.column_builder import ColumnBuilder, column_from_buffers
 from geomoe.io.formats.opening import TableFile, encoding_error, open_text
-from geomoe.io.formats.quoting import with_standard_quotes
+from geomoe.io.formats.quoting import split_at_rows, with_standard_quotes
 from geomoe.io.formats.separators import SPACES, choose_separator, is_spreadsheet_text, row_widths
 from geomoe.io.formats.unsupported import refuse_unsupported_content
 from geomoe.io.table import Table, check_size
@@ -36,6 +41,7 @@ _SAMPLE_CHARACTERS = 1 << 18
 _MAX_CELL_CHARACTERS = 1 << 22
 _CHUNK_CHARACTERS = 1 << 16
 _PARSER_BLOCK_BYTES = 1 << 28  # A block must hold the longest row.
+_PART_BYTES = 1 << 24  # A longer file is parsed in parts of about this size.
 _MAX_PARSER_WIDTH = 1000
 _CELLS_PER_BATCH = 100_000
 _PADDING = " \t\u00a0\u202f\u3000\u200b\ufeff"  # Spaces, including wide and invisible ones.
@@ -59,22 +65,63 @@ def read_text(file: TableFile) -> Table:
         sample = [line for line in filled_lines if not _COMMENT.match(line)] or filled_lines
         try:
             separator = choose_separator(sample, path)
-            cells, grid = _read_cells(body, stream, sample, separator, len(comments), path)
+            content, width = _standard_csv(body, stream, sample, separator, len(comments), path)
         except csv.Error as error:
-            raise InputError(f"Cannot read {path}: {error}. Look for an unclosed quote.") from None
-    if separator != SPACES:
-        _blank_comment_rows(cells, grid, keep_full_rows=is_spreadsheet_text(path))
-    if all(line.startswith('"') for line in sample):
-        _align_header_over_row_names(cells, grid)
+            raise _quote_error(path, error) from None
+    delimiter, has_row_names = (
+        "," if separator == SPACES else separator,
+        all(line.startswith('"') for line in sample),
+    )
+
+    def read_part(part: pa.Buffer, is_first: bool) -> Table:
+        try:
+            cells, grid = _parse(part, delimiter, width, path)
+        except csv.Error as error:
+            raise _quote_error(path, error) from None
+        if separator != SPACES:
+            _blank_comment_rows(cells, grid, keep_full_rows=is_spreadsheet_text(path))
+        if is_first and has_row_names:
+            _align_header_over_row_names(cells, grid)
+        return Table.from_grid(str(path), cells, grid, file.keeps_blank_cells)
+
+    if content.size <= _PART_BYTES or file.keeps_blank_cells:
+        table = read_part(content, is_first=True)
+    else:
+        parts = enumerate(split_at_rows(content, delimiter, _PART_BYTES))
+        options = separator, width, has_row_names, is_spreadsheet_text(path)
+        key = Key("table", lambda: [np.frombuffer(content, np.uint8), options])
+        table = _joined((read_part(part, not number) for number, part in parts), key, path)
     top_comments = comments or takewhile(lambda line: line.startswith(("%", "#")), head)
-    return Table.from_grid(
-        str(path),
-        cells,
-        grid,
-        file.keeps_blank_cells,
+    return replace(
+        table,
         separator=None if separator == SPACES else separator,
         comments=tuple(line.strip() for line in top_comments),
     )
+
+
+def _quote_error(path: Path, error: csv.Error) -> InputError:
+    return InputError(f"Cannot read {path}: {error}. Look for an unclosed quote.")
+
+
+def _joined(parts: Iterable[Table], key: Key, path: Path) -> Table:
+    """Join the parts of a long file into columns on disk, unless the store has those already."""
+
+    def join() -> list[Column]:
+        builders, num_rows = dict[int, ColumnBuilder](), 0
+        for part in parts:
+            cells = dict(zip(part.column_numbers or [], part.arrays, strict=True))
+            builders |= {n: ColumnBuilder(TEXT, num_rows) for n in cells.keys() - builders.keys()}
+            num_rows += len(part)
+            check_size(num_rows * len(builders), path)
+            for number, builder in builders.items():
+                builder.append(cells[number] if number in cells else pa.nulls(len(part), TEXT))
+        numbers = sorted(builders)
+        return [np.array(numbers), *(b for number in numbers for b in builders[number].buffers())]
+
+    with single_process():  # Each machine reads the file, and the first to get here parses it.
+        numbers, *buffers = stored(key, join)
+    arrays = [column_from_buffers(TEXT, buffers[i : i + 3]) for i in range(0, len(buffers), 3)]
+    return Table(str(path), arrays, column_numbers=numbers.tolist())
 
 
 def _read_head(stream: TextIO, path: Path) -> list[str]:
@@ -115,32 +162,31 @@ def _top_comments(head: list[str]) -> list[str]:
     return list(takewhile(is_comment, marked))
 
 
-def _read_cells(
+def _standard_csv(
     body: list[str], stream: TextIO, sample: list[str], separator: str, skipped: int, path: Path
-) -> tuple[TextArray, Column]:
-    """Parse the lines in `body` and the rest of the stream, for `Table.from_grid`.
+) -> tuple[pa.Buffer, int]:
+    """Return the lines in `body` and the rest of the stream as standard CSV, and its usual width.
 
-    `sample` shows the usual width of a row. `skipped` is the number of lines above `body`.
+    `sample` shows that width. `skipped` is the number of lines above `body`.
     """
     rest = iter(lambda: stream.read(_CHUNK_CHARACTERS) + _read_line(stream, path), "")
     chunks: Iterable[str] = chain(["".join(body)], rest)
     if separator == SPACES:
         width = mode([len(_WORD.findall(line)) for line in sample] or [1]) or 1
-        return _parse(_to_buffer(map(_spaces_to_commas, chunks), width, path), ",", width, path)
+        return _to_buffer(map(_spaces_to_commas, chunks), width, path), width
     width = mode(row_widths(sample, separator) or [1])
-    content = with_standard_quotes(_to_buffer(chunks, width, path), separator, skipped, path)
-    return _parse(content, separator, width, path)
+    return with_standard_quotes(_to_buffer(chunks, width, path), separator, skipped, path), width
 
 
 def _to_buffer(chunks: Iterable[str], width: int, path: Path) -> pa.Buffer:
     """Join text as UTF-8, and refuse it as soon as its lines would hold too many cells."""
-    sink, num_lines = pa.BufferOutputStream(), 0
+    text, num_lines = ArrayBuilder(), 0
     for chunk in chunks:
         num_lines += chunk.count("\n") or chunk.count("\r")
         check_size(num_lines * width, path)
-        sink.write(chunk.encode())
-    sink.write(b"\n")  # PyArrow refuses an empty file.
-    return sink.getvalue()
+        text.append(np.frombuffer(chunk.encode(), np.uint8))
+    text.append(np.frombuffer(b"\n", np.uint8))  # PyArrow refuses an empty file.
+    return pa.py_buffer(text.result())
 
 
 def _spaces_to_commas(chunk: str) -> str:

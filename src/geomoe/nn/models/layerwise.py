@@ -68,22 +68,26 @@ class ResidualBlock(nn.Module):
         if not (self.is_fused(state) and graph.has_constant_weights):
             return self._forward_unfused(state, graph, remaining_hops, gate_weights)
 
-        def transform(state: Tensor) -> tuple[Tensor, Tensor]:
-            normed = self.norm(state)
-            num_rows = graph.num_nodes_within(remaining_hops)
-            return self._messages(normed), self.root(first_rows(normed, num_rows))
-
         # `propagate` slices along the first axis, so here the nodes come first in every tensor.
         def step(
-            messages: Tensor, adjacency: Adjacency, root: Tensor, state: Tensor, weights: Tensor
+            messages: Tensor,
+            adjacency: Adjacency,
+            state: Tensor,
+            weights: Tensor,
+            normed: Tensor | None = None,
         ) -> tuple[Tensor, Tensor]:
+            root = self.root(self.norm(state) if normed is None else normed)
             rate = self.dropout * self.training
             update, experts = fused_mixture(self.layers, adjacency, messages, root, weights.T, rate)
             experts = experts if keep_experts else experts[..., :0]
             return self._add_update(state, update), experts.transpose(0, 1)
 
-        messages, root = graph.map_rows(transform, state)
-        row_inputs = root, state, gate_weights.T
+        row_inputs = [state, gate_weights.T]
+        if graph.is_chunked:  # Normalising twice costs less than storing the result for all nodes.
+            messages = graph.map_rows(lambda rows: self._messages(self.norm(rows)), state)
+        else:
+            row_inputs.append(self.norm(state))
+            messages = self._messages(row_inputs[-1])
         state, experts = graph.propagate(step, messages, remaining_hops, *row_inputs)
         return state, experts.transpose(0, 1)
 
@@ -193,6 +197,7 @@ class LayerwiseGeoMoE(MixtureOfExperts):
     """
 
     components: Tensor | None
+    is_exact_on_subgraph = True
 
     def __init__(
         self,
@@ -375,7 +380,8 @@ class LayerwiseGeoMoE(MixtureOfExperts):
             state, experts = block(state, graph, remaining_hops, weights, keep_experts)
             if self.relation_convs and batch.relations:
                 conv = partial(self.relation_convs[depth - 1], batch.relations)
-                state = state + graph.propagate(conv, previous, remaining_hops)
+                update = graph.propagate(conv, previous, remaining_hops)
+                state = graph.map_rows(torch.add, state, update)
         logits, embedding = graph.map_rows(partial(self._head, batch.label_prior), state, labels)
         routing = Routing(self.geometries, experts, log_weights[:, : len(embedding)])
         return Output(logits, embedding, routing)

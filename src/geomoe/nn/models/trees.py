@@ -134,7 +134,10 @@ class BoostedTrees(Network):
             mean = _neighbour_mean(own, adjacency)
             return torch.cat([first_rows(own, len(mean)), mean], 1)
 
-        own = torch.cat([batch.dense_x, linear(batch.x, self.projection)], 1)
+        def own_inputs(dense_x: Tensor, x: Features) -> Tensor:
+            return torch.cat([dense_x, linear(x, self.projection)], 1)
+
+        own = batch.graph.map_rows(own_inputs, batch.dense_x, batch.x)
         return batch.graph.propagate(step, own, 1) if self.aggregates else own
 
     def graph_features(self, first_hop: Tensor, adjacency: Adjacency) -> Tensor:

@@ -62,7 +62,7 @@ def scorers_without_edges(
     feature_passes = _count_passes(graph, edges, _FEATURES_BUDGET)
     num_subgroups = math.ceil(feature_passes / network_passes) if scorer.network.pair_decoder else 1
     # Each edited graph is used once, so its curvature is not cached and shows no progress bar.
-    base = replace(scorer.prediction.prepared, progress=False, saves_curvature=False)
+    base = replace(scorer.prediction.prepared, progress=False, is_reusable=False)
     for group in _group_edges(graph, edges, network_passes):
         prediction = scorer.prediction.predict_on(base.with_graph(_remove_edges(graph, group)))
         for removed in _group_edges(graph, group, num_subgroups):

@@ -17,7 +17,7 @@ from torch.distributed import HashStore
 
 from geomoe import LinkPredictor, NodeClassifier
 from geomoe.curvature import ollivier_ricci
-from geomoe.curvature.sharding import edge_cost, shard_for_rank
+from geomoe.curvature.sharding import assign_shards, edge_cost
 from geomoe.distributed import _fresh_prefix
 from geomoe.graph import as_graph
 from geomoe.store.manifest import read_run
@@ -102,7 +102,7 @@ def finish(job):
 
 def test_shares_cover_every_edge_once_at_about_equal_cost():
     graph = as_graph(nx.barabasi_albert_graph(3000, 4, seed=0))
-    shares = [shard_for_rank(graph, graph.edges, rank, 3) for rank in range(3)]
+    shares = [np.flatnonzero(assign_shards(graph, graph.edges, 3) == rank) for rank in range(3)]
     assert sorted(np.concatenate(shares)) == list(range(graph.num_edges))
     low, high = np.sort(graph.degrees[graph.edges]).T
     costs = [edge_cost(high, low)[share].sum() for share in shares]
