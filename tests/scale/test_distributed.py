@@ -178,6 +178,17 @@ def test_the_curvature_command_prints_once(tmp_path):
     assert values == ollivier_ricci(edges).edge_values.tolist()
 
 
+def test_two_ranks_train_trees_alone_and_predict_once(tmp_path):
+    files = samples.write_tables(tmp_path)
+    job = start(tmp_path, *TRAIN.split(), "--model=trees", "--set=max_epochs=3", "--store=store")
+    errors = finish(job)[1]
+    assert job.returncode == 0, errors
+    command = "-m geomoe predict run edges.csv --nodes nodes.csv --store store"
+    printed, errors = finish(start(tmp_path, *command.split()))
+    predictions = [line.split(",")[1] for line in printed.splitlines()[1:]]
+    assert predictions == NodeClassifier.load(tmp_path / "run").predict(*files).tolist(), errors
+
+
 def test_a_dead_rank_ends_the_job_and_a_restart_resumes_it(tmp_path):
     samples.write_tables(tmp_path)
     settings = "--set preset=deep --set batch_size=16 --set max_epochs=30 --set patience=30"

@@ -43,6 +43,11 @@ with geomoe.all_ranks():
     model = geomoe.NodeClassifier(settings={"max_epochs": 2, "batch_size": 32}, store="store")
     model.fit("edges.csv", "nodes.csv", label="kind", out="run", overwrite=True)
     watch(ChunkedGraph, "_chunk", lambda _, rows: seen["rows"].extend(range(90)[rows]))
+    try:
+        model.set_params(store=f"own{rank}").predict("edges.csv", "nodes.csv")
+    except geomoe.InputError as error:
+        seen["refusal"] = str(error)
+    model.set_params(store="store")
     seen["probabilities"] = model.predict_proba("edges.csv", "nodes.csv").tolist()
 with open(f"rank{rank}.json", "w") as file:
     json.dump(seen, file)
@@ -112,6 +117,7 @@ def test_each_machine_does_its_own_nodes_and_a_killed_one_resumes(machines, monk
     assert set(first["rows"]) & set(second["rows"]) == {0}
     assert set(first["rows"]) | set(second["rows"]) == set(range(90))
     assert all(len(shape) == 1 for shape in first["reduced"])
+    assert "have different folders" in second["refusal"]
     assert not [*(tmp_path / "store").glob(".*")]
     use_small_chunks(monkeypatch)
     alone = NodeClassifier.load(tmp_path / "run").predict_proba(*files)

@@ -24,9 +24,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geomoe._util.chunks import chunk_slices, iter_chunks, large_zeros, store_folder
+from geomoe._util.errors import InputError
 from geomoe._util.files import reporting_write_errors, write_file
 from geomoe._util.ranks import (
     all_reduce,
+    check_same_on_all_ranks,
     gather,
     is_main_process,
     on_main_process,
@@ -66,6 +68,23 @@ class Key(NamedTuple):
             for chunk in iter_chunks(value):
                 digest.update(_as_bytes(chunk))
         return folder / f"{self.name}-{digest.hexdigest()[:32]}" / "arrays"
+
+
+def check_store_is_shared() -> None:
+    """Raise `InputError` unless all ranks see one store, or none has any. All must call this."""
+    folder = store_folder()
+    check_same_on_all_ranks(folder is None, "use of `store=`")
+    if folder is None or rank_and_world_size()[1] == 1:
+        return
+    name = on_main_process(lambda: f".probe-{uuid4().hex}")
+    on_main_process(lambda: write_file(folder / name, reported_as=folder))
+    is_seen = gather((folder / name).exists())
+    on_main_process(lambda: (folder / name).unlink())
+    if not all(is_seen):
+        raise InputError(
+            f"Ranks 0 and {is_seen.index(False)} have different folders as `store=`. Put it on a "
+            "file system that all machines share."
+        )
 
 
 def stored(key: Key | None, compute: Callable[[], Arrays]) -> Arrays:

@@ -75,8 +75,10 @@ def _before_command(
         print(f"geomoe {version('geomoe')}")
         raise typer.Exit
     name = context.invoked_subcommand
-    if ranks_started() > 1 and name not in (None, "train", "curvature"):
-        raise InputError(f"{name} runs in one process. Only train and curvature use torchrun.")
+    if ranks_started() > 1 and name not in (None, "train", "predict", "curvature"):
+        raise InputError(
+            f"{name} runs in one process. Only train, predict and curvature use torchrun."
+        )
 
 
 def with_flags(message: str) -> str:

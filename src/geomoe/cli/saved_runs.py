@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from geomoe._util.errors import InputError
+from geomoe._util.ranks import ranks_started
 from geomoe.cli.arguments import (
     DeviceOption,
     KnownLabelsOption,
@@ -16,6 +17,7 @@ from geomoe.cli.arguments import (
     ThreadsOption,
     load_estimator,
     open_data,
+    shared_among_ranks,
     without_none,
     write_frame,
 )
@@ -94,6 +96,8 @@ def predict(
         lengths=length,
     )
     if task == EMBED:
+        if ranks_started() > 1:
+            raise InputError("An embedding is queried in one process, without torchrun.")
         # These apply only to models. They are passed on if set, so that they are refused by name.
         options |= without_none(
             nodes=nodes,
@@ -108,7 +112,10 @@ def predict(
         estimator = load_estimator(run, task, device, threads, store)
         id_column = reading.pop("id", None)
         reading["known_labels"] = known_labels
-        table = estimator._table(open_data(data), nodes, id_column, reading, **options)
+        with shared_among_ranks() as is_main:
+            table = estimator._table(open_data(data), nodes, id_column, reading, **options)
+        if not is_main:
+            return
     write_frame(table, out)
 
 

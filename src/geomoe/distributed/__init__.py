@@ -57,7 +57,7 @@ def _backend() -> str:
 
 @contextmanager
 def all_ranks() -> Iterator[None]:
-    """Share the work of `fit` and `ollivier_ricci` among the processes that `torchrun` started.
+    """Share the work of `fit`, `predict` and `ollivier_ricci` among the processes of `torchrun`.
 
     Every process (rank) must make the same calls on the same data. All get the results, and rank 0
     alone writes the run and logs notices. Outside `torchrun`, this changes nothing.

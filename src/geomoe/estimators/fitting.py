@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from geomoe._util.array_store import check_store_is_shared
 from geomoe._util.console import log
 from geomoe._util.errors import InputError, check_seed
 from geomoe._util.ranks import (
@@ -112,6 +113,7 @@ def fit_model(
         The task, the model with its scores, and the run to save.
     """
     began = monotonic()
+    check_store_is_shared()
     stopped, experts = checkpoints.stopped if checkpoints else None, request.custom_experts
     seed = _resolve_seed(request.seed, stopped)
     if stopped:

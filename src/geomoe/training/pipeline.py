@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geomoe._util.array_store import check_store_is_shared
 from geomoe._util.console import log
 from geomoe._util.errors import InputError
 from geomoe.config.models import model_spec
@@ -78,6 +79,7 @@ class Pipeline:
             checks_drift: Whether to compare the columns with those of training.
             added_labels: Further labels that the model sees, which replace those of training.
         """
+        check_store_is_shared()
         dataset = self.preprocessor.with_summaries(dataset)
         graph, state = dataset.graph, self.training_graph
         self._check_graph(graph)
@@ -100,9 +102,9 @@ class Pipeline:
             progress=runtime.progress,
         )
 
-    def predict(self, prepared: PreparedGraph, routing: bool = True) -> Prediction:
-        """Run the ensemble. Without `routing`, each mixture's first expert serves all nodes."""
-        return self.to_prediction(prepared, self.ensemble.output(prepared, routing))
+    def predict(self, prepared: PreparedGraph) -> Prediction:
+        """Run the ensemble on the whole graph."""
+        return self.to_prediction(prepared, self.ensemble.output(prepared))
 
     def to_prediction(self, prepared: PreparedGraph, output: Output) -> Prediction:
         """Return the ensemble's `output` on a graph together with all that interprets it."""
