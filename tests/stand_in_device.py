@@ -89,12 +89,18 @@ def _move(network, device):
     return network
 
 
+def _inference_mode(mode=True):
+    """Only turn gradients off, since views of a wrapper subclass fail in real inference mode."""
+    return torch.no_grad() if mode else torch.autograd.inference_mode(False)
+
+
 @contextmanager
 def stand_in_device():
     with pytest.MonkeyPatch.context() as patch, _Literals(), _Operations():
         patch.setattr(runtime, "_resolve_device", torch.device)
         patch.setattr(Network, "to", _move)
         patch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+        patch.setattr(torch, "inference_mode", _inference_mode)
         patch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: 0)
         yield DEVICE.type
 

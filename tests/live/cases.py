@@ -19,6 +19,7 @@ from geomoe import (
     NodeClassifier,
     NodeRegressor,
 )
+from geomoe.live.tables import Attribute
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
 SETTINGS = {"max_epochs": 6}
@@ -129,6 +130,11 @@ def attached(name, **arguments):
     """Return the model, its live form, and the frames that this holds."""
     frames = CASES[name].make_frames()
     return fitted(name), fitted(name).attach(*as_data(frames), **arguments), frames
+
+
+def present_ids(live):
+    table = live._state.tables.labelled
+    return table.fields[Attribute.ID][table.present_rows()].tolist()
 
 
 def append(live, frames, **rows):

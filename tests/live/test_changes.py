@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from geomoe.live.tables import Attribute
 from tests.live.cases import (
     LINK_CASES,
     NODE_CASES,
@@ -13,12 +12,8 @@ from tests.live.cases import (
     attached,
     change_at_random,
     node_rows,
+    present_ids,
 )
-
-
-def present_ids(live):
-    table = live._state.tables.labelled
-    return table.fields[Attribute.ID][table.present_rows()].tolist()
 
 
 def assert_same_tables(found, expected, tolerance):
