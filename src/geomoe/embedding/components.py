@@ -13,6 +13,7 @@ from geomoe._jit import Array
 from geomoe.graph import Graph
 
 TIE_TOLERANCE = 1e-6  # Edge lengths with a smaller relative difference count as equal.
+_MAX_COPY_NODES = 8  # The adjacency matrix of a component this small fits in a 64-bit word.
 _BLOCK_SOURCES = 64  # The breadth-first search gives each source one bit of a 64-bit word.
 
 
@@ -48,6 +49,7 @@ class Components:
             the highest labels.
         indptr, indices: The renumbered adjacency in CSR form.
         lengths: The length of each entry of `indices`, or `None` if distances count hops.
+        multiplicities: The number of isomorphic components that each component stands for.
     """
 
     nodes: Array
@@ -56,6 +58,7 @@ class Components:
     indptr: Array
     indices: Array
     lengths: Array | None
+    multiplicities: Array
 
     @classmethod
     def from_graph(cls, graph: Graph, rng: np.random.Generator) -> Self:
@@ -75,7 +78,44 @@ class Components:
         nodes = np.lexsort((rng.random(len(labels)), labels))[: bounds[-1]]
         matrix = matrix[nodes][:, nodes]
         indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
-        return cls(nodes, bounds, labels, indptr, indices, None if counts_hops else matrix.data)
+        lengths = None if counts_hops else matrix.data
+        return cls(nodes, bounds, labels, indptr, indices, lengths, np.ones_like(bounds[1:]))
+
+    def without_copies(self) -> tuple[Self, Array]:
+        """Drop the small components that are isomorphic to an earlier one, if edges count hops.
+
+        Returns:
+            The remaining components, and for each node here the matching node among them.
+        """
+        labels, sizes, nodes = self.labels, self.sizes, np.arange(len(self.nodes))
+        small = np.flatnonzero(sizes <= _MAX_COPY_NODES)
+        if self.lengths is not None or len(small) < 2:
+            return self, nodes
+        # Sorting by degrees gives most isomorphic components the same adjacency matrix. Those that
+        # it misses are only fitted once more.
+        matrix, degrees = _csr(self.indptr, self.indices, None), np.diff(self.indptr)
+        order = np.lexsort((matrix @ degrees, degrees, labels))
+        ranks = np.argsort(order) - self.bounds[labels]
+        first = self.bounds[small[0]]
+        sources, targets = np.repeat(nodes[first:], degrees[first:]), matrix[first:].indices
+        bits = (ranks[sources] * _MAX_COPY_NODES + ranks[targets]).astype(np.uint64)
+        adjacency = np.zeros(len(sizes), np.uint64)
+        np.bitwise_or.at(adjacency, labels[sources], np.uint64(1) << bits)
+        _, firsts, shapes = np.unique(adjacency[small], return_index=True, return_inverse=True)
+        originals = np.append(np.arange(small[0]), small[firsts[shapes]])
+
+        multiplicities = np.bincount(originals, minlength=len(sizes))
+        kept = np.flatnonzero(multiplicities[labels])
+        matrix = matrix[kept][:, kept]
+        remaining = replace(
+            self,
+            nodes=self.nodes[kept],
+            bounds=bounds_from_sizes(sizes[multiplicities > 0]),
+            indptr=matrix.indptr.astype(np.int64),
+            indices=matrix.indices.astype(np.uint32),
+            multiplicities=multiplicities[multiplicities > 0],
+        )
+        return remaining, kept.searchsorted(order[self.bounds[originals[labels]] + ranks])
 
     def subgraph(self, num_nodes: int, rng: np.random.Generator) -> Self:
         """Return the first `num_nodes` nodes or, if the first component is larger, a piece of it.

@@ -1,6 +1,7 @@
 """Initial values for a fit: coordinates from landmark MDS, and gates from node curvature."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from geomoe.embedding.stress import TargetDistances
 from geomoe.graph import Graph
 
 _MDS_LANDMARKS = 256
-_MIN_MDS_NODES = 8  # A smaller component converges from a random start.
+# An eigenvalue, or a gap between two, counts as zero below this fraction of the greatest one.
+_EIGENVALUE_TOLERANCE = 1e-6
 _JITTER = 0.01
 _INITIAL_RADII = {-1: 0.4, 0: 1.0, 1: 0.8}  # The keys are signs of curvature.
 _MAX_SPHERE_DEVIATION = 0.2  # This bounds the relative spread of the distances from the centre.
@@ -32,16 +34,37 @@ def landmark_mds(targets: TargetDistances, dimensions: int, rng: np.random.Gener
     The columns are in order of decreasing variance.
     """
     coordinates = rng.normal(0, _JITTER, (len(targets.groups), dimensions))
-    for group in np.flatnonzero(targets.num_anchors >= _MIN_MDS_NODES).tolist():
+    for group in range(len(targets.num_anchors)):
         inverses = targets.matrix(group)[:_MDS_LANDMARKS].astype(np.float64)
         squares = np.divide(1, inverses**2, out=np.zeros_like(inverses), where=inverses > 0)
         landmark_squares = squares[:, : len(squares)]
-        values, vectors = np.linalg.eigh(gram_matrix(landmark_squares))
-        axes = np.flatnonzero(values > 1e-6 * values[-1])[::-1][:dimensions]
-        projected = (landmark_squares.mean(1) - squares.T) @ vectors[:, axes]
+        axes = _principal_axes(gram_matrix(landmark_squares), dimensions, rng)
         nodes = slice(*targets.bounds[group : group + 2])
-        coordinates[nodes, : len(axes)] += projected / (2 * np.sqrt(values[axes]))
+        coordinates[nodes, : axes.shape[1]] += (landmark_squares.mean(1) - squares.T) @ axes / 2
     return coordinates
+
+
+def _principal_axes(gram: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` leading eigenvectors, each divided by the root of its eigenvalue.
+
+    The eigensolver's signs, and its basis where eigenvalues tie, depend on the BLAS kernel. So the
+    basis is chosen again, by projecting random vectors onto each whole eigenspace and
+    orthonormalising them. That also decides which part to keep of an eigenspace that does not fit.
+    """
+    values, vectors = np.linalg.eigh(gram)
+    tolerance = _EIGENVALUE_TOLERANCE * values[-1]
+    positive = np.flatnonzero(values > tolerance)[::-1]
+    values, vectors = values[positive], vectors[:, positive]
+    probes, axes = rng.normal(size=(len(gram), count)), vectors[:, :count].copy()
+    starts = np.flatnonzero(-np.diff(values, prepend=np.inf) > tolerance)
+    for start, end in pairwise([*starts, len(values)]):
+        if start >= count:
+            break
+        basis = vectors[:, start:end]
+        rotation, triangle = np.linalg.qr(basis.T @ probes[:, start:end])
+        rotation *= np.sign(triangle.diagonal())
+        axes[:, start:end] = basis / np.sqrt(values[start:end]) @ rotation
+    return axes
 
 
 def gram_matrix(squares: Array) -> Array:

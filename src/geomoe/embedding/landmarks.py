@@ -5,7 +5,7 @@ is then fitted to its distances from some of the landmarks. In a small graph, al
 """
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -35,6 +35,7 @@ MAX_LANDMARKS = 6000
 LOW_DIMENSIONS = 3  # In this many dimensions or fewer, nodes get trapped behind each other.
 
 _MIN_LANDMARKS = 64
+_MIN_SAMPLE_SIZE, _SAMPLES_PER_INNER_NODE = 1024, 64
 # The searches from the landmarks may visit this many arcs in all. Counting hops is cheaper, since
 # 64 sources share each search.
 _HOP_SEARCH_BUDGET, _LENGTH_SEARCH_BUDGET = 2e10, 2e9
@@ -46,13 +47,25 @@ _RELOCATION_ANCHORS, _RELOCATION_CANDIDATES, _RELOCATION_ROUNDS = 256, 4, 3
 _CHUNK_SIZE = 256
 
 
-def landmark_counts(components: Components) -> Array:
+def sample_size(components: Components) -> int:
+    """Return the number of nodes on which to choose a large graph's space.
+
+    If edges count hops, the leaves of one node are interchangeable. So a smaller sample is enough
+    to compare spaces for a graph that has few other nodes, such as a star.
+    """
+    if components.lengths is not None:
+        return MAX_LANDMARKS
+    num_inner = np.count_nonzero(np.diff(components.indptr) > 1)
+    return min(max(_SAMPLES_PER_INNER_NODE * int(num_inner), _MIN_SAMPLE_SIZE), MAX_LANDMARKS)
+
+
+def landmark_counts(components: Components, limit: int = MAX_LANDMARKS) -> Array:
     """Return each component's number of landmarks, for about `MAX_LANDMARKS ** 2` pairs at most."""
     sizes, max_pairs = components.sizes, MAX_LANDMARKS**2
     if (sizes**2).sum() <= max_pairs:
         return sizes
     budget = _HOP_SEARCH_BUDGET if components.lengths is None else _LENGTH_SEARCH_BUDGET
-    limit = int(np.clip(budget / len(components.indices), _MAX_ANCHORS, MAX_LANDMARKS))
+    limit = int(np.clip(budget / len(components.indices), _MAX_ANCHORS, limit))
     while limit > _MIN_LANDMARKS and (np.minimum(sizes, limit) ** 2).sum() > 1.1 * max_pairs:
         limit = limit * 9 // 10
     return np.minimum(sizes, limit)
@@ -66,9 +79,11 @@ class Landmarks:
         nodes: The landmarks, which are the first nodes of each component in `components`.
     """
 
-    def __init__(self, components: Components, dimensions: int, runner: Runner) -> None:
+    def __init__(
+        self, components: Components, dimensions: int, runner: Runner, limit: int = MAX_LANDMARKS
+    ) -> None:
         self.components, self._runner = components, runner
-        self._counts = counts = landmark_counts(components)
+        self._counts = counts = landmark_counts(components, limit)
         self.nodes = components.first_nodes(counts)
         self._graph_distances = GraphDistances(components)
         # Points are scaled to a mean distance of about 1, which the learning rates assume.
@@ -81,14 +96,15 @@ class Landmarks:
     def fit(self, space: Space, gates: Array, steps: int, signal: Array) -> Fit:
         """Fit the landmarks in a space. A long fit in few dimensions also frees trapped nodes."""
         points = initial_points(space, self._mds, gates, self._unit)
+        minimise = partial(minimise_stress, multiplicities=self.components.multiplicities)
         if steps < _MIN_RELOCATION_STEPS or space.dimensions > LOW_DIMENSIONS:
-            return minimise_stress(points, self._targets, steps, _LEARNING_RATE, signal)
+            return minimise(points, self._targets, steps, _LEARNING_RATE, signal)
         rng, quarter = self._runner.rng("seats"), steps // 4
         for rate in (_LEARNING_RATE, _LEARNING_RATE / 2):
-            points = minimise_stress(points, self._targets, quarter, rate, signal).points
+            points = minimise(points, self._targets, quarter, rate, signal).points
             points = jitter(self._relocate_trapped_nodes(points), rng)
         remaining_steps = steps - 2 * quarter
-        return minimise_stress(points, self._targets, remaining_steps, _LEARNING_RATE / 4, signal)
+        return minimise(points, self._targets, remaining_steps, _LEARNING_RATE / 4, signal)
 
     def extend_to_all_nodes(self, fits: list[Points]) -> list[Points]:
         """Return points for every node in `components`, for each fit of the landmarks."""

@@ -11,7 +11,13 @@ import numpy as np
 from geomoe._jit import Array
 from geomoe.embedding.components import Components
 from geomoe.embedding.initialisation import node_curvature
-from geomoe.embedding.landmarks import LOW_DIMENSIONS, MAX_LANDMARKS, Landmarks
+from geomoe.embedding.landmarks import (
+    LOW_DIMENSIONS,
+    MAX_LANDMARKS,
+    Landmarks,
+    landmark_counts,
+    sample_size,
+)
 from geomoe.embedding.metrics import Evaluation, evaluate, mean_average_precision
 from geomoe.embedding.points import Points
 from geomoe.embedding.ranking import fit_ranking
@@ -60,14 +66,15 @@ def embed_graph(
     The spaces must have equal dimensions. A mixture's gates start at the standardised values of
     `gate_initialiser`, which the benchmarks replace for their controls.
     """
-    components = Components.from_graph(graph, runner.rng("order"))
+    whole = Components.from_graph(graph, runner.rng("order"))
+    components, originals = whole.without_copies()
     # A ranking needs each node's neighbours, which a sample of landmarks lacks. So on a large
     # graph, the space is selected on a connected subgraph.
-    uses_subgraph = objective == "ranking" and len(components.nodes) > MAX_LANDMARKS
-    sample = (
-        components.subgraph(MAX_LANDMARKS, runner.rng("piece")) if uses_subgraph else components
-    )
-    fitter = _Fitter(graph, sample, spaces, runner, gate_initialiser)
+    sample, size = components, sample_size(components)
+    if objective == "ranking" and len(components.nodes) > MAX_LANDMARKS:
+        sample = components.subgraph(size, runner.rng("piece"))
+    fitter = _Fitter(graph, sample, spaces, runner, gate_initialiser, size)
+    refits = sample is not components or len(fitter.landmarks.nodes) < landmark_counts(sample).sum()
 
     finalists, trial_losses = spaces, {}
     if len(spaces) > 1:
@@ -79,20 +86,22 @@ def embed_graph(
     # In few dimensions, a ranking cannot untangle a poor start, so the distances get a full fit.
     if euclidean.dimensions <= LOW_DIMENSIONS:
         steps = steps._replace(distance=FULL_STEPS["distance"].distance)
-    fits = fitter.fit("Fitting", list(dict.fromkeys([*finalists, euclidean])), steps)
-    chosen = _best_and_euclidean(fits, spaces, euclidean)
-    if uses_subgraph:  # The winner on the subgraph can still lose on the whole graph.
+    chosen = list(dict.fromkeys([*finalists, euclidean]))
+    if len(finalists) > 1 or not refits:  # A fit of the sample serves only to choose.
+        fits = fitter.fit("Fitting", chosen, steps)
+        chosen = _best_and_euclidean(fits, spaces, euclidean)
+    if refits:  # The winner on the sample can still lose on the whole graph.
         fitter = _Fitter(graph, components, chosen, runner, gate_initialiser)
-        fits = fitter.fit("Fitting", chosen, _LARGE_RANKING_STEPS)
+        fits = fitter.fit("Fitting", chosen, _LARGE_RANKING_STEPS if steps.ranking else steps)
         chosen = _best_and_euclidean(fits, spaces, euclidean)
 
     points = [fits[space].points for space in chosen]
     if objective == "distance":
         points = fitter.landmarks.extend_to_all_nodes(points)
-    exact = len(fitter.landmarks.nodes) == len(components.nodes)
     del fitter  # Its target distances take most of the memory.
-    evaluations = evaluate(components, points, exact, runner)
-    return Selection(components, evaluations[0], evaluations[-1], trial_losses)
+    exact = landmark_counts(whole).sum() == len(whole.nodes)
+    evaluations = evaluate(whole, [fit.select(originals) for fit in points], exact, runner)
+    return Selection(whole, evaluations[0], evaluations[-1], trial_losses)
 
 
 def _best_and_euclidean(
@@ -128,8 +137,10 @@ class _Fitter:
         spaces: list[Space],
         runner: Runner,
         gate_initialiser: GateInitialiser,
+        max_landmarks: int = MAX_LANDMARKS,
     ) -> None:
-        self.landmarks, self._runner = Landmarks(components, spaces[0].dimensions, runner), runner
+        self.landmarks = Landmarks(components, spaces[0].dimensions, runner, max_landmarks)
+        self._runner = runner
         self._gates = np.zeros(len(self.landmarks.nodes))
         if any(space.gated for space in spaces):
             values = gate_initialiser(graph, components.nodes[self.landmarks.nodes], runner.threads)
@@ -143,11 +154,12 @@ class _Fitter:
             return landmarks.fit(space, self._gates, steps.distance, signal)
 
         def refine_ranking(initial: Points, signal: Array) -> Fit:
-            points = fit_ranking(initial, landmarks.components, steps.ranking, runner.seed, signal)
-            precision = mean_average_precision(
-                landmarks.components, points, exact=False, runner=runner
-            )
-            return Fit(points, 1 - precision.value)
+            components = landmarks.components
+            points = fit_ranking(initial, components, steps.ranking, runner.seed, signal)
+            by_node = mean_average_precision(components, points, exact=False, runner=runner).by_node
+            scored = ~np.isnan(by_node)
+            weights = components.multiplicities[components.labels[scored]]
+            return Fit(points, 1 - float(np.average(by_node[scored], weights=weights)))
 
         fits = runner.map(title, fit_distances, spaces)
         if steps.ranking:

@@ -140,6 +140,9 @@ def _dijkstra(
         for arc in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
             neighbour, distance = indices[arc], node_distance + lengths[arc]
             if distance < scratch.distance[neighbour]:
+                if indptr[neighbour + 1] - indptr[neighbour] == 1:
+                    scratch.distance[neighbour] = distance  # No path goes on from a leaf.
+                    continue
                 if scratch.distance[neighbour] == np.inf:
                     scratch.heap_position[neighbour] = heap_size
                     heap_size += 1

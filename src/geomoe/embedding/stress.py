@@ -93,11 +93,12 @@ def minimise_stress(
     learning_rate: float,
     signal: Array,
     anchors: Points | None = None,
+    multiplicities: Array | int = 1,
 ) -> Fit:
     """Move points towards their target distances, and return them with their distortion.
 
     By default the points are each other's anchors, and the radii are learned too. If `anchors` are
-    given, they and the radii stay fixed.
+    given, they and the radii stay fixed. The distortion counts each group `multiplicities` times.
     """
     layout, state = term_layout(initial.space), new_adam_state(initial)
     anchor_terms = state.terms if anchors is None else node_terms(anchors)
@@ -108,7 +109,7 @@ def minimise_stress(
     settings = _Settings(steps, learning_rate, anchors is None, anchors_per_step)
     _optimise(layout, state, targets, anchor_terms, settings, new_workspace(layout), errors, signal)
     by_node = (errors / anchors_per_step[:, None]).ravel()[:num_nodes] / min(steps, _SCORED_STEPS)
-    loss = np.average(by_node, weights=np.diff(targets.bounds)[targets.groups])
+    loss = np.average(by_node, weights=(multiplicities * np.diff(targets.bounds))[targets.groups])
     return Fit(fitted_points(initial, state), float(loss))
 
 
