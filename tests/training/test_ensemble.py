@@ -28,8 +28,9 @@ class FixedLogits(Predictor):
 
     logits: Tensor
 
-    def predict(self, prepared, routing=True):
-        return Output(self.logits, self.logits[:, :0])
+    def predict(self, prepared, routing=True, nodes=None):
+        logits = self.logits if nodes is None else self.logits[nodes]
+        return Output(logits, logits[:, :0])
 
     def state_dict(self):
         return {"logits": self.logits}

@@ -1,6 +1,6 @@
 """The user's data after reading: sets of nodes, and relations between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +16,6 @@ from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.table import Table
 
 if TYPE_CHECKING:
-    from geomoe.data.preprocessor import NodeFeatures
     from geomoe.data.relational.dated_graph import Snapshot
     from geomoe.data.relational.relations import ArcChannels
     from geomoe.data.relational.tables import LinkedTables
@@ -152,12 +151,12 @@ class Dataset:
             return None
         return np.flatnonzero(self.linked.times[self.linked.layout.table] < self.fit_before)
 
-    def identities(self, features: "NodeFeatures") -> NDArray[Any] | None:
-        """Return what recognises each node in other data, if some ids are only positions."""
-        if (
-            self.linked is None
-            or (texts := self.linked.row_identities(features.own_hashes)) is None
-        ):
+    def identities(self, hash_cells: Callable[[], NDArray[Any]]) -> NDArray[Any] | None:
+        """Return what recognises each node in other data, if some ids are only positions.
+
+        `hash_cells` returns a hash of each node's own features.
+        """
+        if self.linked is None or (texts := self.linked.row_identities(hash_cells)) is None:
             return None
         return np.concatenate(
             [np.array(texts, object), self.graph.ids[len(texts) :].astype(object)]

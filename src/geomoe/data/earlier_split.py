@@ -70,7 +70,9 @@ def remember_learned_samples(
 
 def _identities(state: TrainingGraphState, prepared: PreparedGraph) -> NDArray[Any]:
     dataset = prepared.dataset
-    identities = None if state.identities is None else dataset.identities(prepared.features)
+    identities = (
+        None if state.identities is None else dataset.identities(prepared.features.own_hashes)
+    )
     return dataset.graph.ids if identities is None else identities
 
 

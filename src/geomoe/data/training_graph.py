@@ -76,7 +76,8 @@ class TrainingGraphState:
         they were. Samples on one mesh, for example, share all their edges and nothing else.
         """
         state, graph = self, dataset.graph
-        if self.identities is not None and (identities := dataset.identities(features)) is not None:
+        identities = None if self.identities is None else dataset.identities(features.own_hashes)
+        if self.identities is not None and identities is not None:
             state, graph = replace(self, ids=self.identities), replace(graph, ids=identities)
         rows = state.match_nodes_by_edges(graph)
         if self.sketch is None:

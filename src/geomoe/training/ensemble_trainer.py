@@ -245,7 +245,7 @@ def _training_graph_state(task: Task, prepared: PreparedGraph) -> TrainingGraphS
     if isinstance(task, PairTask):
         val, test = (part.positives.astype(np.int32) for part in (task.split.val, task.split.test))
         state = replace(state, val_edges=val, test_edges=test)
-    if (identities := prepared.dataset.identities(prepared.features)) is not None:
+    if (identities := prepared.dataset.identities(prepared.features.own_hashes)) is not None:
         state = replace(state, identities=pack_ids(replace(graph, ids=identities)))
     if graphs := prepared.encoded_graphs:
         return replace(state, fingerprints=graphs.fingerprints(prepared.features.table))

@@ -64,7 +64,9 @@ class VectorColumn(ColumnEncoder):
             drift.check_blanks(self, 1)
         else:
             drift.check_varies(self, zip(*components.arrays, strict=True))
-        return sparse.hstack(NumberColumn.encode_all(self.parts, components, drift), format="coo")
+        return sparse.hstack(
+            [*NumberColumn.encode_all(self.parts, components, drift)], format="coo"
+        )
 
 
 def _blank_share(components: Table) -> float:
