@@ -28,7 +28,7 @@ from geomoe._jit.workers import STOP, idle_signal
 _uint = np.uint64  # An unsigned index spares Numba's test for a negative one.
 _int: Any = np.int64
 _UNLIMITED = 1 << 62  # This is more than any flow.
-_COLUMNS_PER_PIVOT = 8  # Each pivot takes the best arc among this many columns.
+_COLUMNS_PER_PIVOT = 8  # Each pivot takes the best arc among at least this many columns.
 _NUM_BUCKETS = 64
 
 
@@ -42,6 +42,8 @@ class TransportProblem(NamedTuple):
     parent: Array  # Per vertex: its parent in the tree.
     subtree: Array  # Per vertex: a mask of the rows below it. An empty and a spare mask follow.
     path: Array  # The vertices of a pivot's cycle, or the order in which they joined the tree.
+    candidates: Array  # The columns that the next sweep prices.
+    last_gain: Array  # Per column: the last sweep in which it had an arc of negative reduced cost.
     # The remaining arrays serve only the greedy pass.
     row_bias: Array  # Per row: its centred mean cost, or minus infinity once its supply is used up.
     column_mean: Array  # Per column: its mean cost.
@@ -84,6 +86,8 @@ def new_problem(cells: int, vertices: int, rows: int) -> TransportProblem:
         parent=np.empty(vertices, np.uint32),
         subtree=aligned_zeros((vertices + 2) * words, dtype=np.int64),
         path=np.empty(vertices, np.uint32),
+        candidates=np.empty(vertices, np.uint32),
+        last_gain=np.empty(vertices, np.int64),
         row_bias=aligned_zeros(rows + DOUBLE_LANES),
         column_mean=np.empty(vertices),
         first_saving=np.empty(vertices),
@@ -110,25 +114,7 @@ def min_cost(problem: TransportProblem, rows: int, columns: int, signal: Array) 
     tolerance = 2e-15 * (stride + columns) * _summarise_costs(problem, rows, columns)
     _round_masses(problem, rows, columns)
     _build_greedy_tree(problem, rows, columns, words)
-    column = columns_since_pivot = 0
-    while columns_since_pivot < columns and not signal[STOP]:
-        best_gain, best_row, best_column = tolerance, 0, 0
-        for _ in range(_COLUMNS_PER_PIVOT):
-            lowest, row = min_difference(problem.cost, column * stride, problem.price, stride)
-            gain = _column_price(problem, rows, column) - lowest
-            is_better = gain > best_gain
-            best_row = select(is_better, row, best_row)
-            best_column = select(is_better, column, best_column)
-            best_gain = max(best_gain, gain)
-            column = column + 1 if column + 1 < columns else 0
-        columns_since_pivot += _COLUMNS_PER_PIVOT
-        # `min_difference` is slightly inexact, so the exact reduced cost decides.
-        if -_reduced_cost(problem, rows, best_row, best_column) > tolerance:
-            if words == CHUNK_WORDS:  # A constant lets the compiler drop the loops over words.
-                _pivot(problem, rows, columns, CHUNK_WORDS, best_row, best_column)
-            else:
-                _pivot(problem, rows, columns, words, best_row, best_column)
-            columns_since_pivot = 0
+    _pivot_until_optimal(problem, rows, columns, words, tolerance, signal)
     # The dual objective gives the cost, since the prices are optimal for the unrounded masses too.
     total = 0.0
     for row in range(rows):
@@ -136,6 +122,52 @@ def min_cost(problem: TransportProblem, rows: int, columns: int, signal: Array) 
     for column in range(columns):
         total += problem.mass[rows + column] * _column_price(problem, rows, column)
     return total
+
+
+@subroutine
+def _pivot_until_optimal(
+    problem: TransportProblem, rows: int, columns: int, words: int, tolerance: float, signal: Array
+) -> None:
+    """Pivot until no arc's reduced cost is below `-tolerance`, by candidate list pricing.
+
+    With many columns to a row, few of them are near a tie between two rows, and those few need
+    most of the pivots. So a sweep over all columns is followed by sweeps over those that had a
+    negative reduced cost in one of the last two, until such a sweep finds no pivot.
+    """
+    stride, candidates, price = padded(rows), problem.candidates, problem.price
+    for column in range(columns):
+        problem.last_gain[column] = -2
+    sweep = size = 0
+    while not signal[STOP]:
+        is_full, block = size == 0, _COLUMNS_PER_PIVOT
+        if is_full:
+            size, block = columns, max(block, columns // (8 * rows))
+            for column in range(columns):
+                candidates[column] = column
+        kept, has_pivoted = 0, False
+        for first in range(0, size, block):
+            best_gain, best_row, best_column = tolerance, 0, 0
+            for position in range(_uint(first), _uint(min(first + block, size))):
+                column = _int(candidates[position])
+                lowest, row = min_difference(problem.cost, column * stride, price, stride)
+                gain = _column_price(problem, rows, column) - lowest
+                is_better = gain > best_gain
+                best_row = select(is_better, row, best_row)
+                best_column = select(is_better, column, best_column)
+                best_gain = max(best_gain, gain)
+                last_gain = select(gain > tolerance, sweep, problem.last_gain[_uint(column)])
+                problem.last_gain[_uint(column)], candidates[_uint(kept)] = last_gain, column
+                kept += last_gain >= sweep - 1
+            # `min_difference` is slightly inexact, so the exact reduced cost decides.
+            if -_reduced_cost(problem, rows, best_row, best_column) > tolerance:
+                if words == CHUNK_WORDS:  # A constant lets the compiler drop the loops over words.
+                    _pivot(problem, rows, columns, CHUNK_WORDS, best_row, best_column)
+                else:
+                    _pivot(problem, rows, columns, words, best_row, best_column)
+                has_pivoted = True
+        if is_full and not has_pivoted:
+            return
+        sweep, size = sweep + 1, kept if has_pivoted and kept < columns else 0
 
 
 @subroutine
