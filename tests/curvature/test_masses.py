@@ -141,7 +141,7 @@ def test_measures_that_differ_only_by_rounding():
     np.testing.assert_allclose(values, 1, atol=1e-14)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (9, 1), (3, 700), (65, 40), (300, 270)])
+@pytest.mark.parametrize("shape", [(1, 1), (9, 1), (3, 700), (12, 3001), (65, 40), (300, 270)])
 @pytest.mark.parametrize("levels", [3, 10**9])
 def test_a_plan_is_feasible_and_cheapest(shape, levels):
     rng = np.random.default_rng(0)

@@ -240,37 +240,127 @@ def assume_width(builder: Builder, tag: list[Value], matrices: list[ArrayValue])
 # Loops over float64 arrays. Every `count` must be a multiple of `DOUBLE_LANES`.
 
 
+def _minimum(builder: Builder, new: Value, old: Value) -> Value:
+    """Return the lower of two values in each lane, or `old` where `new` is NaN."""
+    return builder.select(builder.fcmp_ordered("<", new, old), new, old)
+
+
+def _item(builder: Builder, array: ArrayValue, index: Value) -> Value:
+    """Load one item of a contiguous array. An unsigned integer is widened to 64 bits."""
+    item = builder.load(builder.gep(array.data, [index]))
+    return builder.zext(item, INT64) if item.type == INT32 else item
+
+
+def _index_bits(builder: Builder, count: Value) -> Value:
+    """Return a mask of the low bits that any index below `count` needs."""
+    return builder.lshr(INT64(-1), builder.ctlz(builder.sub(count, INT64(1)), cgutils.true_bit))
+
+
+def _tagged(builder: Builder, values: Value, tag_bits: Value, tags: Value) -> Value:
+    """Replace the `tag_bits` of each value in a vector by its tag."""
+    value_bits = broadcast(builder, builder.not_(tag_bits), DOUBLE_LANES)
+    truncated = builder.and_(builder.bitcast(values, _LONGS), value_bits)
+    return builder.bitcast(builder.or_(truncated, tags), _DOUBLES)
+
+
+def _lane_minima(
+    builder: Builder, values: ArrayValue, starts: list[Value], subtracted: ArrayValue, count: Value
+) -> list[Value]:
+    """For each start, return each lane's minimum of `values[start:][:count] - subtracted[:count]`.
+
+    Each difference carries its index in its lowest bits, so a minimum may be off by `2 * count`
+    units in the last place. Those bits turn an infinity into a NaN, which is skipped.
+    """
+    index_bits, infinities = _index_bits(builder, count), _DOUBLES([math.inf] * DOUBLE_LANES)
+    all_minima = [cgutils.alloca_once_value(builder, infinities) for _ in starts]
+    indices = cgutils.alloca_once_value(builder, _LONGS([*range(DOUBLE_LANES)]))
+    with for_range(builder, count, DOUBLE_LANES) as (index, _):
+        subtrahends = load_vector(builder, subtracted, index, _DOUBLES)
+        for start, minima in zip(starts, all_minima, strict=True):
+            minuends = load_vector(builder, values, builder.add(start, index), _DOUBLES)
+            differences = builder.fsub(minuends, subtrahends)
+            tagged = _tagged(builder, differences, index_bits, builder.load(indices))
+            builder.store(_minimum(builder, tagged, builder.load(minima)), minima)
+        builder.store(builder.add(builder.load(indices), _LONGS(DOUBLE_LANES)), indices)
+    return [builder.load(minima) for minima in all_minima]
+
+
+def _minimum_of_each(builder: Builder, vectors: list[Value]) -> Value:
+    """Return a vector of the minima of `DOUBLE_LANES` vectors, by reducing them in pairs."""
+    width = 1
+    while len(vectors) > 1:
+        low = [lane + (DOUBLE_LANES - width) * bool(lane & width) for lane in range(DOUBLE_LANES)]
+        high = [lane + width for lane in low]
+        vectors = [
+            _minimum(builder, shuffle(builder, *pair, low), shuffle(builder, *pair, high))
+            for pair in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+        width *= 2
+    return vectors[0]
+
+
 @instruction(Tuple([types.float64, types.int64]))
 def min_difference(
     builder: Builder, values: ArrayValue, start: Value, subtracted: ArrayValue, count: Value
 ) -> Value:
     """Return the minimum of `values[start : start + count] - subtracted[:count]`, and its index.
 
-    Each difference carries its index in its lowest bits, so the minimum may be off by `2 * count`
-    units in the last place. Those bits turn an infinity into a NaN, which is skipped.
+    The minimum may be off by `2 * count` units in the last place.
     """
-
-    def minimum(new: Value, old: Value) -> Value:
-        return builder.select(builder.fcmp_ordered("<", new, old), new, old)
-
-    leading_zeros = builder.ctlz(builder.sub(count, INT64(1)), cgutils.true_bit)
-    index_bits = builder.lshr(INT64(-1), leading_zeros)
-    value_bits = builder.not_(index_bits)
-    value_mask = broadcast(builder, value_bits, DOUBLE_LANES)
-    minima = cgutils.alloca_once_value(builder, _DOUBLES([math.inf] * DOUBLE_LANES))
-    indices = cgutils.alloca_once_value(builder, _LONGS([*range(DOUBLE_LANES)]))
-    with for_range(builder, count, DOUBLE_LANES) as (index, _):
-        differences = builder.fsub(
-            load_vector(builder, values, builder.add(start, index), _DOUBLES),
-            load_vector(builder, subtracted, index, _DOUBLES),
-        )
-        truncated = builder.and_(builder.bitcast(differences, _LONGS), value_mask)
-        tagged = builder.bitcast(builder.or_(truncated, builder.load(indices)), _DOUBLES)
-        builder.store(minimum(tagged, builder.load(minima)), minima)
-        builder.store(builder.add(builder.load(indices), _LONGS(DOUBLE_LANES)), indices)
-    best = builder.bitcast(reduce_lanes(builder, builder.load(minima), minimum), INT64)
-    difference = builder.bitcast(builder.and_(best, value_bits), ir.DoubleType())
+    (minima,) = _lane_minima(builder, values, [start], subtracted, count)
+    best = builder.bitcast(reduce_lanes(builder, minima, partial(_minimum, builder)), INT64)
+    index_bits = _index_bits(builder, count)
+    difference = builder.bitcast(builder.and_(best, builder.not_(index_bits)), ir.DoubleType())
     return cgutils.make_anonymous_struct(builder, [difference, builder.and_(best, index_bits)])
+
+
+@instruction(Tuple([types.float64, types.int64, types.int64, types.int64]))
+def price_columns(
+    builder: Builder,
+    cost: ArrayValue,
+    price: ArrayValue,
+    count: Value,
+    columns: ArrayValue,
+    first: Value,
+    parents: ArrayValue,
+    first_parent: Value,
+    tolerance: Value,
+) -> Value:
+    """Find the least reduced cost in the `DOUBLE_LANES` columns from `columns[first]` on.
+
+    `cost` holds `count` costs for each column in turn. A reduced cost is a cost minus its row's
+    `price`, less the same difference for the row `parents[first_parent + column]`. It is as inexact
+    as `min_difference`. `columns` and `parents` must hold uint32.
+
+    Returns:
+        The least reduced cost, its row, its column's lane, and a bit for each lane whose column has
+        a reduced cost below `-tolerance`.
+    """
+    starts, column_prices = [], _DOUBLES(ir.Undefined)
+    for lane in range(DOUBLE_LANES):
+        column = _item(builder, columns, builder.add(first, INT64(lane)))
+        parent = _item(builder, parents, builder.add(first_parent, column))
+        starts.append(builder.mul(column, count))
+        parent_cost = _item(builder, cost, builder.add(starts[-1], parent))
+        column_price = builder.fsub(parent_cost, _item(builder, price, parent))
+        column_prices = builder.insert_element(column_prices, column_price, INT32(lane))
+    minima = _minimum_of_each(builder, _lane_minima(builder, cost, starts, price, count))
+    reduced_costs = builder.fsub(minima, column_prices)
+    limit = broadcast(builder, builder.fneg(tolerance), DOUBLE_LANES)
+    is_below = builder.fcmp_ordered("<", reduced_costs, limit)
+    flags = builder.zext(builder.bitcast(is_below, ir.IntType(DOUBLE_LANES)), INT64)
+
+    # The last reduction carries `row * DOUBLE_LANES + lane` in the lowest bits.
+    row_bits = broadcast(builder, _index_bits(builder, count), DOUBLE_LANES)
+    rows = builder.and_(builder.bitcast(minima, _LONGS), row_bits)
+    tags = builder.or_(builder.mul(rows, _LONGS(DOUBLE_LANES)), _LONGS([*range(DOUBLE_LANES)]))
+    lanes = INT64(DOUBLE_LANES)
+    tag_bits = _index_bits(builder, builder.mul(count, lanes))
+    tagged = _tagged(builder, reduced_costs, tag_bits, tags)
+    least = reduce_lanes(builder, tagged, partial(_minimum, builder))
+    tag = builder.and_(builder.bitcast(least, INT64), tag_bits)
+    results = [least, builder.udiv(tag, lanes), builder.urem(tag, lanes), flags]
+    return cgutils.make_anonymous_struct(builder, results)
 
 
 @instruction()

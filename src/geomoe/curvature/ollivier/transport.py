@@ -21,6 +21,7 @@ from geomoe._jit.simd import (
     aligned_zeros,
     masked_add,
     min_difference,
+    price_columns,
     update_sums_and_maxima,
 )
 from geomoe._jit.workers import STOP, idle_signal
@@ -28,7 +29,8 @@ from geomoe._jit.workers import STOP, idle_signal
 _uint = np.uint64  # An unsigned index spares Numba's test for a negative one.
 _int: Any = np.int64
 _UNLIMITED = 1 << 62  # This is more than any flow.
-_COLUMNS_PER_PIVOT = 8  # Each pivot takes the best arc among at least this many columns.
+_PIVOTS_PER_ROW = 8  # A sweep over very many columns makes about this many pivots per row at most.
+_CANDIDATE_SWEEPS = 2  # A column with a negative reduced cost is priced in this many more sweeps.
 _NUM_BUCKETS = 64
 
 
@@ -42,8 +44,8 @@ class TransportProblem(NamedTuple):
     parent: Array  # Per vertex: its parent in the tree.
     subtree: Array  # Per vertex: a mask of the rows below it. An empty and a spare mask follow.
     path: Array  # The vertices of a pivot's cycle, or the order in which they joined the tree.
-    candidates: Array  # The columns that the next sweep prices.
-    last_gain: Array  # Per column: the last sweep in which it had an arc of negative reduced cost.
+    candidates: Array  # The columns that the next sweep prices, with padding.
+    sweeps_left: Array  # Per candidate: for how many more sweeps it stays one.
     # The remaining arrays serve only the greedy pass.
     row_bias: Array  # Per row: its centred mean cost, or minus infinity once its supply is used up.
     column_mean: Array  # Per column: its mean cost.
@@ -86,8 +88,8 @@ def new_problem(cells: int, vertices: int, rows: int) -> TransportProblem:
         parent=np.empty(vertices, np.uint32),
         subtree=aligned_zeros((vertices + 2) * words, dtype=np.int64),
         path=np.empty(vertices, np.uint32),
-        candidates=np.empty(vertices, np.uint32),
-        last_gain=np.empty(vertices, np.int64),
+        candidates=np.empty(vertices + DOUBLE_LANES, np.uint32),
+        sweeps_left=np.empty(vertices + DOUBLE_LANES, np.int64),
         row_bias=aligned_zeros(rows + DOUBLE_LANES),
         column_mean=np.empty(vertices),
         first_saving=np.empty(vertices),
@@ -131,43 +133,63 @@ def _pivot_until_optimal(
     """Pivot until no arc's reduced cost is below `-tolerance`, by candidate list pricing.
 
     With many columns to a row, few of them are near a tie between two rows, and those few need
-    most of the pivots. So a sweep over all columns is followed by sweeps over those that had a
-    negative reduced cost in one of the last two, until such a sweep finds no pivot.
+    most of the pivots. So a full sweep over the columns is followed by sweeps over those that had a
+    negative reduced cost lately, until such a sweep finds no pivot. Each pivot takes the best arc
+    in a block of columns.
     """
-    stride, candidates, price = padded(rows), problem.candidates, problem.price
-    for column in range(columns):
-        problem.last_gain[column] = -2
-    sweep = size = 0
-    while not signal[STOP]:
-        is_full, block = size == 0, _COLUMNS_PER_PIVOT
+    cost, price, candidates = problem.cost, problem.price, problem.candidates
+    stride, size = padded(rows), 0
+    while True:
+        is_full, block = size == 0, DOUBLE_LANES
         if is_full:
-            size, block = columns, max(block, columns // (8 * rows))
+            size, block = columns, max(block, columns // (_PIVOTS_PER_ROW * rows) & -DOUBLE_LANES)
             for column in range(columns):
                 candidates[column] = column
+        for lane in range(DOUBLE_LANES):
+            candidates[_uint(size + lane)] = 0
         kept, has_pivoted = 0, False
-        for first in range(0, size, block):
-            best_gain, best_row, best_column = tolerance, 0, 0
-            for position in range(_uint(first), _uint(min(first + block, size))):
-                column = _int(candidates[position])
-                lowest, row = min_difference(problem.cost, column * stride, price, stride)
-                gain = _column_price(problem, rows, column) - lowest
-                is_better = gain > best_gain
+        for start in range(0, size, block):
+            least, best_row, best_column = 0.0, 0, 0
+            for first in range(start, min(start + block, size), DOUBLE_LANES):
+                reduced_cost, row, lane, negative = price_columns(
+                    cost, price, stride, candidates, first, problem.parent, rows, tolerance
+                )
+                is_better = reduced_cost < least
                 best_row = select(is_better, row, best_row)
-                best_column = select(is_better, column, best_column)
-                best_gain = max(best_gain, gain)
-                last_gain = select(gain > tolerance, sweep, problem.last_gain[_uint(column)])
-                problem.last_gain[_uint(column)], candidates[_uint(kept)] = last_gain, column
-                kept += last_gain >= sweep - 1
-            # `min_difference` is slightly inexact, so the exact reduced cost decides.
+                best_column = select(is_better, _int(candidates[_uint(first + lane)]), best_column)
+                least = min(least, reduced_cost)
+                if negative or not is_full:
+                    kept = _keep_candidates(problem, first, size, negative, is_full, kept)
+            # `price_columns` is slightly inexact, so the exact reduced cost decides.
             if -_reduced_cost(problem, rows, best_row, best_column) > tolerance:
                 if words == CHUNK_WORDS:  # A constant lets the compiler drop the loops over words.
                     _pivot(problem, rows, columns, CHUNK_WORDS, best_row, best_column)
                 else:
                     _pivot(problem, rows, columns, words, best_row, best_column)
                 has_pivoted = True
+            if signal[STOP]:  # One sweep of a large problem can take seconds.
+                return
         if is_full and not has_pivoted:
             return
-        sweep, size = sweep + 1, kept if has_pivoted and kept < columns else 0
+        size = kept if has_pivoted and kept < columns else 0
+
+
+@subroutine
+def _keep_candidates(
+    problem: TransportProblem, first: int, size: int, negative: int, is_full: bool, kept: int
+) -> int:
+    """Move those of a vector of candidates that stay to position `kept`, and return the next one.
+
+    `negative` has a bit for each of them that has a negative reduced cost.
+    """
+    for lane in range(DOUBLE_LANES):
+        position = _uint(first + lane)
+        sweeps = select(is_full, 0, problem.sweeps_left[position] - 1)
+        sweeps = select(negative >> lane & 1 != 0, _CANDIDATE_SWEEPS, sweeps)
+        problem.candidates[_uint(kept)] = problem.candidates[position]
+        problem.sweeps_left[_uint(kept)] = sweeps
+        kept += (sweeps > 0) & (first + lane < size)
+    return kept
 
 
 @subroutine
