@@ -15,9 +15,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import CORES, in_fresh_process, median_seconds, memory_mb, random_edges, run_sections
+from common import (
+    CORES,
+    clocked,
+    in_fresh_process,
+    median_seconds,
+    memory_mb,
+    random_edges,
+    run_sections,
+)
 
-from geomoe.curvature import ollivier_ricci
+from geomoe.curvature import ollivier_ricci, ricci
+from geomoe.curvature.ollivier import exact
+from geomoe.curvature.ollivier.overlap import common_neighbours
 from geomoe.graph import as_graph
 
 LARGE = {"arxiv": "arxiv-edges.parquet", "github": "github-edges.csv.gz"}
@@ -65,6 +75,35 @@ def peer(options):
         name: against_peer(options, "even", partial(ollivier_ricci, edges, progress=False), edges)
         for name, edges in graphs.items()
     }
+
+
+def stages(_options):
+    """Split the time of exact curvature on one thread, and time a pass over the neighbourhoods."""
+    return {name: _time_stages(dataset_edges(name)) for name in ("cora", "airport", "photo")}
+
+
+def _time_stages(edges):
+    graph = as_graph(edges)
+    functions = {
+        "graph": (ricci, "read_graph_with_columns"),
+        "twins": (exact, "distinct_pairs"),
+        "index": (exact, "solve_by_owner"),
+        "kernel": (exact, "_solve_edges"),
+    }
+
+    def measure():
+        return ollivier_ricci(edges, threads=1, progress=False).node_values
+
+    def run():
+        with clocked(functions) as spent:
+            total = median_seconds(measure, 1)
+        spent["index"] -= spent["kernel"]  # `solve_by_owner` calls the kernel.
+        return {**spent, "rest": total - spent.total(), "total": total}
+
+    # The quickest run is the least disturbed, and unlike medians its stages add up.
+    quickest = min((run() for _ in range(10)), key=lambda times: times["total"])
+    count = partial(common_neighbours, graph, graph.edges)
+    return quickest | {"reading": min(median_seconds(count, 1) for _ in range(10))}
 
 
 def measure_file(path):
@@ -136,15 +175,15 @@ def methods(_options):
     figures = {}
     for name in ("cora", "citeseer", "pubmed", "airport", "photo"):
         graph = as_graph(dataset_edges(name))
-        exact = ollivier_ricci(graph, progress=False)
+        reference = ollivier_ricci(graph, progress=False)
         for method in ("exact", "sinkhorn", "jost-liu", "jaccard"):
             ollivier_ricci([(0, 1)], method=method)
             start = time.perf_counter()
             result = ollivier_ricci(graph, method=method, progress=False)
             figures[f"{name} {method}"] = {
                 "seconds": time.perf_counter() - start,
-                "mean_error": np.abs(result.edge_values - exact.edge_values).mean(),
-                "same_routing": (region(result) == region(exact)).mean(),
+                "mean_error": np.abs(result.edge_values - reference.edge_values).mean(),
+                "same_routing": (region(result) == region(reference)).mean(),
             }
     return figures
 
@@ -153,4 +192,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="the Python of an environment with GraphRicciCurvature")
     parser.add_argument("--tables", type=Path)
-    run_sections({f.__name__: f for f in (peer, large, threads, scaling, startup, methods)}, parser)
+    sections = peer, stages, large, threads, scaling, startup, methods
+    run_sections({f.__name__: f for f in sections}, parser)

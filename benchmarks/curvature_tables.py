@@ -40,6 +40,25 @@ def curvature_beside_peer():
     )
 
 
+def curvature_stages():
+    titles = {
+        "graph": "Building the graph",
+        "twins": "Finding twins",
+        "index": "Renumbering, indexing the hubs and ordering the edges",
+        "kernel": "Masks and maximum flows",
+        "rest": "Everything else",
+        "total": "**The whole call**",
+        "reading": "Counting common neighbours",
+    }
+    graphs = recorded("curvature", "stages")
+    rows = [
+        [title, *(f"{1000 * times[stage]:.1f} ms" for times in graphs.values())]
+        for stage, title in titles.items()
+    ]
+    ratios = (f"{times['total'] / times['reading']:.1f}" for times in graphs.values())
+    return [["", *map(str.title, graphs)], *rows, ["The whole call, relative to counting", *ratios]]
+
+
 def curvature_methods():
     results = recorded("curvature", "methods")
     rows = [["Graph", "Method", "Time relative to `exact`", "Error", "Agreement"]]
