@@ -86,7 +86,9 @@ def test_a_model_predicts_although_no_network_adds_anything(trainer_and_network)
     trainer, network = trainer_and_network
     labels = samples.data().y
     perfect, harmful = fixed(5 * torch.eye(3)[labels]), deepcopy(network)
-    harmful.predict = lambda *_: network.predict(trainer.prepared)._replace(logits=-perfect.logits)
+    harmful.predict = lambda *arguments, **options: network.predict(*arguments, **options)._replace(
+        logits=-perfect.predict(*arguments, **options).logits
+    )
     _, scores, prediction, _ = evaluate(trainer, [harmful, perfect])
     assert scores["test"]["accuracy"] == 1
     assert torch.equal(prediction.output.logits.argmax(1), labels)
