@@ -5,9 +5,14 @@ from common import recorded
 GRAPHS = {"cora": "Cora", "pubmed": "PubMed", "photo": "Photo"}
 PEERS = {"gat": "GAT", "gcn": "GCN", "sparse_gcn": "Sparse GCN"}
 STAGES = {
-    "curvature": "Curvature",
-    "epoch_and_scores": "One epoch, with validation and final scores",
-    "prediction": "Prediction",
+    "Reading the files": ("train", "read"),
+    "Curvature": ("train", "curvature"),
+    "Positions": ("train", "positions"),
+    "Other inputs, and one epoch of each preset": ("train", "training"),
+    "Weighing the ensemble, and the scores": ("train", "scores"),
+    "The diagnosis for the report": ("train", "diagnosis"),
+    "All of `train`": ("train", "seconds"),
+    "All of `predict`, with the same store": ("predict", "seconds"),
 }
 PARTS = {
     "feature product": "The experts' product with the features",
@@ -106,41 +111,44 @@ def kernel_savings():
     return rows
 
 
+def _sizes_in_mb(result):
+    return {
+        "Peak private memory in `train`": result["train"]["private_mb"],
+        "Peak private memory in `predict`": result["predict"]["private_mb"],
+        "The store": result["store_mb"],
+    }
+
+
 def million():
-    small, large = (recorded("scale", "million")[nodes] for nodes in ("100000", "1000000"))
+    results = [recorded("scale", "million")[nodes] for nodes in ("100000", "1000000")]
     rows = [["", "100,000 nodes, 1M edges", "1M nodes, 10M edges", "Ratio"]]
-    for key, title in (STAGES | {"work": "All three", "mb": "Peak memory"}).items():
-        both = (_gb(size[key]) if key == "mb" else f"{size[key]:.1f} s" for size in (small, large))
-        rows.append([title, *both, f"{large[key] / small[key]:.1f}"])
+    for title, (command, stage) in STAGES.items():
+        small, large = (result[command][stage] for result in results)
+        rows.append([title, f"{small:.1f} s", f"{large:.1f} s", f"{large / small:.1f}"])
+    for title in _sizes_in_mb(results[0]):
+        small, large = (_sizes_in_mb(result)[title] for result in results)
+        rows.append([title, _gb(small), _gb(large), f"{large / small:.1f}"])
     return rows
 
 
 def hundred_million():
-    smaller, larger = (recorded("scale", name) for name in ("out_of_core", "hundred_million"))
-    times = {
-        "Reading the files": ("train", "read"),
-        "Curvature": ("train", "curvature"),
-        "One epoch, with validation": ("train", "epoch"),
-        "All of `train`, with scores, diagnostics and saving": ("train", "seconds"),
-        "All of `predict`, from the files to a file": ("predict", "seconds"),
-    }
-    rows = [
-        [
-            "",
-            "3.5M nodes, 35M edges",
-            "10M nodes, 100M edges (older code)",
-            "1B edges (extrapolated)",
-        ]
-    ]
-    for title, (command, stage) in times.items():
-        few, many = smaller[command][stage], larger[command][stage]
-        rows.append([title, f"{few / 60:.1f} min", f"{many / 60:.0f} min", f"{many / 360:.1f} h"])
-    for title, command in {
-        "Peak memory in `train`": "train",
-        "Peak memory in `predict`": "predict",
-    }.items():
-        few, many = smaller[command]["mb"], larger[command]["mb"]
+    results = [recorded("scale", name) for name in ("text_ids", "hundred_million")]
+    rows = [["", "35M edges, from CSV", "100M edges, from Parquet", "1B edges (extrapolated)"]]
+    for title, (command, stage) in STAGES.items():
+        few, many = (result[command][stage] for result in results)
+        rows.append([title, f"{few / 60:.1f} min", f"{many / 60:.1f} min", f"{many / 360:.1f} h"])
+    for title in _sizes_in_mb(results[0]):
+        few, many = (_sizes_in_mb(result)[title] for result in results)
         rows.append([title, _gb(few), _gb(many), f"{many / 102.4:.0f} GB"])
+    return rows
+
+
+def two_machines():
+    one, two = (recorded("scale", "two_machines")[size] for size in "12")
+    rows = [["10M edges", "One machine", "The first of two", "The second", "Larger share"]]
+    for key, title in {"predict": "Preparing and predicting", "positions": "Positions"}.items():
+        alone, *both = (rank[key] for rank in one["ranks"] + two["ranks"])
+        rows.append([title, *(f"{t:.0f} s" for t in (alone, *both)), f"{max(both) / alone:.2f}"])
     return rows
 
 

@@ -17,6 +17,7 @@ from tests.scale.small_chunks import use_small_chunks
 ADDRESSES = "10.9.0.1", "10.9.0.2"  # They exist only inside the two namespaces.
 SCRIPT = """
 import json, os, signal
+import pandas as pd
 import pytest
 import geomoe
 from geomoe.curvature import measuring
@@ -25,7 +26,7 @@ from geomoe.distributed.groups import Group
 from tests.scale.small_chunks import use_small_chunks
 
 use_small_chunks(patch := pytest.MonkeyPatch())
-rank, seen = os.environ["RANK"], {"shards": [], "rows": [], "reduced": []}
+rank, seen = os.environ["RANK"], {"shards": [], "rows": [], "reduced": [], "refusals": []}
 
 def watch(owner, name, note):
     function = getattr(owner, name)
@@ -43,11 +44,11 @@ with geomoe.all_ranks():
     model = geomoe.NodeClassifier(settings={"max_epochs": 2, "batch_size": 32}, store="store")
     model.fit("edges.csv", "nodes.csv", label="kind", out="run", overwrite=True)
     watch(ChunkedGraph, "_chunk", lambda _, rows: seen["rows"].extend(range(90)[rows]))
-    try:
-        model.set_params(store=f"own{rank}").predict("edges.csv", "nodes.csv")
-    except geomoe.InputError as error:
-        seen["refusal"] = str(error)
-    model.set_params(store="store")
+    nodes = pd.read_csv("nodes.csv", dtype={"id": str}, keep_default_na=False)
+    for store, table in {f"own{rank}": nodes, "store": nodes.assign(active=rank == "0")}.items():
+        with pytest.raises(geomoe.InputError) as refusal:
+            model.set_params(store=store).predict("edges.csv", table)
+        seen["refusals"].append(str(refusal.value))
     seen["probabilities"] = model.predict_proba("edges.csv", "nodes.csv").tolist()
 with open(f"rank{rank}.json", "w") as file:
     json.dump(seen, file)
@@ -116,8 +117,9 @@ def test_each_machine_does_its_own_nodes_and_a_killed_one_resumes(machines, monk
     # Each machine tries the first row, to learn what a layer returns.
     assert set(first["rows"]) & set(second["rows"]) == {0}
     assert set(first["rows"]) | set(second["rows"]) == set(range(90))
-    assert all(len(shape) == 1 for shape in first["reduced"])
-    assert "have different folders" in second["refusal"]
+    assert {len(shape) for shape in first["reduced"]} == {1}  # Only losses and triangle counts.
+    assert "have different folders" in second["refusals"][0]
+    assert "differ in their node features" in second["refusals"][1]
     assert not [*(tmp_path / "store").glob(".*")]
     use_small_chunks(monkeypatch)
     alone = NodeClassifier.load(tmp_path / "run").predict_proba(*files)

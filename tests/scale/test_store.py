@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy import sparse
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from geomoe import InputError, LinkPredictor, NodeClassifier
 from geomoe.config.models import MODELS
@@ -100,7 +101,9 @@ def test_links_take_a_store(files, tmp_path):
     assert scores[0] == scores[1] == scores[2]
 
 
-def test_a_store_must_be_a_folder(files):
+def test_a_store_must_be_a_folder_of_its_own(files, tmp_path):
+    with pytest.raises(InputError, match="outside the run's folder"):
+        NodeClassifier(store=tmp_path / "run/store").fit(*files, label="kind", out=tmp_path / "run")
     with pytest.raises(InputError, match="is a file, and a folder is needed"):
         fitted(files, store=files[0])
 
@@ -210,14 +213,38 @@ def test_a_long_parquet_file_is_read_as_a_short_one(monkeypatch, tmp_path):
 def test_prediction_holds_no_layer_of_all_nodes_in_memory(monkeypatch):
     monkeypatch.setattr("geomoe._util.chunks._MIN_ON_DISK", 1 << 20)
     monkeypatch.setattr("geomoe.nn.features._ROWS_AT_ONCE", 500)
+    monkeypatch.setattr("geomoe._util.chunks._ARCS_PER_SPAN", 20_000)
+    monkeypatch.setattr("geomoe.data.message_graphs._CHUNK_ENTRIES", 1000)
     settings = {"preset": "large-blocks", "hidden_channels": 512, "max_epochs": 1, "batch_size": 64}
     model, data = NodeClassifier(settings=settings).fit(samples.data()), samples.data()
     data.x = torch.randn(10_000, 8)
     data.edge_index, data.y = torch.randint(10_000, (2, 20_000)), None
     data.num_nodes = 10_000
+    sizes = []
+
+    class NewTensors(TorchDispatchMode):  # tracemalloc sees NumPy's memory, but not PyTorch's.
+        def __torch_dispatch__(self, operation, _, arguments=(), options=None):
+            result = operation(*arguments, **options or {})
+            if isinstance(result, torch.Tensor) and not operation._schema.returns[0].alias_info:
+                sizes.append(result.nbytes)
+            return result
+
     tracemalloc.start()
     try:
-        assert len(model.predict(data)) == 10_000
-        assert tracemalloc.get_traced_memory()[1] < 10_000 * 512 * 4
+        with NewTensors():
+            assert len(model.predict(data)) == 10_000
+        assert max(tracemalloc.get_traced_memory()[1], max(sizes)) < 10_000 * 512 * 4 / 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+def test_edges_on_disk_keep_their_direction(has_store, monkeypatch, tmp_path):
+    pairs = np.random.default_rng(0).integers(90, size=(300, 2))
+    edges = pd.DataFrame([*pairs, *pairs[:99, ::-1]], columns=["source", "target"])
+    edges.to_parquet(tmp_path / "edges.parquet")
+    use_small_chunks(monkeypatch)
+    model = NodeClassifier("gcn", settings=BRIEF, store=tmp_path / "store" if has_store else None)
+    nodes = pd.DataFrame({"id": range(90), "kind": np.arange(90) % 2})
+    model.fit(tmp_path / "edges.parquet", nodes, label="kind")
+    assert model.pipeline_.preprocessor.relational.layout.directed

@@ -2,10 +2,12 @@
 
 The *store* is the folder that the user names with `store=`. Each *entry* is one file of arrays,
 named after a hash of everything that they were computed from, so changed data never finds an old
-entry. Each chunk of an entry has a *receipt*, a small file with the chunk's checksum. A chunk
-without a matching receipt is computed again, whether it was never finished or was damaged later.
+entry. An entry is written one *span* at a time, which is a slice of its rows. Each span has a
+*receipt*, a small file with its checksum. A span without a matching receipt is computed again,
+whether it was never finished or was damaged later.
 
-Without a store, the same functions work in memory or in temporary files, and keep nothing.
+Without a store, the same functions work in memory or in temporary files, and keep nothing. The
+package `geomoe.store` is another thing: it saves trained runs.
 """
 
 import hashlib
@@ -58,16 +60,24 @@ class Key(NamedTuple):
     inputs: Callable[[], Iterable[Any]]
 
     def path_in(self, folder: Path, *further_inputs: object) -> Path:
-        """Return the entry's file in a store."""
-        digest = hashlib.sha256()
-        for value in chain([_VERSION], self.inputs(), further_inputs):
-            if not isinstance(value, np.ndarray):
-                digest.update(repr([value]).encode())
-                continue
+        """Return the entry's file in a store. All ranks must call this together, and agree."""
+        name = f"{self.name}-{digest_of(chain([_VERSION], self.inputs(), further_inputs))}"
+        # Ranks with different entries would each find zeros in the place of the others' rows.
+        check_same_on_all_ranks(name, "data or settings")
+        return folder / name / "arrays"
+
+
+def digest_of(values: Iterable[Any]) -> str:
+    """Return a hash of some arrays, and of other values whose `repr` is exact."""
+    digest = hashlib.sha256()
+    for value in values:
+        if isinstance(value, np.ndarray):
             digest.update(repr((value.dtype, value.shape)).encode())
             for chunk in iter_chunks(value):
                 digest.update(_as_bytes(chunk))
-        return folder / f"{self.name}-{digest.hexdigest()[:32]}" / "arrays"
+        else:
+            digest.update(repr([value]).encode())
+    return digest.hexdigest()[:32]
 
 
 def check_store_is_shared() -> None:
@@ -99,7 +109,7 @@ def stored(key: Key | None, compute: Callable[[], Arrays]) -> Arrays:
     with _locked(path) if is_main_process() else nullcontext():
         if (layout := on_main_process(lambda: _verified_layout(path, None))) is None:
             arrays = compute()
-            layout = on_main_process(lambda: _write_chunk(path, None, arrays, None))
+            layout = on_main_process(lambda: _write_span(path, None, arrays, None))
     return _map(path, layout)
 
 
@@ -129,7 +139,7 @@ def compute_rows(
         path = key.path_in(folder, [span.stop for span in spans])
         layouts = [
             _verified_layout(path, span)
-            or _write_chunk(path, span, compute_alone(span), spans[-1].stop)
+            or _write_span(path, span, compute_alone(span), spans[-1].stop)
             for span in own_spans
         ]
         return _map(path, _wait_for_layout(layouts))
@@ -220,7 +230,7 @@ def _write(file: BinaryIO, layout: Layout, first_row: int, parts: Arrays, folder
     return checksum
 
 
-def _write_chunk(path: Path, span: slice | None, parts: Arrays, num_rows: int | None) -> Layout:
+def _write_span(path: Path, span: slice | None, parts: Arrays, num_rows: int | None) -> Layout:
     """Write one span of an entry, or with `None` all of it, and then its receipt."""
     layout, folder = _layout(parts, num_rows), path.parents[1]
     with reporting_write_errors(folder):

@@ -20,8 +20,8 @@ Item = TypeVar("Item")
 
 _ROWS_AT_ONCE = 1 << 20
 _MIN_ON_DISK = 1 << 25  # `large_zeros` maps a file for an array of at least this many bytes.
-# A span of nodes has about this many arcs, and each node counts as some arcs more.
-_ARCS_PER_SPAN, _ARCS_PER_NODE = 1 << 21, 16
+_ARCS_PER_SPAN = 1 << 21  # `node_spans` aims at this much work in each span.
+_ARCS_PER_NODE = 16  # A node's own row is about as much work as this many arcs.
 
 _store_folder: ContextVar[Path | None] = ContextVar("store_folder", default=None)
 

@@ -50,7 +50,7 @@ def curvature_profile(
     def measure() -> NDArray[np.float64]:
         key = Key("edge-curvature", lambda: [name, graph.edges]) if is_reusable else None
         values = bounded_curvature(graph, graph.edges, definition, threads, progress, key)
-        profile = graph.summarise_edges(values, is_shared=True)
+        profile = graph.summarise_edges(values, among_ranks=True)
         release_pages(graph.edges)
         return profile
 

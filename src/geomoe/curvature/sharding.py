@@ -13,7 +13,8 @@ from geomoe._util.ranks import check_same_on_all_ranks, rank_and_world_size
 from geomoe.graph import Graph, higher_degree_first
 
 _BLOCKS_PER_SHARD = 64
-# A store keeps each finished shard. Every shard indexes the whole graph, so there are only a few.
+# A store keeps each finished shard, so that killed work can resume. The shards are few, because the
+# solver builds an index of the whole graph for each.
 _MAX_STORED_SHARDS, _MIN_EDGES_PER_STORED_SHARD = 8, 1 << 21
 
 

@@ -76,9 +76,10 @@ def with_seed_nodes(batch: Batch, nodes: Tensor | None) -> Batch:
 
 
 def restrict_to_neighbourhood(batch: Batch, nodes: Tensor, num_hops: int) -> Batch:
-    """Return the part of a batch in chunks that determines the outputs of some distinct nodes.
+    """Cut the whole graph's batch down to the nodes within `num_hops` of some distinct nodes.
 
-    A network that `is_exact_on_subgraph` then computes only those outputs, in the nodes' order.
+    The batch must have a `ChunkedGraph`, and so has the result. A network that
+    `is_exact_on_subgraph` then computes only the outputs of `nodes`, in their order.
     """
     graph, x = batch.graph, batch.x
     assert isinstance(graph, ChunkedGraph)

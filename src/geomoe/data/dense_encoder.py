@@ -107,7 +107,7 @@ class DenseEncoder(BaseModel):
 
         def inputs() -> Iterator[object]:
             yield from (self.model_dump_json(), prepared.preprocessor.model_dump_json())
-            yield from prepared.features.arrays()
+            yield from prepared.features.arrays_to_hash()
             yield from self._structure(prepared, settings)
             yield positions if self.has_positions else None
 

@@ -190,7 +190,7 @@ class InputEncoder(BaseModel):
 
 
 def _dense_x(dense: DenseEncoder, prepared: PreparedGraph, settings: Settings) -> NDArray[Any]:
-    """Return `dense.transform`. That of a large graph is kept, since it is slow and is on disk."""
+    """Return `dense.transform`. A large graph's result is cached: it is slow, and lies on disk."""
     encode = partial(once_per_machine, partial(dense.transform, prepared, settings))
     if len(node_spans(prepared.graph.indptr)) == 1:
         return encode()

@@ -81,7 +81,7 @@ class LabelPropagation:
         arguments = self.vectors, self.is_known[:, None], self.prior, self.paths, with_senders
         return nearby_labels(self.adjacency, *arguments)[0]
 
-    def inputs(self) -> list[NDArray[Any]]:
+    def arrays_to_hash(self) -> list[NDArray[Any]]:
         """Return all that `propagate` depends on."""
         pattern, steps = self.adjacency.pattern, [step for path in self.paths for step in path]
         tensors = [pattern.indptr, pattern.columns, self.adjacency.values, *steps]

@@ -222,7 +222,7 @@ class PreparedGraph:
             propagation = compute_once_if_large(
                 lambda: LabelPropagation.from_labels(*arguments), like, in_chunks
             )
-            key = self.store_key("labels", propagation.inputs)
+            key = self.store_key("labels", propagation.arrays_to_hash)
 
             def load_or_propagate() -> Tensor:
                 [nearby] = stored(key, lambda: [propagation.propagate().numpy(force=True)])

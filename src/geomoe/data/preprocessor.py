@@ -228,8 +228,8 @@ class NodeFeatures:
             return NodeFeatures(self.preprocessor, self.table_by_row[rows].tocoo(), matrix)
         return self.subset(np.arange(self.num_nodes)[rows])
 
-    def arrays(self) -> Iterator[NDArray[Any]]:
-        """Yield arrays that together determine the features, for a hash."""
+    def arrays_to_hash(self) -> Iterator[NDArray[Any]]:
+        """Yield arrays that together determine the features."""
         yield from (*self.table.coords, self.table.data)
         if self.matrix and (x := self.matrix.tensor).is_sparse:
             yield from (x.indices().numpy(), x.values().numpy())

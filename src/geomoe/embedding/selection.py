@@ -74,7 +74,9 @@ def embed_graph(
     if objective == "ranking" and len(components.nodes) > MAX_LANDMARKS:
         sample = components.subgraph(size, runner.rng("piece"))
     fitter = _Fitter(graph, sample, spaces, runner, gate_initialiser, size)
-    refits = sample is not components or len(fitter.landmarks.nodes) < landmark_counts(sample).sum()
+    is_only_a_sample = (
+        sample is not components or len(fitter.landmarks.nodes) < landmark_counts(sample).sum()
+    )
 
     finalists, trial_losses = spaces, {}
     if len(spaces) > 1:
@@ -87,10 +89,11 @@ def embed_graph(
     if euclidean.dimensions <= LOW_DIMENSIONS:
         steps = steps._replace(distance=FULL_STEPS["distance"].distance)
     chosen = list(dict.fromkeys([*finalists, euclidean]))
-    if len(finalists) > 1 or not refits:  # A fit of the sample serves only to choose.
+    # The sample needs a full fit only to choose among several finalists, or if it is the result.
+    if len(finalists) > 1 or not is_only_a_sample:
         fits = fitter.fit("Fitting", chosen, steps)
         chosen = _best_and_euclidean(fits, spaces, euclidean)
-    if refits:  # The winner on the sample can still lose on the whole graph.
+    if is_only_a_sample:  # The winner on the sample can still lose on the whole graph.
         fitter = _Fitter(graph, components, chosen, runner, gate_initialiser)
         fits = fitter.fit("Fitting", chosen, _LARGE_RANKING_STEPS if steps.ranking else steps)
         chosen = _best_and_euclidean(fits, spaces, euclidean)

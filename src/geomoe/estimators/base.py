@@ -361,6 +361,9 @@ class GraphEstimator(NotebookSummaryMixin, SklearnMixin):
             **(self.settings or {}),
             **({"model": self.model.lower()} if self.model else {}),
         }
+        paths = [Path(p).resolve() for p in (self.store, out) if isinstance(p, str | os.PathLike)]
+        if paths[1:] and paths[0].is_relative_to(paths[1]):
+            raise InputError("`store=` must be outside the run's folder (`out=`).")
         earlier = None if warm_start is None else self._earlier_run(warm_start)
         request = TrainingRequest(
             earlier.run.task if earlier else self._task_for(data, options),

@@ -234,17 +234,20 @@ class Graph:
         return neighbour_statistics(indptr, self.indices, per_node)
 
     def summarise_edges(
-        self, per_edge: NDArray[Any], is_shared: bool = False
+        self, per_edge: NDArray[Any], among_ranks: bool = False
     ) -> NDArray[np.float64]:
         """Return the mean, minimum, maximum and standard deviation over each node's edges.
 
-        In a directed graph, both the incoming and the outgoing edges count. With `is_shared`, all
+        In a directed graph, both the incoming and the outgoing edges count. With `among_ranks`, all
         ranks must call this together, and they divide the work.
         """
-        return edge_statistics(self.indptr, self.edges, per_edge, self.directed, is_shared)
+        return edge_statistics(self.indptr, self.edges, per_edge, self.directed, among_ranks)
 
     def fingerprint(self) -> str:
-        """Return a hash of which positions are joined. The order of the edges does not matter."""
+        """Return a hash of the CSR arrays, on which the order of the edges has no effect.
+
+        A directed graph has the hash of an undirected one only if all its edges go both ways.
+        """
         return self._fingerprint
 
     @cached_property

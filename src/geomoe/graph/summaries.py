@@ -32,7 +32,7 @@ def edge_statistics(
     edges: NDArray[np.int64],
     per_edge: NDArray[Any],
     directed: bool,
-    is_shared: bool,
+    among_ranks: bool,
 ) -> NDArray[np.float64]:
     """Return the four statistics of `per_edge` over the edges at each node, in either direction."""
     if directed:
@@ -55,11 +55,11 @@ def edge_statistics(
             order = np.argsort(nodes << 32 | ends[entries ^ 1])
         return np.asarray(values[order])
 
-    return _statistics(indptr, incident_values, is_shared)
+    return _statistics(indptr, incident_values, among_ranks)
 
 
 def _statistics(
-    indptr: NDArray[np.int64], gather: Callable[[int, int], NDArray[Any]], is_shared: bool = False
+    indptr: NDArray[np.int64], gather: Callable[[int, int], NDArray[Any]], among_ranks: bool = False
 ) -> NDArray[np.float64]:
     """Reduce each node's values. `gather(start, stop)` returns those of a range of nodes."""
     num_chunks = min((indptr[-1] - indptr[0]) // _ARCS_AT_ONCE + 1, _MAX_CHUNKS)
@@ -77,5 +77,5 @@ def _statistics(
         return [statistics]
 
     spans = [slice(*ends) for ends in pairwise([0, *bounds.tolist(), len(indptr) - 1])]
-    with nullcontext() if is_shared else single_process():
+    with nullcontext() if among_ranks else single_process():
         return compute_rows(compute, spans)[0]

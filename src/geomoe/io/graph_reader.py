@@ -21,7 +21,8 @@ from geomoe.io.options import DEFAULT_OPTIONS, ReadOptions
 from geomoe.io.reading import is_table
 from geomoe.io.table import Table
 
-_MAX_EDGES_WITH_COLUMNS = 1 << 25  # The edges' direction and columns are used in memory.
+# From this many edges on, their direction and columns are left out, since those need memory.
+MAX_EDGES_WITH_COLUMNS = 1 << 25
 
 
 class GraphAndNodes(NamedTuple):
@@ -113,7 +114,7 @@ def read_listed_graph(
     metadata, columns, is_huge = (
         edge_list.metadata,
         None,
-        len(edge_list.pairs) >= _MAX_EDGES_WITH_COLUMNS,
+        len(edge_list.pairs) >= MAX_EDGES_WITH_COLUMNS,
     )
     if edge_list.endpoint_names and edge_list.load_edge_columns and not is_huge:
         columns, _ = edge_list.load_edge_columns()

@@ -22,7 +22,7 @@ _MAX_SVD_ROWS = 20_000
 
 @dataclass(frozen=True)
 class StoredFeatures:
-    """Features that stay in their store, perhaps on disk, until some rows are needed.
+    """Features that are not loaded or scaled until some rows are needed.
 
     Attributes:
         rows: A function that loads the rows of the given nodes.
@@ -53,7 +53,7 @@ def by_chunks(function: Callable[..., Result], *inputs: Features | None) -> Resu
     """Return `function(*inputs)`, computed a chunk of rows at a time to keep temporaries small.
 
     The function must treat each row independently. The first input sets the number of rows, and
-    an input of `None` is passed on as it is.
+    an input of `None` is passed on as it is. All ranks must call this together.
     """
 
     def select(x: Features | None, rows: slice) -> Features | None:
@@ -68,7 +68,10 @@ def by_chunks(function: Callable[..., Result], *inputs: Features | None) -> Resu
 
 
 def stack_rows(compute: Callable[[slice], Result], spans: Sequence[slice]) -> Result:
-    """Do `array_store.compute_rows` for tensors, without gradients. Those of a GPU stay on it."""
+    """Return tensors whose rows are computed a span at a time, as `compute_rows` does for arrays.
+
+    All ranks must call this together. The result has no gradient, and stays on its device.
+    """
     if len(spans) == 1:
         return compute(spans[0])
     with single_process():  # One row shows the device, and whether the result is a tuple.

@@ -1,5 +1,6 @@
 """The node level: each sample is a node, and its answer is a label that the user supplied."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -169,7 +170,8 @@ class NodeTask(Task):
     ) -> LabelledNodes:
         train, val = (np.flatnonzero(self.split == part) for part in (TRAIN, VAL))
         val = val[self.strata[val].argsort(kind="stable")]
-        val = val[:: -(-len(val) // max_val)] if max_val and len(val) else val
+        if max_val and len(val) > max_val:
+            val = val[:: math.ceil(len(val) / max_val)]
         criterion = self.target.criterion(self.labels[train], self.labels[val], settings, device)
         return LabelledNodes(
             torch.from_numpy(train).to(device), torch.from_numpy(val).to(device), criterion

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geomoe._util.array_store import check_store_is_shared
+from geomoe._util.array_store import check_store_is_shared, digest_of
 from geomoe._util.console import log
 from geomoe._util.errors import InputError
+from geomoe._util.ranks import check_same_on_all_ranks, rank_and_world_size
 from geomoe.config.models import model_spec
 from geomoe.data.dataset import Dataset
 from geomoe.data.labels import TaskOptions, read_labels
@@ -84,6 +85,8 @@ class Pipeline:
         graph, state = dataset.graph, self.training_graph
         self._check_graph(graph)
         features = self.preprocessor.transform(dataset.nodes, checks_drift)
+        if rank_and_world_size()[1] > 1:
+            check_same_on_all_ranks(digest_of(features.arrays_to_hash()), "node features")
         graphs = self.preprocessor.encode_graphs(dataset, checks_drift)
         rows = np.full(graph.num_nodes, -1)
         if graphs is not None:

@@ -17,9 +17,8 @@ from geomoe.tasks.base import LabelledNodes
 # then cannot fit the luck of one division.
 _LABEL_FOLDS = (8, 4)
 _SHARE_WITHOUT_LABELS = 0.4
-# The limit on the training and on the validation nodes, and those on the training nodes times the
-# outputs and times the features.
-MAX_TREE_NODES, _MAX_LOGITS, _MAX_CELLS = 50_000, 500_000, 15_000_000
+MAX_TREE_NODES = 50_000  # The most training nodes that are used, and the most validation nodes.
+_MAX_LOGITS, _MAX_CELLS = 500_000, 15_000_000  # These limit nodes * outputs, and nodes * features.
 
 
 class TreeSamples(NamedTuple):

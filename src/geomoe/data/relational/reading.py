@@ -38,6 +38,7 @@ from geomoe.io.collections import is_collection
 from geomoe.io.collections.tables import GRAPH_KEYS
 from geomoe.io.database import Database, Schema, is_database, read_database
 from geomoe.io.database.sources.server import is_url
+from geomoe.io.graph_reader import MAX_EDGES_WITH_COLUMNS
 
 _MIN_GRAPHS = 10
 _LINKING_ARGUMENTS = ("time", "horizon", "directed", "key")
@@ -72,7 +73,7 @@ def read_training_data(
         options = _for_several_graphs(dataset, options) if table == NODES and not time else options
         choices = choices_by_table(tables, reading)
         if directed is not None or (
-            relation.has_order and not isinstance(relation.pairs, np.memmap)
+            relation.has_order and len(relation.pairs) < MAX_EDGES_WITH_COLUMNS
         ):
             directed = is_directed(relation.pairs, relation.directed, directed)
         layout = Layout(
