@@ -13,6 +13,7 @@ from itertools import permutations
 import networkx as nx
 import numpy as np
 import psutil
+import pytest
 from torch.distributed import HashStore
 
 from geomoe import LinkPredictor, NodeClassifier
@@ -100,13 +101,23 @@ def finish(job):
         job.terminate()
 
 
-def test_shares_cover_every_edge_once_at_about_equal_cost():
-    graph = as_graph(nx.barabasi_albert_graph(3000, 4, seed=0))
+@pytest.mark.parametrize(
+    "network", [nx.barabasi_albert_graph(3000, 4, seed=0), nx.star_graph(9000)]
+)
+def test_shares_cover_every_edge_once_at_about_equal_cost(network):
+    graph = as_graph(network)
     shares = [np.flatnonzero(assign_shards(graph, graph.edges, 3) == rank) for rank in range(3)]
     assert sorted(np.concatenate(shares)) == list(range(graph.num_edges))
     low, high = np.sort(graph.degrees[graph.edges]).T
     costs = [edge_cost(high, low)[share].sum() for share in shares]
     assert max(costs) < 1.02 * min(costs)
+
+
+def test_shares_do_not_depend_on_the_size_of_a_chunk(monkeypatch):
+    graph = as_graph(nx.barabasi_albert_graph(300, 4, seed=0))
+    expected = assign_shards(graph, graph.edges, 3)
+    monkeypatch.setattr("geomoe._util.chunks._ROWS_AT_ONCE", 37)
+    np.testing.assert_array_equal(assign_shards(graph, graph.edges, 3), expected)
 
 
 def test_ranks_agree_on_a_new_prefix_whatever_earlier_ranks_left():

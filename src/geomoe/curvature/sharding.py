@@ -8,7 +8,7 @@ import numpy as np
 
 from geomoe._jit import Array
 from geomoe._util.array_store import Key, compute_rows
-from geomoe._util.chunks import concatenate_chunks, iter_chunks, large_zeros, store_folder
+from geomoe._util.chunks import concatenate_parts, iter_chunks, large_zeros, store_folder
 from geomoe._util.ranks import check_same_on_all_ranks, rank_and_world_size
 from geomoe.graph import Graph, higher_degree_first
 
@@ -27,20 +27,35 @@ def edge_cost(high_degree: Array, low_degree: Array) -> Array:
 def assign_shards(graph: Graph, pairs: Array, num_shards: int) -> Array:
     """Return the number of each pair's shard.
 
-    A pair goes with its end of higher degree, since the edges at one hub share work. The nodes are
-    sorted by degree and cut into blocks of equal cost, which go to the shards in turn. So every
-    shard gets edges of every kind, and errors in the estimated costs cancel.
+    The pairs are ordered by their end of higher degree, since the edges at one hub share work. They
+    are then cut into blocks of equal cost, which go to the shards in turn. So every shard gets
+    edges of every kind, and errors in the estimated costs cancel.
     """
-    costs = np.zeros(graph.num_nodes)
-    for chunk in iter_chunks(pairs):
+
+    def hubs_and_costs(chunk: Array) -> tuple[Array, Array]:
         ends = higher_degree_first(graph, chunk)
-        np.add.at(costs, ends[:, 0], edge_cost(*graph.degrees[ends.T]).astype(np.float64))
-    order = np.argsort(graph.degrees, kind="stable")  # Every machine must find the same order.
-    cost_before = costs[order].cumsum() - costs[order]
-    blocks = (cost_before * (num_shards * _BLOCKS_PER_SHARD / costs.sum())).astype(np.int64)
-    shards = np.empty(graph.num_nodes, np.min_scalar_type(num_shards))
-    shards[order] = blocks % num_shards
-    return concatenate_chunks(lambda chunk: shards[higher_degree_first(graph, chunk)[:, 0]], pairs)
+        return ends[:, 0], edge_cost(*graph.degrees[ends.T].astype(np.int64))
+
+    totals = np.zeros(graph.num_nodes, np.int64)
+    for chunk in iter_chunks(pairs):
+        np.add.at(totals, *hubs_and_costs(chunk))
+    by_degree = np.argsort(graph.degrees, kind="stable")  # Every machine must find the same order.
+    cost_before = np.empty_like(totals)  # The cost of all pairs before each node's next pair.
+    cost_before[by_degree] = totals[by_degree].cumsum() - totals[by_degree]
+    block_cost = totals.sum() / (num_shards * _BLOCKS_PER_SHARD)
+
+    def next_shards(chunk: Array) -> Array:
+        hubs, costs = hubs_and_costs(chunk)
+        order = np.argsort(hubs, kind="stable")
+        hubs, costs = hubs[order], costs[order]
+        in_chunk = costs.cumsum() - costs
+        positions = cost_before[hubs] + in_chunk - in_chunk[hubs.searchsorted(hubs)]
+        np.add.at(cost_before, hubs, costs)
+        shards = np.empty(len(chunk), np.min_scalar_type(num_shards))
+        shards[order] = positions // block_cost % num_shards
+        return shards
+
+    return concatenate_parts(map(next_shards, iter_chunks(pairs)), len(pairs))
 
 
 def check_same_edges(graph: Graph, pairs: Array, options: object) -> None:
