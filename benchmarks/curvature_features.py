@@ -167,13 +167,25 @@ def local_error(options):
 
 
 def large(options):
-    """Time a star with lengths, and the communities of the GitHub graph."""
+    """Time a star with lengths and GitHub's communities, and sample the error of that flow."""
     leaves = np.arange(1, 20_001)
     star = partial(ollivier_ricci, np.c_[0 * leaves, leaves], lengths=leaves, progress=False)
     star_seconds, start = median_seconds(star, 3), time.perf_counter()
     found = ricci_communities(options.data / "tables" / "github-edges.csv.gz", progress=False)
     seconds = time.perf_counter() - start
-    return {"star_seconds": star_seconds, "seconds": seconds, "modularity": found.modularity}
+    local = found.flow.curvature
+    sample = np.sort(np.random.default_rng(0).choice(len(local.edges), 1000, replace=False))
+    exact = ollivier_ricci(
+        local.edges, lengths=found.flow.lengths, base=math.e, edges=local.edges[sample]
+    )
+    errors = np.abs(local.edge_values[sample] - exact.edge_values)
+    return {
+        "star_seconds": star_seconds,
+        "seconds": seconds,
+        "modularity": found.modularity,
+        "mean_error": errors.mean(),
+        "largest_error": errors.max(),
+    }
 
 
 def updates(options):

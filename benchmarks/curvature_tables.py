@@ -154,6 +154,24 @@ def growth_of_communities():
     return rows
 
 
+def large_flows():
+    result = _results("large")
+    return [
+        ["Job", "Time", "Modularity", "Mean error", "Largest error"],
+        [
+            "Communities of GitHub",
+            _format_seconds(result["seconds"]),
+            f"{result['modularity']:.3f}",
+            *(f"{result[key]:.4f}" for key in ("mean_error", "largest_error")),
+        ],
+        [
+            "A star of 20,000 leaves, with lengths",
+            _format_seconds(result["star_seconds"]),
+            *[""] * 3,
+        ],
+    ]
+
+
 def updates_on_arxiv():
     fresh, seconds = _results("updates")["fresh_seconds"], _results("updates")["seconds"]
     titles = {

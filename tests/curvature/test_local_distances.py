@@ -21,7 +21,7 @@ def local_curvature(graph, edges, idleness):
     """Follow the definition: paths of two edges at most, joined at the edge's ends."""
     one_edge = nx.to_numpy_array(graph, sorted(graph), weight="km", nonedge=np.inf)
     np.fill_diagonal(one_edge, 0)
-    two_edges, values = (one_edge[:, :, None] + one_edge).min(axis=1), []
+    two_edges, values = np.array([(row[:, None] + one_edge).min(axis=0) for row in one_edge]), []
     for u, v in edges:
         distance = two_edges
         for end in (u, v):
@@ -60,6 +60,17 @@ def test_with_equal_lengths_local_distances_are_exact():
     graph = with_lengths(nx.powerlaw_cluster_graph(300, 4, 0.3, seed=0), spread=0)
     found = first_round(graph, distances="local").edge_values
     np.testing.assert_allclose(found, ollivier_ricci(graph).edge_values, atol=1e-12)
+
+
+@pytest.mark.parametrize("spread", [0.1, 1])
+def test_an_edge_between_large_hubs_is_slightly_too_low(spread):
+    graph = nx.gnp_random_graph(600, 0.01, seed=0)
+    graph.add_edges_from((leaf % 2, leaf) for leaf in range(2, 600))
+    graph.add_edge(0, 1)
+    result = first_round(with_lengths(graph, spread), distances="local")
+    [between] = np.flatnonzero(result.edges.max(axis=1) == 1)
+    excess = local_curvature(graph, [(0, 1)], 0.5)[0] - result.edge_values[between]
+    assert 1e-6 < excess < 0.05
 
 
 def test_only_a_large_component_gets_local_distances(monkeypatch):

@@ -34,7 +34,7 @@ from geomoe.curvature.ollivier.shortest_paths import (
     drop_redundant_edges,
     new_bellman_ford_scratch,
 )
-from geomoe.curvature.ollivier.transport import TransportProblem, min_cost
+from geomoe.curvature.ollivier.transport import TransportProblem, solve_transport
 from geomoe.graph import Graph, arcs_from, higher_degree_first
 
 MAX_DEGREE_PRODUCT = 1 << 28  # An edge's costs are a dense matrix with this many entries.
@@ -224,6 +224,6 @@ def _solve_edges(
         rows, columns = load_problem(
             backward, forward, block, scratch, problem, start, end, idleness
         )
-        cost = min_cost(problem, rows, columns, signal) if rows else 0.0
+        cost = solve_transport(problem, rows, columns, False, signal) if rows else 0.0
         values[edge] = curvature_from_cost(backward, forward, block, start, end, idleness, cost)
         signal[DONE] += 1

@@ -25,8 +25,11 @@ from geomoe.curvature.ollivier.edge_problem import (
     solving_costs,
 )
 from geomoe.curvature.ollivier.random_walk import RandomWalk
-from geomoe.curvature.ollivier.transport import TransportProblem, min_cost, padded
+from geomoe.curvature.ollivier.transport import TransportProblem, padded, solve_transport
 
+# A larger problem keeps its greedy plan. The few such edges, between hubs, would take most of the
+# time, and their greedy plans are nearly optimal.
+_MAX_OPTIMAL_CELLS = 50_000
 _SPARE_ENTRIES = 1 << 24  # The table of rows has this much more room than the largest edge needs.
 _END, _ROWS_USED, _STAMP = range(3)  # The entries of `_ColumnIndex.state`.
 
@@ -114,7 +117,8 @@ def _solve_edges(
         cost = 0.0
         if rows:
             _allow_paths_via_start(index, block, scratch, problem, start, rows, columns)
-            cost = min_cost(problem, rows, columns, signal)
+            is_greedy = rows * columns > _MAX_OPTIMAL_CELLS
+            cost = solve_transport(problem, rows, columns, is_greedy, signal)
         values[edge] = curvature_from_cost(walk, walk, block, start, end, idleness, cost)
         signal[DONE] += 1
 
