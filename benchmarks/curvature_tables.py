@@ -40,6 +40,32 @@ def curvature_beside_peer():
     )
 
 
+def curvature_of_files():
+    titles = {
+        "arxiv": "[arxiv](scale.md#arxiv), read from its file",
+        "github": "GitHub, which has a hub of degree 9,458, read from its file",
+    }
+    rows = [
+        [titles[name], f"{_format_seconds(result['seconds'])}, {result['peak_mb']:.0f} MB"]
+        for name, result in recorded("curvature", "large").items()
+    ]
+    speed_up = recorded("curvature", "threads")["photo_ratio"]
+    threads = f"{speed_up:.2f} times as fast, with identical values"
+    return [["Measurement", "Result"], *rows, ["Two threads against one, on Photo", threads]]
+
+
+def approximations_at_scale():
+    results, ratio = recorded("curvature", "scaling"), "Ratio to 1M edges"
+    rows = [
+        ["10M random edges", "On a prepared graph", ratio, "Including building the graph", ratio]
+    ]
+    for method in ("jaccard", "jost-liu"):
+        runs = (results[f"{method} from {start}"] for start in ("a Graph", "an array"))
+        cells = [(_format_seconds(run["10M"]), f"{run['ratio']:.1f}") for run in runs]
+        rows.append([f"`{method}`", *cells[0], *cells[1]])
+    return rows
+
+
 def curvature_stages():
     titles = {
         "graph": "Building the graph",

@@ -182,7 +182,7 @@ def start_up_times():
         "compile": "`geomoe compile`, once",
     }
     rows = [[t, f"{found[k]:.1f} s", f"{found[k] / found['torch']:.2f}"] for k, t in titles.items()]
-    return [["Command", "Time", "Times the import"], *rows]
+    return [["Command", "Time", "Relative to importing PyTorch"], *rows]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The time and memory that reading takes: long edge files, and tall and wide node tables.
+"""The time that reading takes: long edge files, and tall and wide node tables.
 
 python benchmarks/reading.py [long] [tall] [wide] [--edges FILE]...
 """
@@ -7,20 +7,17 @@ import argparse
 import logging
 import tempfile
 import time
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from common import random_edges, run_sections
 
 from geomoe.features.columns import encode_columns, plan_columns
 from geomoe.io.edges import read_graph
 from geomoe.io.graph_reader import read_graph_and_nodes
 from geomoe.io.options import ReadOptions
-from geomoe.io.reading import read_table
 
 NUM_NODES, NUM_EDGES = 200_000, 1_000_000
 WIDE_ROWS = 120
@@ -34,16 +31,6 @@ def seconds(work, repeats):
         work()
         times.append([time.perf_counter() - wall, time.process_time() - cpu])
     return dict(zip(["wall", "cpu"], np.min(times, axis=0).tolist(), strict=True))
-
-
-def bytes_per_cell(path):
-    """Return the memory that a file's table holds, on Python's heap and in Arrow's, per cell."""
-    tracemalloc.start()
-    arrow_before = pa.total_allocated_bytes()
-    table = read_table(path)
-    held = tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes() - arrow_before
-    tracemalloc.stop()
-    return held / (len(table) * len(table.row(0)))
 
 
 def read_and_encode(path, num_rows):
@@ -70,8 +57,8 @@ def long(options):
         edges.to_csv(Path(folder) / "edges.txt", sep=" ", header=False, index=False)
         events.to_csv(Path(folder) / "events.csv", index=False)
         for path, read_options in (files | dict.fromkeys(options.edges, ReadOptions())).items():
-            times = seconds(partial(read_graph, path, None, read_options), options.repeats)
-            figures[path.name] = times | {"bytes_per_cell": bytes_per_cell(path)}
+            read = partial(read_graph, path, None, read_options)
+            figures[path.name] = seconds(read, options.repeats)
     return figures
 
 
@@ -89,7 +76,7 @@ def tall(options):
     with tempfile.TemporaryDirectory() as folder:
         nodes.to_csv(path := Path(folder) / "nodes.csv", index_label="id")
         times = seconds(partial(read_and_encode, path, NUM_NODES), options.repeats)
-        return {path.name: times | {"bytes_per_cell": bytes_per_cell(path)}}
+        return {path.name: times}
 
 
 def wide(options):

@@ -10,7 +10,7 @@ STAGES = {
     "Positions": ("train", "positions"),
     "Other inputs, and one epoch of each preset": ("train", "training"),
     "Weighing the ensemble, and the scores": ("train", "scores"),
-    "The diagnosis for the report": ("train", "diagnosis"),
+    "The report's diagnostics": ("train", "diagnosis"),
     "All of `train`": ("train", "seconds"),
     "All of `predict`, with the same store": ("predict", "seconds"),
 }
@@ -95,7 +95,7 @@ def busy_machine():
     rows = [["Beside a busy process", "Default threads", "One thread", "Speed of the default"]]
     for job, times in recorded("wall_time", "busy").items():
         default, one = times["default"], times["one_thread"]
-        title = "The README's first example" if job == "readme" else f"`{job}`"
+        title = "`geomoe train` on the sample files" if job == "readme" else f"`{job}`"
         rows.append([title, f"{default:.1f} s", f"{one:.1f} s", f"{one / default:.2f}"])
     return rows
 
@@ -169,6 +169,21 @@ def second_rank():
             ]
         )
     return rows
+
+
+def reading_times():
+    long, tall, wide = (recorded("reading", name) for name in ("long", "tall", "wide"))
+    files = {
+        "A million edges in CSV, read into a graph": long["edges.csv"],
+        "The same edges, separated by spaces": long["edges.txt"],
+        "A million edges with weights and dates": long["events.csv"],
+        "200,000 nodes by 10 columns, read and encoded": tall["nodes.csv"],
+    }
+    rows = [[title, f"{times['cpu']:.1f}", ""] for title, times in files.items()]
+    for kind in ("decimals", "counts"):
+        times = (f"{wide[f'{kind}, 20000'][reader]['cpu']:.1f}" for reader in ("geomoe", "pandas"))
+        rows.append([f"120 rows by 20,000 columns of {kind}, read and encoded", *times])
+    return [["File", "CPU seconds", "`pandas.read_csv` alone"], *rows]
 
 
 def threads():

@@ -63,14 +63,14 @@ def test_with_equal_lengths_local_distances_are_exact():
 
 
 @pytest.mark.parametrize("spread", [0.1, 1])
-def test_an_edge_between_large_hubs_is_slightly_too_low(spread):
+def test_the_greedy_plan_slightly_underestimates_curvature_between_hubs(spread):
     graph = nx.gnp_random_graph(600, 0.01, seed=0)
-    graph.add_edges_from((leaf % 2, leaf) for leaf in range(2, 600))
+    graph.add_edges_from((node % 2, node) for node in range(2, 600))
     graph.add_edge(0, 1)
     result = first_round(with_lengths(graph, spread), distances="local")
-    [between] = np.flatnonzero(result.edges.max(axis=1) == 1)
-    excess = local_curvature(graph, [(0, 1)], 0.5)[0] - result.edge_values[between]
-    assert 1e-6 < excess < 0.05
+    [hub_edge] = np.flatnonzero(result.edges.max(axis=1) == 1)
+    shortfall = local_curvature(graph, [(0, 1)], 0.5)[0] - result.edge_values[hub_edge]
+    assert 1e-6 < shortfall < 0.05
 
 
 def test_only_a_large_component_gets_local_distances(monkeypatch):

@@ -42,7 +42,7 @@ from geomoe._util.ranks import (
 Arrays = Sequence[NDArray[Any]]
 Layout = list[tuple[str, list[int]]]  # The dtype and the shape of each array in a file.
 
-_VERSION = 1  # Increase this whenever any entry's values or layout change.
+_VERSION = 2  # Increase this whenever any entry's values or layout change.
 _ALIGNMENT = 1 << 16  # A memory map must start at a multiple of this on Windows.
 _BYTES_PER_READ = 1 << 24
 

@@ -27,7 +27,7 @@ class Definition:
             meant for its messages alone.
         base: A neighbour's mass is proportional to `base ** -(length ** power)`.
         power: The exponent in that formula.
-        has_local_distances: Whether, with lengths, distances are those of `local_distances`.
+        has_local_distances: Whether, with lengths, curvature is approximated by `local_distances`.
     """
 
     method: AnyMethod = "exact"

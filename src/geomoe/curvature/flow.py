@@ -206,8 +206,8 @@ def ricci_flow(
         base: A neighbour's mass is also proportional to `base ** -(length ** power)`.
         power: The exponent in the formula for `base`.
         distances: `"exact"` for shortest paths, whose cost grows with the square of the graph, or
-            `"local"` for paths near each edge. `"auto"` is exact unless a connected component has
-            more than 5,000 nodes.
+            `"local"` for paths near each edge, and a greedy transport plan between large hubs.
+            `"auto"` is exact unless a connected component has more than 5,000 nodes.
         threads: The number of threads, by default one per core.
         progress: Whether a long run shows a progress bar on a terminal.
         source: In a table, the column of each edge's first end, by name or by number from 1.
@@ -243,7 +243,7 @@ def ricci_flow(
     node_components = components(simple.edges, simple.num_nodes)
     _, edge_components = np.unique(node_components[simple.edges[:, 0]], return_inverse=True)
     if distances == "auto" and np.bincount(node_components).max(initial=0) > MAX_EXACT_NODES:
-        log.info('The graph is large, so the flow uses local distances. See `distances="exact"`.')
+        log.info('The graph is large, so the flow is approximate. See `distances="exact"`.')
         distances = "local"
     definition = replace(definition, has_local_distances=distances == "local")
     with progress_bar("Ricci flow", rounds + 1, progress) as show_progress:

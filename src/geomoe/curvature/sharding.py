@@ -45,14 +45,16 @@ def assign_shards(graph: Graph, pairs: Array, num_shards: int) -> Array:
     block_cost = totals.sum() / (num_shards * _BLOCKS_PER_SHARD)
 
     def next_shards(chunk: Array) -> Array:
+        """Return a chunk's shards, and advance `cost_before`. The chunks must come in order."""
         hubs, costs = hubs_and_costs(chunk)
         order = np.argsort(hubs, kind="stable")
         hubs, costs = hubs[order], costs[order]
-        in_chunk = costs.cumsum() - costs
-        positions = cost_before[hubs] + in_chunk - in_chunk[hubs.searchsorted(hubs)]
+        before = costs.cumsum() - costs
+        before_at_same_hub = before - before[hubs.searchsorted(hubs)]
+        cumulative_costs = cost_before[hubs] + before_at_same_hub
         np.add.at(cost_before, hubs, costs)
         shards = np.empty(len(chunk), np.min_scalar_type(num_shards))
-        shards[order] = positions // block_cost % num_shards
+        shards[order] = cumulative_costs // block_cost % num_shards
         return shards
 
     return concatenate_parts(map(next_shards, iter_chunks(pairs)), len(pairs))

@@ -124,7 +124,8 @@ def read_listed_graph(
         return graph, table, _with_attributes(edge_list, graph, options)
     if options.uses_edge_columns and is_huge and edge_list.load_edge_columns:
         log.info(
-            "The edges are too many to keep in memory, so their direction and columns are not used."
+            "The edges are too many to keep in memory, so their columns are not used. "
+            "Their direction is used only with `directed=True`."
         )
     listed = ListedEdges(
         graph.edges if len(edge_list.pairs) == graph.num_edges else edge_list.pairs,

@@ -91,7 +91,7 @@ def curvature_from_cost(
     idleness: float,
     cost: float,
 ) -> float:
-    """Return an edge's curvature, given the least cost of the problem from `load_problem`."""
+    """Return an edge's curvature, given the cost of a plan for the problem from `load_problem`."""
     spread_mass = backward.totals[start] * forward.totals[end]
     distance = block.values[block.source_offset[start] + block.target_offset[end]]
     total_mass = spread_mass + _idle_mass(spread_mass, idleness)

@@ -47,6 +47,8 @@ def exact_along_paths(
 ) -> Array:
     """Return the exact curvature of some edges, with distances along shortest paths.
 
+    If `definition.has_local_distances`, the values are approximate.
+
     Raises:
         InputError: If the degrees of an edge's ends multiply to more than `MAX_DEGREE_PRODUCT`.
     """
@@ -224,6 +226,8 @@ def _solve_edges(
         rows, columns = load_problem(
             backward, forward, block, scratch, problem, start, end, idleness
         )
-        cost = solve_transport(problem, rows, columns, False, signal) if rows else 0.0
+        cost = 0.0
+        if rows:
+            cost = solve_transport(problem, rows, columns, is_greedy=False, signal=signal)
         values[edge] = curvature_from_cost(backward, forward, block, start, end, idleness, cost)
         signal[DONE] += 1

@@ -2,7 +2,8 @@
 
 For an edge `(u, v)`, the *local distance* from a neighbour of `u` to a neighbour of `v` is the
 length of the shortest path that has at most two edges, or that joins such paths at `u` or `v`. It
-is never below the true distance, and equals it if all edges are equally long.
+is never below the true distance, and equals it if all edges are equally long. An edge between
+large hubs also gets a greedy transport plan, which makes its curvature slightly too low.
 
 Edges are solved together if they have the same end, which has the higher degree. That end and its
 neighbours are the *columns*. Each node near a start gets a row of distances to the columns, which
@@ -27,9 +28,9 @@ from geomoe.curvature.ollivier.edge_problem import (
 from geomoe.curvature.ollivier.random_walk import RandomWalk
 from geomoe.curvature.ollivier.transport import TransportProblem, padded, solve_transport
 
-# A larger problem keeps its greedy plan. The few such edges, between hubs, would take most of the
-# time, and their greedy plans are nearly optimal.
-_MAX_OPTIMAL_CELLS = 50_000
+# A problem with more entries in its cost matrix keeps the simplex's greedy starting plan, which is
+# nearly optimal. Improving those few plans would take most of the time.
+_MAX_COSTS_SOLVED_OPTIMALLY = 50_000
 _SPARE_ENTRIES = 1 << 24  # The table of rows has this much more room than the largest edge needs.
 _END, _ROWS_USED, _STAMP = range(3)  # The entries of `_ColumnIndex.state`.
 
@@ -117,7 +118,7 @@ def _solve_edges(
         cost = 0.0
         if rows:
             _allow_paths_via_start(index, block, scratch, problem, start, rows, columns)
-            is_greedy = rows * columns > _MAX_OPTIMAL_CELLS
+            is_greedy = rows * columns > _MAX_COSTS_SOLVED_OPTIMALLY
             cost = solve_transport(problem, rows, columns, is_greedy, signal)
         values[edge] = curvature_from_cost(walk, walk, block, start, end, idleness, cost)
         signal[DONE] += 1

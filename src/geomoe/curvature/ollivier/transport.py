@@ -71,7 +71,7 @@ def cheapest_plan(cost: Array, supply: Array, demand: Array) -> tuple[Array, Arr
     problem.cost[: stride * columns].reshape(columns, stride)[:, :rows] = cost.T
     problem.mass[:] = np.concatenate([supply, demand])
     problem.parent[:] = np.arange(rows + columns)  # Only the root will remain its own parent.
-    solve_transport(problem, rows, columns, False, idle_signal())
+    solve_transport(problem, rows, columns, is_greedy=False, signal=idle_signal())
     children = np.flatnonzero(problem.parent != np.arange(rows + columns))
     ends, flow = np.sort([children, problem.parent[children]], axis=0), problem.flow[children]
     return ends[0], ends[1] - rows, flow / flow.sum() * supply.sum()
@@ -109,10 +109,10 @@ def padded(rows: int) -> int:
 def solve_transport(
     problem: TransportProblem, rows: int, columns: int, is_greedy: bool, signal: Array
 ) -> float:
-    """Solve a problem whose `cost` and `mass` are filled in, and return the optimal cost.
+    """Solve a problem whose `cost` and `mass` are filled in, and return its plan's cost.
 
     The rows and the columns must have the same total mass. The solver is quickest when there are
-    no more rows than columns. With `is_greedy`, it stops at its first plan, which may cost more.
+    no more rows than columns. The plan is optimal, unless `is_greedy` keeps the starting plan.
     """
     stride, words = padded(rows), ((rows + 63 >> 6) + CHUNK_WORDS - 1) & -CHUNK_WORDS
     tolerance = 2e-15 * (stride + columns) * _summarise_costs(problem, rows, columns)
@@ -120,7 +120,8 @@ def solve_transport(
     _build_greedy_tree(problem, rows, columns, words)
     if not is_greedy:
         _pivot_until_optimal(problem, rows, columns, words, tolerance, signal)
-    # The dual objective equals the cost of the tree's plan, and can use the unrounded masses.
+    # For any spanning tree, the dual objective equals the plan's cost. Unlike the flows, it takes
+    # the unrounded masses.
     total = 0.0
     for row in range(rows):
         total += problem.mass[row] * problem.price[row]
