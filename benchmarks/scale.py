@@ -3,7 +3,7 @@
     python benchmarks/scale.py --tables FOLDER [SECTION]...
 
 FOLDER holds arxiv-edges.parquet and arxiv-nodes.parquet. The section `hundred_million` needs about
-60 GB of free disk.
+40 GB of free disk.
 """
 
 import argparse
