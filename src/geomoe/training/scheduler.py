@@ -232,7 +232,8 @@ class Scheduler:
 
     def _save_if_due(self, is_urgent: bool = False) -> None:
         start = monotonic()
-        has_checkpoint = any(candidate.checkpoint for candidate in self.candidates)
+        # After resuming, the other ranks still hold the old checkpoints, and must not write them.
+        has_checkpoint = is_main_process() and any(c.checkpoint for c in self.candidates)
         if self.save and has_checkpoint and (is_urgent or start >= self._next_save):
             self.save(self.candidates)
             spent = monotonic() - start
