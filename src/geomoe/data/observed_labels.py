@@ -86,7 +86,7 @@ class LabelPropagation:
         pattern, steps = self.adjacency.pattern, [step for path in self.paths for step in path]
         tensors = [pattern.indptr, pattern.columns, self.adjacency.values, *steps]
         tensors += [self.vectors, self.is_known, self.prior]
-        return [np.array([*map(len, self.paths)]), *(t.numpy(force=True) for t in tensors)]
+        return [np.array([*map(len, self.paths)]), *(t.detach().cpu().numpy() for t in tensors)]
 
     def propagate_without(self, groups: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Return `Batch.nearby_labels` for each group of nodes, with that group's labels hidden.

@@ -225,7 +225,7 @@ class PreparedGraph:
             key = self.store_key("labels", propagation.arrays_to_hash)
 
             def load_or_propagate() -> Tensor:
-                [nearby] = stored(key, lambda: [propagation.propagate().numpy(force=True)])
+                [nearby] = stored(key, lambda: [propagation.propagate().detach().cpu().numpy()])
                 return torch.from_numpy(nearby).to(like)
 
             return propagation, compute_once_if_large(load_or_propagate, like, in_chunks)

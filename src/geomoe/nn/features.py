@@ -77,7 +77,9 @@ def stack_rows(compute: Callable[[slice], Result], spans: Sequence[slice]) -> Re
     with single_process():  # One row shows the device, and whether the result is a tuple.
         example = compute(slice(0, 1))
     if as_tuple(example)[0].is_cpu:
-        arrays = compute_rows(lambda s: [t.numpy(force=True) for t in as_tuple(compute(s))], spans)
+        arrays = compute_rows(
+            lambda s: [t.detach().cpu().numpy() for t in as_tuple(compute(s))], spans
+        )
         results = [torch.from_numpy(array) for array in arrays]
     else:
         results = [part.new_zeros(spans[-1].stop, *part.shape[1:]) for part in as_tuple(example)]
