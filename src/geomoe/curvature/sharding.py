@@ -1,13 +1,12 @@
 """Shards the edges by their estimated cost, so that ranks can divide them, and work can resume."""
 
-import hashlib
 from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
 from geomoe._jit import Array
-from geomoe._util.array_store import Key, compute_rows
+from geomoe._util.array_store import Key, compute_rows, digest_of
 from geomoe._util.chunks import concatenate_parts, iter_chunks, large_zeros, store_folder
 from geomoe._util.ranks import check_same_on_all_ranks, rank_and_world_size
 from geomoe.graph import Graph, higher_degree_first
@@ -63,10 +62,8 @@ def assign_shards(graph: Graph, pairs: Array, num_shards: int) -> Array:
 def check_same_edges(graph: Graph, pairs: Array, options: object) -> None:
     """Raise `InputError` unless every rank has the same graph, pairs and options."""
     if rank_and_world_size()[1] > 1:
-        digest = hashlib.sha256()
-        for array in (pairs, graph.lengths, graph.weights):
-            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-        check_same_on_all_ranks((graph.fingerprint(), digest.digest(), options), "edges or options")
+        digest = digest_of([pairs, graph.lengths, graph.weights])
+        check_same_on_all_ranks((graph.fingerprint(), digest, options), "edges or options")
 
 
 def solve_sharded(
