@@ -241,12 +241,12 @@ def assume_width(builder: Builder, tag: list[Value], matrices: list[ArrayValue])
 
 
 def _minimum(builder: Builder, new: Value, old: Value) -> Value:
-    """Return the lower of two values in each lane, or `old` where `new` is NaN."""
+    """Emit the elementwise minimum of two SIMD vectors, which keeps `old` where `new` is NaN."""
     return builder.select(builder.fcmp_ordered("<", new, old), new, old)
 
 
 def _item(builder: Builder, array: ArrayValue, index: Value) -> Value:
-    """Load one item of a contiguous array. An unsigned integer is widened to 64 bits."""
+    """Emit a load of `array[index]` from a contiguous array, and widen a uint32 to 64 bits."""
     item = builder.load(builder.gep(array.data, [index]))
     return builder.zext(item, INT64) if item.type == INT32 else item
 
@@ -257,7 +257,7 @@ def _index_bits(builder: Builder, count: Value) -> Value:
 
 
 def _tagged(builder: Builder, values: Value, tag_bits: Value, tags: Value) -> Value:
-    """Replace the `tag_bits` of each value in a vector by its tag."""
+    """Store integer `tags` in the low bits of a vector of floats, which `tag_bits` masks."""
     value_bits = broadcast(builder, builder.not_(tag_bits), DOUBLE_LANES)
     truncated = builder.and_(builder.bitcast(values, _LONGS), value_bits)
     return builder.bitcast(builder.or_(truncated, tags), _DOUBLES)
@@ -266,7 +266,10 @@ def _tagged(builder: Builder, values: Value, tag_bits: Value, tags: Value) -> Va
 def _lane_minima(
     builder: Builder, values: ArrayValue, starts: list[Value], subtracted: ArrayValue, count: Value
 ) -> list[Value]:
-    """For each start, return each lane's minimum of `values[start:][:count] - subtracted[:count]`.
+    """Emit a loop that subtracts one array from slices of another, and keeps elementwise minima.
+
+    The result has a SIMD vector for each of `starts`, whose smallest element is the minimum of
+    `values[start : start + count] - subtracted[:count]`.
 
     Each difference carries its index in its lowest bits, so a minimum may be off by `2 * count`
     units in the last place. Those bits turn an infinity into a NaN, which is skipped.
@@ -286,7 +289,7 @@ def _lane_minima(
 
 
 def _minimum_of_each(builder: Builder, vectors: list[Value]) -> Value:
-    """Return a vector of the minima of `DOUBLE_LANES` vectors, by reducing them in pairs."""
+    """Reduce `DOUBLE_LANES` SIMD vectors to one, whose element `i` is `min(vectors[i])`."""
     width = 1
     while len(vectors) > 1:
         low = [lane + (DOUBLE_LANES - width) * bool(lane & width) for lane in range(DOUBLE_LANES)]
@@ -326,7 +329,9 @@ def price_columns(
     first_parent: Value,
     tolerance: Value,
 ) -> Value:
-    """Find the least reduced cost in the `DOUBLE_LANES` columns from `columns[first]` on.
+    """Find the best arc for a network simplex pivot, among a few columns of a cost matrix.
+
+    That arc has the least reduced cost. The columns are `columns[first : first + DOUBLE_LANES]`.
 
     `cost` holds `count` costs for each column in turn. A reduced cost is a cost minus its row's
     `price`, less the same difference for the row `parents[first_parent + column]`. It is as inexact

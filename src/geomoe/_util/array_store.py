@@ -60,7 +60,10 @@ class Key(NamedTuple):
     inputs: Callable[[], Iterable[Any]]
 
     def path_in(self, folder: Path, *further_inputs: object) -> Path:
-        """Return the entry's file in a store. All ranks must call this together, and agree."""
+        """Return the path at which the on-disk store in `folder` keeps this key's arrays.
+
+        Under `torchrun`, every rank must call this, and the inputs must be the same on all of them.
+        """
         name = f"{self.name}-{digest_of(chain([_VERSION], self.inputs(), further_inputs))}"
         # Ranks with different entries would each find zeros in the place of the others' rows.
         check_same_on_all_ranks(name, "data or settings")

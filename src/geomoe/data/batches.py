@@ -76,9 +76,9 @@ def with_seed_nodes(batch: Batch, nodes: Tensor | None) -> Batch:
 
 
 def restrict_to_neighbourhood(batch: Batch, nodes: Tensor, num_hops: int) -> Batch:
-    """Cut the whole graph's batch down to the nodes within `num_hops` of some distinct nodes.
+    """Restrict a full-graph batch to the `num_hops`-hop subgraph around `nodes`.
 
-    The batch must have a `ChunkedGraph`, and so has the result. A network that
+    `nodes` must have no repeats. The batch and the result have a `ChunkedGraph`. A network that
     `is_exact_on_subgraph` then computes only the outputs of `nodes`, in their order.
     """
     graph, x = batch.graph, batch.x

@@ -152,8 +152,9 @@ class Dataset:
         return np.flatnonzero(self.linked.times[self.linked.layout.table] < self.fit_before)
 
     def identities(self, hash_cells: Callable[[], NDArray[Any]]) -> NDArray[Any] | None:
-        """Return what recognises each node in other data, if some ids are only positions.
+        """Return an identifier for each node that stays the same when table rows are reordered.
 
+        The result is `None` if the graph's own ids serve, as they do unless some are row numbers.
         `hash_cells` returns a hash of each node's own features.
         """
         if self.linked is None or (texts := self.linked.row_identities(hash_cells)) is None:

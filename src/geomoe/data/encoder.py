@@ -190,7 +190,10 @@ class InputEncoder(BaseModel):
 
 
 def _dense_x(dense: DenseEncoder, prepared: PreparedGraph, settings: Settings) -> NDArray[Any]:
-    """Return `dense.transform`. A large graph's result is cached: it is slow, and lies on disk."""
+    """Return the dense input features of all nodes, as `dense` encodes them.
+
+    For a large graph they are cached, since they are slow to compute and are kept on disk.
+    """
     encode = partial(once_per_machine, partial(dense.transform, prepared, settings))
     if len(node_spans(prepared.graph.indptr)) == 1:
         return encode()

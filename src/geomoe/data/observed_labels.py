@@ -82,7 +82,7 @@ class LabelPropagation:
         return nearby_labels(self.adjacency, *arguments)[0]
 
     def arrays_to_hash(self) -> list[NDArray[Any]]:
-        """Return all that `propagate` depends on."""
+        """Return the arrays that determine the propagated labels, for use in a cache key."""
         pattern, steps = self.adjacency.pattern, [step for path in self.paths for step in path]
         tensors = [pattern.indptr, pattern.columns, self.adjacency.values, *steps]
         tensors += [self.vectors, self.is_known, self.prior]

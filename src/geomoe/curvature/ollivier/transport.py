@@ -182,9 +182,11 @@ def _pivot_until_optimal(
 def _keep_candidates(
     problem: TransportProblem, first: int, size: int, negative: int, is_full: bool, kept: int
 ) -> int:
-    """Move those of a vector of candidates that stay to position `kept`, and return the next one.
+    """Drop columns that are no longer worth pricing from the simplex's candidate list.
 
-    `negative` has a bit for each of them that has a negative reduced cost.
+    This looks at the `DOUBLE_LANES` candidates from `first` on, appends those that stay to the
+    `kept` earlier ones, and returns the new count. `negative` has a bit for each of these
+    candidates that has a negative reduced cost.
     """
     for lane in range(DOUBLE_LANES):
         position = _uint(first + lane)
